@@ -1,0 +1,267 @@
+//! One instruction, in the same shape whichever reader made it.
+
+use crate::{Field, Opcode, Reg, Trait};
+use smallvec::SmallVec;
+use std::hash::BuildHasher;
+
+/// A virtual register of SSA MIR, or some of its 16-bit units.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Virtual {
+    /// Its number.
+    pub id: u32,
+    /// The first unit meant.
+    pub first: u8,
+    /// How many units are meant.
+    pub units: u8,
+    /// Whether each lane has a value of its own.
+    pub vector: bool,
+}
+
+/// What an operand is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Value {
+    /// A physical register.
+    Reg(Reg),
+    /// A virtual register.
+    Virtual(Virtual),
+    /// A constant. A floating-point one is given by its 32-bit pattern.
+    Imm(i64),
+    /// A block of MIR, by its number.
+    Block(u32),
+    /// Text that only the linker or a later pass gives a value: equal text, equal hash.
+    Symbol(u64),
+}
+
+impl Value {
+    /// The value that stands for `text`.
+    pub fn symbol(text: &str) -> Value {
+        Value::Symbol(hash(text))
+    }
+}
+
+pub(crate) fn hash(text: &str) -> u64 {
+    rustc_hash::FxBuildHasher.hash_one(text)
+}
+
+/// An operand with its role.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Operand {
+    /// What it is.
+    pub value: Value,
+    /// Its role.
+    pub field: Field,
+    /// Whether the instruction writes it; otherwise it reads it.
+    pub written: bool,
+    /// Whether it is the old value of a result.
+    pub tied: bool,
+    /// Whether it belongs to the second half of a dual instruction.
+    pub second: bool,
+    /// Whether M0 picks the register, so that the value is only the range in which it lies.
+    pub indexed: bool,
+    /// Whether MIR says that its value does not matter.
+    pub undef: bool,
+}
+
+impl Operand {
+    /// An operand that is read.
+    pub fn new(field: Field, value: Value) -> Operand {
+        Operand { value, field, written: false, tied: false, second: false, indexed: false, undef: false }
+    }
+
+    pub(crate) fn implicit(&(reg, written): &(Reg, bool)) -> Operand {
+        Operand { written, ..Operand::new(Field::Implicit, Value::Reg(reg)) }
+    }
+
+    /// The physical register, unless it is something else or `null`.
+    #[inline]
+    pub fn reg(&self) -> Option<Reg> {
+        match self.value {
+            Value::Reg(reg) if reg != Reg::NULL => Some(reg),
+            _ => None,
+        }
+    }
+}
+
+/// The ordering of an atomic access or fence.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[allow(missing_docs)]
+pub enum Ordering {
+    #[default]
+    Plain,
+    Monotonic,
+    Acquire,
+    Release,
+    AcqRel,
+    SeqCst,
+}
+
+/// The threads that an atomic access or fence synchronises with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+#[allow(missing_docs)]
+pub enum Scope {
+    #[default]
+    Singlethread,
+    Wavefront,
+    Workgroup,
+    Cluster,
+    Agent,
+    System,
+}
+
+/// What MIR's memory operands say about an access, or its operands about a fence.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Memory {
+    /// One bit for each of LLVM's address spaces that is named; spaces above 30 share bit 31.
+    pub spaces: u32,
+    /// The strongest ordering.
+    pub ordering: Ordering,
+    /// The widest scope.
+    pub scope: Scope,
+    /// Whether it orders only its own address space.
+    pub one_space: bool,
+    /// Whether it is volatile.
+    pub volatile: bool,
+    /// Whether the memory never changes.
+    pub invariant: bool,
+    /// The alignment in bytes, or 0 if it is not given.
+    pub align: u32,
+    /// A hash of the IR pointer, or 0 if there is none.
+    pub pointer: u64,
+    /// The alias scopes that it is in, each as domain and scope.
+    pub scopes: Vec<(u32, u32)>,
+    /// The alias scopes that it does not touch.
+    pub noalias: Vec<(u32, u32)>,
+}
+
+impl Memory {
+    /// Whether alias scopes say that the two never touch the same bytes, by the rule of LLVM's language reference.
+    pub fn is_apart_from(&self, other: &Memory) -> bool {
+        let excludes = |this: &Memory, other: &Memory| {
+            let in_domain = |domain| this.scopes.iter().filter(move |scope| scope.0 == domain);
+            this.scopes.iter().any(|&(domain, _)| in_domain(domain).all(|scope| other.noalias.contains(scope)))
+        };
+        excludes(self, other) || excludes(other, self)
+    }
+}
+
+/// Something that holds where an instruction stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Mark {
+    /// It comes from inline assembly.
+    InlineAsm,
+    /// It is inside a MIR bundle.
+    Bundled,
+    /// `s_setvskip` may skip it.
+    MaySkip,
+    /// Expert scheduling mode may be on.
+    Expert,
+    /// It is a FLAT access that is assumed not to reach LDS.
+    AssumedGlobal,
+    /// It stands for the start of the function, or the return from a call.
+    Entry,
+    /// As `Entry`, where other code has run before.
+    Caller,
+    /// A scheduling barrier stands directly before it.
+    Pinned,
+    /// Its text names all of VCC as a lane mask.
+    WideMask,
+    /// Its text names a lane mask of 32 bits.
+    NarrowMask,
+    /// It stands for text that could not be read, and may do anything. Its function has a gap for it.
+    Opaque,
+}
+
+/// An instruction.
+#[derive(Clone, Debug)]
+pub struct Inst {
+    /// Its opcode; of a dual instruction, that of the first half.
+    pub opcode: &'static Opcode,
+    /// The opcode of the second half of a dual instruction.
+    pub dual: Option<&'static Opcode>,
+    /// Explicit operands first, then implicit ones. Assembly leaves out the constants that it does not write.
+    pub operands: SmallVec<[Operand; 5]>,
+    /// The implicit operands that MIR lists beyond those of the opcode, such as the tuple around a register.
+    pub listed: Box<[Operand]>,
+    /// What is known of the memory that it touches.
+    pub memory: Option<Box<Memory>>,
+    /// Its line in the source, counted from 1.
+    pub line: u32,
+    /// Its index in the function as it was read; none if it has been added since.
+    pub origin: Option<u32>,
+    marks: u16,
+}
+
+impl Inst {
+    /// An instruction without operands.
+    pub fn new(opcode: &'static Opcode, line: u32) -> Inst {
+        let (operands, listed) = Default::default();
+        Inst { opcode, dual: None, operands, listed, memory: None, line, origin: None, marks: 0 }
+    }
+
+    /// Whether its opcode has a property.
+    #[inline]
+    pub fn is(&self, wanted: Trait) -> bool {
+        self.opcode.is(wanted)
+    }
+
+    /// Whether it carries a mark.
+    #[inline]
+    pub fn marked(&self, mark: Mark) -> bool {
+        self.marks >> mark as u16 & 1 == 1
+    }
+
+    /// Gives it a mark.
+    pub fn mark(&mut self, mark: Mark) {
+        self.marks |= 1 << mark as u16;
+    }
+
+    /// Takes a mark away.
+    pub fn unmark(&mut self, mark: Mark) {
+        self.marks &= !(1 << mark as u16);
+    }
+
+    /// The first operand with this role.
+    pub fn operand(&self, field: Field) -> Option<&Operand> {
+        self.operands.iter().find(|operand| operand.field == field)
+    }
+
+    /// The constant with this role.
+    pub fn imm(&self, field: Field) -> Option<i64> {
+        match self.operand(field)?.value {
+            Value::Imm(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// The physical register with this role.
+    pub fn reg(&self, field: Field) -> Option<Reg> {
+        self.operand(field)?.reg()
+    }
+
+    /// Sets or adds the constant with this role.
+    pub fn set_imm(&mut self, field: Field, value: i64) {
+        match self.operands.iter_mut().find(|operand| operand.field == field) {
+            Some(operand) => operand.value = Value::Imm(value),
+            None => self.operands.push(Operand::new(field, Value::Imm(value))),
+        }
+    }
+
+    /// The physical registers that it reads.
+    pub fn reads(&self) -> impl Iterator<Item = Reg> + '_ {
+        self.operands.iter().filter(|operand| !operand.written).filter_map(Operand::reg)
+    }
+
+    /// The physical registers that it writes.
+    pub fn writes(&self) -> impl Iterator<Item = Reg> + '_ {
+        self.operands.iter().filter(|operand| operand.written).filter_map(Operand::reg)
+    }
+
+    /// Whether it is the same operation on the same operands, wherever it stands.
+    pub fn same_as(&self, other: &Inst) -> bool {
+        let meaning = |operand: &Operand| (operand.field, operand.value, operand.written);
+        (self.opcode, self.dual) == (other.opcode, other.dual)
+            && self.operands.iter().map(meaning).eq(other.operands.iter().map(meaning))
+    }
+}

@@ -1,0 +1,277 @@
+//! The opcode tables that `tables/generator` writes from LLVM.
+//!
+//! The tables are sorted text. A row is parsed when it is first asked for, so start-up costs next to nothing.
+
+use crate::Reg;
+use std::str::FromStr;
+use std::sync::{LazyLock, OnceLock};
+use strum::{EnumString, IntoStaticStr};
+
+/// The role of an operand, under LLVM's name for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+#[allow(missing_docs)]
+#[rustfmt::skip]
+pub enum Field {
+    Vdst, Vdst1, Sdst, Src0, Src1, Src2, Src3, Old, Imm, Simm16,
+    Src0Modifiers, Src1Modifiers, Src2Modifiers, Clamp, Omod, OpSel, Bitop3,
+    DppCtrl, RowMask, BankMask, BoundCtrl, DstSel, DstUnused, Src0Sel, Src1Sel, Cbsz, Blgp, Scale0, Scale1,
+    Vdata, Vaddr, Vaddr1, Vaddr2, Vaddr3, Saddr, Srsrc, Ssamp, Soffset, Sbase, Sdata, Addr, Data0, Data1,
+    Offset, Offset0, Offset1, Cpol, Swz, Gds, Format, Dmask, Tfe, Lwe, Tgt, Waitvdst, Waitvsrc, Waitexp,
+    /// An explicit operand whose role no rule needs.
+    Other,
+    /// A register that the opcode reads or writes without naming it.
+    Implicit,
+}
+
+/// A property of an opcode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumString)]
+#[strum(serialize_all = "snake_case")]
+#[allow(missing_docs)]
+#[rustfmt::skip]
+pub enum Trait {
+    Salu, Valu, Sopp, Vopc, Vop3, Vop3p, Vintrp, Sdwa, Dpp, Trans, Mubuf, Mtbuf, Smem, Mimg, Vimage, Vsample, Exp,
+    Flat, Ds, Spill, Ldsdir, Vinterp, UsesLgkm, UsesTensor, UsesAsync, ScalarStore, Global, Scratch, FpAtomic, Mai,
+    Dot, AtomicNoret, AtomicRet, Wmma, Swmmac, TiedUnread, Gws, Loads, Stores, Branch, Call, Returns, NoFallThrough,
+    Meta, Compare, SideEffects, Dgemm, XdlUnit, Fp4Result, Fp8Result, Pseudo,
+}
+
+/// What an explicit operand may be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SlotKind {
+    /// A register that is written.
+    Result,
+    /// A register that is read.
+    Register,
+    /// A register that is read, or a constant.
+    Source,
+    /// A constant.
+    Immediate,
+}
+
+/// One explicit operand of an opcode.
+#[derive(Clone, Copy, Debug)]
+pub struct Slot {
+    /// Its role.
+    pub field: Field,
+    /// What it may be.
+    pub kind: SlotKind,
+    /// The result that must be the same register.
+    pub tied: Option<u8>,
+    /// Which pair of bits of `s_set_vgpr_msb` extends its register number.
+    pub bank: Option<u8>,
+}
+
+/// An opcode, as MIR names it.
+#[derive(Debug)]
+pub struct Opcode {
+    /// A dense number, below [`Opcode::count`].
+    pub id: u16,
+    /// The full MIR name, such as `V_ADD_U32_e32`.
+    pub name: &'static str,
+    /// The name without its encoding, such as `V_ADD_U32`.
+    pub stem: &'static str,
+    /// The explicit operands, in MIR's order.
+    pub slots: Vec<Slot>,
+    /// The registers that it uses without naming them, and whether each is written.
+    pub implicit: Vec<(Reg, bool)>,
+    traits: u64,
+    passes: &'static str,
+}
+
+/// The rows of a table, without its heading.
+pub(crate) fn rows(table: &'static str) -> impl Iterator<Item = &'static str> {
+    table.lines().skip(1)
+}
+
+struct Index<T> {
+    rows: Vec<(&'static str, &'static str)>,
+    parsed: Vec<OnceLock<Box<T>>>,
+}
+
+impl<T> Index<T> {
+    fn new(table: &'static str) -> Self {
+        let rows: Vec<_> = rows(table).filter_map(|row| row.split_once('\t')).collect();
+        Index { parsed: rows.iter().map(|_| OnceLock::new()).collect(), rows }
+    }
+
+    fn get(&self, name: &str, parse: fn(usize, &'static str, &'static str) -> T) -> Option<&T> {
+        let at = self.rows.binary_search_by_key(&name, |row| row.0).ok()?;
+        Some(self.parsed[at].get_or_init(|| Box::new(parse(at, self.rows[at].0, self.rows[at].1))))
+    }
+}
+
+static OPCODES: LazyLock<Index<Opcode>> = LazyLock::new(|| Index::new(include_str!("../tables/opcodes.tsv")));
+static MNEMONICS: LazyLock<Index<Mnemonic>> = LazyLock::new(|| Index::new(include_str!("../tables/mnemonics.tsv")));
+static SHAPES: LazyLock<Vec<&str>> = LazyLock::new(|| rows(include_str!("../tables/shapes.tsv")).collect());
+
+fn cell<T: FromStr>(text: &str) -> T {
+    text.parse().unwrap_or_else(|_| panic!("the generated tables hold an unexpected `{text}`"))
+}
+
+impl Opcode {
+    /// The opcode that LLVM 22's MIR calls `name`.
+    pub fn named(name: &str) -> Option<&'static Opcode> {
+        OPCODES.get(name, Opcode::parse)
+    }
+
+    /// An opcode that the tables are known to hold.
+    pub fn known(name: &'static str) -> &'static Opcode {
+        Opcode::named(name).unwrap_or_else(|| panic!("the opcode table lacks {name}"))
+    }
+
+    /// How many opcodes there are.
+    pub fn count() -> usize {
+        OPCODES.rows.len()
+    }
+
+    /// Every opcode.
+    pub fn all() -> impl Iterator<Item = &'static Opcode> {
+        OPCODES.rows.iter().filter_map(|row| Opcode::named(row.0))
+    }
+
+    /// Whether the opcode has a property.
+    #[inline]
+    pub fn is(&self, wanted: Trait) -> bool {
+        self.traits >> wanted as u32 & 1 == 1
+    }
+
+    /// Whether one of its explicit operands has this role.
+    pub fn has(&self, field: Field) -> bool {
+        self.slots.iter().any(|slot| slot.field == field)
+    }
+
+    /// The passes of a matrix instruction in a family, where its operands do not decide them.
+    pub fn passes(&self, family: &str) -> Option<u8> {
+        self.passes.split(' ').find_map(|entry| entry.strip_prefix(family)?.strip_prefix('=')).map(cell)
+    }
+
+    fn parse(id: usize, name: &'static str, shape: &'static str) -> Opcode {
+        let columns: Vec<&'static str> = SHAPES[cell::<usize>(shape)].split('\t').collect();
+        let words = |column: usize| columns[column].split_whitespace();
+        let lower_case = name.as_bytes().windows(2).position(|pair| pair[0] == b'_' && pair[1].is_ascii_lowercase());
+        Opcode {
+            id: id as u16,
+            name,
+            stem: &name[..lower_case.unwrap_or(name.len())],
+            traits: words(0).fold(0, |traits, word| traits | 1 << cell::<Trait>(word) as u32),
+            slots: words(1).map(Slot::parse).collect(),
+            implicit: words(2)
+                .filter_map(|word| word.split_once(':'))
+                .filter_map(|(reg, kind)| Some((Reg::from_mir(reg)?, kind == "d")))
+                .collect(),
+            passes: columns[3],
+        }
+    }
+}
+
+impl PartialEq for Opcode {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl Eq for Opcode {}
+
+impl Slot {
+    fn parse(word: &str) -> Slot {
+        let (word, bank) = word.split_once('@').map_or((word, None), |(word, bank)| (word, Some(cell(bank))));
+        let (word, tied) = word.split_once('=').map_or((word, None), |(word, tied)| (word, Some(cell(tied))));
+        let kind = match &word[word.len() - 1..] {
+            "d" => SlotKind::Result,
+            "r" => SlotKind::Register,
+            "x" => SlotKind::Source,
+            _ => SlotKind::Immediate,
+        };
+        Slot { field: cell(&word[..word.len() - 2]), kind, tied, bank }
+    }
+}
+
+/// One comma-separated part of an assembly instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Part {
+    /// The explicit operand with this index.
+    Slot(u8),
+    /// The word `off`.
+    Off,
+    /// VCC, which the opcode uses implicitly.
+    Vcc,
+    /// Something else that the opcode fixes.
+    Fixed,
+}
+
+/// Words after the operands that select an opcode rather than set one of its fields.
+pub(crate) const KEYWORDS: [&str; 5] = ["offen", "idxen", "addr64", "lds", "tfe"];
+
+/// One way to write an opcode in assembly.
+#[derive(Debug)]
+pub(crate) struct Form {
+    pub opcode: &'static Opcode,
+    /// One bit for each major version that prints it this way.
+    pub majors: u16,
+    pub parts: Vec<Part>,
+    /// One bit for each of [`KEYWORDS`].
+    pub keywords: u8,
+}
+
+/// An assembly mnemonic.
+#[derive(Debug)]
+pub(crate) struct Mnemonic {
+    pub name: &'static str,
+    /// One bit for each processor whose assembler takes it.
+    pub processors: u64,
+    pub forms: Vec<Form>,
+}
+
+impl Mnemonic {
+    pub fn named(name: &str) -> Option<&'static Mnemonic> {
+        MNEMONICS.get(name, Mnemonic::parse)
+    }
+
+    pub fn all() -> impl Iterator<Item = &'static Mnemonic> {
+        MNEMONICS.rows.iter().filter_map(|row| Mnemonic::named(row.0))
+    }
+
+    fn parse(_: usize, name: &'static str, row: &'static str) -> Mnemonic {
+        let mut columns = row.split('\t');
+        let processors = columns.next().and_then(|mask| u64::from_str_radix(mask, 16).ok()).unwrap_or(0);
+        Mnemonic { name, processors, forms: columns.map(Form::parse).collect() }
+    }
+}
+
+impl Form {
+    fn parse(text: &'static str) -> Form {
+        let columns: Vec<_> = text.split(';').collect();
+        let opcode = Opcode::known(columns[0]);
+        let words = |column: usize| columns[column].split_whitespace();
+        let part = |word| match word {
+            "off" => Part::Off,
+            "vcc" => Part::Vcc,
+            "?" if opcode.has(Field::Simm16) => Part::Slot(opcode.slots.len() as u8 - 1),
+            "?" | "null" => Part::Fixed,
+            index => Part::Slot(cell(index)),
+        };
+        let keyword = |word| KEYWORDS.iter().position(|&known| known == word).map_or(0, |at| 1 << at);
+        Form {
+            opcode,
+            majors: words(1).fold(0, |majors, major| majors | 1 << cell::<u16>(major)),
+            parts: words(2).map(part).collect(),
+            keywords: words(3).fold(0, |keywords, word| keywords | keyword(word)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_row_of_the_tables_parses_and_can_be_found() {
+        assert_eq!(Opcode::all().count(), OPCODES.rows.len());
+        assert_eq!(Mnemonic::all().count(), MNEMONICS.rows.len());
+        for form in Mnemonic::all().flat_map(|mnemonic| &mnemonic.forms) {
+            let fits = |part: &Part| !matches!(part, Part::Slot(at) if usize::from(*at) >= form.opcode.slots.len());
+            assert!(form.parts.iter().all(fits), "{}", form.opcode.name);
+        }
+    }
+}

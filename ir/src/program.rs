@@ -1,0 +1,207 @@
+//! Functions, their control flow, and the file that they came from.
+
+use crate::{Inst, Target};
+use smallvec::SmallVec;
+use std::borrow::Cow;
+use std::ops::Range;
+
+/// The language of a source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// Assembly.
+    Asm,
+    /// LLVM's machine IR.
+    Mir,
+    /// Assembly with macros, whose instructions do not match its lines one to one.
+    MacroAsm,
+    /// What `llvm-objdump` printed, saved as a file.
+    Listing,
+    /// The disassembly of a code object.
+    Object,
+}
+
+/// The text of a file, kept byte for byte.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// The name to use in messages.
+    pub name: String,
+    /// Its language.
+    pub format: Format,
+    bytes: Vec<u8>,
+    starts: Vec<usize>,
+}
+
+impl Source {
+    pub(crate) fn new(name: &str, format: Format, bytes: Vec<u8>) -> Source {
+        let after_newlines = memchr::memchr_iter(b'\n', &bytes).map(|at| at + 1);
+        let starts = std::iter::once(0).chain(after_newlines).filter(|&at| at < bytes.len()).collect();
+        Source { name: name.to_owned(), format, bytes, starts }
+    }
+
+    /// The whole file.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// How many lines it has.
+    pub fn line_count(&self) -> u32 {
+        self.starts.len() as u32
+    }
+
+    /// A line with its ending, counted from 1; empty if there is no such line.
+    pub(crate) fn raw_line(&self, line: u32) -> &[u8] {
+        let start = |line: usize| self.starts.get(line.wrapping_sub(1)).copied().unwrap_or(self.bytes.len());
+        let from = start(line as usize);
+        &self.bytes[from..start(line as usize + 1).max(from)]
+    }
+
+    /// A line without its ending, counted from 1.
+    pub fn line(&self, line: u32) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.raw_line(line).trim_ascii_end())
+    }
+
+    /// The address of the instruction on a line of disassembly.
+    pub fn address(&self, line: u32) -> Option<u64> {
+        let is_listing = matches!(self.format, Format::Listing | Format::Object);
+        is_listing.then(|| crate::asm::listed_address(&self.line(line))).flatten()
+    }
+}
+
+/// The functions of one source.
+#[derive(Clone, Debug)]
+pub struct Module {
+    /// Its text.
+    pub source: Source,
+    /// Its functions, in the order of the text.
+    pub functions: Vec<Function>,
+    /// How many instructions it holds, those that cannot run included.
+    pub instructions: usize,
+}
+
+/// How a function comes to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Entry {
+    /// It is launched as a compute kernel.
+    Kernel,
+    /// It is launched as a shader.
+    Shader,
+    /// Nothing says, and it never returns.
+    AssumedKernel,
+    /// Other code calls it.
+    Callable,
+}
+
+/// What is known about a kernel's workgroups.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Launch {
+    /// The most work-items in a workgroup.
+    pub max_size: Option<u32>,
+    /// The exact size in each dimension.
+    pub size: Option<[u32; 3]>,
+    /// How many dimensions of the work-item id it receives.
+    pub id_dimensions: Option<u8>,
+    /// How many VGPRs it declares.
+    pub vgprs: Option<u32>,
+}
+
+/// How control leaves a block that has no successor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// The block has successors.
+    None,
+    /// The program ends, or control is said never to get here.
+    End,
+    /// It returns to its caller.
+    Return,
+    /// It jumps to another function, which returns in its place.
+    TailCall,
+}
+
+/// Instructions that run from first to last: only the last may branch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Block {
+    /// Its instructions, as indices into [`Function::insts`].
+    pub insts: Range<usize>,
+    /// The blocks that can run next.
+    pub successors: SmallVec<[usize; 2]>,
+    /// The successor that its branch jumps to.
+    pub taken: Option<usize>,
+    /// How control leaves the function here.
+    pub exit: Exit,
+    /// The number of the MIR block that it is part of.
+    pub label: Option<u32>,
+}
+
+/// A remark about a line.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+pub struct Remark {
+    /// The line, counted from 1.
+    pub line: u32,
+    /// What there is to say.
+    pub reason: String,
+}
+
+/// A function. Block 0 is its entry.
+#[derive(Clone, Debug)]
+pub struct Function {
+    /// Its name.
+    pub name: String,
+    /// The line on which it starts.
+    pub line: u32,
+    /// The processor and features that it is for.
+    pub target: Target,
+    /// How it comes to run.
+    pub entry: Entry,
+    /// What is known of its workgroups.
+    pub launch: Launch,
+    /// Its instructions.
+    pub insts: Vec<Inst>,
+    /// Its blocks.
+    pub blocks: Vec<Block>,
+    /// What the reader could not follow. A function with gaps is never safe.
+    pub gaps: Vec<Remark>,
+    /// What the reader had to assume.
+    pub assumptions: Vec<String>,
+    /// Whether it still has virtual registers.
+    pub has_virtual_registers: bool,
+}
+
+impl Function {
+    /// The blocks' successors, as a graph.
+    pub fn graph(&self) -> crate::Graph {
+        crate::Graph::new(self.blocks.iter().map(|block| block.successors.clone()).collect())
+    }
+
+    /// The block that holds an instruction.
+    pub fn block_of(&self, inst: usize) -> usize {
+        self.blocks.partition_point(|block| block.insts.end <= inst)
+    }
+
+    /// The same function with other instructions, given block by block.
+    pub fn with_blocks(&self, contents: impl IntoIterator<Item = Vec<Inst>>) -> Function {
+        let (mut insts, mut blocks) = (Vec::with_capacity(self.insts.len()), self.blocks.clone());
+        for (block, content) in blocks.iter_mut().zip(contents) {
+            block.insts = insts.len()..insts.len() + content.len();
+            insts.extend(content);
+        }
+        Function {
+            name: self.name.clone(),
+            target: self.target.clone(),
+            launch: self.launch.clone(),
+            gaps: self.gaps.clone(),
+            assumptions: self.assumptions.clone(),
+            insts,
+            blocks,
+            ..*self
+        }
+    }
+
+    /// Settles `entry` where no descriptor or calling convention has.
+    pub(crate) fn settle_entry(&mut self, stated: Option<Entry>) {
+        let returns = self.blocks.iter().any(|block| matches!(block.exit, Exit::Return | Exit::TailCall));
+        self.entry = stated.unwrap_or(if returns { Entry::Callable } else { Entry::AssumedKernel });
+        if self.entry == Entry::AssumedKernel {
+            self.assumptions.push("it is an entry point, as it never returns: nothing is pending at its start".into());
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Looks up the names of an expression, for one target.
+
+use super::code::{Attribute, Code};
+use super::expr::{Expr, Operator};
+use super::file::{File, Text};
+use super::select::Selector;
+use crate::error::quote;
+use crate::{Error, Field, Mark, Result, Target, Trait};
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+use wildmatch::WildMatch;
+
+/// What `waits(counter)` gives where the instruction does not wait for that counter.
+pub(crate) const NO_WAIT: i64 = 255;
+
+#[derive(Clone)]
+pub(crate) struct Compiler {
+    pub file: Arc<File>,
+    pub target: Target,
+    pub family: usize,
+    /// Whether features are left open, as the lint needs.
+    open: bool,
+    /// The classes, and under `waits(name)` each counter's count.
+    known: FxHashMap<String, Code>,
+    /// The classes that are being compiled, innermost last.
+    active: Vec<String>,
+}
+
+/// Why an expression does not compile: a cause to be placed, or an error that has its place.
+enum Fault {
+    Here(String),
+    Placed(Error),
+}
+
+type Compiled = std::result::Result<Code, Fault>;
+
+impl Compiler {
+    pub fn new(file: Arc<File>, target: &Target, open: bool) -> Result<Compiler> {
+        let name = target.processor().name;
+        let matches = |pattern: &String| WildMatch::new(pattern).matches(name);
+        let family = file.family.iter().rposition(|family| family.processors.iter().any(matches));
+        let family = family.ok_or_else(|| Error::new(format!("the spec has no family for {name}")))?;
+        Ok(Compiler { file, target: target.clone(), family, open, known: FxHashMap::default(), active: Vec::new() })
+    }
+
+    /// Gives `waits(counter)` its meaning.
+    pub fn define_wait(&mut self, counter: &str, count: Code) {
+        self.define(format!("waits({counter})"), count);
+    }
+
+    fn define(&mut self, name: String, code: Code) -> Code {
+        let code = if code.constant().is_some() { code } else { Code::Class(self.known.len(), Arc::new(code)) };
+        self.known.insert(name, code.clone());
+        code
+    }
+
+    pub fn text(&mut self, text: &Text) -> Result<Code> {
+        let expr = text.expr()?;
+        self.placed(&expr, text)
+    }
+
+    /// Compiles `expr`, which is part of `text`.
+    pub fn placed(&mut self, expr: &Expr, text: &Text) -> Result<Code> {
+        self.expr(expr).map_err(|fault| match fault {
+            Fault::Here(cause) => text.error(cause),
+            Fault::Placed(error) => error,
+        })
+    }
+
+    /// Whether an entry's `on` holds, or may hold where features are open.
+    pub fn applies(&mut self, on: &Option<Text>) -> Result<bool> {
+        let Some(on) = on else { return Ok(true) };
+        match self.text(on)?.constant() {
+            Some(value) => Ok(value != 0),
+            None if self.open => Ok(true),
+            None => Err(on.error("`on` may name only families and features, not instructions")),
+        }
+    }
+
+    /// A class that has been compiled.
+    pub fn class(&self, name: &str) -> Option<&Code> {
+        self.known.get(name)
+    }
+
+    fn family_named(&self, name: &str) -> Option<usize> {
+        self.file.family.iter().position(|family| family.name.as_str() == name)
+    }
+
+    fn expr(&mut self, expr: &Expr) -> Compiled {
+        match expr {
+            Expr::Number(value) => Ok(Code::Const(*value)),
+            Expr::Name(name) => self.name(name),
+            Expr::Range(from, to) => match (self.family_named(from), self.family_named(to)) {
+                (Some(from), Some(to)) => Ok(Code::Const((from..=to).contains(&self.family).into())),
+                (None, _) => Err(Fault::Here(format!("unknown family {}", quote(from)))),
+                (_, None) => Err(Fault::Here(format!("unknown family {}", quote(to)))),
+            },
+            Expr::Words(words) => Err(Fault::Here(format!("an operator is missing after {}", quote(&words[0])))),
+            Expr::Call(name, arguments) => self.call(name, arguments),
+            Expr::Binary(operator, left, right) => Ok(Code::binary(*operator, self.expr(left)?, self.expr(right)?)),
+        }
+    }
+
+    fn name(&mut self, name: &str) -> Compiled {
+        if let Some(code) = self.known.get(name) {
+            return Ok(code.clone());
+        }
+        // In its own definition, a class's name means the built-in fact that it refines.
+        if self.active.last().is_none_or(|active| active != name)
+            && let Some(text) = self.file.classes.get(name).cloned()
+        {
+            if self.active.len() > 50 || self.active.iter().any(|active| active == name) {
+                return Err(Fault::Here(format!("class {} is defined in terms of itself", quote(name))));
+            }
+            self.active.push(name.to_owned());
+            let code = self.text(&text).map_err(Fault::Placed);
+            self.active.pop();
+            return Ok(self.define(name.to_owned(), code?));
+        }
+        self.built_in(name).ok_or_else(|| Fault::Here(format!("unknown class {}", quote(name))))
+    }
+
+    fn built_in(&self, name: &str) -> Option<Code> {
+        if let Some(&value) = self.file.symbols.get(name) {
+            return Some(Code::Const(value));
+        }
+        if name.starts_with(|first: char| first.is_ascii_uppercase() || first == '*') {
+            let whole = name.contains(|letter: char| letter.is_ascii_lowercase());
+            let pattern = WildMatch::new(name);
+            let is_used = || crate::Opcode::all().any(|it| pattern.matches(if whole { it.name } else { it.stem }));
+            return (!self.open || self.family > 0 || is_used()).then(|| Code::Pattern(Arc::new(pattern), whole));
+        }
+        let feature = || {
+            let feature = name.replace('_', "-");
+            let code = || if self.open { Code::Open } else { Code::Const(self.target.has(&feature).into()) };
+            crate::target::is_feature(&feature).then(code)
+        };
+        match name {
+            "opcode" => Some(Code::OpcodeKey),
+            "passes" => Some(Code::Passes(self.file.family[self.family].name.as_str().into())),
+            _ => (self.family_named(name).map(|family| Code::Const((family == self.family).into())))
+                .or_else(|| name.parse::<Attribute>().ok().map(Code::Attribute))
+                .or_else(|| name.parse::<Trait>().ok().map(Code::Trait))
+                .or_else(|| name.parse::<Field>().ok().map(Code::Field))
+                .or_else(|| name.parse::<Mark>().ok().map(Code::Mark))
+                .or_else(feature),
+        }
+    }
+
+    fn call(&mut self, name: &str, arguments: &[Expr]) -> Compiled {
+        if let ("if", [condition, then, otherwise]) = (name, arguments) {
+            return Ok(Code::choice(self.expr(condition)?, self.expr(then)?, self.expr(otherwise)?));
+        }
+        let misused = || Fault::Here(format!("unknown function {}, or wrong arguments for it", quote(name)));
+        let [argument] = arguments else { return Err(misused()) };
+        let words = argument.words().ok_or_else(misused)?;
+        let selector = |first: Option<&str>| {
+            let all = first.into_iter().chain(words.iter().map(String::as_str));
+            Selector::parse(all).map(Arc::new).map_err(Fault::Here)
+        };
+        let field = |word: &String| word.parse().map_err(|_| Fault::Here(format!("unknown field {}", quote(word))));
+        match (name, words) {
+            ("reads" | "writes", _) => {
+                Ok(Code::binary(Operator::Ne, Code::Count(selector(Some(name))?), Code::Const(0)))
+            }
+            ("count", _) => Ok(Code::Count(selector(None)?)),
+            ("width", _) => Ok(Code::Width(selector(None)?)),
+            ("has", [word]) if word == "block" => Ok(Code::HasBlock),
+            ("has", [word]) => Ok(Code::Has(field(word)?)),
+            ("ends_allocation", [word]) => Ok(Code::EndsAllocation(field(word)?)),
+            ("waits", [word]) if self.file.wait.iter().any(|wait| wait.counts.contains_key(word)) => {
+                Ok(self.known.get(&format!("waits({word})")).cloned().unwrap_or(Code::Const(NO_WAIT)))
+            }
+            ("waits", [word]) => Err(Fault::Here(format!("unknown counter {}", quote(word)))),
+            _ => Err(misused()),
+        }
+    }
+}

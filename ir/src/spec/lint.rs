@@ -1,0 +1,67 @@
+//! Finds rules that name something unknown, or that can never apply.
+
+use super::file::{File, Rule};
+use super::resolve::resolve;
+use super::rules::{Rules, Step, Test};
+use crate::opcode::Mnemonic;
+use crate::{Opcode, Processor, Result, TargetHint, Trait};
+use itertools::Itertools;
+use std::sync::Arc;
+
+/// Compiles all of `file` for every family, and checks that each of the named rules can apply somewhere.
+pub(super) fn lint(file: &Arc<File>, names: &[String]) -> Result<()> {
+    let mut dead: Vec<(&Rule, &str)> = (file.rule.iter())
+        .filter(|rule| names.iter().any(|name| name == rule.name.as_str()))
+        .map(|rule| (rule, "its `on` holds for no target"))
+        .collect();
+    let family = |processor: &&'static Processor| {
+        let target = TargetHint::of(processor).target().ok()?;
+        super::compile::Compiler::new(file.clone(), &target, true).ok().map(|compiler| compiler.family)
+    };
+    for processor in Processor::all().iter().unique_by(family) {
+        let rules = resolve(file, &TargetHint::of(processor).target()?, true)?;
+        let mut opcodes = None;
+        dead.retain_mut(|(rule, reason)| {
+            let Some(index) = rules.rules.iter().position(|it| it.name == rule.name.as_str()) else { return true };
+            let opcodes = opcodes.get_or_insert_with(|| opcodes_of(processor));
+            why_dead(&rules, index as u16, opcodes).map(|why| *reason = why).is_some()
+        });
+    }
+    match dead.first() {
+        Some((rule, reason)) => Err(rule.name.error(format!("rule `{}` is dead: {reason}", rule.name.as_str()))),
+        None => Ok(()),
+    }
+}
+
+/// The opcodes that code for a processor can hold.
+fn opcodes_of(processor: &Processor) -> Vec<&'static Opcode> {
+    let accepted = Mnemonic::all().filter(|mnemonic| mnemonic.processors >> processor.index & 1 == 1);
+    let encoded = accepted.flat_map(|mnemonic| &mnemonic.forms).map(|form| form.opcode);
+    encoded.chain(Opcode::all().filter(|opcode| opcode.is(Trait::Pseudo))).collect()
+}
+
+fn why_dead(rules: &Rules, rule: u16, opcodes: &[&'static Opcode]) -> Option<&'static str> {
+    let may_hold = |test: Test| {
+        let code = &rules.tests[usize::from(test.0)];
+        opcodes.iter().any(|opcode| code.for_opcode(opcode, &mut Vec::new()).constant() != Some(0))
+    };
+    let may_be = |step: &Step| may_hold(step.is) || may_hold(step.or_is);
+    let is_positive = |test: Test| rules.tests[usize::from(test.0)].constant().is_none_or(|needs| needs > 0);
+    let sequences = rules.sequences.iter().filter(|it| it.rule == rule).map(|sequence| {
+        if !sequence.steps.iter().all(may_be) {
+            Some("no instruction can be its producer")
+        } else if !may_be(&sequence.consumer) {
+            Some("no instruction can be its consumer")
+        } else {
+            let needs_distance = sequence.steps.iter().filter_map(|step| step.needs).all(is_positive);
+            (!needs_distance).then_some("it needs no distance")
+        }
+    });
+    let duties = rules.duties.iter().filter(|it| it.rule == rule).map(|duty| {
+        let applies = duty.events != 0 && may_hold(duty.pending) && may_hold(duty.before);
+        (!applies).then_some("no event can be `pending`, or no instruction be its `before`")
+    });
+    let reasons: Option<Vec<&str>> = sequences.chain(duties).collect();
+    let is_builtin = rules.rules[usize::from(rule)].builtin.is_some();
+    reasons.filter(|_| !is_builtin).map(|reasons| reasons.first().copied().unwrap_or("no case holds for any target"))
+}

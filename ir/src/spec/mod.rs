@@ -1,0 +1,127 @@
+//! The hazard specification: data files, and the rules that they give each target.
+
+mod code;
+mod compile;
+mod expr;
+mod file;
+mod lint;
+mod listing;
+mod resolve;
+mod rules;
+mod select;
+
+pub use code::Site;
+pub use expr::{Expr, Operator};
+pub use file::{Builtin, Level, Match, RuleFamily, Text, Version, read_toml};
+pub use listing::{EventEntry, RuleEntry};
+pub use rules::*;
+pub use select::Selector;
+
+use crate::error::quote;
+use crate::{Error, Result, Target};
+use file::File;
+use rustc_hash::FxHashMap;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+macro_rules! embed {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../../spec/", $name)))),*] };
+}
+
+static BUILT_IN: LazyLock<Arc<File>> = LazyLock::new(|| {
+    let mut all = File::default();
+    let files = embed!(
+        "classes.toml",
+        "syntax.toml",
+        "counters.toml",
+        "gcn.toml",
+        "matrix.toml",
+        "rdna.toml",
+        "ordering.toml",
+        "lds.toml",
+        "values.toml"
+    );
+    for (name, text) in files {
+        all.add(read_toml(name, text).unwrap_or_else(|error| panic!("the built-in spec is broken: {error}")));
+    }
+    Arc::new(all)
+});
+
+/// A hazard specification for all targets.
+pub struct Spec {
+    file: Arc<File>,
+    resolved: Mutex<FxHashMap<Target, Arc<Rules>>>,
+}
+
+/// The built-in specification.
+impl Default for Spec {
+    fn default() -> Spec {
+        Spec { file: BUILT_IN.clone(), resolved: Mutex::default() }
+    }
+}
+
+impl Spec {
+    /// Adds a spec file, whose entries replace those of the same name. `name` is for messages.
+    ///
+    /// # Errors
+    /// If the file is no spec, names something unknown, or holds a rule that can never apply.
+    pub fn with_file(mut self, name: &str, text: &str) -> Result<Spec> {
+        let added: File = read_toml(name, text)?;
+        let names: Vec<String> = added.rule.iter().map(|rule| rule.name.as_str().to_owned()).collect();
+        Arc::make_mut(&mut self.file).add(added);
+        lint::lint(&self.file, &names)?;
+        Ok(Spec { file: self.file, resolved: Mutex::default() })
+    }
+
+    /// Gives a rule another level.
+    ///
+    /// # Errors
+    /// If there is no rule with this name.
+    pub fn with_level(mut self, rule: &str, level: Level) -> Result<Spec> {
+        let rules = &mut Arc::make_mut(&mut self.file).rule;
+        let unknown = || Error::new(format!("unknown rule {}; `waitless rules` lists them", quote(rule)));
+        rules.iter_mut().find(|it| it.name.as_str() == rule).ok_or_else(unknown)?.level = level;
+        Ok(Spec { file: self.file, resolved: Mutex::default() })
+    }
+
+    /// Makes every warning a violation.
+    pub fn with_warnings_as_errors(mut self) -> Spec {
+        let rules = &mut Arc::make_mut(&mut self.file).rule;
+        rules.iter_mut().filter(|rule| rule.level == Level::Warning).for_each(|rule| rule.level = Level::Error);
+        Spec { file: self.file, resolved: Mutex::default() }
+    }
+
+    /// Checks every rule for unknown names, and for whether it can ever apply.
+    ///
+    /// # Errors
+    /// At the first rule that fails.
+    pub fn lint(&self) -> Result<()> {
+        lint::lint(&self.file, &self.file.rule.iter().map(|rule| rule.name.as_str().to_owned()).collect::<Vec<_>>())
+    }
+
+    /// The rules of one target.
+    #[doc(hidden)]
+    pub fn rules(&self, target: &Target) -> Result<Arc<Rules>> {
+        let mut resolved = self.resolved.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(rules) = resolved.get(target) {
+            return Ok(rules.clone());
+        }
+        let rules = Arc::new(resolve::resolve(&self.file, target, false)?);
+        Ok(resolved.entry(target.clone()).or_insert(rules).clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Processor, TargetHint};
+
+    #[test]
+    fn the_built_in_spec_passes_the_lint_and_resolves_for_every_processor() {
+        let spec = Spec::default();
+        spec.lint().unwrap();
+        for processor in Processor::all() {
+            let rules = spec.rules(&TargetHint::of(processor).target().unwrap()).unwrap();
+            assert!(!rules.counters.is_empty() && !rules.sequences.is_empty(), "{}", processor.name);
+        }
+    }
+}
