@@ -200,6 +200,25 @@ impl Inst {
         Inst { opcode, dual: None, operands, listed, memory: None, line, origin: None, marks: 0 }
     }
 
+    /// What stands for text that could not be read.
+    pub(crate) fn opaque(line: u32) -> Inst {
+        let mut inst = Inst::new(Opcode::known("KILL"), line);
+        inst.mark(Mark::Opaque);
+        inst
+    }
+
+    /// The same instruction on another line.
+    pub fn on_line(self, line: u32) -> Inst {
+        Inst { line, ..self }
+    }
+
+    /// Makes `second` the second half of this instruction.
+    pub(crate) fn join(&mut self, second: Inst) {
+        self.dual = Some(second.opcode);
+        self.marks |= second.marks;
+        self.operands.extend(second.operands.into_iter().map(|operand| Operand { second: true, ..operand }));
+    }
+
     /// Whether its opcode has a property.
     #[inline]
     pub fn is(&self, wanted: Trait) -> bool {

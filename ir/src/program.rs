@@ -132,6 +132,16 @@ pub struct Block {
     pub label: Option<u32>,
 }
 
+impl Block {
+    /// A block that ends the program if it has no successor.
+    pub fn new(insts: Range<usize>, successors: impl IntoIterator<Item = usize>) -> Block {
+        let mut successors: SmallVec<[usize; 2]> = successors.into_iter().collect();
+        successors.dedup();
+        let exit = if successors.is_empty() { Exit::End } else { Exit::None };
+        Block { insts, successors, taken: None, exit, label: None }
+    }
+}
+
 /// A remark about a line.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Remark {
@@ -167,6 +177,13 @@ pub struct Function {
 }
 
 impl Function {
+    /// A kernel without blocks.
+    pub fn new(name: &str, line: u32, target: Target) -> Function {
+        let (launch, insts, blocks, gaps, assumptions) = Default::default();
+        let (name, entry) = (name.to_owned(), Entry::Kernel);
+        Function { name, line, target, entry, launch, insts, blocks, gaps, assumptions, has_virtual_registers: false }
+    }
+
     /// The blocks' successors, as a graph.
     pub fn graph(&self) -> crate::Graph {
         crate::Graph::new(self.blocks.iter().map(|block| block.successors.clone()).collect())

@@ -62,7 +62,7 @@ impl Processor {
         self.aliases.split_whitespace()
     }
 
-    fn has(&self, feature: &str) -> bool {
+    pub(crate) fn has(&self, feature: &str) -> bool {
         self.features.split(' ').any(|name| name == feature)
     }
 }
@@ -125,6 +125,11 @@ impl TargetHint {
 
     pub(crate) fn states(&self, feature: &str) -> bool {
         self.features.contains_key(feature)
+    }
+
+    /// The stated features, as LLVM's `-mattr` takes them.
+    pub fn stated_mattr(&self) -> String {
+        mattr(&self.features)
     }
 
     /// The processor, if it is stated.
@@ -191,9 +196,16 @@ impl Target {
 
     /// The features that differ from the processor's defaults, as LLVM's `-mattr` takes them.
     pub fn mattr(&self) -> String {
-        let known = self.changes.iter().filter(|(name, _)| *name != OWN_FEATURES);
-        itertools::join(known.map(|(name, &on)| format!("{}{name}", if on { '+' } else { '-' })), ",")
+        mattr(&self.changes)
     }
+}
+
+fn mattr(features: &BTreeMap<String, bool>) -> String {
+    let word = |(name, &on): (&String, &bool)| match (name.as_str(), on) {
+        ("wavefrontsize64", false) => "+wavefrontsize32".to_owned(),
+        _ => format!("{}{name}", if on { '+' } else { '-' }),
+    };
+    itertools::join(features.iter().filter(|(name, _)| *name != OWN_FEATURES && is_feature(name)).map(word), ",")
 }
 
 impl fmt::Display for Target {

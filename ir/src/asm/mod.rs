@@ -1,17 +1,211 @@
-//! The reader of assembly.
+//! The reader of assembly, and of what `llvm-objdump` prints.
 
-use crate::Reg;
+mod declared;
+mod flow;
+mod immediate;
+mod inst;
+pub(crate) mod lex;
+pub(crate) mod number;
+mod operand;
 
-/// Reads a register's name.
-pub(crate) fn register(word: &str) -> Option<Reg> {
-    let numbered = || {
-        let (prefix, number) = word.split_at(word.find(|letter: char| letter.is_ascii_digit())?);
-        Reg::file(prefix)?.slice(number.parse().ok()?, 1)
-    };
-    Reg::named(word).or_else(numbered)
-}
+pub(crate) use declared::{Declared, Metadata, target_of_triple};
+pub(crate) use inst::Parser;
+pub(crate) use operand::register;
+
+use crate::error::quote;
+use crate::settle::settle;
+use crate::{Error, Format, Function, Inst, Mark, Result, Rules, Spec, TargetHint, Trait};
+use flow::{Code, Label, Line};
+use indexmap::IndexMap;
+use lex::Item;
+use number::Symbols;
+
+/// Directives that only the assembler can expand.
+#[rustfmt::skip]
+const EXPANDED: [&str; 8] = [".macro", ".rep", ".irp", ".if", ".include", ".altmacro", ".subsection", ".incbin"];
+/// Directives that put bytes where they stand.
+#[rustfmt::skip]
+const DATA: [&str; 24] = [
+    ".byte", ".short", ".hword", ".word", ".long", ".int", ".quad", ".octa", ".2byte", ".4byte", ".8byte", ".fill",
+    ".zero", ".space", ".skip", ".org", ".ascii", ".asciz", ".string", ".float", ".single", ".double", ".inst", ".dc",
+];
+/// The encoding of `s_nop 0` on every processor.
+const NOP_WORD: i64 = 0xbf80_0000;
 
 /// The address in the comment that `llvm-objdump` puts after an instruction.
 pub(crate) fn listed_address(line: &str) -> Option<u64> {
-    u64::from_str_radix(line.split_once("// ")?.1.split_once(':')?.0, 16).ok()
+    listed(&line[lex::comment_start(line)..]).map(|(address, _)| address)
+}
+
+/// The address and the first word of the encoding in such a comment.
+fn listed(comment: &str) -> Option<(u64, u32)> {
+    let (address, encoding) = comment.strip_prefix("// ")?.split_once(": ").filter(|it| it.0.len() >= 8)?;
+    Some((u64::from_str_radix(address, 16).ok()?, u32::from_str_radix(encoding.get(..8)?, 16).ok()?))
+}
+
+/// Assembly that has been split into its items.
+pub(crate) struct Text<'t> {
+    items: Vec<(u32, Item<'t>)>,
+    declared: Declared,
+}
+
+impl<'t> Text<'t> {
+    /// `declared` is what is known from elsewhere, such as the code object that the text shows.
+    pub fn new(text: &'t str, mut declared: Declared) -> Result<Self> {
+        let items = lex::items(text)?;
+        declared.read(&items)?;
+        Ok(Text { items, declared })
+    }
+
+    /// The line of the first directive that the assembler has to expand.
+    pub fn first_macro(&self) -> Option<u32> {
+        let expands = |name: &str| {
+            EXPANDED.iter().any(|it| name.get(..it.len()).is_some_and(|start| start.eq_ignore_ascii_case(it)))
+        };
+        self.items.iter().find(|(_, item)| matches!(item, Item::Directive(name, _) if expands(name))).map(|it| it.0)
+    }
+
+    /// What the user and the file say about the target.
+    pub fn hint(&self, user: &TargetHint) -> Result<TargetHint> {
+        match &self.declared.target {
+            Err(error) if user.processor().is_none() => Err(error.clone()),
+            stated => Ok(user.over(&stated.clone().unwrap_or_default())),
+        }
+    }
+
+    /// Gives each instruction the line that the `.loc` before it names, as `llvm-mc -g` writes them.
+    pub fn follow_locations(&mut self) {
+        let mut current = 1;
+        for (line, item) in &mut self.items {
+            if let Item::Directive(".loc", arguments) = item {
+                current = arguments.split_whitespace().nth(1).and_then(|it| it.parse().ok()).unwrap_or(current);
+            }
+            *line = current;
+        }
+    }
+
+    /// Its functions, how many instructions it holds, and whether it is a listing.
+    pub fn read(self, spec: &Spec, user: &TargetHint) -> Result<(Vec<Function>, usize, Format)> {
+        if !self.items.iter().any(|(_, item)| matches!(item, Item::Inst(..))) {
+            return Err(Error::new("the file holds no instructions"));
+        }
+        let hint = self.hint(user)?;
+        let rules = spec.rules(&hint.target()?)?;
+        let sections = self.sections(&rules);
+        let lines = || sections.values().flat_map(|code| &code.lines);
+        let count = lines().filter(|line| line.gap.is_none()).count();
+        if let (0, Some((line, cause))) = (count, lines().find_map(|it| Some((it.inst.line, it.gap.as_ref()?)))) {
+            return Err(Error::at(line, format!("{cause}; nothing in the file is an instruction of {}", rules.target)));
+        }
+        let format = if lines().any(|line| line.address.is_some()) { Format::Listing } else { Format::Asm };
+        let mut functions = Vec::new();
+        for code in sections.into_values() {
+            for (mut function, stated) in code.functions(&self.declared, &rules.target) {
+                let own = self.declared.functions.get(&function.name).map(|it| &it.hint);
+                let hint = user.over(&own.map_or(hint.clone(), |own| own.over(&hint)));
+                settle(&mut function, spec, &hint, stated, format)?;
+                functions.push(function);
+            }
+        }
+        functions.sort_by_key(|function| function.line);
+        Ok((functions, count, format))
+    }
+
+    fn sections(&self, rules: &Rules) -> IndexMap<&'t str, Code<'t>> {
+        let mut sections: IndexMap<&str, Code> = IndexMap::from([(".text", Code::default())]);
+        let (mut current, mut previous, mut pushed) = (0, 0, Vec::new());
+        let (mut parser, mut symbols) = (Parser::new(rules), Symbols::default());
+        let (mut in_asm, mut pinned) = (false, false);
+        for &(line, item) in &self.items {
+            let code = &mut sections[current];
+            match item {
+                Item::Label(name) => code.labels.push(Label { name, at: code.lines.len(), line }),
+                Item::Assignment(name, value) => assign(&mut symbols, name, value),
+                Item::Comment(text) => match text.trim_start_matches([';', '#', '/', ' ']) {
+                    text if text.starts_with("ASMSTART") => in_asm = true,
+                    text if text.starts_with("ASMEND") => in_asm = false,
+                    text => pinned |= ["sched_barrier", "sched_group_barrier"].iter().any(|it| text.starts_with(it)),
+                },
+                Item::Inst(text, comment) => {
+                    let mut read = match parser.parse(text, &symbols) {
+                        Ok((inst, symbol)) => Line { symbol, ..Line::new(inst.on_line(line)) },
+                        Err(cause) => Line::gap(line, cause),
+                    };
+                    if let Some((address, word)) = listed(comment) {
+                        let jumps = read.inst.is(Trait::Branch) || read.inst.is(Trait::Call);
+                        (read.address, read.offset) = (Some(address), jumps.then_some(word as i16));
+                        // The linker fills gaps with zeros, which decode as an instruction.
+                        read.is_data = word == 0;
+                    }
+                    if in_asm {
+                        read.inst.mark(Mark::InlineAsm);
+                    }
+                    if std::mem::take(&mut pinned) {
+                        read.inst.mark(Mark::Pinned);
+                    }
+                    code.lines.push(read);
+                }
+                Item::Directive(".loc", _) => {}
+                Item::Directive(name, arguments) => {
+                    let (first, rest) = arguments.split_once(',').unwrap_or((arguments, ""));
+                    let mut enter = |name| {
+                        sections.get_index_of(name).unwrap_or_else(|| sections.insert_full(name, Code::default()).0)
+                    };
+                    match name.to_ascii_lowercase().as_str() {
+                        ".set" | ".equ" | ".equiv" => assign(&mut symbols, first.trim(), rest),
+                        ".text" => (previous, current) = (current, 0),
+                        ".data" | ".bss" | ".rodata" => (previous, current) = (current, enter(name)),
+                        ".section" => (previous, current) = (current, enter(first.trim().trim_matches('"'))),
+                        ".pushsection" => pushed.push(std::mem::replace(&mut current, enter(first.trim()))),
+                        ".popsection" => current = pushed.pop().unwrap_or(current),
+                        ".previous" => std::mem::swap(&mut current, &mut previous),
+                        name => sections[current].directive(line, name, arguments, &symbols),
+                    }
+                }
+            }
+        }
+        sections.retain(|name, code| name.starts_with(".text") || code.lines.iter().any(|line| !line.is_data));
+        sections
+    }
+}
+
+fn assign<'t>(symbols: &mut Symbols<'t>, name: &'t str, value: &str) {
+    match number::evaluate(value, &|name| symbols.get(name).copied()) {
+        Some(value) => symbols.insert(name, value),
+        None => symbols.remove(name),
+    };
+}
+
+impl Code<'_> {
+    /// Notes what a directive does to the code around it.
+    fn directive(&mut self, line: u32, name: &str, arguments: &str, symbols: &Symbols) {
+        let at = self.lines.len();
+        let value = |word: &str| number::evaluate(word, &|name| symbols.get(name).copied());
+        let fill = || arguments.split(',').map(value).collect::<Vec<_>>();
+        if name == ".size" {
+            self.ends.push(at);
+        } else if name.contains("align") || name == ".fill" && matches!(fill()[..], [_, Some(4), Some(NOP_WORD)]) {
+            // The assembler pads code with `s_nop`, which can only help.
+            self.paddings.push(at);
+        } else if DATA
+            .iter()
+            .any(|data| name.strip_prefix(data).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
+        {
+            let goes_on =
+                self.lines.last().is_some_and(|last| last.is_data) && self.labels.last().is_none_or(|it| it.at < at);
+            if !goes_on {
+                let cause = format!("control reaches the data of {}, which is not decoded", quote(name));
+                self.lines.push(Line { is_data: true, ..Line::gap(line, cause) });
+            }
+        }
+    }
+}
+
+impl Inst {
+    /// Reads one instruction of assembly. It stands on no line.
+    pub fn parse(text: &str, rules: &Rules) -> Result<Inst> {
+        let (mut inst, _) = Parser::new(rules).parse(text.trim(), &Symbols::default()).map_err(Error::new)?;
+        crate::settle::narrow_masks(&mut inst, &rules.target);
+        Ok(inst)
+    }
 }

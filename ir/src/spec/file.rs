@@ -199,8 +199,6 @@ pub(crate) struct Wait {
     #[serde(default)]
     pub prefix: String,
     #[serde(default)]
-    pub unused_bits: u16,
-    #[serde(default)]
     pub counts: IndexMap<String, Vec<[u8; 2]>>,
     #[serde(default)]
     pub drains: Vec<Text>,

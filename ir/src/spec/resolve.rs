@@ -171,8 +171,7 @@ impl Resolver {
             if let Some(name) = &entry.opcode {
                 let opcode = Opcode::named(name.as_str()).ok_or_else(|| name.error("unknown opcode"))?;
                 let counts = entry.counts.iter().filter_map(|(name, bits)| Some((self.counter(name)?, bits.clone())));
-                let (prefix, unused_bits) = (entry.prefix.clone(), entry.unused_bits);
-                forms.push(WaitForm { opcode, counts: counts.collect(), prefix, unused_bits });
+                forms.push(WaitForm { opcode, counts: counts.collect(), prefix: entry.prefix.clone() });
             }
         }
         for (at, count) in counts.into_iter().enumerate() {

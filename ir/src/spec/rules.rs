@@ -50,7 +50,6 @@ pub struct WaitForm {
     /// The counters that it names, each with the bit ranges of its count.
     pub counts: Vec<(CounterId, Vec<[u8; 2]>)>,
     pub(crate) prefix: String,
-    pub(crate) unused_bits: u16,
 }
 
 impl WaitForm {
@@ -243,7 +242,7 @@ macro_rules! classes {
 classes! {
     wait_states, longest_nop, leaves, memory_operation, synchronises, memories, written_memories, barrier_arrive,
     barrier_leave, cache_control, invalidate, write_back, observes, flat_to_lds, valu, flat_may_be_global,
-    whole_register,
+    whole_register, mask_bits, new_banks, new_index_mode, new_skip, new_expert, relative_operands,
 }
 
 /// What can apply to one opcode.
@@ -268,6 +267,8 @@ pub struct Plan {
     pub lds: Vec<u8>,
     /// Whether the reader may have to narrow its operands, or not follow it.
     pub(crate) is_special: bool,
+    /// Whether it may change what later instructions mean.
+    pub(crate) sets_mode: bool,
 }
 
 impl Plan {
@@ -345,7 +346,17 @@ impl Rules {
             owes: those(&self.duties, |it| may(it.pending)),
             collects: those(&self.duties, |it| may(it.before)),
             lds: those(&self.lds, |it| may(it.is)),
-            is_special: self.halves.iter().any(|it| may(it.0)) || self.unmodelled.iter().any(|it| may(it.0)),
+            is_special: self.halves.iter().any(|it| may(it.0))
+                || self.unmodelled.iter().any(|it| may(it.0))
+                || may(self.classes.relative_operands),
+            sets_mode: [
+                self.classes.new_banks,
+                self.classes.new_index_mode,
+                self.classes.new_skip,
+                self.classes.new_expert,
+            ]
+            .iter()
+            .any(|test| plan.code[usize::from(test.0)].constant() != Some(-1)),
             ..plan
         }
     }

@@ -456,7 +456,7 @@ static std::set<unsigned> writeMnemonics(const string &Folder) {
   std::vector<uint64_t> Where(Rows.size());
   for (size_t Cpu = 0; Cpu < Processors.size(); ++Cpu) {
     bool TwoSizes = AMDGPU::getIsaVersion(Processors[Cpu]).Major >= 10;
-    for (const char *Features : {"", "+wavefrontsize64,-wavefrontsize32,-real-true16"}) {
+    for (const char *Features : {"", "+real-true16", "+wavefrontsize64,-wavefrontsize32,-real-true16"}) {
       if (*Features && !TwoSizes)
         continue;
       std::vector<bool> Known = accepted(Processors[Cpu], Features, Mnemonics);

@@ -1,0 +1,139 @@
+//! What directives, kernel descriptors and metadata say about a file's target and functions.
+
+use super::lex::{Item, split_name};
+use super::number::integer;
+use crate::{Entry, Error, Launch, Result, TargetHint};
+use rustc_hash::FxHashMap;
+use serde::Deserialize;
+
+/// What is said about one function.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Declaration {
+    pub entry: Option<Entry>,
+    pub launch: Launch,
+    pub hint: TargetHint,
+    /// Whether it has a second entry, for firmware that preloads its arguments.
+    pub preloads: bool,
+    /// The address of its end, in a code object.
+    pub end: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Declared {
+    /// The target; an error counts only if the user names none.
+    pub target: Result<TargetHint>,
+    pub functions: FxHashMap<String, Declaration>,
+}
+
+impl Default for Declared {
+    fn default() -> Self {
+        Declared { target: Ok(TargetHint::default()), functions: FxHashMap::default() }
+    }
+}
+
+/// The part of the HSA metadata that matters here.
+#[derive(Default, Deserialize)]
+pub(crate) struct Metadata {
+    #[serde(rename = "amdhsa.kernels", default)]
+    kernels: Vec<KernelMetadata>,
+}
+
+#[derive(Deserialize)]
+struct KernelMetadata {
+    #[serde(rename = ".symbol")]
+    symbol: String,
+    #[serde(rename = ".max_flat_workgroup_size")]
+    max_size: Option<u32>,
+    #[serde(rename = ".reqd_workgroup_size")]
+    size: Option<[u32; 3]>,
+}
+
+/// The target at the end of a triple such as `amdgcn-amd-amdhsa--gfx90a:xnack-`.
+pub(crate) fn target_of_triple(triple: &str) -> Result<TargetHint> {
+    match triple.find("gfx").map(|at| &triple[at..]).or_else(|| triple.splitn(5, '-').nth(4)) {
+        Some(id) if !id.is_empty() => TargetHint::from_id(id),
+        _ => Ok(TargetHint::default()),
+    }
+}
+
+impl Declared {
+    pub fn function(&mut self, name: &str) -> &mut Declaration {
+        self.functions.entry(name.to_owned()).or_default()
+    }
+
+    pub fn add_metadata(&mut self, metadata: Metadata) {
+        for kernel in metadata.kernels {
+            let function = self.function(kernel.symbol.strip_suffix(".kd").unwrap_or(&kernel.symbol));
+            function.entry = Some(Entry::Kernel);
+            (function.launch.max_size, function.launch.size) = (kernel.max_size, kernel.size);
+        }
+    }
+
+    pub(super) fn read(&mut self, items: &[(u32, Item)]) -> Result<()> {
+        let (mut kernel, mut label) = ("", "");
+        for &(line, item) in items {
+            let (name, arguments) = match item {
+                Item::Label(name) if !name.starts_with(".L") => {
+                    label = name;
+                    continue;
+                }
+                Item::Directive(name, arguments) if name != ".loc" => (name.to_ascii_lowercase(), arguments),
+                _ => continue,
+            };
+            let first = split_name(arguments).0;
+            let placed = |error: Error| Error::at(line, error.cause());
+            match name.as_str() {
+                ".amdgcn_target" | ".amd_amdgpu_isa" => {
+                    self.target = target_of_triple(&first.to_ascii_lowercase()).map_err(placed)
+                }
+                ".hsa_code_object_isa" if !arguments.is_empty() => {
+                    let numbers: Vec<i64> = arguments.split(',').map_while(|word| integer(word.trim())).collect();
+                    if let [major, minor, stepping] = numbers[..] {
+                        self.target = TargetHint::from_id(&format!("gfx{major}{minor}{stepping:x}")).map_err(placed);
+                    }
+                }
+                ".type"
+                    if arguments.rsplit(',').next().is_some_and(|kind| kind.to_ascii_lowercase().contains("func")) =>
+                {
+                    self.function(first);
+                }
+                ".amdhsa_kernel" | ".amdgpu_hsa_kernel" => {
+                    kernel = first;
+                    self.function(first).entry = Some(Entry::Kernel);
+                }
+                ".amd_kernel_code_t" => {
+                    self.function(label).entry = Some(Entry::Kernel);
+                    let entries = arguments.lines().filter_map(|entry| entry.split_once('='));
+                    entries.for_each(|(key, value)| self.function(label).set(key.trim(), value));
+                }
+                // Metadata only narrows what a launch can be, so a proof without it holds as well.
+                ".amdgpu_metadata" => self.add_metadata(serde_norway::from_str(arguments).unwrap_or_default()),
+                name => {
+                    if let Some(key) = name.strip_prefix(".amdhsa_").filter(|_| !kernel.is_empty()) {
+                        self.function(kernel).set(key, arguments);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Declaration {
+    /// Takes in one field of a kernel descriptor.
+    fn set(&mut self, key: &str, value: &str) {
+        let Some(value) = integer(value.trim()).and_then(|value| u32::try_from(value).ok()) else { return };
+        match key {
+            "wavefront_size32" => self.hint.set("wavefrontsize32", value != 0),
+            "wavefront_size" => self.hint.set("wavefrontsize32", value == 5),
+            "workgroup_processor_mode" | "enable_wgp_mode" => self.hint.set("cumode", value == 0),
+            "tg_split" => self.hint.set("tgsplit", value != 0),
+            "user_sgpr_kernarg_preload_length" => self.preloads = value != 0,
+            "system_vgpr_workitem_id" | "enable_vgpr_workitem_id" => {
+                self.launch.id_dimensions = Some(value.min(2) as u8 + 1)
+            }
+            "next_free_vgpr" | "workitem_vgpr_count" => self.launch.vgprs = Some(value),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,364 @@
+//! Finds the functions and the control flow in one section of assembly.
+//!
+//! A function is all that control can reach from its start. Starts are the labels that are declared as functions,
+//! the targets of calls, and the labels, other than local ones, that nothing else reaches.
+
+use super::declared::{Declaration, Declared};
+use super::operand::names;
+use crate::error::quote;
+use crate::{Block, Entry, Exit, Field, Function, Inst, Reg, Remark, Target, Trait, Value};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+/// How far the second entry of a kernel that preloads its arguments lies behind the first, in bytes.
+const PRELOAD_ENTRY: u64 = 256;
+/// Where LLVM's calling convention keeps the return address.
+const RETURN_ADDRESS: Reg = Reg::words(30, 2);
+
+/// An instruction, or something else that takes up room in code.
+pub(super) struct Line<'t> {
+    pub inst: Inst,
+    /// Its last operand that only the linker can give a value.
+    pub symbol: Option<&'t str>,
+    pub address: Option<u64>,
+    /// The distance in words that a listed branch encodes.
+    pub offset: Option<i16>,
+    pub gap: Option<String>,
+    pub is_data: bool,
+}
+
+impl Line<'_> {
+    pub fn new(inst: Inst) -> Self {
+        Line { inst, symbol: None, address: None, offset: None, gap: None, is_data: false }
+    }
+
+    pub fn gap(line: u32, cause: String) -> Self {
+        Line { gap: Some(cause), ..Line::new(Inst::opaque(line)) }
+    }
+
+    fn is_padding(&self) -> bool {
+        self.is_data || ["S_NOP", "S_CODE_END", "S_ENDPGM"].contains(&self.inst.opcode.name)
+    }
+}
+
+pub(super) struct Label<'t> {
+    pub name: &'t str,
+    /// The index of the line that follows it.
+    pub at: usize,
+    pub line: u32,
+}
+
+/// The content of one section. Each list is in the order of the text.
+#[derive(Default)]
+pub(super) struct Code<'t> {
+    pub lines: Vec<Line<'t>>,
+    pub labels: Vec<Label<'t>>,
+    /// The places at which a function is said to end.
+    pub ends: Vec<usize>,
+    /// The places at which the assembler pads.
+    pub paddings: Vec<usize>,
+}
+
+/// Where an instruction may send control, besides the next line.
+enum Jump {
+    None,
+    To(usize),
+    Out(Exit),
+    Lost(String),
+}
+
+struct Walk<'c, 't> {
+    code: &'c Code<'t>,
+    named: FxHashMap<&'t str, SmallVec<[usize; 1]>>,
+    /// Each line's address, sorted; empty unless the text is a listing.
+    addresses: Vec<(u64, usize)>,
+    /// Whether control does not fall into a line from the one before it.
+    walls: Vec<bool>,
+    starts: Vec<bool>,
+}
+
+/// A function whose instructions are still lines of the section.
+struct Found {
+    label: Option<usize>,
+    lines: Vec<usize>,
+    blocks: Vec<Block>,
+    gaps: Vec<Remark>,
+}
+
+impl<'t> Code<'t> {
+    /// The functions, each with what the file says of how it comes to run.
+    pub fn functions(self, declared: &Declared, target: &Target) -> Vec<(Function, Option<Entry>)> {
+        let declaration = |label: Option<usize>| declared.functions.get(self.labels[label?].name);
+        let (walk, count) = (Walk::new(&self, declared), self.lines.len());
+        let mut users = vec![0u32; count];
+        let mut found: Vec<Found> = Vec::new();
+        let mut add = |start: usize, label: Option<usize>, users: &mut [u32]| {
+            found.push(walk.function(start, label, declaration(label)));
+            found.last().into_iter().flat_map(|it| &it.lines).for_each(|&line| users[line] += 1);
+        };
+        let labels = &self.labels;
+        let labels_at = |at: usize| {
+            let first = labels.partition_point(|label| label.at < at);
+            (first..labels.len()).take_while(move |&label| labels[label].at == at)
+        };
+        let name_of = |at| {
+            let public = labels_at(at).filter(|&label| !is_local(self.labels[label].name));
+            labels_at(at).filter(|&label| declaration(Some(label)).is_some()).last().or(public.last())
+        };
+        for start in (0..count).filter(|&at| walk.starts[at]) {
+            add(start, name_of(start).or(labels_at(start).next()), &mut users);
+        }
+        let mut dead: Vec<usize> = Vec::new();
+        let mut is_outside = true;
+        for (at, line) in self.lines.iter().enumerate() {
+            is_outside = (is_outside || walk.walls[at]) && users[at] == 0;
+            // In a code object, symbols say what is a function; a label may be all that is left of a branch's target.
+            let is_named = || name_of(at).is_some() && (line.address.is_none() || declared.functions.is_empty());
+            let is_filler = line.is_data || line.inst.opcode.name == "S_CODE_END";
+            let is_start =
+                is_outside && !line.is_padding() || !is_filler && (is_named() || at == 0 && line.address.is_none());
+            if users[at] == 0 && is_start {
+                add(at, name_of(at), &mut users);
+            } else if users[at] == 0 && !line.is_padding() {
+                dead.push(at);
+            }
+        }
+        dead.retain(|&at| users[at] == 0);
+        found.sort_by_key(|it| it.lines[0]);
+        let mut functions: Vec<_> = (found.iter().enumerate())
+            .map(|(index, it)| {
+                let until = found.get(index + 1).map_or(count, |next| next.lines[0]);
+                let unreached =
+                    &dead[dead.partition_point(|&at| at < it.lines[0])..dead.partition_point(|&at| at < until)];
+                let note = |&first: &usize| {
+                    let (count, line) = (unreached.len(), self.lines[first].inst.line);
+                    format!(
+                        "no control flow leads to {count} of its instructions, the first on line {line}: they never run"
+                    )
+                };
+                let first_line = self.lines[it.lines[0]].inst.line;
+                let (name, line) =
+                    it.label.map_or(("(unnamed)", first_line), |at| (self.labels[at].name, self.labels[at].line));
+                let declaration = declaration(it.label).cloned().unwrap_or_default();
+                let mut function = Function::new(name, line, target.clone());
+                function.launch = declaration.launch;
+                function.assumptions.extend(unreached.first().map(note));
+                (function, declaration.entry)
+            })
+            .collect();
+        drop(walk);
+        let mut insts: Vec<Inst> = self.lines.into_iter().map(|line| line.inst).collect();
+        for ((function, _), found) in functions.iter_mut().zip(found) {
+            let take = |&at: &usize| {
+                users[at] -= 1;
+                if users[at] > 0 {
+                    insts[at].clone()
+                } else {
+                    let left = Inst::new(insts[at].opcode, 0);
+                    std::mem::replace(&mut insts[at], left)
+                }
+            };
+            function.insts = found.lines.iter().map(take).collect();
+            (function.blocks, function.gaps) = (found.blocks, found.gaps);
+            // A jump whose target is known names a block, as in MIR.
+            for block in function.blocks.iter().filter(|block| block.taken.is_some()) {
+                let inst = &mut function.insts[block.insts.end - 1];
+                if let Some(operand) = inst.operands.first_mut().filter(|it| it.reg().is_none()) {
+                    operand.value = Value::Block(block.taken.unwrap_or_default() as u32);
+                }
+            }
+        }
+        functions
+    }
+}
+
+fn is_local(label: &str) -> bool {
+    [".L", "BB"].iter().any(|prefix| label.starts_with(prefix)) || label.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+impl<'c, 't> Walk<'c, 't> {
+    fn new(code: &'c Code<'t>, declared: &Declared) -> Self {
+        let count = code.lines.len();
+        let mut addresses: Vec<_> =
+            code.lines.iter().enumerate().filter_map(|(at, it)| Some((it.address?, at))).collect();
+        addresses.sort_unstable();
+        let mut walk = Walk {
+            code,
+            named: FxHashMap::default(),
+            addresses,
+            walls: vec![false; count + 1],
+            starts: vec![false; count + 1],
+        };
+        code.ends.iter().chain([&count]).for_each(|&at| walk.walls[at] = true);
+        for label in &code.labels {
+            walk.named.entry(label.name).or_default().push(label.at);
+            walk.walls[label.at] |= label.name.starts_with(".Lfunc_end");
+            if let Some(declaration) = declared.functions.get(label.name) {
+                walk.starts[label.at] = true;
+                declaration.end.and_then(|end| walk.at_address(end)).into_iter().for_each(|end| walk.walls[end] = true);
+            }
+        }
+        for (at, line) in code.lines.iter().enumerate() {
+            walk.walls[at] |= line.inst.opcode.name == "S_CODE_END";
+            if line.inst.opcode.name == "S_CALL_B64"
+                && let Jump::To(callee) = walk.direct(at)
+            {
+                walk.starts[callee] = true;
+            }
+        }
+        walk
+    }
+
+    fn at_address(&self, address: u64) -> Option<usize> {
+        self.addresses.binary_search_by_key(&address, |it| it.0).ok().map(|found| self.addresses[found].1)
+    }
+
+    /// The line that a label stands before, as seen from line `from`: `1f` and `1b` are the nearest `1`.
+    fn label(&self, name: &str, from: usize) -> Option<Jump> {
+        let numbered = |suffix| name.strip_suffix(suffix).filter(|it| it.bytes().all(|byte| byte.is_ascii_digit()));
+        let at = match (numbered('f'), numbered('b')) {
+            (Some(number), _) if !number.is_empty() => self.named.get(number)?.iter().find(|&&at| at > from),
+            (_, Some(number)) if !number.is_empty() => self.named.get(number)?.iter().rfind(|&&at| at <= from),
+            _ => match &self.named.get(name)?[..] {
+                [at] => Some(at),
+                _ => return Some(Jump::Lost(format!("label {} is defined more than once", quote(name)))),
+            },
+        };
+        at.map(|&at| Jump::To(at))
+    }
+
+    fn address(&self, address: u64) -> Jump {
+        self.at_address(address).map_or_else(|| Jump::Lost(format!("no instruction stands at {address:#x}")), Jump::To)
+    }
+
+    /// The target of a branch or call that names it.
+    fn direct(&self, at: usize) -> Jump {
+        let line = &self.code.lines[at];
+        match (line.address.zip(line.offset), line.symbol) {
+            (Some((address, words)), _) => self.address(address.wrapping_add_signed(4 + 4 * i64::from(words))),
+            (None, Some(name)) => self
+                .label(name.trim_matches('"'), at)
+                .unwrap_or_else(|| Jump::Lost(format!("there is no label {}", quote(name)))),
+            _ if line.inst.imm(Field::Simm16) == Some(0) => Jump::To(at + 1),
+            _ => Jump::Lost("this branch gives its target as a distance; name a label".into()),
+        }
+    }
+
+    /// Where a jump through a register leads. LLVM computes far targets by adding to the program counter.
+    fn indirect(&self, at: usize, is_kernel: bool) -> Jump {
+        let (lines, lost) = (&self.code.lines, || Jump::Lost("the target of this indirect jump is not known".into()));
+        let through = |line: &Line, next: Option<u64>| match (line.symbol, next) {
+            (Some(text), _) if text.contains('@') => Some(Jump::Out(Exit::TailCall)),
+            (Some(text), _) => self.label(names(text).next()?, at),
+            (None, next) => {
+                let distance = line.inst.operands.iter().find_map(|it| line.inst.imm(it.field))?;
+                Some(self.address(next?.wrapping_add_signed((distance as i32).into())))
+            }
+        };
+        let Some(target) = lines[at].inst.reg(Field::Src0) else {
+            return through(&lines[at], lines.get(at + 1).and_then(|next| next.address)).unwrap_or_else(lost);
+        };
+        let low = Reg::words(target.first_word(), 1);
+        let earlier = (0..at).rev().take_while(|&before| !self.starts[before + 1] && !self.walls[before + 1]);
+        let mut writers = earlier.filter(|&before| lines[before].inst.writes().any(|it| it.overlaps(low)));
+        let (last, before_last) = (writers.next(), writers.next());
+        let is =
+            |line: Option<usize>, prefix| line.is_some_and(|line| lines[line].inst.opcode.name.starts_with(prefix));
+        let jump = match (last, before_last) {
+            (Some(add), Some(base)) if is(last, "S_ADD") && is(before_last, "S_GETPC") => {
+                through(&lines[add], lines[base + 1].address).unwrap_or_else(lost)
+            }
+            _ if is_kernel => lost(),
+            (Some(load), Some(add))
+                if lines[load].inst.is(Trait::Smem) && lines[add].symbol.is_some_and(|it| it.contains('@')) =>
+            {
+                Jump::Out(Exit::TailCall)
+            }
+            _ if target == RETURN_ADDRESS || last.is_none() || is(last, "V_READLANE") => Jump::Out(Exit::Return),
+            _ => lost(),
+        };
+        match jump {
+            Jump::To(callee) if self.starts[callee] => Jump::Out(Exit::TailCall),
+            jump => jump,
+        }
+    }
+
+    fn jump(&self, at: usize, is_kernel: bool) -> Jump {
+        let inst = &self.code.lines[at].inst;
+        match (inst.is(Trait::Branch), inst.opcode.has(Field::Simm16)) {
+            (true, true) => self.direct(at),
+            (true, false) => self.indirect(at, is_kernel),
+            _ if inst.is(Trait::Returns) || inst.opcode.name.starts_with("S_RFE") => Jump::Out(Exit::End),
+            _ => Jump::None,
+        }
+    }
+
+    fn function(&self, start: usize, label: Option<usize>, declaration: Option<&Declaration>) -> Found {
+        let lines = &self.code.lines;
+        let is_kernel = declaration.is_some_and(|it| it.entry.is_some());
+        let second_entry = declaration.filter(|it| it.preloads).and_then(|_| match lines[start].address {
+            Some(address) => self.at_address(address.wrapping_add(PRELOAD_ENTRY)),
+            None => self
+                .code
+                .paddings
+                .iter()
+                .copied()
+                .find(|&at| at > start)
+                .filter(|&at| !self.walls[start + 1..=at].contains(&true)),
+        });
+        // Each run of lines that control passes through, by its first line: its end, and where its last line jumps.
+        let mut runs: std::collections::BTreeMap<usize, (usize, Jump)> = Default::default();
+        let mut work: Vec<usize> = second_entry.into_iter().chain([start]).collect();
+        while let Some(first) = work.pop() {
+            if let Some((&earlier, run)) =
+                runs.range_mut(..=first).next_back().filter(|(at, run)| first < run.0 || first == **at)
+            {
+                if earlier < first {
+                    let tail = std::mem::replace(run, (first, Jump::None));
+                    runs.insert(first, tail);
+                }
+                continue;
+            }
+            let limit = runs.range(first..).next().map_or(lines.len(), |(&next, _)| next);
+            let (mut end, mut jump) = (first, Jump::None);
+            while end < limit && matches!(jump, Jump::None) && (end == first || !self.walls[end]) {
+                (end, jump) = (end + 1, self.jump(end, is_kernel));
+            }
+            if let Jump::To(target) = jump {
+                work.push(target);
+            }
+            work.extend(self.falls_from(first, end, &jump));
+            runs.insert(first, (end, jump));
+        }
+        let order: Vec<_> = runs.range(start..).chain(runs.range(..start)).collect();
+        let lead = usize::from(second_entry.is_some());
+        let numbers: FxHashMap<usize, usize> =
+            order.iter().enumerate().map(|(index, run)| (*run.0, index + lead)).collect();
+        let mut found = Found { label, lines: Vec::new(), blocks: Vec::new(), gaps: Vec::new() };
+        found.blocks.extend(second_entry.map(|second| Block::new(0..0, [numbers[&start], numbers[&second]])));
+        for (&first, (end, jump)) in order {
+            let range = found.lines.len()..found.lines.len() + end - first;
+            found.lines.extend(first..*end);
+            let taken = if let Jump::To(target) = jump { Some(numbers[target]) } else { None };
+            let next = self.falls_from(first, *end, jump).map(|next| numbers[&next]);
+            let mut block = Block { taken, ..Block::new(range, next.into_iter().chain(taken)) };
+            let gaps = lines[first..*end].iter().filter_map(|it| Some((it.inst.line, it.gap.as_ref()?)));
+            found.gaps.extend(gaps.map(|(line, reason)| Remark { line, reason: reason.clone() }));
+            match jump {
+                Jump::Out(exit) => block.exit = *exit,
+                Jump::Lost(reason) => {
+                    found.gaps.push(Remark { line: lines[end - 1].inst.line, reason: reason.clone() })
+                }
+                Jump::None | Jump::To(_) => {}
+            }
+            found.blocks.push(block);
+        }
+        found
+    }
+
+    /// The line into which control falls from the run `first..end`.
+    fn falls_from(&self, first: usize, end: usize, jump: &Jump) -> Option<usize> {
+        let last = &self.code.lines[first..end].last()?.inst;
+        (!last.is(Trait::NoFallThrough) && !matches!(jump, Jump::Out(_)) && !self.walls[end]).then_some(end)
+    }
+}

@@ -1,0 +1,70 @@
+//! Immediates with a syntax of their own: wait counts, `hwreg`, `sendmsg`, `gpr_idx` and export targets.
+
+use super::lex::{call, split_name, words};
+use super::number::{Symbols, evaluate};
+use crate::Rules;
+use crate::error::quote;
+use crate::spec::{Counts, WaitForm};
+
+/// The value of an expression that may use the spec's symbols, in any letter case, besides the file's.
+pub(super) fn named_value(text: &str, rules: &Rules, symbols: &Symbols) -> Option<i64> {
+    let of_spec = |name: &str| rules.symbol(&name.to_ascii_uppercase().replace("HW_REG_WAVE_", "HW_REG_"));
+    evaluate(text, &|name| symbols.get(name).copied().or_else(|| of_spec(name)))
+}
+
+/// The immediate that counts such as `vmcnt(0) & lgkmcnt(1)` spell.
+pub(super) fn wait(text: &str, form: &WaitForm, rules: &Rules, symbols: &Symbols) -> Result<i64, String> {
+    let (mut counts, mut rest) = (Counts::new(), text);
+    while !rest.is_empty() {
+        let malformed = || format!("{} is no list of counts", quote(text));
+        let (name, after) = split_name(rest);
+        let after = after.trim_start().strip_prefix('(').ok_or_else(malformed)?;
+        let mut depth = 1;
+        let end = after.bytes().position(|byte| {
+            depth += i32::from(byte == b'(') - i32::from(byte == b')');
+            depth == 0
+        });
+        let end = end.ok_or_else(malformed)?;
+        let name = name.to_ascii_lowercase();
+        let (name, saturates) = name.strip_suffix("_sat").map_or((&name[..], false), |name| (name, true));
+        let counter = (name.strip_prefix(&form.prefix).and_then(|name| rules.counter_named(name)))
+            .filter(|counter| form.counts.iter().any(|it| it.0 == *counter))
+            .ok_or_else(|| format!("this wait has no counter {}", quote(name)))?;
+        let capacity = i64::from(rules.counters[usize::from(counter)].capacity);
+        let count = (evaluate(&after[..end], &|name| symbols.get(name).copied()))
+            .map(|count| if saturates { count.min(capacity) } else { count })
+            .filter(|count| (0..=capacity).contains(count))
+            .ok_or_else(|| format!("{name} takes a count from 0 to {capacity}, not {}", quote(&after[..end])))?;
+        // As in the assembler, the last mention of a counter wins.
+        counts.insert(0, (counter, count as u8));
+        rest = after[end + 1..].trim_start_matches([' ', '\t', '&', ',']);
+    }
+    Ok(form.encode(&counts))
+}
+
+/// The value of `hwreg(...)`, `sendmsg(...)` or `gpr_idx(...)`.
+pub(super) fn packed(word: &str, rules: &Rules, symbols: &Symbols) -> Option<i64> {
+    let (name, arguments) = call(word)?;
+    let values: Vec<Option<i64>> = words(arguments).iter().map(|word| named_value(word, rules, symbols)).collect();
+    match (name.to_ascii_lowercase().as_str(), &values[..]) {
+        ("hwreg", &[Some(id @ 0..64)]) => Some(id | 31 << 11),
+        ("hwreg", &[Some(id @ 0..64), Some(offset @ 0..32), Some(size @ 1..33)]) => {
+            Some(id | offset << 6 | (size - 1) << 11)
+        }
+        // A message that no rule names gets a value that no rule names.
+        ("sendmsg", [None, ..]) if arguments.trim_start().to_ascii_uppercase().starts_with("MSG_") => {
+            Some(i64::from(crate::inst::hash(arguments) as u16) << 16)
+        }
+        ("sendmsg", &[id]) => id,
+        ("sendmsg", &[id, ..]) => Some(id? | i64::from(crate::inst::hash(arguments) as u16) << 16),
+        ("gpr_idx", _) => values.iter().try_fold(0, |bits, value| Some(bits | (*value)?)),
+        _ => None,
+    }
+}
+
+/// The number of an export target such as `mrt0`.
+pub(super) fn export_target(word: &str, rules: &Rules) -> Option<i64> {
+    let family = word.trim_end_matches(|it: char| it.is_ascii_digit());
+    let number = if family.len() == word.len() { 0 } else { word[family.len()..].parse::<u8>().ok()? };
+    Some(rules.symbol(&family.to_ascii_uppercase())? + i64::from(number))
+}

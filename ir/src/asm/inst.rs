@@ -1,0 +1,354 @@
+//! Reads one instruction: finds the form of its mnemonic that its operands fit, and gives each operand its role.
+
+use super::immediate;
+use super::lex::{split_name, words};
+use super::number::Symbols;
+use super::operand::{Written, operand};
+use crate::error::quote;
+use crate::opcode::{Form, KEYWORDS, Mnemonic, Part};
+use crate::{Field, Inst, Mark, Opcode, Operand, Reg, Rules, SlotKind, Trait, Value};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::borrow::Cow;
+
+/// The encodings that the assembler tries for a mnemonic that names none.
+const SUFFIXES: [&str; 6] = ["", "_e32", "_e64", "_dpp", "_e64_dpp", "_sdwa"];
+const SOURCE_MODIFIERS: [Field; 3] = [Field::Src0Modifiers, Field::Src1Modifiers, Field::Src2Modifiers];
+const SOURCES: [Field; 4] = [Field::Src0, Field::Src1, Field::Src2, Field::Src3];
+/// The bits of a source's modifiers that select its high half, and that of the result.
+const HIGH_SOURCE: i64 = 4;
+const HIGH_RESULT: i64 = 8;
+
+/// Reads instructions for one processor.
+pub(crate) struct Parser<'r> {
+    rules: &'r Rules,
+    forms: FxHashMap<String, Result<Vec<&'static Form>, String>>,
+}
+
+/// What follows a mnemonic.
+#[derive(Default)]
+struct Arguments<'t> {
+    operands: SmallVec<[Written<'t>; 5]>,
+    fields: SmallVec<[Operand; 4]>,
+    keywords: u8,
+    /// The bits of `op_sel`, and how many are written.
+    op_sel: (u8, u8),
+}
+
+impl Arguments<'_> {
+    fn has(&self, field: Field) -> bool {
+        self.fields.iter().any(|it| it.field == field)
+    }
+
+    fn add_bits(&mut self, field: Field, bits: i64) {
+        match self.fields.iter_mut().find(|it| it.field == field && field != Field::Other) {
+            Some(Operand { value: Value::Imm(old), .. }) => *old |= bits,
+            _ => self.fields.push(Operand::new(field, Value::Imm(bits))),
+        }
+    }
+}
+
+fn lower(word: &str) -> Cow<'_, str> {
+    if word.bytes().any(|byte| byte.is_ascii_uppercase()) { word.to_ascii_lowercase().into() } else { word.into() }
+}
+
+impl<'r> Parser<'r> {
+    pub fn new(rules: &'r Rules) -> Self {
+        Parser { rules, forms: FxHashMap::default() }
+    }
+
+    /// The instruction, and the text of its last operand that only the linker can give a value.
+    pub fn parse<'t>(&mut self, text: &'t str, symbols: &Symbols) -> Result<(Inst, Option<&'t str>), String> {
+        let (name, rest) = split_name(text);
+        let name = lower(name);
+        if !name.starts_with("v_dual_") {
+            return self
+                .single(&name, rest, symbols)
+                .map_err(|cause| if name.is_empty() { unknown(text) } else { cause });
+        }
+        let (first, second) = text.split_once("::").ok_or("a dual instruction needs two halves, parted by `::`")?;
+        let (mut inst, second) = (self.half(first, symbols)?, self.half(second.trim_start(), symbols)?);
+        inst.join(second);
+        Ok((inst, None))
+    }
+
+    fn half(&mut self, text: &str, symbols: &Symbols) -> Result<Inst, String> {
+        let (name, rest) = split_name(text);
+        let single =
+            lower(name).strip_prefix("v_dual_").map(|name| format!("v_{name}")).ok_or_else(|| unknown(name))?;
+        // Two halves have no instruction of their own, and are read as their nearest kin.
+        let (single, rest) = match single.as_str() {
+            "v_bitop2_b32" => {
+                let (operands, table) = rest.split_at(lower(rest).find("bitop3").unwrap_or(rest.len()));
+                ("v_bitop3_b32", format!("{operands}, 0 {table}").into())
+            }
+            "v_dot2acc_f32_bf16" => ("v_dot2acc_f32_f16", format!("{rest} high").into()),
+            other => (other, Cow::from(rest)),
+        };
+        Ok(self.single(single, &rest, symbols)?.0)
+    }
+
+    fn forms_of(&self, name: &str) -> Result<Vec<&'static Form>, String> {
+        let processor = self.rules.target.processor();
+        let bare = ["_e32", "_e64"].iter().find_map(|suffix| name.strip_suffix(suffix));
+        let mut known: Vec<_> = SUFFIXES.iter().filter_map(|it| Mnemonic::named(&format!("{name}{it}"))).collect();
+        known.extend(bare.and_then(Mnemonic::named));
+        let mut forms = Vec::new();
+        for mnemonic in known.iter().filter(|it| it.processors >> processor.index & 1 == 1) {
+            // An old name that the assembler still takes has only the forms of the versions that printed it.
+            let is_current = |form: &&Form| form.majors >> processor.major & 1 == 1;
+            forms.extend(mnemonic.forms.iter().filter(is_current));
+            forms.extend(mnemonic.forms.iter().filter(|form| !is_current(form)));
+        }
+        match (known.is_empty(), forms.is_empty()) {
+            (true, _) => Err(unknown(name)),
+            (_, true) => Err(format!("{} has no instruction {}", processor.name, quote(name))),
+            _ => Ok(forms),
+        }
+    }
+
+    fn single<'t>(&mut self, name: &str, rest: &'t str, symbols: &Symbols) -> Result<(Inst, Option<&'t str>), String> {
+        if !self.forms.contains_key(name) {
+            self.forms.insert(name.to_owned(), self.forms_of(name));
+        }
+        let forms = self.forms[name].as_ref().map_err(Clone::clone)?;
+        let (opcode, rest) = (forms[0].opcode, rest.trim());
+        let mut arguments = Arguments::default();
+        if opcode.is(Trait::Sopp) && rest.contains('(') && opcode.stem.starts_with("S_WAIT") {
+            let value = match self.rules.waits.iter().find(|form| form.opcode == opcode) {
+                Some(form) if immediate::named_value(rest, self.rules, symbols).is_none() => {
+                    immediate::wait(rest, form, self.rules, symbols)?
+                }
+                _ => immediate::named_value(rest, self.rules, symbols).unwrap_or(0),
+            };
+            arguments.operands.push(Written { value: Value::Imm(value), ..operand("0", symbols)? });
+        } else if opcode.name == "S_DELAY_ALU" {
+            arguments.operands.push(Written { value: Value::symbol(rest), ..operand("0", symbols)? });
+        } else {
+            for word in words(rest) {
+                // `a16` is a register, but for a modifier that follows the operands of an image instruction.
+                match word.eq_ignore_ascii_case("a16")
+                    && !(opcode.stem.starts_with("IMAGE") && arguments.operands.len() > 1)
+                {
+                    true => arguments.operands.push(operand(word, symbols)?),
+                    false => self.argument(word, &mut arguments, symbols)?,
+                }
+            }
+        }
+        if opcode.is(Trait::Exp) {
+            return self.export(&arguments).map(|inst| (inst, None));
+        }
+        if opcode.name == "S_ENDPGM" {
+            arguments.operands.retain(|it| !matches!(it.value, Value::Imm(_)));
+        }
+        let mut chosen = choose(forms, &arguments, name);
+        // Before LLVM 15, a load into LDS named a register that it did not write.
+        if chosen.is_none() && arguments.keywords & keyword("lds") != 0 && !arguments.operands.is_empty() {
+            arguments.operands.remove(0);
+            chosen = choose(forms, &arguments, name);
+        }
+        let form = chosen.ok_or_else(|| format!("these operands fit no form of {}", quote(name)))?;
+        let symbol = arguments.operands.iter().rev().find(|it| matches!(it.value, Value::Symbol(_)) && !it.is_off());
+        let symbol = symbol.map(|it| it.text);
+        let inst = self.build(form, arguments)?;
+        let takes_any =
+            inst.is(Trait::Branch) || inst.is(Trait::Call) || ["S_DELAY_ALU", "S_VERSION"].contains(&opcode.name);
+        match symbol.filter(|_| !takes_any && inst.opcode.has(Field::Simm16) && inst.imm(Field::Simm16).is_none()) {
+            Some(text) => Err(format!("the value of {} is not known", quote(text))),
+            None => Ok((inst, symbol)),
+        }
+    }
+
+    fn argument<'t>(&self, word: &'t str, arguments: &mut Arguments<'t>, symbols: &Symbols) -> Result<(), String> {
+        let (name, rest) = split_name(word);
+        let value = rest.trim_start().strip_prefix(':').map(str::trim);
+        let is_plain_operand = matches!(name.as_bytes(), [] | [b'0'..=b'9', ..] | [b'v' | b's', b'0'..=b'9', ..]);
+        if value.is_some() || rest.is_empty() && !is_plain_operand && !symbols.contains_key(name) {
+            let name = lower(name);
+            let (bit, modifier) = (keyword(&name), self.rules.modifiers.get(&*name));
+            arguments.keywords |= bit;
+            match (modifier, value) {
+                (Some(&(Field::OpSel, ..)), Some(list)) => {
+                    let bits = words(list.trim_matches(['[', ']']));
+                    let set = bits.iter().take(4).enumerate().map(|(at, bit)| u8::from(*bit != "0") << at);
+                    arguments.op_sel = (set.sum(), bits.len().min(4) as u8);
+                }
+                (Some(&(field @ (Field::Other | Field::DppCtrl | Field::Format), ..)), _) => {
+                    arguments.fields.push(Operand::new(field, Value::symbol(&lower(word).replace([' ', '\t'], ""))))
+                }
+                (Some(&(field, Some(bits), _)), None) => arguments.add_bits(field, bits),
+                (Some(&(field, _, shift)), Some(text)) => match immediate::named_value(text, self.rules, symbols) {
+                    Some(value) => arguments.add_bits(field, value << shift),
+                    None if field == Field::Offset => arguments.fields.push(Operand::new(field, Value::symbol(text))),
+                    None => return Err(format!("the value of {} is not known", quote(word))),
+                },
+                (None, Some(_)) => return Err(format!("unknown modifier {}", quote(word))),
+                _ if bit != 0 => {}
+                _ => arguments.operands.push(operand(word, symbols)?),
+            }
+            return Ok(());
+        }
+        arguments.operands.push(match word.ends_with(')').then(|| immediate::packed(word, self.rules, symbols)) {
+            Some(Some(value)) => Written { text: word, value: Value::Imm(value), ..operand("0", symbols)? },
+            _ => operand(word, symbols)?,
+        });
+        Ok(())
+    }
+
+    fn export(&self, arguments: &Arguments) -> Result<Inst, String> {
+        let said = |word| arguments.fields.iter().any(|it| it.value == Value::symbol(word));
+        let names = [["EXP", "EXP_DONE"], ["EXP_ROW", "EXP_ROW_DONE"]];
+        let mut inst = Inst::new(Opcode::known(names[usize::from(said("row_en"))][usize::from(said("done"))]), 0);
+        let [target, sources @ ..] = &arguments.operands[..] else { return Err("this export has no target".into()) };
+        let number = immediate::export_target(target.text, self.rules);
+        inst.set_imm(Field::Tgt, number.ok_or_else(|| format!("unknown export target {}", quote(target.text)))?);
+        if sources.len() != 4 || !sources.iter().all(|it| it.is_off() || it.is_register()) {
+            return Err("an export takes four sources, each a register or `off`".into());
+        }
+        let used = SOURCES.iter().zip(sources).filter(|(_, source)| source.is_register());
+        inst.operands.extend(used.map(|(&field, source)| Operand::new(field, source.value)));
+        inst.operands.extend(arguments.fields.iter().copied());
+        inst.operands.extend(inst.opcode.implicit.iter().map(Operand::implicit));
+        Ok(inst)
+    }
+
+    fn build(&self, form: &Form, mut arguments: Arguments) -> Result<Inst, String> {
+        let (opcode, operands) = (form.opcode, std::mem::take(&mut arguments.operands));
+        let mut inst = Inst::new(opcode, 0);
+        let mut values: SmallVec<[Option<Value>; 16]> = SmallVec::from_elem(None, opcode.slots.len());
+        let mut listed: SmallVec<[Operand; 4]> = SmallVec::new();
+        for (part, written) in parts(form, operands.len()).zip(&operands) {
+            match part {
+                Part::Slot(at) => {
+                    let field = opcode.slots[usize::from(at)].field;
+                    values[usize::from(at)] = Some(written.value);
+                    if let Some(source) =
+                        SOURCES[..3].iter().position(|&it| it == field).filter(|_| written.modifiers != 0)
+                    {
+                        arguments.add_bits(SOURCE_MODIFIERS[source], written.modifiers.into());
+                    }
+                    if let (Value::Reg(first), Some(last), false) =
+                        (written.value, written.rest.last(), field == Field::Vaddr)
+                    {
+                        let mut words = first.word_range().chain(written.rest.iter().flat_map(|it| it.word_range()));
+                        if !words.by_ref().eq(first.word_range().start..last.word_range().end) {
+                            return Err(format!("the registers of {} do not follow each other", quote(written.text)));
+                        }
+                        values[usize::from(at)] = Some(Value::Reg(first.through(*last)));
+                    } else {
+                        listed.extend(written.rest.iter().map(|&reg| Operand::new(Field::Vaddr1, Value::Reg(reg))));
+                    }
+                }
+                Part::Vcc if written.value == Value::Reg(Reg::VCC) => inst.mark(Mark::WideMask),
+                Part::Vcc => inst.mark(Mark::NarrowMask),
+                Part::Off | Part::Fixed => {}
+            }
+        }
+        for (at, slot) in opcode.slots.iter().enumerate() {
+            if let Some(result) = slot.tied.map(usize::from) {
+                values[result] = values[result].or(values[at]);
+                values[at] = values[at].or(values[result]);
+            }
+        }
+        for (slot, value) in opcode.slots.iter().zip(values) {
+            let is_unread = slot.field == Field::Old && opcode.is(Trait::TiedUnread);
+            let (written, tied) = (slot.kind == SlotKind::Result, slot.tied.is_some());
+            let operand = |value| Operand { written, tied, ..Operand::new(slot.field, value) };
+            inst.operands.extend(value.filter(|_| !is_unread).map(operand));
+        }
+        let (bits, count) = arguments.op_sel;
+        let sources = SOURCES.iter().filter(|&&field| opcode.has(field)).count().min(3);
+        for at in (0..usize::from(count)).filter(|at| bits >> at & 1 == 1) {
+            // The last bit is the result's, unless each belongs to a source. Two bits select a byte of an 8-bit result.
+            match at < sources && (opcode.is(Trait::Vop3p) || at + 1 < usize::from(count))
+                || at + 1 < usize::from(count)
+            {
+                true => arguments.add_bits(SOURCE_MODIFIERS[at.min(2)], HIGH_SOURCE),
+                false if at < sources => arguments.add_bits(SOURCE_MODIFIERS[at], HIGH_SOURCE),
+                false => arguments.add_bits(Field::Src0Modifiers, HIGH_RESULT),
+            }
+        }
+        inst.operands.extend(listed.into_iter().chain(arguments.fields));
+        if opcode.is(Trait::Sdwa) {
+            self.fill_sdwa_defaults(&mut inst);
+        }
+        inst.operands.extend(opcode.implicit.iter().map(Operand::implicit));
+        Ok(inst)
+    }
+
+    fn fill_sdwa_defaults(&self, inst: &mut Inst) {
+        let (whole, preserve) = (self.rules.symbol("DWORD"), self.rules.symbol("UNUSED_PRESERVE"));
+        let defaults = [Field::DstSel, Field::Src0Sel, Field::Src1Sel].map(|field| (field, whole));
+        for (field, default) in defaults.into_iter().chain([(Field::DstUnused, preserve)]) {
+            if let Some(value) = default.filter(|_| inst.opcode.has(field) && inst.operand(field).is_none()) {
+                inst.set_imm(field, value);
+            }
+        }
+        if let Some(result) = inst.reg(Field::Vdst)
+            && inst.imm(Field::DstUnused) == preserve
+            && inst.imm(Field::DstSel) != whole
+        {
+            inst.operands.push(Operand { tied: true, ..Operand::new(Field::Old, Value::Reg(result)) });
+        }
+    }
+}
+
+fn unknown(name: &str) -> String {
+    format!("unknown instruction {}", quote(name))
+}
+
+fn keyword(word: &str) -> u8 {
+    KEYWORDS.iter().position(|&known| known == word).map_or(0, |at| 1 << at)
+}
+
+/// The parts of a form that `count` operands stand for. VCC and a last offset may be left out.
+fn parts(form: &Form, count: usize) -> impl Iterator<Item = Part> {
+    let is_short = count < form.parts.len();
+    form.parts.iter().copied().filter(move |&part| !(is_short && part == Part::Vcc))
+}
+
+fn choose(forms: &[&'static Form], arguments: &Arguments, name: &str) -> Option<&'static Form> {
+    let selecting = forms.iter().fold(0, |bits, form| bits | form.keywords) | !keyword("tfe");
+    let wants_sdwa =
+        [Field::DstSel, Field::DstUnused, Field::Src0Sel, Field::Src1Sel].iter().any(|&it| arguments.has(it));
+    let count = arguments.operands.len();
+    let fits = |form: &&&Form| {
+        let opcode = form.opcode;
+        let takes = |(part, written): (Part, &Written)| match part {
+            Part::Slot(at) => match opcode.slots[usize::from(at)].kind {
+                SlotKind::Result | SlotKind::Register => written.is_register(),
+                SlotKind::Source => !written.is_off(),
+                SlotKind::Immediate => !written.is_register() && !written.is_off(),
+            },
+            Part::Off => written.is_off(),
+            Part::Vcc => matches!(written.value, Value::Reg(reg) if reg.first_word() == Reg::VCC.first_word()),
+            Part::Fixed => written.is_register(),
+        };
+        let is_optional = |part: Part| {
+            opcode.is(Trait::Smem)
+                && count > 1
+                && matches!(part, Part::Slot(at) if opcode.slots[usize::from(at)].field == Field::Offset)
+        };
+        form.keywords == arguments.keywords & selecting
+            && parts(form, count).count() >= count
+            && parts(form, count).skip(count).all(is_optional)
+            && parts(form, count).zip(&arguments.operands).all(takes)
+            && opcode.is(Trait::Dpp) == arguments.has(Field::DppCtrl)
+            && opcode.is(Trait::Sdwa) == (wants_sdwa || name.ends_with("_sdwa"))
+            && (opcode.has(Field::Offset) || !arguments.has(Field::Offset) || !opcode.is(Trait::Smem))
+    };
+    let returns = arguments
+        .fields
+        .iter()
+        .any(|it| it.field == Field::Cpol && matches!(it.value, Value::Imm(bits) if bits & 1 == 1));
+    let has_results = |form: &Form| form.opcode.slots.iter().any(|slot| slot.kind == SlotKind::Result);
+    let needs_fields =
+        arguments.op_sel.1 > 0 || arguments.has(Field::Clamp) || arguments.operands.iter().any(|it| it.modifiers != 0);
+    let suits = |form: &Form| {
+        let is_atomic = form.opcode.stem.contains("ATOMIC");
+        (!is_atomic || has_results(form) == returns) && !(needs_fields && form.opcode.name.ends_with("_e32"))
+    };
+    let mut fitting = forms.iter().filter(fits).copied();
+    let first = fitting.next()?;
+    Some(if suits(first) { first } else { fitting.find(|form| suits(form)).unwrap_or(first) })
+}

@@ -1,0 +1,206 @@
+//! Splits assembly into labels, directives and instructions, and an instruction into its words.
+
+use crate::{Error, Result};
+use smallvec::SmallVec;
+use std::borrow::Cow;
+
+/// One thing that a line of assembly says.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Item<'t> {
+    Label(&'t str),
+    /// A directive with its arguments; of one that spans lines, with all that stands before its end.
+    Directive(&'t str, &'t str),
+    Assignment(&'t str, &'t str),
+    /// An instruction and the comment after it.
+    Inst(&'t str, &'t str),
+    /// A comment on a line of its own.
+    Comment(&'t str),
+}
+
+/// Directives whose content is not assembly. Each ends at `.end_` and its name.
+const BLOCKS: [&str; 4] = ["amdgpu_metadata", "amdgpu_pal_metadata", "amd_amdgpu_hsa_metadata", "amd_kernel_code_t"];
+
+/// Where the comment of a line starts.
+pub(crate) fn comment_start(line: &str) -> usize {
+    let bytes = line.as_bytes();
+    let mut from = 0;
+    while let Some(at) = memchr::memchr3(b';', b'/', b'"', &bytes[from..]).map(|at| from + at) {
+        from = match bytes[at] {
+            b'"' => string_end(bytes, at),
+            b'/' if bytes.get(at + 1) != Some(&b'/') => at + 1,
+            _ => return at,
+        };
+    }
+    line.len()
+}
+
+/// The place after the string that opens at `start`, or the end of its line.
+pub(crate) fn string_end(bytes: &[u8], start: usize) -> usize {
+    let mut at = start + 1;
+    while at < bytes.len() && bytes[at] != b'\n' {
+        match bytes[at] {
+            b'"' => return at + 1,
+            b'\\' if bytes.get(at + 1).is_some_and(u8::is_ascii_graphic) => at += 2,
+            _ => at += 1,
+        }
+    }
+    at
+}
+
+/// The text with each `/* */` comment turned into blanks, so that every place stays where it is.
+pub(crate) fn without_block_comments(text: &str) -> Result<Cow<'_, str>> {
+    if !text.contains("/*") {
+        return Ok(text.into());
+    }
+    let (bytes, mut kept, mut at, mut copied) = (text.as_bytes(), String::with_capacity(text.len()), 0, 0);
+    let line_end = |at: usize| memchr::memchr(b'\n', &bytes[at..]).map_or(bytes.len(), |end| at + end);
+    while at < bytes.len() {
+        at = match (bytes[at], bytes.get(at + 1)) {
+            (b'"', _) => string_end(bytes, at),
+            (b';' | b'#', _) | (b'/', Some(b'/')) => line_end(at),
+            (b'/', Some(b'*')) => {
+                let line = || text[..at].matches('\n').count() as u32 + 1;
+                let length = text[at + 2..].find("*/").ok_or_else(|| Error::at(line(), "this comment never ends"))?;
+                kept.push_str(&text[copied..at]);
+                copied = at + length + 4;
+                kept.extend(bytes[at..copied].iter().map(|&byte| if byte == b'\n' { '\n' } else { ' ' }));
+                copied
+            }
+            _ => at + 1,
+        };
+    }
+    Ok((kept + &text[copied..]).into())
+}
+
+pub(crate) fn is_name_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'$' | b'@' | b'?') || byte >= 0x80
+}
+
+/// Splits a name, which may be quoted, from what follows it.
+pub(crate) fn split_name(text: &str) -> (&str, &str) {
+    if text.starts_with('"') {
+        let (name, rest) = text.split_at(string_end(text.as_bytes(), 0));
+        return (name.trim_matches('"'), rest);
+    }
+    text.split_at(text.bytes().position(|byte| !is_name_byte(byte)).unwrap_or(text.len()))
+}
+
+/// The symbol of a line such as `0000000000001000 <kernel>:`, which `llvm-objdump` prints.
+fn listed_symbol(line: &str) -> Option<&str> {
+    line.strip_suffix(">:")?.trim_start_matches(|it: char| it.is_ascii_hexdigit()).trim_start().strip_prefix('<')
+}
+
+/// The items of a text without block comments, each with its line.
+pub(crate) fn items(text: &str) -> Result<Vec<(u32, Item<'_>)>> {
+    let mut found = Vec::new();
+    let mut lines = (1..).zip(text.split_inclusive('\n'));
+    let place = |part: &str| part.as_ptr() as usize - text.as_ptr() as usize;
+    while let Some((line, whole)) = lines.next() {
+        let whole = whole.trim();
+        if let Some(symbol) = listed_symbol(whole) {
+            found.push((line, Item::Label(symbol)));
+            continue;
+        }
+        if let Some(rest) = whole.strip_prefix('#') {
+            if ["define", "include", "if", "ifdef", "ifndef"].contains(&split_name(rest).0) {
+                return Err(Error::at(
+                    line,
+                    "this line is for the C preprocessor; run the file through `cpp -P` first",
+                ));
+            }
+            found.push((line, Item::Comment(rest)));
+            continue;
+        }
+        if let Some(section) = whole.strip_prefix("Disassembly of section ") {
+            found.push((line, Item::Directive(".section", section.trim_end_matches(':'))));
+            continue;
+        }
+        let (mut code, comment) = whole.split_at(comment_start(whole));
+        if code.is_empty() || code.ends_with("file format elf64-amdgpu") {
+            found.extend((!comment.is_empty()).then_some((line, Item::Comment(comment))));
+            continue;
+        }
+        while !code.is_empty() {
+            let (name, rest) = split_name(code);
+            let rest = rest.trim();
+            if let Some(rest) = rest.strip_prefix(':').filter(|_| !name.is_empty()) {
+                found.push((line, Item::Label(name)));
+                code = rest.trim_start();
+                continue;
+            }
+            let item = match (name.strip_prefix('.'), rest.strip_prefix('=')) {
+                (_, Some(value)) if !name.is_empty() => Item::Assignment(name, value.trim()),
+                (Some(block), _) if BLOCKS.iter().any(|known| known.eq_ignore_ascii_case(block)) => {
+                    let end = format!(".end_{block}");
+                    let last = lines.find(|(_, it)| split_name(it.trim_start()).0.eq_ignore_ascii_case(&end));
+                    let (_, last) = last.ok_or_else(|| Error::at(line, format!("{name} has no {end}")))?;
+                    Item::Directive(name, &text[place(whole) + whole.len()..place(last)])
+                }
+                (Some(_), _) => Item::Directive(name, rest),
+                (None, _) => Item::Inst(code.trim_end(), comment),
+            };
+            found.push((line, item));
+            break;
+        }
+    }
+    Ok(found)
+}
+
+/// The operands and modifiers of an instruction. Commas part them, and so do blanks outside an expression.
+pub(crate) fn words(text: &str) -> SmallVec<[&str; 8]> {
+    let bytes = text.as_bytes();
+    let (mut found, mut at) = (SmallVec::new(), 0);
+    loop {
+        while bytes.get(at).is_some_and(|&byte| byte == b',' || byte.is_ascii_whitespace()) {
+            at += 1;
+        }
+        if at == bytes.len() {
+            return found;
+        }
+        let (start, mut depth) = (at, 0usize);
+        let has_bars = bytes[at..].starts_with(b"|") || bytes[at..].starts_with(b"-|");
+        while at < bytes.len() {
+            match bytes[at] {
+                b'(' | b'[' => depth += 1,
+                b')' | b']' => depth = depth.saturating_sub(1),
+                b',' if depth == 0 => break,
+                b' ' | b'\t' if depth == 0 => {
+                    let blanks = bytes[at..].iter().take_while(|byte| byte.is_ascii_whitespace()).count();
+                    let is_operator = |byte: u8| b"+-*/%&^<>:=".contains(&byte) || byte == b'|' && !has_bars;
+                    let goes_on =
+                        bytes.get(at + blanks).is_some_and(|&next| is_operator(next) || b"([".contains(&next));
+                    if !goes_on && !is_operator(bytes[at - 1]) {
+                        break;
+                    }
+                    at += blanks - 1;
+                }
+                _ => {}
+            }
+            at += 1;
+        }
+        found.push(text[start..at].trim_end());
+    }
+}
+
+/// Splits `name(arguments)`.
+pub(crate) fn call(word: &str) -> Option<(&str, &str)> {
+    let (name, rest) = split_name(word);
+    Some((name, rest.trim_start().strip_prefix('(')?.strip_suffix(')')?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blanks_part_words_only_outside_expressions() {
+        let found = words("v[a + 1 : 3], -|v0| , base + 4 offset: 2 * 8 glc");
+        assert_eq!(found[..], ["v[a + 1 : 3]", "-|v0|", "base + 4", "offset: 2 * 8", "glc"]);
+    }
+
+    #[test]
+    fn a_block_comment_opens_only_outside_strings_and_comments() {
+        let text = "a /* x\ny */ b ; /* c\n.ascii \"/*\"\n";
+        assert_eq!(without_block_comments(text).unwrap(), "a     \n     b ; /* c\n.ascii \"/*\"\n");
+    }
+}

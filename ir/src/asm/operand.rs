@@ -1,0 +1,124 @@
+//! One operand of an instruction: a register, a constant, or something that the linker fills in.
+
+use super::lex::{call, split_name, words};
+use super::number::{Symbols, evaluate};
+use crate::error::quote;
+use crate::{Reg, Value};
+use smallvec::SmallVec;
+
+/// The bits of `src0_modifiers` and its kin, as MIR has them.
+const NEGATED: u8 = 1;
+const ABSOLUTE: u8 = 2;
+const SIGN_EXTENDED: u8 = 16;
+
+/// An operand as it is written, before it has a role.
+#[derive(Clone, Debug)]
+pub(super) struct Written<'t> {
+    pub text: &'t str,
+    pub value: Value,
+    pub modifiers: u8,
+    /// The further registers of a list such as `[v4, v9]`.
+    pub rest: SmallVec<[Reg; 4]>,
+}
+
+impl Written<'_> {
+    pub fn is_register(&self) -> bool {
+        matches!(self.value, Value::Reg(_))
+    }
+
+    pub fn is_off(&self) -> bool {
+        self.text.eq_ignore_ascii_case("off")
+    }
+}
+
+/// Reads a register's name.
+pub(crate) fn register(word: &str) -> Option<Reg> {
+    register_with(word, &Symbols::default()).ok().flatten()
+}
+
+/// Reads what may be a register's name. One that can be nothing else but names no register is an error.
+fn register_with(word: &str, symbols: &Symbols) -> Result<Option<Reg>, String> {
+    let letters = word.bytes().take_while(u8::is_ascii_alphabetic).count();
+    let Some(file) = Reg::file(&word[..letters]) else {
+        return Ok(if letters > 0 { Reg::named(word) } else { None });
+    };
+    let (number, high) = match word[letters..].trim_start().rsplit_once('.') {
+        Some((number, "l" | "L")) => (number, Some(false)),
+        Some((number, "h" | "H")) => (number, Some(true)),
+        _ => (word[letters..].trim_start(), None),
+    };
+    let reg = if let Some(range) = number.strip_prefix('[') {
+        let bound = |text: &str| u32::try_from(evaluate(text, &|name| symbols.get(name).copied())?).ok();
+        range.strip_suffix(']').and_then(|range| {
+            let (first, last) = range.split_once(':').unwrap_or((range, range));
+            let first = bound(first)?;
+            file.slice(first, bound(last)?.checked_sub(first).filter(|&more| more < 32)? + 1)
+        })
+    } else if !number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit()) {
+        number.parse().ok().and_then(|number| file.slice(number, 1))
+    } else {
+        return Ok(None);
+    };
+    let reg = reg.ok_or_else(|| format!("{} names no register", quote(word)))?;
+    Ok(Some(high.map_or(reg, |high| reg.half(high))))
+}
+
+/// Takes one modifier, such as the sign of `-v0`, from around an operand.
+fn unwrap_modifier(word: &str) -> Option<(&str, u8)> {
+    match word.as_bytes().first()? {
+        b'|' => Some((word[1..].strip_suffix('|')?, ABSOLUTE)),
+        b'-' => Some((&word[1..], NEGATED)),
+        _ if !word.ends_with(')') => None,
+        _ => {
+            let (name, inner) = call(word)?;
+            let known = [("neg", NEGATED), ("abs", ABSOLUTE), ("sext", SIGN_EXTENDED), ("lit", 0), ("lit64", 0)];
+            known.iter().find(|it| it.0.eq_ignore_ascii_case(name)).map(|it| (inner, it.1))
+        }
+    }
+}
+
+fn constant(word: &str, symbols: &Symbols) -> Option<i64> {
+    let is_float =
+        || word.trim_start_matches('-').starts_with(|it: char| it.is_ascii_digit()) && word.contains(['.', 'e']);
+    let float = || word.parse::<f32>().ok().map(|value| value.to_bits().into());
+    evaluate(word, &|name| symbols.get(name).copied()).or_else(|| is_float().then(float).flatten())
+}
+
+pub(super) fn operand<'t>(text: &'t str, symbols: &Symbols) -> Result<Written<'t>, String> {
+    let mut written = Written { text, value: Value::Imm(0), modifiers: 0, rest: SmallVec::new() };
+    if let Some(list) = text.strip_prefix('[').and_then(|list| list.strip_suffix(']')) {
+        let entry =
+            |word: &&str| register_with(word, symbols)?.ok_or_else(|| format!("{} is no register", quote(word)));
+        written.rest = words(list).iter().map(entry).collect::<Result<_, _>>()?;
+        if written.rest.is_empty() {
+            return Err("this list of registers is empty".into());
+        }
+        written.value = Value::Reg(written.rest.remove(0));
+        return Ok(written);
+    }
+    let mut word = text;
+    for _ in 0..4 {
+        let value = register_with(word, symbols)?.map(Value::Reg).or_else(|| constant(word, symbols).map(Value::Imm));
+        if let Some(value) = value {
+            return Ok(Written { value, ..written });
+        }
+        let Some((inner, bit)) = unwrap_modifier(word) else { break };
+        (word, written.modifiers) = (inner.trim(), written.modifiers | bit);
+    }
+    // A register inside other text must not pass for a symbol, or its use would go unseen.
+    let is_register = |name: &str| !matches!(register_with(name, symbols), Ok(None));
+    if names(text).any(is_register) || text.contains(['[', '\\', '%', '{']) {
+        return Err(format!("{} is neither a register nor a constant", quote(text)));
+    }
+    Ok(Written { value: Value::symbol(text), modifiers: 0, ..written })
+}
+
+/// The names and numbers in an expression.
+pub(super) fn names(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let start = text.bytes().position(|byte| super::lex::is_name_byte(byte) || byte == b'"')?;
+        let (name, rest) = split_name(&text[start..]);
+        text = rest;
+        Some(name)
+    })
+}

@@ -1,0 +1,154 @@
+//! The body of a machine function: its blocks, bundles and control flow.
+//!
+//! A block of MIR may end in several branches. It is split after each, so that an edge passes only the instructions
+//! that run on it.
+
+use super::inst::{Context, Parts, virtual_parts};
+use super::words::{code, split};
+use super::{Lines, inline, ir, names};
+use crate::{Block, Error, Exit, Function, Inst, Mark, Remark, Result, Rules, Trait, Value};
+use rustc_hash::FxHashMap;
+
+/// A block as MIR has it.
+struct Written {
+    number: u32,
+    line: u32,
+    /// The index of its first part among the function's blocks.
+    first: usize,
+    successors: Option<Vec<u32>>,
+}
+
+/// Reads the body into `function`. `keys` are the other lines of its document, which may give register classes.
+pub(super) fn read<'t>(
+    function: &mut Function,
+    body: Lines<'_, 't>,
+    keys: impl Iterator<Item = &'t str>,
+    module: &ir::Module<'t>,
+    rules: &Rules,
+) -> Result<()> {
+    let context = Context { module, rules, classes: classes(body, keys) };
+    let (mut written, mut in_bundle, mut pinned) = (Vec::<Written>::new(), false, false);
+    for &(line, text) in body {
+        let text = code(text);
+        if text.is_empty() || text.starts_with('#') || text.starts_with("liveins:") {
+            continue;
+        }
+        if let Some(heading) = text.strip_prefix("bb.") {
+            let number = heading.split(|it: char| !it.is_ascii_digit()).next().and_then(|number| number.parse().ok());
+            let number = number.ok_or_else(|| Error::at(line, "this block has no number"))?;
+            written.push(Written { number, line, first: function.blocks.len(), successors: None });
+            open_block(function, number);
+            continue;
+        }
+        let block = written.last_mut().ok_or_else(|| Error::at(line, "this stands before the first block"))?;
+        if let Some(list) = text.strip_prefix("successors:") {
+            let number = |word: &str| {
+                word.strip_prefix("%bb.")?.split(|it: char| !it.is_ascii_digit()).next()?.parse::<u32>().ok()
+            };
+            block.successors.get_or_insert_default().extend(split(list, b',').filter_map(number));
+            continue;
+        }
+        in_bundle |= text.ends_with('{');
+        let parts = Parts::new(text.trim_end_matches(['{', '}', ' ', '\t']));
+        let insts = match parts.name {
+            "" | "BUNDLE" | "SI_MASK_BRANCH" => Ok(Vec::new()),
+            name if name.starts_with("DBG_") || name == "CFI_INSTRUCTION" => Ok(Vec::new()),
+            "INLINEASM" => inline::expand(&context, &parts, line),
+            _ => context.inst(&parts, line).map(|inst| vec![inst]),
+        };
+        let insts = insts.unwrap_or_else(|reason| {
+            function.gaps.push(Remark { line, reason });
+            vec![Inst::opaque(line)]
+        });
+        for mut inst in insts {
+            if in_bundle {
+                inst.mark(Mark::Bundled);
+            }
+            if std::mem::replace(&mut pinned, inst.opcode.name.starts_with("SCHED_")) {
+                inst.mark(Mark::Pinned);
+            }
+            if function.blocks.last().and_then(|it| function.insts[it.insts.clone()].last()).is_some_and(ends_block) {
+                open_block(function, block.number);
+            }
+            function.insts.push(inst);
+            function.blocks.last_mut().into_iter().for_each(|block| block.insts.end += 1);
+        }
+        in_bundle &= !text.ends_with('}');
+    }
+    if written.is_empty() {
+        open_block(function, 0);
+    }
+    let mut operands = function.insts.iter().flat_map(|inst| &inst.operands);
+    function.has_virtual_registers = operands.any(|operand| matches!(operand.value, Value::Virtual(_)));
+    connect(function, &written)
+}
+
+fn classes<'t>(body: Lines<'_, 't>, keys: impl Iterator<Item = &'t str>) -> FxHashMap<&'t str, (u8, bool)> {
+    let word_after = |line: &'t str, key| line.split_once(key)?.1.split([',', '}']).next().map(str::trim);
+    let listed = keys.filter_map(|line| Some((word_after(line, "id:")?, word_after(line, "class:")?)));
+    let words = body.iter().flat_map(|(_, line)| code(line).split('%').skip(1));
+    let inline = words.map(|word| virtual_parts(word.split([' ', '\t', ',']).next().unwrap_or(word)));
+    let all = listed.chain(inline.filter_map(|(name, _, class)| Some((name, class?))));
+    all.filter_map(|(name, class)| Some((name, names::class(class)?))).collect()
+}
+
+fn open_block(function: &mut Function, number: u32) {
+    let at = function.insts.len();
+    function.blocks.push(Block { label: Some(number), ..Block::new(at..at, []) });
+}
+
+fn target(inst: &Inst) -> Option<u32> {
+    let block = |value| if let Value::Block(number) = value { Some(number) } else { None };
+    let jumps = !inst.opcode.name.ends_with("PHI") && (inst.is(Trait::Branch) || inst.is(Trait::Pseudo));
+    inst.operands.iter().find_map(|operand| block(operand.value)).filter(|_| jumps)
+}
+
+fn ends_block(inst: &Inst) -> bool {
+    inst.is(Trait::Branch) || inst.is(Trait::Returns) || target(inst).is_some()
+}
+
+fn connect(function: &mut Function, written: &[Written]) -> Result<()> {
+    let mut firsts = FxHashMap::default();
+    if let Some(again) = written.iter().find(|block| firsts.insert(block.number, block.first).is_some()) {
+        return Err(Error::at(again.line, format!("there is another bb.{}", again.number)));
+    }
+    for (index, block) in written.iter().enumerate() {
+        let next = written.get(index + 1);
+        let parts = block.first..next.map_or(function.blocks.len(), |next| next.first);
+        let find = |number: u32, line| {
+            firsts.get(&number).copied().ok_or_else(|| Error::at(line, format!("there is no bb.{number}")))
+        };
+        let last_of = |part: usize| function.insts[function.blocks[part].insts.clone()].last();
+        let named: Vec<u32> = parts.clone().filter_map(|part| target(last_of(part)?)).collect();
+        for part in parts.clone() {
+            let last = function.insts[function.blocks[part].insts.clone()].last();
+            let taken = last.and_then(|inst| Some(find(target(inst)?, inst.line))).transpose()?;
+            let falls = last.is_none_or(|inst| !inst.is(Trait::NoFallThrough) && !inst.is(Trait::Returns));
+            let is_indirect = last.is_some_and(|inst| inst.is(Trait::Branch)) && taken.is_none();
+            let mut successors: Vec<usize> = Vec::new();
+            match (&block.successors, part + 1 == parts.end) {
+                (_, false) => successors.extend(falls.then_some(part + 1)),
+                (None, true) => successors.extend(next.filter(|_| falls).map(|next| next.first)),
+                (Some(listed), true) => {
+                    let is_left = |number: &&u32| {
+                        falls && next.is_some_and(|it| it.number == **number) || !named.contains(number)
+                    };
+                    let ends = last.is_some_and(|inst| inst.is(Trait::Returns));
+                    for &number in listed.iter().filter(is_left).filter(|_| !ends) {
+                        successors.push(find(number, block.line)?);
+                    }
+                }
+            }
+            let range = function.blocks[part].insts.clone();
+            let mut connected =
+                Block { taken, label: Some(block.number), ..Block::new(range, successors.into_iter().chain(taken)) };
+            connected.exit = match last.filter(|_| connected.successors.is_empty()) {
+                Some(inst) if inst.is(Trait::Returns) && inst.is(Trait::Call) => Exit::TailCall,
+                Some(inst) if inst.is(Trait::Returns) && inst.is(Trait::Pseudo) || is_indirect => Exit::Return,
+                _ => connected.exit,
+            };
+            function.blocks[part] = connected;
+        }
+    }
+    Ok(())
+}

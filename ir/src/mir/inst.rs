@@ -1,0 +1,289 @@
+//! Reads one instruction of MIR, and fits its operands to its opcode, whichever release wrote them.
+
+use super::ir::Module;
+use super::words::{split, split_once};
+use super::{memory, names};
+use crate::error::quote;
+use crate::spec::Counts;
+use crate::{Field, Inst, Mark, Opcode, Operand, Reg, Rules, Slot, SlotKind, Trait, Value, Virtual};
+use rustc_hash::FxHashMap;
+
+/// What the instructions of one function are read with.
+pub(super) struct Context<'c, 't> {
+    pub module: &'c Module<'t>,
+    pub rules: &'c Rules,
+    /// Each virtual register's units, and whether it is a vector register.
+    pub classes: FxHashMap<&'t str, (u8, bool)>,
+}
+
+/// An instruction, split into its parts.
+pub(crate) struct Parts<'t> {
+    pub results: &'t str,
+    pub name: &'t str,
+    pub operands: &'t str,
+    pub memory: &'t str,
+}
+
+impl<'t> Parts<'t> {
+    pub fn new(code: &'t str) -> Self {
+        let (code, memory) = split_once(code, "::").unwrap_or((code, ""));
+        let (results, rest) = split_once(code, "=").unwrap_or(("", code));
+        // Flags such as `nofpexcept` stand before the opcode, in lower case.
+        let name = rest.split_whitespace().find(|word| !word.starts_with(|it: char| it.is_ascii_lowercase()));
+        let name = name.unwrap_or(rest);
+        let end = name.as_ptr() as usize - rest.as_ptr() as usize + name.len();
+        Parts { results, name, operands: rest[end..].trim(), memory }
+    }
+}
+
+/// Splits `%name.sub0:class(s32)` after its sigil into the name, the sub-register and the class.
+pub(super) fn virtual_parts(word: &str) -> (&str, Option<&str>, Option<&str>) {
+    let word = word.split('(').next().unwrap_or(word);
+    let (word, class) = word.split_once(':').map_or((word, None), |(word, class)| (word, Some(class)));
+    word.split_once('.').map_or((word, None, class), |(name, part)| (name, Some(part), class))
+}
+
+impl Context<'_, '_> {
+    fn register(&self, word: &str) -> Result<Option<Value>, String> {
+        let (name, part, _) = virtual_parts(&word[1..]);
+        if name == "noreg" {
+            return Ok(Some(Value::Reg(Reg::NULL)));
+        }
+        if let Some(reg) = Reg::from_mir(name).filter(|_| word.starts_with('$') || !self.classes.contains_key(name)) {
+            return Ok(Some(Value::Reg(reg)));
+        }
+        let sub_register =
+            |part: &str| names::sub_register(part).ok_or_else(|| format!("unknown sub-register {}", quote(part)));
+        match (word.starts_with('%'), name, part) {
+            (false, ..) => Err(format!("unknown register {}", quote(word))),
+            (_, "bb", Some(block)) => {
+                let number = block.split('.').next().and_then(|number| number.parse().ok());
+                Ok(Some(Value::Block(number.ok_or_else(|| format!("{} names no block", quote(word)))?)))
+            }
+            (_, "subreg", Some(part)) => {
+                sub_register(part).map(|(first, units)| Some(Value::Imm(i64::from(first) << 8 | i64::from(units))))
+            }
+            (_, "stack" | "fixed-stack" | "const" | "jump-table" | "ir" | "ir-block", Some(_)) => Ok(None),
+            _ => {
+                let unknown = || format!("the class of {} is not known", quote(word));
+                let &(all, vector) = self.classes.get(name).ok_or_else(unknown)?;
+                let (first, units) = part.map_or(Ok((0, all)), sub_register)?;
+                let id = name.parse().unwrap_or_else(|_| crate::inst::hash(name) as u32 | 1 << 31);
+                Ok(Some(Value::Virtual(Virtual { id, first, units, vector })))
+            }
+        }
+    }
+
+    /// An operand, with the role `Implicit` if it is marked so and `Other` if not.
+    pub fn operand(&self, text: &str) -> Result<Operand, String> {
+        let mut operand = Operand::new(Field::Other, Value::Imm(0));
+        let mut rest = text.split("/*").next().unwrap_or(text).trim_end();
+        while let Some((flag, after)) = rest.split_once([' ', '\t']) {
+            match flag {
+                "implicit" => operand.field = Field::Implicit,
+                "implicit-def" => (operand.field, operand.written) = (Field::Implicit, true),
+                "def" => operand.written = true,
+                "undef" => operand.undef = true,
+                "dead" | "killed" | "internal" | "early-clobber" | "debug-use" | "renamable" => {}
+                _ => break,
+            }
+            rest = after.trim_start();
+        }
+        let register = match rest.as_bytes() {
+            [b'$' | b'%', next, ..] if *next != b'"' && rest.is_char_boundary(1) => {
+                self.register(rest.split([' ', '\t']).next().unwrap_or(rest))?
+            }
+            b"_" => Some(Value::Reg(Reg::NULL)),
+            _ => None,
+        };
+        let number = || rest.parse().ok().or_else(|| crate::asm::number::integer(rest)).map(Value::Imm);
+        operand.value = register.or_else(number).unwrap_or_else(|| Value::symbol(rest));
+        Ok(operand)
+    }
+
+    pub fn inst(&self, parts: &Parts, line: u32) -> Result<Inst, String> {
+        let result = |text| self.operand(text).map(|it| Operand { written: true, ..it });
+        let mut results: Vec<Operand> = split(parts.results, b',').map(result).collect::<Result<_, _>>()?;
+        let (mut sources, mut implicit, mut mmra) = (Vec::new(), Vec::new(), "");
+        for text in split(parts.operands, b',') {
+            match text.split_once(' ') {
+                Some(("mmra", node)) => mmra = node,
+                Some((
+                    "debug-location" | "debug-instr-number" | "pcsections" | "pre-instr-symbol" | "post-instr-symbol",
+                    _,
+                )) => {}
+                _ => match self.operand(text)? {
+                    operand if operand.field == Field::Implicit => implicit.push(operand),
+                    operand => sources.push(operand),
+                },
+            }
+        }
+        let mut inst = match names::dual(parts.name) {
+            Some(halves) => dual(halves, parts.name.contains("_e96"), &results, &sources, line)?,
+            None => {
+                let opcode = names::opcode(parts.name, results.len())
+                    .ok_or_else(|| format!("unknown opcode {}", quote(parts.name)))?;
+                // Before LLVM 15, a load into LDS named a register that it did not write.
+                if opcode.name.contains("_LDS") && opcode.is(Trait::Mubuf) {
+                    results.clear();
+                }
+                results.extend(sources);
+                fit(opcode, &results, line)?
+            }
+        };
+        if inst.opcode.has(Field::Simm16)
+            && matches!(inst.operand(Field::Simm16), Some(Operand { value: Value::Symbol(_), .. }))
+            && inst.opcode.name != "S_DELAY_ALU"
+            && inst.is(Trait::SideEffects)
+        {
+            let word = split(parts.operands, b',').find(|word| word.starts_with('.')).unwrap_or(parts.operands);
+            let value =
+                self.symbolic_wait(&inst, word).ok_or_else(|| format!("the value of {} is not known", quote(word)))?;
+            inst.set_imm(Field::Simm16, value);
+        }
+        add_implicit(&mut inst, implicit);
+        inst.memory = match (inst.opcode.name, &inst.operands[..]) {
+            (
+                "ATOMIC_FENCE",
+                [Operand { value: Value::Imm(ordering), .. }, Operand { value: Value::Imm(scope), .. }, ..],
+            ) => Some(
+                memory::fence(*ordering, *scope, mmra, self.module)
+                    .ok_or("this fence has an unknown ordering or scope")?,
+            ),
+            _ => memory::operands(parts.memory, self.module)?,
+        }
+        .map(Box::new);
+        Ok(inst)
+    }
+
+    /// The immediate of a wait such as `.Vmcnt_0_Lgkmcnt_1`, as releases after 22 print it.
+    fn symbolic_wait(&self, inst: &Inst, word: &str) -> Option<i64> {
+        let form = self.rules.waits.iter().find(|form| form.opcode.stem == inst.opcode.stem)?;
+        let words: Vec<&str> = word.strip_prefix('.')?.split('_').collect();
+        let counter = |name: &str| {
+            let is_named =
+                |id: &u8| self.rules.counters[usize::from(*id)].name.replace('_', "").eq_ignore_ascii_case(name);
+            form.counts.iter().map(|it| it.0).find(is_named)
+        };
+        let count = |pair: &[&str]| Some((counter(pair[0])?, pair.get(1)?.parse().ok()?));
+        let counts: Counts =
+            if words == ["AllOff"] { Counts::new() } else { words.chunks(2).map(count).collect::<Option<_>>()? };
+        Some(form.encode(&counts))
+    }
+}
+
+fn is_register(operand: &Operand) -> bool {
+    matches!(operand.value, Value::Reg(_) | Value::Virtual(_))
+}
+
+fn is_modifiers(slot: &Slot) -> bool {
+    matches!(slot.field, Field::Src0Modifiers | Field::Src1Modifiers | Field::Src2Modifiers)
+}
+
+/// Gives explicit operands their roles. Older releases have more constants, or fewer; no register is ever lost.
+fn fit(opcode: &'static Opcode, operands: &[Operand], line: u32) -> Result<Inst, String> {
+    let mut inst = Inst::new(opcode, line);
+    let lacks_modifiers = operands.len() <= opcode.slots.iter().filter(|slot| !is_modifiers(slot)).count();
+    let mut rest = operands;
+    for slot in opcode.slots.iter().filter(|slot| !(lacks_modifiers && is_modifiers(slot))) {
+        let Some(operand) = rest.first() else {
+            if slot.kind == SlotKind::Immediate
+                || slot.tied.is_some()
+                || slot.field == Field::Swz
+                || opcode.is(Trait::Pseudo)
+            {
+                continue;
+            }
+            return Err(format!("{} lacks operands", opcode.name));
+        };
+        let fits = match slot.kind {
+            SlotKind::Result => operand.written,
+            SlotKind::Immediate => !is_register(operand),
+            SlotKind::Register | SlotKind::Source => !operand.written && (slot.tied.is_none() || is_register(operand)),
+        };
+        if !fits && slot.kind == SlotKind::Result && !opcode.is(Trait::Pseudo) {
+            return Err(format!("{} lacks a result", opcode.name));
+        }
+        if !fits {
+            continue;
+        }
+        rest = &rest[1..];
+        if !(slot.field == Field::Old && opcode.is(Trait::TiedUnread) && operand.reg().is_some()) {
+            inst.operands.push(Operand { field: slot.field, tied: slot.tied.is_some(), ..*operand });
+        }
+        if slot.field == Field::Cpol {
+            rest = fold_cache_bits(&mut inst, rest);
+        }
+    }
+    inst.operands.extend(rest.iter().copied());
+    Ok(inst)
+}
+
+/// Until LLVM 13, `slc` and `dlc` followed `glc` as operands of their own. Returns the operands after them.
+fn fold_cache_bits<'o>(inst: &mut Inst, rest: &'o [Operand]) -> &'o [Operand] {
+    let constants = rest.iter().take_while(|operand| !is_register(operand)).count();
+    let bits: &[i64] = match constants {
+        1.. if inst.is(Trait::Flat) => &[2, 4],
+        1.. if inst.is(Trait::Smem) => &[4],
+        3.. if inst.is(Trait::Mubuf) => &[2, 0, 4],
+        _ => &[],
+    };
+    let set = bits.iter().zip(&rest[..constants]).filter(|it| it.1.value != Value::Imm(0));
+    inst.set_imm(Field::Cpol, set.fold(inst.imm(Field::Cpol).unwrap_or(0), |all, (bit, _)| all | bit));
+    &rest[constants.min(bits.len())..]
+}
+
+/// A dual instruction lists both results, and then the sources of each half, without the results' modifiers.
+fn dual(
+    halves: [&'static Opcode; 2],
+    is_long: bool,
+    results: &[Operand],
+    sources: &[Operand],
+    line: u32,
+) -> Result<Inst, String> {
+    let malformed = || "the operands do not fit this dual instruction".to_owned();
+    let mut rest = sources.iter().copied().peekable();
+    let mut half = |at: usize| {
+        let (opcode, result) = (halves[at], *results.get(at).ok_or_else(malformed)?);
+        let mut inst = Inst::new(opcode, line);
+        inst.operands.push(Operand { field: Field::Vdst, ..result });
+        let is_bit_op = opcode.has(Field::Bitop3);
+        let has_modifiers =
+            is_long && (opcode.implicit.contains(&(Reg::MODE, false)) || opcode.stem.contains("CNDMASK"));
+        for slot in opcode.slots.iter().filter(|slot| matches!(slot.kind, SlotKind::Register | SlotKind::Source)) {
+            if is_bit_op && slot.field == Field::Src2 {
+                inst.operands.extend(rest.next().map(|table| Operand { field: Field::Bitop3, ..table }));
+                continue;
+            }
+            let is_mask = opcode.stem.contains("CNDMASK") && slot.field == Field::Src2;
+            if has_modifiers && slot.tied.is_none() && !is_mask {
+                inst.operands.extend(rest.next());
+            }
+            let operand = rest.next().ok_or_else(malformed)?;
+            inst.operands.push(Operand { field: slot.field, tied: slot.tied.is_some(), ..operand });
+        }
+        if is_long && opcode.name == "V_CNDMASK_B32_e32" {
+            inst.opcode = Opcode::known("V_CNDMASK_B32_e64");
+            inst.operands.extend(rest.next().map(|mask| Operand { field: Field::Src2, ..mask }));
+        }
+        Ok::<Inst, String>(inst)
+    };
+    let (mut inst, mut second) = (half(0)?, half(1)?);
+    second.operands.extend(rest);
+    second.operands.extend(second.opcode.implicit.iter().map(Operand::implicit));
+    inst.join(second);
+    Ok(inst)
+}
+
+/// Adds the opcode's own implicit operands. Of those that MIR lists, the others are kept apart.
+fn add_implicit(inst: &mut Inst, mut listed: Vec<Operand>) {
+    for own in &inst.opcode.implicit {
+        let is_same = |it: &Operand| it.written == own.1 && it.reg().is_some_and(|reg| own.0.contains(reg));
+        let stated = listed.iter().position(is_same).map(|at| listed.remove(at));
+        if own.0 == Reg::VCC && stated.is_some_and(|it| it.value != Value::Reg(Reg::VCC)) {
+            inst.mark(Mark::NarrowMask);
+        }
+        inst.operands.push(Operand { undef: stated.is_some_and(|it| it.undef), ..Operand::implicit(own) });
+    }
+    inst.listed = listed.into();
+}

@@ -1,0 +1,105 @@
+//! Memory operands, such as `(load syncscope("agent") acquire (s32) from %ir.p, addrspace 1)`.
+
+use super::ir::{Module, scope_named};
+use super::words::split;
+use crate::error::quote;
+use crate::{Memory, Ordering, Scope};
+
+/// The orderings, by the name and the number that LLVM has for each.
+const ORDERINGS: [(&str, i64, Ordering); 6] = [
+    ("unordered", 1, Ordering::Plain),
+    ("monotonic", 2, Ordering::Monotonic),
+    ("acquire", 4, Ordering::Acquire),
+    ("release", 5, Ordering::Release),
+    ("acq_rel", 6, Ordering::AcqRel),
+    ("seq_cst", 7, Ordering::SeqCst),
+];
+
+fn stronger(left: Ordering, right: Ordering) -> Ordering {
+    match (left.min(right), left.max(right)) {
+        (Ordering::Acquire, Ordering::Release) => Ordering::AcqRel,
+        (_, strongest) => strongest,
+    }
+}
+
+/// What the operands of an `ATOMIC_FENCE` say.
+pub(super) fn fence(ordering: i64, scope: i64, mmra: &str, module: &Module) -> Option<Memory> {
+    let (scope, one_space) = module.scope(scope)?;
+    let ordering = ORDERINGS.iter().find(|it| it.1 == ordering)?.2;
+    Some(Memory { ordering, scope, one_space, spaces: module.fenced_spaces(mmra), ..Memory::default() })
+}
+
+/// What all of an instruction's memory operands say together.
+pub(super) fn operands(text: &str, module: &Module) -> Result<Option<Memory>, String> {
+    let mut all: Vec<Memory> = split(text, b',').map(|one| operand(one, module)).collect::<Result<_, _>>()?;
+    // Of a copy between LDS and memory, the alias scopes of the LDS side are the ones that matter.
+    let is_copy = all.iter().any(|it| it.spaces == 1 << 3) && all.iter().any(|it| it.spaces & 0b1001 == 0);
+    all.sort_by_key(|it| it.spaces != 1 << 3);
+    Ok(all.into_iter().reduce(|left, right| {
+        let agrees =
+            is_copy && right.spaces != 1 << 3 || (&left.scopes, &left.noalias) == (&right.scopes, &right.noalias);
+        let atomics = [&left, &right].into_iter().filter(|it| it.ordering != Ordering::Plain);
+        Memory {
+            spaces: left.spaces | right.spaces,
+            ordering: stronger(left.ordering, right.ordering),
+            scope: left.scope.max(right.scope),
+            one_space: atomics.map(|it| it.one_space).min().unwrap_or(false),
+            volatile: left.volatile || right.volatile,
+            invariant: left.invariant && right.invariant,
+            align: left.align.min(right.align),
+            pointer: left.pointer,
+            scopes: if agrees { left.scopes } else { Vec::new() },
+            noalias: if agrees { left.noalias } else { Vec::new() },
+        }
+    }))
+}
+
+fn operand(text: &str, module: &Module) -> Result<Memory, String> {
+    let malformed = || format!("{} is no memory operand", quote(text));
+    let mut parts = split(text.strip_prefix('(').and_then(|it| it.strip_suffix(')')).ok_or_else(malformed)?, b',');
+    let (mut memory, mut scope) = (Memory { spaces: 1, ..Memory::default() }, (Scope::System, false));
+    let mut words = split(parts.next().ok_or_else(malformed)?, b' ');
+    while let Some(word) = words.next() {
+        match word {
+            "volatile" => memory.volatile = true,
+            "invariant" => memory.invariant = true,
+            "singlethread" => scope = (Scope::Singlethread, false),
+            "from" | "into" | "on" => {
+                let place = words.next().ok_or_else(malformed)?;
+                if place.starts_with("%ir.") || place.starts_with('@') {
+                    memory.pointer = crate::inst::hash(place);
+                }
+                // Releases before 7 print no `addrspace`, but a constant pointer shows its type.
+                let typed = place.rsplit_once("addrspace(").and_then(|it| it.1.split(')').next()?.parse::<u32>().ok());
+                memory.spaces = 1 << typed.filter(|_| place.starts_with('`')).unwrap_or(0).min(31);
+                break;
+            }
+            _ => {
+                if let Some(name) = word.strip_prefix("syncscope(") {
+                    scope = scope_named(name.trim_matches(['"', ')']));
+                } else if let Some(known) = ORDERINGS.iter().find(|it| it.0 == word) {
+                    memory.ordering = stronger(memory.ordering, known.2);
+                } else if let Some(bits) =
+                    word.strip_prefix("(s").and_then(|it| it.strip_suffix(')')?.parse::<u32>().ok())
+                {
+                    memory.align = bits / 8;
+                } else if let Ok(bytes) = word.parse() {
+                    memory.align = bytes;
+                }
+            }
+        }
+    }
+    if memory.ordering != Ordering::Plain {
+        (memory.scope, memory.one_space) = scope;
+    }
+    for (key, value) in parts.filter_map(|part| part.split_once(' ')) {
+        match key {
+            "align" => memory.align = value.parse().map_err(|_| malformed())?,
+            "addrspace" => memory.spaces = 1 << value.parse::<u32>().map_err(|_| malformed())?.min(31),
+            "!alias.scope" => memory.scopes = module.alias_scopes(value),
+            "!noalias" => memory.noalias = module.alias_scopes(value),
+            _ => {}
+        }
+    }
+    Ok(memory)
+}

@@ -1,0 +1,80 @@
+//! The reader of LLVM's machine IR, releases 5 to 22.
+//!
+//! MIR is YAML, but every finding needs its line and nearly all that matters stands in two block scalars, so the
+//! documents are split by their lines.
+
+mod body;
+mod inline;
+mod inst;
+mod ir;
+mod memory;
+mod names;
+pub(crate) mod words;
+
+use crate::settle::settle;
+use crate::{Entry, Error, Format, Function, Result, Spec, TargetHint};
+
+/// Lines with their numbers.
+type Lines<'l, 't> = &'l [(u32, &'t str)];
+
+/// Whether a text has the `body` key of a machine function, or the IR that MIR starts with.
+pub(crate) fn is_mir(text: &str) -> bool {
+    let starts_line =
+        |at: usize| text[..at].trim_end_matches(' ').is_empty() || text[..at].trim_end_matches(' ').ends_with('\n');
+    let is_key =
+        |at: usize| text[at + 4..].trim_start().strip_prefix(':').is_some_and(|it| it.trim_start().starts_with('|'));
+    memchr::memmem::find_iter(text.as_bytes(), "body").any(|at| starts_line(at) && is_key(at))
+        || memchr::memmem::find_iter(text.as_bytes(), "--- |").any(starts_line)
+}
+
+/// The value of a `key: value` line.
+fn value_of<'t>(line: &'t str, key: &str) -> Option<&'t str> {
+    let value = line.trim_start().strip_prefix(key)?.trim_start().strip_prefix(':')?;
+    Some(value.split(" #").next().unwrap_or(value).trim().trim_matches(['\'', '"']))
+}
+
+/// The functions, and how many instructions they hold.
+pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<(Vec<Function>, usize)> {
+    let lines: Vec<(u32, &str)> = (1..).zip(text.lines().map(str::trim_end)).collect();
+    let is_marker = |line: &str| line.starts_with("---") || line.starts_with("...");
+    let documents: Vec<Lines> = lines.chunk_by(|_, next| !is_marker(next.1)).collect();
+    let is_ir =
+        |document: &&Lines| document[0].1.strip_prefix("---").is_some_and(|it| it.trim_start().starts_with('|'));
+    let module = ir::Module::read(documents.iter().find(is_ir).copied().unwrap_or_default(), text);
+    let mut functions = Vec::new();
+    for document in documents.iter().filter(|document| !is_ir(document)) {
+        let indent = |line: &str| line.len() - line.trim_start().len();
+        let Some(body) = document.iter().position(|(_, line)| value_of(line, "body").is_some()) else { continue };
+        let depth = indent(document[body].1);
+        let is_inside =
+            |line: &str| line.is_empty() || indent(line) > depth || line.trim_start().starts_with(['#', ';']);
+        let end = body + 1 + document[body + 1..].iter().take_while(|(_, line)| is_inside(line)).count();
+        let keys = || document[..body].iter().chain(&document[end..]);
+        if let Some(&(line, text)) = document[end..].iter().find(|(_, line)| !is_inside(line) && !is_key(line)) {
+            return Err(Error::at(line, format!("{} is not indented as part of the body", crate::error::quote(text))));
+        }
+        let name =
+            keys().filter(|it| indent(it.1) == depth).find_map(|&(line, text)| Some((line, value_of(text, "name")?)));
+        let (line, name) = name.ok_or_else(|| Error::at(document[body].0, "this machine function has no name"))?;
+        let declared = module.function(name);
+        let hint = match &declared.hint {
+            Err(error) if user.processor().is_none() => return Err(error.clone()),
+            stated => user.over(&stated.clone().unwrap_or_default()),
+        };
+        let rules = spec.rules(&hint.target()?)?;
+        let mut function = Function::new(name, line, rules.target.clone());
+        function.launch = declared.launch;
+        let classes = keys().map(|it| it.1);
+        body::read(&mut function, &document[body + 1..end], classes, &module, &rules)?;
+        let is_entry = keys().any(|(_, line)| value_of(line, "isEntryFunction") == Some("true"));
+        settle(&mut function, spec, &hint, declared.entry.or(is_entry.then_some(Entry::Kernel)), Format::Mir)?;
+        functions.push(function);
+    }
+    let count = functions.iter().flat_map(|it| &it.insts).filter(|inst| !inst.is(crate::Trait::Meta)).count();
+    Ok((functions, count))
+}
+
+fn is_key(line: &str) -> bool {
+    let key = line.split_once(':').map(|it| it.0.trim());
+    line.trim_start().starts_with("- ") || key.is_some_and(|key| key.bytes().all(|byte| byte.is_ascii_alphabetic()))
+}

@@ -1,0 +1,74 @@
+//! Code objects, and the bundles and host files that hold them.
+
+mod bundle;
+mod code;
+
+pub(crate) use code::disassemble;
+
+use crate::{Error, Result, TargetHint};
+use object::read::elf::ElfFile64;
+use object::{Endianness, Object, ObjectSection};
+use std::borrow::Cow;
+
+/// A text or a code object that can be read by itself.
+#[derive(Clone, Debug)]
+pub struct Part<'b> {
+    /// The file's name, and for a code object within a file, which one it is.
+    pub name: String,
+    pub(crate) bytes: Cow<'b, [u8]>,
+}
+
+impl Part<'_> {
+    /// Whether it is a code object rather than text.
+    pub fn is_code_object(&self) -> bool {
+        self.bytes.starts_with(&object::elf::ELFMAG)
+    }
+}
+
+fn elf(bytes: &[u8]) -> Result<ElfFile64<'_, Endianness>> {
+    ElfFile64::parse(bytes).map_err(damaged)
+}
+
+fn damaged(error: object::Error) -> Error {
+    Error::new(format!("the ELF file is damaged or cut short: {error}"))
+}
+
+/// The parts of a file. Of several code objects, those for other processors than the user's are left out.
+pub(crate) fn parts<'b>(name: &str, bytes: &'b [u8], hint: &TargetHint) -> Result<Vec<Part<'b>>> {
+    let whole = Part { name: name.to_owned(), bytes: bytes.into() };
+    let bundles = if bundle::starts(bytes) {
+        bytes
+    } else if !whole.is_code_object() {
+        return Ok(vec![whole]);
+    } else {
+        let file = elf(bytes)?;
+        if file.architecture() == object::Architecture::Unknown && code::is_amdgpu(&file) {
+            return Ok(vec![whole]);
+        }
+        let none =
+            || Error::new("this ELF file is not for an AMD GPU, and has no .hip_fatbin section with code for one");
+        file.section_by_name(".hip_fatbin").ok_or_else(none)?.data().map_err(damaged)?
+    };
+    let mut entries = bundle::entries(bundles)?;
+    entries.retain(|(id, bytes)| id.contains("amdgcn") && bytes.starts_with(&object::elf::ELFMAG));
+    let held =
+        itertools::Itertools::join(&mut itertools::Itertools::unique(entries.iter().map(|it| target_id(&it.0))), ", ");
+    let is_wanted = |id: &str| {
+        let own = crate::asm::target_of_triple(id).ok().and_then(|own| own.processor());
+        hint.processor().is_none_or(|wanted| own == Some(wanted))
+    };
+    let part = |(number, (id, bytes)): (usize, (String, _))| Part {
+        name: format!("{name}[{number}:{}]", target_id(&id)),
+        bytes,
+    };
+    let parts: Vec<Part> = entries.into_iter().enumerate().filter(|(_, entry)| is_wanted(&entry.0)).map(part).collect();
+    match (parts.is_empty(), hint.processor().filter(|_| !held.is_empty())) {
+        (false, _) => Ok(parts),
+        (true, Some(wanted)) => Err(Error::new(format!("it holds no code for {}, only for {held}", wanted.name))),
+        (true, None) => Err(Error::new("its offload bundles hold no code object for an AMD GPU")),
+    }
+}
+
+fn target_id(id: &str) -> &str {
+    &id[id.find("gfx").unwrap_or(0)..]
+}

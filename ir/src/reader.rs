@@ -1,0 +1,102 @@
+//! Tells the formats apart, and hands each to its reader.
+
+use crate::asm::{self, Declared, lex};
+use crate::object::{self, Part};
+use crate::{Error, Format, Module, Result, Source, Spec, TargetHint, Tools, mir};
+
+/// Reads assembly, MIR, code objects and the files that hold them.
+#[derive(Clone)]
+pub struct Reader<'s> {
+    /// The spec, which says what the words of assembly mean.
+    pub spec: &'s Spec,
+    /// What the user says about the target. It overrides what a file says.
+    pub hint: TargetHint,
+    /// The programs that disassemble code objects and expand macros.
+    pub tools: Tools,
+}
+
+impl<'s> Reader<'s> {
+    /// A reader that looks for LLVM's programs on `PATH`.
+    pub fn new(spec: &'s Spec, hint: TargetHint) -> Self {
+        Reader { spec, hint, tools: Tools::default() }
+    }
+
+    /// The parts of a file that can be read by themselves: its code objects, or else all of it.
+    pub fn open<'b>(&self, name: &str, bytes: &'b [u8]) -> Result<Vec<Part<'b>>> {
+        object::parts(name, bytes, &self.hint).map_err(|error| error.in_file(name))
+    }
+
+    /// Reads one part.
+    pub fn load(&self, part: &Part) -> Result<Module> {
+        if !part.is_code_object() {
+            return self.text(&part.name, part.bytes.to_vec());
+        }
+        let read = || {
+            let (listing, declared) = object::disassemble(&part.bytes, &self.hint, &self.tools)?;
+            let text = String::from_utf8_lossy(&listing);
+            let (functions, instructions, _) = asm::Text::new(&text, declared)?.read(self.spec, &self.hint)?;
+            Ok(Module { source: Source::new(&part.name, Format::Object, listing), functions, instructions })
+        };
+        read().map_err(|error: Error| error.in_file(&part.name))
+    }
+
+    /// Reads assembly or MIR.
+    pub fn text(&self, name: &str, bytes: Vec<u8>) -> Result<Module> {
+        let read = || {
+            let text = String::from_utf8_lossy(&bytes);
+            let text = text.trim_start_matches('\u{feff}');
+            reject_other_content(text)?;
+            let (functions, instructions, format) = match mir::is_mir(text) {
+                true => {
+                    mir::read(text, self.spec, &self.hint).map(|(functions, count)| (functions, count, Format::Mir))?
+                }
+                false => self.assembly(text)?,
+            };
+            Ok((functions, instructions, format))
+        };
+        let (functions, instructions, format) = read().map_err(|error: Error| error.in_file(name))?;
+        if functions.is_empty() {
+            return Err(Error::new("the file holds no function with instructions").in_file(name));
+        }
+        Ok(Module { source: Source::new(name, format, bytes), functions, instructions })
+    }
+
+    fn assembly(&self, text: &str) -> Result<(Vec<crate::Function>, usize, Format)> {
+        let plain = lex::without_block_comments(text)?;
+        let split = asm::Text::new(&plain, Declared::default())?;
+        let Some(line) = split.first_macro() else { return split.read(self.spec, &self.hint) };
+        let hint = split.hint(&self.hint)?;
+        let target = hint.target()?;
+        let features = format!("-mattr={}", hint.stated_mattr());
+        let arguments =
+            ["-triple=amdgcn-amd-amdhsa".into(), format!("-mcpu={}", target.processor().name), features, "-g".into()];
+        let expanded = self.tools.filter("llvm-mc", &arguments, text.as_bytes());
+        let expanded = expanded.map_err(|error| Error::at(error.line().unwrap_or(line), error.cause()))?;
+        let expanded = String::from_utf8_lossy(&expanded);
+        let expanded = lex::without_block_comments(&expanded)?;
+        let mut split = asm::Text::new(&expanded, Declared::default())?;
+        split.follow_locations();
+        split.read(self.spec, &hint).map(|(functions, count, _)| (functions, count, Format::MacroAsm))
+    }
+}
+
+/// Names what a text is, where that explains better than its first unknown instruction would.
+fn reject_other_content(text: &str) -> Result<()> {
+    let line_of = |at: usize| text[..at].matches('\n').count() as u32 + 1;
+    let lone_return = memchr::memchr_iter(b'\r', text.as_bytes())
+        .find(|&at| !matches!(text.as_bytes().get(at + 1), None | Some(b'\n' | b'\r')));
+    if text.trim().is_empty() {
+        Err(Error::new("the file is empty"))
+    } else if let Some(at) = text.find('\0') {
+        Err(Error::at(
+            line_of(at),
+            "a NUL byte: the file is neither UTF-8 text nor a code object (is it saved as UTF-16?)",
+        ))
+    } else if let Some(at) = lone_return {
+        Err(Error::at(line_of(at), "a line ends in a lone carriage return; save the file with LF or CRLF"))
+    } else if let Some(at) = text.find("\ndefine ").map(|at| at + 1).or(text.starts_with("define ").then_some(0)) {
+        Err(Error::at(line_of(at), "this is LLVM IR; compile it with llc first, or give it to `waitless audit`"))
+    } else {
+        Ok(())
+    }
+}

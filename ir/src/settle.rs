@@ -1,0 +1,180 @@
+//! The last step of every reader: settles a function's target, and what its operands mean under the modes in force.
+
+use crate::spec::Test;
+use crate::{
+    Entry, Field, Format, Function, Inst, Mark, Operand, Reg, Remark, Result, Rules, Site, Spec, Target, TargetHint,
+    Trait, Value,
+};
+
+/// `s_set_vgpr_msb` selects among banks of this many VGPRs.
+const BANK_SIZE: u16 = 256;
+/// The operands that the bits of an index mode stand for.
+const INDEXED: [Field; 4] = [Field::Src0, Field::Src1, Field::Src2, Field::Vdst];
+
+pub(crate) fn settle(
+    function: &mut Function,
+    spec: &Spec,
+    hint: &TargetHint,
+    stated: Option<Entry>,
+    format: Format,
+) -> Result<()> {
+    function.settle_entry(stated);
+    function.target = settle_wave_size(function, spec, hint)?;
+    let rules = spec.rules(&function.target)?;
+    let mut has_modes = function.target.has("expert-scheduling");
+    for (index, inst) in function.insts.iter_mut().enumerate() {
+        inst.origin = Some(index as u32);
+        narrow_masks(inst, &function.target);
+        let plan = rules.plan(inst.opcode);
+        has_modes |= plan.sets_mode;
+        if !plan.is_special {
+            continue;
+        }
+        let reasons = rules.unmodelled.iter().filter(|it| plan.holds(it.0, Site::alone(inst)));
+        function.gaps.extend(reasons.map(|it| Remark { line: inst.line, reason: it.1.clone() }));
+        if let Some((_, selector, high)) = rules.halves.iter().find(|it| plan.holds(it.0, Site::alone(inst))) {
+            for operand in &mut inst.operands {
+                if let Some(reg) = selector.picks(operand).filter(|reg| reg.bits() == 32) {
+                    operand.value = Value::Reg(reg.half(*high));
+                }
+            }
+        }
+        index_operands(inst, plan.value(rules.classes.relative_operands, Site::alone(inst)) as u8);
+    }
+    if has_modes {
+        follow_modes(function, &rules, format);
+    }
+    let graph = function.graph();
+    let unreached = function.blocks.iter().zip(&graph.rank).filter(|it| *it.1 == usize::MAX && !it.0.insts.is_empty());
+    if let Some(first) = unreached.map(|(block, _)| function.insts[block.insts.start].line).next() {
+        function.assumptions.push(format!("no control flow leads to the block on line {first}: it never runs"));
+    }
+    function.gaps.sort();
+    function.gaps.dedup();
+    Ok(())
+}
+
+fn settle_wave_size(function: &mut Function, spec: &Spec, hint: &TargetHint) -> Result<Target> {
+    let (default, mut wide) = (hint.target()?, hint.clone());
+    wide.set("wavefrontsize64", true);
+    let wide = wide.target()?;
+    if hint.states("wavefrontsize64") || default == wide {
+        return Ok(default);
+    }
+    let rules = spec.rules(&default)?;
+    let widths = function.insts.iter().map(|inst| rules.value(rules.classes.mask_bits, Site::alone(inst)));
+    let narrowest = widths.filter(|&bits| bits > 0).min();
+    function.assumptions.push(match narrowest {
+        Some(bits) => format!("a wave has {bits} lanes, as its lane masks have"),
+        None => format!("a wave has {} lanes, the processor's default", default.wave_size()),
+    });
+    Ok(if narrowest == Some(64) { wide } else { default })
+}
+
+/// In a wave of 32 lanes, an opcode's implicit VCC and EXEC are their low halves.
+pub(crate) fn narrow_masks(inst: &mut Inst, target: &Target) {
+    let is_wide = |operand: &&mut Operand| {
+        operand.field == Field::Implicit && matches!(operand.value, Value::Reg(Reg::VCC | Reg::EXEC))
+    };
+    for operand in inst.operands.iter_mut().filter(is_wide).take_while(|_| target.wave_size() == 32) {
+        operand.value = operand.reg().and_then(|reg| reg.slice(0, 1)).map_or(operand.value, Value::Reg);
+    }
+}
+
+/// Widens the operands to which M0 is added, to the tuple that MIR lists or else to the end of their file.
+fn index_operands(inst: &mut Inst, mode: u8) {
+    let is_move = inst.opcode.is(Trait::Salu) || inst.opcode.is(Trait::Pseudo) || inst.opcode.stem.contains("REL");
+    for (at, operand) in inst.operands.iter_mut().enumerate().filter(|it| it.1.field != Field::Implicit) {
+        let role = if is_move { [3, 0].get(at).copied() } else { INDEXED.iter().position(|&it| it == operand.field) };
+        let file = if inst.opcode.is(Trait::Salu) { &[Reg::SGPRS][..] } else { &[Reg::VGPRS, Reg::AGPRS] };
+        let Some((reg, file)) = operand.reg().and_then(|reg| Some((reg, *file.iter().find(|it| it.contains(reg))?)))
+        else {
+            continue;
+        };
+        if role.is_some_and(|role| mode >> role & 1 == 1) && !operand.indexed {
+            let tuple = inst.listed.iter().filter_map(Operand::reg).find(|tuple| tuple.contains(reg) && *tuple != reg);
+            operand.value = Value::Reg(tuple.unwrap_or(reg.through(file)));
+            (operand.indexed, operand.written) = (true, operand.written || role == Some(3));
+        }
+    }
+}
+
+/// What may hold at a place. Only the banks have to be known exactly.
+#[derive(Clone, Copy, PartialEq)]
+struct Modes {
+    banks: Option<u8>,
+    indexed: u8,
+    skips: bool,
+    expert: bool,
+}
+
+impl Modes {
+    fn after(self, inst: &Inst, rules: &Rules) -> Modes {
+        let plan = rules.plan(inst.opcode);
+        let new = |test: Test| Some(plan.value(test, Site::alone(inst))).filter(|&value| value >= 0);
+        if !plan.sets_mode {
+            return self;
+        }
+        Modes {
+            banks: new(rules.classes.new_banks).map_or(self.banks, |banks| Some(banks as u8)),
+            indexed: new(rules.classes.new_index_mode).map_or(self.indexed, |mode| mode as u8),
+            skips: new(rules.classes.new_skip).map_or(self.skips, |on| on != 0),
+            expert: new(rules.classes.new_expert).map_or(self.expert, |on| on != 0),
+        }
+    }
+
+    fn join(&mut self, other: &Modes) -> bool {
+        let joined = Modes {
+            banks: self.banks.filter(|_| self.banks == other.banks),
+            indexed: self.indexed | other.indexed,
+            skips: self.skips | other.skips,
+            expert: self.expert | other.expert,
+        };
+        std::mem::replace(self, joined) != joined
+    }
+}
+
+fn follow_modes(function: &mut Function, rules: &Rules, format: Format) {
+    let entry = Modes { banks: Some(0), indexed: 0, skips: false, expert: function.target.has("expert-scheduling") };
+    let flow = |block: usize, modes: &Modes| {
+        function.insts[function.blocks[block].insts.clone()].iter().fold(*modes, |modes, inst| modes.after(inst, rules))
+    };
+    let before = function.graph().solve(entry, flow, Modes::join);
+    for (block, mut modes) in function.blocks.iter().zip(before).filter_map(|(block, modes)| Some((block, modes?))) {
+        for inst in &mut function.insts[block.insts.clone()] {
+            if modes.expert {
+                inst.mark(Mark::Expert);
+            }
+            if modes.skips && !inst.is(Trait::Salu) && !inst.is(Trait::Smem) {
+                inst.mark(Mark::MaySkip);
+            }
+            if modes.indexed != 0 && rules.holds(rules.classes.valu, Site::alone(inst)) {
+                index_operands(inst, modes.indexed);
+            }
+            // MIR has the full numbers already.
+            match modes.banks.filter(|_| format != Format::Mir) {
+                Some(banks) => add_banks(inst, banks),
+                None if format != Format::Mir
+                    && inst.operands.iter().filter_map(Operand::reg).any(|it| Reg::VGPRS.contains(it)) =>
+                {
+                    let reason = "the paths that lead here select different banks of VGPRs".into();
+                    function.gaps.push(Remark { line: inst.line, reason });
+                }
+                None => {}
+            }
+            modes = modes.after(inst, rules);
+        }
+    }
+}
+
+fn add_banks(inst: &mut Inst, banks: u8) {
+    for operand in &mut inst.operands {
+        let slots = &inst.dual.filter(|_| operand.second).unwrap_or(inst.opcode).slots;
+        let slot = slots.iter().find(|slot| slot.field == operand.field);
+        let bank = slot.and_then(|slot| slot.tied.map_or(slot, |result| &slots[usize::from(result)]).bank);
+        if let Some((reg, bank)) = operand.reg().filter(|&reg| Reg::VGPRS.contains(reg)).zip(bank) {
+            let moved = reg.shifted(BANK_SIZE * u16::from(banks >> (2 * bank) & 3));
+            operand.value = Value::Reg(if Reg::VGPRS.contains(moved) { moved } else { reg });
+        }
+    }
+}
