@@ -9,6 +9,7 @@ mod inst;
 mod mir;
 mod object;
 mod opcode;
+mod print;
 mod program;
 mod reader;
 mod reg;

@@ -130,6 +130,8 @@ pub struct Block {
     pub exit: Exit,
     /// The number of the MIR block that it is part of.
     pub label: Option<u32>,
+    /// The last line of its heading, after which a first instruction would stand; 0 if it has none.
+    pub line: u32,
 }
 
 impl Block {
@@ -138,7 +140,7 @@ impl Block {
         let mut successors: SmallVec<[usize; 2]> = successors.into_iter().collect();
         successors.dedup();
         let exit = if successors.is_empty() { Exit::End } else { Exit::None };
-        Block { insts, successors, taken: None, exit, label: None }
+        Block { insts, successors, taken: None, exit, label: None, line: 0 }
     }
 }
 

@@ -341,7 +341,9 @@ impl<'c, 't> Walk<'c, 't> {
             found.lines.extend(first..*end);
             let taken = if let Jump::To(target) = jump { Some(numbers[target]) } else { None };
             let next = self.falls_from(first, *end, jump).map(|next| numbers[&next]);
-            let mut block = Block { taken, ..Block::new(range, next.into_iter().chain(taken)) };
+            let labels = &self.code.labels[..self.code.labels.partition_point(|label| label.at <= first)];
+            let line = labels.last().filter(|label| label.at == first).map_or(0, |label| label.line);
+            let mut block = Block { taken, line, ..Block::new(range, next.into_iter().chain(taken)) };
             let gaps = lines[first..*end].iter().filter_map(|it| Some((it.inst.line, it.gap.as_ref()?)));
             found.gaps.extend(gaps.map(|(line, reason)| Remark { line, reason: reason.clone() }));
             match jump {

@@ -30,6 +30,9 @@ pub(super) fn read<'t>(
     let (mut written, mut in_bundle, mut pinned) = (Vec::<Written>::new(), false, false);
     for &(line, text) in body {
         let text = code(text);
+        if text.starts_with("liveins:") || text.starts_with("successors:") {
+            function.blocks.last_mut().into_iter().for_each(|block| block.line = line);
+        }
         if text.is_empty() || text.starts_with('#') || text.starts_with("liveins:") {
             continue;
         }
@@ -37,7 +40,7 @@ pub(super) fn read<'t>(
             let number = heading.split(|it: char| !it.is_ascii_digit()).next().and_then(|number| number.parse().ok());
             let number = number.ok_or_else(|| Error::at(line, "this block has no number"))?;
             written.push(Written { number, line, first: function.blocks.len(), successors: None });
-            open_block(function, number);
+            open_block(function, number, line);
             continue;
         }
         let block = written.last_mut().ok_or_else(|| Error::at(line, "this stands before the first block"))?;
@@ -68,7 +71,7 @@ pub(super) fn read<'t>(
                 inst.mark(Mark::Pinned);
             }
             if function.blocks.last().and_then(|it| function.insts[it.insts.clone()].last()).is_some_and(ends_block) {
-                open_block(function, block.number);
+                open_block(function, block.number, 0);
             }
             function.insts.push(inst);
             function.blocks.last_mut().into_iter().for_each(|block| block.insts.end += 1);
@@ -76,7 +79,7 @@ pub(super) fn read<'t>(
         in_bundle &= !text.ends_with('}');
     }
     if written.is_empty() {
-        open_block(function, 0);
+        open_block(function, 0, 0);
     }
     let mut operands = function.insts.iter().flat_map(|inst| &inst.operands);
     function.has_virtual_registers = operands.any(|operand| matches!(operand.value, Value::Virtual(_)));
@@ -92,9 +95,9 @@ fn classes<'t>(body: Lines<'_, 't>, keys: impl Iterator<Item = &'t str>) -> FxHa
     all.filter_map(|(name, class)| Some((name, names::class(class)?))).collect()
 }
 
-fn open_block(function: &mut Function, number: u32) {
+fn open_block(function: &mut Function, number: u32, line: u32) {
     let at = function.insts.len();
-    function.blocks.push(Block { label: Some(number), ..Block::new(at..at, []) });
+    function.blocks.push(Block { label: Some(number), line, ..Block::new(at..at, []) });
 }
 
 fn target(inst: &Inst) -> Option<u32> {
@@ -139,9 +142,13 @@ fn connect(function: &mut Function, written: &[Written]) -> Result<()> {
                     }
                 }
             }
-            let range = function.blocks[part].insts.clone();
-            let mut connected =
-                Block { taken, label: Some(block.number), ..Block::new(range, successors.into_iter().chain(taken)) };
+            let (range, line) = (function.blocks[part].insts.clone(), function.blocks[part].line);
+            let mut connected = Block {
+                taken,
+                label: Some(block.number),
+                line,
+                ..Block::new(range, successors.into_iter().chain(taken))
+            };
             connected.exit = match last.filter(|_| connected.successors.is_empty()) {
                 Some(inst) if inst.is(Trait::Returns) && inst.is(Trait::Call) => Exit::TailCall,
                 Some(inst) if inst.is(Trait::Returns) && inst.is(Trait::Pseudo) || is_indirect => Exit::Return,

@@ -37,10 +37,15 @@ impl<'t> Parts<'t> {
 }
 
 /// Splits `%name.sub0:class(s32)` after its sigil into the name, the sub-register and the class.
-pub(super) fn virtual_parts(word: &str) -> (&str, Option<&str>, Option<&str>) {
+pub(crate) fn virtual_parts(word: &str) -> (&str, Option<&str>, Option<&str>) {
     let word = word.split('(').next().unwrap_or(word);
     let (word, class) = word.split_once(':').map_or((word, None), |(word, class)| (word, Some(class)));
     word.split_once('.').map_or((word, None, class), |(name, part)| (name, Some(part), class))
+}
+
+/// The number of a virtual register. One that has a name gets a number above all others.
+pub(crate) fn virtual_id(name: &str) -> u32 {
+    name.parse().unwrap_or_else(|_| crate::inst::hash(name) as u32 | 1 << 31)
 }
 
 impl Context<'_, '_> {
@@ -68,8 +73,7 @@ impl Context<'_, '_> {
                 let unknown = || format!("the class of {} is not known", quote(word));
                 let &(all, vector) = self.classes.get(name).ok_or_else(unknown)?;
                 let (first, units) = part.map_or(Ok((0, all)), sub_register)?;
-                let id = name.parse().unwrap_or_else(|_| crate::inst::hash(name) as u32 | 1 << 31);
-                Ok(Some(Value::Virtual(Virtual { id, first, units, vector })))
+                Ok(Some(Value::Virtual(Virtual { id: virtual_id(name), first, units, vector })))
             }
         }
     }

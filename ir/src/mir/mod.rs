@@ -11,6 +11,8 @@ mod memory;
 mod names;
 pub(crate) mod words;
 
+pub(crate) use inst::{Parts, virtual_id, virtual_parts};
+
 use crate::settle::settle;
 use crate::{Entry, Error, Format, Function, Result, Spec, TargetHint};
 

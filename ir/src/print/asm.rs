@@ -1,0 +1,189 @@
+//! Prints one instruction as assembly, or changes the operands of a line that is there.
+
+use super::modifiers::{self, Word};
+use super::{halves, operand_in, unprintable};
+use crate::asm::lex::{split_name, words};
+use crate::opcode::{Form, KEYWORDS, Mnemonic, Part};
+use crate::{Field, Inst, Opcode, Operand, Reg, Result, Rules, Trait, Value};
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+use std::sync::LazyLock;
+
+type Spelling = (&'static Mnemonic, &'static Form);
+
+/// Every way to write the opcodes that share a stem.
+static SPELLINGS: LazyLock<FxHashMap<&str, Vec<Spelling>>> = LazyLock::new(|| {
+    let mut all: FxHashMap<_, Vec<_>> = FxHashMap::default();
+    for mnemonic in Mnemonic::all() {
+        mnemonic.forms.iter().for_each(|form| all.entry(operation(form.opcode)).or_default().push((mnemonic, form)));
+    }
+    all
+});
+
+/// The stem, without the width of an image instruction's address.
+fn operation(opcode: &Opcode) -> &'static str {
+    let is_width = |tail: &str| opcode.stem.starts_with("IMAGE") && tail.parse::<u8>().is_ok();
+    opcode.stem.rsplit_once("_V").filter(|it| is_width(it.1)).map_or(opcode.stem, |it| it.0)
+}
+
+/// MIR has twins of an opcode that differ only in their register constraints. The tables spell one of them.
+fn spelling(opcode: &'static Opcode, rules: &Rules) -> Option<Spelling> {
+    let processor = rules.target.processor();
+    let is_taken = |it: &Spelling| it.0.processors >> processor.index & 1 == 1;
+    let is_current = |it: &Spelling| it.1.majors >> processor.major & 1 == 1;
+    let own = Mnemonic::named(&opcode.name.to_ascii_lowercase()).into_iter();
+    let mut own = own.flat_map(|mnemonic| mnemonic.forms.iter().map(move |form| (mnemonic, form)));
+    own.find(|it| it.1.opcode == opcode && is_taken(it) && is_current(it)).or_else(|| {
+        let encodings = [Trait::Vop3, Trait::Dpp, Trait::Sdwa];
+        let is_twin = |it: &Spelling| encodings.iter().all(|&encoding| it.1.opcode.is(encoding) == opcode.is(encoding));
+        let twins = SPELLINGS.get(operation(opcode))?.iter().copied().filter(is_taken).filter(is_twin);
+        twins
+            .rev()
+            .max_by_key(|it| (is_current(it), it.1.opcode == opcode, it.1.opcode.slots.len() == opcode.slots.len()))
+    })
+}
+
+/// A register's name. Assembly counts VGPRs from the start of their bank.
+fn register(reg: Reg, inst: &Inst) -> String {
+    let bank = if Reg::VGPRS.contains(reg) { (reg.first_word() - Reg::VGPRS.first_word()) / 256 } else { 0 };
+    let whole = Reg::words(reg.first_word() - 256 * bank, reg.word_count());
+    if reg.bits() == 16 && inst.is(Trait::Valu) { whole.half(reg.is_high_half()) } else { whole }.to_string()
+}
+
+fn value(inst: &Inst, operand: &Operand) -> Result<String> {
+    match operand.value {
+        Value::Reg(_) if operand.indexed => Err(unprintable(inst, "M0 picks one of its registers")),
+        Value::Reg(reg) => Ok(register(reg, inst)),
+        Value::Imm(value @ ..=64) => Ok(value.to_string()),
+        Value::Imm(value) => Ok(format!("{value:#x}")),
+        Value::Virtual(_) => Err(unprintable(inst, "assembly has no virtual registers")),
+        Value::Block(_) | Value::Symbol(_) => Err(unprintable(inst, "the text of one of its operands is not kept")),
+    }
+}
+
+/// An operand with its sign and the like, or the registers of an address that are not adjacent.
+fn operand(inst: &Inst, operand: &Operand) -> Result<String> {
+    let mut text = value(inst, operand)?;
+    let more = inst.operands.iter().filter(|it| matches!(it.field, Field::Vaddr1 | Field::Vaddr2 | Field::Vaddr3));
+    let unnamed = inst.operands.iter().filter(|it| it.field == Field::Other && it.reg().is_some());
+    let more: Vec<String> = more.chain(unnamed).map(|it| value(inst, it)).try_collect()?;
+    if operand.field == Field::Vaddr && inst.opcode.stem.starts_with("IMAGE") && !more.is_empty() {
+        return Ok(format!("[{text}, {}]", more.join(", ")));
+    }
+    let bits = modifiers::of_source(inst, operand.field).filter(|_| !inst.is(Trait::Vop3p)).unwrap_or(0);
+    for (bit, name) in [(2, "abs"), (1, "neg"), (16, "sext")] {
+        text = if bits & bit == 0 { text } else { format!("{name}({text})") };
+    }
+    Ok(text)
+}
+
+/// The counts of a wait that has several, such as `vmcnt(0) lgkmcnt(1)`, if they say all that its immediate does.
+fn counts(inst: &Inst, rules: &Rules) -> Option<String> {
+    let (form, bits) = (rules.wait_form(inst)?, inst.imm(Field::Simm16)?);
+    let decode = |pieces: &[[u8; 2]]| {
+        pieces.iter().rev().fold(0, |count, &[first, width]| count << width | bits >> first & ((1 << width) - 1))
+    };
+    let named = form.counts.iter().map(|(id, pieces)| (&rules.counters[usize::from(*id)], decode(pieces)));
+    // The order in which LLVM prints them.
+    let named = named
+        .filter(|it| it.1 < it.0.capacity.into())
+        .sorted_by_key(|it| std::cmp::Reverse(it.0.name.starts_with("vm")));
+    let text = named.map(|(counter, count)| format!("{}{}({count})", form.prefix, counter.name)).join(" ");
+    (["S_WAITCNT", "S_WAITCNT_DEPCTR"].contains(&inst.opcode.stem) && !text.is_empty()).then_some(text)
+}
+
+impl Inst {
+    /// Its text in assembly. An instruction with a symbol, a label or a virtual register has none.
+    pub fn to_asm(&self, rules: &Rules) -> Result<String> {
+        if let Some(halves) = halves(self) {
+            let half = |half: &Inst| {
+                Ok(format!("v_dual_{}", &half.to_asm(rules)?[2..]).replace("_e32", "").replace("_e64", ""))
+            };
+            let texts: Vec<String> = halves.iter().map(half).collect::<Result<_>>()?;
+            return Ok(texts.join(" :: ").replace(", vcc_lo", ""));
+        }
+        let missing = || unprintable(self, &format!("the assembly of {} has no such instruction", rules.target));
+        if self.is(Trait::Exp) {
+            return export(self, rules);
+        }
+        let (mnemonic, form) = spelling(self.opcode, rules).ok_or_else(missing)?;
+        if let Some(counts) = counts(self, rules) {
+            return Ok(format!("{} {counts}", mnemonic.name));
+        }
+        let slots = &form.opcode.slots;
+        let part = |part: &Part| match *part {
+            Part::Slot(at) => match operand_in(self, slots, at.into()) {
+                Some(found) => operand(self, found),
+                None if slots[usize::from(at)].field == Field::Offset => Ok("0".to_owned()),
+                None => Err(unprintable(self, "it lacks an operand")),
+            },
+            Part::Off => Ok("off".to_owned()),
+            Part::Vcc => Ok(if rules.target.wave_size() == 32 { "vcc_lo" } else { "vcc" }.to_owned()),
+            Part::Fixed => Ok("null".to_owned()),
+        };
+        let operands: Vec<String> = form.parts.iter().map(part).try_collect()?;
+        let is_positional = |field| {
+            form.parts.iter().any(|part| matches!(*part, Part::Slot(at) if slots[usize::from(at)].field == field))
+        };
+        let keywords = KEYWORDS.iter().enumerate().filter(|it| form.keywords >> it.0 & 1 == 1);
+        let mut trailing: Vec<Word> = keywords.map(|it| Word::new(it.1, rules)).collect();
+        for field in self.operands.iter().map(|it| it.field).unique().filter(|&field| !is_positional(field)) {
+            trailing.extend(modifiers::words(self, field, rules)?);
+        }
+        trailing.extend(modifiers::selects(self));
+        let words = [mnemonic.name.to_owned(), operands.join(", ")].into_iter().filter(|word| !word.is_empty());
+        Ok(words.chain(trailing.into_iter().sorted_by_key(|word| word.rank).map(|word| word.text).unique()).join(" "))
+    }
+}
+
+fn export(inst: &Inst, rules: &Rules) -> Result<String> {
+    let number = inst.imm(Field::Tgt).unwrap_or(0);
+    let families = ["mrt", "mrtz", "null", "pos", "prim", "dual_src_blend", "param"].into_iter();
+    let firsts = families.filter_map(|name| Some((rules.symbol(&name.to_ascii_uppercase())?, name)));
+    let (first, family) =
+        firsts.filter(|it| it.0 <= number).max().ok_or_else(|| unprintable(inst, "it has no target"))?;
+    let index = if ["mrtz", "null", "prim"].contains(&family) { String::new() } else { (number - first).to_string() };
+    let source = |field| inst.operand(field).filter(|it| !it.undef).map_or(Ok("off".to_owned()), |it| value(inst, it));
+    let sources: Vec<String> =
+        [Field::Src0, Field::Src1, Field::Src2, Field::Src3].into_iter().map(source).try_collect()?;
+    let flags = [("DONE", " done"), ("ROW", " row_en")].into_iter().filter(|it| inst.opcode.name.contains(it.0));
+    Ok(format!("exp {family}{index} {}{}", sources.join(", "), flags.map(|it| it.1).join("")))
+}
+
+/// The text `code` of `old`, changed to say `new`. The words that stay keep their text.
+pub(super) fn edited(code: &str, old: &Inst, new: &Inst, rules: &Rules) -> Result<String> {
+    let form = spelling(old.opcode, rules).map(|it| it.1);
+    let Some(form) = form.filter(|_| (old.opcode, old.dual) == (new.opcode, None) && rules.wait_form(new).is_none())
+    else {
+        return new.to_asm(rules);
+    };
+    let (name, rest) = split_name(code);
+    let (slots, written) = (&form.opcode.slots, words(rest));
+    let positional = written.iter().take_while(|word| Word::new(word, rules).rank == 0 || **word == "a16").count();
+    let positional = positional.min(form.parts.len());
+    let parts = form.parts.iter().filter(|&&part| positional == form.parts.len() || part != Part::Vcc);
+    let mut operands: Vec<String> = written[..positional].iter().map(|&word| word.to_owned()).collect();
+    let mut trailing: Vec<Word> = written[positional..].iter().map(|word| Word::new(word, rules)).collect();
+    let values =
+        |inst: &Inst, field| inst.operands.iter().filter(|it| it.field == field).map(|it| it.value).collect_vec();
+    let fields = old.operands.iter().chain(&new.operands).map(|it| it.field).unique();
+    for field in fields.filter(|&field| values(old, field) != values(new, field) && field != Field::Old) {
+        let place =
+            parts.clone().position(|part| matches!(*part, Part::Slot(at) if slots[usize::from(at)].field == field));
+        match (place.map(|place| operands.get_mut(place)), new.operand(field)) {
+            (Some(Some(word)), Some(changed)) => *word = operand(new, changed)?,
+            (None, _) if field != Field::Other && rules.modifiers.values().any(|it| it.0 == field) => {
+                trailing.retain(|word| word.field != Some(field));
+                for word in modifiers::words(new, field, rules)? {
+                    trailing.insert(trailing.iter().position(|it| it.rank > word.rank).unwrap_or(trailing.len()), word);
+                }
+            }
+            _ => return new.to_asm(rules),
+        }
+    }
+    let all = [operands.join(", ")].into_iter().chain(trailing.into_iter().map(|word| word.text));
+    let gap = &rest[..rest.len() - rest.trim_start().len()];
+    Ok(format!("{name}{}{}", if gap.is_empty() { " " } else { gap }, all.filter(|word| !word.is_empty()).join(" "))
+        .trim_end()
+        .to_owned())
+}

@@ -1,0 +1,102 @@
+//! Writes edited functions back into the text that they were read from.
+//!
+//! Users compare the output with their input, so printing is a diff: [`Inst::origin`] says which line each
+//! instruction had, and only the lines that an edit concerns are touched.
+
+mod asm;
+mod diff;
+mod inline;
+mod layout;
+mod lines;
+mod mir;
+mod modifiers;
+
+use crate::spec::{CounterId, WaitForm};
+use crate::{Error, Field, Format, Function, Inst, Module, Operand, Reg, Result, Rules, Spec, Value};
+use lines::{Edits, Lines};
+
+impl Module {
+    /// The source with `functions` in place of its own. They have the same order and the same blocks.
+    pub fn print(&self, functions: &[Function], spec: &Spec) -> Result<Vec<u8>> {
+        self.edited(functions, spec).map_err(|error| error.in_file(&self.source.name))
+    }
+
+    fn edited(&self, functions: &[Function], spec: &Spec) -> Result<Vec<u8>> {
+        self.source.format.writable()?;
+        let pairs = || self.functions.iter().zip(functions);
+        if functions.len() != self.functions.len() || pairs().any(|(old, new)| old.blocks.len() != new.blocks.len()) {
+            return Err(Error::new("the edited functions do not have the blocks of those that were read"));
+        }
+        let lines = Lines::new(&self.source)?;
+        let edit = |(old, new): (&Function, &Function)| diff::edits(old, new, &lines, &*spec.rules(&old.target)?);
+        let each: Vec<Edits> = pairs().map(edit).collect::<Result<_>>()?;
+        let all: Edits = each.iter().flatten().map(|(&line, edit)| (line, edit.clone())).collect();
+        for (function, own) in self.functions.iter().zip(&each) {
+            if let Some(inst) = function.insts.iter().find(|inst| own.get(&inst.line) != all.get(&inst.line)) {
+                let cause = "several functions run this instruction, and they do not need the same change to it";
+                return Err(Error::at(inst.line, cause));
+            }
+        }
+        Ok(lines.render(all))
+    }
+}
+
+impl Format {
+    /// Says why a source in this format cannot be written back, if it cannot.
+    pub fn writable(self) -> Result<()> {
+        let cause = match self {
+            Format::Asm | Format::Mir => return Ok(()),
+            Format::Object => "a code object cannot be rewritten, as its addresses are fixed; give its assembly or MIR",
+            Format::Listing => "a disassembly cannot be rewritten, as its branches are distances; give the assembly",
+            Format::MacroAsm => "assembly with macros cannot be rewritten line by line; expand it with llvm-mc first",
+        };
+        Err(Error::new(cause))
+    }
+}
+
+impl Rules {
+    /// The fewest instructions that wait for these counts and for nothing else.
+    pub fn wait_insts(&self, counts: &[(CounterId, u8)]) -> Vec<Inst> {
+        let mut left: Vec<_> =
+            counts.iter().copied().filter(|it| it.1 < self.counters[usize::from(it.0)].capacity).collect();
+        left.sort_unstable();
+        left.dedup_by_key(|it| it.0);
+        let mut insts = Vec::new();
+        loop {
+            let names = |form: &WaitForm, counter| form.counts.iter().any(|it| it.0 == counter);
+            let covered = |form: &WaitForm| left.iter().filter(|it| names(form, it.0)).count();
+            // Of equal forms the spec's first wins, which is the plainest.
+            let best = self.waits.iter().rev().filter(|form| covered(form) > 0).max_by_key(|form| covered(form));
+            let Some(form) = best else { return insts };
+            let mut inst = Inst::new(form.opcode, 0);
+            inst.operands.extend(form.opcode.slots.iter().map(|slot| match slot.field {
+                Field::Simm16 => Operand::new(slot.field, Value::Imm(form.encode(&left))),
+                field => Operand::new(field, Value::Reg(Reg::NULL)),
+            }));
+            inst.operands.extend(form.opcode.implicit.iter().map(Operand::implicit));
+            insts.push(inst);
+            left.retain(|it| !names(form, it.0));
+        }
+    }
+}
+
+/// The operand that fills a slot of the instruction's opcode, or of a twin whose slots have the same roles.
+fn operand_in<'i>(inst: &'i Inst, slots: &[crate::Slot], at: usize) -> Option<&'i Operand> {
+    let earlier = slots[..at].iter().filter(|slot| slot.field == slots[at].field).count();
+    inst.operands.iter().filter(|operand| operand.field == slots[at].field).nth(earlier)
+}
+
+/// The two halves of a dual instruction, each as an instruction of its own.
+fn halves(inst: &Inst) -> Option<[Inst; 2]> {
+    let half = |opcode, second| {
+        let mut half = Inst::new(opcode, inst.line);
+        half.operands.extend(inst.operands.iter().filter(|it| it.second == second).copied());
+        half
+    };
+    Some([half(inst.opcode, false), half(inst.dual?, true)])
+}
+
+fn unprintable(inst: &Inst, why: &str) -> Error {
+    let cause = format!("{} cannot be printed: {why}", inst.opcode.name);
+    if inst.line == 0 { Error::new(cause) } else { Error::at(inst.line, cause) }
+}
