@@ -1,1 +1,20 @@
-//! x
+//! Proofs, witnesses and repairs for AMD GPU code.
+//!
+//! This crate serves the other crates of waitless. The stable interface is that of the `waitless` crate.
+
+pub mod certify;
+mod check;
+pub mod counters;
+mod hazard;
+pub mod lds;
+pub mod machine;
+mod report;
+pub mod sequences;
+pub mod simulate;
+pub mod smt;
+pub mod witness;
+
+pub use check::{check, hazards, with_flat_assumption};
+pub use hazard::{Cause, Found, Hazard, Options};
+pub use machine::{Machine, Track};
+pub use report::{Finding, Report, Verdict, counts_text};

@@ -403,6 +403,12 @@ impl Rules {
         self.rules.iter().position(|rule| rule.builtin == Some(wanted)).map(|at| at as u16)
     }
 
+    /// Whether some access can upset the order in which a counter's events complete.
+    pub fn may_disorder(&self, counter: CounterId) -> bool {
+        let may = |event: &Event| self.tests[usize::from(event.disorders.0)].constant() != Some(0);
+        self.events.iter().any(|event| event.counter == counter && may(event))
+    }
+
     /// The counter with this name.
     pub fn counter_named(&self, name: &str) -> Option<CounterId> {
         self.counters.iter().position(|counter| counter.name.eq_ignore_ascii_case(name)).map(|at| at as CounterId)

@@ -1,0 +1,5 @@
+//! One file for each command: its arguments, and how its results are shown.
+
+pub mod check;
+
+pub mod rules;

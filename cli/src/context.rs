@@ -1,0 +1,147 @@
+//! The options that all commands take, and what they set up.
+
+use crate::inputs;
+use anyhow::{Context as _, bail};
+use serde::Serialize;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use waitless_ir::spec::Level;
+use waitless_ir::{Module, Reader, Spec, TargetHint, Tools};
+use waitless_verify::{Options, Verdict};
+
+/// How results are printed.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// For people
+    Text,
+    /// One JSON object for each input, on a line of its own
+    Json,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options of all commands")]
+pub struct Common {
+    /// The processor, such as gfx942; overrides what a file says
+    #[arg(long, global = true, value_name = "GPU")]
+    mcpu: Option<String>,
+    /// Features, such as +wavefrontsize64,-xnack; override what a file says
+    #[arg(long, global = true, value_name = "LIST", allow_hyphen_values = true)]
+    mattr: Option<String>,
+    /// How many threads work [default: one for each core]
+    #[arg(long, short, global = true, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// How results are printed
+    #[arg(long, global = true, value_enum, default_value = "text")]
+    format: Format,
+    /// A spec file that adds rules or overrides them
+    #[arg(long, global = true, value_name = "FILE")]
+    spec: Vec<PathBuf>,
+    /// Makes a breach of this rule a violation, though it is a warning or off
+    #[arg(long, global = true, value_name = "RULE", value_delimiter = ',')]
+    enable: Vec<String>,
+    /// Makes every warning a violation
+    #[arg(long, global = true)]
+    warnings_as_errors: bool,
+    /// The directory of LLVM's programs [default: look on PATH]
+    #[arg(long, global = true, value_name = "DIR", env = "WAITLESS_LLVM_DIR")]
+    llvm_dir: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Assumption {
+    /// Loads and stores without scope bits do not synchronise
+    PlainAccesses,
+}
+
+/// What the user states that the code does not show.
+#[derive(clap::Args)]
+pub struct Assumed {
+    /// Something to take for granted
+    #[arg(long, value_enum)]
+    assume: Vec<Assumption>,
+    /// A fact about registers, such as "s4 % 1024 == 0"; the verdict lists it as an assumption
+    #[arg(long, value_name = "FACT")]
+    fact: Vec<String>,
+}
+
+impl Assumed {
+    pub fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.plain_accesses = self.assume.contains(&Assumption::PlainAccesses);
+        options.facts = self.fact.clone();
+        options
+    }
+}
+
+/// How a command ends. The graver is the greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Safe,
+    Unknown,
+    Violation,
+    Unreadable,
+}
+
+impl From<Verdict> for Status {
+    fn from(verdict: Verdict) -> Status {
+        match verdict {
+            Verdict::Safe => Status::Safe,
+            Verdict::Unknown => Status::Unknown,
+            Verdict::Violation => Status::Violation,
+        }
+    }
+}
+
+impl From<Status> for ExitCode {
+    fn from(status: Status) -> ExitCode {
+        ExitCode::from(match status {
+            Status::Safe => 0,
+            Status::Violation => 1,
+            Status::Unreadable => 2,
+            Status::Unknown => 3,
+        })
+    }
+}
+
+pub struct Context {
+    pub spec: Spec,
+    pub hint: TargetHint,
+    pub tools: Tools,
+    pub format: Format,
+}
+
+impl Context {
+    pub fn new(common: Common) -> anyhow::Result<Context> {
+        let threads = rayon::ThreadPoolBuilder::new().num_threads(common.jobs.map_or(0, NonZeroUsize::get));
+        threads.use_current_thread().stack_size(64 << 20).build_global()?;
+        let mut spec = Spec::default();
+        for path in &common.spec {
+            let name = path.display().to_string();
+            spec = spec.with_file(&name, &std::fs::read_to_string(path).with_context(|| name.clone())?)?;
+        }
+        spec = common.enable.iter().try_fold(spec, |spec, rule| spec.with_level(rule, Level::Error))?;
+        Ok(Context {
+            spec: if common.warnings_as_errors { spec.with_warnings_as_errors() } else { spec },
+            hint: TargetHint::new(common.mcpu.as_deref(), common.mattr.as_deref())?,
+            tools: Tools { directory: common.llvm_dir, ..Tools::default() },
+            format: common.format,
+        })
+    }
+
+    pub fn reader(&self) -> Reader<'_> {
+        Reader { spec: &self.spec, hint: self.hint.clone(), tools: self.tools.clone() }
+    }
+
+    /// Reads a file that is one text or holds one code object; `-` is standard input.
+    pub fn module(&self, path: &Path) -> anyhow::Result<Module> {
+        let (reader, name, bytes) = (self.reader(), path.display().to_string(), inputs::read(path)?);
+        match &reader.open(&name, &bytes)?[..] {
+            [part] => Ok(reader.load(part)?),
+            parts => {
+                bail!("{name}: it holds {} code objects, and this command takes one; choose with --mcpu", parts.len())
+            }
+        }
+    }
+}

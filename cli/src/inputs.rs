@@ -1,0 +1,112 @@
+//! The files that a command is given, and working through them side by side.
+
+use crate::context::Status;
+use crate::output;
+use anyhow::{Context as _, anyhow};
+use indicatif::{ProgressBar, ProgressStyle};
+use rayon::prelude::*;
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+use walkdir::WalkDir;
+
+/// The files of a directory that are read.
+const EXTENSIONS: [&str; 9] = ["s", "asm", "amdgcn", "mir", "co", "hsaco", "hipfb", "bundle", "so"];
+
+/// A file to read, or why a directory gives none.
+pub type Input = (PathBuf, Option<anyhow::Error>);
+
+/// The bytes of a file; `-` is standard input.
+pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = if path == Path::new("-") {
+        std::io::stdin().read_to_end(&mut bytes).map(|_| bytes)
+    } else {
+        std::fs::read(path)
+    };
+    read.with_context(|| path.display().to_string())
+}
+
+/// The paths, with each directory's files in its place, sorted by name.
+pub fn expand(paths: &[PathBuf]) -> Vec<Input> {
+    let is_code =
+        |path: &Path| path.extension().is_some_and(|it| EXTENSIONS.iter().any(|known| it.eq_ignore_ascii_case(known)));
+    let files = |path: &PathBuf| {
+        if !path.is_dir() {
+            return vec![(path.clone(), None)];
+        }
+        let input = |entry: walkdir::Result<walkdir::DirEntry>| match entry {
+            Ok(entry) => (entry.path().is_file() && is_code(entry.path())).then(|| (entry.into_path(), None)),
+            Err(error) => Some((error.path().unwrap_or(path).to_owned(), Some(error.into()))),
+        };
+        let found: Vec<Input> = WalkDir::new(path).sort_by_file_name().into_iter().filter_map(input).collect();
+        let none = || anyhow!("{}: the directory has no file that ends in .{}", path.display(), EXTENSIONS.join(", ."));
+        if found.is_empty() { vec![(path.clone(), Some(none()))] } else { found }
+    };
+    paths.iter().flat_map(files).collect()
+}
+
+/// A bar on a terminal, which shows once the work has taken a while.
+pub struct Progress(ProgressBar);
+
+impl Progress {
+    pub fn new(steps: usize) -> Progress {
+        let style = ProgressStyle::with_template("{elapsed:>4} {bar:30} {pos}/{len} {wide_msg}");
+        Progress(ProgressBar::new(steps as u64).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar())))
+    }
+
+    /// Notes steps that have turned up.
+    pub fn add(&self, steps: usize) {
+        self.0.inc_length(steps as u64);
+    }
+
+    pub fn step(&self, name: &str) {
+        self.0.set_message(name.to_owned());
+        self.0.inc(1);
+        self.0.enable_steady_tick(Duration::from_millis(200));
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}
+
+/// What one input comes to.
+pub struct Outcome {
+    pub status: Status,
+    /// The text for standard output.
+    pub text: String,
+    /// The messages for standard error.
+    pub errors: Vec<String>,
+}
+
+/// Works through the inputs in parallel, and prints their outcomes in order as they become known.
+pub fn for_each<T: Send>(inputs: Vec<T>, work: impl Fn(T, &Progress) -> Outcome + Sync) -> anyhow::Result<Status> {
+    let progress = Progress::new(inputs.len());
+    let waiting = Mutex::new((0, BTreeMap::new()));
+    let finish = |(number, input)| {
+        let outcome = work(input, &progress);
+        let (status, mut guard) = (outcome.status, waiting.lock().unwrap_or_else(PoisonError::into_inner));
+        let (next, done) = &mut *guard;
+        done.insert(number, outcome);
+        progress.0.inc(1);
+        while let Some(outcome) = done.remove(next) {
+            *next += 1;
+            progress.0.suspend(|| {
+                outcome.errors.iter().for_each(output::complain);
+                output::print(&outcome.text)
+            })?;
+        }
+        Ok(status)
+    };
+    inputs
+        .into_iter()
+        .enumerate()
+        .par_bridge()
+        .map(finish)
+        .try_reduce(|| Status::Safe, |left, right| Ok(left.max(right)))
+}

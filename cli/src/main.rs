@@ -1,0 +1,69 @@
+//! The `waitless` program: arguments, progress and rendering.
+
+mod commands;
+mod context;
+mod inputs;
+mod output;
+mod render;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use context::{Context, Status};
+use std::process::ExitCode;
+
+const AFTER_HELP: &str = "\
+Examples:
+  waitless check kernel.s                       prove a kernel safe, or show a witness
+  waitless check --mcpu gfx942 build/           check every file under a directory
+  waitless fix broken.s -o fixed.s              add the waits and nops that it lacks
+  waitless opt kernel.s -o faster.s             search for faster code, and prove it
+
+Exit status: 0 safe, 1 violation, 2 wrong usage or unreadable input, 3 unknown.";
+
+/// Proves and optimises the waits and wait states of AMD GPU code
+#[derive(Parser)]
+#[command(version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: context::Common,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Check(commands::check::Args),
+
+    Rules(commands::rules::Args),
+
+    /// Prints a shell's completions for this program
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+fn run(cli: Cli) -> anyhow::Result<Status> {
+    let context = Context::new(cli.common)?;
+    match cli.command {
+        Command::Check(args) => commands::check::run(&context, args),
+
+        Command::Rules(args) => commands::rules::run(&context, args),
+
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "waitless", &mut script);
+            output::print(script).map(|()| Status::Safe)
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let status = run(Cli::parse()).unwrap_or_else(|error| {
+        // A reader that has left, as `head` does, needs no message.
+        if error.downcast_ref::<std::io::Error>().is_none_or(|it| it.kind() != std::io::ErrorKind::BrokenPipe) {
+            output::complain(format_args!("{error:#}"));
+        }
+        Status::Unreadable
+    });
+    status.into()
+}

@@ -1,0 +1,103 @@
+//! What the analyses find, before it is put into words.
+
+use crate::machine::Track;
+use waitless_ir::spec::{Level, RuleFamily};
+use waitless_ir::{Reg, Remark, Rules};
+
+/// What to check, and what may be taken for granted.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The groups of rules to check.
+    pub families: Vec<RuleFamily>,
+    /// Whether z3 checks the invariants that the dataflow proposes.
+    pub certify: bool,
+    /// Whether loads and stores without scope bits are taken not to synchronise.
+    pub plain_accesses: bool,
+    /// What the user knows about registers and the code does not show.
+    pub facts: Vec<String>,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        let families = vec![RuleFamily::Counters, RuleFamily::WaitStates, RuleFamily::Ordering];
+        Options { families, certify: true, plain_accesses: false, facts: Vec::new() }
+    }
+}
+
+impl Options {
+    /// Whether a rule is among those to check.
+    #[doc(hidden)]
+    pub fn checks(&self, rule: u16, rules: &Rules) -> bool {
+        self.families.contains(&rules.rules[usize::from(rule)].family)
+    }
+}
+
+/// Why a consumer comes too early.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Cause {
+    /// An event may still be pending, which has this age at the consumer.
+    Pending(Track),
+    /// As `Pending`, for one of [`Rules::duties`].
+    Owed(u16, Track),
+    /// One of [`Rules::sequences`] occurs, with this much distance missing.
+    Sequence(u16, u8),
+}
+
+/// A rule that may be broken.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hazard {
+    /// Its place in [`Rules::rules`].
+    pub rule: u16,
+    /// The instruction that starts it; none if that lies before the function.
+    pub producer: Option<usize>,
+    /// The instruction before which it has to be over.
+    pub consumer: usize,
+    /// What is not over.
+    pub cause: Cause,
+    /// The register that ties the two.
+    pub register: Option<Reg>,
+    /// The approximation that it rests on, if any. It is then undecided, and no violation.
+    pub doubt: Option<String>,
+    /// The instructions that run from the producer to the consumer, both included; empty until one is sought.
+    pub path: Vec<usize>,
+    /// Further instructions that play a part, each with what it does.
+    pub notes: Vec<(usize, String)>,
+}
+
+impl Hazard {
+    /// A certain hazard that names no register.
+    pub fn new(rule: u16, producer: Option<usize>, consumer: usize, cause: Cause) -> Hazard {
+        Hazard { rule, producer, consumer, cause, register: None, doubt: None, path: Vec::new(), notes: Vec::new() }
+    }
+
+    /// Whether its rule's breach is a violation, and not just a warning.
+    pub fn is_error(&self, rules: &Rules) -> bool {
+        rules.rules[usize::from(self.rule)].level == Level::Error
+    }
+}
+
+/// All that the analyses of one function find.
+#[derive(Clone, Debug, Default)]
+pub struct Found {
+    /// The rules that may be broken.
+    pub hazards: Vec<Hazard>,
+    /// What could not be decided.
+    pub unknowns: Vec<Remark>,
+    /// What the result rests on.
+    pub assumptions: Vec<String>,
+}
+
+impl Found {
+    /// Lists an assumption, once.
+    pub fn assume(&mut self, assumption: &str) {
+        if !self.assumptions.iter().any(|known| known == assumption) {
+            self.assumptions.push(assumption.to_owned());
+        }
+    }
+}
+
+/// The assumption behind dismissing an operation whose track is saturated.
+pub const SATURATION: &str = "issue stalls while a counter is full, so a counter never overflows";
+/// The doubt about an operand to which M0 is added.
+pub const INDEXED: &str = "M0 picks the register, and its value is not known";

@@ -1,0 +1,245 @@
+//! What each instruction does to the counters, and whether an operation may still be pending.
+//!
+//! An instruction first waits, then uses its registers and memory, then raises its events. All that is known of a
+//! pending operation is its *age*: while it is pending, at least that many younger operations of its queue are too,
+//! as they cannot complete before it. A wait for a count no higher than the age therefore completes it. An operation
+//! without a queue, or one that a disordering access has met, has no age, and only a count of 0 completes it.
+
+use waitless_ir::spec::{CounterId, Counts, Event};
+use waitless_ir::{Entry, Function, Graph, Mark, Rules, Site, Trait};
+
+/// What one instruction does to the counters.
+#[derive(Clone, Debug, Default)]
+pub struct Effect {
+    /// The counts that it waits for.
+    pub waits: Counts,
+    /// The events that it waits for without a count, one bit each.
+    pub ends: u64,
+    /// The events that it raises, one bit each.
+    pub raises: u64,
+    /// The counters whose order it upsets, one bit each.
+    pub disorders: u64,
+    /// The counters whose order an operation that may be pending has upset, this one included.
+    pub disordered: u64,
+    /// Whether it may be skipped, so that it is no younger operation.
+    pub may_skip: bool,
+    /// Whether it is a call, after which only events that outlive calls are pending.
+    pub calls: bool,
+    /// Whether it could not be read. Nothing is followed across it, and its function is never safe.
+    pub is_opaque: bool,
+}
+
+impl Effect {
+    /// The effect of an instruction, if no disordering operation is pending before it.
+    pub fn of(site: Site, rules: &Rules) -> Effect {
+        let (inst, plan) = (site.inst, rules.plan(site.inst.opcode));
+        let mut effect = Effect {
+            waits: rules.counts(site),
+            may_skip: inst.marked(Mark::MaySkip),
+            calls: inst.is(Trait::Call),
+            is_opaque: inst.marked(Mark::Opaque),
+            ..Effect::default()
+        };
+        for id in bits(plan.ends).filter(|&id| plan.holds(rules.events[usize::from(id)].ends, site)) {
+            effect.ends |= 1 << id;
+        }
+        for &id in &plan.events {
+            let event = &rules.events[usize::from(id)];
+            if plan.holds(event.is, site) {
+                effect.raises |= 1 << id;
+                effect.disorders |= u64::from(plan.holds(event.disorders, site)) << event.counter;
+            }
+        }
+        effect.disordered = effect.disorders;
+        effect
+    }
+
+    /// Whether it leaves every pending operation as it is.
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.waits.is_empty() && self.ends | self.raises == 0 && !self.calls && !self.is_opaque
+    }
+
+    /// The counters that may be disordered after it, given those before it.
+    pub fn disordered_after(&self, before: u64) -> u64 {
+        let drained = self.waits.iter().filter(|it| it.1 == 0).fold(0, |bits, it| bits | 1 << it.0);
+        if self.calls || self.is_opaque { 0 } else { before & !drained | self.disorders }
+    }
+}
+
+/// The places of the bits that are set, lowest first.
+#[inline]
+pub fn bits(mut mask: u64) -> impl Iterator<Item = u8> {
+    std::iter::from_fn(move || {
+        let lowest = (mask != 0).then(|| mask.trailing_zeros() as u8)?;
+        mask &= mask - 1;
+        Some(lowest)
+    })
+}
+
+/// One event of a pending operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Aged {
+    /// Its place in [`Rules::events`].
+    pub event: u8,
+    /// The fewest younger operations in its queue, up to the counter's capacity; none if it can be overtaken.
+    pub age: Option<u8>,
+}
+
+impl Aged {
+    #[inline]
+    fn of(self, rules: &Rules) -> &Event {
+        &rules.events[usize::from(self.event)]
+    }
+
+    /// The weakest wait that completes it.
+    pub fn weakest_wait(self, rules: &Rules) -> (CounterId, u8) {
+        let counter = self.of(rules).counter;
+        (counter, self.age.unwrap_or(0).min(rules.counters[usize::from(counter)].capacity - 1))
+    }
+
+    #[inline]
+    fn survives(self, effect: &Effect, rules: &Rules) -> bool {
+        let completes =
+            |&(counter, count): &(CounterId, u8)| counter == self.of(rules).counter && count <= self.age.unwrap_or(0);
+        effect.ends >> self.event & 1 == 0 && !effect.waits.iter().any(completes)
+    }
+
+    #[inline]
+    fn aged(self, effect: &Effect, rules: &Rules) -> Option<Aged> {
+        let event = self.of(rules);
+        if effect.is_opaque || effect.calls && !event.outlives_calls {
+            return None;
+        }
+        let younger =
+            bits(effect.raises).filter(|&id| rules.events[usize::from(id)].queue == event.queue && !effect.may_skip);
+        let age = self.age.filter(|_| effect.disorders >> event.counter & 1 == 0);
+        let capacity = rules.counters[usize::from(event.counter)].capacity;
+        Some(Aged { age: age.map(|age| (age + younger.count() as u8).min(capacity)), ..self })
+    }
+}
+
+/// What is known of an event that may be pending.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Track {
+    /// The event itself.
+    pub own: Aged,
+    /// The access that it follows, whose completion also ends it.
+    pub leader: Option<Aged>,
+}
+
+impl Track {
+    /// An event that an instruction with this effect has just raised.
+    pub fn born(event: u8, effect: &Effect, rules: &Rules) -> Track {
+        let new = |event: u8| {
+            let facts = &rules.events[usize::from(event)];
+            Aged { event, age: (facts.queue.is_some() && effect.disordered >> facts.counter & 1 == 0).then_some(0) }
+        };
+        let first = bits(effect.raises).find(|&id| rules.events[usize::from(id)].is_access);
+        Track { own: new(event), leader: first.filter(|_| rules.events[usize::from(event)].follows).map(new) }
+    }
+
+    /// An event that other code has raised, at any time.
+    pub fn foreign(event: u8, rules: &Rules) -> Track {
+        let facts = &rules.events[usize::from(event)];
+        // Where no access can upset the order, the function's own operations still count as younger.
+        let keeps_order = facts.queue.is_some() && !rules.may_disorder(facts.counter);
+        Track { own: Aged { event, age: keeps_order.then_some(0) }, leader: None }
+    }
+
+    /// Whether it may still be pending once an instruction has done its waiting.
+    #[inline]
+    pub fn survives(self, effect: &Effect, rules: &Rules) -> bool {
+        self.own.survives(effect, rules) && self.leader.is_none_or(|leader| leader.survives(effect, rules))
+    }
+
+    /// What it is once an instruction that it survived has issued.
+    #[inline]
+    pub fn aged(self, effect: &Effect, rules: &Rules) -> Option<Track> {
+        let leader = self.leader.map_or(Some(None), |leader| leader.aged(effect, rules).map(Some))?;
+        Some(Track { own: self.own.aged(effect, rules)?, leader })
+    }
+
+    /// What it is after an instruction, if it may still be pending.
+    #[inline]
+    pub fn after(self, effect: &Effect, rules: &Rules) -> Option<Track> {
+        if effect.is_idle() {
+            Some(self)
+        } else {
+            self.survives(effect, rules).then(|| self.aged(effect, rules)).flatten()
+        }
+    }
+
+    /// Whether its counter cannot hold it and all that is younger. It is then complete, if issue stalls at a full counter.
+    pub fn is_saturated(self, rules: &Rules) -> bool {
+        let is_full = |it: Aged| it.age == Some(rules.counters[usize::from(it.of(rules).counter)].capacity);
+        is_full(self.own) || self.leader.is_some_and(is_full)
+    }
+
+    /// Whether it is pending at least as long as `other`, whatever follows.
+    #[inline]
+    pub fn covers(self, other: Track) -> bool {
+        let covers = |this: Aged, other: Aged| this.event == other.event && this.age <= other.age;
+        covers(self.own, other.own) && self.leader.is_none_or(|it| other.leader.is_some_and(|other| covers(it, other)))
+    }
+}
+
+/// A function with the effect of each instruction.
+pub struct Machine<'a> {
+    /// The function.
+    pub function: &'a Function,
+    /// The rules of its target.
+    pub rules: &'a Rules,
+    /// Its control flow.
+    pub graph: Graph,
+    /// The effect of each instruction.
+    pub effects: Vec<Effect>,
+}
+
+impl<'a> Machine<'a> {
+    /// Works out the effects.
+    pub fn new(function: &'a Function, rules: &'a Rules) -> Self {
+        let graph = function.graph();
+        let mut effects: Vec<Effect> =
+            (0..function.insts.len()).map(|at| Effect::of(Site::new(function, at), rules)).collect();
+        if effects.iter().any(|effect| effect.disorders != 0) {
+            // The last visit of a block has its final state, so the effects end up right.
+            let flow = |block: usize, before: &u64| {
+                effects[function.blocks[block].insts.clone()].iter_mut().fold(*before, |before, effect| {
+                    effect.disordered = effect.disordered_after(before);
+                    effect.disordered
+                })
+            };
+            graph.solve(0, flow, |known, more| std::mem::replace(known, *known | more) != *known);
+        }
+        Machine { function, rules, graph, effects }
+    }
+
+    /// An instruction in its place.
+    #[inline]
+    pub fn site(&self, index: usize) -> Site<'a> {
+        Site::new(self.function, index)
+    }
+
+    /// The events that an instruction has just raised.
+    pub fn born(&self, index: usize) -> impl Iterator<Item = Track> + '_ {
+        let effect = &self.effects[index];
+        bits(effect.raises).map(move |event| Track::born(event, effect, self.rules))
+    }
+
+    /// What a pending event is after an instruction, if it may still be pending.
+    #[inline]
+    pub fn after(&self, track: Track, index: usize) -> Option<Track> {
+        track.after(&self.effects[index], self.rules)
+    }
+
+    /// Whether other code's operations may be pending at the start.
+    pub fn is_callable(&self) -> bool {
+        self.function.entry == Entry::Callable
+    }
+
+    /// The instructions that can run, block by block in reverse post-order.
+    pub fn reachable(&self) -> impl Iterator<Item = usize> + '_ {
+        self.graph.order.iter().flat_map(|&block| self.function.blocks[block].insts.clone())
+    }
+}

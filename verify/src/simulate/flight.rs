@@ -1,0 +1,203 @@
+//! The operations in flight, and the counters that count them.
+
+use super::Fault;
+use waitless_ir::spec::{Builtin, CounterId, Event, Selector};
+use waitless_ir::{Function, Reg, Rules, Site, Trait};
+
+/// One event of one executed instruction.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Operation {
+    /// When it was issued; 0 if before the function.
+    pub time: u32,
+    /// Its instruction; none if other code issued it.
+    pub index: Option<usize>,
+    /// Its place in [`Rules::events`].
+    pub event: u8,
+    /// Whether it upsets the order of its counter.
+    pub upsets: bool,
+    /// Whether it is out of its queue's order.
+    pub(super) is_loose: bool,
+    /// Whether it is still counted, but holds nothing, as the access that it follows has completed.
+    pub(super) is_released: bool,
+    /// The duties that have been lifted from it.
+    pub(super) lifted: Vec<u16>,
+}
+
+/// Picks one of the operations that can complete next.
+type Choose<'c> = &'c mut dyn FnMut(&[Operation]) -> usize;
+
+/// The state of a run.
+#[derive(Clone)]
+pub struct Flight<'a> {
+    function: &'a Function,
+    rules: &'a Rules,
+    /// Oldest first.
+    operations: Vec<Operation>,
+}
+
+impl<'a> Flight<'a> {
+    /// A run with nothing in flight, or with one access of each kind that a caller has left.
+    pub fn new(function: &'a Function, rules: &'a Rules, after_caller: bool) -> Self {
+        let mut flight = Flight { function, rules, operations: Vec::new() };
+        flight.add_foreign(0, |_| after_caller);
+        flight
+    }
+
+    fn add_foreign(&mut self, time: u32, is_left: impl Fn(&Event) -> bool) {
+        for (event, facts) in (0..).zip(&self.rules.events).filter(|(_, it)| it.is_access && is_left(it)) {
+            let is_loose = self.rules.may_disorder(facts.counter);
+            self.operations.push(Operation {
+                time,
+                index: None,
+                event,
+                upsets: false,
+                is_loose,
+                is_released: false,
+                lifted: Vec::new(),
+            });
+        }
+    }
+
+    fn event(&self, operation: &Operation) -> &'a Event {
+        &self.rules.events[usize::from(operation.event)]
+    }
+
+    /// The operations that have not completed.
+    pub fn pending(&self) -> impl Iterator<Item = &Operation> {
+        self.operations.iter().filter(|it| !it.is_released)
+    }
+
+    /// All that tells this run's future from another's.
+    pub(super) fn state(&self) -> Vec<Operation> {
+        let has_follower =
+            |it: &Operation| self.operations.iter().any(|other| other.time == it.time && self.event(other).follows);
+        self.operations
+            .iter()
+            .map(|it| Operation { time: if has_follower(it) { it.time } else { 0 }, ..it.clone() })
+            .collect()
+    }
+
+    fn complete(&mut self, at: usize) {
+        let done = self.operations.remove(at);
+        let site = done.index.map(|index| Site::new(self.function, index));
+        let first = self
+            .rules
+            .events
+            .iter()
+            .position(|it| it.is_access && site.is_some_and(|site| self.rules.holds(it.is, site)));
+        for other in
+            self.operations.iter_mut().filter(|other| other.time == done.time && first == Some(done.event.into()))
+        {
+            other.is_released |= self.rules.events[usize::from(other.event)].follows;
+        }
+    }
+
+    /// Lets operations complete until a counter is down to `count`.
+    fn drain(&mut self, counter: CounterId, count: u8, choose: Choose) {
+        loop {
+            let counted: Vec<usize> =
+                (0..self.operations.len()).filter(|&at| self.event(&self.operations[at]).counter == counter).collect();
+            if counted.len() <= count.into() {
+                return;
+            }
+            // Operations that the caller left, and those of one instruction, stand in no order among themselves.
+            let holds_back = |older: &Operation, it: &Operation| {
+                let queue = self.event(it).queue;
+                queue.is_some() && self.event(older).queue == queue && !older.is_loose && older.time < it.time
+            };
+            let is_ready =
+                |at: &usize| !self.operations[..*at].iter().any(|older| holds_back(older, &self.operations[*at]));
+            let ready: Vec<usize> = counted.into_iter().filter(is_ready).collect();
+            let offered: Vec<Operation> = ready.iter().map(|&at| self.operations[at].clone()).collect();
+            self.complete(ready[if count == 0 { 0 } else { choose(&offered) }]);
+        }
+    }
+
+    fn complete_all(&mut self, is_over: impl Fn(&Event) -> bool) {
+        while let Some(at) = self.operations.iter().position(|it| is_over(self.event(it))) {
+            self.complete(at);
+        }
+    }
+
+    /// Does the waiting of an instruction.
+    pub fn wait(&mut self, index: usize, choose: Choose) {
+        let (site, rules) = (Site::new(self.function, index), self.rules);
+        self.complete_all(|event| rules.holds(event.ends, site));
+        for (counter, count) in rules.counts(site) {
+            self.drain(counter, count, choose);
+        }
+    }
+
+    /// Issues an instruction that has done its waiting.
+    pub fn issue(&mut self, index: usize, time: u32, choose: Choose) {
+        let (site, rules) = (Site::new(self.function, index), self.rules);
+        for (at, _) in (0..).zip(&rules.duties).filter(|(_, duty)| rules.holds(duty.until, site)) {
+            self.operations.iter_mut().filter(|it| !it.lifted.contains(&at)).for_each(|it| it.lifted.push(at));
+        }
+        if site.inst.is(Trait::Call) {
+            self.complete_all(|event| !event.outlives_calls);
+            self.add_foreign(time, |event| event.outlives_calls);
+        }
+        for (id, event) in (0..).zip(&rules.events).filter(|(_, event)| rules.holds(event.is, site)) {
+            let upsets = rules.holds(event.disorders, site);
+            let is_counted = |it: &Operation| rules.events[usize::from(it.event)].counter == event.counter;
+            self.operations.iter_mut().filter(|it| is_counted(it)).for_each(|it| it.is_loose |= upsets);
+            self.drain(event.counter, rules.counters[usize::from(event.counter)].capacity - 1, choose);
+            let is_loose = upsets || self.operations.iter().any(|it| it.upsets && is_counted(it));
+            self.operations.push(Operation {
+                time,
+                index: Some(index),
+                event: id,
+                upsets,
+                is_loose,
+                is_released: false,
+                lifted: Vec::new(),
+            });
+        }
+    }
+
+    /// The rules that an instruction breaks, given all that is pending.
+    pub fn faults(&self, index: usize) -> Vec<Fault> {
+        self.pending().flat_map(|operation| self.broken_by(operation, index)).map(|rule| (rule, index)).collect()
+    }
+
+    /// The rules that an instruction breaks because one operation is pending.
+    pub fn broken_by(&self, operation: &Operation, index: usize) -> Vec<u16> {
+        let (rules, event, site) = (self.rules, self.event(operation), Site::new(self.function, index));
+        let producer = operation.index.map(|index| Site::new(self.function, index));
+        let held = |selector: &Option<Selector>| -> Vec<Reg> {
+            let regs = match (selector, producer) {
+                (Some(selector), Some(producer)) => selector.regs(producer.inst).collect(),
+                (Some(selector), None) if !event.outlives_calls => selector.files().to_vec(),
+                _ => Vec::new(),
+            };
+            let is_coarse = rules.holds(rules.classes.whole_register, site);
+            regs.into_iter().map(|reg| if is_coarse { reg.aligned(1) } else { reg }).collect()
+        };
+        let mut broken = Vec::new();
+        if !site.inst.is(Trait::Meta) && rules.holds(event.against, site) {
+            let (results, sources) = (held(&event.results), held(&event.sources));
+            let is_among = |regs: &[Reg], reg: Reg| regs.iter().any(|it| it.overlaps(reg));
+            let overwrites =
+                site.inst.writes().any(|reg| is_among(&results, reg)) && !rules.holds(event.overwrite_free, site);
+            let is_disputed = rules.holds(event.overwrite_disputed, site);
+            let cases = [
+                (Builtin::Read, site.inst.reads().any(|reg| is_among(&results, reg))),
+                (Builtin::Overwrite, overwrites && !is_disputed),
+                (Builtin::OverwriteDisputed, overwrites && is_disputed),
+                (Builtin::Source, site.inst.writes().any(|reg| is_among(&sources, reg))),
+            ];
+            broken.extend(cases.into_iter().filter(|case| case.1).filter_map(|case| rules.builtin(case.0)));
+        }
+        for &at in rules.plan(site.inst.opcode).collects.iter().filter(|at| !operation.lifted.contains(at)) {
+            let duty = &rules.duties[usize::from(at)];
+            let is_owed = duty.events >> operation.event & 1 == 1
+                && producer.map_or(duty.from_caller, |it| rules.holds(duty.pending, it));
+            let is_same = |same| producer.map_or(0, |it| rules.value(same, it)) == rules.value(same, site);
+            broken.extend(
+                (is_owed && rules.holds(duty.before, site) && duty.same.is_none_or(is_same)).then_some(duty.rule),
+            );
+        }
+        broken
+    }
+}

@@ -1,0 +1,143 @@
+//! Looks for a forbidden sequence in one executed path, by trying every way to match its steps.
+
+use waitless_ir::spec::{FOREVER, Match, Sequence, Step};
+use waitless_ir::{Entry, Function, Reg, Rules, Site, Trait};
+
+/// A match so far.
+#[derive(Clone)]
+struct Partial {
+    /// The producer's operand, and the halves of its words that no later write has taken.
+    tuple: Reg,
+    halves: Vec<Reg>,
+    second: Option<Reg>,
+    /// The distance that is missing, if any distance would do.
+    missing: Option<i64>,
+}
+
+struct Matcher<'a> {
+    function: &'a Function,
+    rules: &'a Rules,
+    sequence: &'a Sequence,
+    path: &'a [usize],
+    producer: Site<'a>,
+    found: Vec<usize>,
+}
+
+/// The places in `path` of the consumers whose producer stands at place `start`, or is the function's entry.
+pub(super) fn consumers(
+    function: &Function,
+    rules: &Rules,
+    sequence: &Sequence,
+    path: &[usize],
+    start: Option<usize>,
+) -> Vec<usize> {
+    let entry = Rules::entry_inst(function.entry == Entry::Callable, 0);
+    let producer = start.map_or(Site::alone(&entry), |start| Site::new(function, path[start]));
+    let first = sequence.steps.first().unwrap_or(&sequence.consumer);
+    let is_any = rules.holds(first.or_is, producer);
+    if start.is_some() && producer.inst.is(Trait::Meta) || !is_any && !rules.holds(first.is, producer) {
+        return Vec::new();
+    }
+    if sequence.steps.is_empty() {
+        return Vec::from_iter(start);
+    }
+    let tuples = match &first.regs {
+        None => vec![Reg::NONE],
+        Some(selector) if is_any => selector.files().to_vec(),
+        Some(selector) => selector.regs(producer.inst).collect(),
+    };
+    let mut matcher = Matcher { function, rules, sequence, path, producer, found: Vec::new() };
+    for tuple in tuples {
+        let halves = tuple.word_range().flat_map(|word| [false, true].map(|high| Reg::words(word, 1).half(high)));
+        let missing = matcher.needs(first, producer).flatten();
+        let partial =
+            Partial { tuple, halves: halves.filter(|it| it.overlaps(tuple)).collect(), second: None, missing };
+        matcher.follow(0, partial, start.map_or(0, |start| start + 1));
+    }
+    matcher.found
+}
+
+impl Matcher<'_> {
+    /// The distance that a step sets, if it sets one.
+    fn needs(&self, step: &Step, site: Site) -> Option<Option<i64>> {
+        step.needs.map(|needs| Some(self.rules.value(needs, site)).filter(|&needs| needs < FOREVER.into()))
+    }
+
+    /// Goes on from place `from`, where `step` is the last step that has been matched.
+    fn follow(&mut self, step: usize, mut partial: Partial, from: usize) {
+        let (rules, sequence) = (self.rules, self.sequence);
+        for place in from..self.path.len() {
+            let site = Site::new(self.function, self.path[place]);
+            if partial.missing.is_some_and(|missing| missing <= 0) {
+                return;
+            }
+            if site.inst.is(Trait::Meta) {
+                continue;
+            }
+            let after = partial.missing.map(|missing| missing - rules.value(sequence.counts, site));
+            match sequence.steps.get(step + 1) {
+                Some(next) => {
+                    for matched in self.matches(next, &partial, site) {
+                        self.follow(
+                            step + 1,
+                            Partial { missing: self.needs(next, site).unwrap_or(after), ..matched },
+                            place + 1,
+                        );
+                    }
+                }
+                None if self.is_consumer(&partial, site) => self.found.push(place),
+                None => {}
+            }
+            if rules.holds(sequence.steps[step].overwritten_by, site) {
+                let writes = site.inst.operands.iter().filter(|it| it.written && !it.indexed).filter_map(|it| it.reg());
+                for written in writes {
+                    partial.halves.retain(|half| !written.overlaps(*half));
+                    if partial.second.is_some_and(|second| written.contains(second))
+                        || partial.halves.is_empty() && partial.tuple != Reg::NONE
+                    {
+                        return;
+                    }
+                }
+            }
+            if rules.holds(sequence.steps[step].ends, site) {
+                return;
+            }
+            partial.missing = after;
+        }
+    }
+
+    fn matches(&self, step: &Step, partial: &Partial, site: Site) -> Vec<Partial> {
+        let is_of_class = self.rules.holds(step.is, site);
+        let selector = match &step.regs {
+            _ if self.rules.holds(step.or_is, site) => return vec![partial.clone()],
+            Some(selector) if is_of_class => selector,
+            _ => return Vec::from_iter(is_of_class.then(|| partial.clone())),
+        };
+        let through = |reg: Reg| {
+            let shared: Vec<Reg> = partial.halves.iter().copied().filter(|half| half.overlaps(reg)).collect();
+            match (step.matching, shared.is_empty()) {
+                (Match::Second, true) => Some(Partial { second: Some(reg), ..partial.clone() }),
+                (Match::Second, false) | (_, true) => None,
+                (Match::Narrow, _) => Some(Partial { halves: shared, tuple: reg, ..partial.clone() }),
+                (Match::Overlap, _) => Some(partial.clone()),
+                (Match::Identical | Match::Partial, _) => {
+                    ((reg == partial.tuple) == (step.matching == Match::Identical)).then(|| partial.clone())
+                }
+            }
+        };
+        selector.regs(site.inst).filter_map(through).collect()
+    }
+
+    fn is_consumer(&self, partial: &Partial, site: Site) -> bool {
+        let (rules, consumer) = (self.rules, &self.sequence.consumer);
+        let touches =
+            |second: Reg| consumer.regs.as_ref().is_none_or(|it| it.regs(site.inst).any(|reg| reg.overlaps(second)));
+        !self.matches(consumer, partial, site).is_empty()
+            && (rules.holds(consumer.or_is, site) || partial.second.is_none_or(touches))
+            && partial.missing.is_none_or(|missing| missing > rules.value(consumer.slack, site))
+            && self
+                .sequence
+                .key
+                .is_none_or(|(key, same)| (rules.value(key, site) == rules.value(key, self.producer)) == same)
+    }
+}
