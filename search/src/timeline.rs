@@ -1,0 +1,176 @@
+//! One wave's clock: what it has in flight, and when each thing ends.
+//!
+//! The wave issues in order. An instruction starts once its counts are met, its ALU operands are ready, its unit is
+//! free and its counters have room. Every step takes a maximum or adds a constant, so a timeline that is nowhere
+//! later than another stays so under the same instructions. Extraction relies on that to drop the other.
+
+use smallvec::SmallVec;
+use waitless_ir::Reg;
+use waitless_ir::spec::{CounterId, Counts};
+
+/// A time or a duration of the model.
+pub(crate) type Cycles = u32;
+
+/// An event that an instruction raises.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Flight {
+    pub event: u8,
+    pub counter: CounterId,
+    pub capacity: u8,
+    pub queue: u8,
+    pub in_order: bool,
+    pub latency: Cycles,
+    pub transfer: Cycles,
+}
+
+/// What the model says about one instruction. The keys of `model/latencies.toml` explain the fields.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Timing {
+    pub issue: Cycles,
+    pub result: Cycles,
+    pub unit: u8,
+    pub busy: Cycles,
+    pub drains_alu: bool,
+    pub drains_all: bool,
+    pub jump: Cycles,
+    pub taken: u8,
+    /// Whether it is a wait instruction, whose issue overlaps its stall.
+    pub only_waits: bool,
+    pub counts: Counts,
+    pub flights: SmallVec<[Flight; 2]>,
+    pub reads: SmallVec<[Reg; 6]>,
+    /// The results that are not ready when the next instruction starts.
+    pub writes: SmallVec<[Reg; 2]>,
+}
+
+/// What held an instruction up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Cause {
+    #[default]
+    None,
+    Counter(CounterId),
+    Result,
+    Unit,
+    End,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Flying {
+    counter: CounterId,
+    queue: u8,
+    end: Cycles,
+}
+
+/// The state of the clock. It holds only what ends after `now`.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Timeline {
+    pub now: Cycles,
+    /// Sorted.
+    flying: SmallVec<[Flying; 12]>,
+    results: SmallVec<[(Reg, Cycles); 6]>,
+    /// When each unit is free.
+    units: [Cycles; 2],
+}
+
+impl Clone for Timeline {
+    /// Copies whole slices, which a derived clone would not: the search spends much of its time here.
+    fn clone(&self) -> Timeline {
+        let (flying, results) = (SmallVec::from_slice(&self.flying), SmallVec::from_slice(&self.results));
+        Timeline { flying, results, ..*self }
+    }
+}
+
+impl Timeline {
+    /// When the counter will have dropped to `count`.
+    fn reaches(&self, counter: CounterId, count: u8) -> Cycles {
+        if self.flying.len() <= usize::from(count) {
+            return 0;
+        }
+        let mut ends: SmallVec<[Cycles; 32]> =
+            self.flying.iter().filter(|it| it.counter == counter).map(|it| it.end).collect();
+        ends.sort_unstable();
+        ends.len().checked_sub(usize::from(count) + 1).map_or(0, |at| ends[at])
+    }
+
+    /// Lets time pass until `time`, unless it already has.
+    pub fn advance(&mut self, time: Cycles) {
+        if time > self.now {
+            self.now = time;
+            self.flying.retain(|it| it.end > time);
+            self.results.retain(|it| it.1 > time);
+        }
+    }
+
+    /// Stalls until the counter has dropped to `count`.
+    pub fn wait(&mut self, counter: CounterId, count: u8) {
+        self.advance(self.reaches(counter, count));
+    }
+
+    /// Runs an instruction, and returns how long it stalled and why.
+    pub fn run(&mut self, timing: &Timing) -> (Cycles, Cause) {
+        let earliest = self.now + if timing.only_waits { timing.issue } else { 0 };
+        let (mut start, mut cause) = (earliest, Cause::None);
+        let mut hold = |time: Cycles, why: Cause| {
+            if time > start {
+                (start, cause) = (time, why);
+            }
+        };
+        let room = timing.flights.iter().map(|flight| (flight.counter, flight.capacity.saturating_sub(1)));
+        for (counter, count) in timing.counts.iter().copied().chain(room) {
+            hold(self.reaches(counter, count), Cause::Counter(counter));
+        }
+        for &(reg, ready) in &self.results {
+            if timing.drains_alu || timing.reads.iter().any(|read| read.overlaps(reg)) {
+                hold(ready, Cause::Result);
+            }
+        }
+        if timing.drains_all {
+            self.flying.iter().for_each(|it| hold(it.end, Cause::End));
+        }
+        if let Some(unit) = usize::from(timing.unit).checked_sub(1) {
+            hold(self.units[unit], Cause::Unit);
+            self.units[unit] = start + timing.busy;
+        }
+        for flight in &timing.flights {
+            let ahead = self.flying.iter().rfind(|it| flight.in_order && it.queue == flight.queue);
+            let end = (start + flight.latency).max(ahead.map_or(0, |it| it.end)) + flight.transfer;
+            if end > start {
+                let added = Flying { counter: flight.counter, queue: flight.queue, end };
+                self.flying.insert(self.flying.partition_point(|it| *it <= added), added);
+            }
+        }
+        self.results.extend(timing.writes.iter().map(|&reg| (reg, start + timing.result)));
+        self.advance(start + if timing.only_waits { 0 } else { timing.issue });
+        (start - earliest, cause)
+    }
+
+    /// Restarts the clock at 0.
+    pub fn rebase(&mut self) {
+        let now = std::mem::take(&mut self.now);
+        self.flying.iter_mut().for_each(|it| it.end -= now);
+        self.results.iter_mut().for_each(|it| it.1 -= now);
+        self.results.sort_unstable();
+        self.units = self.units.map(|free| free.saturating_sub(now));
+    }
+
+    /// How unlike two timelines that both stand at 0 are.
+    pub fn distance(&self, other: &Timeline) -> u32 {
+        let beyond = |this: &Timeline, other: &Timeline| -> u32 {
+            this.ages().map(|(queue, age, end)| end.saturating_sub(other.end_of(queue, age))).sum()
+        };
+        beyond(self, other) + beyond(other, self)
+    }
+
+    /// Each event in flight: its queue, how many of that queue end after it, and its end.
+    pub fn ages(&self) -> impl Iterator<Item = (u8, usize, Cycles)> + '_ {
+        let queues = self.flying.chunk_by(|left, right| left.queue == right.queue);
+        queues.flat_map(|queue| queue.iter().rev().enumerate().map(|(age, it)| (it.queue, age, it.end)))
+    }
+
+    /// When all but `age` events of a queue will have ended.
+    pub fn end_of(&self, queue: u8, age: usize) -> Cycles {
+        let last = self.flying.iter().rposition(|it| it.queue == queue);
+        let found = last.and_then(|last| self.flying.get(last.checked_sub(age)?)).filter(|it| it.queue == queue);
+        found.map_or(self.now, |it| it.end)
+    }
+}
