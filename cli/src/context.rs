@@ -6,7 +6,7 @@ use serde::Serialize;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use waitless_ir::spec::Level;
+use waitless_ir::spec::{Level, RuleFamily};
 use waitless_ir::{Module, Reader, Spec, TargetHint, Tools};
 use waitless_verify::{Options, Verdict};
 
@@ -71,6 +71,24 @@ impl Assumed {
         options.plain_accesses = self.assume.contains(&Assumption::PlainAccesses);
         options.facts = self.fact.clone();
         options
+    }
+}
+
+/// The groups of rules that a command keeps to.
+#[derive(clap::Args)]
+pub struct Only {
+    /// The groups of rules: counters, wait-states, ordering [default: all]
+    #[arg(long, value_delimiter = ',', value_name = "LIST", value_parser = family)]
+    only: Vec<RuleFamily>,
+}
+
+fn family(word: &str) -> Result<RuleFamily, &'static str> {
+    word.parse().map_err(|_| "the groups are counters, wait-states and ordering")
+}
+
+impl Only {
+    pub fn select(&self, options: &mut Options) {
+        options.families.retain(|family| self.only.is_empty() || self.only.contains(family));
     }
 }
 

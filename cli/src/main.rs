@@ -32,6 +32,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Check(commands::check::Args),
+    Fix(commands::fix::Args),
 
     Rules(commands::rules::Args),
 
@@ -46,6 +47,7 @@ fn run(cli: Cli) -> anyhow::Result<Status> {
     let context = Context::new(cli.common)?;
     match cli.command {
         Command::Check(args) => commands::check::run(&context, args),
+        Command::Fix(args) => commands::fix::run(&context, args),
 
         Command::Rules(args) => commands::rules::run(&context, args),
 

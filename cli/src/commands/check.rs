@@ -1,6 +1,6 @@
 //! `waitless check`.
 
-use crate::context::{Assumed, Context, Format, Status};
+use crate::context::{Assumed, Context, Format, Only, Status};
 use crate::inputs::{self, Input, Outcome, Progress};
 use crate::{output, render};
 use itertools::Itertools;
@@ -22,18 +22,13 @@ pub struct Args {
     /// Assembly, MIR, code objects, bundles, libraries or directories; - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The groups of rules to check: counters, wait-states, ordering [default: all]
-    #[arg(long, value_delimiter = ',', value_name = "LIST", value_parser = family)]
-    only: Vec<RuleFamily>,
+    #[command(flatten)]
+    only: Only,
     /// Skips z3's check of the invariants
     #[arg(long)]
     no_certify: bool,
     #[command(flatten)]
     assumed: Assumed,
-}
-
-fn family(word: &str) -> Result<RuleFamily, &'static str> {
-    word.parse().map_err(|_| "the groups are counters, wait-states and ordering")
 }
 
 /// Something about a line, with what locates it in a code object.
@@ -214,7 +209,7 @@ impl Job<'_> {
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let mut options = args.assumed.options();
     options.certify = !args.no_certify;
-    options.families.retain(|family| args.only.is_empty() || args.only.contains(family));
+    args.only.select(&mut options);
     let job = Job { context, options };
     inputs::for_each(inputs::expand(&args.files), |input, progress| job.file(input, progress))
 }

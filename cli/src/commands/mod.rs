@@ -1,5 +1,6 @@
 //! One file for each command: its arguments, and how its results are shown.
 
 pub mod check;
+pub mod fix;
 
 pub mod rules;

@@ -346,6 +346,8 @@ macro_rules! case_keys {
             pub family: RuleFamily,
             #[serde(default)]
             pub level: Level,
+            #[serde(default)]
+            pub mended: bool,
             pub on: Option<Text>,
             pub about: String,
             pub source: String,

@@ -109,6 +109,8 @@ pub struct Rule {
     pub family: RuleFamily,
     /// What breaking it means.
     pub level: Level,
+    /// Whether repair mends it though it is only a warning.
+    pub is_mended: bool,
     /// What it forbids, in a sentence.
     pub about: String,
     /// Where it comes from.
@@ -243,6 +245,7 @@ classes! {
     wait_states, longest_nop, leaves, memory_operation, synchronises, memories, written_memories, barrier_arrive,
     barrier_leave, cache_control, invalidate, write_back, observes, flat_to_lds, valu, flat_may_be_global,
     whole_register, mask_bits, new_banks, new_index_mode, new_skip, new_expert, relative_operands,
+    route, overtaken_by, filler, padding, lowered, leaves_dirty_lines,
 }
 
 /// What can apply to one opcode.

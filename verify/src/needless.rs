@@ -1,0 +1,322 @@
+//! Finds the waits, nops and cache operations that can be weakened or removed where they stand.
+//!
+//! Each candidate is tried on top of those before it, so all that are listed can be applied together. A trial stands
+//! if the analyses find nothing that they did not find before, not even a warning, and every order is kept.
+
+use crate::check::hazards;
+use crate::counters::{Counters, Token};
+use crate::hazard::{Found, Options};
+use crate::machine::{Effect, Machine, bits};
+use crate::order::lost_order;
+use crate::report::counts_text;
+use crate::sequences::{Outcome, Sequences, Threat};
+use rustc_hash::FxHashSet;
+use waitless_ir::spec::{Counts, Repair};
+use waitless_ir::{Entry, Field, Function, Inst, Mark, Opcode, Rules, Site, Trait};
+
+/// How far ahead the quick test of a trial looks.
+const WINDOW: usize = 64;
+
+/// An instruction that does more than is needed.
+#[derive(Clone, Debug)]
+pub struct Needless {
+    /// Its index in the function.
+    pub index: usize,
+    /// What would do in its place; none if it can go.
+    pub replacement: Option<Inst>,
+    /// Why that is enough.
+    pub reason: String,
+}
+
+/// The function with these changes made.
+pub fn apply(function: &Function, changes: &[Needless]) -> Function {
+    let mut insts: Vec<Option<Inst>> = function.insts.iter().cloned().map(Some).collect();
+    changes.iter().for_each(|change| insts[change.index] = change.replacement.clone());
+    function.with_blocks(
+        function.blocks.iter().map(|block| block.insts.clone().filter_map(|at| insts[at].take()).collect()),
+    )
+}
+
+/// Whether an instruction only waits, lets time pass or gives a hint, and so computes nothing.
+pub fn is_filler(inst: &Inst, rules: &Rules) -> bool {
+    rules.wait_form(inst).is_some() || rules.holds(rules.classes.filler, Site::alone(inst))
+}
+
+/// Whether a cache operation has nothing to act on: on every path, nothing that it could concern has happened since
+/// the same operation or, for an invalidate, since the kernel's start.
+pub fn is_idle_cache_control(machine: &Machine, index: usize) -> bool {
+    let (function, rules, classes) = (machine.function, machine.rules, &machine.rules.classes);
+    let (writes_back, own) = (rules.holds(classes.write_back, machine.site(index)), &function.insts[index]);
+    let concerns = if writes_back && !rules.holds(classes.invalidate, machine.site(index)) {
+        classes.leaves_dirty_lines
+    } else {
+        classes.observes
+    };
+    let (mut work, mut seen) = (vec![(function.block_of(index), index)], FxHashSet::default());
+    while let Some((block, end)) = work.pop() {
+        let mut earlier = (function.blocks[block].insts.start..end).rev().filter(|&at| at != index);
+        match earlier.find(|&at| function.insts[at].same_as(own) || rules.holds(concerns, machine.site(at))) {
+            // An access that was pending at the earlier operation may have been the one that this is for.
+            Some(at)
+                if function.insts[at].same_as(own)
+                    && (at..index).all(|it| machine.effects[it].waits.is_empty())
+                    && block == function.block_of(index)
+                    && at < index => {}
+            Some(_) => return false,
+            None if block == 0 && (writes_back || function.entry == Entry::Callable) => return false,
+            None => work.extend(
+                machine.graph.predecessors[block]
+                    .iter()
+                    .filter(|&&it| seen.insert(it))
+                    .map(|&it| (it, function.blocks[it].insts.end)),
+            ),
+        }
+    }
+    rules.holds(classes.cache_control, machine.site(index))
+}
+
+/// The most that each counter can hold before each instruction that waits.
+fn most_pending(machine: &Machine) -> Vec<Vec<u8>> {
+    let rules = machine.rules;
+    let full: Vec<u8> = rules.counters.iter().map(|it| it.capacity).collect();
+    let mut before = vec![Vec::new(); machine.effects.len()];
+    let flow = |block: usize, most: &Vec<u8>| {
+        let mut most = most.clone();
+        for (index, effect) in machine.function.blocks[block]
+            .insts
+            .clone()
+            .map(|it| (it, &machine.effects[it]))
+            .filter(|it| !it.1.is_idle())
+        {
+            before[index].clone_from(&most);
+            effect
+                .waits
+                .iter()
+                .for_each(|&(counter, count)| most[usize::from(counter)] = most[usize::from(counter)].min(count));
+            for counter in bits(effect.raises).map(|id| usize::from(rules.events[usize::from(id)].counter)) {
+                // A wide scalar load counts twice.
+                most[counter] = (most[counter] + 2).min(full[counter]);
+            }
+            if effect.calls {
+                most.clone_from(&full);
+            }
+        }
+        most
+    };
+    let join = |known: &mut Vec<u8>, more: &Vec<u8>| {
+        known.iter_mut().zip(more).filter_map(|(it, &more)| (more > *it).then(|| *it = more)).count() > 0
+    };
+    machine.graph.solve(if machine.is_callable() { full.clone() } else { vec![0; full.len()] }, flow, join);
+    before
+}
+
+/// What the analyses find, by rule and consumer.
+fn keys(found: &Found) -> FxHashSet<(u16, usize)> {
+    found.hazards.iter().map(|it| (it.rule, it.consumer)).collect()
+}
+
+struct Trials<'a> {
+    original: &'a Machine<'a>,
+    /// The function whose orders are to be kept, if there is one, at the same indices.
+    ordered: Option<&'a Machine<'a>>,
+    options: &'a Options,
+    /// The function with the changes so far. A meta instruction holds the place of one that is removed.
+    current: Function,
+    /// What the analyses find in the original, with each set of assumptions that it is checked under.
+    known: Vec<FxHashSet<(u16, usize)>>,
+    counters: Counters<'a>,
+    sequences: Sequences<'a>,
+}
+
+impl Trials<'_> {
+    /// The function as it is, and without the assumption about FLAT accesses if it has it: no wait may go on that.
+    fn readings(function: &Function) -> Vec<std::borrow::Cow<'_, Function>> {
+        let strict = function.insts.iter().any(|inst| inst.marked(Mark::AssumedGlobal)).then(|| {
+            let mut strict = function.clone();
+            strict.insts.iter_mut().for_each(|inst| inst.unmark(Mark::AssumedGlobal));
+            std::borrow::Cow::Owned(strict)
+        });
+        [std::borrow::Cow::Borrowed(function)].into_iter().chain(strict).collect()
+    }
+
+    /// Whether the instructions after `index` show at once that it is needed. Most are.
+    fn fails_soon(&self, index: usize, tokens: &[Token], threats: &[Threat]) -> bool {
+        let (rules, mut tokens, mut threats, mut fails) =
+            (self.original.rules, tokens.to_vec(), threats.to_vec(), false);
+        let is_new = |rule: u16, at: usize| !self.known[0].contains(&(rule, at));
+        let end = self.current.blocks[self.current.block_of(index)].insts.end;
+        (index..end.min(index + WINDOW)).any(|at| {
+            let site = Site::new(&self.current, at);
+            self.counters.step(&mut tokens, at, site, &Effect::of(site, rules), |token, conflict| {
+                fails |= !token.track.is_saturated(rules) && is_new(conflict.rule, at);
+                true
+            });
+            self.sequences.step(&mut threats, at, site, |threat, outcome| {
+                fails |= matches!(outcome, Outcome::Strikes(..))
+                    && is_new(rules.sequences[usize::from(threat.stage.sequence)].rule, at);
+                true
+            });
+            fails
+        })
+    }
+
+    /// Puts `new` at `index`, and keeps it if that is proved harmless. The tokens and threats are those before it.
+    fn stands(&mut self, index: usize, new: Option<Inst>, state: &(Vec<Token>, Vec<Threat>)) -> bool {
+        let gone = || Inst::new(Opcode::known("KILL"), self.original.function.insts[index].line);
+        let old = std::mem::replace(&mut self.current.insts[index], new.unwrap_or_else(gone));
+        let holds = |(function, known): (&std::borrow::Cow<Function>, &FxHashSet<_>)| {
+            let machine = Machine::new(function, self.original.rules);
+            let partner = |at: usize| (!function.insts[at].is(Trait::Meta)).then_some(at);
+            self.ordered.is_none_or(|ordered| lost_order(ordered, &machine, partner, self.options).is_none())
+                && Some(hazards(&machine, self.options))
+                    .is_some_and(|found| found.unknowns.is_empty() && keys(&found).is_subset(known))
+        };
+        let stands = !self.fails_soon(index, &state.0, &state.1)
+            && Self::readings(&self.current).iter().zip(&self.known).rev().all(holds);
+        if !stands {
+            self.current.insts[index] = old;
+        }
+        stands
+    }
+
+    /// The highest value in `from..=to` at which `make` stands, given that `from` does.
+    fn highest(
+        &mut self,
+        index: usize,
+        (mut from, mut to): (u8, u8),
+        make: impl Fn(u8) -> Option<Inst>,
+        state: &(Vec<Token>, Vec<Threat>),
+    ) -> u8 {
+        let mut probes = [to, from + 1].into_iter();
+        while from < to {
+            let probe = probes.next().unwrap_or((from + to).div_ceil(2));
+            if self.stands(index, make(probe), state) { from = probe } else { to = probe - 1 }
+        }
+        from
+    }
+
+    fn weaken_wait(&mut self, index: usize, most: &[u8], state: &(Vec<Token>, Vec<Threat>)) -> Option<Needless> {
+        let (rules, inst) = (self.original.rules, self.current.insts[index].clone());
+        let (form, old) = (rules.wait_form(&inst)?, &self.original.effects[index].waits);
+        // Of a counter that no event and no repair names, the spec knows too little to call a wait needless.
+        let is_modelled = |counter: u8| {
+            let repairs = |it: &waitless_ir::spec::Sequence| matches!(&it.repair, Repair::Wait(counts) if counts.iter().any(|it| it.0 == counter));
+            rules.events.iter().any(|it| it.counter == counter) || rules.sequences.iter().any(repairs)
+        };
+        let reason = |counts: &[(u8, u8)]| {
+            let is_met = |&(counter, count): &(u8, u8)| {
+                most.get(usize::from(counter)).is_some_and(|&most| most <= count)
+                    && rules.events.iter().any(|it| it.counter == counter)
+            };
+            match counts.iter().all(is_met) {
+                _ if counts.is_empty() => "it waits for nothing".to_owned(),
+                true => format!("{} is already met on every path", counts_text(counts, rules)),
+                false => {
+                    format!("no register, rule or order of memory operations needs {} here", counts_text(counts, rules))
+                }
+            }
+        };
+        if old.iter().all(|it| is_modelled(it.0)) && self.stands(index, None, state) {
+            return Some(Needless { index, replacement: None, reason: reason(old) });
+        }
+        let with = |counts: &Counts| {
+            let mut new = inst.clone();
+            new.set_imm(Field::Simm16, form.encode(counts));
+            new
+        };
+        let mut counts = old.clone();
+        for at in (0..old.len()).filter(|&at| is_modelled(old[at].0)) {
+            let make = |count| {
+                let mut counts = counts.clone();
+                counts[at].1 = count;
+                Some(with(&counts))
+            };
+            counts[at].1 =
+                self.highest(index, (old[at].1, rules.counters[usize::from(old[at].0)].capacity), make, state);
+        }
+        let changed: Counts = old.iter().zip(&counts).filter(|(old, new)| old != new).map(|(old, _)| *old).collect();
+        // A wait that is left only as a wait state gains nothing.
+        if changed.is_empty() || rules.counts(Site::alone(&with(&counts))).is_empty() {
+            self.current.insts[index] = inst;
+            return None;
+        }
+        Some(Needless { index, replacement: Some(with(&counts)), reason: reason(&changed) })
+    }
+
+    fn shorten_nop(&mut self, index: usize, state: &(Vec<Token>, Vec<Threat>)) -> Option<Needless> {
+        let (rules, inst) = (self.original.rules, self.current.insts[index].clone());
+        let length = rules.value(rules.classes.wait_states, Site::alone(&inst)) as u8;
+        let shorter = |by: u8| {
+            let mut new = (by < length).then(|| inst.clone())?;
+            new.set_imm(Field::Simm16, (length - by - 1).into());
+            Some(new)
+        };
+        let by = self.highest(index, (0, length), shorter, state);
+        let reason = if by == length {
+            "no hazard needs it".into()
+        } else {
+            format!("no hazard needs more than {} of its {length} wait states", length - by)
+        };
+        (by > 0).then(|| Needless { index, replacement: shorter(by), reason })
+    }
+}
+
+/// What can be weakened or removed in a safe function, among the instructions that `is_free` allows.
+/// The orders that `ordered` guarantees are kept; it is the function itself, or one with weaker waits in their places.
+pub(crate) fn weaken(
+    machine: &Machine,
+    ordered: Option<&Machine>,
+    options: &Options,
+    is_free: impl Fn(&Inst) -> bool,
+) -> Vec<Needless> {
+    let (function, rules) = (machine.function, machine.rules);
+    let known = Trials::readings(function).iter().map(|it| keys(&hazards(&Machine::new(it, rules), options))).collect();
+    let (counters, sequences) = (Counters::new(machine, options), Sequences::new(machine, options));
+    let (tokens, threats, most) = (counters.invariants(machine), sequences.invariants(machine), most_pending(machine));
+    let mut trials =
+        Trials { original: machine, ordered, options, current: function.clone(), known, counters, sequences };
+    let mut found = Vec::new();
+    // Cache operations go first, as waits may be there for their sake.
+    for index in machine
+        .reachable()
+        .filter(|&it| rules.holds(rules.classes.cache_control, machine.site(it)) && is_free(&function.insts[it]))
+    {
+        if is_idle_cache_control(machine, index) && trials.stands(index, None, &Default::default()) {
+            let reason =
+                "nothing that it could act on has happened since the same operation, or since the start".into();
+            found.push(Needless { index, replacement: None, reason });
+        }
+    }
+    // Of two waits that do the same, the later is called needless, so those that are already met go first.
+    for already_met in [true, false] {
+        for &block in &machine.graph.order {
+            let mut state = (tokens[block].clone().unwrap_or_default(), threats[block].clone().unwrap_or_default());
+            for index in function.blocks[block].insts.clone() {
+                let (inst, waits) = (&function.insts[index], &machine.effects[index].waits);
+                let is_met =
+                    rules.wait_form(inst).is_some() && waits.iter().all(|it| most[index][usize::from(it.0)] <= it.1);
+                if is_met == already_met && is_free(inst) {
+                    found.extend(match rules.holds(rules.classes.padding, machine.site(index)) {
+                        true => trials.shorten_nop(index, &state),
+                        false => trials.weaken_wait(index, &most[index], &state),
+                    });
+                }
+                let site = Site::new(&trials.current, index);
+                trials.counters.step(&mut state.0, index, site, &Effect::of(site, rules), |_, _| true);
+                trials.sequences.step(&mut state.1, index, site, |_, _| true);
+            }
+        }
+    }
+    found.sort_by_key(|it| it.index);
+    found
+}
+
+/// What can be weakened or removed in a function that has been proved safe.
+pub fn needless(function: &Function, rules: &Rules, options: &Options) -> Vec<Needless> {
+    let all = Options { families: Options::default().families, ..options.clone() };
+    let assumed = crate::with_flat_assumption(function, rules, &all);
+    if !function.gaps.is_empty() || function.has_virtual_registers {
+        return Vec::new();
+    }
+    weaken(&Machine::new(&assumed, rules), Some(&Machine::new(function, rules)), &all, |_| true)
+}

@@ -1,0 +1,188 @@
+//! The value that allows a program to be written out. Only this module makes one, from text that it has read back.
+
+use crate::check::{check, hazards};
+use crate::hazard::Options;
+use crate::machine::Machine;
+use crate::needless::{is_filler, is_idle_cache_control};
+use crate::order::lost_order;
+use crate::report::{Report, Verdict};
+use itertools::Itertools;
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+use waitless_ir::{Error, Function, Inst, Module, Reader, Rules, Site, Trait};
+
+/// Why a candidate may not be written.
+#[derive(Clone, Debug)]
+pub enum Refusal {
+    /// It cannot be printed, or what was printed cannot be read.
+    Text(Error),
+    /// A function is not proved safe.
+    Unsafe(Box<Report>),
+    /// A function is not proved to do what its original does, for this reason.
+    Changed(String, String),
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Refusal {
+        Refusal::Text(error)
+    }
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Refusal::Text(error) => error.fmt(f),
+            Refusal::Unsafe(report) => {
+                let findings = report.findings.iter().map(|it| (it.line, &it.message));
+                let first = findings.chain(report.unknowns.iter().map(|it| (it.line, &it.reason))).next();
+                write!(f, "{} is not proved safe", report.name)?;
+                first.map_or(Ok(()), |(line, reason)| write!(f, ": line {line}: {reason}"))
+            }
+            Refusal::Changed(function, reason) => write!(f, "{function}: {reason}"),
+        }
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+/// A program whose text has been read back and proved.
+pub struct Proved {
+    module: Module,
+    reports: Vec<Report>,
+}
+
+impl Proved {
+    /// Proves that `functions`, printed in place of the module's own, are safe and do all that those do.
+    pub fn optimised(
+        reader: &Reader,
+        module: &Module,
+        functions: &[Function],
+        options: &Options,
+    ) -> Result<Proved, Refusal> {
+        Proved::new(reader, module, functions, options, |before, after, rules| {
+            keeps_meaning(before, after, rules, options)
+        })
+    }
+
+    /// Repairs every function of a module, and proves the result safe.
+    pub fn repaired(reader: &Reader, module: &Module, options: &Options) -> Result<Proved, Refusal> {
+        module.source.format.writable().map_err(|error| error.in_file(&module.source.name))?;
+        let repair = |function: &Function| {
+            let rules = reader.spec.rules(&function.target)?;
+            let repaired = crate::repair::repair(function, &rules, module.source.format, options);
+            // Checked here, what is left is reported on the lines of the input.
+            safe(&repaired, &rules, &Options { certify: false, ..options.clone() }).map(|_| repaired)
+        };
+        let functions: Vec<Result<Function, Refusal>> = module.functions.par_iter().map(repair).collect();
+        Proved::new(reader, module, &functions.into_iter().collect::<Result<Vec<_>, _>>()?, options, |_, _, _| Ok(()))
+    }
+
+    fn new(
+        reader: &Reader,
+        original: &Module,
+        functions: &[Function],
+        options: &Options,
+        relation: impl Fn(&Function, &Function, &Rules) -> Result<(), Refusal> + Sync,
+    ) -> Result<Proved, Refusal> {
+        let module = reader.text(&original.source.name, original.print(functions, reader.spec)?)?;
+        let outline = |module: &Module| {
+            module.functions.iter().map(|it| (it.name.clone(), it.target.clone(), it.entry)).collect_vec()
+        };
+        if outline(&module) != outline(original) {
+            return Err(Refusal::Text(
+                Error::new("what was printed has other functions than the input").in_file(&original.source.name),
+            ));
+        }
+        let prove = |(before, after): (&Function, &Function)| {
+            let rules = reader.spec.rules(&after.target)?;
+            let report = safe(after, &rules, options)?;
+            relation(before, after, &rules).map(|()| report)
+        };
+        let reports: Vec<Result<Report, Refusal>> =
+            original.functions.par_iter().zip(&module.functions).map(prove).collect();
+        Ok(Proved { reports: reports.into_iter().collect::<Result<_, _>>()?, module })
+    }
+
+    /// The text to write.
+    pub fn bytes(&self) -> &[u8] {
+        self.module.source.bytes()
+    }
+
+    /// The program as it was read back.
+    pub fn module(&self) -> &Module {
+        &self.module
+    }
+
+    /// What `check` says of each function: its assumptions and warnings.
+    pub fn reports(&self) -> &[Report] {
+        &self.reports
+    }
+}
+
+fn safe(function: &Function, rules: &Rules, options: &Options) -> Result<Report, Refusal> {
+    let report = check(function, rules, options);
+    if report.verdict == Verdict::Safe { Ok(report) } else { Err(Refusal::Unsafe(Box::new(report))) }
+}
+
+/// Whether [`Proved::optimised`] can be expected to accept a candidate. It prints nothing, and allows nothing.
+pub fn admits(before: &Function, after: &Function, rules: &Rules, options: &Options) -> Result<(), Refusal> {
+    safe(after, rules, &Options { certify: false, ..options.clone() })?;
+    keeps_meaning(before, after, rules, options)
+}
+
+/// The index in `after` of each instruction of `before`, if they differ only in waits, nops and idle cache operations.
+fn pair_in_place(before: &Machine, after: &Function) -> Option<Vec<Option<usize>>> {
+    let (function, rules) = (before.function, before.rules);
+    let matters = |inst: &Inst| !is_filler(inst, rules) && !(inst.is(Trait::Meta) && inst.operands.is_empty());
+    let mut partners = vec![None; function.insts.len()];
+    for (old, new) in function.blocks.iter().zip(&after.blocks) {
+        let mut others = new.insts.clone().filter(|&at| matters(&after.insts[at])).peekable();
+        for index in old.insts.clone().filter(|&at| matters(&function.insts[at])) {
+            let inst = &function.insts[index];
+            partners[index] =
+                others.next_if(|&at| after.insts[at].same_as(inst) && after.insts[at].memory == inst.memory);
+            let may_go =
+                || rules.holds(rules.classes.cache_control, Site::alone(inst)) && is_idle_cache_control(before, index);
+            if partners[index].is_none() && !may_go() {
+                return None;
+            }
+        }
+        if others.next().is_some() {
+            return None;
+        }
+    }
+    Some(partners)
+}
+
+/// Proves that `after` computes what `before` does, keeps its orders, and earns no warning that it does not.
+fn keeps_meaning(before: &Function, after: &Function, rules: &Rules, options: &Options) -> Result<(), Refusal> {
+    let refuse = |reason: String| Err(Refusal::Changed(before.name.clone(), reason));
+    if !before.blocks.iter().map(|it| &it.successors).eq(after.blocks.iter().map(|it| &it.successors)) {
+        return refuse("its control flow has changed".into());
+    }
+    let (old, new) = (Machine::new(before, rules), Machine::new(after, rules));
+    // Nothing is assumed of FLAT accesses here, so no wait can go on the strength of that assumption.
+    let doubts = |machine: &Machine| {
+        let producer =
+            |at: Option<usize>| at.map(|at| (machine.function.block_of(at), machine.function.insts[at].opcode.id));
+        let found = hazards(machine, options).hazards.into_iter();
+        found.map(|it| (it.rule, producer(it.producer), it.register)).collect::<FxHashSet<_>>()
+    };
+    if let Some(rule) = Some(doubts(&new))
+        .filter(|new| !new.is_empty())
+        .and_then(|new| new.difference(&doubts(&old)).map(|it| it.0).min())
+    {
+        return refuse(format!("it would break {}, which the input does not", rules.rules[usize::from(rule)].name));
+    }
+    let Some(partners) = pair_in_place(&old, after) else {
+        return refuse("it changes more than waits and nops".into());
+    };
+    match lost_order(&old, &new, |index| partners[index], options) {
+        None => Ok(()),
+        Some(lost) => {
+            let first =
+                lost.first.map_or("what the caller started".into(), |it| format!("line {}", before.insts[it].line));
+            refuse(format!("{first} would no longer complete before line {}", before.insts[lost.second].line))
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Adds what a function lacks: waits, nops, cache operations and scope bits.
+//!
+//! Repair goes in rounds, each for the first kind of hazard that is left: the ordering rules, whose cache operations
+//! have to be waited for; then pending operations; then LDS; and last wait states, towards which every wait counts.
+//! A round only strengthens the code. At the end, what was added is weakened as far as the proof allows.
+
+mod edits;
+mod sweep;
+
+use crate::check::hazards;
+use crate::hazard::{Cause, Found, Hazard, Options};
+use crate::machine::Machine;
+use crate::needless::{apply, weaken};
+use edits::Edits;
+use itertools::Itertools;
+use waitless_ir::spec::{Builtin, RuleFamily};
+use waitless_ir::{Field, Format, Function, Inst, Opcode, Rules, Site};
+
+/// More rounds than any repair that gets somewhere takes.
+const MOST_ROUNDS: usize = 1000;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Phase {
+    Ordering,
+    Pending,
+    Lds,
+    WaitStates,
+}
+
+fn phase(hazard: &Hazard, rules: &Rules) -> Phase {
+    let rule = &rules.rules[usize::from(hazard.rule)];
+    match (hazard.cause, rule.builtin) {
+        (Cause::Sequence(..), _) if rule.family == RuleFamily::Ordering => Phase::Ordering,
+        (Cause::Sequence(..), _) => Phase::WaitStates,
+        (_, Some(Builtin::LdsCopy | Builtin::LdsHandover | Builtin::LdsReuse)) => Phase::Lds,
+        _ => Phase::Pending,
+    }
+}
+
+/// The hard wait that a soft one stands for.
+fn hardened(inst: &Inst) -> Option<&'static Opcode> {
+    Opcode::named(inst.opcode.name.strip_suffix("_soft")?)
+}
+
+/// Strengthens a function until the rules that `mends` marks hold, or nothing more can be done.
+fn strengthen(mut function: Function, rules: &Rules, format: Format, options: &Options, mends: &[bool]) -> Function {
+    let mut last = None;
+    for _ in 0..MOST_ROUNDS {
+        let machine = Machine::new(&function, rules);
+        let left: Vec<Hazard> =
+            hazards(&machine, options).hazards.into_iter().filter(|it| mends[usize::from(it.rule)]).collect();
+        let mut edits = Edits::new(&machine, format);
+        let phases = left.iter().map(|it| phase(it, rules)).sorted().dedup();
+        for current in phases {
+            // A first sweep leaves loops aside, so that it does not pad against what it is about to mend.
+            let with_loops = last.replace(current) == Some(current);
+            let is_due = |rule: u16| mends[usize::from(rule)];
+            let sweep = |edits: &mut Edits, with_loops| match current {
+                Phase::Ordering => sweep::sequences(edits, options, with_loops, |it| {
+                    is_due(it) && rules.rules[usize::from(it)].family == RuleFamily::Ordering
+                }),
+                Phase::Pending => sweep::counters(edits, options, with_loops, is_due),
+                Phase::Lds => sweep::listed(edits, left.iter().filter(|it| phase(it, rules) == current)),
+                Phase::WaitStates => sweep::sequences(edits, options, with_loops, is_due),
+            };
+            sweep(&mut edits, with_loops);
+            if edits.is_empty() && !with_loops {
+                sweep(&mut edits, true);
+            }
+            if !edits.is_empty() {
+                break;
+            }
+        }
+        if edits.is_empty() {
+            break;
+        }
+        function = edits.apply();
+    }
+    function
+}
+
+/// The function with what it lacks, and with its fences and soft waits lowered. One that needs nothing is unchanged.
+///
+/// The result is not proved, and is not safe where no repair is known or there is no place for one.
+pub fn repair(function: &Function, rules: &Rules, format: Format, options: &Options) -> Function {
+    let is_request = |inst: &Inst| rules.holds(rules.classes.lowered, Site::alone(inst));
+    // Code that has no waits yet shows no intent, so nothing is assumed of its FLAT accesses.
+    let has_waits = function.insts.iter().any(|inst| rules.wait_form(inst).is_some());
+    let mut current =
+        if has_waits { crate::with_flat_assumption(function, rules, options).into_owned() } else { function.clone() };
+    let before = hazards(&Machine::new(&current, rules), options);
+    let is_unfinished = function.insts.iter().any(|inst| is_request(inst) || hardened(inst).is_some());
+    if !is_unfinished && !before.hazards.iter().any(|it| it.is_error(rules)) {
+        return function.clone();
+    }
+    let mut mends: Vec<bool> =
+        rules.rules.iter().map(|rule| rule.level == waitless_ir::spec::Level::Error || rule.is_mended).collect();
+    current = strengthen(current, rules, format, options, &mends);
+    current = trim(&current, function, rules, options);
+    let lower = |inst: &Inst| {
+        let mut inst = inst.clone();
+        inst.opcode = hardened(&inst).unwrap_or(inst.opcode);
+        inst
+    };
+    current = current.with_blocks(
+        current
+            .blocks
+            .iter()
+            .map(|block| current.insts[block.insts.clone()].iter().filter(|it| !is_request(it)).map(lower).collect()),
+    );
+    // What has been added may have brought a warning with it, and what has gone may have been a wait state.
+    let tally = |found: &Found| found.hazards.iter().counts_by(|it| it.rule);
+    let known = tally(&before);
+    for (rule, count) in tally(&hazards(&Machine::new(&current, rules), options)) {
+        mends[usize::from(rule)] |= count > known.get(&rule).copied().unwrap_or(0);
+    }
+    strengthen(current, rules, format, options, &mends)
+}
+
+/// Weakens the added and the soft waits and the added nops, and keeps the orders that the input's own waits give.
+fn trim(current: &Function, input: &Function, rules: &Rules, options: &Options) -> Function {
+    let mut ordered = current.clone();
+    for inst in ordered.insts.iter_mut().filter(|inst| rules.wait_form(inst).is_some()) {
+        let stated =
+            inst.origin.and_then(|origin| input.insts.iter().find(|it| it.origin == Some(origin))?.imm(Field::Simm16));
+        inst.set_imm(Field::Simm16, stated.unwrap_or(-1));
+    }
+    let is_free =
+        |inst: &Inst| crate::needless::is_filler(inst, rules) && (inst.origin.is_none() || hardened(inst).is_some());
+    apply(current, &weaken(&Machine::new(current, rules), Some(&Machine::new(&ordered, rules)), options, is_free))
+}
