@@ -5,6 +5,7 @@ mod context;
 mod inputs;
 mod output;
 mod render;
+mod savings;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use context::{Context, Status};

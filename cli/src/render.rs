@@ -44,7 +44,8 @@ pub fn diagnostic(
     Renderer::styled().term_width(160).render(&[group]) + "\n\n"
 }
 
-fn place(source: &Source, function: &str, line: u32) -> (&'static str, String) {
+/// The note that says where a line is.
+pub fn place(source: &Source, function: &str, line: u32) -> (&'static str, String) {
     ("in", source.address(line).map_or(function.to_owned(), |address| format!("{function}, at {address:#x}")))
 }
 

@@ -2,6 +2,7 @@
 
 use crate::context::{Assumed, Context, Format, Only, Status};
 use crate::inputs::{self, Input, Outcome, Progress};
+use crate::savings::{self, Saving};
 use crate::{output, render};
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -24,6 +25,9 @@ pub struct Args {
     files: Vec<PathBuf>,
     #[command(flatten)]
     only: Only,
+    /// Also lists the waits, nops and cache operations of safe functions that can be weakened or removed
+    #[arg(long)]
+    needless: bool,
     /// Skips z3's check of the invariants
     #[arg(long)]
     no_certify: bool,
@@ -78,6 +82,7 @@ struct FileResult {
     findings: Vec<Placed<Finding>>,
     warnings: Vec<Placed<Finding>>,
     unknowns: Vec<Placed<Undecided>>,
+    needless: Vec<Placed<Saving>>,
     errors: Vec<String>,
     #[serde(skip)]
     text: String,
@@ -94,6 +99,7 @@ impl FileResult {
         self.findings.extend(other.findings);
         self.warnings.extend(other.warnings);
         self.unknowns.extend(other.unknowns);
+        self.needless.extend(other.needless);
         self.errors.extend(other.errors);
         self.text += &other.text;
         self
@@ -107,6 +113,7 @@ impl FileResult {
             (self.findings.len(), "violation"),
             (self.warnings.len(), "warning"),
             (self.unknowns.len(), "open question"),
+            (self.needless.len(), "needless instruction"),
         ];
         let sizes = [(self.functions.len(), "function"), (self.instructions, "instruction")];
         let counts = counted
@@ -138,15 +145,16 @@ impl FileResult {
 struct Job<'c> {
     context: &'c Context,
     options: Options,
+    needless: bool,
 }
 
 impl Job<'_> {
-    fn function(&self, function: &Function, source: &Source) -> FileResult {
-        let rules = match self.context.spec.rules(&function.target) {
-            Ok(rules) => rules,
-            Err(error) => return FileResult::failed(error),
-        };
+    fn function(&self, function: &Function, source: &Source) -> anyhow::Result<FileResult> {
+        let rules = self.context.spec.rules(&function.target)?;
         let report = waitless_verify::check(function, &rules, &self.options);
+        let is_searched = self.needless && report.verdict == Verdict::Safe;
+        let needless = if is_searched { savings::find(function, &rules, &self.options)? } else { Vec::new() };
+        let text = || render::report(source, &report) + &needless.iter().map(|it| it.render(source)).join("");
         let placed =
             |findings: &[Finding]| findings.iter().map(|it| Placed::new(it.clone(), it.line, source)).collect();
         let undecided = |it: &waitless_ir::Remark| Undecided {
@@ -154,8 +162,13 @@ impl Job<'_> {
             line: it.line,
             reason: it.reason.clone(),
         };
-        FileResult {
-            text: if self.context.format == Format::Text { render::report(source, &report) } else { String::new() },
+        Ok(FileResult {
+            text: if self.context.format == Format::Text { text() } else { String::new() },
+            needless: needless
+                .into_iter()
+                .map(|it| (it.line, it))
+                .map(|(line, it)| Placed::new(it, line, source))
+                .collect(),
             findings: placed(&report.findings),
             warnings: placed(&report.warnings),
             unknowns: report.unknowns.iter().map(|it| Placed::new(undecided(it), it.line, source)).collect(),
@@ -167,14 +180,14 @@ impl Job<'_> {
                 omitted: report.omitted,
             }],
             ..FileResult::default()
-        }
+        })
     }
 
     fn part(&self, part: &Part, progress: &Progress) -> FileResult {
         self.context.reader().load(part).map_or_else(FileResult::failed, |module| {
             progress.add(module.functions.len());
             let check = |function: Function| {
-                let result = self.function(&function, &module.source);
+                let result = self.function(&function, &module.source).unwrap_or_else(FileResult::failed);
                 progress.step(&part.name);
                 result
             };
@@ -210,6 +223,6 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let mut options = args.assumed.options();
     options.certify = !args.no_certify;
     args.only.select(&mut options);
-    let job = Job { context, options };
+    let job = Job { context, options, needless: args.needless };
     inputs::for_each(inputs::expand(&args.files), |input, progress| job.file(input, progress))
 }

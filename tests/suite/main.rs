@@ -1,0 +1,8 @@
+//! The tests that cross crates. Those that run the `waitless` program are in `cli/tests`.
+
+mod agreement;
+
+mod certificate;
+
+mod programs;
+mod support;
