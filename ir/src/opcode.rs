@@ -24,6 +24,12 @@ pub enum Field {
     Implicit,
 }
 
+impl Field {
+    /// The sources that can have modifiers, each with the field that holds them.
+    pub(crate) const SOURCES: [(Field, Field); 3] =
+        [(Field::Src0, Field::Src0Modifiers), (Field::Src1, Field::Src1Modifiers), (Field::Src2, Field::Src2Modifiers)];
+}
+
 /// A property of an opcode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, EnumString)]
 #[strum(serialize_all = "snake_case")]

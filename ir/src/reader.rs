@@ -2,7 +2,14 @@
 
 use crate::asm::{self, Declared, lex};
 use crate::object::{self, Part};
-use crate::{Error, Format, Module, Result, Source, Spec, TargetHint, Tools, mir};
+use crate::{Error, Format, Function, Module, Result, Source, Spec, TargetHint, Tools, mir};
+use std::borrow::Cow;
+use std::path::Path;
+use std::time::Duration;
+
+/// The most lines that `.rept` may make, and the time that the assembler gets for macros, which may never end.
+const MOST_EXPANDED: u64 = 2_000_000;
+const EXPANSION_TIME: Duration = Duration::from_secs(30);
 
 /// Reads assembly, MIR, code objects and the files that hold them.
 #[derive(Clone)]
@@ -28,12 +35,13 @@ impl<'s> Reader<'s> {
 
     /// Reads one part.
     pub fn load(&self, part: &Part) -> Result<Module> {
+        let bytes = part.bytes().map_err(|error| error.in_file(&part.name))?;
         if !part.is_code_object() {
-            return self.text(&part.name, part.bytes.to_vec());
+            return self.text(&part.name, bytes.into_owned());
         }
         let read = || {
-            let (listing, declared) = object::disassemble(&part.bytes, &self.hint, &self.tools)?;
-            let text = String::from_utf8_lossy(&listing);
+            let (listing, declared) = object::disassemble(&bytes, &self.hint, &self.tools)?;
+            let text = decoded(&listing);
             let (functions, instructions, _) = asm::Text::new(&text, declared)?.read(self.spec, &self.hint)?;
             Ok(Module { source: Source::new(&part.name, Format::Object, listing), functions, instructions })
         };
@@ -43,16 +51,15 @@ impl<'s> Reader<'s> {
     /// Reads assembly or MIR.
     pub fn text(&self, name: &str, bytes: Vec<u8>) -> Result<Module> {
         let read = || {
-            let text = String::from_utf8_lossy(&bytes);
+            let text = decoded(&bytes);
             let text = text.trim_start_matches('\u{feff}');
             reject_other_content(text)?;
-            let (functions, instructions, format) = match mir::is_mir(text) {
+            match mir::is_mir(text) {
                 true => {
-                    mir::read(text, self.spec, &self.hint).map(|(functions, count)| (functions, count, Format::Mir))?
+                    mir::read(text, self.spec, &self.hint).map(|(functions, count)| (functions, count, Format::Mir))
                 }
-                false => self.assembly(text)?,
-            };
-            Ok((functions, instructions, format))
+                false => self.assembly(name, text),
+            }
         };
         let (functions, instructions, format) = read().map_err(|error: Error| error.in_file(name))?;
         if functions.is_empty() {
@@ -61,23 +68,35 @@ impl<'s> Reader<'s> {
         Ok(Module { source: Source::new(name, format, bytes), functions, instructions })
     }
 
-    fn assembly(&self, text: &str) -> Result<(Vec<crate::Function>, usize, Format)> {
+    fn assembly(&self, name: &str, text: &str) -> Result<(Vec<Function>, usize, Format)> {
         let plain = lex::without_block_comments(text)?;
         let split = asm::Text::new(&plain, Declared::default())?;
         let Some(line) = split.first_macro() else { return split.read(self.spec, &self.hint) };
+        if let Some(line) = split.too_many_repeats(MOST_EXPANDED) {
+            return Err(Error::at(line, format!("this expands to more than {MOST_EXPANDED} lines")));
+        }
         let hint = split.hint(&self.hint)?;
-        let target = hint.target()?;
-        let features = format!("-mattr={}", hint.stated_mattr());
-        let arguments =
-            ["-triple=amdgcn-amd-amdhsa".into(), format!("-mcpu={}", target.processor().name), features, "-g".into()];
-        let expanded = self.tools.filter("llvm-mc", &arguments, text.as_bytes());
+        let arguments = [
+            "-triple=amdgcn-amd-amdhsa".into(),
+            format!("-mcpu={}", hint.target()?.processor().name),
+            format!("-mattr={}", hint.stated_mattr()),
+            format!("-I={}", Path::new(".").join(name).with_file_name("").display()),
+            "-g".into(),
+        ];
+        let tools = Tools { limit: self.tools.limit.min(EXPANSION_TIME), ..self.tools.clone() };
+        let expanded = tools.filter("llvm-mc", &arguments, text.as_bytes());
         let expanded = expanded.map_err(|error| Error::at(error.line().unwrap_or(line), error.cause()))?;
-        let expanded = String::from_utf8_lossy(&expanded);
+        let expanded = decoded(&expanded);
         let expanded = lex::without_block_comments(&expanded)?;
         let mut split = asm::Text::new(&expanded, Declared::default())?;
         split.follow_locations();
         split.read(self.spec, &hint).map(|(functions, count, _)| (functions, count, Format::MacroAsm))
     }
+}
+
+/// Comments may be in any encoding. The strict check comes first only because it is much the faster.
+fn decoded(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 /// Names what a text is, where that explains better than its first unknown instruction would.
@@ -87,14 +106,17 @@ fn reject_other_content(text: &str) -> Result<()> {
         .find(|&at| !matches!(text.as_bytes().get(at + 1), None | Some(b'\n' | b'\r')));
     if text.trim().is_empty() {
         Err(Error::new("the file is empty"))
-    } else if let Some(at) = text.find('\0') {
+    } else if let Some(at) = memchr::memchr(0, text.as_bytes()) {
         Err(Error::at(
             line_of(at),
             "a NUL byte: the file is neither UTF-8 text nor a code object (is it saved as UTF-16?)",
         ))
     } else if let Some(at) = lone_return {
         Err(Error::at(line_of(at), "a line ends in a lone carriage return; save the file with LF or CRLF"))
-    } else if let Some(at) = text.find("\ndefine ").map(|at| at + 1).or(text.starts_with("define ").then_some(0)) {
+    } else if let Some(at) = memchr::memmem::find(text.as_bytes(), b"\ndefine ")
+        .map(|at| at + 1)
+        .or(text.starts_with("define ").then_some(0))
+    {
         Err(Error::at(line_of(at), "this is LLVM IR; compile it with llc first, or give it to `waitless audit`"))
     } else {
         Ok(())

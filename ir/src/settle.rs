@@ -22,9 +22,10 @@ pub(crate) fn settle(
     function.target = settle_wave_size(function, spec, hint)?;
     let rules = spec.rules(&function.target)?;
     let mut has_modes = function.target.has("expert-scheduling");
+    let wave_size = function.target.wave_size();
     for (index, inst) in function.insts.iter_mut().enumerate() {
         inst.origin = Some(index as u32);
-        narrow_masks(inst, &function.target);
+        narrow_masks(inst, wave_size);
         let plan = rules.plan(inst.opcode);
         has_modes |= plan.sets_mode;
         if !plan.is_special {
@@ -72,11 +73,11 @@ fn settle_wave_size(function: &mut Function, spec: &Spec, hint: &TargetHint) -> 
 }
 
 /// In a wave of 32 lanes, an opcode's implicit VCC and EXEC are their low halves.
-pub(crate) fn narrow_masks(inst: &mut Inst, target: &Target) {
+pub(crate) fn narrow_masks(inst: &mut Inst, wave_size: u32) {
     let is_wide = |operand: &&mut Operand| {
         operand.field == Field::Implicit && matches!(operand.value, Value::Reg(Reg::VCC | Reg::EXEC))
     };
-    for operand in inst.operands.iter_mut().filter(is_wide).take_while(|_| target.wave_size() == 32) {
+    for operand in inst.operands.iter_mut().filter(is_wide).take_while(|_| wave_size == 32) {
         operand.value = operand.reg().and_then(|reg| reg.slice(0, 1)).map_or(operand.value, Value::Reg);
     }
 }

@@ -16,7 +16,8 @@ pub struct Processor {
     pub(crate) index: u8,
     aliases: &'static str,
     elf_machine: u32,
-    features: &'static str,
+    /// Sorted.
+    features: Vec<&'static str>,
 }
 
 /// The last row is no processor: it lists every feature that LLVM knows.
@@ -24,6 +25,7 @@ static TABLE: LazyLock<Vec<Processor>> = LazyLock::new(|| {
     let parse = |(index, row): (usize, &'static str)| {
         let [name, aliases, major, machine, features] = row.split('\t').collect::<Vec<_>>().try_into().ok()?;
         let (major, elf_machine) = (major.parse().ok()?, machine.parse().ok()?);
+        let features = itertools::sorted(features.split(' ')).collect();
         Some(Processor { name, major, index: index as u8, aliases, elf_machine, features })
     };
     rows(include_str!("../tables/processors.tsv")).enumerate().filter_map(parse).collect()
@@ -63,7 +65,7 @@ impl Processor {
     }
 
     pub(crate) fn has(&self, feature: &str) -> bool {
-        self.features.split(' ').any(|name| name == feature)
+        self.features.binary_search(&feature).is_ok()
     }
 }
 

@@ -6,12 +6,14 @@
 use super::declared::{Declaration, Declared};
 use super::operand::names;
 use crate::error::quote;
-use crate::{Block, Entry, Exit, Field, Function, Inst, Reg, Remark, Target, Trait, Value};
+use crate::{Block, Entry, Error, Exit, Field, Function, Inst, Reg, Remark, Result, Target, Trait, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 /// How far the second entry of a kernel that preloads its arguments lies behind the first, in bytes.
 const PRELOAD_ENTRY: u64 = 256;
+/// Each function gets a copy of the code that it shares with others. This many copied instructions bound the memory.
+const MOST_SHARED: usize = 2_000_000;
 /// Where LLVM's calling convention keeps the return address.
 const RETURN_ADDRESS: Reg = Reg::words(30, 2);
 
@@ -87,14 +89,21 @@ struct Found {
 
 impl<'t> Code<'t> {
     /// The functions, each with what the file says of how it comes to run.
-    pub fn functions(self, declared: &Declared, target: &Target) -> Vec<(Function, Option<Entry>)> {
+    pub fn functions(self, declared: &Declared, target: &Target) -> Result<Vec<(Function, Option<Entry>)>> {
         let declaration = |label: Option<usize>| declared.functions.get(self.labels[label?].name);
         let (walk, count) = (Walk::new(&self, declared), self.lines.len());
         let mut users = vec![0u32; count];
         let mut found: Vec<Found> = Vec::new();
+        let mut room = count + MOST_SHARED;
         let mut add = |start: usize, label: Option<usize>, users: &mut [u32]| {
-            found.push(walk.function(start, label, declaration(label)));
-            found.last().into_iter().flat_map(|it| &it.lines).for_each(|&line| users[line] += 1);
+            let function = walk.function(start, label, declaration(label));
+            let crowded = || {
+                Error::at(self.lines[start].inst.line, format!("functions share more than {MOST_SHARED} instructions"))
+            };
+            room = room.checked_sub(function.lines.len()).ok_or_else(crowded)?;
+            function.lines.iter().for_each(|&line| users[line] += 1);
+            found.push(function);
+            Ok::<(), Error>(())
         };
         let labels = &self.labels;
         let labels_at = |at: usize| {
@@ -106,7 +115,7 @@ impl<'t> Code<'t> {
             labels_at(at).filter(|&label| declaration(Some(label)).is_some()).last().or(public.last())
         };
         for start in (0..count).filter(|&at| walk.starts[at]) {
-            add(start, name_of(start).or(labels_at(start).next()), &mut users);
+            add(start, name_of(start).or(labels_at(start).next()), &mut users)?;
         }
         let mut dead: Vec<usize> = Vec::new();
         let mut is_outside = true;
@@ -118,7 +127,7 @@ impl<'t> Code<'t> {
             let is_start =
                 is_outside && !line.is_padding() || !is_filler && (is_named() || at == 0 && line.address.is_none());
             if users[at] == 0 && is_start {
-                add(at, name_of(at), &mut users);
+                add(at, name_of(at), &mut users)?;
             } else if users[at] == 0 && !line.is_padding() {
                 dead.push(at);
             }
@@ -168,7 +177,7 @@ impl<'t> Code<'t> {
                 }
             }
         }
-        functions
+        Ok(functions)
     }
 }
 

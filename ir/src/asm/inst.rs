@@ -3,7 +3,7 @@
 use super::immediate;
 use super::lex::{split_name, words};
 use super::number::Symbols;
-use super::operand::{Written, operand};
+use super::operand::{Written, names_register, operand, plain};
 use crate::error::quote;
 use crate::opcode::{Form, KEYWORDS, Mnemonic, Part};
 use crate::{Field, Inst, Mark, Opcode, Operand, Reg, Rules, SlotKind, Trait, Value};
@@ -18,6 +18,9 @@ const SOURCES: [Field; 4] = [Field::Src0, Field::Src1, Field::Src2, Field::Src3]
 /// The bits of a source's modifiers that select its high half, and that of the result.
 const HIGH_SOURCE: i64 = 4;
 const HIGH_RESULT: i64 = 8;
+
+/// An instruction, and the text of its last operand that only the linker can give a value.
+pub(crate) type Parsed<'t> = (Inst, Option<&'t str>);
 
 /// Reads instructions for one processor.
 pub(crate) struct Parser<'r> {
@@ -40,6 +43,18 @@ impl Arguments<'_> {
         self.fields.iter().any(|it| it.field == field)
     }
 
+    /// Moves each bit of `op_sel` into the modifiers of its source, as MIR has them. A bit beyond the sources is the
+    /// result's; of two such bits, which select a byte of an 8-bit result, the first stands where a third source's would.
+    fn spread_op_sel(&mut self, opcode: &Opcode) {
+        let (bits, count) = (self.op_sel.0, usize::from(self.op_sel.1));
+        for at in (0..count).filter(|at| bits >> at & 1 == 1) {
+            match at + 1 < count || at < 3 && opcode.has(SOURCES[at]) {
+                true => self.add_bits(SOURCE_MODIFIERS[at], HIGH_SOURCE),
+                false => self.add_bits(Field::Src0Modifiers, HIGH_RESULT),
+            }
+        }
+    }
+
     fn add_bits(&mut self, field: Field, bits: i64) {
         match self.fields.iter_mut().find(|it| it.field == field && field != Field::Other) {
             Some(Operand { value: Value::Imm(old), .. }) => *old |= bits,
@@ -57,8 +72,7 @@ impl<'r> Parser<'r> {
         Parser { rules, forms: FxHashMap::default() }
     }
 
-    /// The instruction, and the text of its last operand that only the linker can give a value.
-    pub fn parse<'t>(&mut self, text: &'t str, symbols: &Symbols) -> Result<(Inst, Option<&'t str>), String> {
+    pub fn parse<'t>(&mut self, text: &'t str, symbols: &Symbols) -> Result<Parsed<'t>, String> {
         let (name, rest) = split_name(text);
         let name = lower(name);
         if !name.starts_with("v_dual_") {
@@ -94,7 +108,9 @@ impl<'r> Parser<'r> {
         let mut known: Vec<_> = SUFFIXES.iter().filter_map(|it| Mnemonic::named(&format!("{name}{it}"))).collect();
         known.extend(bare.and_then(Mnemonic::named));
         let mut forms = Vec::new();
-        for mnemonic in known.iter().filter(|it| it.processors >> processor.index & 1 == 1) {
+        // gfx12 has this one only as half of a dual instruction.
+        let is_half = name == "v_dot2acc_f32_f16" && self.rules.target.has("vopd");
+        for mnemonic in known.iter().filter(|it| is_half || it.processors >> processor.index & 1 == 1) {
             // An old name that the assembler still takes has only the forms of the versions that printed it.
             let is_current = |form: &&Form| form.majors >> processor.major & 1 == 1;
             forms.extend(mnemonic.forms.iter().filter(is_current));
@@ -107,34 +123,13 @@ impl<'r> Parser<'r> {
         }
     }
 
-    fn single<'t>(&mut self, name: &str, rest: &'t str, symbols: &Symbols) -> Result<(Inst, Option<&'t str>), String> {
+    fn single<'t>(&mut self, name: &str, rest: &'t str, symbols: &Symbols) -> Result<Parsed<'t>, String> {
         if !self.forms.contains_key(name) {
             self.forms.insert(name.to_owned(), self.forms_of(name));
         }
         let forms = self.forms[name].as_ref().map_err(Clone::clone)?;
-        let (opcode, rest) = (forms[0].opcode, rest.trim());
-        let mut arguments = Arguments::default();
-        if opcode.is(Trait::Sopp) && rest.contains('(') && opcode.stem.starts_with("S_WAIT") {
-            let value = match self.rules.waits.iter().find(|form| form.opcode == opcode) {
-                Some(form) if immediate::named_value(rest, self.rules, symbols).is_none() => {
-                    immediate::wait(rest, form, self.rules, symbols)?
-                }
-                _ => immediate::named_value(rest, self.rules, symbols).unwrap_or(0),
-            };
-            arguments.operands.push(Written { value: Value::Imm(value), ..operand("0", symbols)? });
-        } else if opcode.name == "S_DELAY_ALU" {
-            arguments.operands.push(Written { value: Value::symbol(rest), ..operand("0", symbols)? });
-        } else {
-            for word in words(rest) {
-                // `a16` is a register, but for a modifier that follows the operands of an image instruction.
-                match word.eq_ignore_ascii_case("a16")
-                    && !(opcode.stem.starts_with("IMAGE") && arguments.operands.len() > 1)
-                {
-                    true => arguments.operands.push(operand(word, symbols)?),
-                    false => self.argument(word, &mut arguments, symbols)?,
-                }
-            }
-        }
+        let opcode = forms[0].opcode;
+        let mut arguments = self.arguments(opcode, rest.trim_ascii(), symbols)?;
         if opcode.is(Trait::Exp) {
             return self.export(&arguments).map(|inst| (inst, None));
         }
@@ -159,19 +154,57 @@ impl<'r> Parser<'r> {
         }
     }
 
+    /// Reads what follows a mnemonic, one of whose forms has `opcode`.
+    fn arguments<'t>(&self, opcode: &Opcode, text: &'t str, symbols: &Symbols) -> Result<Arguments<'t>, String> {
+        let mut arguments = Arguments::default();
+        if opcode.is(Trait::Sopp) && opcode.stem.starts_with("S_WAIT") && text.contains('(') {
+            let form = self.rules.waits.iter().find(|form| form.opcode == opcode);
+            let value = match (immediate::named_value(text, self.rules, symbols), form) {
+                (Some(value), _) => value,
+                (None, Some(form)) => immediate::wait(text, form, self.rules, symbols)?,
+                // gfx12 still takes `s_waitcnt` with the old counters, but gives its operand no meaning.
+                (None, None) if opcode.name == "S_WAITCNT" && !names_register(text, symbols) => 0,
+                (None, None) => return Err(format!("the value of {} is not known", quote(text))),
+            };
+            arguments.operands.push(Written::new(text, Value::Imm(value)));
+        } else if opcode.name == "S_DELAY_ALU" && !names_register(text, symbols) {
+            arguments.operands.push(Written::new(text, Value::symbol(text)));
+        } else {
+            for word in words(text) {
+                // `a16` is a register, but for a modifier that follows the operands of an image instruction.
+                let is_modifier = || opcode.stem.starts_with("IMAGE") && arguments.operands.len() > 1;
+                match plain(word) {
+                    Some(written) => arguments.operands.push(written),
+                    None if word.eq_ignore_ascii_case("a16") && !is_modifier() => {
+                        arguments.operands.push(operand(word, symbols)?)
+                    }
+                    None => self.argument(word, &mut arguments, symbols)?,
+                }
+            }
+        }
+        Ok(arguments)
+    }
+
     fn argument<'t>(&self, word: &'t str, arguments: &mut Arguments<'t>, symbols: &Symbols) -> Result<(), String> {
         let (name, rest) = split_name(word);
         let value = rest.trim_start().strip_prefix(':').map(str::trim);
         let is_plain_operand = matches!(name.as_bytes(), [] | [b'0'..=b'9', ..] | [b'v' | b's', b'0'..=b'9', ..]);
         if value.is_some() || rest.is_empty() && !is_plain_operand && !symbols.contains_key(name) {
+            if value.is_some_and(|value| names_register(value, symbols)) {
+                return Err(format!("{} gives a modifier a register", quote(word)));
+            }
             let name = lower(name);
             let (bit, modifier) = (keyword(&name), self.rules.modifiers.get(&*name));
             arguments.keywords |= bit;
             match (modifier, value) {
                 (Some(&(Field::OpSel, ..)), Some(list)) => {
-                    let bits = words(list.trim_matches(['[', ']']));
-                    let set = bits.iter().take(4).enumerate().map(|(at, bit)| u8::from(*bit != "0") << at);
-                    arguments.op_sel = (set.sum(), bits.len().min(4) as u8);
+                    let bit =
+                        |word: &&str| immediate::named_value(word, self.rules, symbols).filter(|bit| bit >> 1 == 0);
+                    let bits: Option<Vec<i64>> = words(list.trim_matches(['[', ']'])).iter().map(bit).collect();
+                    let bits = bits
+                        .filter(|bits| bits.len() <= 4)
+                        .ok_or_else(|| format!("{} is no list of bits", quote(word)))?;
+                    arguments.op_sel = (bits.iter().rev().fold(0, |all, &bit| all << 1 | bit as u8), bits.len() as u8);
                 }
                 (Some(&(field @ (Field::Other | Field::DppCtrl | Field::Format), ..)), _) => {
                     arguments.fields.push(Operand::new(field, Value::symbol(&lower(word).replace([' ', '\t'], ""))))
@@ -189,7 +222,7 @@ impl<'r> Parser<'r> {
             return Ok(());
         }
         arguments.operands.push(match word.ends_with(')').then(|| immediate::packed(word, self.rules, symbols)) {
-            Some(Some(value)) => Written { text: word, value: Value::Imm(value), ..operand("0", symbols)? },
+            Some(Some(value)) => Written::new(word, Value::Imm(value)),
             _ => operand(word, symbols)?,
         });
         Ok(())
@@ -256,18 +289,7 @@ impl<'r> Parser<'r> {
             let operand = |value| Operand { written, tied, ..Operand::new(slot.field, value) };
             inst.operands.extend(value.filter(|_| !is_unread).map(operand));
         }
-        let (bits, count) = arguments.op_sel;
-        let sources = SOURCES.iter().filter(|&&field| opcode.has(field)).count().min(3);
-        for at in (0..usize::from(count)).filter(|at| bits >> at & 1 == 1) {
-            // The last bit is the result's, unless each belongs to a source. Two bits select a byte of an 8-bit result.
-            match at < sources && (opcode.is(Trait::Vop3p) || at + 1 < usize::from(count))
-                || at + 1 < usize::from(count)
-            {
-                true => arguments.add_bits(SOURCE_MODIFIERS[at.min(2)], HIGH_SOURCE),
-                false if at < sources => arguments.add_bits(SOURCE_MODIFIERS[at], HIGH_SOURCE),
-                false => arguments.add_bits(Field::Src0Modifiers, HIGH_RESULT),
-            }
-        }
+        arguments.spread_op_sel(opcode);
         inst.operands.extend(listed.into_iter().chain(arguments.fields));
         if opcode.is(Trait::Sdwa) {
             self.fill_sdwa_defaults(&mut inst);
@@ -322,7 +344,9 @@ fn choose(forms: &[&'static Form], arguments: &Arguments, name: &str) -> Option<
             },
             Part::Off => written.is_off(),
             Part::Vcc => matches!(written.value, Value::Reg(reg) if reg.first_word() == Reg::VCC.first_word()),
-            Part::Fixed => written.is_register(),
+            Part::Fixed => {
+                matches!(written.value, Value::Reg(reg) if reg == Reg::NULL || opcode.implicit.iter().any(|it| it.0 == reg))
+            }
         };
         let is_optional = |part: Part| {
             opcode.is(Trait::Smem)

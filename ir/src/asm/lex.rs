@@ -49,7 +49,7 @@ pub(crate) fn string_end(bytes: &[u8], start: usize) -> usize {
 
 /// The text with each `/* */` comment turned into blanks, so that every place stays where it is.
 pub(crate) fn without_block_comments(text: &str) -> Result<Cow<'_, str>> {
-    if !text.contains("/*") {
+    if memchr::memmem::find(text.as_bytes(), b"/*").is_none() {
         return Ok(text.into());
     }
     let (bytes, mut kept, mut at, mut copied) = (text.as_bytes(), String::with_capacity(text.len()), 0, 0);
@@ -73,7 +73,7 @@ pub(crate) fn without_block_comments(text: &str) -> Result<Cow<'_, str>> {
 }
 
 pub(crate) fn is_name_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'$' | b'@' | b'?') || byte >= 0x80
+    matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'?'..=b'Z' | b'.' | b'$' | 0x80..)
 }
 
 /// Splits a name, which may be quoted, from what follows it.
@@ -90,13 +90,20 @@ fn listed_symbol(line: &str) -> Option<&str> {
     line.strip_suffix(">:")?.trim_start_matches(|it: char| it.is_ascii_hexdigit()).trim_start().strip_prefix('<')
 }
 
+/// The lines of a text, without their line feeds.
+pub(crate) fn lines(text: &str) -> impl Iterator<Item = &str> {
+    let mut start = 0;
+    let ends = memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
+    ends.map(move |end| &text[std::mem::replace(&mut start, end + 1)..end])
+}
+
 /// The items of a text without block comments, each with its line.
 pub(crate) fn items(text: &str) -> Result<Vec<(u32, Item<'_>)>> {
     let mut found = Vec::new();
-    let mut lines = (1..).zip(text.split_inclusive('\n'));
+    let mut lines = (1..).zip(lines(text));
     let place = |part: &str| part.as_ptr() as usize - text.as_ptr() as usize;
     while let Some((line, whole)) = lines.next() {
-        let whole = whole.trim();
+        let whole = whole.trim_ascii();
         if let Some(symbol) = listed_symbol(whole) {
             found.push((line, Item::Label(symbol)));
             continue;
@@ -115,17 +122,18 @@ pub(crate) fn items(text: &str) -> Result<Vec<(u32, Item<'_>)>> {
             found.push((line, Item::Directive(".section", section.trim_end_matches(':'))));
             continue;
         }
-        let (mut code, comment) = whole.split_at(comment_start(whole));
+        let (code, comment) = whole.split_at(comment_start(whole));
+        let mut code = code.trim_ascii_end();
         if code.is_empty() || code.ends_with("file format elf64-amdgpu") {
             found.extend((!comment.is_empty()).then_some((line, Item::Comment(comment))));
             continue;
         }
         while !code.is_empty() {
             let (name, rest) = split_name(code);
-            let rest = rest.trim();
+            let rest = rest.trim_ascii();
             if let Some(rest) = rest.strip_prefix(':').filter(|_| !name.is_empty()) {
                 found.push((line, Item::Label(name)));
-                code = rest.trim_start();
+                code = rest.trim_ascii_start();
                 continue;
             }
             let item = match (name.strip_prefix('.'), rest.strip_prefix('=')) {
@@ -137,7 +145,7 @@ pub(crate) fn items(text: &str) -> Result<Vec<(u32, Item<'_>)>> {
                     Item::Directive(name, &text[place(whole) + whole.len()..place(last)])
                 }
                 (Some(_), _) => Item::Directive(name, rest),
-                (None, _) => Item::Inst(code.trim_end(), comment),
+                (None, _) => Item::Inst(code, comment),
             };
             found.push((line, item));
             break;
@@ -178,7 +186,7 @@ pub(crate) fn words(text: &str) -> SmallVec<[&str; 8]> {
             }
             at += 1;
         }
-        found.push(text[start..at].trim_end());
+        found.push(text[start..at].trim_ascii_end());
     }
 }
 

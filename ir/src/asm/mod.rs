@@ -17,8 +17,10 @@ use crate::settle::settle;
 use crate::{Error, Format, Function, Inst, Mark, Result, Rules, Spec, TargetHint, Trait};
 use flow::{Code, Label, Line};
 use indexmap::IndexMap;
+use inst::Parsed;
 use lex::Item;
 use number::Symbols;
+use rustc_hash::FxHashMap;
 
 /// Directives that only the assembler can expand.
 #[rustfmt::skip]
@@ -39,8 +41,8 @@ pub(crate) fn listed_address(line: &str) -> Option<u64> {
 
 /// The address and the first word of the encoding in such a comment.
 fn listed(comment: &str) -> Option<(u64, u32)> {
-    let (address, encoding) = comment.strip_prefix("// ")?.split_once(": ").filter(|it| it.0.len() >= 8)?;
-    Some((u64::from_str_radix(address, 16).ok()?, u32::from_str_radix(encoding.get(..8)?, 16).ok()?))
+    let (address, encoding) = comment.strip_prefix("// ")?.split_once(':').filter(|it| it.0.len() >= 8)?;
+    Some((u64::from_str_radix(address, 16).ok()?, u32::from_str_radix(encoding.get(1..9)?, 16).ok()?))
 }
 
 /// Assembly that has been split into its items.
@@ -63,6 +65,28 @@ impl<'t> Text<'t> {
             EXPANDED.iter().any(|it| name.get(..it.len()).is_some_and(|start| start.eq_ignore_ascii_case(it)))
         };
         self.items.iter().find(|(_, item)| matches!(item, Item::Directive(name, _) if expands(name))).map(|it| it.0)
+    }
+
+    /// The line of the `.rept` from which on the text would expand to more than `most` items.
+    pub fn too_many_repeats(&self, most: u64) -> Option<u32> {
+        let (mut factors, mut total, mut symbols) = (vec![(1u64, 1)], 0u64, Symbols::default());
+        self.items.iter().find_map(|&(line, item)| {
+            let (factor, start) = *factors.last()?;
+            let value = |text| number::evaluate(text, &|name| symbols.get(name).copied());
+            match item {
+                Item::Directive(".rept" | ".rep" | ".irp" | ".irpc", count) => {
+                    factors.push((factor.saturating_mul(value(count).unwrap_or(1).max(0) as u64), line));
+                }
+                Item::Directive(".endr", _) if factors.len() > 1 => drop(factors.pop()),
+                Item::Assignment(name, text) => symbols.extend(value(text).map(|value| (name, value))),
+                Item::Directive(".set" | ".equ", text) => {
+                    symbols.extend(text.split_once(',').and_then(|(name, text)| Some((name.trim(), value(text)?))));
+                }
+                _ => {}
+            }
+            total = total.saturating_add(factor);
+            (total > most).then_some(start)
+        })
     }
 
     /// What the user and the file say about the target.
@@ -100,7 +124,7 @@ impl<'t> Text<'t> {
         let format = if lines().any(|line| line.address.is_some()) { Format::Listing } else { Format::Asm };
         let mut functions = Vec::new();
         for code in sections.into_values() {
-            for (mut function, stated) in code.functions(&self.declared, &rules.target) {
+            for (mut function, stated) in code.functions(&self.declared, &rules.target)? {
                 let own = self.declared.functions.get(&function.name).map(|it| &it.hint);
                 let hint = user.over(&own.map_or(hint.clone(), |own| own.over(&hint)));
                 settle(&mut function, spec, &hint, stated, format)?;
@@ -114,20 +138,21 @@ impl<'t> Text<'t> {
     fn sections(&self, rules: &Rules) -> IndexMap<&'t str, Code<'t>> {
         let mut sections: IndexMap<&str, Code> = IndexMap::from([(".text", Code::default())]);
         let (mut current, mut previous, mut pushed) = (0, 0, Vec::new());
-        let (mut parser, mut symbols) = (Parser::new(rules), Symbols::default());
+        let mut memo = Memo { parser: Parser::new(rules), symbols: Symbols::default(), read: FxHashMap::default() };
+        sections[0].lines.reserve(self.items.len());
         let (mut in_asm, mut pinned) = (false, false);
         for &(line, item) in &self.items {
             let code = &mut sections[current];
             match item {
                 Item::Label(name) => code.labels.push(Label { name, at: code.lines.len(), line }),
-                Item::Assignment(name, value) => assign(&mut symbols, name, value),
+                Item::Assignment(name, value) => memo.assign(name, value),
                 Item::Comment(text) => match text.trim_start_matches([';', '#', '/', ' ']) {
                     text if text.starts_with("ASMSTART") => in_asm = true,
                     text if text.starts_with("ASMEND") => in_asm = false,
                     text => pinned |= ["sched_barrier", "sched_group_barrier"].iter().any(|it| text.starts_with(it)),
                 },
                 Item::Inst(text, comment) => {
-                    let mut read = match parser.parse(text, &symbols) {
+                    let mut read = match memo.parse(text) {
                         Ok((inst, symbol)) => Line { symbol, ..Line::new(inst.on_line(line)) },
                         Err(cause) => Line::gap(line, cause),
                     };
@@ -152,14 +177,14 @@ impl<'t> Text<'t> {
                         sections.get_index_of(name).unwrap_or_else(|| sections.insert_full(name, Code::default()).0)
                     };
                     match name.to_ascii_lowercase().as_str() {
-                        ".set" | ".equ" | ".equiv" => assign(&mut symbols, first.trim(), rest),
+                        ".set" | ".equ" | ".equiv" => memo.assign(first.trim(), rest),
                         ".text" => (previous, current) = (current, 0),
                         ".data" | ".bss" | ".rodata" => (previous, current) = (current, enter(name)),
                         ".section" => (previous, current) = (current, enter(first.trim().trim_matches('"'))),
                         ".pushsection" => pushed.push(std::mem::replace(&mut current, enter(first.trim()))),
                         ".popsection" => current = pushed.pop().unwrap_or(current),
                         ".previous" => std::mem::swap(&mut current, &mut previous),
-                        name => sections[current].directive(line, name, arguments, &symbols),
+                        name => sections[current].directive(line, name, arguments, &memo.symbols),
                     }
                 }
             }
@@ -169,11 +194,34 @@ impl<'t> Text<'t> {
     }
 }
 
-fn assign<'t>(symbols: &mut Symbols<'t>, name: &'t str, value: &str) {
-    match number::evaluate(value, &|name| symbols.get(name).copied()) {
-        Some(value) => symbols.insert(name, value),
-        None => symbols.remove(name),
-    };
+/// A parser that knows the file's symbols, and reads a text only once: most lines of large programs are repeats.
+struct Memo<'r, 't> {
+    parser: Parser<'r>,
+    symbols: Symbols<'t>,
+    read: FxHashMap<&'t str, Parsed<'t>>,
+}
+
+impl<'t> Memo<'_, 't> {
+    /// The most texts that are kept, so that they stay in the processor's cache.
+    const CAPACITY: usize = 14_000;
+
+    fn parse(&mut self, text: &'t str) -> std::result::Result<Parsed<'t>, String> {
+        if let Some(parsed) = self.read.get(text) {
+            return Ok(parsed.clone());
+        }
+        if self.read.len() == Self::CAPACITY {
+            self.read.clear();
+        }
+        self.parser.parse(text, &self.symbols).inspect(|parsed| drop(self.read.insert(text, parsed.clone())))
+    }
+
+    fn assign(&mut self, name: &'t str, value: &str) {
+        match number::evaluate(value, &|name| self.symbols.get(name).copied()) {
+            Some(value) => self.symbols.insert(name, value),
+            None => self.symbols.remove(name),
+        };
+        self.read = FxHashMap::default();
+    }
 }
 
 impl Code<'_> {
@@ -205,7 +253,7 @@ impl Inst {
     /// Reads one instruction of assembly. It stands on no line.
     pub fn parse(text: &str, rules: &Rules) -> Result<Inst> {
         let (mut inst, _) = Parser::new(rules).parse(text.trim(), &Symbols::default()).map_err(Error::new)?;
-        crate::settle::narrow_masks(&mut inst, &rules.target);
+        crate::settle::narrow_masks(&mut inst, rules.target.wave_size());
         Ok(inst)
     }
 }

@@ -10,6 +10,8 @@ use smallvec::SmallVec;
 const NEGATED: u8 = 1;
 const ABSOLUTE: u8 = 2;
 const SIGN_EXTENDED: u8 = 16;
+/// The most registers in a tuple.
+const WIDEST: u32 = 32;
 
 /// An operand as it is written, before it has a role.
 #[derive(Clone, Debug)]
@@ -21,7 +23,11 @@ pub(super) struct Written<'t> {
     pub rest: SmallVec<[Reg; 4]>,
 }
 
-impl Written<'_> {
+impl<'t> Written<'t> {
+    pub fn new(text: &'t str, value: Value) -> Self {
+        Written { text, value, modifiers: 0, rest: SmallVec::new() }
+    }
+
     pub fn is_register(&self) -> bool {
         matches!(self.value, Value::Reg(_))
     }
@@ -52,7 +58,7 @@ fn register_with(word: &str, symbols: &Symbols) -> Result<Option<Reg>, String> {
         range.strip_suffix(']').and_then(|range| {
             let (first, last) = range.split_once(':').unwrap_or((range, range));
             let first = bound(first)?;
-            file.slice(first, bound(last)?.checked_sub(first).filter(|&more| more < 32)? + 1)
+            file.slice(first, bound(last)?.checked_sub(first).filter(|&more| more < WIDEST)? + 1)
         })
     } else if !number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit()) {
         number.parse().ok().and_then(|number| file.slice(number, 1))
@@ -84,8 +90,31 @@ fn constant(word: &str, symbols: &Symbols) -> Option<i64> {
     evaluate(word, &|name| symbols.get(name).copied()).or_else(|| is_float().then(float).flatten())
 }
 
+/// A numbered register or a small number as LLVM prints them, which most operands are.
+pub(super) fn plain(text: &str) -> Option<Written<'_>> {
+    let number = |digits: &[u8]| match digits {
+        [] | [b'0', _, ..] | [_, _, _, _, _, ..] => None,
+        _ => digits.iter().try_fold(0, |value, digit| Some(10 * value + char::from(*digit).to_digit(10)?)),
+    };
+    let value = match text.as_bytes() {
+        [prefix @ (b'v' | b's'), rest @ ..] => {
+            let (first, last) = match rest {
+                [b'[', range @ .., b']'] => {
+                    let (first, last) = range.split_at(range.iter().position(|&byte| byte == b':')?);
+                    (number(first)?, number(&last[1..])?)
+                }
+                digits => number(digits).map(|number| (number, number))?,
+            };
+            let file = if *prefix == b'v' { Reg::VGPRS } else { Reg::SGPRS };
+            Value::Reg(file.slice(first, last.checked_sub(first).filter(|&more| more < WIDEST)? + 1)?)
+        }
+        digits => Value::Imm(number(digits)?.into()),
+    };
+    Some(Written::new(text, value))
+}
+
 pub(super) fn operand<'t>(text: &'t str, symbols: &Symbols) -> Result<Written<'t>, String> {
-    let mut written = Written { text, value: Value::Imm(0), modifiers: 0, rest: SmallVec::new() };
+    let mut written = Written::new(text, Value::Imm(0));
     if let Some(list) = text.strip_prefix('[').and_then(|list| list.strip_suffix(']')) {
         let entry =
             |word: &&str| register_with(word, symbols)?.ok_or_else(|| format!("{} is no register", quote(word)));
@@ -106,11 +135,16 @@ pub(super) fn operand<'t>(text: &'t str, symbols: &Symbols) -> Result<Written<'t
         (word, written.modifiers) = (inner.trim(), written.modifiers | bit);
     }
     // A register inside other text must not pass for a symbol, or its use would go unseen.
-    let is_register = |name: &str| !matches!(register_with(name, symbols), Ok(None));
-    if names(text).any(is_register) || text.contains(['[', '\\', '%', '{']) {
+    if names_register(text, symbols) || text.contains(['[', '\\', '%', '{']) {
         return Err(format!("{} is neither a register nor a constant", quote(text)));
     }
     Ok(Written { value: Value::symbol(text), modifiers: 0, ..written })
+}
+
+/// Whether a register's name stands anywhere in a text.
+pub(super) fn names_register(text: &str, symbols: &Symbols) -> bool {
+    let is_tuple = |name: &str| Reg::file(name).is_some() && text.contains(&format!("{name}["));
+    names(text).any(|name| !matches!(register_with(name, symbols), Ok(None)) || is_tuple(name))
 }
 
 /// The names and numbers in an expression.

@@ -48,13 +48,16 @@ pub(super) fn read<'t>(
             let number = |word: &str| {
                 word.strip_prefix("%bb.")?.split(|it: char| !it.is_ascii_digit()).next()?.parse::<u32>().ok()
             };
-            block.successors.get_or_insert_default().extend(split(list, b',').filter_map(number));
+            let numbers: Option<Vec<u32>> = split(list, b',').map(number).collect();
+            let numbers = numbers.ok_or_else(|| Error::at(line, "this is no list of blocks"))?;
+            block.successors.get_or_insert_default().extend(numbers);
             continue;
         }
         in_bundle |= text.ends_with('{');
         let parts = Parts::new(text.trim_end_matches(['{', '}', ' ', '\t']));
         let insts = match parts.name {
-            "" | "BUNDLE" | "SI_MASK_BRANCH" => Ok(Vec::new()),
+            "" if parts.results.is_empty() => Ok(Vec::new()),
+            "BUNDLE" | "SI_MASK_BRANCH" => Ok(Vec::new()),
             name if name.starts_with("DBG_") || name == "CFI_INSTRUCTION" => Ok(Vec::new()),
             "INLINEASM" => inline::expand(&context, &parts, line),
             _ => context.inst(&parts, line).map(|inst| vec![inst]),

@@ -93,13 +93,28 @@ impl Context<'_, '_> {
             }
             rest = after.trim_start();
         }
-        let register = match rest.as_bytes() {
-            [b'$' | b'%', next, ..] if *next != b'"' && rest.is_char_boundary(1) => {
-                self.register(rest.split([' ', '\t']).next().unwrap_or(rest))?
-            }
+        let (first, more) = rest.split_once([' ', '\t']).unwrap_or((rest, ""));
+        let register = match first.as_bytes() {
+            [b'$' | b'%', next, ..] if *next != b'"' => self.register(first)?,
             b"_" => Some(Value::Reg(Reg::NULL)),
             _ => None,
         };
+        // A register inside other text must not pass for a symbol, or its use would go unseen.
+        let unread = if register.is_some() {
+            &rest[first.find(['(', ':', '.']).unwrap_or(rest.len() - more.len())..]
+        } else {
+            rest
+        };
+        let names_register = |word: &str| Reg::from_mir(word).is_some() && !unread.contains(['@', '&', '<']);
+        if unread.len() > 1
+            && unread.split(|it: char| !it.is_ascii_alphanumeric() && it != '_').any(names_register)
+            && !rest.starts_with("CustomRegMask")
+            && !rest.starts_with("liveout")
+            && !rest.starts_with("%bb.")
+            && !rest.starts_with("%stack.")
+        {
+            return Err(format!("{} is neither a register nor a constant", quote(text)));
+        }
         let number = || rest.parse().ok().or_else(|| crate::asm::number::integer(rest)).map(Value::Imm);
         operand.value = register.or_else(number).unwrap_or_else(|| Value::symbol(rest));
         Ok(operand)
@@ -145,6 +160,10 @@ impl Context<'_, '_> {
                 self.symbolic_wait(&inst, word).ok_or_else(|| format!("the value of {} is not known", quote(word)))?;
             inst.set_imm(Field::Simm16, value);
         }
+        // MIR prints the upper half of these unsigned offsets as negative numbers.
+        if let Some(offset) = inst.imm(Field::Offset).filter(|_| inst.is(Trait::Ds)) {
+            inst.set_imm(Field::Offset, offset & 0xffff);
+        }
         add_implicit(&mut inst, implicit);
         inst.memory = match (inst.opcode.name, &inst.operands[..]) {
             (
@@ -181,7 +200,7 @@ fn is_register(operand: &Operand) -> bool {
 }
 
 fn is_modifiers(slot: &Slot) -> bool {
-    matches!(slot.field, Field::Src0Modifiers | Field::Src1Modifiers | Field::Src2Modifiers)
+    Field::SOURCES.iter().any(|it| it.1 == slot.field)
 }
 
 /// Gives explicit operands their roles. Older releases have more constants, or fewer; no register is ever lost.
@@ -261,7 +280,8 @@ fn dual(
             }
             let is_mask = opcode.stem.contains("CNDMASK") && slot.field == Field::Src2;
             if has_modifiers && slot.tied.is_none() && !is_mask {
-                inst.operands.extend(rest.next());
+                let field = Field::SOURCES.iter().find(|it| it.0 == slot.field).map_or(Field::Other, |it| it.1);
+                inst.operands.extend(rest.next().map(|modifiers| Operand { field, ..modifiers }));
             }
             let operand = rest.next().ok_or_else(malformed)?;
             inst.operands.push(Operand { field: slot.field, tied: slot.tied.is_some(), ..operand });

@@ -37,7 +37,7 @@ fn value_of<'t>(line: &'t str, key: &str) -> Option<&'t str> {
 
 /// The functions, and how many instructions they hold.
 pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<(Vec<Function>, usize)> {
-    let lines: Vec<(u32, &str)> = (1..).zip(text.lines().map(str::trim_end)).collect();
+    let lines: Vec<(u32, &str)> = (1..).zip(crate::asm::lex::lines(text).map(str::trim_ascii_end)).collect();
     let is_marker = |line: &str| line.starts_with("---") || line.starts_with("...");
     let documents: Vec<Lines> = lines.chunk_by(|_, next| !is_marker(next.1)).collect();
     let is_ir =

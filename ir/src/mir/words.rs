@@ -25,12 +25,13 @@ pub(crate) fn outside(text: &str) -> impl Iterator<Item = (usize, u8)> + '_ {
 /// The line without its comment.
 pub(crate) fn code(line: &str) -> &str {
     let end = line.contains(';').then(|| outside(line).find(|it| it.1 == b';')).flatten();
-    line[..end.map_or(line.len(), |it| it.0)].trim()
+    line[..end.map_or(line.len(), |it| it.0)].trim_ascii()
 }
 
 /// What stands before and after the first `mark`.
 pub(crate) fn split_once<'t>(text: &'t str, mark: &str) -> Option<(&'t str, &'t str)> {
-    let (at, _) = outside(text).find(|&(at, _)| text.as_bytes()[at..].starts_with(mark.as_bytes()))?;
+    let (at, _) = outside(text)
+        .find(|&(at, byte)| byte == mark.as_bytes()[0] && text.as_bytes()[at..].starts_with(mark.as_bytes()))?;
     Some((text[..at].trim(), text[at + mark.len()..].trim()))
 }
 
@@ -38,5 +39,6 @@ pub(crate) fn split_once<'t>(text: &'t str, mark: &str) -> Option<(&'t str, &'t 
 pub(crate) fn split(text: &str, separator: u8) -> impl Iterator<Item = &str> {
     let ends = outside(text).filter(move |it| it.1 == separator).map(|it| it.0).chain([text.len()]);
     let mut start = 0;
-    ends.map(move |end| text[std::mem::replace(&mut start, end + 1)..end].trim()).filter(|piece| !piece.is_empty())
+    ends.map(move |end| text[std::mem::replace(&mut start, end + 1)..end].trim_ascii())
+        .filter(|piece| !piece.is_empty())
 }

@@ -6,6 +6,7 @@ mod code;
 pub(crate) use code::disassemble;
 
 use crate::{Error, Result, TargetHint};
+use itertools::Itertools;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSection};
 use std::borrow::Cow;
@@ -15,18 +16,34 @@ use std::borrow::Cow;
 pub struct Part<'b> {
     /// The file's name, and for a code object within a file, which one it is.
     pub name: String,
-    pub(crate) bytes: Cow<'b, [u8]>,
+    content: Content<'b>,
 }
 
-impl Part<'_> {
+#[derive(Clone, Debug)]
+enum Content<'b> {
+    Whole(&'b [u8]),
+    Bundled(bundle::Entry<'b>),
+}
+
+impl<'b> Part<'b> {
     /// Whether it is a code object rather than text.
     pub fn is_code_object(&self) -> bool {
-        self.bytes.starts_with(&object::elf::ELFMAG)
+        !matches!(self.content, Content::Whole(bytes) if !bytes.starts_with(&object::elf::ELFMAG))
+    }
+
+    pub(crate) fn bytes(&self) -> Result<Cow<'b, [u8]>> {
+        match &self.content {
+            Content::Whole(bytes) => Ok(Cow::Borrowed(bytes)),
+            Content::Bundled(entry) => entry.content(),
+        }
     }
 }
 
 fn elf(bytes: &[u8]) -> Result<ElfFile64<'_, Endianness>> {
-    ElfFile64::parse(bytes).map_err(damaged)
+    match bytes.starts_with(&object::elf::ELFMAG) {
+        true => ElfFile64::parse(bytes).map_err(damaged),
+        false => Err(Error::new("this entry of the bundle is no code object; bitcode has to be compiled first")),
+    }
 }
 
 fn damaged(error: object::Error) -> Error {
@@ -35,14 +52,14 @@ fn damaged(error: object::Error) -> Error {
 
 /// The parts of a file. Of several code objects, those for other processors than the user's are left out.
 pub(crate) fn parts<'b>(name: &str, bytes: &'b [u8], hint: &TargetHint) -> Result<Vec<Part<'b>>> {
-    let whole = Part { name: name.to_owned(), bytes: bytes.into() };
+    let whole = Part { name: name.to_owned(), content: Content::Whole(bytes) };
     let bundles = if bundle::starts(bytes) {
         bytes
     } else if !whole.is_code_object() {
         return Ok(vec![whole]);
     } else {
         let file = elf(bytes)?;
-        if file.architecture() == object::Architecture::Unknown && code::is_amdgpu(&file) {
+        if code::is_amdgpu(&file) {
             return Ok(vec![whole]);
         }
         let none =
@@ -50,18 +67,17 @@ pub(crate) fn parts<'b>(name: &str, bytes: &'b [u8], hint: &TargetHint) -> Resul
         file.section_by_name(".hip_fatbin").ok_or_else(none)?.data().map_err(damaged)?
     };
     let mut entries = bundle::entries(bundles)?;
-    entries.retain(|(id, bytes)| id.contains("amdgcn") && bytes.starts_with(&object::elf::ELFMAG));
-    let held =
-        itertools::Itertools::join(&mut itertools::Itertools::unique(entries.iter().map(|it| target_id(&it.0))), ", ");
-    let is_wanted = |id: &str| {
-        let own = crate::asm::target_of_triple(id).ok().and_then(|own| own.processor());
+    entries.retain(|entry| entry.id.contains("amdgcn-") && entry.size > 0);
+    let held = entries.iter().map(|entry| target_id(&entry.id)).unique().join(", ");
+    let is_wanted = |entry: &bundle::Entry| {
+        let own = crate::asm::target_of_triple(&entry.id).ok().and_then(|own| own.processor());
         hint.processor().is_none_or(|wanted| own == Some(wanted))
     };
-    let part = |(number, (id, bytes)): (usize, (String, _))| Part {
-        name: format!("{name}[{number}:{}]", target_id(&id)),
-        bytes,
+    let part = |(number, entry): (usize, bundle::Entry<'b>)| Part {
+        name: format!("{name}[{number}:{}]", target_id(&entry.id)),
+        content: Content::Bundled(entry),
     };
-    let parts: Vec<Part> = entries.into_iter().enumerate().filter(|(_, entry)| is_wanted(&entry.0)).map(part).collect();
+    let parts: Vec<Part> = entries.into_iter().enumerate().filter(|it| is_wanted(&it.1)).map(part).collect();
     match (parts.is_empty(), hint.processor().filter(|_| !held.is_empty())) {
         (false, _) => Ok(parts),
         (true, Some(wanted)) => Err(Error::new(format!("it holds no code for {}, only for {held}", wanted.name))),
@@ -69,6 +85,6 @@ pub(crate) fn parts<'b>(name: &str, bytes: &'b [u8], hint: &TargetHint) -> Resul
     }
 }
 
-fn target_id(id: &str) -> &str {
-    &id[id.find("gfx").unwrap_or(0)..]
+fn target_id(id: &str) -> String {
+    id[id.find("gfx").unwrap_or(0)..].replace(char::is_control, " ")
 }

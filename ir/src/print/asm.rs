@@ -4,7 +4,7 @@ use super::modifiers::{self, Word};
 use super::{halves, operand_in, unprintable};
 use crate::asm::lex::{split_name, words};
 use crate::opcode::{Form, KEYWORDS, Mnemonic, Part};
-use crate::{Field, Inst, Opcode, Operand, Reg, Result, Rules, Trait, Value};
+use crate::{Field, Inst, Opcode, Operand, Reg, Result, Rules, Slot, Trait, Value};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::sync::LazyLock;
@@ -37,9 +37,58 @@ fn spelling(opcode: &'static Opcode, rules: &Rules) -> Option<Spelling> {
         let encodings = [Trait::Vop3, Trait::Dpp, Trait::Sdwa];
         let is_twin = |it: &Spelling| encodings.iter().all(|&encoding| it.1.opcode.is(encoding) == opcode.is(encoding));
         let twins = SPELLINGS.get(operation(opcode))?.iter().copied().filter(is_taken).filter(is_twin);
-        twins
-            .rev()
-            .max_by_key(|it| (is_current(it), it.1.opcode == opcode, it.1.opcode.slots.len() == opcode.slots.len()))
+        let has_as_many = |it: &Spelling| it.1.opcode.slots.len() == opcode.slots.len();
+        twins.rev().max_by_key(|it| (is_current(it), it.1.opcode == opcode, has_as_many(it), it.1.keywords == 0))
+    })
+}
+
+/// The opcode that is issued. MIR has 16-bit accesses whose register picks one of two instructions.
+fn issued(inst: &Inst) -> Option<&'static Opcode> {
+    let Some(half) = inst.operands.iter().filter_map(Operand::reg).find(|it| it.bits() == 16 && !inst.is(Trait::Valu))
+    else {
+        return Some(inst.opcode);
+    };
+    let name = inst.opcode.name.replace("_t16", "");
+    let (access, mode) = name
+        .split_at(["_SADDR", "_ST_", "_SVS"].iter().find_map(|it| format!("{name}_").find(it)).unwrap_or(name.len()));
+    let part = match (half.is_high_half(), inst.is(Trait::Loads)) {
+        _ if name == inst.opcode.name => return Some(inst.opcode),
+        (true, _) => "_D16_HI",
+        (false, loads) => {
+            if loads {
+                "_D16"
+            } else {
+                ""
+            }
+        }
+    };
+    Opcode::named(&format!("{}{part}{mode}", access.trim_end_matches("_D16")))
+}
+
+/// An attribute to interpolate, such as `attr0.x`, if that is what the slot holds.
+fn attribute(inst: &Inst, slots: &[Slot], at: usize) -> Option<String> {
+    let constant = |at: usize| match operand_in(inst, slots, slots.get(at).map(|_| at)?) {
+        Some(&Operand { field: Field::Other, value: Value::Imm(value), .. }) => usize::try_from(value).ok(),
+        _ => None,
+    };
+    let first = constant(at).filter(|_| inst.is(Trait::Ldsdir) || inst.opcode.stem.contains("INTERP"))?;
+    match inst.opcode.stem.contains("MOV") && at == 1 {
+        true => ["p10", "p20", "p0"].get(first).map(|&name| name.to_owned()),
+        false => Some(format!("attr{first}.{}", "xyzw".chars().nth(constant(at + 1)?)?)),
+    }
+}
+
+/// One half of a dual instruction. It names neither its encoding nor VCC, and a bit operation has only two sources.
+fn dual_half(half: &Inst, rules: &Rules) -> Result<String> {
+    let mut whole = half.clone();
+    if half.opcode.has(Field::Bitop3) {
+        whole.set_imm(Field::Src2, 0);
+    }
+    let text = whole.to_asm(rules)?.replacen("v_", "v_dual_", 1).replace("_e32", "").replace("_e64", "");
+    Ok(match text.rsplit_once(", 0").filter(|_| half.opcode.has(Field::Bitop3)) {
+        Some((sources, table)) => sources.replace("bitop3", "bitop2") + table,
+        None if half.opcode.name.ends_with("_e32") => text.trim_end_matches(", vcc_lo").to_owned(),
+        None => text,
     })
 }
 
@@ -54,6 +103,7 @@ fn value(inst: &Inst, operand: &Operand) -> Result<String> {
     match operand.value {
         Value::Reg(_) if operand.indexed => Err(unprintable(inst, "M0 picks one of its registers")),
         Value::Reg(reg) => Ok(register(reg, inst)),
+        Value::Imm(value @ ..0) if operand.field == Field::Simm16 => Ok(format!("{:#x}", value as u16)),
         Value::Imm(value @ ..=64) => Ok(value.to_string()),
         Value::Imm(value) => Ok(format!("{value:#x}")),
         Value::Virtual(_) => Err(unprintable(inst, "assembly has no virtual registers")),
@@ -95,31 +145,27 @@ fn counts(inst: &Inst, rules: &Rules) -> Option<String> {
 impl Inst {
     /// Its text in assembly. An instruction with a symbol, a label or a virtual register has none.
     pub fn to_asm(&self, rules: &Rules) -> Result<String> {
-        if let Some(halves) = halves(self) {
-            let half = |half: &Inst| {
-                Ok(format!("v_dual_{}", &half.to_asm(rules)?[2..]).replace("_e32", "").replace("_e64", ""))
-            };
-            let texts: Vec<String> = halves.iter().map(half).collect::<Result<_>>()?;
-            return Ok(texts.join(" :: ").replace(", vcc_lo", ""));
+        if let Some([first, second]) = halves(self) {
+            return Ok(format!("{} :: {}", dual_half(&first, rules)?, dual_half(&second, rules)?));
         }
         let missing = || unprintable(self, &format!("the assembly of {} has no such instruction", rules.target));
         if self.is(Trait::Exp) {
             return export(self, rules);
         }
-        let (mnemonic, form) = spelling(self.opcode, rules).ok_or_else(missing)?;
+        let (mnemonic, form) = issued(self).and_then(|opcode| spelling(opcode, rules)).ok_or_else(missing)?;
         if let Some(counts) = counts(self, rules) {
             return Ok(format!("{} {counts}", mnemonic.name));
         }
         let slots = &form.opcode.slots;
         let part = |part: &Part| match *part {
             Part::Slot(at) => match operand_in(self, slots, at.into()) {
-                Some(found) => operand(self, found),
+                Some(found) => attribute(self, slots, at.into()).map_or_else(|| operand(self, found), Ok),
                 None if slots[usize::from(at)].field == Field::Offset => Ok("0".to_owned()),
                 None => Err(unprintable(self, "it lacks an operand")),
             },
             Part::Off => Ok("off".to_owned()),
             Part::Vcc => Ok(if rules.target.wave_size() == 32 { "vcc_lo" } else { "vcc" }.to_owned()),
-            Part::Fixed => Ok("null".to_owned()),
+            Part::Fixed => Ok(self.opcode.implicit.first().map_or(Reg::NULL, |it| it.0).to_string()),
         };
         let operands: Vec<String> = form.parts.iter().map(part).try_collect()?;
         let is_positional = |field| {
@@ -131,6 +177,9 @@ impl Inst {
             trailing.extend(modifiers::words(self, field, rules)?);
         }
         trailing.extend(modifiers::selects(self));
+        if !is_positional(Field::Other) {
+            trailing.extend(modifiers::unnamed(self, rules)?.iter().map(|text| Word::new(text, rules)));
+        }
         let words = [mnemonic.name.to_owned(), operands.join(", ")].into_iter().filter(|word| !word.is_empty());
         Ok(words.chain(trailing.into_iter().sorted_by_key(|word| word.rank).map(|word| word.text).unique()).join(" "))
     }
@@ -146,8 +195,9 @@ fn export(inst: &Inst, rules: &Rules) -> Result<String> {
     let source = |field| inst.operand(field).filter(|it| !it.undef).map_or(Ok("off".to_owned()), |it| value(inst, it));
     let sources: Vec<String> =
         [Field::Src0, Field::Src1, Field::Src2, Field::Src3].into_iter().map(source).try_collect()?;
-    let flags = [("DONE", " done"), ("ROW", " row_en")].into_iter().filter(|it| inst.opcode.name.contains(it.0));
-    Ok(format!("exp {family}{index} {}{}", sources.join(", "), flags.map(|it| it.1).join("")))
+    let flags = [("DONE", "done"), ("ROW", "row_en")].into_iter().filter(|it| inst.opcode.name.contains(it.0));
+    let flags = flags.map(|it| it.1.to_owned()).chain(modifiers::unnamed(inst, rules)?);
+    Ok([format!("exp {family}{index} {}", sources.join(", "))].into_iter().chain(flags).join(" "))
 }
 
 /// The text `code` of `old`, changed to say `new`. The words that stay keep their text.

@@ -2,19 +2,17 @@
 
 use super::unprintable;
 use crate::asm::lex::split_name;
-use crate::{Field, Inst, Result, Rules, Trait, Value};
+use crate::{Field, Inst, Operand, Result, Rules, Trait, Value};
 use itertools::Itertools;
 
 /// The order in which the assembler wants them. All others stand where the `*` is.
 #[rustfmt::skip]
-const ORDER: [&str; 39] = [
+const ORDER: [&str; 40] = [
     "format", "addr64", "idxen", "offen", "offset", "offset0", "offset1", "dmask", "dim", "unorm", "bitop3", "op_sel",
-    "op_sel_hi", "neg_lo", "neg_hi", "clamp", "*", "row_mask", "bank_mask", "bound_ctrl", "dst_sel", "dst_unused",
+    "op_sel_hi", "neg_lo", "neg_hi", "clamp", "*", "row_mask", "bank_mask", "bound_ctrl", "fi", "dst_sel", "dst_unused",
     "src0_sel", "src1_sel", "cbsz", "abid", "blgp", "scale_offset", "cpol", "r128", "a16", "lds", "tfe", "lwe", "da",
     "d16", "gds", "waitvsrc", "waitexp",
 ];
-const SOURCES: [(Field, Field); 3] =
-    [(Field::Src0, Field::Src0Modifiers), (Field::Src1, Field::Src1Modifiers), (Field::Src2, Field::Src2Modifiers)];
 
 pub(super) struct Word {
     pub text: String,
@@ -35,12 +33,12 @@ impl Word {
 
 /// The modifier bits of a source.
 pub(super) fn of_source(inst: &Inst, source: Field) -> Option<i64> {
-    inst.imm(SOURCES.iter().find(|it| it.0 == source)?.1)
+    inst.imm(Field::SOURCES.iter().find(|it| it.0 == source)?.1)
 }
 
 /// `op_sel` and its kin, which gather one bit from the modifiers of each source.
 pub(super) fn selects(inst: &Inst) -> Vec<Word> {
-    let sources = SOURCES.iter().filter(|it| inst.opcode.has(it.1) && inst.operand(it.0).is_some());
+    let sources = Field::SOURCES.iter().filter(|it| inst.opcode.has(it.1) && inst.operand(it.0).is_some());
     let bits = |bit: u8| sources.clone().map(|it| inst.imm(it.1).unwrap_or(0) >> bit & 1).collect_vec();
     let names_halves = inst.operands.iter().any(|it| it.reg().is_some_and(|reg| reg.bits() == 16));
     let lists = match inst.is(Trait::Vop3p) {
@@ -68,6 +66,7 @@ fn cache_policy(inst: &Inst, bits: i64, rules: &Rules) -> Vec<String> {
     let has_scopes = rules.target.processor().major >= 12;
     let flags: &[&str] = match rules.target.has("gfx940-insts") && !inst.is(Trait::Smem) {
         _ if has_scopes => &["scale_offset", "nv"],
+        false if inst.opcode.name == "BUFFER_WBL2" => &[],
         true => &["sc0", "nt", "sc1"],
         false => &["glc", "slc", "dlc", "scc"],
     };
@@ -107,37 +106,45 @@ fn dpp_control(value: i64) -> Option<String> {
     quad.or(row).or(fixed.iter().find(|it| it.0 == value).map(|it| it.1.to_owned()))
 }
 
+/// The words for the constants whose roles the tables do not name. Assembly's own words for them are not kept.
+pub(super) fn unnamed(inst: &Inst, rules: &Rules) -> Result<Vec<String>> {
+    const DIMENSIONS: [&str; 8] = ["1D", "2D", "3D", "CUBE", "1D_ARRAY", "2D_ARRAY", "2D_MSAA", "2D_MSAA_ARRAY"];
+    // An empty name stands for a constant that other operands imply.
+    let names: &[&str] = match inst.opcode.has(Field::Dmask) {
+        true if rules.target.processor().major < 10 => &["unorm", "r128", "da", "d16"],
+        true if inst.is(Trait::Vimage) => &["dim", "r128", "a16", "d16"],
+        true => &["dim", "unorm", "r128", "a16", "d16"],
+        false if inst.is(Trait::Exp) => &["vm", "compr", ""],
+        false if inst.is(Trait::Vop3p) && inst.operand(Field::OpSel).is_some() => &["", "", ""],
+        false if inst.is(Trait::Dpp) => &["fi:1"],
+        false => &[],
+    };
+    let constants = inst.operands.iter().filter(|it| it.field == Field::Other && !matches!(it.value, Value::Reg(_)));
+    let word = |(at, constant): (usize, &Operand)| match (names.get(at), constant.value) {
+        (Some(&"dim"), Value::Imm(dim @ 0..8)) => Some(Ok(format!("dim:SQ_RSRC_IMG_{}", DIMENSIONS[dim as usize]))),
+        (_, Value::Imm(0)) | (Some(&""), Value::Imm(_)) => None,
+        (Some(&name), Value::Imm(-1 | 1)) => Some(Ok(name.to_owned())),
+        _ => Some(Err(lost(inst))),
+    };
+    constants.enumerate().filter_map(word).collect()
+}
+
+fn lost(inst: &Inst) -> crate::Error {
+    unprintable(inst, "the text of one of its modifiers is not kept")
+}
+
 /// The words that give one field its value. A field that has its default needs none.
 pub(super) fn words(inst: &Inst, field: Field, rules: &Rules) -> Result<Vec<Word>> {
-    let lost = || unprintable(inst, "the text of one of its modifiers is not kept");
-    let mut values = inst.operands.iter().filter(|it| it.field == field && it.reg().is_none()).map(|it| it.value);
-    let value = match (field, values.clone().next()) {
-        // On these processors the first unnamed constant of an image instruction is its dimension.
-        (Field::Other, Some(Value::Imm(dim)))
-            if inst.opcode.stem.starts_with("IMAGE")
-                && rules.target.processor().major >= 10
-                && values.clone().skip(1).all(|it| it == Value::Imm(0)) =>
-        {
-            dim
-        }
-        (Field::Other, _)
-            if values.all(|it| it == Value::Imm(0))
-                || inst.is(Trait::Vop3p) && inst.operand(Field::OpSel).is_some() =>
-        {
-            return Ok(Vec::new());
-        }
-        (Field::Other, _) | (_, Some(Value::Symbol(_))) => return Err(lost()),
-        (_, Some(Value::Imm(value))) => value,
+    let lost = || lost(inst);
+    let value = match inst.operand(field).filter(|_| field != Field::Other).map(|it| it.value) {
+        Some(Value::Symbol(_)) => return Err(lost()),
+        Some(Value::Imm(value)) => value,
         _ => return Ok(Vec::new()),
     };
     let name: &str = field.into();
     let texts = match field {
         Field::Cpol => cache_policy(inst, value, rules),
         Field::DppCtrl => vec![dpp_control(value).ok_or_else(lost)?],
-        Field::Other => {
-            let names = ["1D", "2D", "3D", "CUBE", "1D_ARRAY", "2D_ARRAY", "2D_MSAA", "2D_MSAA_ARRAY"];
-            vec![format!("dim:SQ_RSRC_IMG_{}", names.get(value as usize).ok_or_else(lost)?)]
-        }
         Field::DstSel | Field::Src0Sel | Field::Src1Sel => {
             vec![format!("{name}:{}", symbol(&["BYTE_", "WORD_", "DWORD"], value, rules))]
         }
@@ -147,6 +154,7 @@ pub(super) fn words(inst: &Inst, field: Field, rules: &Rules) -> Result<Vec<Word
         Field::Waitvdst => vec![format!("wait_vdst:{value}")],
         Field::Waitvsrc => vec![format!("wait_vm_vsrc:{value}")],
         Field::Waitexp => vec![format!("wait_exp:{value}")],
+        Field::Offset if inst.is(Trait::Smem) => vec![format!("{name}:{value}")],
         _ if value == 0 => Vec::new(),
         Field::Omod => vec![["mul:2", "mul:4", "div:2"].get(value as usize - 1).ok_or_else(lost)?.to_string()],
         Field::BoundCtrl => vec![format!("{name}:1")],

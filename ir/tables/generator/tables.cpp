@@ -308,7 +308,7 @@ static std::pair<string, string> syntax(MCInstPrinter &Printer, const MCSubtarge
     }
   }
   // An instruction without operands shows its first modifier in an operand's place.
-  while (!Slots.empty() && Slots.back() == "?" && (Base.back() == "gds" || Base.back() == "lds"))
+  if (!Slots.empty() && (Base.back() == "gds" || Base.back() == "lds"))
     Slots.pop_back();
   std::vector<string> Keywords;
   for (const string &Word : Trailing)
@@ -417,11 +417,15 @@ static std::set<unsigned> writeMnemonics(const string &Folder) {
         uint16_t Real = AMDGPU::getMCOpcode(Opcode, Family);
         if (Real == UINT16_MAX || AMDGPU::isVOPD(Real))
           continue;
+        // gfx11's interpolation has the encoding name of an older pseudo-instruction with other operands.
+        if ((Instrs->get(Real).TSFlags ^ Instrs->get(Opcode).TSFlags) >> 29 & 1)
+          continue;
         Mapped.insert(Real);
         // LDS instructions read M0 before gfx9, and have a twin that does not for later processors.
         string Name = Instrs->getName(Opcode).str();
         if (StringRef(Name).starts_with("DS_") &&
-            (Dialect.Major >= 9 ? ByName.count(Name + "_gfx9") : StringRef(Name).ends_with("_gfx9")))
+            (StringRef(Name).ends_with("_agpr") ||
+             (Dialect.Major >= 9 ? ByName.count(Name + "_gfx9") : StringRef(Name).ends_with("_gfx9"))))
           break;
         if (!Pseudos.count(Real) || rank(Opcode) < rank(Pseudos[Real]))
           Pseudos[Real] = Opcode;

@@ -1,0 +1,112 @@
+//! Code objects, their listings, and the bundles and libraries that hold them.
+
+use crate::{SPEC, has, outline, read, reader, run};
+use std::io::Write;
+use waitless_ir::{Entry, Format, Module, Result};
+
+const KERNEL: &str = "
+.globl k
+.type k,@function
+k:  global_load_dword v2, v[0:1], off
+.Lagain:
+    s_waitcnt vmcnt(0)
+    s_cbranch_scc0 .Lagain
+    s_endpgm
+.size k, .-k
+.rodata
+.p2align 6
+.amdhsa_kernel k
+    .amdhsa_next_free_vgpr 3
+    .amdhsa_next_free_sgpr 0
+.end_amdhsa_kernel
+";
+
+pub fn code_object(mcpu: &str) -> Vec<u8> {
+    run("llvm-mc", &format!("-triple=amdgcn-amd-amdhsa -mcpu={mcpu} -filetype=obj"), KERNEL).unwrap()
+}
+
+/// A plain bundle of a host entry and an entry for each processor.
+pub fn bundle(processors: &[&str]) -> Vec<u8> {
+    let device = processors.iter().map(|mcpu| (format!("hipv4-amdgcn-amd-amdhsa--{mcpu}"), code_object(mcpu)));
+    let entries: Vec<_> = [("host-x86_64-unknown-linux-gnu-".to_owned(), Vec::new())].into_iter().chain(device).collect();
+    let number = |value: usize| (value as u64).to_le_bytes();
+    let (mut header, mut contents) = ([&b"__CLANG_OFFLOAD_BUNDLE__"[..], &number(entries.len())].concat(), Vec::new());
+    for (id, bytes) in entries {
+        header.extend([4096 + contents.len(), bytes.len(), id.len()].into_iter().flat_map(number).chain(id.bytes()));
+        contents.extend(bytes);
+    }
+    header.resize(4096, 0);
+    [header, contents].concat()
+}
+
+/// A bundle in one of the three versions of the compressed format, packed with zlib (0) or zstd (1).
+pub fn compressed(plain: &[u8], version: u16, method: u16) -> Vec<u8> {
+    let mut zlib = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
+    zlib.write_all(plain).unwrap();
+    let zstd = ruzstd::encoding::compress_to_vec(plain, ruzstd::encoding::CompressionLevel::Fastest);
+    let data = if method == 0 { zlib.finish().unwrap() } else { zstd };
+    let width = if version == 3 { 8 } else { 4 };
+    let sizes = [16 + 2 * width + data.len(), plain.len()].map(|size| (size as u64).to_le_bytes()[..width].to_vec());
+    let sizes = sizes[usize::from(version == 1)..].concat();
+    [b"CCOB", &version.to_le_bytes()[..], &method.to_le_bytes(), &sizes, &[0; 8], &data].concat()
+}
+
+/// A host object whose `.hip_fatbin` section holds these bytes.
+pub fn host_library(section: &[u8]) -> Vec<u8> {
+    let bytes = itertools::join(section, ",");
+    run("llvm-mc", "-triple=x86_64-linux-gnu -filetype=obj", format!(".section .hip_fatbin\n.byte {bytes}\n")).unwrap()
+}
+
+fn load(mcpu: &str, bytes: &[u8]) -> Result<Vec<Module>> {
+    let reader = reader(mcpu);
+    reader.open("input", bytes)?.iter().map(|part| reader.load(part)).collect()
+}
+
+fn names(modules: Result<Vec<Module>>) -> Vec<String> {
+    modules.unwrap().into_iter().map(|module| module.source.name).collect()
+}
+
+#[test]
+fn a_code_object_and_its_listing_read_as_their_assembly() {
+    if !has("llvm-mc") || !has("llvm-objdump") {
+        return;
+    }
+    let (object, source) = (code_object("gfx900"), read("gfx900", KERNEL).unwrap().functions.remove(0));
+    let listing = read("gfx900", run("llvm-objdump", "-d", &object).unwrap()).unwrap();
+    let loaded = load("", &object).unwrap().remove(0);
+    assert_eq!((loaded.functions[0].entry, loaded.functions[0].target.to_string()), (Entry::Kernel, "gfx900".into()));
+    for (module, format) in [(listing, Format::Listing), (loaded, Format::Object)] {
+        let [function] = &module.functions[..] else { panic!("{:?}", module.functions) };
+        assert_eq!((module.source.format, function.name.as_str(), outline(function)), (format, "k", outline(&source)));
+        assert!(function.blocks.iter().map(|it| &it.successors).eq(source.blocks.iter().map(|it| &it.successors)));
+        assert_eq!(module.source.address(function.insts[1].line), Some(8));
+        assert!(module.print(&module.functions, &SPEC).unwrap_err().cause().contains("cannot be rewritten"));
+    }
+}
+
+#[test]
+fn bundles_are_opened_in_every_packing() {
+    if !has("llvm-mc") || !has("llvm-objdump") {
+        return;
+    }
+    let plain = bundle(&["gfx900", "gfx1030"]);
+    for bytes in [compressed(&plain, 1, 0), compressed(&plain, 2, 1), compressed(&plain, 3, 1), plain.clone()] {
+        assert_eq!(names(load("", &bytes)), ["input[0:gfx900]", "input[1:gfx1030]"]);
+    }
+    let library = host_library(&[compressed(&plain, 1, 1), vec![0; 100], plain.clone(), vec![0; 7]].concat());
+    assert_eq!(names(load("gfx1030", &library)), ["input[1:gfx1030]", "input[3:gfx1030]"]);
+    assert_eq!(load("gfx942", &library).unwrap_err().cause(), "it holds no code for gfx942, only for gfx900, gfx1030");
+}
+
+#[test]
+fn a_file_that_is_cut_short_is_refused() {
+    if !has("llvm-mc") || !has("llvm-objdump") {
+        return;
+    }
+    let plain = bundle(&["gfx900"]);
+    for whole in [code_object("gfx900"), compressed(&plain, 1, 0), compressed(&plain, 3, 1), host_library(&plain), plain] {
+        for length in [30, whole.len() / 2, whole.len() - 30] {
+            assert!(load("", &whole[..length]).unwrap_err().cause().contains("damaged or cut short"));
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! MIR of the present and of older releases.
+
+use crate::{complaint, machine_function, outline, read};
+use waitless_ir::{Field, Function, Ordering, Scope};
+
+fn function(mcpu: &str, body: &str) -> Function {
+    let function = read(mcpu, machine_function(&format!("bb.0:\n{body}"))).unwrap().functions.remove(0);
+    assert_eq!(function.gaps, []);
+    function
+}
+
+#[test]
+fn older_releases_read_as_the_present_one() {
+    let now = "$vgpr0 = BUFFER_LOAD_DWORD_OFFEN $vgpr1, $sgpr0_sgpr1_sgpr2_sgpr3, 0, 4, 3, 0, implicit $exec
+        $vgpr2 = V_ADD_CO_U32_e32 1, $vgpr0, implicit-def $vcc, implicit $exec
+        $vgpr3 = V_BFE_U32_e64 $vgpr2, 1, 2, implicit $exec";
+    let then = "%vgpr0 = BUFFER_LOAD_DWORD_OFFEN killed %vgpr1, %sgpr0_sgpr1_sgpr2_sgpr3, 0, 4, 1, 1, 0, 0, implicit %exec
+        %vgpr2 = V_ADD_I32_e32 1, %vgpr0, implicit-def dead %vcc, implicit %exec
+        %vgpr3 = V_BFE_U32 %vgpr2, 1, 2, implicit %exec";
+    let (now, then) = (function("gfx803", now), function("gfx803", then));
+    assert_eq!(outline(&now), outline(&then));
+    assert_eq!(then.insts[0].imm(Field::Cpol), Some(3));
+}
+
+#[test]
+fn symbolic_waits_and_wrapped_offsets_have_their_values() {
+    let read = function("gfx900", "S_WAITCNT .Vmcnt_1_Lgkmcnt_0\n$vgpr0 = DS_READ_B32_gfx9 $vgpr1, -32768, 0, implicit $exec");
+    assert_eq!((read.insts[0].imm(Field::Simm16), read.insts[1].imm(Field::Offset)), (Some(0x71), Some(32768)));
+}
+
+#[test]
+fn an_edge_passes_only_the_branches_that_run_on_it() {
+    let read = function("gfx900", "S_CBRANCH_SCC0 %bb.2, implicit $scc\nS_BRANCH %bb.1\nbb.1:\nbb.2:\nS_ENDPGM 0");
+    let edges: Vec<_> = read.blocks.iter().map(|it| (it.insts.len(), it.successors.to_vec())).collect();
+    assert_eq!(edges, [(1, vec![1, 3]), (1, vec![2]), (0, vec![3]), (1, vec![])]);
+}
+
+#[test]
+fn inline_assembly_gets_its_operands() {
+    let line = r#"INLINEASM &"ds_read_b32 $0, $1\0A\09s_waitcnt lgkmcnt(0)", 1, 10, def $vgpr3, 9, $vgpr4"#;
+    assert_eq!(outline(&function("gfx900", line)), ["DS_READ_B32_gfx9 v3 <- v4", "S_WAITCNT <-"]);
+}
+
+#[test]
+fn memory_operands_give_space_ordering_and_scope() {
+    let line = r#"$vgpr0 = FLAT_LOAD_DWORD $vgpr2_vgpr3, 0, 0, implicit $exec, implicit $flat_scr :: (load syncscope("agent-one-as") acquire (s32), addrspace 1)"#;
+    let memory = function("gfx900", line).insts.remove(0).memory.unwrap();
+    assert_eq!((memory.spaces, memory.ordering, memory.scope, memory.one_space), (2, Ordering::Acquire, Scope::Agent, true));
+}
+
+#[test]
+fn what_cannot_be_followed_is_named_with_its_line() {
+    let cases = [
+        ("V_FROBNICATE", "6: unknown opcode"),
+        ("$vgpr0 =", "6: unknown opcode"),
+        ("$vgpr0 = V_MOV_B32_e32 vgpr1", "6: `vgpr1` is neither"),
+        ("$vgpr0 = V_MOV_B32_e32 $vgpr1 $vgpr2", "6: `$vgpr1 $vgpr2` is neither"),
+        ("$vgpr0 = V_MOV_B32_e32 kiled $vgpr1", "6: `kiled $vgpr1` is neither"),
+        ("$vgpr0 = V_MOV_B32_e32 $vgpr9999", "6: unknown register"),
+        ("S_BRANCH %bb.7", "input:6: there is no bb.7"),
+        ("successors: 7", "input:6: this is no list of blocks"),
+    ];
+    for (line, expected) in cases {
+        let found = complaint("gfx900", &machine_function(&format!("bb.0:\n{line}")));
+        assert!(found.starts_with(expected), "{line}: {found}");
+    }
+}
