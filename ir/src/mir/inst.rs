@@ -100,19 +100,7 @@ impl Context<'_, '_> {
             _ => None,
         };
         // A register inside other text must not pass for a symbol, or its use would go unseen.
-        let unread = if register.is_some() {
-            &rest[first.find(['(', ':', '.']).unwrap_or(rest.len() - more.len())..]
-        } else {
-            rest
-        };
-        let names_register = |word: &str| Reg::from_mir(word).is_some() && !unread.contains(['@', '&', '<']);
-        if unread.len() > 1
-            && unread.split(|it: char| !it.is_ascii_alphanumeric() && it != '_').any(names_register)
-            && !rest.starts_with("CustomRegMask")
-            && !rest.starts_with("liveout")
-            && !rest.starts_with("%bb.")
-            && !rest.starts_with("%stack.")
-        {
+        if hides_register(if register.is_some() { more } else { rest }) {
             return Err(format!("{} is neither a register nor a constant", quote(text)));
         }
         let number = || rest.parse().ok().or_else(|| crate::asm::number::integer(rest)).map(Value::Imm);
@@ -193,6 +181,17 @@ impl Context<'_, '_> {
             if words == ["AllOff"] { Counts::new() } else { words.chunks(2).map(count).collect::<Option<_>>()? };
         Some(form.encode(&counts))
     }
+}
+
+/// Whether text that is not read as a register names one, or leaves a string open that could hide one.
+fn hides_register(text: &str) -> bool {
+    let is_mask = text.starts_with("CustomRegMask(") || text.starts_with("liveout(");
+    let mut words = text.split('"').step_by(2).flat_map(|part| part.split([' ', '\t', ',', '(', ')', '$']));
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_digit());
+    !is_plain
+        && !is_mask
+        && (text.matches('"').count() % 2 == 1
+            || words.any(|word| Reg::from_mir(word.trim_start_matches('%')).is_some()))
 }
 
 fn is_register(operand: &Operand) -> bool {

@@ -14,8 +14,8 @@ use rustc_hash::FxHashMap;
 pub(super) struct Names {
     /// How many units each virtual register has.
     widths: FxHashMap<u32, u8>,
-    /// The virtual registers that the text has given a class, by their names there.
-    declared: FxHashMap<u32, String>,
+    /// The name of each virtual register that the text has, and its class if an operand states that.
+    declared: FxHashMap<u32, (String, Option<String>)>,
     /// Whether physical registers start with `%`, as they did until LLVM 6.
     has_old_sigil: bool,
 }
@@ -108,9 +108,12 @@ impl Names {
         for inst in &old.insts {
             let line = source.line(inst.line);
             for word in line.split('%').skip(1).filter_map(|rest| rest.split([' ', '\t', ',']).next()) {
-                let name = virtual_parts(word).0;
+                let (name, _, class) = virtual_parts(word);
                 match names.widths.contains_key(&virtual_id(name)) {
-                    true => drop(names.declared.insert(virtual_id(name), name.to_owned())),
+                    true => {
+                        let known = names.declared.entry(virtual_id(name)).or_insert_with(|| (name.to_owned(), None));
+                        known.1 = known.1.take().or(class.map(str::to_owned));
+                    }
                     false => names.has_old_sigil |= Reg::from_mir(name).is_some(),
                 }
             }
@@ -133,7 +136,8 @@ impl Names {
                 let part = if is_whole { String::new() } else { format!(".{}", sub_register(it.first, it.units)) };
                 let whole = Virtual { units: self.widths.get(&it.id).copied().unwrap_or(it.units), ..it };
                 match self.declared.get(&it.id) {
-                    Some(name) => format!("%{name}{part}"),
+                    Some((name, Some(class))) if operand.written => format!("%{name}{part}:{class}"),
+                    Some((name, _)) => format!("%{name}{part}"),
                     None if operand.written => format!("%{}{part}:{}", it.id, class(whole, rules)),
                     None => format!("%{}{part}", it.id),
                 }

@@ -28,7 +28,8 @@ pub fn code_object(mcpu: &str) -> Vec<u8> {
 /// A plain bundle of a host entry and an entry for each processor.
 pub fn bundle(processors: &[&str]) -> Vec<u8> {
     let device = processors.iter().map(|mcpu| (format!("hipv4-amdgcn-amd-amdhsa--{mcpu}"), code_object(mcpu)));
-    let entries: Vec<_> = [("host-x86_64-unknown-linux-gnu-".to_owned(), Vec::new())].into_iter().chain(device).collect();
+    let entries: Vec<_> =
+        [("host-x86_64-unknown-linux-gnu-".to_owned(), Vec::new())].into_iter().chain(device).collect();
     let number = |value: usize| (value as u64).to_le_bytes();
     let (mut header, mut contents) = ([&b"__CLANG_OFFLOAD_BUNDLE__"[..], &number(entries.len())].concat(), Vec::new());
     for (id, bytes) in entries {
@@ -104,7 +105,9 @@ fn a_file_that_is_cut_short_is_refused() {
         return;
     }
     let plain = bundle(&["gfx900"]);
-    for whole in [code_object("gfx900"), compressed(&plain, 1, 0), compressed(&plain, 3, 1), host_library(&plain), plain] {
+    for whole in
+        [code_object("gfx900"), compressed(&plain, 1, 0), compressed(&plain, 3, 1), host_library(&plain), plain]
+    {
         for length in [30, whole.len() / 2, whole.len() - 30] {
             assert!(load("", &whole[..length]).unwrap_err().cause().contains("damaged or cut short"));
         }

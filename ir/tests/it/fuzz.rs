@@ -60,18 +60,27 @@ fn lost_register(module: &Module, inst: &Inst, patterns: &[Regex; 3]) -> Option<
     let code = patterns[2].find(&line).map_or(&line[..], |comment| &line[..comment.start()]);
     let used = |number: u32| {
         let banks = (0..4).filter_map(|bank| Reg::VGPRS.slice(number.checked_add(256 * bank)?, 1));
-        banks.into_iter().any(|reg| inst.operands.iter().chain(&inst.listed).any(|it| it.reg().is_some_and(|it| it.overlaps(reg))))
+        banks
+            .into_iter()
+            .any(|reg| inst.operands.iter().chain(&inst.listed).any(|it| it.reg().is_some_and(|it| it.overlaps(reg))))
     };
-    let is_whole = !inst.marked(Mark::InlineAsm) && !inst.is(Trait::TiedUnread) && !inst.opcode.name.contains("_LDS") && !line.contains("*/");
+    let is_whole = !inst.marked(Mark::InlineAsm)
+        && !inst.is(Trait::TiedUnread)
+        && !inst.opcode.name.contains("_LDS")
+        && !line.contains("*/");
     let mut named = patterns[usize::from(module.source.format == Format::Mir)].captures_iter(code).filter(|_| is_whole);
     named.find(|it| it[1].parse().is_ok_and(|number| !used(number))).map(|it| format!("{} in {line}", &it[0]))
 }
 
 #[test]
 fn mutated_texts_lose_nothing_and_never_panic() {
-    let patterns = [r"[ ,]v\[?(\d+)(?:[ ,]|:\d+\]|$)", r" \$vgpr(\d+)(?:[ ,]|$)", r#";|//|/\*|"|::.*\("#].map(|it| Regex::new(it).unwrap());
+    let patterns = [r"[ ,]v\[?(\d+)(?:[ ,]|:\d+\]|$)", r" \$vgpr(\d+)(?:[ ,]|$)", r#";|//|/\*|"|::.*\("#]
+        .map(|it| Regex::new(it).unwrap());
     for (mcpu, text) in TEXTS {
-        assert!(reader(mcpu).text("sample", text.into()).unwrap().functions.iter().all(|it| it.gaps.is_empty()), "{text}");
+        assert!(
+            reader(mcpu).text("sample", text.into()).unwrap().functions.iter().all(|it| it.gaps.is_empty()),
+            "{text}"
+        );
     }
     fuzz(&TEXTS.map(|(mcpu, text)| (mcpu, text.into())), 10_000, |reader, input| {
         let Ok(module) = reader.text("input", input.to_vec()) else { return };
@@ -81,7 +90,12 @@ fn mutated_texts_lose_nothing_and_never_panic() {
         let edit = |function: &Function| {
             let nop = Inst::parse("s_nop 0", &SPEC.rules(&function.target).unwrap()).unwrap();
             let padded = |inst: &Inst| [nop.clone(), inst.clone()];
-            function.with_blocks(function.blocks.iter().map(|it| function.insts[it.insts.clone()].iter().skip(1).flat_map(padded).collect()))
+            function.with_blocks(
+                function
+                    .blocks
+                    .iter()
+                    .map(|it| function.insts[it.insts.clone()].iter().skip(1).flat_map(padded).collect()),
+            )
         };
         drop(module.print(&module.functions.iter().map(edit).collect::<Vec<_>>(), &SPEC));
     });
@@ -91,7 +105,8 @@ fn mutated_texts_lose_nothing_and_never_panic() {
 fn mutated_containers_never_panic() {
     if has("llvm-mc") {
         let plain = bundle(&["gfx900"]);
-        let samples = [code_object("gfx1030"), compressed(&plain, 1, 0), compressed(&plain, 3, 1), host_library(&plain), plain];
+        let samples =
+            [code_object("gfx1030"), compressed(&plain, 1, 0), compressed(&plain, 3, 1), host_library(&plain), plain];
         fuzz(&samples.map(|bytes| ("", bytes)), 3000, |reader, input| {
             reader.open("input", input).into_iter().flatten().for_each(|part| drop(reader.load(&part)));
         });

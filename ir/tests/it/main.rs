@@ -7,9 +7,9 @@ mod fuzz;
 mod mir;
 mod printing;
 
-use std::sync::LazyLock;
 use itertools::Itertools;
-use waitless_ir::{Function, Inst, Reg, Module, Reader, Result, Spec, TargetHint, Tools};
+use std::sync::LazyLock;
+use waitless_ir::{Function, Inst, Module, Reader, Reg, Result, Spec, TargetHint, Tools};
 
 static SPEC: LazyLock<Spec> = LazyLock::new(Spec::default);
 
@@ -41,8 +41,10 @@ fn setting(name: &str, default: usize) -> usize {
 
 /// Each instruction of a function as `OPCODE writes <- reads`, without EXEC and MODE.
 fn outline(function: &Function) -> Vec<String> {
-    let list = |regs: &mut dyn Iterator<Item = Reg>| regs.filter(|it| !it.overlaps(Reg::EXEC) && *it != Reg::MODE).join(" ");
-    let line = |inst: &Inst| format!("{} {} <- {}", inst.opcode.name, list(&mut inst.writes()), list(&mut inst.reads()));
+    let list =
+        |regs: &mut dyn Iterator<Item = Reg>| regs.filter(|it| !it.overlaps(Reg::EXEC) && *it != Reg::MODE).join(" ");
+    let line =
+        |inst: &Inst| format!("{} {} <- {}", inst.opcode.name, list(&mut inst.writes()), list(&mut inst.reads()));
     function.insts.iter().map(|inst| line(inst).split_whitespace().join(" ")).collect()
 }
 
@@ -55,7 +57,9 @@ fn machine_function(body: &str) -> String {
 /// Why a text is not understood: its error, or the first gap of its functions.
 fn complaint(mcpu: &str, text: &str) -> String {
     match read(mcpu, text) {
-        Ok(module) => module.functions.iter().flat_map(|it| &it.gaps).map(|it| format!("{}: {}", it.line, it.reason)).join("\n"),
+        Ok(module) => {
+            module.functions.iter().flat_map(|it| &it.gaps).map(|it| format!("{}: {}", it.line, it.reason)).join("\n")
+        }
         Err(error) => error.to_string(),
     }
 }

@@ -14,7 +14,8 @@ fn older_releases_read_as_the_present_one() {
     let now = "$vgpr0 = BUFFER_LOAD_DWORD_OFFEN $vgpr1, $sgpr0_sgpr1_sgpr2_sgpr3, 0, 4, 3, 0, implicit $exec
         $vgpr2 = V_ADD_CO_U32_e32 1, $vgpr0, implicit-def $vcc, implicit $exec
         $vgpr3 = V_BFE_U32_e64 $vgpr2, 1, 2, implicit $exec";
-    let then = "%vgpr0 = BUFFER_LOAD_DWORD_OFFEN killed %vgpr1, %sgpr0_sgpr1_sgpr2_sgpr3, 0, 4, 1, 1, 0, 0, implicit %exec
+    let then =
+        "%vgpr0 = BUFFER_LOAD_DWORD_OFFEN killed %vgpr1, %sgpr0_sgpr1_sgpr2_sgpr3, 0, 4, 1, 1, 0, 0, implicit %exec
         %vgpr2 = V_ADD_I32_e32 1, %vgpr0, implicit-def dead %vcc, implicit %exec
         %vgpr3 = V_BFE_U32 %vgpr2, 1, 2, implicit %exec";
     let (now, then) = (function("gfx803", now), function("gfx803", then));
@@ -24,7 +25,8 @@ fn older_releases_read_as_the_present_one() {
 
 #[test]
 fn symbolic_waits_and_wrapped_offsets_have_their_values() {
-    let read = function("gfx900", "S_WAITCNT .Vmcnt_1_Lgkmcnt_0\n$vgpr0 = DS_READ_B32_gfx9 $vgpr1, -32768, 0, implicit $exec");
+    let read =
+        function("gfx900", "S_WAITCNT .Vmcnt_1_Lgkmcnt_0\n$vgpr0 = DS_READ_B32_gfx9 $vgpr1, -32768, 0, implicit $exec");
     assert_eq!((read.insts[0].imm(Field::Simm16), read.insts[1].imm(Field::Offset)), (Some(0x71), Some(32768)));
 }
 
@@ -45,7 +47,10 @@ fn inline_assembly_gets_its_operands() {
 fn memory_operands_give_space_ordering_and_scope() {
     let line = r#"$vgpr0 = FLAT_LOAD_DWORD $vgpr2_vgpr3, 0, 0, implicit $exec, implicit $flat_scr :: (load syncscope("agent-one-as") acquire (s32), addrspace 1)"#;
     let memory = function("gfx900", line).insts.remove(0).memory.unwrap();
-    assert_eq!((memory.spaces, memory.ordering, memory.scope, memory.one_space), (2, Ordering::Acquire, Scope::Agent, true));
+    assert_eq!(
+        (memory.spaces, memory.ordering, memory.scope, memory.one_space),
+        (2, Ordering::Acquire, Scope::Agent, true)
+    );
 }
 
 #[test]

@@ -23,7 +23,8 @@ fn assert_mir(mcpu: &str, body: &str, change: impl Fn(&mut [Vec<Inst>], &dyn Fn(
     let output = edited(mcpu, &machine_function(body), change).unwrap();
     assert_eq!(output, machine_function(expected));
     if has("llc") {
-        run("llc", &format!("-x mir -mtriple=amdgcn -mcpu={mcpu} -run-pass=none -verify-machineinstrs -o -"), output).unwrap();
+        run("llc", &format!("-x mir -mtriple=amdgcn -mcpu={mcpu} -run-pass=none -verify-machineinstrs -o -"), output)
+            .unwrap();
     }
 }
 
@@ -77,8 +78,15 @@ fn a_changed_operand_leaves_the_other_words_alone() {
 #[test]
 fn a_clause_ends_where_a_wait_comes_in() {
     let loads = ["s_load_dword s4, s[0:1], 0\n", "s_load_dword s5, s[0:1], 8\n", "s_load_dword s6, s[0:1], 16\n"];
-    let with_wait = |at| edited("gfx1030", &format!("s_clause 2\n{}", loads.concat()), |it, parse| it[0].insert(at, parse("s_waitcnt lgkmcnt(0)")));
-    assert_eq!(with_wait(3).unwrap(), format!("s_clause 1\n{}{}s_waitcnt lgkmcnt(0)\n{}", loads[0], loads[1], loads[2]));
+    let with_wait = |at| {
+        edited("gfx1030", &format!("s_clause 2\n{}", loads.concat()), |it, parse| {
+            it[0].insert(at, parse("s_waitcnt lgkmcnt(0)"))
+        })
+    };
+    assert_eq!(
+        with_wait(3).unwrap(),
+        format!("s_clause 1\n{}{}s_waitcnt lgkmcnt(0)\n{}", loads[0], loads[1], loads[2])
+    );
     assert_eq!(with_wait(2).unwrap(), format!("{}s_waitcnt lgkmcnt(0)\n{}{}", loads[0], loads[1], loads[2]));
 }
 
@@ -86,7 +94,10 @@ fn a_clause_ends_where_a_wait_comes_in() {
 fn offsets_from_the_program_counter_follow_an_insertion() {
     let insert = |text| edited("gfx900", text, |blocks, parse| blocks[0].insert(2, parse("s_nop 0")));
     let output = insert("s_getpc_b64 s[0:1]\ns_add_u32 s0, s0, x@rel32@lo+4\ns_addc_u32 s1, s1, x@rel32@hi+12\n");
-    assert_eq!(output.unwrap(), "s_getpc_b64 s[0:1]\ns_add_u32 s0, s0, x@rel32@lo+4\ns_nop 0\ns_addc_u32 s1, s1, x@rel32@hi+16\n");
+    assert_eq!(
+        output.unwrap(),
+        "s_getpc_b64 s[0:1]\ns_add_u32 s0, s0, x@rel32@lo+4\ns_nop 0\ns_addc_u32 s1, s1, x@rel32@hi+16\n"
+    );
     assert_eq!(insert("s_getpc_b64 s[0:1]\ns_add_u32 s0, s0, 200\ns_endpgm\n").unwrap_err().line(), Some(2));
 }
 
@@ -99,8 +110,14 @@ fn shared_instructions_cannot_be_edited_for_one_function_alone() {
 
 #[test]
 fn mir_keeps_flags_and_memory_operands_and_fills_empty_blocks() {
-    let load = |cpol| format!("  renamable $vgpr0 = GLOBAL_LOAD_DWORD killed $vgpr2_vgpr3, 0, {cpol}, implicit $exec, implicit-def $vgpr0_vgpr1 :: (load (s32), addrspace 1)");
-    let body = |cpol, more| format!("bb.0:\n  liveins: $vgpr2_vgpr3\n{}\nbb.1:\n  successors: %bb.2\n{more}bb.2:\n  S_ENDPGM 0", load(cpol));
+    let load = |cpol| {
+        format!(
+            "  renamable $vgpr0 = GLOBAL_LOAD_DWORD killed $vgpr2_vgpr3, 0, {cpol}, implicit $exec, implicit-def $vgpr0_vgpr1 :: (load (s32), addrspace 1)"
+        )
+    };
+    let body = |cpol, more| {
+        format!("bb.0:\n  liveins: $vgpr2_vgpr3\n{}\nbb.1:\n  successors: %bb.2\n{more}bb.2:\n  S_ENDPGM 0", load(cpol))
+    };
     let change = |blocks: &mut [Vec<Inst>], parse: &dyn Fn(&str) -> Inst| {
         blocks[0][0].set_imm(Field::Cpol, 1);
         blocks[1].extend([parse("s_waitcnt_vscnt null, 0"), parse("v_mov_b32 v7, v7")]);
@@ -115,15 +132,30 @@ fn a_bundle_takes_waits_in_and_is_opened_for_motion() {
     let head = "BUNDLE implicit-def $sgpr2, implicit-def $sgpr3, implicit killed $sgpr0 {";
     let block = |lines: String| format!("bb.0:\n  liveins: $sgpr0\n{lines}");
     let body = block(format!("  {head}\n    {first}\n    {second}\n  }}"));
-    let pad = |blocks: &mut [Vec<Inst>], parse: &dyn Fn(&str) -> Inst| [2, 1, 0].into_iter().for_each(|at| blocks[0].insert(at, parse("s_nop 0")));
-    assert_mir("gfx900", &body, pad, &block(format!("  S_NOP 0\n  {head}\n    {first}\n    S_NOP 0\n    {second}\n  }}\n  S_NOP 0")));
-    assert_mir("gfx900", &body, |blocks, _| blocks[0].reverse(), &block(format!("  $sgpr3 = S_MOV_B32 $sgpr0\n  {first}")));
+    let pad = |blocks: &mut [Vec<Inst>], parse: &dyn Fn(&str) -> Inst| {
+        [2, 1, 0].into_iter().for_each(|at| blocks[0].insert(at, parse("s_nop 0")))
+    };
+    assert_mir(
+        "gfx900",
+        &body,
+        pad,
+        &block(format!("  S_NOP 0\n  {head}\n    {first}\n    S_NOP 0\n    {second}\n  }}\n  S_NOP 0")),
+    );
+    assert_mir(
+        "gfx900",
+        &body,
+        |blocks, _| blocks[0].reverse(),
+        &block(format!("  $sgpr3 = S_MOV_B32 $sgpr0\n  {first}")),
+    );
 }
 
 #[test]
 fn inline_assembly_of_mir_is_rewritten_in_place() {
-    let body = |wait| format!(r#"bb.0:{}  INLINEASM &"ds_read_b32 $0, v1\0A{wait}\09v_mov_b32 v2, $0", 1, 10, def $vgpr0"#, '\n');
-    let wait = |blocks: &mut [Vec<Inst>], parse: &dyn Fn(&str) -> Inst| blocks[0].insert(1, parse("s_waitcnt lgkmcnt(0)"));
+    let body = |wait| {
+        format!(r#"bb.0:{}  INLINEASM &"ds_read_b32 $0, v1\0A{wait}\09v_mov_b32 v2, $0", 1, 10, def $vgpr0"#, '\n')
+    };
+    let wait =
+        |blocks: &mut [Vec<Inst>], parse: &dyn Fn(&str) -> Inst| blocks[0].insert(1, parse("s_waitcnt lgkmcnt(0)"));
     assert_mir("gfx900", &body(""), wait, &body(r"\09s_waitcnt lgkmcnt(0)\0A"));
 }
 
@@ -133,7 +165,8 @@ fn a_new_virtual_register_gets_its_class() {
     let merge = |blocks: &mut [Vec<Inst>], _: &dyn Fn(&str) -> Inst| {
         let part = |first, units| Value::Virtual(Virtual { id: 9, first, units, vector: true });
         let (mut wide, mut copy) = (blocks[0][1].clone(), Inst::new(Opcode::known("COPY"), 0));
-        copy.operands.extend([Operand { field: Field::Other, ..wide.operands[0] }, Operand::new(Field::Other, part(2, 2))]);
+        copy.operands
+            .extend([Operand { field: Field::Other, ..wide.operands[0] }, Operand::new(Field::Other, part(2, 2))]);
         (wide.opcode, wide.origin, wide.operands[0].value) = (Opcode::known("DS_READ2_B32_gfx9"), None, part(0, 4));
         wide.set_imm(Field::Offset1, 1);
         blocks[0].splice(1.., [wide, copy]);
@@ -145,7 +178,9 @@ fn a_new_virtual_register_gets_its_class() {
 
 #[test]
 fn a_changed_register_reaches_both_languages() {
-    let rename = |blocks: &mut [Vec<Inst>], _: &dyn Fn(&str) -> Inst| blocks[0][0].operands[1].value = Value::Reg(Reg::VGPRS.slice(5, 1).unwrap());
+    let rename = |blocks: &mut [Vec<Inst>], _: &dyn Fn(&str) -> Inst| {
+        blocks[0][0].operands[1].value = Value::Reg(Reg::VGPRS.slice(5, 1).unwrap())
+    };
     assert_eq!(edited("gfx900", "v_add_f32\tv0, v1, -v2 mul:2", rename).unwrap(), "v_add_f32\tv0, v5, -v2 mul:2");
     let body = |reg| format!("bb.0:\n  $vgpr0 = V_MOV_B32_e32 undef $vgpr{reg}, implicit $exec");
     assert_mir("gfx900", &body(1), rename, &body(5));
@@ -153,7 +188,8 @@ fn a_changed_register_reaches_both_languages() {
 
 #[test]
 fn nothing_may_stand_between_the_terminators_of_mir() {
-    let text = machine_function("bb.0:\nS_NOP 0\nS_CBRANCH_SCC0 %bb.1, implicit $scc\nS_BRANCH %bb.1\nbb.1:\nS_ENDPGM 0");
+    let text =
+        machine_function("bb.0:\nS_NOP 0\nS_CBRANCH_SCC0 %bb.1, implicit $scc\nS_BRANCH %bb.1\nbb.1:\nS_ENDPGM 0");
     let function = read("gfx900", text).unwrap().functions.remove(0);
     assert_eq!([0, 1, 2, 3].map(|index| function.insertion_point(Format::Mir, index)), [0, 1, 1, 3]);
 }
@@ -166,7 +202,10 @@ fn counts_take_the_fewest_waits() {
         itertools::join(rules.wait_insts(&counts).iter().map(|inst| inst.to_asm(&rules).unwrap()), "; ")
     };
     assert_eq!(waits("gfx900", &[("vmcnt", 20), ("vmcnt", 17), ("lgkmcnt", 15)]), "s_waitcnt vmcnt(17)");
-    assert_eq!(waits("gfx1030", &[("vscnt", 0), ("vmcnt", 1), ("lgkmcnt", 2)]), "s_waitcnt vmcnt(1) lgkmcnt(2); s_waitcnt_vscnt null, 0");
+    assert_eq!(
+        waits("gfx1030", &[("vscnt", 0), ("vmcnt", 1), ("lgkmcnt", 2)]),
+        "s_waitcnt vmcnt(1) lgkmcnt(2); s_waitcnt_vscnt null, 0"
+    );
     assert_eq!(waits("gfx1200", &[("storecnt", 1), ("dscnt", 2)]), "s_wait_storecnt_dscnt 0x102");
     assert_eq!(waits("gfx1200", &[("dscnt", 2), ("va_vdst", 0)]), "s_wait_dscnt 2; s_wait_alu depctr_va_vdst(0)");
 }
