@@ -35,6 +35,7 @@ enum Command {
     Check(commands::check::Args),
     Fix(commands::fix::Args),
 
+    Validate(commands::validate::Args),
     Rules(commands::rules::Args),
 
     /// Prints a shell's completions for this program
@@ -50,6 +51,7 @@ fn run(cli: Cli) -> anyhow::Result<Status> {
         Command::Check(args) => commands::check::run(&context, args),
         Command::Fix(args) => commands::fix::run(&context, args),
 
+        Command::Validate(args) => commands::validate::run(&context, args),
         Command::Rules(args) => commands::rules::run(&context, args),
 
         Command::Completions { shell } => {

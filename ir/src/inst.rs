@@ -122,6 +122,8 @@ pub struct Memory {
     pub one_space: bool,
     /// Whether it is volatile.
     pub volatile: bool,
+    /// Whether it is marked as non-temporal, or as the last use of its bytes.
+    pub streaming: bool,
     /// Whether the memory never changes.
     pub invariant: bool,
     /// The alignment in bytes, or 0 if it is not given.

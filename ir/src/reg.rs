@@ -147,7 +147,7 @@ impl Reg {
     }
 
     /// The position of the first word on the axis.
-    pub fn first_word(self) -> u16 {
+    pub const fn first_word(self) -> u16 {
         self.start / 2
     }
 

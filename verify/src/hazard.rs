@@ -1,7 +1,7 @@
 //! What the analyses find, before it is put into words.
 
 use crate::machine::Track;
-use waitless_ir::spec::{Level, RuleFamily};
+use waitless_ir::spec::{Builtin, Level, RuleFamily};
 use waitless_ir::{Reg, Remark, Rules};
 
 /// What to check, and what may be taken for granted.
@@ -16,12 +16,15 @@ pub struct Options {
     pub plain_accesses: bool,
     /// What the user knows about registers and the code does not show.
     pub facts: Vec<String>,
+    /// Whether the rules that need LDS addresses are among those to check.
+    #[doc(hidden)]
+    pub lds: bool,
 }
 
 impl Default for Options {
     fn default() -> Options {
         let families = vec![RuleFamily::Counters, RuleFamily::WaitStates, RuleFamily::Ordering];
-        Options { families, certify: true, plain_accesses: false, facts: Vec::new() }
+        Options { families, certify: true, plain_accesses: false, facts: Vec::new(), lds: true }
     }
 }
 
@@ -29,7 +32,9 @@ impl Options {
     /// Whether a rule is among those to check.
     #[doc(hidden)]
     pub fn checks(&self, rule: u16, rules: &Rules) -> bool {
-        self.families.contains(&rules.rules[usize::from(rule)].family)
+        let rule = &rules.rules[usize::from(rule)];
+        let needs_addresses = matches!(rule.builtin, Some(Builtin::LdsCopy | Builtin::LdsHandover | Builtin::LdsReuse));
+        self.families.contains(&rule.family) && (self.lds || !needs_addresses)
     }
 }
 

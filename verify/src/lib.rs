@@ -16,6 +16,7 @@ mod report;
 pub mod sequences;
 pub mod simulate;
 pub mod smt;
+pub mod validate;
 pub mod witness;
 
 pub use check::{check, hazards, with_flat_assumption};
@@ -23,3 +24,4 @@ pub use hazard::{Cause, Found, Hazard, Options};
 pub use machine::{Machine, Track};
 pub use proved::{Proved, Refusal, admits};
 pub use report::{Finding, Report, Verdict, counts_text};
+pub use validate::validate;

@@ -175,7 +175,11 @@ fn keeps_meaning(before: &Function, after: &Function, rules: &Rules, options: &O
         return refuse(format!("it would break {}, which the input does not", rules.rules[usize::from(rule)].name));
     }
     let Some(partners) = pair_in_place(&old, after) else {
-        return refuse("it changes more than waits and nops".into());
+        let options = crate::validate::Options { check: options.clone(), ..Default::default() };
+        let validation = crate::validate(before, after, rules, &options);
+        let findings = validation.findings.iter().map(|it| (it.line, &it.message));
+        let first = findings.chain(validation.unknowns.iter().map(|it| (it.line, &it.reason))).next();
+        return first.map_or(Ok(()), |(line, reason)| refuse(format!("line {line} of the result: {reason}")));
     };
     match lost_order(&old, &new, |index| partners[index], options) {
         None => Ok(()),

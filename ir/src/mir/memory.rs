@@ -45,6 +45,7 @@ pub(super) fn operands(text: &str, module: &Module) -> Result<Option<Memory>, St
             scope: left.scope.max(right.scope),
             one_space: atomics.map(|it| it.one_space).min().unwrap_or(false),
             volatile: left.volatile || right.volatile,
+            streaming: left.streaming || right.streaming,
             invariant: left.invariant && right.invariant,
             align: left.align.min(right.align),
             pointer: left.pointer,
@@ -62,6 +63,7 @@ fn operand(text: &str, module: &Module) -> Result<Memory, String> {
     while let Some(word) = words.next() {
         match word {
             "volatile" => memory.volatile = true,
+            "non-temporal" | "\"amdgpu-last-use\"" => memory.streaming = true,
             "invariant" => memory.invariant = true,
             "singlethread" => scope = (Scope::Singlethread, false),
             "from" | "into" | "on" => {

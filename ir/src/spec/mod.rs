@@ -38,6 +38,7 @@ static BUILT_IN: LazyLock<Arc<File>> = LazyLock::new(|| {
         "rdna.toml",
         "ordering.toml",
         "lds.toml",
+        "accesses.toml",
         "values.toml"
     );
     for (name, text) in files {

@@ -428,6 +428,11 @@ impl Rules {
         self.compiler.class(name).map(|code| code.eval(site)).or_else(|| self.symbol(name))
     }
 
+    /// One of the spec's classes, with all that an opcode decides folded in.
+    pub fn class_for(&self, name: &str, opcode: &Opcode) -> Option<Formula> {
+        self.compiler.class(name).map(|code| Formula(code.for_opcode(opcode, &mut Vec::new())))
+    }
+
     /// The number behind one of the spec's symbols.
     pub fn symbol(&self, name: &str) -> Option<i64> {
         self.compiler.file.symbols.get(name).copied()

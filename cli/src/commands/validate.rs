@@ -1,0 +1,160 @@
+//! `waitless validate`.
+
+use crate::context::{Assumed, Context, Format, Status};
+use crate::{output, render};
+use annotate_snippets::Level;
+use itertools::Itertools;
+use serde::Serialize;
+use std::fmt::Write;
+use std::path::PathBuf;
+use waitless_ir::{Module, Remark, Source};
+use waitless_verify::Verdict;
+use waitless_verify::validate::{Difference, Options, Pass, Validation, validate_modules};
+
+/// Proves that AFTER computes what BEFORE does, and keeps every order that BEFORE demands
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  waitless validate kernel.s edited.s
+  waitless validate --mcpu gfx942 --pass si-insert-waitcnts before.mir after.mir")]
+pub struct Args {
+    /// The original: assembly, MIR or a code object
+    before: PathBuf,
+    /// The changed program
+    after: PathBuf,
+    /// Adds the duty of this pass of LLVM
+    #[arg(long, value_name = "NAME")]
+    pass: Option<Pass>,
+    #[command(flatten)]
+    assumed: Assumed,
+}
+
+#[derive(Serialize)]
+struct Undecided<'v> {
+    function: &'v str,
+    line: u32,
+    reason: &'v str,
+}
+
+#[derive(Serialize)]
+struct FunctionResult<'v> {
+    name: &'v str,
+    verdict: Verdict,
+    assumptions: &'v [String],
+    obligations: usize,
+    queries: usize,
+}
+
+/// The validations of a pair of files, as JSON has them.
+#[derive(Serialize)]
+pub struct Listing<'v> {
+    functions: Vec<FunctionResult<'v>>,
+    findings: Vec<&'v Difference>,
+    unknowns: Vec<Undecided<'v>>,
+}
+
+impl<'v> Listing<'v> {
+    pub fn new(all: &'v [Validation]) -> Self {
+        let function = |it: &'v Validation| FunctionResult {
+            name: &it.name,
+            verdict: it.verdict,
+            assumptions: &it.assumptions,
+            obligations: it.obligations,
+            queries: it.queries,
+        };
+        let unknowns = |it: &'v Validation| {
+            it.unknowns.iter().map(|open| Undecided { function: &it.name, line: open.line, reason: &open.reason })
+        };
+        Listing {
+            functions: all.iter().map(function).collect(),
+            findings: all.iter().flat_map(|it| &it.findings).collect(),
+            unknowns: all.iter().flat_map(unknowns).collect(),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct PairResult<'v> {
+    before: String,
+    after: String,
+    verdict: Status,
+    pass: Option<&'static str>,
+    #[serde(flatten)]
+    listing: Listing<'v>,
+    errors: Vec<String>,
+}
+
+fn labels(lines: &[u32], side: &str) -> Vec<Remark> {
+    lines.iter().unique().map(|&line| Remark { line, reason: format!("in {side}") }).collect()
+}
+
+/// A function's violations and open questions, on the lines of both sides.
+pub fn describe(validation: &Validation, [before, after]: [&Source; 2]) -> String {
+    let mut text = String::new();
+    let place = || ("in", validation.name.clone());
+    for it in &validation.findings {
+        let state = it.state.iter().map(|it| ("with", format!("{} = {:#x}", it.name, it.value)));
+        let notes = [place()].into_iter().chain(state).collect_vec();
+        let level = Level::ERROR.with_name("violation");
+        text += &render::diagnostic(after, level, &it.rule, &it.message, it.line, &labels(&it.after, "AFTER"), &notes);
+        if let Some(&line) = it.before.last() {
+            text.pop();
+            text +=
+                &render::diagnostic(before, Level::NOTE, "", "the original", line, &labels(&it.before, "BEFORE"), &[]);
+        }
+    }
+    for it in &validation.unknowns {
+        let level = Level::WARNING.with_name("unknown");
+        text += &render::diagnostic(after, level, "", &it.reason, it.line, &labels(&[it.line], "AFTER"), &[place()]);
+    }
+    text
+}
+
+fn summary(all: &[Validation], [before, after]: &[Module; 2], status: Status) -> String {
+    let mut text: String = all.iter().map(|it| describe(it, [&before.source, &after.source])).collect();
+    let (obligations, queries): (usize, usize) =
+        (all.iter().map(|it| it.obligations).sum(), all.iter().map(|it| it.queries).sum());
+    let (names, verdict) = ([&before.source.name, &after.source.name], format!("{status:?}").to_lowercase());
+    let (functions, operands) = (render::count(all.len(), "function"), render::count(obligations, "operand"));
+    _ = writeln!(
+        text,
+        "{} -> {}: {verdict} ({functions}; {operands} of effects compared, {queries} by z3)",
+        names[0], names[1]
+    );
+    for assumption in all.iter().flat_map(|it| &it.assumptions).unique() {
+        _ = writeln!(text, "  assumed: {assumption}");
+    }
+    text
+}
+
+pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
+    let options = Options { check: args.assumed.options(), pass: args.pass, new_hazards: true, lanes_apart: true };
+    let work = || {
+        let (before, after) = rayon::join(|| context.module(&args.before), || context.module(&args.after));
+        let modules = [before?, after?];
+        let all = validate_modules(&modules[0], &modules[1], &context.spec, &options)?;
+        anyhow::ensure!(!all.is_empty(), "{}: it has no function", args.after.display());
+        Ok((modules, all))
+    };
+    let done = work();
+    let all = done.as_ref().map_or(&[][..], |it| &it.1);
+    let verdict = all.iter().map(|it| it.verdict.into()).max().unwrap_or(Status::Unreadable);
+    let errors = done.as_ref().err().map(|error| format!("{error:#}")).into_iter().collect_vec();
+    errors.iter().for_each(output::complain);
+    match (context.format, &done) {
+        (Format::Json, _) => {
+            let [before, after] = [&args.before, &args.after].map(|it| it.display().to_string());
+            let pass = args.pass.map(Pass::name);
+            output::print(output::json(&PairResult {
+                before,
+                after,
+                verdict,
+                pass,
+                listing: Listing::new(all),
+                errors,
+            }))?;
+        }
+        (Format::Text, Ok((modules, all))) => output::print(summary(all, modules, verdict))?,
+        (Format::Text, Err(_)) => {}
+    }
+    Ok(verdict)
+}

@@ -1,0 +1,145 @@
+//! Whether two effects of BEFORE may change places.
+
+use super::Options;
+use super::effect::{Effect, Kind};
+use super::facts::{Fact, Facts};
+use super::term::{Arena, Op, Term};
+use waitless_ir::{Function, Inst, Memory, Site};
+
+/// LLVM's address spaces, one bit each.
+const GENERIC: u32 = 1 << 0;
+const GDS: u32 = 1 << 2;
+const LDS: u32 = 1 << 3;
+const PRIVATE: u32 = 1 << 5;
+const CONSTANT: u32 = 1 << 4 | 1 << 6;
+/// The bit of the spec's `memories` for LDS.
+const LDS_MEMORY: i64 = 2;
+
+const LANES: &str = "lanes do not pass data to each other through accesses that changed places, with no fence between";
+const IR_FACTS: &str = "the alias scopes, address spaces and invariance that memory operands state are true";
+
+pub enum Conflict {
+    /// They may, perhaps under an assumption.
+    None(Option<&'static str>),
+    /// One of them orders memory.
+    Orders,
+    /// They can touch the same bytes, for this reason.
+    Overlap(&'static str),
+    /// That could not be decided, for this reason.
+    Open(&'static str),
+}
+
+pub struct Aliasing<'a> {
+    pub function: &'a Function,
+    pub facts: &'a Facts<'a>,
+    pub options: &'a Options,
+    pub arena: &'a Arena,
+}
+
+/// Whether an access reads memory that nothing writes, so that it may stand anywhere.
+pub fn is_invariant(inst: &Inst, facts: &Facts) -> bool {
+    inst.memory.as_deref().is_some_and(|it| it.invariant || it.spaces != 0 && it.spaces & !CONSTANT == 0)
+        && facts.rules.value(facts.rules.classes.written_memories, Site::alone(inst)) == 0
+        && !facts.holds(Fact::OrdersAccesses, inst)
+        // LLVM has described buffers and images as constant, whether or not they are.
+        && inst.memory.as_deref().is_some_and(|it| it.invariant || facts.value(Fact::Addressing, inst) <= 2)
+}
+
+fn in_other_spaces(this: &Memory, that: &Memory) -> bool {
+    let widened = |spaces: u32| {
+        let global = !(GDS | LDS | PRIVATE);
+        match spaces {
+            0 => u32::MAX,
+            _ if spaces & GENERIC != 0 => spaces | !GDS,
+            _ if spaces & global != 0 => spaces | global,
+            _ => spaces,
+        }
+    };
+    widened(this.spaces) & widened(that.spaces) == 0
+}
+
+impl Aliasing<'_> {
+    pub fn conflict(&self, this: &Effect, that: &Effect) -> Conflict {
+        let (rules, insts) = (self.facts.rules, [this, that].map(|it| &self.function.insts[it.inst]));
+        let [touched, written] = [rules.classes.memories, rules.classes.written_memories]
+            .map(|class| insts.map(|inst| rules.value(class, Site::alone(inst))));
+        let is_pure = |inst: &Inst| {
+            !self.facts.holds(Fact::OrdersAccesses, inst)
+                && !inst.is(waitless_ir::Trait::Loads)
+                && !inst.is(waitless_ir::Trait::Stores)
+                && !inst.is(waitless_ir::Trait::SideEffects)
+        };
+        if insts.iter().any(|it| is_pure(it)) {
+            return Conflict::None(None);
+        }
+        if insts.iter().any(|it| is_invariant(it, self.facts)) {
+            return Conflict::None(Some(IR_FACTS));
+        }
+        if insts.iter().any(|it| it.opcode.name.starts_with("INLINEASM")) {
+            return Conflict::Open("inline assembly is not read before register allocation");
+        }
+        if insts.iter().any(|it| self.facts.holds(Fact::OrdersAccesses, it)) {
+            return Conflict::Orders;
+        }
+        let shared = touched[0] & written[1] | touched[1] & written[0];
+        if shared == 0 {
+            return Conflict::None(None);
+        }
+        let memories = insts[0].memory.as_deref().zip(insts[1].memory.as_deref());
+        if memories.is_some_and(|(this, that)| this.is_apart_from(that) || in_other_spaces(this, that)) {
+            return Conflict::None(Some(IR_FACTS));
+        }
+        let form = |effect: &Effect| {
+            let inst = &self.function.insts[effect.inst];
+            (self.facts.value(Fact::Addressing, inst), self.facts.value(Fact::AddressForm, inst))
+        };
+        let (forms, is_image) =
+            ([form(this), form(that)], matches!(this.kind, Kind::Channel(_)) || matches!(that.kind, Kind::Channel(_)));
+        let is_comparable =
+            forms[0].0 == forms[1].0 && (forms[0].0 <= 2 || forms[0] == forms[1] && this.frame == that.frame);
+        let lows = this.address.first().zip(that.address.first()).filter(|_| is_comparable && !is_image);
+        let found = match lows.map(|(&this, &that)| [this, that].map(|it| self.arena.base_and_offset(it))) {
+            Some([(base, start), (other, end)]) if base == other => {
+                return self.at_distance(this, that, end.wrapping_sub(start), shared);
+            }
+            Some(bases) if !self.has_free_input(bases.map(|it| it.0)) => {
+                Conflict::Open("their addresses come from operations whose meaning is not known")
+            }
+            _ => Conflict::Overlap("the inputs can make their addresses equal"),
+        };
+        found
+    }
+
+    /// Two accesses with one base, of which the second starts `distance` bytes after the first.
+    fn at_distance(&self, this: &Effect, that: &Effect, distance: u32, shared: i64) -> Conflict {
+        if distance < this.bytes.max(1) || distance.wrapping_neg() < that.bytes {
+            return Conflict::Overlap("they touch the same bytes");
+        }
+        if this.bytes == 0 || that.bytes == 0 {
+            return Conflict::Open("the bytes that one of them touches are not known");
+        }
+        let varies =
+            |it: &Term| !self.arena[*it].uniform && !matches!(self.arena[*it].op, Op::Immediate(..) | Op::Symbol(..));
+        let base = self.arena.base_and_offset(this.address[0]).0;
+        // Until the memory model is lowered, lanes that work together have a fence between their accesses.
+        if !base.iter().chain(&this.frame).any(varies) || self.function.has_virtual_registers {
+            return Conflict::None(None);
+        }
+        match self.options.check.plain_accesses || self.options.lanes_apart && shared & LDS_MEMORY == 0 {
+            true => Conflict::None(Some(LANES)),
+            false => Conflict::Overlap("one lane's address in the first can be another lane's in the second"),
+        }
+    }
+
+    /// Whether one base, and not the other, has a summand that may take any value.
+    fn has_free_input(&self, bases: [Option<Term>; 2]) -> bool {
+        let [this, that] = bases.map(|base| base.map(|it| self.arena.atoms(it)).unwrap_or_default());
+        let is_free = |mut atom: Term| {
+            while self.arena[atom].op == Op::Masked {
+                atom = self.arena[atom].args[1];
+            }
+            matches!(self.arena[atom].op, Op::Input(_) | Op::Returned(..) | Op::Undefined(_))
+        };
+        this.iter().chain(&that).any(|atom| this.contains(atom) != that.contains(atom) && is_free(*atom))
+    }
+}

@@ -1,0 +1,166 @@
+//! The orders that fences, atomics and waits demand, and what each of LLVM's passes owes besides.
+
+use super::facts::{Fact, Facts};
+use super::outcome::{Difference, Outcome};
+use super::regions::Regions;
+use super::{Options, Pass, fences};
+use crate::order::lost_order;
+use crate::{Finding, Machine, Report, check, counts_text};
+use rustc_hash::FxHashMap;
+use waitless_ir::spec::RuleFamily;
+use waitless_ir::{Function, Inst, Ordering, Site};
+
+pub struct Duties<'d> {
+    pub before: &'d Function,
+    pub after: &'d Function,
+    pub facts: &'d Facts<'d>,
+    pub options: &'d Options,
+    pub outcome: &'d mut Outcome,
+}
+
+/// Whether a later pass may weaken or drop a wait.
+fn is_soft(inst: &Inst) -> bool {
+    inst.opcode.is(waitless_ir::Trait::Pseudo)
+}
+
+impl Duties<'_> {
+    pub fn run(mut self, regions: &Regions) {
+        self.keep_wait_orders(regions);
+        self.keep_memory_model();
+        let rules = self.facts.rules;
+        match self.options.pass {
+            Some(Pass::InsertWaitcnts) => {
+                self.keep_hard_waits();
+                let report = check(self.after, rules, &self.only(RuleFamily::Counters, true));
+                let (after, facts) = (self.after, self.facts);
+                let is_authors =
+                    |line| after.insts.iter().any(|it| it.line == line && facts.holds(Fact::WaitedForByAuthor, it));
+                self.adopt(report, &[], |finding| !finding.producer.is_some_and(is_authors));
+            }
+            Some(pass @ (Pass::HazardRecognizer | Pass::WaitSgprHazards)) => {
+                let report = check(self.after, rules, &self.only(RuleFamily::WaitStates, false));
+                self.adopt(report, &[], |finding| Pass::that_mends(finding) == pass);
+            }
+            // No pass follows assembly, so a hazard that BEFORE does not have is AFTER's fault.
+            None if self.options.new_hazards && self.after.blocks[0].label.is_none() => {
+                let mut report = check(self.after, rules, &self.options.check);
+                if report.verdict != crate::Verdict::Safe {
+                    let old =
+                        check(self.before, rules, &crate::Options { certify: false, ..self.options.check.clone() });
+                    let count =
+                        |report: &Report, rule: &str| report.findings.iter().filter(|it| it.rule == rule).count();
+                    let all = report.clone();
+                    report.unknowns.retain(|_| all.unknowns.len() > old.unknowns.len());
+                    self.adopt(report, &[], |finding| count(&all, &finding.rule) > count(&old, &finding.rule));
+                }
+            }
+            Some(Pass::LoadStoreOpt | Pass::MemoryLegalizer) | None => {}
+        }
+    }
+
+    fn only(&self, family: RuleFamily, lds: bool) -> crate::Options {
+        crate::Options { families: vec![family], lds, ..self.options.check.clone() }
+    }
+
+    /// Takes over what `check` says of AFTER. `fences` gives the line in BEFORE of each fence that was put back.
+    fn adopt(&mut self, report: Report, fences: &[(u32, u32)], counts: impl Fn(&Finding) -> bool) {
+        for finding in report.findings.into_iter().filter(counts) {
+            let after: Vec<u32> = finding.producer.into_iter().chain([finding.line]).collect();
+            let partners = self
+                .outcome
+                .pairs
+                .iter()
+                .map(|&(this, that)| (self.after.insts[that].line, self.before.insts[this].line));
+            let mut before: Vec<u32> =
+                partners.chain(fences.iter().copied()).filter(|it| after.contains(&it.0)).map(|it| it.1).collect();
+            before.sort_unstable();
+            before.dedup();
+            let message = format!("{}; to mend it, {}", finding.message, finding.repair);
+            self.outcome.differences.push(Difference::new(&finding.rule, message, &before, &after));
+        }
+        self.outcome.unknowns.extend(report.unknowns);
+        report.assumptions.iter().for_each(|it| self.outcome.assume(it));
+    }
+
+    /// Wherever BEFORE's waits complete one memory operation before another starts, AFTER's must.
+    fn keep_wait_orders(&mut self, regions: &Regions) {
+        let rules = self.facts.rules;
+        if self.before.insts.iter().all(|it| rules.counts(Site::alone(it)).is_empty()) {
+            return;
+        }
+        let [(before, old), (after, new)] =
+            [(self.before, 0), (self.after, 1)].map(|(function, side)| regions.aligned(function, side));
+        let places: FxHashMap<usize, usize> = new.iter().enumerate().map(|(at, &index)| (index, at)).collect();
+        // An access that has been split has several partners, and the earliest and the latest both count.
+        let mut pairs = self.outcome.pairs.clone();
+        let is_split = !itertools::Itertools::all_unique(&mut pairs.iter().map(|it| it.0));
+        let machines = [&before, &after].map(|it| Machine::new(it, rules));
+        for _ in 0..=usize::from(is_split) {
+            let partners: FxHashMap<usize, usize> = pairs.iter().copied().collect();
+            let partner = |at: usize| places.get(partners.get(&old[at])?).copied();
+            if let Some(lost) = lost_order(&machines[0], &machines[1], partner, &self.options.check) {
+                let both = || lost.first.into_iter().chain([lost.second]);
+                let before: Vec<u32> = both().map(|it| before.insts[it].line).collect();
+                let after: Vec<u32> = both().filter_map(partner).map(|it| after.insts[it].line).collect();
+                let first = if lost.first.is_some() { "the first of these" } else { "what the caller started" };
+                let message =
+                    format!("BEFORE waits for {first} to complete before this starts, and on some path AFTER does not");
+                return self.outcome.differences.push(Difference::new("wait-order-lost", message, &before, &after));
+            }
+            pairs.reverse();
+        }
+    }
+
+    /// Once AFTER has begun to lower the memory model, it must do all that BEFORE's fences and atomics ask.
+    fn keep_memory_model(&mut self) {
+        let (before, after, facts) = (self.before, self.after, self.facts);
+        let has_fences = after.insts.iter().any(|inst| inst.opcode.name == "ATOMIC_FENCE");
+        if after.has_virtual_registers && self.options.pass != Some(Pass::MemoryLegalizer) || has_fences {
+            for gap in std::mem::take(&mut self.outcome.fences) {
+                let line = after.insts.get(gap.end.1).or(after.insts.last()).map_or(after.line, |it| it.line);
+                self.outcome.differences.push(Difference::new(
+                    "order-lost",
+                    "this fence is gone".into(),
+                    &[before.insts[gap.inst].line],
+                    &[line],
+                ));
+            }
+        }
+        let waits = |function: &Function, soft: bool| {
+            function.insts.iter().filter(|it| facts.holds(Fact::PureWait, it) && is_soft(it) == soft).count()
+        };
+        let gains = |soft| waits(after, soft) > 0 && waits(before, soft) == 0;
+        let synchronises =
+            before.insts.iter().any(|it| it.memory.as_deref().is_some_and(|it| it.ordering > Ordering::Monotonic));
+        let is_lowering = match self.options.pass {
+            Some(pass) => pass == Pass::MemoryLegalizer,
+            None => {
+                before.blocks[0].label.is_some()
+                    && !has_fences
+                    && (self.outcome.controls_caches || gains(true) || gains(false) && synchronises)
+            }
+        };
+        if is_lowering || !self.outcome.fences.is_empty() {
+            let options = self.only(RuleFamily::Ordering, false);
+            let (restored, lines) = fences::restore(&self.outcome.fences, before, after, facts, &options);
+            self.adopt(check(&restored, facts.rules, &options), &lines, |_| true);
+        }
+    }
+
+    fn keep_hard_waits(&mut self) {
+        let rules = self.facts.rules;
+        for gap in std::mem::take(&mut self.outcome.waits) {
+            let wait = &self.before.insts[gap.inst];
+            let mut wanted = rules.counts(Site::alone(wait));
+            for met in gap.between.iter().flat_map(|&it| rules.counts(Site::new(self.after, it))) {
+                wanted.retain(|it| it.0 != met.0 || it.1 < met.1);
+            }
+            if !wanted.is_empty() && !is_soft(wait) {
+                let line =
+                    self.after.insts.get(gap.end.1).or(self.after.insts.last()).map_or(self.after.line, |it| it.line);
+                let message = format!("the author's wait for {} is gone or weaker", counts_text(&wanted, rules));
+                self.outcome.differences.push(Difference::new("hard-wait-lost", message, &[wait.line], &[line]));
+            }
+        }
+    }
+}

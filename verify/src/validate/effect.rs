@@ -1,0 +1,252 @@
+//! What an observer could see of an instruction.
+//!
+//! An access of a family that can merge has one effect for each word that it moves, so a merged access has the same
+//! effects as its parts. Any other instruction has one effect, which names its opcode.
+
+use super::execute::{Executor, is_implicit, results};
+use super::facts::Fact;
+use super::state::{all_operands, places};
+use super::term::{Op, Place, Term, Terms};
+use itertools::Itertools;
+use smallvec::smallvec;
+use waitless_ir::{Field, Inst, Operand, Reg, Trait, Value};
+
+/// The values of the spec's `addressing`.
+const IN_LDS: i64 = 1;
+const WIDE: i64 = 2;
+const IN_IMAGE: i64 = 4;
+
+/// What two effects must share to be partners.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    /// A word that is loaded or stored, with the spec's `addressing` and `address_form`.
+    Piece { stores: bool, addressing: i64, form: i64 },
+    /// A channel of an image.
+    Channel(&'static str),
+    /// A conditional branch, by what it tests.
+    Branch(i64),
+    /// All that an instruction does.
+    Whole(&'static str),
+}
+
+#[derive(Clone, Debug)]
+pub struct Effect {
+    /// Its instruction.
+    pub inst: usize,
+    pub kind: Kind,
+    /// The words of its address, the lowest first; none if that is not followed.
+    pub address: Terms,
+    /// The other operands that decide which bytes the address means.
+    pub frame: Terms,
+    /// The lanes that take part, and the hidden state.
+    pub context: Terms,
+    /// What it stores or otherwise observes, each with the register that holds it.
+    pub data: Vec<(Term, Option<Place>)>,
+    /// How many bytes it touches; 0 if that is not known.
+    pub bytes: u32,
+    /// How many bytes of the same element come before it.
+    pub within: u32,
+}
+
+/// An image opcode without the width of its address, which a merge keeps.
+fn image_name(inst: &Inst) -> &'static str {
+    let stem = inst.opcode.stem;
+    stem.rsplit_once("_V").filter(|it| it.1.parse::<u8>().is_ok()).map_or(stem, |it| it.0)
+}
+
+impl Executor<'_, '_> {
+    pub fn effects(&mut self, inst: &Inst, index: usize) -> Vec<Effect> {
+        let (address, frame, context, data) = Default::default();
+        let name = if inst.is(Trait::Pseudo) { inst.opcode.name } else { inst.opcode.stem };
+        let mut effect =
+            Effect { inst: index, kind: Kind::Whole(name), address, frame, context, data, bytes: 0, within: 0 };
+        match self.facts.value(Fact::Addressing, inst) {
+            0 => {}
+            addressing => return self.access(inst, addressing, effect),
+        }
+        let function = self.state.function;
+        let is_local_jump = inst.is(Trait::Branch) && function.blocks[function.block_of(index)].taken.is_some();
+        let only_orders = self.facts.holds(Fact::OnlyOrders, inst);
+        let mask = self.read_mask(inst);
+        for operand in all_operands(inst).filter(|it| !it.written || it.indexed) {
+            let is_label = is_local_jump && operand.field == Field::Simm16;
+            match operand.value {
+                _ if is_label || only_orders && operand.field == Field::Implicit => {}
+                Value::Reg(_) | Value::Virtual(_) if operand.value != Value::Reg(Reg::NULL) => {
+                    self.observe(operand, mask, &mut effect)
+                }
+                // The number of a fence's scope depends on the rest of the module.
+                _ if inst.opcode.name == "ATOMIC_FENCE" => {}
+                _ => effect.frame.extend(self.argument(operand, mask)),
+            }
+        }
+        if let Some(fence) = inst.memory.as_deref().filter(|_| inst.opcode.name == "ATOMIC_FENCE") {
+            let parts = [fence.ordering as u32, fence.scope as u32, fence.one_space.into(), fence.spaces];
+            effect.frame.extend(parts.map(|it| self.arena.constant(it)));
+        }
+        effect.context = self.hidden(inst);
+        if let test @ 1.. = self.facts.value(Fact::BranchTest, inst) {
+            effect.kind = Kind::Branch(test);
+        }
+        let leaves = inst.is(Trait::Call) || inst.is(Trait::Returns) || inst.is(Trait::Branch) && !is_local_jump;
+        if leaves && !self.facts.holds(Fact::ProgramEnd, inst) {
+            self.hand_over(inst, &mut effect);
+        }
+        vec![effect]
+    }
+
+    fn observe(&mut self, operand: &Operand, mask: Option<Term>, effect: &mut Effect) {
+        let words = self.argument(operand, mask);
+        effect.data.extend(words.into_iter().zip(places(operand.value).map(Some).chain(std::iter::repeat(None))));
+    }
+
+    /// Other code can read any register. MIR lists those that matter, but for the ones that a function must preserve.
+    fn hand_over(&mut self, inst: &Inst, effect: &mut Effect) {
+        let function = self.state.function;
+        let preserves = !inst.is(Trait::Call) || inst.is(Trait::Returns);
+        let is_read = |place: Place| match place {
+            Place::Physical(word) if self.state.is_mir() => {
+                let is = |reg: Reg| reg.word_range().contains(&word);
+                let is_saved =
+                    preserves && !function.has_virtual_registers && function.entry == waitless_ir::Entry::Callable;
+                is(Reg::EXEC) || is(Reg::MODE) || is_saved && (is(Reg::SGPRS) || is(Reg::VECTORS))
+            }
+            Place::Virtual(..) => false,
+            _ => true,
+        };
+        let slots = self.state.layout.places.iter().zip(&self.state.row).filter(|it| is_read(*it.0));
+        effect.data.extend(slots.map(|(&place, &term)| (term, Some(place))));
+    }
+
+    /// The sum of the address operands, in one word or two.
+    fn base(&mut self, inst: &Inst, addressing: i64, mask: Option<Term>) -> Option<Terms> {
+        if addressing == IN_LDS {
+            return self.integer(inst.operand(Field::Addr)?, 1, mask);
+        }
+        let mut sum = self.arena.wide_constant(0);
+        for operand in inst.operands.iter().filter(|it| is_address(it.field, addressing)) {
+            let words = self.integer(operand, places(operand.value).count().clamp(1, 2), mask)?;
+            let high = words.get(1).copied().unwrap_or_else(|| self.arena.constant(0));
+            sum = self.arena.add_wide(sum, [words[0], high]);
+        }
+        Some(sum[..if addressing == WIDE { 2 } else { 1 }].into())
+    }
+
+    fn displaced(&mut self, base: &[Term], offset: i64) -> Terms {
+        let offset = self.arena.wide_constant(offset);
+        match *base {
+            [low, high] => self.arena.add_wide([low, high], offset).into_iter().collect(),
+            _ => base.iter().map(|&word| self.arena.add(word, offset[0])).collect(),
+        }
+    }
+
+    fn access(&mut self, inst: &Inst, addressing: i64, mut effect: Effect) -> Vec<Effect> {
+        let (facts, mask) = (self.facts, self.read_mask(inst));
+        let base = self.base(inst, addressing, mask);
+        let has_symbol = |field| inst.operand(field).is_some_and(|it| matches!(it.value, Value::Symbol(_)));
+        let is_known = base.is_some() && !has_symbol(Field::Offset) && !has_symbol(Field::Format);
+        let mut splits = is_known && facts.holds(Fact::Splits, inst) && !inst.operands.iter().any(|it| it.tied);
+        let channels = (0..4).filter(|bit| inst.imm(Field::Dmask).unwrap_or(0) >> bit & 1 == 1);
+        let loaded: usize = results(inst).map(|it| places(it.value).count()).sum();
+        if addressing == IN_IMAGE {
+            splits &= loaded == channels.clone().count()
+                && loaded > 0
+                && !(is_d16(inst) && facts.holds(Fact::PacksD16, inst));
+        }
+        let offset = inst.imm(Field::Offset).unwrap_or(0).wrapping_mul(facts.value(Fact::OffsetUnit, inst));
+        let (offsets_lds, is_pair) = (facts.holds(Fact::OffsetsLdsToo, inst), inst.opcode.has(Field::Offset0));
+        for operand in inst.operands.iter().filter(|it| !it.written) {
+            let is_m0 = is_implicit(operand, Reg::M0);
+            match operand.field {
+                Field::Cpol => {}
+                Field::Offset if is_known => {}
+                Field::Offset0 | Field::Offset1 | Field::Format | Field::Dmask if splits => {}
+                field if is_known && is_address(field, addressing) => {}
+                field if offsets_lds && (is_m0 || matches!(field, Field::Vdst | Field::Vdata)) => {
+                    let start = self.argument(operand, mask);
+                    let start = self.displaced(&start, offset);
+                    effect.context.extend(start);
+                }
+                Field::Vdata | Field::Sdata | Field::Data0 | Field::Data1 | Field::Old => {
+                    self.observe(operand, mask, &mut effect)
+                }
+                _ if is_implicit(operand, Reg::EXEC) => effect.context.push(self.state.exec(self.arena)),
+                Field::Implicit if addressing == IN_LDS || addressing == WIDE && !is_m0 => {}
+                _ => effect.frame.extend(self.argument(operand, mask)),
+            }
+        }
+        if facts.holds(Fact::BoundedByM0, inst) {
+            effect.context.extend(self.state.read(Value::Reg(Reg::M0), None, self.arena));
+        }
+        effect.context.extend(self.hidden(inst));
+        let (base, form) = (base.filter(|_| is_known).unwrap_or_default(), facts.value(Fact::AddressForm, inst));
+        let count = loaded.max(effect.data.len());
+        if !splits || count == 0 || is_pair && count % 2 == 1 {
+            if addressing == WIDE {
+                effect.kind = Kind::Whole(inst.opcode.stem.trim_end_matches("_SADDR"));
+            }
+            effect.frame.extend(splits.then(|| self.arena.make(Op::Undefined(inst.line.into()), &[])));
+            effect.address = if addressing == IN_IMAGE { Terms::new() } else { self.displaced(&base, offset) };
+            effect.bytes = facts.value(Fact::WholeBytes, inst) as u32;
+            return vec![effect];
+        }
+        effect.kind = Kind::Piece { stores: loaded == 0, addressing, form };
+        effect.bytes = facts.value(Fact::PieceBytes, inst) as u32;
+        effect.context.push(self.arena.constant(facts.value(Fact::Conversion, inst) as u32));
+        let (data, element) = (std::mem::take(&mut effect.data), if is_pair { count / 2 } else { count });
+        let channels = channels.collect_vec();
+        let piece = |at: usize| {
+            let mut piece = effect.clone();
+            piece.data.extend(data.get(at));
+            if addressing == IN_IMAGE {
+                (piece.kind, piece.bytes) = (Kind::Channel(image_name(inst)), 0);
+                piece.address = smallvec![self.arena.constant(channels[at])];
+                return piece;
+            }
+            let start = match is_pair {
+                true => inst
+                    .imm([Field::Offset0, Field::Offset1][at / element])
+                    .unwrap_or(0)
+                    .wrapping_mul(facts.value(Fact::PairStride, inst)),
+                false => offset,
+            };
+            piece.within = (at % element) as u32 * piece.bytes;
+            piece.address = self.displaced(&base, start.wrapping_add(piece.within.into()));
+            piece
+        };
+        (0..count).map(piece).collect()
+    }
+
+    /// Writes the results of an instruction, given the number of each of its effects.
+    pub fn finish(&mut self, inst: &Inst, effects: &[Effect], numbers: &[u32]) {
+        let is_whole = !matches!(effects[0].kind, Kind::Piece { .. } | Kind::Channel(_));
+        if inst.is(Trait::Call) {
+            for slot in 0..self.state.row.len() {
+                if let Place::Physical(word) = self.state.layout.places[slot] {
+                    let left = self.arena.make(Op::Returned(numbers[0], word), &[]);
+                    self.state.row[slot] = self.arena.make(Op::Keep, &[left, self.state.row[slot]]);
+                }
+            }
+        }
+        let writes = self.spread(inst, |arena, word| match is_whole {
+            true => arena.make(Op::Returned(numbers[0], word.wrapping_add(Reg::ALL.word_count())), &[]),
+            false => arena.make(Op::Returned(numbers[usize::from(word) % numbers.len()], 0), &[]),
+        });
+        self.commit(writes);
+    }
+}
+
+fn is_address(field: Field, addressing: i64) -> bool {
+    match addressing {
+        IN_LDS => field == Field::Addr,
+        WIDE => matches!(field, Field::Vaddr | Field::Saddr | Field::Sbase | Field::Soffset),
+        _ => false,
+    }
+}
+
+/// Assembly says `d16` in a word, and MIR in the last explicit operand.
+fn is_d16(inst: &Inst) -> bool {
+    let mut others = inst.operands.iter().filter(|it| it.field == Field::Other);
+    others.clone().any(|it| it.value == Value::symbol("d16"))
+        || matches!(others.next_back(), Some(Operand { value: Value::Imm(value), .. }) if *value != 0)
+}

@@ -1,0 +1,317 @@
+//! Symbolic execution of one instruction.
+//!
+//! Moves and additions are exact. Any other operation is an unknown function of its operands and of the hidden state
+//! that it depends on, so two of them are equal only if all of those are.
+
+use super::effect::Effect;
+use super::facts::{Fact, Facts};
+use super::state::{NOTHING, State, is_vector, places};
+use super::term::{Arena, Op, Place, Term, Terms, print_of};
+use itertools::Itertools;
+use smallvec::{SmallVec, smallvec};
+use waitless_ir::{Field, Inst, Mark, Operand, Reg, Site, Trait, Value};
+
+/// A register's new words, and the lanes that get them.
+pub type Writes = SmallVec<[(Value, Terms, Option<Term>); 2]>;
+
+const MODE: Place = Place::Physical(Reg::MODE.first_word());
+/// How many instructions after `s_getpc` may hold an offset from it.
+const PC_REACH: u8 = 8;
+/// The constants that an operand of 64 bits takes in full, whatever its type.
+const INLINE_INTEGERS: std::ops::RangeInclusive<i64> = -16..=64;
+
+/// Runs the instructions of one region of one program.
+pub struct Executor<'e, 'a> {
+    pub state: &'e mut State<'a>,
+    pub arena: &'e mut Arena,
+    pub facts: &'e Facts<'e>,
+    /// How many `IMPLICIT_DEF`s have run, if they go by that number and not by their registers.
+    pub undefined: Option<&'e mut u64>,
+    /// A hash of the instructions since `s_getpc`, and their number.
+    pub since_pc: Option<(u32, u8)>,
+}
+
+fn is_source(field: Field) -> bool {
+    matches!(field, Field::Src0 | Field::Src1 | Field::Src2 | Field::Src3 | Field::Soffset | Field::Other)
+}
+
+pub fn is_implicit(operand: &Operand, reg: Reg) -> bool {
+    operand.field == Field::Implicit && operand.reg().is_some_and(|it| reg.overlaps(it))
+}
+
+/// The results of an instruction. The physical registers that MIR merely lists are notes on liveness.
+pub fn results(inst: &Inst) -> impl Iterator<Item = &Operand> {
+    let is_real = |it: &&Operand| matches!(it.value, Value::Virtual(_)) || inst.opcode.name == "S_NOP";
+    inst.operands.iter().chain(inst.listed.iter().filter(is_real)).filter(|it| it.written)
+}
+
+impl Executor<'_, '_> {
+    /// The active lanes, if the instruction reads no others.
+    pub fn read_mask(&mut self, inst: &Inst) -> Option<Term> {
+        self.facts.holds(Fact::LaneWise, inst).then(|| self.state.exec(self.arena))
+    }
+
+    pub fn write_mask(&mut self, inst: &Inst) -> Option<Term> {
+        (!self.facts.holds(Fact::WritesAnyLane, inst)).then(|| self.state.exec(self.arena))
+    }
+
+    /// An operand as arguments of an unknown function. A modifier that is 0 is one that is left out.
+    pub fn argument(&mut self, operand: &Operand, mask: Option<Term>) -> Terms {
+        let op = match operand.value {
+            Value::Imm(value) if is_source(operand.field) => Op::Immediate(0, value),
+            Value::Imm(0) | Value::Block(_) => return Terms::new(),
+            Value::Imm(value) => Op::Immediate(operand.field as u8 + 1, value),
+            Value::Symbol(text) => Op::Symbol(text, self.since_pc.map_or(0, |it| it.0)),
+            Value::Reg(Reg::NULL) => Op::Immediate(0, 0),
+            value => return self.state.read(value, mask, self.arena),
+        };
+        smallvec![self.arena.make(op, &[])]
+    }
+
+    /// An integer operand of this many words, if its value is certain.
+    pub fn integer(&mut self, operand: &Operand, count: usize, mask: Option<Term>) -> Option<Terms> {
+        let words = match operand.value {
+            Value::Imm(value) if count == 1 => smallvec![self.arena.constant(value as u32)],
+            Value::Imm(value) if INLINE_INTEGERS.contains(&value) || self.state.is_mir() => {
+                self.arena.wide_constant(value).into_iter().collect()
+            }
+            Value::Reg(Reg::NULL) => smallvec![self.arena.constant(0); count],
+            Value::Imm(_) => return None,
+            _ => self.argument(operand, mask),
+        };
+        (words.len() == count).then_some(words)
+    }
+
+    /// The hidden state that an instruction depends on, beyond its implicit operands.
+    pub fn hidden(&mut self, inst: &Inst) -> Terms {
+        let is_indexed = inst.operands.iter().any(|it| it.indexed);
+        let places = [
+            (is_indexed, Place::Physical(Reg::M0.first_word())),
+            (is_indexed || inst.marked(Mark::MaySkip), MODE),
+            (self.depends_on_banks(inst), Place::Banks),
+        ];
+        places.into_iter().filter(|it| it.0).map(|it| self.state.get(it.1, self.arena)).collect()
+    }
+
+    /// The reader of assembly has applied the banks. MIR has full register numbers, but encodes only their low bits.
+    fn depends_on_banks(&mut self, inst: &Inst) -> bool {
+        self.state.is_mir() && inst.operands.iter().filter_map(Operand::reg).any(|it| Reg::VGPRS.contains(it)) && {
+            let banks = self.state.get(Place::Banks, self.arena);
+            self.arena[banks].op != Op::Const(0)
+        }
+    }
+
+    /// Runs an instruction that has no effect, or else describes its effects, whose results are yet to be written.
+    pub fn step(&mut self, inst: &Inst, index: usize) -> Vec<Effect> {
+        self.arena.at.1 = inst.line;
+        self.since_pc = match self.since_pc {
+            _ if self.facts.holds(Fact::ReadsPc, inst) => Some((1, 0)),
+            Some((hash, count)) if count < PC_REACH => Some((print_of((hash, inst.opcode.id)), count + 1)),
+            _ => None,
+        };
+        let rules = self.facts.rules;
+        if let Ok(banks) = u32::try_from(rules.value(rules.classes.new_banks, Site::alone(inst))) {
+            let banks = self.arena.constant(banks);
+            self.state.set(Place::Banks, banks);
+            if inst.opcode.stem == "S_SET_VGPR_MSB" {
+                return Vec::new();
+            }
+        }
+        // LLVM's tests name the registers that they observe on an `S_NOP`.
+        let observes = inst.opcode.name == "S_NOP" && !inst.listed.is_empty();
+        if self.facts.holds(Fact::NoEffect, inst) && !observes {
+            return Vec::new();
+        }
+        if self.facts.holds(Fact::HasEffect, inst) {
+            return self.effects(inst, index);
+        }
+        let writes = match inst.dual {
+            None => self.compute(inst),
+            Some(second) => {
+                let halves = [(inst.opcode, false), (second, true)].map(|(opcode, is_second)| {
+                    let mut half = inst.clone();
+                    (half.opcode, half.dual) = (opcode, None);
+                    half.operands.retain(|it| it.second == is_second);
+                    half
+                });
+                halves.iter().flat_map(|half| self.compute(half)).collect()
+            }
+        };
+        self.commit(writes);
+        Vec::new()
+    }
+
+    pub fn commit(&mut self, writes: Writes) {
+        for (value, words, mask) in writes {
+            self.state.write(value, &words, mask, self.arena);
+        }
+    }
+
+    fn compute(&mut self, inst: &Inst) -> Writes {
+        let is_plain = self.hidden(inst).is_empty();
+        let exact = match inst.opcode.name {
+            "IMPLICIT_DEF" => Some(self.define_nothing(inst)),
+            "REG_SEQUENCE" | "INSERT_SUBREG" => self.assemble(inst),
+            _ if !is_plain => None,
+            _ if self.facts.holds(Fact::Moves, inst) || self.facts.holds(Fact::Swaps, inst) => self.copy(inst),
+            _ if self.facts.holds(Fact::Adds, inst) || self.facts.holds(Fact::ShiftsAndAdds, inst) => self.sum(inst),
+            _ => None,
+        };
+        exact.unwrap_or_else(|| self.apply(inst))
+    }
+
+    fn apply(&mut self, inst: &Inst) -> Writes {
+        let (mask, mut args) = (self.read_mask(inst), Terms::new());
+        // The encodings of one operation list VCC, EXEC and MODE in different places.
+        let is_late = |it: &&Operand| (is_implicit(it, Reg::EXEC), is_implicit(it, Reg::MODE));
+        let listed = inst.listed.iter().filter(|it| matches!(it.value, Value::Virtual(_)));
+        let read = inst.operands.iter().chain(listed).filter(|it| !it.written || it.indexed);
+        let mut widths: SmallVec<[usize; 8]> = SmallVec::new();
+        for operand in read.sorted_by_key(is_late) {
+            let words = self.argument(operand, mask);
+            widths.extend((!words.is_empty()).then_some(words.len()));
+            args.extend(words);
+        }
+        args.extend(self.hidden(inst));
+        let mut writes = Writes::new();
+        let sets_mode = self.facts.holds(Fact::SetsModeOnly, inst);
+        args.extend(sets_mode.then(|| self.state.get(MODE, self.arena)));
+        let commutes = widths.starts_with(&[1, 1]) && self.facts.holds(Fact::Commutes, inst);
+        let name = if inst.is(Trait::Pseudo) || inst.is(Trait::Dpp) || inst.is(Trait::Sdwa) {
+            inst.opcode.name
+        } else {
+            inst.opcode.stem
+        };
+        let applied = self.arena.make(Op::Apply(name, commutes), &args);
+        writes.extend(sets_mode.then(|| (Value::Reg(Reg::MODE), smallvec![applied], None)));
+        writes.extend(self.spread(inst, |arena, word| arena.make(Op::Word(word), &[applied])));
+        writes
+    }
+
+    /// Gives each word of each result a term, by its number.
+    pub fn spread(&mut self, inst: &Inst, mut term: impl FnMut(&mut Arena, u16) -> Term) -> Writes {
+        let (mask, mut writes) = (self.write_mask(inst), Writes::new());
+        let keeps = self.facts.holds(Fact::KeepsOldBits, inst);
+        for (number, result) in results(inst).enumerate() {
+            // The numbers of a result's words do not depend on the results before it, one of which may be `null`.
+            let first = (number as u16).wrapping_mul(Reg::ALL.word_count());
+            let mut words: Terms = (0..places(result.value).count() as u16)
+                .map(|word| term(self.arena, first.wrapping_add(word)))
+                .collect();
+            let is_vector = is_vector(result.value);
+            if result.reg().is_some()
+                && (keeps && (is_vector || inst.is(Trait::Salu) || inst.marked(Mark::MaySkip))
+                    || is_vector && mask.is_none())
+            {
+                let old = self.state.read(result.value, mask, self.arena);
+                words.iter_mut().zip(old).for_each(|(word, old)| *word = self.arena.make(Op::Keep, &[*word, old]));
+            }
+            writes.push((result.value, words, mask));
+        }
+        writes
+    }
+
+    /// A physical register keeps what it holds, as the instruction emits nothing.
+    fn define_nothing(&mut self, inst: &Inst) -> Writes {
+        let define = |result: &Operand| {
+            let Value::Virtual(reg) = result.value else { return None };
+            let name =
+                self.undefined.as_deref_mut().map_or(reg.id.into(), |count| std::mem::replace(count, *count + 1));
+            let word = |word| self.arena.make(Op::Undefined((name + 1) << 8 | word as u64), &[]);
+            Some((result.value, (0..places(result.value).count()).map(word).collect(), None))
+        };
+        results(inst).filter_map(define).collect()
+    }
+
+    fn assemble(&mut self, inst: &Inst) -> Option<Writes> {
+        let (result, mut parts) = inst.operands.split_first()?;
+        let Value::Virtual(whole) = result.value else { return None };
+        let mut words: Terms = smallvec![self.arena.make(NOTHING, &[]); places(result.value).count()];
+        if inst.opcode.name == "INSERT_SUBREG" {
+            words = self.integer(parts.first()?, words.len(), None)?;
+            parts = &parts[1..];
+        }
+        for (source, index) in parts.iter().tuples() {
+            let Value::Imm(index) = index.value else { return None };
+            let (first, units) = ((index >> 8) as usize, (index & 0xff) as usize);
+            if units == 0 || first.checked_add(units)? > whole.units.into() {
+                return None;
+            }
+            let new = self.integer(source, units.div_ceil(2), None)?;
+            for (word, new) in words.iter_mut().skip(first / 2).zip(new) {
+                *word = match (units, first % 2) {
+                    (1, 0) => {
+                        let high = self.arena.half(*word, true);
+                        self.arena.pack(new, high)
+                    }
+                    (1, _) => self.arena.pack(*word, new),
+                    _ => new,
+                };
+            }
+        }
+        Some(smallvec![(result.value, words, None)])
+    }
+
+    fn copy(&mut self, inst: &Inst) -> Option<Writes> {
+        let is_data = |it: &&Operand| !it.written && (is_source(it.field) || it.field == Field::Imm);
+        let mut writes = Writes::new();
+        let is_copy = inst.opcode.name == "COPY";
+        // A copy between virtual registers only gives a value another name.
+        for (result, source) in results(inst).zip(inst.operands.iter().filter(is_data)) {
+            let is_masked =
+                if is_copy { result.reg().is_some() } else { inst.is(Trait::Valu) || is_vector(result.value) };
+            let mask = (is_masked && is_vector(result.value)).then(|| self.state.exec(self.arena));
+            if is_vector(source.value) && !is_vector(result.value)
+                || matches!(source.value, Value::Symbol(_)) && !is_copy && self.since_pc.is_some()
+            {
+                return None;
+            }
+            writes.push((result.value, self.integer(source, places(result.value).count(), mask)?, mask));
+        }
+        (writes.len() == results(inst).count()).then_some(writes)
+    }
+
+    fn sum(&mut self, inst: &Inst) -> Option<Writes> {
+        let mask = self.read_mask(inst);
+        let (result, carry_out) = (results(inst).next()?, results(inst).nth(1));
+        let is_data = |it: &&Operand| !it.written && is_source(it.field);
+        let mut sources: SmallVec<[&Operand; 3]> = inst.operands.iter().filter(is_data).collect();
+        if self.facts.holds(Fact::ShiftsAndAdds, inst)
+            && (sources.len() != 3 || sources.remove(1).value != Value::Imm(0))
+        {
+            return None;
+        }
+        let count = places(result.value).count();
+        let (left, right) = (self.integer(sources.first()?, count, mask)?, self.integer(sources.get(1)?, count, mask)?);
+        let mut carry = None;
+        if self.facts.holds(Fact::TakesCarry, inst) {
+            let is_flag = |it: &&Operand| !it.written && (is_implicit(it, Reg::VCC) || is_implicit(it, Reg::SCC));
+            let flag = sources.get(2).copied().or_else(|| inst.operands.iter().find(is_flag))?;
+            let words = self.state.read(flag.value, None, self.arena);
+            let first = *words.first()?;
+            carry = Some(match mask {
+                Some(exec) => self.arena.in_mask(exec, &words),
+                None if matches!(self.arena[first].op, Op::Carry | Op::Const(0 | 1)) => first,
+                None => self.arena.make(Op::InMask, &words),
+            });
+        }
+        let (words, carry): (Terms, _) = match (&left[..], &right[..]) {
+            (&[left], &[right]) => {
+                let (sum, carry) = self.arena.add_with_carry(left, right, carry);
+                (smallvec![sum], Some(carry).filter(|_| self.facts.holds(Fact::GivesCarry, inst)))
+            }
+            (&[a, b], &[c, d]) => (self.arena.add_wide([a, b], [c, d]).into_iter().collect(), None),
+            _ => return None,
+        };
+        let mut writes = match (carry, carry_out) {
+            (_, None) => Writes::new(),
+            (None, Some(_)) => self.apply(inst).into_iter().skip(1).collect(),
+            (Some(carry), Some(flag)) => {
+                let word = |at| mask.map_or(carry, |exec| self.arena.make(Op::Ballot(at as u8), &[exec, carry]));
+                smallvec![(flag.value, (0..places(flag.value).count()).map(word).collect(), None)]
+            }
+        };
+        writes.insert(0, (result.value, words, mask));
+        Some(writes)
+    }
+}

@@ -1,0 +1,91 @@
+//! What a fence that AFTER has lowered demands of it.
+//!
+//! The fence is put back between the two effects that it stood between, as a release and an acquire, and the rules of
+//! the ordering family then say whether the waits and cache operations around it do its work. Any place between
+//! those effects is as good as any other, so it is enough that one of them passes.
+
+use super::facts::{Fact, Facts};
+use super::outcome::Gap;
+use crate::{Machine, Options, hazards};
+use itertools::Itertools;
+use waitless_ir::{Function, Inst, Ordering, Site};
+
+/// A release or an acquire.
+struct Half {
+    fence: Inst,
+    /// Its line in BEFORE.
+    line: u32,
+    /// The places yet to try, each a block and the instruction that it goes before. The current one is last.
+    places: Vec<(usize, usize)>,
+}
+
+fn halves(gap: &Gap, before: &Function, after: &Function, facts: &Facts) -> Vec<Half> {
+    let (fence, rules) = (&before.insts[gap.inst], facts.rules);
+    let is_last =
+        after.blocks[gap.end.0].insts.contains(&gap.end.1) && facts.holds(Fact::ProgramEnd, &after.insts[gap.end.1]);
+    let Some(memory) = fence.memory.as_deref().filter(|_| !is_last) else { return Vec::new() };
+    let invalidates = |&index: &usize| rules.holds(rules.classes.invalidate, Site::new(after, index));
+    let runs =
+        gap.between.chunk_by(|this, next| invalidates(this) == invalidates(next)).map(|run| run[0]).filter(invalidates);
+    let acquire = [gap.end].into_iter().chain(runs.map(|index| (after.block_of(index), index))).collect();
+    let wanted = [(Ordering::Acquire, acquire), (Ordering::Release, vec![gap.end])];
+    let half = |(ordering, places)| {
+        let mut half = fence.clone();
+        half.memory = Some(Box::new(waitless_ir::Memory { ordering, ..memory.clone() }));
+        Half { fence: half, line: fence.line, places }
+    };
+    wanted.into_iter().filter(|it| memory.ordering == it.0 || memory.ordering >= Ordering::AcqRel).map(half).collect()
+}
+
+/// AFTER with the halves in their current places, and the index that each has there.
+fn place(after: &Function, halves: &[Half]) -> (Function, Vec<usize>) {
+    let by_place = halves.iter().enumerate().filter_map(|(at, half)| Some((*half.places.last()?, at))).into_group_map();
+    let (mut indices, mut count, mut contents) = (vec![0; halves.len()], 0, Vec::new());
+    for (number, block) in after.blocks.iter().enumerate() {
+        let mut content = Vec::new();
+        for index in block.insts.start..=block.insts.end {
+            let next = block.insts.contains(&index).then(|| &after.insts[index]);
+            let line = next.or(after.insts[..index].last()).map_or(after.line, |it| it.line);
+            for &at in by_place.get(&(number, index)).into_iter().flatten() {
+                indices[at] = count + content.len();
+                content.push(halves[at].fence.clone().on_line(line));
+            }
+            content.extend(next.cloned());
+        }
+        count += content.len();
+        contents.push(content);
+    }
+    (after.with_blocks(contents), indices)
+}
+
+/// AFTER with the fences put back, and for each its line there and its line in BEFORE.
+pub fn restore(
+    gaps: &[Gap],
+    before: &Function,
+    after: &Function,
+    facts: &Facts,
+    options: &Options,
+) -> (Function, Vec<(u32, u32)>) {
+    let mut halves = gaps.iter().flat_map(|gap| halves(gap, before, after, facts)).collect_vec();
+    loop {
+        let (function, indices) = place(after, &halves);
+        let mut has_moved = false;
+        if halves.iter().any(|it| it.places.len() > 1) {
+            let found = hazards(&Machine::new(&function, facts.rules), options).hazards;
+            for (half, &index) in halves.iter_mut().zip(&indices).filter(|it| it.0.places.len() > 1) {
+                if found
+                    .iter()
+                    .any(|it| it.is_error(facts.rules) && (it.consumer == index || it.producer == Some(index)))
+                {
+                    half.places.pop();
+                    has_moved = true;
+                }
+            }
+        }
+        if !has_moved {
+            let lines =
+                halves.iter().zip(indices).map(|(half, index)| (function.insts[index].line, half.line)).collect();
+            return (function, lines);
+        }
+    }
+}

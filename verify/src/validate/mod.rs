@@ -1,0 +1,159 @@
+//! Proves that one function, AFTER, refines another, BEFORE, with no hint about what has changed.
+//!
+//! The two control-flow graphs are paired into regions of straight-line code (`regions`), and both programs run
+//! through each symbolically (`state`, `execute`). What an observer could see becomes an *effect* (`effect`), and each
+//! effect of AFTER gets a partner in BEFORE (`partners`). AFTER refines BEFORE if
+//!
+//! - partners have equal addresses, data, lanes and modes (`compare`), and equal cache policies;
+//! - no two effects that may alias, or of which one orders memory, have changed places (`order`, `alias`);
+//! - every order that BEFORE's fences, atomics and waits demand still holds (`fences`, `duties`).
+//!
+//! By induction on the effects, partners then see the same memory and return the same values.
+//!
+//! Effects are not followed from one region to another, and two different unknown operations are never equal. Where
+//! a difference rests on either, the verdict is `unknown`.
+
+mod alias;
+mod compare;
+mod duties;
+mod effect;
+mod execute;
+mod facts;
+mod fences;
+mod order;
+mod outcome;
+mod partners;
+mod regions;
+mod run;
+mod state;
+mod term;
+
+pub use outcome::{Assignment, Difference, Validation};
+
+use crate::Finding;
+use outcome::Outcome;
+use rayon::prelude::*;
+use waitless_ir::{Function, Mark, Module, Rules, Spec};
+
+/// A pass of LLVM that has a duty of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Pass {
+    /// Refinement alone.
+    LoadStoreOpt,
+    /// Ordering is safe.
+    MemoryLegalizer,
+    /// Counters are safe, and hard waits are kept.
+    InsertWaitcnts,
+    /// The wait-state rules hold, but for those of the next.
+    HazardRecognizer,
+    /// The rules on gfx12's reads of SGPRs hold.
+    WaitSgprHazards,
+}
+
+impl Pass {
+    /// The passes, in the order in which they run.
+    pub const ALL: [Pass; 5] = [
+        Pass::LoadStoreOpt,
+        Pass::MemoryLegalizer,
+        Pass::InsertWaitcnts,
+        Pass::HazardRecognizer,
+        Pass::WaitSgprHazards,
+    ];
+
+    /// Its name on llc's command line.
+    pub fn name(self) -> &'static str {
+        match self {
+            Pass::LoadStoreOpt => "si-load-store-opt",
+            Pass::MemoryLegalizer => "si-memory-legalizer",
+            Pass::InsertWaitcnts => "si-insert-waitcnts",
+            Pass::HazardRecognizer => "post-RA-hazard-rec",
+            Pass::WaitSgprHazards => "amdgpu-wait-sgpr-hazards",
+        }
+    }
+
+    /// The pass that owes a wait-state rule, by the part of LLVM that the rule's source names.
+    pub fn that_mends(finding: &Finding) -> Pass {
+        if finding.source.contains("WaitSGPRHazards") { Pass::WaitSgprHazards } else { Pass::HazardRecognizer }
+    }
+}
+
+impl std::str::FromStr for Pass {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Pass, String> {
+        let known = Pass::ALL.into_iter().find(|pass| pass.name().eq_ignore_ascii_case(name));
+        known.ok_or_else(|| format!("the passes are {}", Pass::ALL.map(Pass::name).join(", ")))
+    }
+}
+
+/// What to prove beyond refinement, and what may be taken for granted. The default adds and grants nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The options for the checks that a validation runs.
+    pub check: crate::Options,
+    /// The pass whose own duty is added.
+    pub pass: Option<Pass>,
+    /// Whether a hazard that only AFTER has counts against it, if it is assembly.
+    pub new_hazards: bool,
+    /// Whether lanes may be assumed not to pass data to each other through global memory without a wait.
+    pub lanes_apart: bool,
+}
+
+/// Proves that `after` refines `before`, or shows how they differ. `rules` are those of their target.
+pub fn validate(before: &Function, after: &Function, rules: &Rules, options: &Options) -> Validation {
+    let mut outcome = Outcome::default();
+    outcome.unknowns.extend(after.gaps.iter().cloned());
+    for gap in before.gaps.iter().filter(|gap| after.gaps.iter().all(|it| it.reason != gap.reason)) {
+        outcome.undecided(after.line, format!("line {} of BEFORE: {}", gap.line, gap.reason));
+    }
+    let functions = [before, after];
+    let is_mir = functions.map(|it| it.blocks.first().map(|block| block.label.is_some()));
+    if is_mir[0] != is_mir[1] || is_mir[0].is_none() {
+        outcome.undecided(after.line, "both must have a body, and both be MIR or both assembly");
+    } else if before.target != after.target {
+        outcome.undecided(after.line, format!("BEFORE is for {} and AFTER for {}", before.target, after.target));
+    } else if !functions.iter().flat_map(|it| &it.insts).any(|inst| inst.marked(Mark::Opaque)) {
+        let facts = facts::Facts::new(rules);
+        if let Some(regions) = run::regions(functions, &facts, &mut outcome) {
+            run::compare(functions, &regions, &facts, options, &mut outcome);
+            // The duties rest on the partners, which a difference may have upset.
+            if outcome.differences.is_empty() {
+                duties::Duties { before, after, facts: &facts, options, outcome: &mut outcome }.run(&regions);
+            }
+        }
+    }
+    after.assumptions.iter().for_each(|it| outcome.assume(it));
+    Validation::new(&after.name, outcome)
+}
+
+/// Validates each function of `after` against the one of `before` with its name. A lone pair needs no common name.
+///
+/// # Errors
+/// If the spec has no rules for a function's target.
+pub fn validate_modules(
+    before: &Module,
+    after: &Module,
+    spec: &Spec,
+    options: &Options,
+) -> waitless_ir::Result<Vec<Validation>> {
+    let is_lone = before.functions.len() == 1 && after.functions.len() == 1;
+    let mut left: Vec<&Function> = before.functions.iter().collect();
+    let mut partner =
+        |function: &Function| left.iter().position(|it| is_lone || it.name == function.name).map(|at| left.remove(at));
+    let pairs: Vec<_> = after.functions.iter().map(|it| (partner(it), it)).collect();
+    let one = |(before, after): (Option<&Function>, &Function)| {
+        let mut outcome = Outcome::default();
+        outcome.undecided(after.line, "BEFORE has no function of this name");
+        match before {
+            Some(before) => Ok(validate(before, after, &*spec.rules(&after.target)?, options)),
+            None => Ok(Validation::new(&after.name, outcome)),
+        }
+    };
+    let mut all = pairs.into_par_iter().map(one).collect::<waitless_ir::Result<Vec<_>>>()?;
+    all.extend(left.into_iter().map(|lost| {
+        let difference =
+            Difference::new("effect-lost", "AFTER has no function of this name".into(), &[lost.line], &[1]);
+        Validation::new(&lost.name, Outcome { differences: vec![difference], ..Outcome::default() })
+    }));
+    Ok(all)
+}

@@ -1,0 +1,238 @@
+//! What must hold of a region's effects once they have partners: their order, their cache policy, and their grouping.
+
+use super::alias::{Aliasing, Conflict};
+use super::effect::{Effect, Kind};
+use super::facts::Fact;
+use super::outcome::{Difference, Gap, Outcome};
+use super::partners::Partners;
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+use waitless_ir::{Field, Function, Inst, Trait};
+
+/// How many changes of order one region reports.
+const MOST_LISTED: usize = 20;
+/// LLVM's address spaces that `global_*` instructions can reach, one bit each.
+const GLOBAL_SPACES: u32 = 1 << 1 | 1 << 4 | 1 << 6;
+
+const FLAT_REACHES_GLOBAL: &str = "a global address means the same bytes to a FLAT access";
+const TYPED_BOUNDS: &str = "a merged typed buffer access lies wholly inside its buffer, or wholly outside";
+
+/// One region, after both programs have run through it.
+pub struct Review<'r> {
+    pub aliasing: Aliasing<'r>,
+    pub after: &'r Function,
+    /// The instructions of each side.
+    pub insts: &'r [Vec<usize>; 2],
+    /// The region's last block in AFTER.
+    pub last: usize,
+    pub partners: &'r Partners,
+    pub outcome: &'r mut Outcome,
+}
+
+impl<'r> Review<'r> {
+    fn pairs(&self) -> impl Iterator<Item = (&'r Effect, &'r Effect)> + use<'r> {
+        self.partners.expected.iter().filter_map(|it| Some((&it.effect, it.partner.as_ref()?)))
+    }
+
+    fn differ(&mut self, rule: &str, message: String, effects: &[(&Effect, &Effect)]) {
+        let before = effects.iter().map(|it| self.aliasing.function.insts[it.0.inst].line).dedup().collect_vec();
+        let after = effects.iter().map(|it| self.after.insts[it.1.inst].line).dedup().collect_vec();
+        self.outcome.differences.push(Difference::new(rule, message, &before, &after));
+    }
+
+    pub fn run(mut self) {
+        let places: FxHashMap<usize, usize> = self.insts[1].iter().enumerate().map(|(at, &inst)| (inst, at)).collect();
+        self.check_order(&places);
+        self.find_gaps(&places);
+        let groups = self.pairs().into_group_map_by(|it| it.1.inst);
+        let halves = self.pairs().map(|it| (it.0.inst, it.1.inst)).unique().counts_by(|it| it.0);
+        for (_, group) in groups.into_iter().sorted_by_key(|it| it.0) {
+            let parts = group.iter().copied().unique_by(|it| it.0.inst).collect_vec();
+            for &pair in &parts {
+                self.outcome.pairs.push((pair.0.inst, pair.1.inst));
+                self.check_policy(pair);
+            }
+            if parts.len() > 1 || halves[&parts[0].0.inst] > 1 {
+                self.check_regrouping(&group);
+            }
+        }
+    }
+
+    /// Sorts the effects by insertion into AFTER's order, which meets each pair that has changed places once.
+    fn check_order(&mut self, places: &FxHashMap<usize, usize>) {
+        let (mut sorted, mut listed) = (Vec::<(&Effect, &Effect)>::new(), 0);
+        for pair in self.pairs() {
+            let at = sorted.partition_point(|it| places[&it.1.inst] < places[&pair.1.inst]);
+            for &earlier in sorted[at..].iter().filter(|it| it.0.inst != pair.0.inst) {
+                let change = if earlier.1.inst == pair.1.inst { "have been merged" } else { "have changed places" };
+                match self.aliasing.conflict(earlier.0, pair.0) {
+                    Conflict::None(assumption) => {
+                        assumption.into_iter().for_each(|it| self.outcome.assume(it));
+                        continue;
+                    }
+                    Conflict::Orders => self.differ(
+                        "order-lost",
+                        format!("these {change}, though one of them orders memory"),
+                        &[earlier, pair],
+                    ),
+                    Conflict::Overlap(why) => self.differ(
+                        "aliasing-order-lost",
+                        format!("a write and another access {change}, though {why}"),
+                        &[earlier, pair],
+                    ),
+                    Conflict::Open(why) => {
+                        let [first, second] = [earlier, pair].map(|it| self.aliasing.function.insts[it.0.inst].line);
+                        self.outcome.undecided(
+                            self.after.insts[pair.1.inst].line,
+                            format!("lines {first} and {second} of BEFORE {change}, and {why}"),
+                        );
+                    }
+                }
+                listed += 1;
+                if listed >= MOST_LISTED {
+                    return;
+                }
+            }
+            sorted.insert(at, pair);
+        }
+    }
+
+    /// Finds what AFTER has in the place of each wait, and of each fence that is gone.
+    fn find_gaps(&mut self, places: &FxHashMap<usize, usize>) {
+        let (before, facts) = (self.aliasing.function, self.aliasing.facts);
+        let is_wait = |inst: &Inst| facts.holds(Fact::PureWait, inst);
+        let mut effects = self.partners.expected.iter().peekable();
+        // For each instruction of BEFORE, the first and last place of its partners, and whether it is a lost fence.
+        let rows = self.insts[0].iter().map(|&inst| {
+            let own = effects.peeking_take_while(|it| it.effect.inst == inst).collect_vec();
+            let bound = own.iter().filter(|it| !it.is_free).filter_map(|it| Some(places[&it.partner.as_ref()?.inst]));
+            (
+                inst,
+                bound.minmax().into_option(),
+                before.insts[inst].opcode.name == "ATOMIC_FENCE" && own.iter().all(|it| it.partner.is_none()),
+            )
+        });
+        let (rows, after) = (rows.collect_vec(), &self.insts[1]);
+        let block = &self.after.blocks[self.last];
+        let jumps = self.after.insts[block.insts.clone()].last().is_some_and(|it| it.is(Trait::Branch));
+        let mut ends = vec![after.len() - usize::from(jumps); rows.len() + 1];
+        for (at, row) in rows.iter().enumerate().rev() {
+            ends[at] = row.1.map_or(ends[at + 1], |it| it.0.min(ends[at + 1]));
+        }
+        let mut start = 0;
+        for (&(inst, bounds, is_fence), &end) in rows.iter().zip(&ends) {
+            start = bounds.map_or(start, |it| start.max(it.1 + 1));
+            if is_fence && start > end {
+                let message = "accesses have changed places across this fence".into();
+                let lines = [start - 1, end].map(|at| self.after.insts[after[at]].line);
+                self.outcome.differences.push(Difference::new(
+                    "order-lost",
+                    message,
+                    &[before.insts[inst].line],
+                    &lines,
+                ));
+            } else if is_fence || is_wait(&before.insts[inst]) {
+                let next =
+                    after.get(end).map_or((self.last, block.insts.end), |&next| (self.after.block_of(next), next));
+                let gap = Gap { inst, between: after[start.min(end)..end].to_vec(), end: next };
+                if is_fence { &mut self.outcome.fences } else { &mut self.outcome.waits }.push(gap);
+            }
+        }
+    }
+
+    fn check_policy(&mut self, pair: (&Effect, &Effect)) {
+        let facts = self.aliasing.facts;
+        let [this, that] = [&self.aliasing.function.insts[pair.0.inst], &self.after.insts[pair.1.inst]];
+        if facts.value(Fact::Addressing, this) == 0 {
+            return;
+        }
+        let [policy, new_policy] = [this, that].map(|it| it.imm(Field::Cpol).unwrap_or(0));
+        if policy != new_policy {
+            let [hints, scopes] =
+                [Fact::CacheHints, Fact::CacheScope].map(|fact| [this, that].map(|it| facts.value(fact, it)));
+            // LLVM takes an access without memory operands to be atomic.
+            let is_mir = self.after.blocks[0].label.is_some();
+            let is_streaming = this.memory.as_deref().is_some_and(|it| it.streaming);
+            let may_gain = facts.holds(Fact::GainsCacheBits, this) || is_streaming || is_mir && this.memory.is_none();
+            let is_replaced = is_streaming
+                && hints[0] != 0
+                && hints[1] != 0
+                && self.aliasing.options.pass == Some(super::Pass::MemoryLegalizer);
+            if may_gain && (hints[0] & !hints[1] == 0 || is_replaced) && scopes[0] <= scopes[1] {
+                self.outcome.controls_caches = true;
+            } else {
+                self.differ(
+                    "cache-policy-differs",
+                    format!("the cache policy is {policy:#x} in BEFORE and {new_policy:#x} in AFTER"),
+                    &[pair],
+                );
+            }
+        }
+        if let Some(old) = this.memory.as_deref().filter(|_| that.memory.is_some())
+            && let Some(new) = that.memory.as_deref()
+            && (old.volatile && !new.volatile
+                || old.ordering != new.ordering && new.ordering != waitless_ir::Ordering::SeqCst
+                || old.scope > new.scope)
+        {
+            self.differ("order-lost", "the access is no longer as volatile or as atomic as it was".into(), &[pair]);
+        }
+        if facts.holds(Fact::OffsetFits, this) && !facts.holds(Fact::OffsetFits, that) {
+            self.differ("address-differs", "the offset does not fit into the instruction".into(), &[pair]);
+        }
+        match [this, that].map(|it| facts.holds(Fact::GenericFlat, it)) {
+            [true, false]
+                if !this.memory.as_deref().is_some_and(|it| it.spaces != 0 && it.spaces & !GLOBAL_SPACES == 0) =>
+            {
+                self.differ(
+                    "address-differs",
+                    "a FLAT access, which may be to LDS or scratch, has become a global one".into(),
+                    &[pair],
+                );
+            }
+            [false, true] => self.outcome.assume(FLAT_REACHES_GLOBAL),
+            _ => {}
+        }
+        if this.is(Trait::Smem) != that.is(Trait::Smem) {
+            self.differ(
+                "cache-policy-differs",
+                "one access uses the scalar cache and the other does not".into(),
+                &[pair],
+            );
+        }
+    }
+
+    /// The pieces of one instruction of AFTER, which are not just those of one of BEFORE.
+    fn check_regrouping(&mut self, group: &[(&Effect, &Effect)]) {
+        let (facts, before) = (self.aliasing.facts, self.aliasing.function);
+        let inst = &self.after.insts[group[0].1.inst];
+        if group.iter().any(|it| facts.holds(Fact::OrdersAccesses, &before.insts[it.0.inst])) {
+            return self.differ("order-lost", "an atomic or volatile access has been merged or split".into(), group);
+        }
+        if (inst.is(Trait::Mubuf) || inst.is(Trait::Mtbuf)) && self.after.blocks[0].label.is_none() {
+            self.outcome.undecided(
+                inst.line,
+                "assembly does not say whether this buffer is swizzled, and so whether its words are adjacent",
+            );
+        }
+        if inst.is(Trait::Mtbuf) {
+            self.outcome.assume(TYPED_BOUNDS);
+        }
+        let needed = facts.value(Fact::NeededAlignment, inst);
+        for (old, _) in
+            group.iter().filter(|it| it.1.within == 0 && matches!(it.1.kind, Kind::Piece { .. }) && needed > 0)
+        {
+            let old_inst = &before.insts[old.inst];
+            let is_first = self.pairs().find(|it| it.0.inst == old.inst).is_some_and(|it| std::ptr::eq(it.0, *old));
+            let stated = old_inst
+                .memory
+                .as_deref()
+                .filter(|_| is_first || !old_inst.opcode.has(Field::Offset0))
+                .map_or(0, |it| it.align.into());
+            let known = facts.value(Fact::NeededAlignment, old_inst).max(stated);
+            let is_constant = matches!(self.aliasing.arena.base_and_offset(old.address[0]), (None, at) if i64::from(at) % needed == 0);
+            if !(is_constant || known >= needed && i64::from(old.within) % needed == 0) {
+                self.outcome.undecided(inst.line, format!("nothing shows that this address is a multiple of {needed}"));
+            }
+        }
+    }
+}

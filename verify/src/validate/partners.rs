@@ -1,0 +1,124 @@
+//! Gives each effect of AFTER its partner in the same region of BEFORE.
+//!
+//! Prints choose the partner, and the goals that this leaves behind justify the choice. Partners return the same
+//! values: that holds because [`super::order`] proves that nothing which could tell them apart has changed places.
+
+use super::alias::{Aliasing, Conflict, is_invariant};
+use super::compare::{Goal, Subject};
+use super::effect::{Effect, Kind};
+use super::facts::{Fact, Facts};
+use super::term::{Arena, Term, print_of};
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+use std::collections::VecDeque;
+use waitless_ir::{Field, Inst};
+
+/// An effect of BEFORE.
+pub struct Expected {
+    pub effect: Effect,
+    /// The number of the values that it returns.
+    pub number: u32,
+    /// The effect of AFTER that is its partner.
+    pub partner: Option<Effect>,
+    /// Whether AFTER may have effects like it that BEFORE lacks.
+    pub only_orders: bool,
+    /// Whether it may stand anywhere in its region.
+    pub is_free: bool,
+}
+
+/// The effects of one region.
+#[derive(Default)]
+pub struct Partners {
+    pub expected: Vec<Expected>,
+    /// The effects of AFTER that have no partner.
+    pub extra: Vec<Effect>,
+    /// The effects by their prints: with data and cache policy, and without.
+    by_print: [FxHashMap<u32, VecDeque<usize>>; 2],
+    /// The first effect that a later one may be a repetition of.
+    pub repeats_from: usize,
+    /// No effect before this one is still waiting for a partner that it must have in order.
+    settled: usize,
+}
+
+fn terms(effect: &Effect) -> impl Iterator<Item = Term> + Clone {
+    let data = effect.data.iter().map(|it| &it.0);
+    effect.address.iter().chain(&effect.frame).chain(&effect.context).chain(data).copied()
+}
+
+fn prints(effect: &Effect, inst: &Inst, arena: &Arena) -> [u32; 2] {
+    let all = terms(effect).map(|it| arena[it].print).collect_vec();
+    let policy = inst.imm(Field::Cpol).unwrap_or(0);
+    [print_of((effect.kind, &all, policy)), print_of((effect.kind, &all[..all.len() - effect.data.len()]))]
+}
+
+fn shape(effect: &Effect) -> (Kind, [usize; 4]) {
+    (effect.kind, [effect.address.len(), effect.frame.len(), effect.context.len(), effect.data.len()])
+}
+
+pub fn is_identical(this: &Effect, that: &Effect) -> bool {
+    shape(this) == shape(that) && terms(this).eq(terms(that))
+}
+
+impl Partners {
+    /// Adds an effect of BEFORE, and returns the number of its values: `fresh`, unless it repeats an earlier load.
+    pub fn expect(&mut self, effect: Effect, fresh: u32, aliasing: &Aliasing) -> u32 {
+        let (inst, facts) = (&aliasing.function.insts[effect.inst], aliasing.facts);
+        let prints = prints(&effect, inst, aliasing.arena);
+        let earlier = self.by_print[1].get(&prints[1]).and_then(|it| it.back().copied());
+        let repeated = earlier.filter(|&at| {
+            let is_apart = |it: &Expected| matches!(aliasing.conflict(&it.effect, &effect), Conflict::None(_));
+            at >= self.repeats_from
+                && is_identical(&self.expected[at].effect, &effect)
+                && self.expected[at..].iter().all(is_apart)
+        });
+        let number = repeated.map_or(fresh, |at| self.expected[at].number);
+        for (index, print) in self.by_print.iter_mut().zip(prints) {
+            index.entry(print).or_default().push_back(self.expected.len());
+        }
+        let (only_orders, is_free) =
+            (facts.holds(Fact::OnlyOrders, inst), is_invariant(inst, facts) || facts.holds(Fact::FreesRegisters, inst));
+        self.expected.push(Expected { effect, number, partner: None, only_orders, is_free });
+        number
+    }
+
+    /// The partner for an effect of AFTER. Failing a true one, it is the nearest, whose goals will show the difference.
+    pub fn find(&mut self, effect: &Effect, inst: &Inst, facts: &Facts, arena: &Arena) -> Option<usize> {
+        let expected = &self.expected;
+        let is_open = |at: &usize| expected[*at].partner.is_none() && shape(&expected[*at].effect) == shape(effect);
+        if facts.holds(Fact::OnlyOrders, inst) {
+            // It may be a new one, which must not take the place of one that is yet to come.
+            let is_done = |it: &Expected| it.partner.is_some() || it.only_orders || it.is_free;
+            self.settled += expected[self.settled..].iter().take_while(|it| is_done(it)).count();
+            let passed = expected[..self.settled].iter().rposition(|it| it.partner.is_some() && !it.is_free);
+            let mut due = (passed.map_or(0, |at| at + 1)..self.settled).filter(is_open);
+            return due.find(|&at| is_identical(&expected[at].effect, effect));
+        }
+        for (index, print) in self.by_print.iter_mut().zip(prints(effect, inst, arena)) {
+            let Some(bucket) = index.get_mut(&print) else { continue };
+            bucket.drain(..bucket.iter().take_while(|&&at| expected[at].partner.is_some()).count());
+            let mut open = bucket.iter().copied().filter(is_open);
+            let found = open.clone().find(|&at| is_identical(&expected[at].effect, effect)).or_else(|| open.next());
+            if found.is_some() {
+                return found;
+            }
+        }
+        let distance = |&at: &usize| {
+            let base = |term| arena.base_and_offset(term).0;
+            let pairs = terms(&expected[at].effect).zip(terms(effect));
+            pairs.filter(|&(this, that)| arena[this].print != arena[that].print && base(this) != base(that)).count()
+        };
+        (0..expected.len()).filter(is_open).min_by_key(distance)
+    }
+}
+
+/// What must be equal for two effects to be the same.
+pub fn goals(this: &Effect, that: &Effect, lines: [u32; 2]) -> impl Iterator<Item = Goal> {
+    let parts = [(&this.address, Subject::Address), (&this.frame, Subject::Operand), (&this.context, Subject::Context)];
+    let subjects = parts.into_iter().flat_map(|(terms, subject)| std::iter::repeat_n(subject, terms.len()));
+    let subjects = subjects.chain(this.data.iter().map(|it| it.1.map_or(Subject::Operand, Subject::Register)));
+    terms(this).zip(terms(that)).zip(subjects).map(move |((this, that), subject)| Goal {
+        terms: [this, that],
+        lines,
+        subject,
+    })
+}

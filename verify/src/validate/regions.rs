@@ -1,0 +1,193 @@
+//! Pairs the control flow of the two programs.
+//!
+//! Where the blocks do not correspond one to one, blocks that do nothing are passed over and blocks that always run
+//! together are joined. That allows for waits on edges, and for branches whose sense is turned round.
+
+use super::facts::{Fact, Facts};
+use smallvec::SmallVec;
+use waitless_ir::{Block, Function, Graph, Site};
+
+type Edges = SmallVec<[usize; 2]>;
+
+/// Straight-line code that both programs have.
+pub struct Regions {
+    /// For each region and side, the indices of its instructions.
+    pub insts: Vec<[Vec<usize>; 2]>,
+    /// For each region and side, its last block.
+    pub last: Vec<[usize; 2]>,
+    pub graph: Graph,
+    /// For each region, where each of its edges leads, and the instructions that each side passes on the way.
+    edges: Vec<Vec<(usize, [Vec<usize>; 2])>>,
+}
+
+struct Flow<'f> {
+    function: &'f Function,
+    /// The successors of each block, with that for a condition that is not zero first.
+    edges: Vec<Edges>,
+    /// The instructions of the blocks that each of those edges passes over.
+    passed: Vec<Vec<Vec<usize>>>,
+    /// Whether a block always runs straight after its only predecessor, which has no other successor.
+    continues: Vec<bool>,
+}
+
+impl<'f> Flow<'f> {
+    fn new(function: &'f Function, facts: &Facts, simplify: bool) -> Self {
+        let ordered = |block: &Block| {
+            let mut edges: Edges = block.taken.into_iter().collect();
+            edges.extend(block.successors.iter().copied().filter(|&it| Some(it) != block.taken));
+            let last = function.insts[block.insts.clone()].last();
+            if last.is_some_and(|it| facts.holds(Fact::BranchTest, it)) {
+                edges.resize(2, edges.first().copied().unwrap_or(0));
+            }
+            if last.is_some_and(|it| facts.holds(Fact::BranchesOnZero, it)) {
+                edges.reverse();
+            }
+            edges
+        };
+        let mut edges: Vec<Edges> = function.blocks.iter().map(ordered).collect();
+        let mut continues = vec![false; edges.len()];
+        let mut passed: Vec<Vec<Vec<usize>>> = edges.iter().map(|it| vec![Vec::new(); it.len()]).collect();
+        if simplify {
+            let rules = facts.rules;
+            let is_idle = |inst: &waitless_ir::Inst| {
+                facts.holds(Fact::NoEffect, inst)
+                    && inst.listed.is_empty()
+                    && rules.value(rules.classes.new_banks, Site::alone(inst)) < 0
+            };
+            let passes_on = |(block, edges): (&Block, &Edges)| {
+                (edges.len() == 1 && function.insts[block.insts.clone()].iter().all(is_idle)).then(|| edges[0])
+            };
+            let onward: Vec<Option<usize>> = function.blocks.iter().zip(&edges).map(passes_on).collect();
+            for (edge, passed) in edges.iter_mut().flatten().zip(passed.iter_mut().flatten()) {
+                let mut seen = Vec::new();
+                while let Some(next) = onward[*edge].filter(|_| !seen.contains(edge)) {
+                    passed.extend(function.blocks[*edge].insts.clone());
+                    seen.push(std::mem::replace(edge, next));
+                }
+            }
+            let graph = Graph::new(edges.clone());
+            for (block, from) in graph.predecessors.iter().enumerate().skip(1) {
+                continues[block] = matches!(from[..], [from] if edges[from].len() == 1);
+            }
+        }
+        Flow { function, edges, passed, continues }
+    }
+
+    /// The instructions of the region that starts at a block, and its last block.
+    fn region(&self, mut block: usize) -> (Vec<usize>, usize) {
+        let mut insts: Vec<usize> = self.function.blocks[block].insts.clone().collect();
+        while let [next] = self.edges[block][..]
+            && self.continues[next]
+        {
+            insts.extend(&self.passed[block][0]);
+            block = next;
+            insts.extend(self.function.blocks[block].insts.clone());
+        }
+        (insts, block)
+    }
+}
+
+/// Why the control flow could not be paired.
+pub enum Mismatch {
+    /// Both programs have the same blocks, but this one's branch leads elsewhere.
+    Retargeted([usize; 2]),
+    /// These blocks end differently.
+    Unlike([usize; 2]),
+}
+
+impl Regions {
+    pub fn pair(functions: [&Function; 2], facts: &Facts) -> Result<Regions, Mismatch> {
+        let attempt = |simplify| Regions::walk(functions.map(|it| Flow::new(it, facts, simplify)));
+        // A PHI names its predecessors, which must then stay as they are.
+        let has_phis = functions.iter().any(|it| it.insts.iter().any(|inst| inst.opcode.name == "PHI"));
+        let direct = attempt(false);
+        let found = if direct.is_ok() || has_phis { direct } else { attempt(true) };
+        found.map_err(|blocks| {
+            let [before, after] = functions.map(|it| &it.blocks);
+            let is_alike = before.len() == after.len()
+                && before.iter().zip(after).all(|(this, that)| this.insts.len() == that.insts.len());
+            let changed =
+                before.iter().zip(after).enumerate().filter(|(_, (this, that))| this.successors != that.successors);
+            match changed.map(|it| it.0).collect::<Vec<_>>()[..] {
+                [block] if is_alike && before[block].taken != after[block].taken => Mismatch::Retargeted([block; 2]),
+                _ => Mismatch::Unlike(blocks),
+            }
+        })
+    }
+
+    fn walk(flows: [Flow; 2]) -> Result<Regions, [usize; 2]> {
+        let mut numbers = flows.each_ref().map(|it| vec![None; it.edges.len()]);
+        let (mut starts, mut insts, mut last, mut successors) = (vec![[0, 0]], Vec::new(), Vec::new(), Vec::new());
+        let mut all_edges = Vec::new();
+        (numbers[0][0], numbers[1][0]) = (Some(0), Some(0));
+        while let Some(&start) = starts.get(insts.len()) {
+            let [(before, this), (after, that)] = [0, 1].map(|side| flows[side].region(start[side]));
+            let edges = [&flows[0].edges[this], &flows[1].edges[that]];
+            if edges[0].len() != edges[1].len() {
+                return Err([this, that]);
+            }
+            let mut next = Edges::new();
+            for (&left, &right) in edges[0].iter().zip(edges[1]) {
+                if numbers[0][left] != numbers[1][right] {
+                    return Err([this, that]);
+                }
+                if numbers[0][left].is_none() {
+                    (numbers[0][left], numbers[1][right]) = (Some(starts.len()), Some(starts.len()));
+                    starts.push([left, right]);
+                }
+                next.extend(numbers[0][left]);
+            }
+            let passed = |at: usize| [flows[0].passed[this][at].clone(), flows[1].passed[that][at].clone()];
+            all_edges.push(next.iter().enumerate().map(|(at, &to)| (to, passed(at))).collect());
+            next.dedup();
+            insts.push([before, after]);
+            last.push([this, that]);
+            successors.push(next);
+        }
+        Ok(Regions { insts, last, graph: Graph::new(successors), edges: all_edges })
+    }
+
+    /// One side as a function whose blocks match the other side's, and the index that each instruction had.
+    pub fn aligned(&self, function: &Function, side: usize) -> (Function, Vec<usize>) {
+        let (mut blocks, mut indices, mut on_edges) = (Vec::new(), Vec::new(), Vec::new());
+        let mut push = |insts: &[usize], successors: Edges| {
+            blocks.push(Block::new(indices.len()..indices.len() + insts.len(), successors));
+            indices.extend(insts);
+        };
+        for (insts, edges) in self.insts.iter().zip(&self.edges) {
+            let mut successors = Edges::new();
+            for edge in edges {
+                let is_direct = edge.1.iter().all(Vec::is_empty);
+                successors.push(if is_direct { edge.0 } else { self.insts.len() + on_edges.len() });
+                on_edges.extend((!is_direct).then_some(edge));
+            }
+            push(&insts[side], successors);
+        }
+        on_edges.into_iter().for_each(|(to, passed)| push(&passed[side], [*to].into_iter().collect()));
+        for (block, last) in blocks.iter_mut().zip(&self.last) {
+            block.exit = function.blocks[last[side]].exit;
+        }
+        let insts = indices.iter().map(|&it: &usize| function.insts[it].clone()).collect();
+        (Function { insts, blocks, ..function.with_blocks([]) }, indices)
+    }
+
+    /// Whether two regions run alternately, so that each runs exactly as often as the other.
+    pub fn run_alike(&self, this: usize, that: usize) -> bool {
+        let [first, second] = if self.graph.rank[this] < self.graph.rank[that] { [this, that] } else { [that, this] };
+        let reach = |starts: &[usize], avoided: usize| {
+            let (mut seen, mut work) = (vec![false; self.insts.len()], starts.to_vec());
+            while let Some(next) = work.pop() {
+                if next != avoided && !std::mem::replace(&mut seen[next], true) {
+                    work.extend(&self.graph.successors[next]);
+                }
+            }
+            seen
+        };
+        let onward = reach(&self.graph.successors[first], second);
+        let escapes = onward.iter().zip(&self.graph.successors).any(|(&seen, next)| seen && next.is_empty());
+        !escapes
+            && !onward[first]
+            && !reach(&[0], first)[second]
+            && !reach(&self.graph.successors[second], first)[second]
+    }
+}

@@ -1,0 +1,222 @@
+//! Runs both programs side by side, region by region, and then proves what their effects have left to prove.
+
+use super::Options;
+use super::alias::Aliasing;
+use super::compare::{Goal, Prover};
+use super::effect::Effect;
+use super::execute::Executor;
+use super::facts::{Fact, Facts};
+use super::order::Review;
+use super::outcome::{Difference, Outcome};
+use super::partners::{Partners, goals};
+use super::regions::{Mismatch, Regions};
+use super::state::{Layout, State, places};
+use super::term::{Arena, Side, Terms};
+use itertools::Itertools;
+use waitless_ir::{Function, Inst, Trait, Value};
+
+/// After this many differences in values, the rest are likely to be their consequences.
+const MOST_LISTED: usize = 10;
+
+struct Run<'r> {
+    functions: [&'r Function; 2],
+    facts: &'r Facts<'r>,
+    options: &'r Options,
+    regions: &'r Regions,
+    arena: Arena,
+    goals: Vec<Goal>,
+    /// For each side, the effects without a partner, with their regions.
+    unpaired: [Vec<(usize, Effect)>; 2],
+    /// How many `IMPLICIT_DEF`s each side has run, if they are paired in their order.
+    undefined: [Option<u64>; 2],
+    numbers: u32,
+    outcome: &'r mut Outcome,
+}
+
+fn last_line(function: &Function, block: usize) -> u32 {
+    function.insts[..function.blocks[block].insts.end].last().map_or(function.line, |inst| inst.line)
+}
+
+/// Pairs the control flow, or says why that fails.
+pub fn regions(functions: [&Function; 2], facts: &Facts, outcome: &mut Outcome) -> Option<Regions> {
+    let lines = |blocks: [usize; 2]| [0, 1].map(|side| last_line(functions[side], blocks[side]));
+    match Regions::pair(functions, facts) {
+        Ok(regions) => return Some(regions),
+        Err(Mismatch::Retargeted(blocks)) => {
+            let [before, after] = lines(blocks);
+            outcome.differences.push(Difference::new(
+                "control-differs",
+                "this branch leads to another block".into(),
+                &[before],
+                &[after],
+            ));
+        }
+        Err(Mismatch::Unlike(blocks)) => {
+            let [before, after] = lines(blocks);
+            outcome.undecided(after, format!("the control flow does not match that at line {before} of BEFORE"));
+        }
+    }
+    None
+}
+
+/// Compares values, bytes and the order of issue.
+pub fn compare(functions: [&Function; 2], regions: &Regions, facts: &Facts, options: &Options, outcome: &mut Outcome) {
+    let defined = functions.map(|function| {
+        let insts = function.insts.iter().filter(|it| it.opcode.name == "IMPLICIT_DEF");
+        insts.flat_map(|it| &it.operands).flat_map(|it| places(it.value)).sorted().collect_vec()
+    });
+    let undefined = [(defined[0] != defined[1] && defined[0].len() == defined[1].len()).then_some(0); 2];
+    let (layout, mut arena) = (Layout::new(functions, regions), Arena::new());
+    let mut states = [Side::Before, Side::After]
+        .map(|side| State::new(functions[side as usize], side, &layout, regions.insts.len(), &mut arena));
+    let (goals, unpaired) = Default::default();
+    let mut run = Run { functions, facts, options, regions, arena, goals, unpaired, undefined, numbers: 0, outcome };
+    let (loops, all) = (regions.graph.loops(), &regions.graph.order);
+    for &region in all {
+        let headed = loops.iter().find(|it| it.header == region);
+        let varying = headed.map(|it| layout.written(functions, regions, if it.is_natural { &it.nodes } else { all }));
+        run.region(&mut states, region, varying.as_deref());
+    }
+    // Differences in values come first, as a wrong address also upsets the choice of partners.
+    let later = std::mem::take(&mut run.outcome.differences);
+    let mut prover =
+        Prover { arena: &mut run.arena, states: &states, regions, outcome: run.outcome, assumed: Default::default() };
+    for &goal in &run.goals {
+        if prover.outcome.differences.len() < MOST_LISTED {
+            prover.prove(goal);
+        }
+    }
+    run.report_unpaired();
+    run.outcome.differences.extend(later);
+}
+
+impl<'r> Run<'r> {
+    fn region(&mut self, states: &mut [State<'r>; 2], region: usize, varying: Option<&[bool]>) {
+        let (mut partners, insts) = (Partners::default(), &self.regions.insts[region]);
+        for (side, state) in states.iter_mut().enumerate() {
+            let function = self.functions[side];
+            self.arena.at = (state.side, insts[side].first().map_or(function.line, |&it| function.insts[it].line));
+            state.enter(self.regions, region, varying, &mut self.arena);
+            let mut since_pc = None;
+            for (at, &index) in insts[side].iter().enumerate() {
+                let inst = &function.insts[index];
+                if inst.opcode.name == "PHI" {
+                    self.phi(state, region, inst);
+                    continue;
+                }
+                // A load that looks plain may be an atomic one that a wait orders.
+                if side == 0 && !self.options.check.plain_accesses && self.facts.holds(Fact::PureWait, inst) {
+                    partners.repeats_from = partners.expected.len();
+                }
+                let mut executor = self.executor(state, since_pc);
+                let effects = executor.step(inst, index);
+                since_pc = executor.since_pc;
+                if !effects.is_empty() {
+                    let number =
+                        |effect: &Effect| self.pair(&mut partners, effect.clone(), side, &insts[side][at + 1..]);
+                    let numbers = effects.iter().map(number).collect_vec();
+                    self.executor(state, since_pc).finish(inst, &effects, &numbers);
+                }
+            }
+            state.exits[region] = std::mem::take(&mut state.row);
+        }
+        let aliasing =
+            Aliasing { function: self.functions[0], facts: self.facts, options: self.options, arena: &self.arena };
+        let last = self.regions.last[region][1];
+        Review { aliasing, after: self.functions[1], insts, last, partners: &partners, outcome: self.outcome }.run();
+        let missing =
+            partners.expected.into_iter().filter(|it| it.partner.is_none()).map(|it| it.effect).filter(|it| {
+                let inst = &self.functions[0].insts[it.inst];
+                inst.opcode.name != "ATOMIC_FENCE" && !self.facts.holds(Fact::FreesRegisters, inst)
+            });
+        self.unpaired[0].extend(missing.map(|it| (region, it)));
+        self.unpaired[1].extend(partners.extra.into_iter().map(|it| (region, it)));
+    }
+
+    fn executor<'e>(&'e mut self, state: &'e mut State<'r>, since_pc: Option<(u32, u8)>) -> Executor<'e, 'r> {
+        let undefined = self.undefined[state.side as usize].as_mut();
+        Executor { state, arena: &mut self.arena, facts: self.facts, undefined, since_pc }
+    }
+
+    fn phi(&mut self, state: &mut State<'r>, region: usize, inst: &'r Inst) {
+        let Some(result @ Value::Virtual(reg)) = inst.operands.first().map(|it| it.value) else {
+            return self.outcome.undecided(inst.line, "this PHI defines no virtual register");
+        };
+        if state.phis.insert(reg.id, inst).is_some() {
+            self.outcome.undecided(inst.line, "another PHI defines the same register");
+        }
+        self.arena.at.1 = inst.line;
+        let words: Terms =
+            places(result).map(|place| state.phi(self.regions, region, place, None, &mut self.arena)).collect();
+        state.write(result, &words, None, &mut self.arena);
+    }
+
+    /// Records an effect, and returns the number of its values. `rest` is what follows it in its region.
+    fn pair(&mut self, partners: &mut Partners, effect: Effect, side: usize, rest: &[usize]) -> u32 {
+        let ([before, after], facts) = (self.functions, self.facts);
+        self.numbers += 1;
+        if side == 0 {
+            let aliasing = Aliasing { function: before, facts, options: self.options, arena: &self.arena };
+            return partners.expect(effect, self.numbers, &aliasing);
+        }
+        let inst = &after.insts[effect.inst];
+        let next = || rest.iter().map(|&it| &after.insts[it]).find(|it| !facts.holds(Fact::NoEffect, it));
+        if facts.holds(Fact::FreesRegisters, inst) && next().is_some_and(|it| facts.holds(Fact::ProgramEnd, it)) {
+            let own = partners
+                .expected
+                .iter_mut()
+                .find(|it| it.partner.is_none() && super::partners::is_identical(&it.effect, &effect));
+            own.into_iter().for_each(|it| it.partner = Some(effect.clone()));
+            return self.numbers;
+        }
+        let Some(found) = partners.find(&effect, inst, facts, &self.arena) else {
+            match facts.holds(Fact::OnlyOrders, inst) {
+                true => self.outcome.controls_caches |= inst.opcode.name != "ATOMIC_FENCE" && !inst.is(Trait::Smem),
+                false => partners.extra.push(effect),
+            }
+            return self.numbers;
+        };
+        let expected = &mut partners.expected[found];
+        self.goals.extend(goals(&expected.effect, &effect, [before.insts[expected.effect.inst].line, inst.line]));
+        expected.partner = Some(effect);
+        expected.number
+    }
+
+    fn report_unpaired(&mut self) {
+        let [missing, extra] = &self.unpaired;
+        let line = |side: usize, effect: &Effect| self.functions[side].insts[effect.inst].line;
+        let counterpart = |region: usize, effect: &Effect, others: &[(usize, Effect)]| {
+            let alike = others.iter().filter(|it| it.0 != region && it.1.kind == effect.kind);
+            alike.take(MOST_LISTED).any(|it| self.regions.run_alike(region, it.0))
+        };
+        for (region, effect) in missing.iter().unique_by(|it| it.1.inst).take(MOST_LISTED) {
+            let nearest = extra.iter().find(|it| it.0 == *region).map(|it| line(1, &it.1));
+            let after = nearest.unwrap_or_else(|| last_line(self.functions[1], self.regions.last[*region][1]));
+            if counterpart(*region, effect, extra) {
+                self.outcome.undecided(
+                    after,
+                    format!("line {} of BEFORE seems to have moved to another block", line(0, effect)),
+                );
+                continue;
+            }
+            let (rule, message) = match nearest {
+                Some(_) => ("effect-differs", "these differ in their operation, address space, format or operands"),
+                None => ("effect-lost", "AFTER does not do all that this does, or not at this place"),
+            };
+            self.outcome.differences.push(Difference::new(rule, message.into(), &[line(0, effect)], &[after]));
+        }
+        for (region, effect) in extra.iter().unique_by(|it| it.1.inst).take(MOST_LISTED) {
+            if counterpart(*region, effect, missing) {
+                self.outcome.undecided(line(1, effect), "this seems to have come from another block");
+            } else if missing.iter().all(|it| it.0 != *region) {
+                let before = last_line(self.functions[0], self.regions.last[*region][0]);
+                self.outcome.differences.push(Difference::new(
+                    "effect-added",
+                    "BEFORE does not do all that this does".into(),
+                    &[before],
+                    &[line(1, effect)],
+                ));
+            }
+        }
+    }
+}
