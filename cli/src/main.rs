@@ -37,6 +37,7 @@ enum Command {
 
     Validate(commands::validate::Args),
     Rules(commands::rules::Args),
+    Experiment(commands::experiment::Args),
 
     /// Prints a shell's completions for this program
     Completions {
@@ -53,6 +54,7 @@ fn run(cli: Cli) -> anyhow::Result<Status> {
 
         Command::Validate(args) => commands::validate::run(&context, args),
         Command::Rules(args) => commands::rules::run(&context, args),
+        Command::Experiment(args) => commands::experiment::run(&context, args),
 
         Command::Completions { shell } => {
             let mut script = Vec::new();

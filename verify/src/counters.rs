@@ -26,9 +26,7 @@ impl Subject {
     #[inline]
     pub fn includes(self, other: Subject) -> bool {
         match (self, other) {
-            (Subject::Result(this), Subject::Result(other)) | (Subject::Source(this), Subject::Source(other)) => {
-                this.contains(other)
-            }
+            (Subject::Result(this), Subject::Result(other)) => this.contains(other),
             _ => self == other,
         }
     }
@@ -212,10 +210,17 @@ impl<'a> Counters<'a> {
         site.inst.operands.iter().filter_map(meet).min_by_key(gravity)
     }
 
-    /// Whether an instruction lifts the duty that `subject` stands for.
+    /// Whether an instruction lifts a duty, or waits by itself for the event whose source it overwrites.
     #[inline]
-    pub fn lifts(&self, subject: Subject, site: Site, plan: &Plan) -> bool {
-        matches!(subject, Subject::Duty(at, _) if plan.holds(self.rules.duties[usize::from(at)].until, site))
+    pub fn lifts(&self, subject: Subject, event: u8, site: Site, plan: &Plan) -> bool {
+        match subject {
+            Subject::Duty(at, _) => plan.holds(self.rules.duties[usize::from(at)].until, site),
+            Subject::Source(held) => {
+                plan.holds(self.rules.events[usize::from(event)].interlocked, site)
+                    && site.inst.writes().any(|reg| reg.overlaps(held))
+            }
+            Subject::Result(_) => false,
+        }
     }
 
     /// Takes the tokens across an instruction. `meet` hears of each conflict, and says whether the token stays.
@@ -236,7 +241,7 @@ impl<'a> Counters<'a> {
         tokens.retain_mut(|token| {
             let stays = (is_idle || token.track.survives(effect, self.rules))
                 && self.conflict(token.subject, token.track.own.event, site, plan).is_none_or(|it| meet(token, it))
-                && !self.lifts(token.subject, site, plan);
+                && !self.lifts(token.subject, token.track.own.event, site, plan);
             stays && (is_idle || token.track.aged(effect, self.rules).map(|track| token.track = track).is_some())
         });
         if !is_idle {

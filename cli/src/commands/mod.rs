@@ -1,6 +1,7 @@
 //! One file for each command: its arguments, and how its results are shown.
 
 pub mod check;
+pub mod experiment;
 pub mod fix;
 
 pub mod rules;

@@ -28,6 +28,13 @@ impl<'a> Site<'a> {
     pub fn alone(inst: &'a Inst) -> Self {
         Site { inst, place: None }
     }
+
+    /// The instructions before it in its block, nearest first.
+    pub(crate) fn earlier(self) -> impl Iterator<Item = Site<'a>> {
+        self.place.into_iter().flat_map(|(function, index)| {
+            (function.blocks[function.block_of(index)].insts.start..index).rev().map(|at| Site::new(function, at))
+        })
+    }
 }
 
 /// A fact about one instruction that needs no argument.
@@ -186,11 +193,10 @@ impl Attribute {
                 let keeps_half = inst.is(Trait::TiedUnread) && inst.opcode.has(Field::Old);
                 (keeps_half || inst.writes().any(|written| inst.reads().any(|read| read.overlaps(written)))).into()
             }
-            (Attribute::Run, _) => site.place.map_or(1, |(function, index)| {
-                let block = &function.insts[function.blocks[function.block_of(index)].insts.start..=index];
-                let issued = block.iter().rev().filter(|other| !other.is(Trait::Meta));
-                issued.take_while(|other| other.opcode == inst.opcode).take(64).count() as i64
-            }),
+            (Attribute::Run, _) => {
+                let issued = site.earlier().filter(|other| !other.inst.is(Trait::Meta));
+                1 + issued.take_while(|other| other.inst.opcode == inst.opcode).take(63).count() as i64
+            }
             (_, None) => 0,
             (Attribute::Ordering, Some(memory)) => memory.ordering as i64,
             (Attribute::Scope, Some(memory)) => memory.scope as i64,

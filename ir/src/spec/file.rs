@@ -219,6 +219,7 @@ pub(crate) struct Event {
     pub overwrite_free: Option<Text>,
     pub overwrite_disputed: Option<Text>,
     pub ends: Option<Text>,
+    pub interlocked: Option<Text>,
     #[serde(default)]
     pub follows: bool,
     #[serde(default)]

@@ -207,6 +207,7 @@ impl Resolver {
                 overwrite_free: self.test_or(&entry.overwrite_free, "0")?,
                 overwrite_disputed: self.test_or(&entry.overwrite_disputed, "0")?,
                 ends: self.test_or(&entry.ends, "0")?,
+                interlocked: self.test_or(&entry.interlocked, "0")?,
                 follows: entry.follows,
                 is_access: !entry.follows && !entry.registers_only,
                 outlives_calls: entry.outlives_calls,

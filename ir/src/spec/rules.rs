@@ -92,6 +92,8 @@ pub struct Event {
     pub overwrite_disputed: Test,
     /// The instructions that wait for it without a count.
     pub ends: Test,
+    /// The instructions that wait for it by themselves if they overwrite one of its sources.
+    pub interlocked: Test,
     /// Whether it is also over once the instruction's first event is.
     pub follows: bool,
     /// Whether it stands for the access itself, and not just for a hold on registers.
@@ -258,6 +260,8 @@ pub struct Plan {
     pub events: Vec<u8>,
     /// The events that it may end without a count, one bit each.
     pub ends: u64,
+    /// The events with which it may be interlocked.
+    interlocks: Vec<u8>,
     /// The sequences that it may start, or break by itself.
     pub starts: Vec<u16>,
     /// The sequences whose consumer it may be.
@@ -343,6 +347,7 @@ impl Rules {
         Plan {
             counters: those(&self.counters, |it| plan.code[usize::from(it.count.0)].constant() != Some(NO_WAIT)),
             events: those(&self.events, |it| may(it.is)),
+            interlocks: those(&self.events, |it| may(it.interlocked)),
             ends: those(&self.events, |it| may(it.ends)).iter().fold(0, |bits, event: &u8| bits | 1 << event),
             starts: those(&self.sequences, |it| may_be(it.steps.first().unwrap_or(&it.consumer))),
             consumes: those(&self.sequences, |it| may_be(&it.consumer)),
@@ -385,7 +390,19 @@ impl Rules {
             let count = plan.value(counter.count, site);
             (count < counter.capacity.into()).then_some((id, count as u8))
         };
-        plan.counters.iter().filter_map(count).collect()
+        let implied =
+            plan.interlocks.iter().filter_map(|&event| self.implied_count(&self.events[usize::from(event)], site));
+        plan.counters.iter().filter_map(count).chain(implied).collect()
+    }
+
+    /// The count that an instruction waits for because it overwrites a source of an event earlier in its block.
+    fn implied_count(&self, event: &Event, site: Site) -> Option<(CounterId, u8)> {
+        let (sources, capacity) = (event.sources.as_ref()?, self.counters[usize::from(event.counter)].capacity);
+        let writes = || site.inst.operands.iter().filter(|it| it.written && !it.indexed).filter_map(|it| it.reg());
+        writes().next().filter(|_| self.holds(event.interlocked, site))?;
+        let raised = site.earlier().take(256).filter(|&earlier| self.holds(event.is, earlier));
+        let is_overwritten = |it: Site| sources.regs(it.inst).any(|source| writes().any(|reg| reg.overlaps(source)));
+        Some((event.counter, raised.take(capacity.into()).position(is_overwritten)? as u8))
     }
 
     /// The form of an instruction that does nothing but wait, for counts that it states in full.

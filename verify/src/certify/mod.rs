@@ -98,7 +98,9 @@ pub fn counters(machine: &Machine, counters: &Counters, invariants: &[Option<Vec
             if travellers.iter().any(|it| is_error(it) && !it.is_over(effect, rules)) {
                 return Err(block);
             }
-            travellers.retain_mut(|it| !counters.lifts(it.subject, site, plan) && (is_idle || it.pass(effect, rules)));
+            travellers.retain_mut(|it| {
+                !counters.lifts(it.subject, it.legs[0].0, site, plan) && (is_idle || it.pass(effect, rules))
+            });
             if !is_idle {
                 counters.births(index, site, effect, |token| {
                     travellers.retain(|older| !older.fits(&token));

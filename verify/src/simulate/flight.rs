@@ -21,6 +21,14 @@ pub struct Operation {
     pub(super) is_released: bool,
     /// The duties that have been lifted from it.
     pub(super) lifted: Vec<u16>,
+    /// The sources that an interlocked instruction has overwritten.
+    pub(super) freed: Vec<Reg>,
+}
+
+impl Operation {
+    fn new(time: u32, index: Option<usize>, event: u8, upsets: bool, is_loose: bool) -> Operation {
+        Operation { time, index, event, upsets, is_loose, is_released: false, lifted: Vec::new(), freed: Vec::new() }
+    }
 }
 
 /// Picks one of the operations that can complete next.
@@ -46,15 +54,7 @@ impl<'a> Flight<'a> {
     fn add_foreign(&mut self, time: u32, is_left: impl Fn(&Event) -> bool) {
         for (event, facts) in (0..).zip(&self.rules.events).filter(|(_, it)| it.is_access && is_left(it)) {
             let is_loose = self.rules.may_disorder(facts.counter);
-            self.operations.push(Operation {
-                time,
-                index: None,
-                event,
-                upsets: false,
-                is_loose,
-                is_released: false,
-                lifted: Vec::new(),
-            });
+            self.operations.push(Operation::new(time, None, event, false, is_loose));
         }
     }
 
@@ -134,6 +134,18 @@ impl<'a> Flight<'a> {
         for (at, _) in (0..).zip(&rules.duties).filter(|(_, duty)| rules.holds(duty.until, site)) {
             self.operations.iter_mut().filter(|it| !it.lifted.contains(&at)).for_each(|it| it.lifted.push(at));
         }
+        for operation in &mut self.operations {
+            let event = &rules.events[usize::from(operation.event)];
+            if let Some((sources, producer)) =
+                event.sources.as_ref().zip(operation.index).filter(|_| rules.holds(event.interlocked, site))
+            {
+                let is_freed = |source: &Reg| {
+                    !operation.freed.contains(source) && site.inst.writes().any(|reg| reg.overlaps(*source))
+                };
+                let freed: Vec<Reg> = sources.regs(&self.function.insts[producer]).filter(is_freed).collect();
+                operation.freed.extend(freed);
+            }
+        }
         if site.inst.is(Trait::Call) {
             self.complete_all(|event| !event.outlives_calls);
             self.add_foreign(time, |event| event.outlives_calls);
@@ -144,15 +156,7 @@ impl<'a> Flight<'a> {
             self.operations.iter_mut().filter(|it| is_counted(it)).for_each(|it| it.is_loose |= upsets);
             self.drain(event.counter, rules.counters[usize::from(event.counter)].capacity - 1, choose);
             let is_loose = upsets || self.operations.iter().any(|it| it.upsets && is_counted(it));
-            self.operations.push(Operation {
-                time,
-                index: Some(index),
-                event: id,
-                upsets,
-                is_loose,
-                is_released: false,
-                lifted: Vec::new(),
-            });
+            self.operations.push(Operation::new(time, Some(index), id, upsets, is_loose));
         }
     }
 
@@ -167,7 +171,9 @@ impl<'a> Flight<'a> {
         let producer = operation.index.map(|index| Site::new(self.function, index));
         let held = |selector: &Option<Selector>| -> Vec<Reg> {
             let regs = match (selector, producer) {
-                (Some(selector), Some(producer)) => selector.regs(producer.inst).collect(),
+                (Some(selector), Some(producer)) => {
+                    selector.regs(producer.inst).filter(|it| !operation.freed.contains(it)).collect()
+                }
                 (Some(selector), None) if !event.outlives_calls => selector.files().to_vec(),
                 _ => Vec::new(),
             };

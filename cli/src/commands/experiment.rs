@@ -1,0 +1,54 @@
+//! `waitless experiment`.
+
+use crate::context::{Context, Status};
+use crate::output;
+use anyhow::Context as _;
+use clap::ValueEnum;
+use serde_json::to_value;
+use std::path::PathBuf;
+use waitless_experiments as experiments;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Name {
+    /// The checker against llc's wait and hazard passes, on a directory of LLVM's MIR tests
+    LlvmTests,
+    /// Faults caught in weakened kernels
+    Mutation,
+    /// fix against LLVM's own passes
+    Repairs,
+    /// check against llvm-objdump, on a directory of code objects
+    Speed,
+    /// Time and memory against the size of a function
+    Scaling,
+}
+
+/// Runs an experiment, and writes its results
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  waitless experiment mutation --input build/kernels -o results")]
+pub struct Args {
+    name: Name,
+    /// The directory of its inputs
+    #[arg(long, value_name = "DIR")]
+    input: Option<PathBuf>,
+    /// The directory for its results
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+}
+
+pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
+    let (spec, tools, program) = (&context.spec, &context.tools, std::env::current_exe()?);
+    let input = || args.input.as_deref().context("this experiment needs --input");
+    let results = match args.name {
+        Name::LlvmTests => to_value(experiments::llvm_tests::run(input()?, spec, tools)?),
+        Name::Mutation => to_value(experiments::mutation::run(input()?, spec)?),
+        Name::Repairs => to_value(experiments::repairs::run(input()?, spec, tools)?),
+        Name::Speed => to_value(experiments::speed::objects(input()?, &program, tools)?),
+        Name::Scaling => to_value(experiments::speed::scaling(&[5_000, 50_000, 500_000], &program, tools)?),
+    }?;
+    let name = args.name.to_possible_value().map(|it| it.get_name().to_owned()).unwrap_or_default();
+    std::fs::create_dir_all(&args.output).with_context(|| args.output.display().to_string())?;
+    let path = args.output.join(name + ".json");
+    output::write_file(&path, &serde_json::to_vec_pretty(&results)?)?;
+    output::print(format!("{}\n", path.display())).map(|()| Status::Safe)
+}
