@@ -34,6 +34,8 @@ struct Cli {
 enum Command {
     Check(commands::check::Args),
     Fix(commands::fix::Args),
+    Opt(commands::opt::Args),
+    Cost(commands::cost::Args),
 
     Validate(commands::validate::Args),
     Rules(commands::rules::Args),
@@ -51,6 +53,8 @@ fn run(cli: Cli) -> anyhow::Result<Status> {
     match cli.command {
         Command::Check(args) => commands::check::run(&context, args),
         Command::Fix(args) => commands::fix::run(&context, args),
+        Command::Opt(args) => commands::opt::run(&context, args),
+        Command::Cost(args) => commands::cost::run(&context, args),
 
         Command::Validate(args) => commands::validate::run(&context, args),
         Command::Rules(args) => commands::rules::run(&context, args),

@@ -3,6 +3,7 @@
 //! This crate serves the other crates of waitless. The stable interface is that of the `waitless` crate.
 
 mod asm;
+mod delay;
 mod error;
 mod graph;
 mod inst;
@@ -18,6 +19,7 @@ pub mod spec;
 mod target;
 mod tools;
 
+pub use delay::Delay;
 pub use error::{Error, Result};
 pub use graph::{Graph, Loop};
 pub use inst::{Inst, Mark, Memory, Operand, Ordering, Scope, Value, Virtual};

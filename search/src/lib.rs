@@ -3,9 +3,31 @@
 //! Nothing here is trusted: the search proposes functions, and `waitless-verify` proves them.
 //! This crate serves the other crates of waitless. The stable interface is that of the `waitless` crate.
 
+mod bound;
+mod boundaries;
+mod context;
 mod cost;
+mod egraph;
+mod extract;
+mod hints;
+mod improve;
 mod model;
+mod optimise;
+mod outcome;
+mod pending;
+mod region;
+mod rewrite;
+mod schedule;
+mod set;
+mod settings;
+mod state;
+mod threats;
 mod timeline;
+mod units;
 
 pub use cost::{BlockCost, Cost, Stall, cost};
 pub use model::Model;
+pub use optimise::{Declined, Optimised, optimise};
+pub use outcome::{Claim, FunctionOutcome, RegionOutcome, Use};
+pub use rewrite::{Family, Rewrite};
+pub use settings::Settings;

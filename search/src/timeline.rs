@@ -101,18 +101,12 @@ impl Timeline {
         }
     }
 
-    /// Stalls until the counter has dropped to `count`.
-    pub fn wait(&mut self, counter: CounterId, count: u8) {
-        self.advance(self.reaches(counter, count));
-    }
-
-    /// Runs an instruction, and returns how long it stalled and why.
-    pub fn run(&mut self, timing: &Timing) -> (Cycles, Cause) {
-        let earliest = self.now + if timing.only_waits { timing.issue } else { 0 };
-        let (mut start, mut cause) = (earliest, Cause::None);
+    /// When an instruction could start, and what it would wait for last. A wait starts when it ends.
+    pub fn start(&self, timing: &Timing) -> (Cycles, Cause) {
+        let mut latest = (self.now + if timing.only_waits { timing.issue } else { 0 }, Cause::None);
         let mut hold = |time: Cycles, why: Cause| {
-            if time > start {
-                (start, cause) = (time, why);
+            if time > latest.0 {
+                latest = (time, why);
             }
         };
         let room = timing.flights.iter().map(|flight| (flight.counter, flight.capacity.saturating_sub(1)));
@@ -129,6 +123,15 @@ impl Timeline {
         }
         if let Some(unit) = usize::from(timing.unit).checked_sub(1) {
             hold(self.units[unit], Cause::Unit);
+        }
+        latest
+    }
+
+    /// Runs an instruction, and returns how long it stalled and why.
+    pub fn run(&mut self, timing: &Timing) -> (Cycles, Cause) {
+        let (earliest, (start, cause)) =
+            (self.now + if timing.only_waits { timing.issue } else { 0 }, self.start(timing));
+        if let Some(unit) = usize::from(timing.unit).checked_sub(1) {
             self.units[unit] = start + timing.busy;
         }
         for flight in &timing.flights {
@@ -151,6 +154,17 @@ impl Timeline {
         self.results.iter_mut().for_each(|it| it.1 -= now);
         self.results.sort_unstable();
         self.units = self.units.map(|free| free.saturating_sub(now));
+    }
+
+    /// Whether nothing in it ends later than in `other`.
+    pub fn is_no_later(&self, other: &Timeline) -> bool {
+        let is_matched = |&(reg, ready): &(Reg, Cycles)| {
+            ready <= other.now || other.results.iter().any(|it| it.0.contains(reg) && ready <= it.1)
+        };
+        self.now <= other.now
+            && (0..2).all(|unit| self.units[unit] <= other.units[unit].max(other.now))
+            && self.results.iter().all(is_matched)
+            && self.ages().all(|(queue, age, end)| end <= other.now || end <= other.end_of(queue, age))
     }
 
     /// How unlike two timelines that both stand at 0 are.

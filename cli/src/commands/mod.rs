@@ -1,8 +1,10 @@
 //! One file for each command: its arguments, and how its results are shown.
 
 pub mod check;
+pub mod cost;
 pub mod experiment;
 pub mod fix;
+pub mod opt;
 
 pub mod rules;
 pub mod validate;

@@ -168,7 +168,9 @@ impl<'r> Parser<'r> {
             };
             arguments.operands.push(Written::new(text, Value::Imm(value)));
         } else if opcode.name == "S_DELAY_ALU" && !names_register(text, symbols) {
-            arguments.operands.push(Written::new(text, Value::symbol(text)));
+            let bits = crate::Delay::parse(text).map(crate::Delay::encode);
+            let bits = bits.or_else(|| immediate::named_value(text, self.rules, symbols));
+            arguments.operands.push(Written::new(text, bits.map_or(Value::symbol(text), Value::Imm)));
         } else {
             for word in words(text) {
                 // `a16` is a register, but for a modifier that follows the operands of an image instruction.

@@ -138,6 +138,11 @@ impl Context<'_, '_> {
                 fit(opcode, &results, line)?
             }
         };
+        if inst.opcode.name == "S_DELAY_ALU"
+            && let Some(delay) = crate::Delay::parse(parts.operands)
+        {
+            inst.set_imm(Field::Simm16, delay.encode());
+        }
         if inst.opcode.has(Field::Simm16)
             && matches!(inst.operand(Field::Simm16), Some(Operand { value: Value::Symbol(_), .. }))
             && inst.opcode.name != "S_DELAY_ALU"

@@ -129,6 +129,9 @@ fn operand(inst: &Inst, operand: &Operand) -> Result<String> {
 
 /// The counts of a wait that has several, such as `vmcnt(0) lgkmcnt(1)`, if they say all that its immediate does.
 fn counts(inst: &Inst, rules: &Rules) -> Option<String> {
+    if inst.opcode.name == "S_DELAY_ALU" {
+        return crate::Delay::decode(inst.imm(Field::Simm16)?).to_asm();
+    }
     let (form, bits) = (rules.wait_form(inst)?, inst.imm(Field::Simm16)?);
     let decode = |pieces: &[[u8; 2]]| {
         pieces.iter().rev().fold(0, |count, &[first, width]| count << width | bits >> first & ((1 << width) - 1))
@@ -203,8 +206,9 @@ fn export(inst: &Inst, rules: &Rules) -> Result<String> {
 /// The text `code` of `old`, changed to say `new`. The words that stay keep their text.
 pub(super) fn edited(code: &str, old: &Inst, new: &Inst, rules: &Rules) -> Result<String> {
     let form = spelling(old.opcode, rules).map(|it| it.1);
-    let Some(form) = form.filter(|_| (old.opcode, old.dual) == (new.opcode, None) && rules.wait_form(new).is_none())
-    else {
+    let Some(form) = form.filter(|_| {
+        (old.opcode, old.dual) == (new.opcode, None) && rules.wait_form(new).is_none() && counts(new, rules).is_none()
+    }) else {
         return new.to_asm(rules);
     };
     let (name, rest) = split_name(code);

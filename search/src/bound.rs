@@ -1,0 +1,140 @@
+//! Lower bounds on a region's score, for any order that keeps its dependences.
+//!
+//! A unit's *tail* is the least time from its start to the end. It is at least each path of latencies from it, and
+//! at least the time to issue all that must follow it, longest tail first, which is the best order if nothing stalls
+//! (Jackson's rule). Waits are taken to cost no issue time.
+
+use crate::region::{Node, Region};
+use crate::set::Set;
+use crate::state::State;
+use crate::timeline::{Cycles, Timeline};
+use itertools::Itertools;
+use std::cmp::Reverse;
+use waitless_ir::spec::{FOREVER, Repair};
+
+pub(crate) struct Bounds {
+    issues: Vec<Cycles>,
+    /// How long each unit occupies the matrix unit beyond the start of its last instruction there, and before it.
+    matrix: Vec<Cycles>,
+    pub tails: Vec<Cycles>,
+    /// The units whose tail is known, those with the longest wait after their issue first.
+    order: Vec<usize>,
+    /// For each token, the least time from its end to the region's.
+    token_tails: Vec<Cycles>,
+}
+
+/// The least time from the start of a unit to the end of each of its events.
+fn flights(node: &Node) -> impl Iterator<Item = (u8, Cycles)> + '_ {
+    node.pieces.iter().flat_map(|piece| &piece.timing.flights).map(|it| (it.event, it.latency + it.transfer))
+}
+
+impl Bounds {
+    /// With `in_context`, what the region owes the code after it counts too.
+    pub fn new(region: &Region, in_context: bool) -> Bounds {
+        let (nodes, count) = (&region.nodes, region.nodes.len());
+        let issues: Vec<Cycles> = nodes.iter().map(|node| node.pieces.iter().map(|it| it.timing.issue).sum()).collect();
+        let busy = |node: &Node| node.pieces.iter().filter(|it| it.timing.unit == 1).map(|it| it.timing.busy).sum();
+        let mut later = vec![Set::default(); count];
+        for at in (0..count).rev() {
+            let mut own = later[at];
+            own.insert(at);
+            if in_context { nodes[at].after } else { nodes[at].depends }
+                .iter()
+                .for_each(|earlier| later[earlier] |= own);
+        }
+        let closure = |units: Set| units.iter().fold(units, |all, unit| all | later[unit]);
+        let users = |token: &crate::region::Token| closure(if in_context { token.users } else { token.true_users });
+        let matrix = nodes.iter().map(busy).collect();
+        let mut bounds = Bounds { issues, matrix, tails: vec![0; count], order: Vec::new(), token_tails: Vec::new() };
+        let drains = nodes[count - 1].pieces.first().is_some_and(|it| it.timing.drains_all);
+        for at in (0..count).rev() {
+            let until = |event: u8| flights(&nodes[at]).filter(|it| it.0 == event).map(|it| it.1).min().unwrap_or(0);
+            let mut tail = bounds.issues[at] + bounds.rest(later[at]);
+            // A unit that waits by itself, or one of several instructions, can start before what it needs is there.
+            let is_simple = |unit: &usize| nodes[*unit].pieces.len() <= 1;
+            for token in region.tokens.iter().filter(|token| token.raiser == Some(at)) {
+                let direct = if in_context { token.users } else { token.true_users };
+                let waiting = closure(direct.iter().filter(|it| is_simple(it) || !nodes[*it].waits).collect());
+                if !waiting.is_empty() {
+                    tail = tail.max(until(region.needs.holders[token.holder as usize].event) + bounds.rest(waiting));
+                }
+            }
+            for (delay, consumers) in delays(region, at, &later) {
+                let consumers: Set = consumers.iter().filter(is_simple).collect();
+                tail = tail.max(if consumers.is_empty() { 0 } else { delay + bounds.rest(closure(consumers)) });
+            }
+            for leftover in region.leftovers.iter().filter(|it| in_context && it.raiser == at) {
+                tail = tail.max(until(leftover.event).saturating_sub(leftover.slack));
+            }
+            if drains && at + 1 < count {
+                tail = flights(&nodes[at]).fold(tail, |tail, it| tail.max(it.1 + bounds.issues[count - 1]));
+            }
+            bounds.tails[at] = tail;
+            let key = |unit: usize| Reverse(bounds.tails[unit] - bounds.issues[unit]);
+            let place = bounds.order.partition_point(|&unit| key(unit) < key(at));
+            bounds.order.insert(place, at);
+        }
+        let is_exact = |token: &crate::region::Token| token.users.iter().all(|unit| !nodes[unit].waits);
+        bounds.token_tails =
+            region.tokens.iter().map(|it| if is_exact(it) { bounds.rest(users(it)) } else { 0 }).collect();
+        bounds
+    }
+
+    /// The least time that these units take, if none has started.
+    pub fn rest(&self, units: Set) -> Cycles {
+        let (mut issued, mut least) = (0, 0);
+        let (mut busy, mut longest) = (0, 0);
+        for &unit in &self.order {
+            if units.has(unit) {
+                least = least.max(issued + self.tails[unit]);
+                issued += self.issues[unit];
+                (busy, longest) = (busy + self.matrix[unit], longest.max(self.matrix[unit]));
+            }
+        }
+        least.max(busy - longest)
+    }
+
+    /// The time that all units take to issue.
+    pub fn issue(&self) -> Cycles {
+        self.issues.iter().sum()
+    }
+
+    /// A bound on the score of every schedule that has reached a state with this timeline, given `rest` of what is left.
+    pub fn floor(&self, region: &Region, state: &State, timeline: &Timeline, rest: Cycles) -> Cycles {
+        let waited = state.pending.iter().filter(|it| it.1.leader.is_none()).map(|&(token, track)| {
+            let (queue, tail) = (region.queues[usize::from(track.own.event)], self.token_tails[usize::from(token)]);
+            if tail == 0 { 0 } else { timeline.end_of(queue, track.own.age.unwrap_or(0).into()) + tail }
+        });
+        waited.fold(timeline.now + rest, Cycles::max)
+    }
+}
+
+/// The later units that cannot start until some time after this one has: for its ALU results, or for wait states.
+fn delays(region: &Region, at: usize, later: &[Set]) -> Vec<(Cycles, Set)> {
+    let (nodes, mut found) = (&region.nodes, Vec::new());
+    for piece in nodes[at].pieces.iter().filter(|it| !it.timing.writes.is_empty()) {
+        let feeds = |reads: &[waitless_ir::Reg]| {
+            piece.timing.writes.iter().cartesian_product(reads).any(|(a, b)| a.overlaps(*b))
+        };
+        let readers = later[at].iter().filter(|&unit| nodes[unit].pieces.iter().any(|it| feeds(&it.timing.reads)));
+        found.push((piece.timing.result, readers.collect()));
+    }
+    let [piece] = &nodes[at].pieces[..] else { return found };
+    for (stage, missing) in region.threats.births(piece, region.site(piece)) {
+        let roles = region.threats.roles(stage);
+        let sequence = &region.rules.sequences[usize::from(roles.stage.sequence)];
+        let is_plain =
+            sequence.consumer.slack == sequence.consumer.or_is && sequence.steps[0].ends == sequence.consumer.or_is;
+        let is_distance =
+            is_plain && missing != FOREVER && sequence.steps.len() == 1 && matches!(sequence.repair, Repair::Nops);
+        let Some(slot) = region.slot.filter(|_| is_distance && region.threats.is_strict(roles.stage.sequence)) else {
+            continue;
+        };
+        let may_end = |user: usize| {
+            roles.enders.iter().any(|it| it != user && it != at && !later[it].has(at) && !later[user].has(it))
+        };
+        let consumers = (roles.users & later[at]).iter().filter(|&user| !may_end(user));
+        found.push((piece.timing.issue + slot * Cycles::from(missing), consumers.collect()));
+    }
+    found
+}

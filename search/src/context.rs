@@ -1,0 +1,76 @@
+//! What all parts of the search share while they work on one function.
+
+use crate::model::{Model, Timer};
+use crate::settings::Settings;
+use crate::units::Classifier;
+use std::borrow::Cow;
+use waitless_ir::{Format, Function, Mark, Result, Rules, Site};
+use waitless_verify::counters::Counters;
+use waitless_verify::sequences::Sequences;
+use waitless_verify::{Found, Machine, Options, repair, with_flat_assumption};
+
+pub(crate) struct Context<'a> {
+    pub rules: &'a Rules,
+    pub options: &'a Options,
+    pub settings: &'a Settings,
+    pub timer: Timer<'a>,
+    pub classifier: Classifier<'a>,
+    format: Format,
+    /// Whether the input is safe only if its FLAT accesses are not to LDS.
+    assumes_global: bool,
+    /// How many warnings the input earns.
+    warnings: usize,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(
+        input: &Function,
+        format: Format,
+        (rules, options): (&'a Rules, &'a Options),
+        (model, settings): (&'a Model, &'a Settings),
+    ) -> Result<Context<'a>> {
+        let assumes_global = matches!(with_flat_assumption(input, rules, options), Cow::Owned(_));
+        let (timer, classifier) = (Timer::new(rules, model)?, Classifier::new(rules)?);
+        let context = Context { rules, options, settings, timer, classifier, format, assumes_global, warnings: 0 };
+        Ok(Context { warnings: context.breaches(input).1, ..context })
+    }
+
+    /// A function as the checker reads it, where that rests on the assumption about FLAT accesses.
+    pub fn assumed(&self, function: &Function) -> Option<Function> {
+        let mut assumed = self.assumes_global.then(|| function.clone())?;
+        for inst in &mut assumed.insts {
+            if self.rules.holds(self.rules.classes.flat_may_be_global, Site::alone(inst)) {
+                inst.mark(Mark::AssumedGlobal);
+            }
+        }
+        Some(assumed)
+    }
+
+    /// How many violations and warnings a function has. LDS is left to the proof, as the search keeps its orders.
+    fn breaches(&self, function: &Function) -> (usize, usize) {
+        let assumed = self.assumed(function);
+        let (machine, mut found) = (Machine::new(assumed.as_ref().unwrap_or(function), self.rules), Found::default());
+        let (counters, sequences) = (Counters::new(&machine, self.options), Sequences::new(&machine, self.options));
+        counters.hazards(&machine, &counters.invariants(&machine), &mut found);
+        sequences.hazards(&machine, &sequences.invariants(&machine), &mut found);
+        let errors = found.hazards.iter().filter(|hazard| hazard.is_error(self.rules)).count();
+        (errors, found.hazards.len() - errors)
+    }
+
+    /// Adds what a change in one block has made necessary in another. None if that fails, or a warning is new.
+    pub fn mend(&self, mut function: Function) -> Option<Function> {
+        let mut breaches = self.breaches(&function);
+        if breaches.0 > 0 {
+            // Repair weakens the waits that have no origin, and ours keep orders that it knows nothing of.
+            let number = |(at, inst): (u32, &mut waitless_ir::Inst)| inst.origin.replace(at);
+            let origins: Vec<Option<u32>> = (0..).zip(&mut function.insts).map(number).collect();
+            function = repair::repair(&function, self.rules, self.format, self.options);
+            for inst in &mut function.insts {
+                inst.origin = inst.origin.and_then(|at| origins[at as usize]);
+                inst.unmark(Mark::AssumedGlobal);
+            }
+            breaches = self.breaches(&function);
+        }
+        (breaches.0 == 0 && breaches.1 <= self.warnings).then_some(function)
+    }
+}

@@ -1,0 +1,121 @@
+//! From a module to a faster one that is proved.
+//!
+//! The search first runs unchecked, and its result is proved once. If that fails, each function at fault is searched
+//! again with a proof after every change, so that only the changes that cannot be proved are lost.
+
+use crate::context::Context;
+use crate::cost::cost;
+use crate::improve::{Guard, improve};
+use crate::model::Model;
+use crate::outcome::FunctionOutcome;
+use crate::settings::Settings;
+use rayon::prelude::*;
+use waitless_ir::{Error, Function, Module, Reader, Remark};
+use waitless_verify::{Options, Proved, Refusal, Report, Verdict, admits, check};
+
+/// A module that has been searched and proved.
+pub struct Optimised {
+    /// The text to write.
+    pub proved: Proved,
+    /// What became of each function.
+    pub functions: Vec<FunctionOutcome>,
+}
+
+/// Why nothing can be written.
+#[derive(Clone, Debug)]
+pub enum Declined {
+    /// The input is not proved safe; these are the reports of the functions at fault.
+    Unsafe(Vec<Report>),
+    /// The input cannot be rewritten, or the model does not fit the spec.
+    Error(Error),
+}
+
+impl From<Error> for Declined {
+    fn from(error: Error) -> Declined {
+        Declined::Error(error)
+    }
+}
+
+struct Job<'a> {
+    reader: &'a Reader<'a>,
+    module: &'a Module,
+    options: &'a Options,
+    model: &'a Model,
+    settings: &'a Settings,
+}
+
+type Improved = (Function, FunctionOutcome);
+
+impl Job<'_> {
+    fn improve(&self, function: &Function, guard: Guard) -> Result<Improved, Error> {
+        let (rules, format) = (self.reader.spec.rules(&function.target)?, self.module.source.format);
+        let context = Context::new(function, format, (&rules, self.options), (self.model, self.settings))?;
+        Ok(improve(function, &context, guard))
+    }
+
+    /// Whether the module could be proved with just one function changed.
+    fn admits(&self, at: usize, candidate: &Function) -> Result<(), Refusal> {
+        let mut functions = self.module.functions.clone();
+        functions[at] = candidate.clone();
+        let read = self.reader.text(&self.module.source.name, self.module.print(&functions, self.reader.spec)?)?;
+        let after = read.functions.get(at).ok_or_else(|| Error::new("a function is missing from what was printed"))?;
+        admits(&self.module.functions[at], after, &*self.reader.spec.rules(&after.target)?, self.options)
+    }
+
+    fn prove(&self, improved: &[Improved]) -> Result<Proved, Refusal> {
+        let functions: Vec<Function> = improved.iter().map(|it| it.0.clone()).collect();
+        Proved::optimised(self.reader, self.module, &functions, self.options)
+    }
+
+    fn again(&self, at: usize, first: Improved) -> Result<Improved, Error> {
+        let guard = |candidate: &Function| self.admits(at, candidate).map_err(|refusal| refusal.to_string());
+        if guard(&first.0).is_ok() { Ok(first) } else { self.improve(&self.module.functions[at], &guard) }
+    }
+}
+
+/// Searches for a faster module, and proves it. No function gets slower in the model.
+///
+/// # Errors
+/// If the input is not proved safe, or cannot be written back.
+pub fn optimise(
+    reader: &Reader,
+    module: &Module,
+    options: &Options,
+    model: &Model,
+    settings: &Settings,
+) -> Result<Optimised, Declined> {
+    module.source.format.writable().map_err(|error| error.in_file(&module.source.name))?;
+    let mut quick = options.clone();
+    quick.certify = false;
+    let report = |function: &Function| Ok(check(function, &*reader.spec.rules(&function.target)?, &quick));
+    let mut reports: Vec<Report> = module.functions.par_iter().map(report).collect::<Result<_, Error>>()?;
+    reports.retain(|report| report.verdict != Verdict::Safe);
+    if !reports.is_empty() {
+        return Err(Declined::Unsafe(reports));
+    }
+    let job = Job { reader, module, options, model, settings };
+    let unchecked = module.functions.par_iter().map(|function| job.improve(function, &|_| Ok(())));
+    let mut improved: Vec<Improved> = unchecked.collect::<Result<_, _>>()?;
+    let mut proved = job.prove(&improved);
+    if proved.is_err() {
+        improved = improved.into_par_iter().enumerate().map(|(at, it)| job.again(at, it)).collect::<Result<_, _>>()?;
+        proved = job.prove(&improved);
+    }
+    if let Err(refusal) = &proved {
+        for ((function, outcome), input) in improved.iter_mut().zip(&module.functions) {
+            outcome.unproved.push(Remark { line: input.line, reason: refusal.to_string() });
+            (*function, outcome.regions, outcome.rewrites) = (input.clone(), Vec::new(), Vec::new());
+        }
+        proved = job.prove(&improved);
+    }
+    let proved = proved.map_err(|refusal| match refusal {
+        Refusal::Unsafe(report) => Declined::Unsafe(vec![*report]),
+        other => Declined::Error(Error::new(other.to_string()).in_file(&module.source.name)),
+    })?;
+    let outcome = |((_, mut outcome), written): (Improved, &Function)| {
+        outcome.cycles_after = cost(written, &*reader.spec.rules(&written.target)?, model)?.cycles;
+        Ok(outcome)
+    };
+    let functions = improved.into_iter().zip(&proved.module().functions).map(outcome).collect::<Result<_, Error>>()?;
+    Ok(Optimised { proved, functions })
+}

@@ -1,0 +1,84 @@
+//! The rewrites of the search. This is the whole list: every change that `opt` makes is made of these.
+
+use serde::Serialize;
+use strum::{Display, EnumIter, EnumMessage, EnumString, IntoStaticStr};
+
+/// A group of rewrites that can be switched off together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Display, EnumIter, EnumString)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(rename_all = "kebab-case")]
+pub enum Family {
+    /// Changes to waits and nops alone.
+    Waits,
+    /// Changes to the order of other instructions.
+    Motion,
+    /// Accesses that become one.
+    Merges,
+}
+
+/// A step from one program to another that does the same.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Display,
+    EnumIter,
+    EnumMessage,
+    EnumString,
+    IntoStaticStr,
+)]
+#[strum(serialize_all = "kebab-case")]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Rewrite {
+    /// Issue the first instruction that is left, if nothing that it needs is pending.
+    Issue,
+    /// Directly before an instruction, wait for the events that it needs, with the weakest counts.
+    Await,
+    /// Directly before an instruction, add the nops or the ALU wait that a hazard rule asks for.
+    Pad,
+    /// Let a wait also complete events that later instructions need, which saves their waits.
+    CombineWaits,
+    /// Leave an event pending at the end of a block, and wait where a later block needs it.
+    DeferWait,
+    /// Wait at the end of a block before a loop or a join, so that the other ways there need not.
+    HoistWait,
+    /// Weaken or drop a wait, write-back or invalidate that the checker proves needless.
+    DropNeedless,
+    /// Issue a memory access before earlier instructions that it does not depend on.
+    HoistAccess,
+    /// Issue any other instruction before earlier ones that it does not depend on.
+    FillShadow,
+    /// Replace two accesses by one that touches the same bytes.
+    MergeAccesses,
+}
+
+impl Rewrite {
+    /// Every rewrite.
+    pub fn all() -> impl Iterator<Item = Rewrite> {
+        <Rewrite as strum::IntoEnumIterator>::iter()
+    }
+
+    /// What it does, in a sentence.
+    pub fn about(self) -> &'static str {
+        self.get_documentation().unwrap_or_default()
+    }
+
+    /// Its family; none for those without which no block could be written at all.
+    pub fn family(self) -> Option<Family> {
+        match self {
+            Rewrite::Issue | Rewrite::Await | Rewrite::Pad => None,
+            Rewrite::CombineWaits | Rewrite::DeferWait | Rewrite::HoistWait | Rewrite::DropNeedless => {
+                Some(Family::Waits)
+            }
+            Rewrite::HoistAccess | Rewrite::FillShadow => Some(Family::Motion),
+            Rewrite::MergeAccesses => Some(Family::Merges),
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! What the user asks of the search.
+
+use crate::rewrite::{Family, Rewrite};
+use std::time::Instant;
+
+/// Which rewrites the search uses, and how long it goes on.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The rewrites that may be used. Those without a family always are, unless no other is.
+    pub rewrites: Vec<Rewrite>,
+    /// A factor on how many partial schedules the search keeps.
+    pub effort: u32,
+    /// When to stop searching and prove what has been found. Without one, the output depends only on the input.
+    pub deadline: Option<Instant>,
+    /// Whether to reorder inline assembly, and blocks that hold a scheduling barrier.
+    pub move_pinned: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings { rewrites: Rewrite::all().collect(), effort: 2, deadline: None, move_pinned: false }
+    }
+}
+
+impl Settings {
+    /// Keeps only the rewrites of these families.
+    pub fn only(mut self, families: &[Family]) -> Settings {
+        self.rewrites.retain(|rewrite| rewrite.family().is_none_or(|family| families.contains(&family)));
+        self
+    }
+
+    /// Switches a rewrite off.
+    pub fn without(mut self, rewrite: Rewrite) -> Settings {
+        self.rewrites.retain(|&kept| kept != rewrite);
+        self
+    }
+
+    pub(crate) fn allows(&self, rewrite: Rewrite) -> bool {
+        rewrite.family().is_none() || self.rewrites.contains(&rewrite)
+    }
+
+    pub(crate) fn has(&self, family: Family) -> bool {
+        self.rewrites.iter().any(|rewrite| rewrite.family() == Some(family))
+    }
+
+    pub(crate) fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+}

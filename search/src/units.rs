@@ -1,0 +1,181 @@
+//! Splits blocks into the units that the search places, and says which units must keep their order.
+//!
+//! A unit is an instruction, or a run of them that must stay together: a clause, a bundle, inline assembly, or an
+//! `s_getpc` with the additions that measure from it. Waits, nops and hints between units belong to none. The search
+//! drops them and derives its own.
+
+use rustc_hash::FxHashMap;
+use serde::Deserialize;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::LazyLock;
+use waitless_ir::spec::{Formula, Text, Version, read_toml};
+use waitless_ir::{Field, Function, Inst, Mark, Reg, Result, Rules, Site, Value};
+
+/// How many instructions after an anchor may measure from it.
+const ANCHOR_REACH: usize = 8;
+const NAMES: [&str; 8] = ["fixed", "ordered", "unordered", "clause", "anchor", "hint", "hinted", "settles_alu"];
+
+#[derive(Deserialize)]
+struct File {
+    #[serde(rename = "format")]
+    _format: Version,
+    classes: BTreeMap<String, Text>,
+}
+
+static CLASSES: LazyLock<File> = LazyLock::new(|| {
+    read_toml("motion.toml", include_str!("../model/motion.toml")).unwrap_or_else(|error| panic!("{error}"))
+});
+
+/// What the search knows of one instruction. `model/motion.toml` and the spec's classes explain the fields.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Facts {
+    pub fixed: bool,
+    pub ordered: bool,
+    pub unordered: bool,
+    pub clause: u8,
+    pub anchor: bool,
+    pub hint: bool,
+    pub hinted: u8,
+    pub settles_alu: bool,
+    /// Whether it is a wait, a nop or a hint.
+    pub is_filler: bool,
+    pub is_access: bool,
+    pub synchronises: bool,
+    pub memories: u8,
+    pub written_memories: u8,
+    pub route: u8,
+    pub overtaken_by: u8,
+    /// Whether it touches LDS, and if so whether it is a copy that runs beside the wave.
+    pub lds_copy: Option<bool>,
+}
+
+impl Facts {
+    /// Whether one of two accesses may write what the other touches.
+    pub fn may_collide(&self, other: &Facts) -> bool {
+        self.memories & other.written_memories | self.written_memories & other.memories != 0
+    }
+}
+
+/// Works out the [`Facts`] of the instructions of one function, and of the functions that are made from it.
+pub(crate) struct Classifier<'a> {
+    rules: &'a Rules,
+    formulas: Vec<Formula>,
+    known: RefCell<FxHashMap<(Option<u32>, u16), Facts>>,
+}
+
+impl<'a> Classifier<'a> {
+    pub fn new(rules: &'a Rules) -> Result<Classifier<'a>> {
+        let formulas = rules.formulas(NAMES.iter().map(|name| &CLASSES.classes[*name]))?;
+        Ok(Classifier { rules, formulas, known: RefCell::default() })
+    }
+
+    pub fn facts(&self, inst: &Inst) -> Facts {
+        match self.rules.wait_form(inst).is_some() || inst.origin.is_none() && inst.memory.is_some() {
+            true => self.compute(inst),
+            false => {
+                *self.known.borrow_mut().entry((inst.origin, inst.opcode.id)).or_insert_with(|| self.compute(inst))
+            }
+        }
+    }
+
+    fn compute(&self, inst: &Inst) -> Facts {
+        let (site, rules) = (Site::alone(inst), self.rules);
+        let [fixed, ordered, unordered, clause, anchor, hint, hinted, settles_alu] =
+            std::array::from_fn(|at| self.formulas[at].value(site));
+        let is_padding = rules.holds(rules.classes.padding, site)
+            && inst.listed.iter().all(|it| it.reg().is_some_and(|reg| reg.overlaps(Reg::EXEC)));
+        let is_readable = hint != 0 && inst.imm(Field::Simm16).is_some();
+        Facts {
+            fixed: fixed != 0,
+            ordered: ordered != 0,
+            unordered: unordered != 0,
+            clause: clause as u8,
+            anchor: anchor != 0,
+            hint: is_readable,
+            hinted: hinted as u8,
+            settles_alu: settles_alu != 0,
+            is_filler: is_padding || is_readable || rules.wait_form(inst).is_some(),
+            is_access: rules.holds(rules.classes.memory_operation, site),
+            synchronises: rules.holds(rules.classes.synchronises, site),
+            memories: rules.value(rules.classes.memories, site) as u8,
+            written_memories: rules.value(rules.classes.written_memories, site) as u8,
+            route: rules.value(rules.classes.route, site) as u8,
+            overtaken_by: rules.value(rules.classes.overtaken_by, site) as u8,
+            lds_copy: rules.lds_access(site).map(|access| access.copy),
+        }
+    }
+}
+
+/// Instructions that are placed as one.
+#[derive(Clone, Debug)]
+pub(crate) struct Unit {
+    /// The waits, nops and hints that stood before it.
+    pub fillers: Range<usize>,
+    /// Its instructions. The last unit of a block has none, unless the block ends in a branch.
+    pub insts: Range<usize>,
+    /// Whether nothing may cross it.
+    pub is_fixed: bool,
+}
+
+/// The units of a block. The last of them stays last.
+pub(crate) fn units(function: &Function, block: usize, facts: &[Facts], move_pinned: bool) -> Vec<Unit> {
+    let (range, insts) = (function.blocks[block].insts.clone(), &function.insts);
+    let is_mir = function.blocks[block].label.is_some();
+    let is_written = |at: usize| insts[at].marked(Mark::InlineAsm) && (is_mir || !move_pinned);
+    let is_tied = |at: usize| is_written(at) || insts[at].marked(Mark::Bundled);
+    let (mut found, mut start, mut at) = (Vec::<Unit>::new(), range.start, range.start);
+    while at < range.end {
+        if facts[at].is_filler && !is_tied(at) {
+            at += 1;
+            continue;
+        }
+        let (first, mut end) = (at, at + 1);
+        while at < end {
+            let later = at + 1..range.end;
+            let issued = later.clone().filter(|&next| !insts[next].is(waitless_ir::Trait::Meta));
+            let has_symbol = |&next: &usize| insts[next].operands.iter().any(|it| matches!(it.value, Value::Symbol(_)));
+            let measuring = later.clone().take(if facts[at].anchor { ANCHOR_REACH } else { 0 }).filter(has_symbol);
+            // Two bundles in a row have a line between them, which closes the one and opens the other.
+            let is_joined = |&next: &usize| {
+                is_written(at) && is_written(next)
+                    || is_tied(at) && is_tied(next) && insts[next].line <= insts[at].line + 1
+            };
+            let members = issued.take(facts[at].clause.into()).chain(measuring).chain(later.take(1).filter(is_joined));
+            end = members.fold(end, |end, member| end.max(member + 1));
+            at += 1;
+        }
+        let is_fixed = (first..end).any(|at| facts[at].fixed && !facts[at].hint || is_written(at))
+            || insts[first..end].iter().flat_map(|inst| &inst.operands).any(|operand| operand.indexed);
+        found.push(Unit { fillers: start..first, insts: first..end, is_fixed });
+        start = end;
+    }
+    let ends_itself = function.blocks[block].taken.is_some() || function.blocks[block].successors.is_empty();
+    match found.last_mut().filter(|_| ends_itself && start == range.end) {
+        Some(last) => last.is_fixed = true,
+        None => found.push(Unit { fillers: start..range.end, insts: range.end..range.end, is_fixed: true }),
+    }
+    if !move_pinned && insts[range].iter().any(|inst| inst.marked(Mark::Pinned)) {
+        found.iter_mut().for_each(|unit| unit.is_fixed = true);
+    }
+    found
+}
+
+/// The registers of an instruction in whole words, each with whether it is written.
+pub(crate) fn registers(inst: &Inst) -> impl Iterator<Item = (Reg, bool)> + '_ {
+    inst.operands.iter().chain(&inst.listed).filter_map(|operand| Some((operand.reg()?.aligned(1), operand.written)))
+}
+
+/// Whether two instructions could be told from each other's order through memory, or by another wave.
+pub(crate) fn keep_order(this: &Facts, that: &Facts, plain_accesses: bool) -> bool {
+    if !(this.is_access || this.ordered) || !(that.is_access || that.ordered) {
+        return false;
+    }
+    if this.ordered || that.ordered || this.synchronises || that.synchronises {
+        return true;
+    }
+    // Two loads that look plain may be atomic, and those of one address must not see its values out of order.
+    this.may_collide(that)
+        || this.memories & that.memories != 0 && !plain_accesses && !this.unordered && !that.unordered
+}
