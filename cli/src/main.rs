@@ -38,6 +38,7 @@ enum Command {
     Cost(commands::cost::Args),
 
     Validate(commands::validate::Args),
+    Audit(commands::audit::Args),
     Rules(commands::rules::Args),
     Experiment(commands::experiment::Args),
 
@@ -56,6 +57,7 @@ fn run(cli: Cli) -> anyhow::Result<Status> {
         Command::Opt(args) => commands::opt::run(&context, args),
         Command::Cost(args) => commands::cost::run(&context, args),
 
+        Command::Audit(args) => commands::audit::run(&context, args),
         Command::Validate(args) => commands::validate::run(&context, args),
         Command::Rules(args) => commands::rules::run(&context, args),
         Command::Experiment(args) => commands::experiment::run(&context, args),

@@ -2,8 +2,13 @@
 //!
 //! This crate serves the other crates of waitless. The stable interface is that of the `waitless` crate.
 
+pub mod audit;
+pub mod audit_table;
 pub mod kernels;
+pub mod llc;
 pub mod llvm_tests;
+pub mod miscompiles;
 pub mod mutation;
+pub mod pairs;
 pub mod repairs;
 pub mod speed;

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 use waitless_ir::spec::RuleFamily;
-use waitless_ir::{Function, Reader, Result, Spec, TargetHint, Tools, Trait};
+use waitless_ir::{Function, Module, Reader, Result, Spec, TargetHint, Tools, Trait};
 use waitless_verify::{Options, Report, Verdict, check};
 
 /// The passes, with the rules that each looks after.
@@ -48,7 +48,7 @@ pub struct Results {
 }
 
 /// The arguments of each RUN line that runs one of the passes, without those about files and verification.
-fn runs(text: &str) -> Vec<Vec<String>> {
+pub(crate) fn runs(text: &str, passes: &[&str]) -> Vec<Vec<String>> {
     let arguments = |line: &str| {
         let command = line
             .split_once("RUN:")?
@@ -62,7 +62,7 @@ fn runs(text: &str) -> Vec<Vec<String>> {
             command.split_whitespace().filter(is_kept).map(|word| word.replace(['"', '\''], "")).sorted().collect_vec(),
         )
     };
-    let is_wanted = |run: &Vec<String>| run.iter().any(|word| PASSES.iter().any(|pass| word.contains(pass.0)));
+    let is_wanted = |run: &Vec<String>| run.iter().any(|word| passes.iter().any(|pass| word.contains(pass)));
     text.lines().filter_map(arguments).filter(is_wanted).unique().collect()
 }
 
@@ -73,7 +73,14 @@ fn causes(report: &Report) -> String {
     rules.chain(report.unknowns.iter().map(|it| it.reason.clone())).unique().join("; ")
 }
 
-fn compare(path: &Path, text: &str, run: &[String], spec: &Spec, tools: &Tools) -> Result<Vec<Row>> {
+/// A test and what llc makes of it under one RUN line, and the passes that this names.
+pub(crate) fn compile(
+    path: &Path,
+    text: &str,
+    run: &[String],
+    spec: &Spec,
+    tools: &Tools,
+) -> Result<([Module; 2], String)> {
     let values = |key: &str| run.iter().filter_map(|word| word.strip_prefix(key)).join(",");
     let (mut mcpu, mut mattr, passes) = (values("-mcpu="), values("-mattr="), values("-run-pass="));
     if mcpu.is_empty() {
@@ -88,7 +95,11 @@ fn compare(path: &Path, text: &str, run: &[String], spec: &Spec, tools: &Tools) 
     let printed = tools
         .filter("llc", &[run, &["-x=mir".into(), "-o=-".into()]].concat(), text.as_bytes())
         .map_err(|it| it.in_file(&file))?;
-    let (before, after) = (reader.text(&file, text.into())?, reader.text(&file, printed)?);
+    Ok(([reader.text(&file, text.into())?, reader.text(&file, printed)?], passes))
+}
+
+fn compare(path: &Path, text: &str, run: &[String], spec: &Spec, tools: &Tools) -> Result<Vec<Row>> {
+    let (([before, after], passes), file) = (compile(path, text, run, spec, tools)?, file_name(path));
     let mut options = Options::default();
     options.families = PASSES.iter().filter(|pass| passes.contains(pass.0)).map(|pass| pass.1).collect();
     let row = |new: &Function| {
@@ -131,7 +142,11 @@ fn compare(path: &Path, text: &str, run: &[String], spec: &Spec, tools: &Tools) 
 pub fn run(directory: &Path, spec: &Spec, tools: &Tools) -> Result<Results> {
     let file = |path: &std::path::PathBuf| {
         let text = at(path, std::fs::read_to_string(path))?;
-        runs(&text).iter().map(|run| compare(path, &text, run, spec, tools)).flatten_ok().collect::<Result<Vec<Row>>>()
+        runs(&text, &PASSES.map(|it| it.0))
+            .iter()
+            .map(|run| compare(path, &text, run, spec, tools))
+            .flatten_ok()
+            .collect::<Result<Vec<Row>>>()
     };
     let mut rows: Vec<Row> = files(directory, ".mir")?.par_iter().map(file).collect::<Result<Vec<_>>>()?.concat();
     let count = |is: fn(&Row) -> bool| rows.iter().filter(|row| is(row)).count();

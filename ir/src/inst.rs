@@ -130,6 +130,10 @@ pub struct Memory {
     pub align: u32,
     /// A hash of the IR pointer, or 0 if there is none.
     pub pointer: u64,
+    /// Its tag for type-based alias analysis, or 0.
+    pub type_tag: u32,
+    /// Whether the module has `noalias` parameters, which its pointer may stem from.
+    pub may_be_restrict: bool,
     /// The alias scopes that it is in, each as domain and scope.
     pub scopes: Vec<(u32, u32)>,
     /// The alias scopes that it does not touch.

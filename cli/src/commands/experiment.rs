@@ -14,6 +14,14 @@ enum Name {
     LlvmTests,
     /// Faults caught in weakened kernels
     Mutation,
+    /// validate on each kernel's MIR before and after each pass
+    Pairs,
+    /// validate on a directory of LLVM's merge and memory-model tests
+    MergeTests,
+    /// validate on pass outputs whose meaning has been changed
+    Miscompiles,
+    /// audit on a directory of IR, with each llc that is installed
+    Audits,
     /// fix against LLVM's own passes
     Repairs,
     /// check against llvm-objdump, on a directory of code objects
@@ -42,6 +50,10 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let results = match args.name {
         Name::LlvmTests => to_value(experiments::llvm_tests::run(input()?, spec, tools)?),
         Name::Mutation => to_value(experiments::mutation::run(input()?, spec)?),
+        Name::Pairs => to_value(experiments::pairs::corpus(input()?, spec)?),
+        Name::MergeTests => to_value(experiments::pairs::llvm_tests(input()?, spec, tools)?),
+        Name::Miscompiles => to_value(experiments::miscompiles::run(input()?, spec)?),
+        Name::Audits => to_value(experiments::audit_table::run(input()?, spec, tools)?),
         Name::Repairs => to_value(experiments::repairs::run(input()?, spec, tools)?),
         Name::Speed => to_value(experiments::speed::objects(input()?, &program, tools)?),
         Name::Scaling => to_value(experiments::speed::scaling(&[5_000, 50_000, 500_000], &program, tools)?),

@@ -1,5 +1,6 @@
 //! One file for each command: its arguments, and how its results are shown.
 
+pub mod audit;
 pub mod check;
 pub mod cost;
 pub mod experiment;

@@ -20,6 +20,8 @@ pub(super) struct Module<'t> {
     metadata: FxHashMap<u32, &'t str>,
     /// The names of the synchronisation scopes, by the number that LLVM gives each at its first use.
     scopes: Vec<&'t str>,
+    /// Whether some function has a `noalias` parameter.
+    pub has_restrict: bool,
 }
 
 pub(super) struct Declared {
@@ -50,6 +52,7 @@ impl<'t> Module<'t> {
         for &(number, line) in lines {
             let line = line.trim_start();
             if let Some((_, name)) = line.strip_prefix("define ").and_then(|rest| rest.split_once('@')) {
+                module.has_restrict |= name.contains(" noalias ");
                 module.definitions.insert(crate::asm::lex::split_name(name).0, (number, line));
             } else if let Some((id, list)) = line.strip_prefix("attributes ").and_then(|rest| rest.split_once(" =")) {
                 module.attributes.insert(id, list);

@@ -49,6 +49,8 @@ pub(super) fn operands(text: &str, module: &Module) -> Result<Option<Memory>, St
             invariant: left.invariant && right.invariant,
             align: left.align.min(right.align),
             pointer: left.pointer,
+            type_tag: left.type_tag.max(right.type_tag),
+            may_be_restrict: left.may_be_restrict,
             scopes: if agrees { left.scopes } else { Vec::new() },
             noalias: if agrees { left.noalias } else { Vec::new() },
         }
@@ -58,7 +60,8 @@ pub(super) fn operands(text: &str, module: &Module) -> Result<Option<Memory>, St
 fn operand(text: &str, module: &Module) -> Result<Memory, String> {
     let malformed = || format!("{} is no memory operand", quote(text));
     let mut parts = split(text.strip_prefix('(').and_then(|it| it.strip_suffix(')')).ok_or_else(malformed)?, b',');
-    let (mut memory, mut scope) = (Memory { spaces: 1, ..Memory::default() }, (Scope::System, false));
+    let (mut memory, mut scope) =
+        (Memory { spaces: 1, may_be_restrict: module.has_restrict, ..Memory::default() }, (Scope::System, false));
     let mut words = split(parts.next().ok_or_else(malformed)?, b' ');
     while let Some(word) = words.next() {
         match word {
@@ -99,6 +102,7 @@ fn operand(text: &str, module: &Module) -> Result<Memory, String> {
             "align" => memory.align = value.parse().map_err(|_| malformed())?,
             "addrspace" => memory.spaces = 1 << value.parse::<u32>().map_err(|_| malformed())?.min(31),
             "!alias.scope" => memory.scopes = module.alias_scopes(value),
+            "!tbaa" => memory.type_tag = crate::inst::hash(value) as u32 | 1,
             "!noalias" => memory.noalias = module.alias_scopes(value),
             _ => {}
         }

@@ -98,16 +98,25 @@ impl Aliasing<'_> {
         let is_comparable =
             forms[0].0 == forms[1].0 && (forms[0].0 <= 2 || forms[0] == forms[1] && this.frame == that.frame);
         let lows = this.address.first().zip(that.address.first()).filter(|_| is_comparable && !is_image);
-        let found = match lows.map(|(&this, &that)| [this, that].map(|it| self.arena.base_and_offset(it))) {
+        let is_told_apart = |(this, that): (&Memory, &Memory)| {
+            let are_typed = this.type_tag != 0 && that.type_tag != 0 && this.type_tag != that.type_tag;
+            this.pointer != that.pointer
+                && this.pointer != 0
+                && that.pointer != 0
+                && (are_typed || this.may_be_restrict && shared != LDS_MEMORY)
+        };
+        match lows.map(|(&this, &that)| [this, that].map(|it| self.arena.base_and_offset(it))) {
             Some([(base, start), (other, end)]) if base == other => {
-                return self.at_distance(this, that, end.wrapping_sub(start), shared);
+                self.at_distance(this, that, end.wrapping_sub(start), shared)
+            }
+            _ if memories.is_some_and(is_told_apart) => {
+                Conflict::Open("only types or `noalias` parameters of the IR can tell them apart")
             }
             Some(bases) if !self.has_free_input(bases.map(|it| it.0)) => {
                 Conflict::Open("their addresses come from operations whose meaning is not known")
             }
             _ => Conflict::Overlap("the inputs can make their addresses equal"),
-        };
-        found
+        }
     }
 
     /// Two accesses with one base, of which the second starts `distance` bytes after the first.

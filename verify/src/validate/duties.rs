@@ -1,14 +1,14 @@
 //! The orders that fences, atomics and waits demand, and what each of LLVM's passes owes besides.
 
 use super::facts::{Fact, Facts};
-use super::outcome::{Difference, Outcome};
+use super::outcome::{Difference, Gap, Outcome};
 use super::regions::Regions;
 use super::{Options, Pass, fences};
 use crate::order::lost_order;
 use crate::{Finding, Machine, Report, check, counts_text};
 use rustc_hash::FxHashMap;
 use waitless_ir::spec::RuleFamily;
-use waitless_ir::{Function, Inst, Ordering, Site};
+use waitless_ir::{Function, Inst, Mark, Ordering, Site};
 
 pub struct Duties<'d> {
     pub before: &'d Function,
@@ -23,6 +23,11 @@ fn is_soft(inst: &Inst) -> bool {
     inst.opcode.is(waitless_ir::Trait::Pseudo)
 }
 
+/// Whether a finding's producer is of some kind.
+fn is_from(finding: &Finding, function: &Function, is: impl Fn(&Inst) -> bool) -> bool {
+    function.insts.iter().any(|inst| Some(inst.line) == finding.producer && is(inst))
+}
+
 impl Duties<'_> {
     pub fn run(mut self, regions: &Regions) {
         self.keep_wait_orders(regions);
@@ -31,11 +36,13 @@ impl Duties<'_> {
         match self.options.pass {
             Some(Pass::InsertWaitcnts) => {
                 self.keep_hard_waits();
-                let report = check(self.after, rules, &self.only(RuleFamily::Counters, true));
                 let (after, facts) = (self.after, self.facts);
-                let is_authors =
-                    |line| after.insts.iter().any(|it| it.line == line && facts.holds(Fact::WaitedForByAuthor, it));
-                self.adopt(report, &[], |finding| !finding.producer.is_some_and(is_authors));
+                let has_copies = after
+                    .insts
+                    .iter()
+                    .any(|it| facts.holds(Fact::LdsDma, it) && !facts.holds(Fact::WaitedForByAuthor, it));
+                let report = check(after, rules, &self.only(RuleFamily::Counters, has_copies));
+                self.adopt(report, &[], |finding| !is_from(finding, after, |it| it.marked(Mark::InlineAsm)));
             }
             Some(pass @ (Pass::HazardRecognizer | Pass::WaitSgprHazards)) => {
                 let report = check(self.after, rules, &self.only(RuleFamily::WaitStates, false));
@@ -140,10 +147,33 @@ impl Duties<'_> {
                     && (self.outcome.controls_caches || gains(true) || gains(false) && synchronises)
             }
         };
+        let options = self.only(RuleFamily::Ordering, false);
+        let waits_for_copies = |inst: &Inst| facts.holds(Fact::WaitsForCopies, inst);
+        let is_deferred = after.insts.iter().any(waits_for_copies);
         if is_lowering || !self.outcome.fences.is_empty() {
-            let options = self.only(RuleFamily::Ordering, false);
             let (restored, lines) = fences::restore(&self.outcome.fences, before, after, facts, &options);
-            self.adopt(check(&restored, facts.rules, &options), &lines, |_| true);
+            let is_of_copy =
+                |finding: &Finding| is_deferred && is_from(finding, &restored, |it| facts.holds(Fact::LdsDma, it));
+            self.adopt(check(&restored, facts.rules, &options), &lines, |it| !is_of_copy(it));
+            if is_deferred {
+                self.adopt(
+                    check(&fences::with_copy_waits(&restored, facts), facts.rules, &options),
+                    &lines,
+                    is_of_copy,
+                );
+            }
+        }
+        let gaps: Vec<_> =
+            self.outcome.waits.iter().filter(|it| waits_for_copies(&before.insts[it.inst])).cloned().collect();
+        let is_kept = |gap: &Gap| gap.between.iter().any(|&it| waits_for_copies(&after.insts[it]));
+        if !gaps.iter().all(is_kept) && after.insts.iter().any(|it| facts.holds(Fact::LdsDma, it)) {
+            let after = &fences::with_copy_waits(after, facts);
+            let (restored, lines) = fences::restore(&gaps, before, after, facts, &options);
+            let is_restored = |finding: &Finding| {
+                lines.iter().any(|it| it.0 == finding.line)
+                    && is_from(finding, after, |it| facts.holds(Fact::LdsDma, it))
+            };
+            self.adopt(check(&restored, facts.rules, &options), &lines, is_restored);
         }
     }
 

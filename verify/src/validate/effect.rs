@@ -34,7 +34,7 @@ pub struct Effect {
     /// Its instruction.
     pub inst: usize,
     pub kind: Kind,
-    /// The words of its address, the lowest first; none if that is not followed.
+    /// The words of its address, the lowest first, and then where a copy starts in LDS; none if that is not followed.
     pub address: Terms,
     /// The other operands that decide which bytes the address means.
     pub frame: Terms,
@@ -155,6 +155,7 @@ impl Executor<'_, '_> {
         }
         let offset = inst.imm(Field::Offset).unwrap_or(0).wrapping_mul(facts.value(Fact::OffsetUnit, inst));
         let (offsets_lds, is_pair) = (facts.holds(Fact::OffsetsLdsToo, inst), inst.opcode.has(Field::Offset0));
+        let mut in_lds = Terms::new();
         for operand in inst.operands.iter().filter(|it| !it.written) {
             let is_m0 = is_implicit(operand, Reg::M0);
             match operand.field {
@@ -164,8 +165,7 @@ impl Executor<'_, '_> {
                 field if is_known && is_address(field, addressing) => {}
                 field if offsets_lds && (is_m0 || matches!(field, Field::Vdst | Field::Vdata)) => {
                     let start = self.argument(operand, mask);
-                    let start = self.displaced(&start, offset);
-                    effect.context.extend(start);
+                    in_lds.extend(self.displaced(&start, offset));
                 }
                 Field::Vdata | Field::Sdata | Field::Data0 | Field::Data1 | Field::Old => {
                     self.observe(operand, mask, &mut effect)
@@ -187,6 +187,7 @@ impl Executor<'_, '_> {
             }
             effect.frame.extend(splits.then(|| self.arena.make(Op::Undefined(inst.line.into()), &[])));
             effect.address = if addressing == IN_IMAGE { Terms::new() } else { self.displaced(&base, offset) };
+            effect.address.extend(in_lds);
             effect.bytes = facts.value(Fact::WholeBytes, inst) as u32;
             return vec![effect];
         }

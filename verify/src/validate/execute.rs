@@ -29,6 +29,8 @@ pub struct Executor<'e, 'a> {
     pub undefined: Option<&'e mut u64>,
     /// A hash of the instructions since `s_getpc`, and their number.
     pub since_pc: Option<(u32, u8)>,
+    /// Whether the current instruction may add an offset to the result of `s_getpc`.
+    pub adds_to_pc: bool,
 }
 
 fn is_source(field: Field) -> bool {
@@ -59,9 +61,11 @@ impl Executor<'_, '_> {
     pub fn argument(&mut self, operand: &Operand, mask: Option<Term>) -> Terms {
         let op = match operand.value {
             Value::Imm(value) if is_source(operand.field) => Op::Immediate(0, value),
+            // A wait inside an instruction is no part of what it computes.
+            _ if matches!(operand.field, Field::Waitexp | Field::Waitvdst | Field::Waitvsrc) => return Terms::new(),
             Value::Imm(0) | Value::Block(_) => return Terms::new(),
             Value::Imm(value) => Op::Immediate(operand.field as u8 + 1, value),
-            Value::Symbol(text) => Op::Symbol(text, self.since_pc.map_or(0, |it| it.0)),
+            Value::Symbol(text) => Op::Symbol(text, self.since_pc.filter(|_| self.adds_to_pc).map_or(0, |it| it.0)),
             Value::Reg(Reg::NULL) => Op::Immediate(0, 0),
             value => return self.state.read(value, mask, self.arena),
         };
@@ -109,6 +113,7 @@ impl Executor<'_, '_> {
             Some((hash, count)) if count < PC_REACH => Some((print_of((hash, inst.opcode.id)), count + 1)),
             _ => None,
         };
+        self.adds_to_pc = self.since_pc.is_some() && self.facts.holds(Fact::AddsToPc, inst);
         let rules = self.facts.rules;
         if let Ok(banks) = u32::try_from(rules.value(rules.classes.new_banks, Site::alone(inst))) {
             let banks = self.arena.constant(banks);
@@ -261,9 +266,7 @@ impl Executor<'_, '_> {
             let is_masked =
                 if is_copy { result.reg().is_some() } else { inst.is(Trait::Valu) || is_vector(result.value) };
             let mask = (is_masked && is_vector(result.value)).then(|| self.state.exec(self.arena));
-            if is_vector(source.value) && !is_vector(result.value)
-                || matches!(source.value, Value::Symbol(_)) && !is_copy && self.since_pc.is_some()
-            {
+            if is_vector(source.value) && !is_vector(result.value) {
                 return None;
             }
             writes.push((result.value, self.integer(source, places(result.value).count(), mask)?, mask));

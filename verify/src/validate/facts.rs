@@ -26,6 +26,7 @@ facts! {
     WholeBytes = "whole_bytes", PairStride = "pair_stride", NeededAlignment = "needed_alignment",
     PacksD16 = "packs_d16", OrdersAccesses = "orders_accesses", GainsCacheBits = "gains_cache_bits",
     CacheScope = "cache_scope", CacheHints = "cache_hints", GenericFlat = "generic_flat",
+    WaitsForCopies = "waits_for_copies", LdsDma = "lds_dma", AddsToPc = "adds_to_pc",
     ProgramEnd = "program_end", WaitedForByAuthor = "waited_for_by_author",
 }
 

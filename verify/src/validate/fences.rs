@@ -6,11 +6,12 @@
 
 use super::facts::{Fact, Facts};
 use super::outcome::Gap;
+use crate::machine::{Effect, bits};
 use crate::{Machine, Options, hazards};
 use itertools::Itertools;
 use waitless_ir::{Function, Inst, Ordering, Site};
 
-/// A release or an acquire.
+/// A release, an acquire, or what stands for a wait for copies into LDS.
 struct Half {
     fence: Inst,
     /// Its line in BEFORE.
@@ -23,7 +24,12 @@ fn halves(gap: &Gap, before: &Function, after: &Function, facts: &Facts) -> Vec<
     let (fence, rules) = (&before.insts[gap.inst], facts.rules);
     let is_last =
         after.blocks[gap.end.0].insts.contains(&gap.end.1) && facts.holds(Fact::ProgramEnd, &after.insts[gap.end.1]);
-    let Some(memory) = fence.memory.as_deref().filter(|_| !is_last) else { return Vec::new() };
+    let Some(memory) = fence.memory.as_deref().filter(|_| !is_last) else {
+        return (!is_last)
+            .then(|| Half { fence: fence.clone(), line: fence.line, places: vec![gap.end] })
+            .into_iter()
+            .collect();
+    };
     let invalidates = |&index: &usize| rules.holds(rules.classes.invalidate, Site::new(after, index));
     let runs =
         gap.between.chunk_by(|this, next| invalidates(this) == invalidates(next)).map(|run| run[0]).filter(invalidates);
@@ -88,4 +94,19 @@ pub fn restore(
             return (function, lines);
         }
     }
+}
+
+/// The function with a real wait for each one that stands for a wait for all copies into LDS.
+/// That wait completes other loads too, so only what `check` then says of the copies counts.
+pub fn with_copy_waits(function: &Function, facts: &Facts) -> Function {
+    let (rules, mut changed) = (facts.rules, function.clone());
+    let copy = function.insts.iter().find(|it| facts.holds(Fact::LdsDma, it));
+    let events = copy.into_iter().flat_map(|it| bits(Effect::of(Site::alone(it), rules).raises));
+    let counter = events.map(|it| &rules.events[usize::from(it)]).find(|it| it.is_access).map(|it| (it.counter, 0));
+    if let Some(wait) = rules.wait_insts(counter.as_slice()).pop() {
+        for inst in changed.insts.iter_mut().filter(|it| facts.holds(Fact::WaitsForCopies, it)) {
+            *inst = wait.clone().on_line(inst.line);
+        }
+    }
+    changed
 }

@@ -135,7 +135,7 @@ impl<'r> Run<'r> {
 
     fn executor<'e>(&'e mut self, state: &'e mut State<'r>, since_pc: Option<(u32, u8)>) -> Executor<'e, 'r> {
         let undefined = self.undefined[state.side as usize].as_mut();
-        Executor { state, arena: &mut self.arena, facts: self.facts, undefined, since_pc }
+        Executor { state, arena: &mut self.arena, facts: self.facts, undefined, since_pc, adds_to_pc: false }
     }
 
     fn phi(&mut self, state: &mut State<'r>, region: usize, inst: &'r Inst) {

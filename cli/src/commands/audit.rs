@@ -1,0 +1,164 @@
+//! `waitless audit`.
+
+use super::validate::{Listing, describe};
+use crate::context::{Assumed, Context, Format, Status};
+use crate::inputs::{self, Outcome};
+use crate::{output, render};
+use itertools::Itertools;
+use serde::Serialize;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use waitless_experiments::audit::{Audit, Blame, audit};
+use waitless_experiments::llc::{Failure, Llc};
+use waitless_verify::{Report, Verdict};
+
+/// Runs llc, validates its passes, checks the final code, and names the guilty pass
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  waitless audit kernel.ll --mcpu gfx942
+  waitless audit kernel.bc --llc build/bin/llc --keep stages -- -O3 -amdgpu-sroa=0")]
+pub struct Args {
+    /// LLVM IR, bitcode or MIR
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The llc to audit [default: the newest that is found]
+    #[arg(long, value_name = "PROGRAM")]
+    llc: Option<PathBuf>,
+    /// A flag for llc; all words after -- are such flags too
+    #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
+    llc_flag: Vec<String>,
+    /// After how many seconds a run of llc counts as a hang
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u64).range(1..))]
+    timeout: u64,
+    /// Writes the MIR and the assembly that the lines refer to into this directory
+    #[arg(long, value_name = "DIR")]
+    keep: Option<PathBuf>,
+    #[command(flatten)]
+    assumed: Assumed,
+    #[arg(last = true, value_name = "LLC FLAGS")]
+    flags: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct PassResult<'a> {
+    name: &'static str,
+    verdict: Verdict,
+    #[serde(flatten)]
+    listing: Listing<'a>,
+}
+
+#[derive(Serialize)]
+struct FinalResult<'a> {
+    name: &'a str,
+    functions: &'a [Report],
+}
+
+#[derive(Serialize)]
+struct FileResult<'a> {
+    file: String,
+    verdict: Status,
+    guilty: Option<&'a str>,
+    blames: &'a [Blame],
+    passes: Vec<PassResult<'a>>,
+    final_verdict: Option<Verdict>,
+    final_code: Vec<FinalResult<'a>>,
+    llc_failure: Option<&'a Failure>,
+    compile_seconds: f64,
+    seconds_outside_llc: f64,
+    errors: &'a [String],
+}
+
+fn json(path: &Path, audit: &Audit, verdict: Status, errors: &[String]) -> String {
+    let passes = audit.passes.iter().map(|it| PassResult {
+        name: it.pass.name(),
+        verdict: it.verdict(),
+        listing: Listing::new(&it.functions),
+    });
+    output::json(&FileResult {
+        file: path.display().to_string(),
+        verdict,
+        guilty: audit.guilty(),
+        blames: &audit.blames,
+        passes: passes.collect(),
+        final_verdict: audit.final_verdict(),
+        final_code: audit
+            .finals
+            .iter()
+            .map(|it| FinalResult { name: &it.module.source.name, functions: &it.functions })
+            .collect(),
+        llc_failure: audit.failure.as_ref(),
+        compile_seconds: audit.compile.as_secs_f64(),
+        seconds_outside_llc: audit.outside_llc.as_secs_f64(),
+        errors,
+    })
+}
+
+fn text(path: &Path, audit: &Audit) -> String {
+    let mut text = String::new();
+    for pass in &audit.passes {
+        text.extend(pass.functions.iter().map(|it| describe(it, pass.modules.each_ref().map(|it| &it.source))));
+    }
+    for code in &audit.finals {
+        text.extend(code.functions.iter().map(|it| render::report(&code.module.source, it)));
+    }
+    _ = writeln!(text, "{}: {}", path.display(), audit.verdict());
+    let passes = audit.passes.iter().map(|it| (it.pass.name(), it.verdict()));
+    for (name, verdict) in passes.chain(audit.final_verdict().map(|it| ("final code", it))) {
+        _ = writeln!(text, "  {name:<26}{verdict}");
+    }
+    for Blame { pass, rule, function } in &audit.blames {
+        _ = writeln!(
+            text,
+            "  guilty: {} ({rule}, in {function})",
+            pass.as_deref().unwrap_or("the input, as no pass owes this")
+        );
+    }
+    if let Some(failure) = &audit.failure {
+        _ = writeln!(text, "  {failure} (flags: {})", failure.flags.join(" "));
+    }
+    let of_passes = audit.passes.iter().flat_map(|it| &it.functions).flat_map(|it| &it.assumptions);
+    for assumption in
+        of_passes.chain(audit.finals.iter().flat_map(|it| &it.functions).flat_map(|it| &it.assumptions)).unique()
+    {
+        _ = writeln!(text, "  assumed: {assumption}");
+    }
+    text
+}
+
+fn keep(path: &Path, audit: &Audit, directory: &Path) -> anyhow::Result<()> {
+    std::fs::create_dir_all(directory)?;
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let passes = audit.passes.iter().flat_map(|it| {
+        ["before", "after"].map(|side| format!("{}.{side}.mir", it.pass.name())).into_iter().zip(&it.modules)
+    });
+    let finals = ["s", "final.mir"].map(str::to_owned).into_iter().zip(audit.finals.iter().map(|it| &it.module));
+    passes.chain(finals).try_for_each(|(ending, module)| {
+        output::write_file(&directory.join(format!("{stem}.{ending}")), module.source.bytes())
+    })
+}
+
+pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
+    let program = args.llc.clone().map_or_else(|| context.tools.find("llc"), Ok)?;
+    let llc =
+        Llc { program, flags: [&args.llc_flag[..], &args.flags].concat(), limit: Duration::from_secs(args.timeout) };
+    let options = args.assumed.options();
+    inputs::for_each(args.files.clone(), |path, progress| {
+        progress.add(1);
+        progress.step(&path.display().to_string());
+        let (audit, mut errors) = match audit(&path, &llc, &context.reader(), &options) {
+            Ok(audit) => (audit, Vec::new()),
+            Err(error) => (Audit::default(), vec![error.to_string()]),
+        };
+        errors.extend(
+            args.keep.as_ref().and_then(|directory| keep(&path, &audit, directory).err()).map(|it| format!("{it:#}")),
+        );
+        let status = if errors.is_empty() { audit.verdict().into() } else { Status::Unreadable };
+        let text = match context.format {
+            Format::Json => json(&path, &audit, status, &errors),
+            Format::Text if errors.is_empty() => text(&path, &audit),
+            Format::Text => String::new(),
+        };
+        Outcome { status, text, errors }
+    })
+}

@@ -1,0 +1,169 @@
+//! Audits a directory of IR, named `KERNEL.GPU.ll`, with several releases of llc.
+//!
+//! No older release reads the IR that LLVM 22 prints. So for those, the hints that they lack are taken out first,
+//! which leaves a program that does the same. What a release still refuses, or lacks the processor for, is counted.
+
+use crate::audit::{Blame, audit};
+use crate::kernels::{FORMAT, at, file_name, files};
+use crate::llc::Llc;
+use crate::pairs::{self, Row};
+use itertools::Itertools;
+use rayon::prelude::*;
+use regex::Regex;
+use serde::Serialize;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+use waitless_ir::{Reader, Result, Spec, TargetHint, Tools};
+use waitless_verify::{Options, Verdict};
+
+const RELEASES: [u32; 4] = [13, 16, 19, 22];
+
+/// Syntax, the first release that reads it, and what earlier ones get in its place.
+const NEWER_SYNTAX: [(&str, u32, &str); 15] = [
+    (r"(?m)^target datalayout.*$", 22, ""),
+    (r" nocreateundeforpoison| dead_on_return", 22, ""),
+    (r#""target-features"="[^"]*""#, 22, ""),
+    (r"(?m)^.*@llvm\.lifetime\..*$", 22, ""),
+    (r" captures\([^)]*\)| initializes\((\([^)]*\),? ?)*\)", 21, ""),
+    (r" samesign", 20, ""),
+    (r"(getelementptr(?: inbounds)?)(?: nusw)?(?: nuw)?", 19, "$1"),
+    (r" range\([^)]*\)|, !mmra ![0-9]+", 19, ""),
+    (r"trunc(?: nuw)?(?: nsw)?", 19, "trunc"),
+    (r"(@llvm\.amdgcn\.(?:readfirstlane|readlane|writelane|permlanex?16))\.i32", 19, "$1"),
+    (r" nneg| disjoint| writable| dead_on_unwind| nofpclass\([^)]*\)", 18, ""),
+    (r" memory\([^)]*\)", 16, ""),
+    (r"(?m)^@(llvm\.compiler\.used|__hip_cuid_) .*$", 15, ""),
+    (r" nocallback", 15, ""),
+    (r#"!"amdhsa_code_object_version", i32 600"#, 19, r#"!"amdhsa_code_object_version", i32 500"#),
+];
+
+/// One release of llc on all kernels.
+#[derive(Serialize)]
+#[allow(missing_docs)]
+pub struct Release {
+    pub release: u32,
+    /// How many kernels it compiles.
+    pub compiled: usize,
+    /// The kernels that it does not, each with the reason.
+    pub failures: Vec<(String, String)>,
+    /// The verdicts on each pass and on the final code.
+    pub passes: pairs::Results,
+    /// Who is at fault in each kernel.
+    pub blames: Vec<(String, Blame)>,
+    /// The time outside llc, as a multiple of one compile: over all kernels, and for the median and the worst.
+    pub time_ratios: [f64; 3],
+}
+
+/// The table.
+#[derive(Serialize)]
+#[allow(missing_docs)]
+pub struct Results {
+    pub format: u32,
+    pub kernels: usize,
+    pub releases: Vec<Release>,
+}
+
+/// IR that an older release may read.
+fn for_release(text: &str, release: u32) -> String {
+    let pattern = |text| Regex::new(text).expect("a valid pattern");
+    let rules = NEWER_SYNTAX.iter().filter(|it| release < it.1);
+    let text = rules.fold(text.to_owned(), |text, rule| pattern(rule.0).replace_all(&text, rule.2).into_owned());
+    let (splat, vector) = (pattern(r"splat \(([^)]*)\)"), pattern(r"<(\d+) x "));
+    // A splat has the length of the last vector type before it.
+    let spell_out = |line: &str| {
+        let elements = |found: &regex::Captures| {
+            let before = &line[..found.get(0).map_or(0, |it| it.start())];
+            let count = vector.captures_iter(before).last().and_then(|it| it[1].parse().ok()).unwrap_or(1);
+            format!("<{}>", std::iter::repeat_n(&found[1], count).join(", "))
+        };
+        splat.replace_all(line, elements).into_owned()
+    };
+    if release < 19 { text.lines().map(spell_out).join("\n") } else { text }
+}
+
+/// What one kernel comes to.
+struct Outcome {
+    rows: Vec<Row>,
+    blames: Vec<Blame>,
+    times: [Duration; 2],
+}
+
+fn kernel(
+    path: &Path,
+    llc: &Llc,
+    release: u32,
+    processors: &str,
+    spec: &Spec,
+) -> Result<std::result::Result<Outcome, String>> {
+    let name = file_name(&path.with_extension(""));
+    let mcpu = name.rsplit('.').next().unwrap_or_default();
+    if !processors.contains(&format!(" {mcpu} ")) {
+        return Ok(Err("it lacks the processor".into()));
+    }
+    let directory = at(path, tempfile::tempdir())?;
+    let input = directory.path().join(file_name(path));
+    at(&input, std::fs::write(&input, for_release(&at(path, std::fs::read_to_string(path))?, release)))?;
+    let audit = match audit(&input, llc, &Reader::new(spec, TargetHint::new(Some(mcpu), None)?), &Options::default()) {
+        Ok(audit) => audit,
+        Err(error) => return Ok(Err(error.cause().into())),
+    };
+    if let Some(failure) = &audit.failure {
+        return Ok(Err(failure.to_string()));
+    }
+    let mut rows = audit.passes.iter().map(|it| Row::new(name.clone(), it.pass, &it.functions)).collect_vec();
+    let (reports, verdict) =
+        (audit.finals.iter().flat_map(|it| &it.functions), audit.final_verdict().unwrap_or(Verdict::Unknown));
+    let reasons =
+        reports.clone().flat_map(|it| &it.unknowns).map(|it| &it.reason).take(usize::from(verdict == Verdict::Unknown));
+    let causes = reports.flat_map(|it| &it.findings).map(|it| &it.rule).chain(reasons).unique().cloned().collect();
+    rows.push(Row { name, pass: "final code".into(), verdict, causes });
+    Ok(Ok(Outcome { rows, blames: audit.blames, times: [audit.outside_llc, audit.compile] }))
+}
+
+fn release(paths: &[PathBuf], program: PathBuf, release: u32, spec: &Spec, tools: &Tools) -> Result<Release> {
+    let help = tools.run(Command::new(&program).args(["-mtriple=amdgcn", "-mcpu=help"]))?;
+    let processors = help.map(|it| it.stderr).unwrap_or_default();
+    let flags =
+        ["-O3"].into_iter().chain((release < 15).then_some("-force-opaque-pointers")).map(str::to_owned).collect();
+    let llc = Llc { program, flags, limit: tools.limit };
+    let outcomes: Vec<_> =
+        paths.par_iter().map(|it| kernel(it, &llc, release, &processors, spec)).collect::<Result<_>>()?;
+    let (mut rows, mut blames, mut failures, mut times) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for (name, outcome) in paths.iter().map(|it| file_name(&it.with_extension(""))).zip(outcomes) {
+        match outcome {
+            Err(reason) => failures.push((name, reason)),
+            Ok(outcome) => {
+                rows.extend(outcome.rows);
+                blames.extend(outcome.blames.into_iter().map(|it| (name.clone(), it)));
+                times.push(outcome.times.map(|it| it.as_secs_f64()));
+            }
+        }
+    }
+    let ratios = times.iter().map(|it| it[0] / it[1]).sorted_by(f64::total_cmp).collect_vec();
+    let [outside, compiles] = [0, 1].map(|at| times.iter().map(|it| it[at]).sum::<f64>());
+    let time_ratios = ratios.last().map_or([0.0; 3], |&worst| [outside / compiles, ratios[ratios.len() / 2], worst]);
+    Ok(Release { release, compiled: times.len(), failures, passes: pairs::Results::new(rows), blames, time_ratios })
+}
+
+/// Audits the kernels with each release that is installed as `llc-N`.
+pub fn run(directory: &Path, spec: &Spec, tools: &Tools) -> Result<Results> {
+    let paths = files(directory, ".ll")?;
+    let installed = RELEASES.into_iter().filter_map(|it| Some((tools.find(&format!("llc-{it}")).ok()?, it)));
+    let releases =
+        installed.map(|(program, number)| release(&paths, program, number, spec, tools)).collect::<Result<_>>()?;
+    Ok(Results { format: FORMAT, kernels: paths.len(), releases })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_release_loses_only_the_syntax_that_it_lacks() {
+        let text = "%2 = or disjoint <2 x i32> %1, splat (i32 3), ptr captures(none) %0";
+        assert_eq!(for_release(text, 22), text);
+        assert_eq!(for_release(text, 19), text.replace(" captures(none)", ""));
+        assert_eq!(for_release(text, 16), "%2 = or <2 x i32> %1, <i32 3, i32 3>, ptr %0");
+    }
+}
