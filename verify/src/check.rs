@@ -16,6 +16,7 @@ const MOST_LISTED: usize = 100;
 
 const CALLS: &str =
     "functions that it calls keep LLVM's calling convention: they wait at their start and before they return";
+const UNUSED_VIRTUAL: &str = "its virtual registers, which carry no value, get registers that nothing else uses";
 const FLAT_IS_GLOBAL: &str = "its FLAT accesses are not to LDS, as the code waits on vmcnt alone";
 
 /// Runs the analyses, without witnesses. With `certify`, z3 checks the invariants of a function that seems safe.
@@ -76,12 +77,13 @@ pub fn check(function: &Function, rules: &Rules, options: &Options) -> Report {
     let machine = Machine::new(function, rules);
     let Found { mut hazards, mut unknowns, mut assumptions } = analyse(&machine, options, options.certify);
     unknowns.extend(function.gaps.iter().cloned());
-    if function.has_virtual_registers && options.families.iter().any(|&it| it != RuleFamily::Ordering) {
+    if !machine.is_allocated() && options.families.iter().any(|&it| it != RuleFamily::Ordering) {
         let reason =
             "the function has virtual registers, and register hazards exist only after their allocation".into();
         unknowns.push(Remark { line: function.line, reason });
     }
     assumptions.splice(0..0, function.assumptions.iter().cloned());
+    assumptions.extend((function.has_virtual_registers && machine.is_allocated()).then(|| UNUSED_VIRTUAL.into()));
     assumptions.extend(machine.effects.iter().any(|it| it.calls).then(|| CALLS.into()));
     hazards.sort_by_key(|it| (it.consumer, it.rule, it.doubt.is_some(), demand(it, rules), Reverse(it.producer)));
     hazards.dedup_by_key(|it| (it.consumer, it.rule, demand(it, rules).0));

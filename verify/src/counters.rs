@@ -92,7 +92,7 @@ impl<'a> Counters<'a> {
     /// Selects the rules.
     pub fn new(machine: &Machine<'a>, options: &Options) -> Self {
         let rules = machine.rules;
-        let is_wanted = |rule: &u16| options.checks(*rule, rules) && !machine.function.has_virtual_registers;
+        let is_wanted = |rule: &u16| options.checks(*rule, rules) && machine.is_allocated();
         let mut duties = vec![false; rules.duties.len()];
         for index in 0..machine.function.insts.len() {
             let (site, plan) = (machine.site(index), rules.plan(machine.function.insts[index].opcode));

@@ -6,7 +6,7 @@
 //! without a queue, or one that a disordering access has met, has no age, and only a count of 0 completes it.
 
 use waitless_ir::spec::{CounterId, Counts, Event};
-use waitless_ir::{Entry, Function, Graph, Mark, Rules, Site, Trait};
+use waitless_ir::{Entry, Function, Graph, Mark, Rules, Site, Trait, Value};
 
 /// What one instruction does to the counters.
 #[derive(Clone, Debug, Default)]
@@ -236,6 +236,12 @@ impl<'a> Machine<'a> {
     /// Whether other code's operations may be pending at the start.
     pub fn is_callable(&self) -> bool {
         self.function.entry == Entry::Callable
+    }
+
+    /// Whether no value passes through a virtual register, so that register hazards can be told.
+    pub fn is_allocated(&self) -> bool {
+        let mut operands = self.function.insts.iter().flat_map(|inst| &inst.operands);
+        !self.function.has_virtual_registers || !operands.any(|it| matches!(it.value, Value::Virtual(_)) && !it.written && !it.undef)
     }
 
     /// The instructions that can run, block by block in reverse post-order.

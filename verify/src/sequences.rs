@@ -90,10 +90,10 @@ pub struct Sequences<'a> {
 impl<'a> Sequences<'a> {
     /// Selects the sequences.
     pub fn new(machine: &Machine<'a>, options: &Options) -> Self {
-        let (rules, function) = (machine.rules, machine.function);
+        let (rules, function, is_allocated) = (machine.rules, machine.function, machine.is_allocated());
         let is_wanted = |it: &Sequence| {
             let is_ordering = rules.rules[usize::from(it.rule)].family == waitless_ir::spec::RuleFamily::Ordering;
-            options.checks(it.rule, rules) && (is_ordering || !function.has_virtual_registers)
+            options.checks(it.rule, rules) && (is_ordering || is_allocated)
         };
         let mut live = vec![false; rules.sequences.len()];
         for (index, inst) in function.insts.iter().enumerate() {
