@@ -11,12 +11,20 @@ use waitless_ir::{Module, Reader, Spec, TargetHint, Tools};
 use waitless_verify::{Options, Verdict};
 
 /// How results are printed.
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum FormatName {
     /// For people
     Text,
     /// One JSON object for each input, on a line of its own
     Json,
+    /// One SARIF 2.1.0 log, for code review systems; check only
+    Sarif,
 }
 
 #[derive(clap::Args)]
@@ -33,7 +41,7 @@ pub struct Common {
     jobs: Option<NonZeroUsize>,
     /// How results are printed
     #[arg(long, global = true, value_enum, default_value = "text")]
-    format: Format,
+    format: FormatName,
     /// A spec file that adds rules or overrides them
     #[arg(long, global = true, value_name = "FILE")]
     spec: Vec<PathBuf>,
@@ -128,6 +136,8 @@ pub struct Context {
     pub hint: TargetHint,
     pub tools: Tools,
     pub format: Format,
+    /// Whether the JSON is to be SARIF.
+    pub sarif: bool,
 }
 
 impl Context {
@@ -144,7 +154,8 @@ impl Context {
             spec: if common.warnings_as_errors { spec.with_warnings_as_errors() } else { spec },
             hint: TargetHint::new(common.mcpu.as_deref(), common.mattr.as_deref())?,
             tools: Tools { directory: common.llvm_dir, ..Tools::default() },
-            format: common.format,
+            format: if common.format == FormatName::Text { Format::Text } else { Format::Json },
+            sarif: common.format == FormatName::Sarif,
         })
     }
 

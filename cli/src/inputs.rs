@@ -48,6 +48,38 @@ pub fn expand(paths: &[PathBuf]) -> Vec<Input> {
     paths.iter().flat_map(files).collect()
 }
 
+/// The K-th of N equal runs of a list, counted from 1.
+#[derive(Clone, Copy)]
+pub struct Shard {
+    pub index: usize,
+    pub count: usize,
+}
+
+impl Default for Shard {
+    fn default() -> Shard {
+        Shard { index: 1, count: 1 }
+    }
+}
+
+impl std::str::FromStr for Shard {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Shard, Self::Err> {
+        let number = |word: &str| word.parse::<u16>().ok().map(usize::from);
+        let shard = text
+            .split_once('/')
+            .and_then(|(index, count)| Some(Shard { index: number(index)?, count: number(count)? }));
+        shard.filter(|it| (1..=it.count).contains(&it.index)).ok_or("a shard is K/N, with K from 1 to N")
+    }
+}
+
+impl Shard {
+    pub fn take<T>(self, mut all: Vec<T>) -> Vec<T> {
+        let length = all.len();
+        all.drain((self.index - 1) * length / self.count..self.index * length / self.count).collect()
+    }
+}
+
 /// A bar on a terminal, which shows once the work has taken a while.
 pub struct Progress(ProgressBar);
 

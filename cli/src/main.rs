@@ -5,7 +5,6 @@ mod context;
 mod inputs;
 mod output;
 mod render;
-mod savings;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use context::{Context, Status};
@@ -51,6 +50,7 @@ enum Command {
 
 fn run(cli: Cli) -> anyhow::Result<Status> {
     let context = Context::new(cli.common)?;
+    anyhow::ensure!(!context.sarif || matches!(cli.command, Command::Check(_)), "only check has --format sarif");
     match cli.command {
         Command::Check(args) => commands::check::run(&context, args),
         Command::Fix(args) => commands::fix::run(&context, args),

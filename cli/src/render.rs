@@ -62,25 +62,29 @@ pub fn finding(source: &Source, finding: &Finding, level: Level) -> String {
     diagnostic(source, level, &finding.rule, &finding.message, finding.line, &finding.steps, &notes)
 }
 
+pub fn violation() -> Level<'static> {
+    Level::ERROR.with_name("violation")
+}
+
+/// Something in a function that could not be decided.
+pub fn unknown(source: &Source, function: &str, remark: &Remark) -> String {
+    let (line, level) = (remark.line, Level::WARNING.with_name("unknown"));
+    diagnostic(
+        source,
+        level,
+        "",
+        &remark.reason,
+        line,
+        &[Remark { line, reason: String::new() }],
+        &[place(source, function, line)],
+    )
+}
+
 /// A function's violations, warnings and open questions.
 pub fn report(source: &Source, report: &Report) -> String {
-    let violations = report.findings.iter().map(|it| finding(source, it, Level::ERROR.with_name("violation")));
+    let violations = report.findings.iter().map(|it| finding(source, it, violation()));
     let warnings = report.warnings.iter().map(|it| finding(source, it, Level::WARNING));
-    let unknown = |it: &Remark| {
-        let here = [Remark { line: it.line, reason: String::new() }];
-        diagnostic(
-            source,
-            Level::WARNING.with_name("unknown"),
-            "",
-            &it.reason,
-            it.line,
-            &here,
-            &[place(source, &report.name, it.line)],
-        )
-    };
-    let omitted = (report.omitted > 0)
-        .then(|| format!("{}: up to {} more findings are not listed\n\n", report.name, report.omitted));
-    violations.chain(warnings).chain(report.unknowns.iter().map(unknown)).chain(omitted).collect()
+    violations.chain(warnings).chain(report.unknowns.iter().map(|it| unknown(source, &report.name, it))).collect()
 }
 
 /// A count with its noun, as in "2 functions".

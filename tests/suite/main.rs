@@ -5,4 +5,5 @@ mod agreement;
 mod certificate;
 
 mod programs;
+mod refusal;
 mod support;

@@ -241,7 +241,8 @@ impl<'a> Machine<'a> {
     /// Whether no value passes through a virtual register, so that register hazards can be told.
     pub fn is_allocated(&self) -> bool {
         let mut operands = self.function.insts.iter().flat_map(|inst| &inst.operands);
-        !self.function.has_virtual_registers || !operands.any(|it| matches!(it.value, Value::Virtual(_)) && !it.written && !it.undef)
+        !self.function.has_virtual_registers
+            || !operands.any(|it| matches!(it.value, Value::Virtual(_)) && !it.written && !it.undef)
     }
 
     /// The instructions that can run, block by block in reverse post-order.

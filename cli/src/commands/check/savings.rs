@@ -10,11 +10,11 @@ use waitless_verify::{Options, needless};
 /// An instruction that can be weakened or removed.
 #[derive(Serialize)]
 pub struct Saving {
-    function: String,
+    pub function: String,
     pub line: u32,
     /// What would do in its place, in assembly; none if it can go.
     replacement: Option<String>,
-    reason: String,
+    pub reason: String,
     /// The modelled cycles that it saves, once those before it have been changed.
     cycles_saved: f64,
 }

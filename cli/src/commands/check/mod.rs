@@ -1,0 +1,147 @@
+//! `waitless check`.
+
+mod baseline;
+mod result;
+mod sarif;
+mod savings;
+
+use crate::context::{Assumed, Context, Format, Only, Status};
+use crate::inputs::{self, Input, Outcome, Progress, Shard};
+use crate::{output, render};
+use annotate_snippets::Level;
+use baseline::Baseline;
+use rayon::prelude::*;
+use result::{FileResult, FunctionResult, Placed, Undecided};
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+use waitless_ir::{Function, Part, Remark, Source};
+use waitless_verify::{Finding, Options, Verdict};
+
+/// Proves that every wait, wait state and fence is there, or shows a witness
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  waitless check kernel.s
+  waitless check --mcpu gfx90a --only counters,wait-states kernel.mir
+  waitless check --format json librocrand.so")]
+pub struct Args {
+    /// Assembly, MIR, code objects, bundles, libraries or directories; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    only: Only,
+    /// Also lists the waits, nops and cache operations of safe functions that can be weakened or removed
+    #[arg(long)]
+    needless: bool,
+    /// Skips z3's check of the invariants
+    #[arg(long)]
+    no_certify: bool,
+    /// Accepts the findings in FILE, the JSON of an earlier run: only new ones set the exit status
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// Takes only the K-th of N equal runs of the files; the outputs of 1/N to N/N, joined, are that of one run
+    #[arg(long, value_name = "K/N")]
+    shard: Option<Shard>,
+    #[command(flatten)]
+    assumed: Assumed,
+}
+
+struct Job<'c> {
+    context: &'c Context,
+    options: Options,
+    needless: bool,
+    baseline: Baseline,
+    /// The results so far, where they make one document.
+    kept: Mutex<Vec<FileResult>>,
+}
+
+impl Job<'_> {
+    fn function(&self, function: &Function, source: &Source) -> anyhow::Result<FileResult> {
+        let rules = self.context.spec.rules(&function.target)?;
+        let report = waitless_verify::check(function, &rules, &self.options);
+        let is_searched = self.needless && report.verdict == Verdict::Safe;
+        let needless = if is_searched { savings::find(function, &rules, &self.options)? } else { Vec::new() };
+        let is_shown = self.context.format == Format::Text;
+        let show = |render: &dyn Fn() -> String| if is_shown { render() } else { String::new() };
+        let placed = |findings: &[Finding], level: Level| {
+            let one = |it: &Finding| {
+                Placed::new(it.clone(), it.line, source, show(&|| render::finding(source, it, level.clone())))
+            };
+            findings.iter().map(one).collect()
+        };
+        let undecided = |it: &Remark| {
+            let item = Undecided { function: report.name.clone(), line: it.line, reason: it.reason.clone() };
+            Placed::new(item, it.line, source, show(&|| render::unknown(source, &report.name, it)))
+        };
+        let saving = |it: savings::Saving| {
+            let (line, shown) = (it.line, show(&|| it.render(source)));
+            Placed::new(it, line, source, shown)
+        };
+        Ok(FileResult {
+            findings: placed(&report.findings, render::violation()),
+            warnings: placed(&report.warnings, Level::WARNING),
+            unknowns: report.unknowns.iter().map(undecided).collect(),
+            needless: needless.into_iter().map(saving).collect(),
+            functions: vec![FunctionResult {
+                name: report.name,
+                verdict: report.verdict,
+                target: function.target.to_string(),
+                assumptions: report.assumptions,
+                omitted: report.omitted,
+            }],
+            ..FileResult::default()
+        })
+    }
+
+    fn part(&self, part: &Part, progress: &Progress) -> FileResult {
+        self.context.reader().load(part).map_or_else(FileResult::failed, |module| {
+            progress.add(module.functions.len());
+            let check = |function: Function| {
+                let result = self.function(&function, &module.source).unwrap_or_else(FileResult::failed);
+                progress.step(&part.name);
+                result
+            };
+            let all = module.functions.into_par_iter().map(check).reduce(FileResult::default, FileResult::and);
+            FileResult { instructions: module.instructions, ..all }
+        })
+    }
+
+    fn file(&self, (path, error): Input, progress: &Progress) -> Outcome {
+        let file = path.display().to_string();
+        let check = || {
+            let bytes = error.map_or_else(|| inputs::read(&path), Err)?;
+            let parts = self.context.reader().open(&file, &bytes)?;
+            anyhow::Ok(
+                parts.par_iter().map(|part| self.part(part, progress)).reduce(FileResult::default, FileResult::and),
+            )
+        };
+        let all = check().unwrap_or_else(FileResult::failed);
+        let verdicts = all.functions.iter().map(|it| it.verdict.into());
+        let status = verdicts.max().filter(|_| all.errors.is_empty()).unwrap_or(Status::Unreadable);
+        let (checked, certified) = (self.options.families.clone(), self.options.certify);
+        let mut all = FileResult { format: result::FORMAT, file, verdict: Some(status), checked, certified, ..all };
+        let (left, errors) = (self.baseline.apply(&mut all), all.errors.clone());
+        let text = match self.context.format {
+            _ if self.context.sarif => String::new(),
+            Format::Json => output::json(&all),
+            Format::Text => all.text(status),
+        };
+        self.kept.lock().unwrap_or_else(PoisonError::into_inner).extend(self.context.sarif.then_some(all));
+        Outcome { status: if status == Status::Unreadable { status } else { left }, text, errors }
+    }
+}
+
+pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
+    let mut options = args.assumed.options();
+    options.certify = !args.no_certify;
+    args.only.select(&mut options);
+    let baseline = args.baseline.as_deref().map(Baseline::read).transpose()?.unwrap_or_default();
+    let job = Job { context, options, needless: args.needless, baseline, kept: Mutex::default() };
+    let files = args.shard.unwrap_or_default().take(inputs::expand(&args.files));
+    let status = inputs::for_each(files, |input, progress| job.file(input, progress))?;
+    if context.sarif {
+        let mut results = job.kept.into_inner().unwrap_or_else(PoisonError::into_inner);
+        results.sort_by(|left, right| left.file.cmp(&right.file));
+        output::print(output::json(&sarif::log(&results, &context.spec.list_rules(None)?)))?;
+    }
+    Ok(status)
+}

@@ -1,0 +1,42 @@
+//! The manual says what the program does.
+
+use crate::support::{Folder, root, run_in};
+
+#[test]
+fn the_rule_reference_is_current() {
+    let stored = std::fs::read_to_string(root().join("docs/rules.md")).unwrap();
+    assert!(stored == run_in(root(), "rules --markdown").out, "run: waitless rules --markdown > docs/rules.md");
+}
+
+/// Runs each `$ waitless ...` line of the README and the docs on a copy of `examples/`. What the page shows below it
+/// must be in the output, line by line, but for `...`.
+#[test]
+fn the_documented_commands_print_what_is_shown() {
+    let folder = Folder::with(&[]);
+    for example in std::fs::read_dir(root().join("examples")).unwrap().map(Result::unwrap) {
+        folder.write(
+            &format!("examples/{}", example.file_name().display()),
+            &std::fs::read_to_string(example.path()).unwrap(),
+        );
+    }
+    let pages =
+        std::fs::read_dir(root().join("docs")).unwrap().map(|it| it.unwrap().path()).chain([root().join("README.md")]);
+    let mut count = 0;
+    for page in pages.filter(|it| it.extension().is_some_and(|it| it == "md")) {
+        let text = std::fs::read_to_string(&page).unwrap();
+        let blocks = text.split("```console\n").skip(1).map(|rest| format!("\n{}", rest.split("```").next().unwrap()));
+        for block in blocks {
+            for (command, shown) in
+                block.split("\n$ waitless ").skip(1).map(|it| it.split_once('\n').unwrap_or((it, "")))
+            {
+                let run = folder.run(command);
+                assert_ne!(run.code, 2, "{}: {command}: {}", page.display(), run.err);
+                for line in shown.lines().map(str::trim).filter(|&line| line != "...") {
+                    assert!(run.out.contains(line), "{}: {command}: no `{line}` in\n{}", page.display(), run.out);
+                }
+                count += 1;
+            }
+        }
+    }
+    assert!(count > 0);
+}

@@ -1,0 +1,8 @@
+//! Runs the `waitless` program as users do.
+
+mod cases;
+mod check;
+mod docs;
+mod fix;
+mod spec;
+mod support;

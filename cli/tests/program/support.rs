@@ -1,0 +1,73 @@
+//! A directory to work in, and the program's results.
+
+use serde_json::Value;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+/// A load whose result is used after a wait for this count: safe only with 0.
+pub fn load_and_use(count: u8) -> String {
+    format!(
+        "\t.amdgcn_target \"amdgcn-amd-amdhsa--gfx900\"\nsum:\n\tglobal_load_dword v1, v[4:5], off\n\
+         \tglobal_load_dword v2, v[6:7], off\n\ts_waitcnt vmcnt({count})\n\tv_add_u32 v3, v1, v2\n\ts_endpgm\n"
+    )
+}
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+pub struct Run {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl From<Output> for Run {
+    fn from(output: Output) -> Run {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Run { code: output.status.code().unwrap(), out: text(output.stdout), err: text(output.stderr) }
+    }
+}
+
+impl Run {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap_or_else(|error| panic!("{error}: {}{}", self.out, self.err))
+    }
+}
+
+pub fn waitless(directory: &Path, arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_waitless"));
+    command.current_dir(directory).args(arguments.split_whitespace());
+    command
+}
+
+pub fn run_in(directory: &Path, arguments: &str) -> Run {
+    waitless(directory, arguments).output().unwrap().into()
+}
+
+pub struct Folder(tempfile::TempDir);
+
+impl Folder {
+    pub fn with(files: &[(&str, &str)]) -> Folder {
+        let folder = Folder(tempfile::tempdir().unwrap());
+        files.iter().for_each(|(name, text)| folder.write(name, text));
+        folder
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, text: &str) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), text).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn run(&self, arguments: &str) -> Run {
+        run_in(self.0.path(), arguments)
+    }
+}
