@@ -4,6 +4,7 @@ mod agreement;
 
 mod certificate;
 
+mod ledger;
 mod programs;
 mod refusal;
 mod support;
