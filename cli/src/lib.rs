@@ -1,5 +1,153 @@
 //! Proves and optimises the waits and wait states of AMD GPU code.
+//!
+//! This is the stable interface of waitless: what is documented here keeps working in later releases.
+//!
+//! ```
+//! use waitless::{Options, Verdict, Waitless};
+//!
+//! let text = "global_load_dword v1, v[2:3], off\nv_mov_b32 v0, v1\ns_endpgm\n";
+//! let waitless = Waitless::default().with_target(Some("gfx900"), None)?;
+//! let program = waitless.text("load.s", text)?;
+//!
+//! let report = &program.check(&Options::default())?[0];
+//! assert_eq!((report.verdict, report.findings[0].line), (Verdict::Violation, 2));
+//!
+//! let fixed = program.fix(&Options::default())?;
+//! assert!(fixed.text().contains("s_waitcnt vmcnt(0)"));
+//! # Ok::<(), waitless::Error>(())
+//! ```
+//!
+//! `examples/own_rewrite.rs` brings a rewrite and a cost model of its own.
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+use waitless_ir::{Function, Module, Reader, Rules, TargetHint, Tools};
+use waitless_search::Declined;
+use waitless_verify::{Proved, Refusal};
 
 pub use waitless_ir::spec::{Level, RuleFamily};
 pub use waitless_ir::{Error, Remark, Spec};
+pub use waitless_search::Model;
 pub use waitless_verify::{Finding, Options, Report, Verdict};
+
+/// A spec, a target, and the place of LLVM's programs: all that is needed to read code.
+#[derive(Default)]
+pub struct Waitless {
+    spec: Spec,
+    hint: TargetHint,
+    tools: Tools,
+}
+
+impl Waitless {
+    /// Uses another spec than the built-in one.
+    pub fn with_spec(self, spec: Spec) -> Waitless {
+        Waitless { spec, ..self }
+    }
+
+    /// Overrides what files say about their target, as `--mcpu` and `--mattr` do.
+    ///
+    /// # Errors
+    /// If the processor or a feature is unknown.
+    pub fn with_target(self, mcpu: Option<&str>, mattr: Option<&str>) -> Result<Waitless, Error> {
+        Ok(Waitless { hint: TargetHint::new(mcpu, mattr)?, ..self })
+    }
+
+    /// Looks for `llvm-objdump` and `llvm-mc` in this directory, and not on `PATH`.
+    pub fn with_llvm_dir(mut self, directory: impl Into<PathBuf>) -> Waitless {
+        self.tools.directory = Some(directory.into());
+        self
+    }
+
+    fn reader(&self) -> Reader<'_> {
+        Reader { spec: &self.spec, hint: self.hint.clone(), tools: self.tools.clone() }
+    }
+
+    /// Reads assembly or MIR. `name` is for messages.
+    ///
+    /// # Errors
+    /// If it is neither, or its target is not known.
+    pub fn text(&self, name: &str, text: &str) -> Result<Program<'_>, Error> {
+        Ok(Program { waitless: self, module: self.reader().text(name, text.into())? })
+    }
+
+    /// Reads the content of any file that `waitless check` takes. A bundle or library gives each of its code objects.
+    ///
+    /// # Errors
+    /// If any part cannot be read.
+    pub fn read(&self, name: &str, bytes: &[u8]) -> Result<Vec<Program<'_>>, Error> {
+        let reader = self.reader();
+        reader
+            .open(name, bytes)?
+            .iter()
+            .map(|part| Ok(Program { waitless: self, module: reader.load(part)? }))
+            .collect()
+    }
+}
+
+/// The functions of one text or code object.
+#[derive(Clone)]
+pub struct Program<'w> {
+    waitless: &'w Waitless,
+    module: Module,
+}
+
+impl<'w> Program<'w> {
+    /// Its text; of a code object, the disassembly. Findings count its lines from 1.
+    pub fn text(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.module.source.bytes())
+    }
+
+    fn each<T>(&self, work: impl Fn(&Function, &Rules) -> Result<T, Error>) -> Result<Vec<T>, Error> {
+        self.module.functions.iter().map(|it| work(it, &*self.waitless.spec.rules(&it.target)?)).collect()
+    }
+
+    fn proved(&self, proved: Result<Proved, Refusal>) -> Result<Program<'w>, Error> {
+        let proved = proved.map_err(|refusal| Error::new(refusal.to_string()).in_file(&self.module.source.name))?;
+        Ok(Program { module: proved.module().clone(), ..*self })
+    }
+
+    /// Checks each function.
+    ///
+    /// # Errors
+    /// If the spec does not fit a function's target.
+    pub fn check(&self, options: &Options) -> Result<Vec<Report>, Error> {
+        self.each(|function, rules| Ok(waitless_verify::check(function, rules, options)))
+    }
+
+    /// The modelled cycles of all its functions.
+    ///
+    /// # Errors
+    /// If the model names something that the spec does not have.
+    pub fn cycles(&self, model: &Model) -> Result<f64, Error> {
+        Ok(self.each(|function, rules| Ok(waitless_search::cost(function, rules, model)?.cycles))?.iter().sum())
+    }
+
+    /// The program with the waits, nops and cache operations that it lacks, proved safe.
+    ///
+    /// # Errors
+    /// If it is a code object, or the result cannot be proved.
+    pub fn fix(&self, options: &Options) -> Result<Program<'w>, Error> {
+        self.proved(Proved::repaired(&self.waitless.reader(), &self.module, options))
+    }
+
+    /// The fastest program under `model` that the search finds, proved safe and to do what this one does.
+    ///
+    /// # Errors
+    /// If it is a code object, or is not proved safe itself.
+    pub fn optimise(&self, options: &Options, model: &Model) -> Result<Program<'w>, Error> {
+        let found =
+            waitless_search::optimise(&self.waitless.reader(), &self.module, options, model, &Default::default());
+        self.proved(found.map(|it| it.proved).map_err(|declined| match declined {
+            Declined::Unsafe(mut reports) => Refusal::Unsafe(Box::new(reports.swap_remove(0))),
+            Declined::Error(error) => Refusal::Text(error),
+        }))
+    }
+
+    /// Takes the text that a rewrite of your own has made, once it is proved safe and to do what this program does.
+    ///
+    /// # Errors
+    /// With the reason, if that cannot be proved.
+    pub fn rewritten(&self, text: &str, options: &Options) -> Result<Program<'w>, Error> {
+        self.proved(Proved::rewritten(&self.waitless.reader(), &self.module, text.into(), options))
+    }
+}

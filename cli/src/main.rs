@@ -4,6 +4,7 @@ mod commands;
 mod context;
 mod inputs;
 mod output;
+mod page;
 mod render;
 
 use clap::{CommandFactory, Parser, Subcommand};

@@ -59,9 +59,12 @@ impl Proved {
         functions: &[Function],
         options: &Options,
     ) -> Result<Proved, Refusal> {
-        Proved::new(reader, module, functions, options, |before, after, rules| {
-            keeps_meaning(before, after, rules, options)
-        })
+        Proved::rewritten(reader, module, module.print(functions, reader.spec)?, options)
+    }
+
+    /// Proves that the functions of `text` are safe and do all that the module's do.
+    pub fn rewritten(reader: &Reader, module: &Module, text: Vec<u8>, options: &Options) -> Result<Proved, Refusal> {
+        Proved::new(reader, module, text, options, |before, after, rules| keeps_meaning(before, after, rules, options))
     }
 
     /// Repairs every function of a module, and proves the result safe.
@@ -74,17 +77,18 @@ impl Proved {
             safe(&repaired, &rules, &Options { certify: false, ..options.clone() }).map(|_| repaired)
         };
         let functions: Vec<Result<Function, Refusal>> = module.functions.par_iter().map(repair).collect();
-        Proved::new(reader, module, &functions.into_iter().collect::<Result<Vec<_>, _>>()?, options, |_, _, _| Ok(()))
+        let functions: Vec<Function> = functions.into_iter().collect::<Result<_, _>>()?;
+        Proved::new(reader, module, module.print(&functions, reader.spec)?, options, |_, _, _| Ok(()))
     }
 
     fn new(
         reader: &Reader,
         original: &Module,
-        functions: &[Function],
+        text: Vec<u8>,
         options: &Options,
         relation: impl Fn(&Function, &Function, &Rules) -> Result<(), Refusal> + Sync,
     ) -> Result<Proved, Refusal> {
-        let module = reader.text(&original.source.name, original.print(functions, reader.spec)?)?;
+        let module = reader.text(&original.source.name, text)?;
         let outline = |module: &Module| {
             module.functions.iter().map(|it| (it.name.clone(), it.target.clone(), it.entry)).collect_vec()
         };

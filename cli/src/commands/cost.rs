@@ -3,6 +3,7 @@
 use crate::context::{Context, Format, Status};
 use crate::inputs::{self, Input, Outcome};
 use crate::output;
+use crate::page::Page;
 use anyhow::Context as _;
 use serde::Serialize;
 use std::fmt::Write;
@@ -26,6 +27,9 @@ pub struct Args {
     /// Prints the built-in model, as a start for --model
     #[arg(long, conflicts_with = "files")]
     print_model: bool,
+    /// Also writes a page that shows the code with its stalls and the operations in flight
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     #[command(flatten)]
     model: ModelArgs,
 }
@@ -114,12 +118,17 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         return output::print(Model::BUILT_IN).map(|()| Status::Safe);
     }
     let (model, reader) = (args.model.model()?, context.reader());
-    inputs::for_each(inputs::expand(&args.files), |(path, error): Input, _| {
+    let page = Page::default();
+    let status = inputs::for_each(inputs::expand(&args.files), |(path, error): Input, _| {
         let mut all = FileCost { file: path.display().to_string(), ..FileCost::default() };
         let read = || {
             let bytes = error.map_or_else(|| inputs::read(&path), Err)?;
             let parts = reader.open(&path.display().to_string(), &bytes)?;
-            parts.iter().try_for_each(|part| all.add(&reader.load(part)?, context, &model, args.stalls))
+            parts.iter().try_for_each(|part| {
+                let module = reader.load(part)?;
+                args.html.iter().try_for_each(|_| page.add(&module, &[], &context.spec, &model))?;
+                all.add(&module, context, &model, args.stalls)
+            })
         };
         let failure = read().err().map(|error| format!("{error:#}"));
         all.errors.extend(failure);
@@ -130,5 +139,6 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         };
         let text = if context.format == Format::Json { output::json(&all) } else { all.text };
         Outcome { status, text, errors: all.errors }
-    })
+    })?;
+    args.html.map_or(Ok(()), |path| page.write(&path)).map(|()| status)
 }

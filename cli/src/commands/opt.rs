@@ -48,6 +48,9 @@ pub struct Args {
     /// Prints the change as a patch
     #[arg(long)]
     diff: bool,
+    /// Also writes a page that shows the input beside the result
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     #[command(flatten)]
     assumed: Assumed,
     #[command(flatten)]
@@ -177,6 +180,11 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     };
     let (source, bytes) = (&module.source, optimised.proved.bytes());
     args.output.iter().try_for_each(|path| output::write_file(path, bytes))?;
+    if let Some(path) = &args.html {
+        let page = crate::page::Page::default();
+        page.compare(&module, optimised.proved.module(), &context.spec, &model)?;
+        page.write(path)?;
+    }
     let assumed = optimised.proved.reports().iter().flat_map(|it| &it.assumptions).map(String::as_str);
     let assumptions = assumed.chain(options.plain_accesses.then_some(PLAIN_ACCESSES)).unique().collect_vec();
     if context.format == Format::Json {

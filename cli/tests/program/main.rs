@@ -4,5 +4,6 @@ mod cases;
 mod check;
 mod docs;
 mod fix;
+mod page;
 mod spec;
 mod support;

@@ -7,6 +7,7 @@ mod savings;
 
 use crate::context::{Assumed, Context, Format, Only, Status};
 use crate::inputs::{self, Input, Outcome, Progress, Shard};
+use crate::page::Page;
 use crate::{output, render};
 use annotate_snippets::Level;
 use baseline::Baseline;
@@ -15,7 +16,7 @@ use result::{FileResult, FunctionResult, Placed, Undecided};
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use waitless_ir::{Function, Part, Remark, Source};
-use waitless_verify::{Finding, Options, Verdict};
+use waitless_verify::{Finding, Options, Report, Verdict};
 
 /// Proves that every wait, wait state and fence is there, or shows a witness
 #[derive(clap::Args)]
@@ -41,6 +42,9 @@ pub struct Args {
     /// Takes only the K-th of N equal runs of the files; the outputs of 1/N to N/N, joined, are that of one run
     #[arg(long, value_name = "K/N")]
     shard: Option<Shard>,
+    /// Also writes a page that shows the code with its findings, their paths and its stalls
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     #[command(flatten)]
     assumed: Assumed,
 }
@@ -50,12 +54,13 @@ struct Job<'c> {
     options: Options,
     needless: bool,
     baseline: Baseline,
+    page: Option<Page>,
     /// The results so far, where they make one document.
     kept: Mutex<Vec<FileResult>>,
 }
 
 impl Job<'_> {
-    fn function(&self, function: &Function, source: &Source) -> anyhow::Result<FileResult> {
+    fn function(&self, function: &Function, source: &Source) -> anyhow::Result<(FileResult, Report)> {
         let rules = self.context.spec.rules(&function.target)?;
         let report = waitless_verify::check(function, &rules, &self.options);
         let is_searched = self.needless && report.verdict == Verdict::Safe;
@@ -76,33 +81,36 @@ impl Job<'_> {
             let (line, shown) = (it.line, show(&|| it.render(source)));
             Placed::new(it, line, source, shown)
         };
-        Ok(FileResult {
+        let result = FileResult {
             findings: placed(&report.findings, render::violation()),
             warnings: placed(&report.warnings, Level::WARNING),
             unknowns: report.unknowns.iter().map(undecided).collect(),
             needless: needless.into_iter().map(saving).collect(),
             functions: vec![FunctionResult {
-                name: report.name,
+                name: report.name.clone(),
                 verdict: report.verdict,
                 target: function.target.to_string(),
-                assumptions: report.assumptions,
+                assumptions: report.assumptions.clone(),
                 omitted: report.omitted,
             }],
             ..FileResult::default()
-        })
+        };
+        Ok((result, report))
     }
 
-    fn part(&self, part: &Part, progress: &Progress) -> FileResult {
-        self.context.reader().load(part).map_or_else(FileResult::failed, |module| {
-            progress.add(module.functions.len());
-            let check = |function: Function| {
-                let result = self.function(&function, &module.source).unwrap_or_else(FileResult::failed);
-                progress.step(&part.name);
-                result
-            };
-            let all = module.functions.into_par_iter().map(check).reduce(FileResult::default, FileResult::and);
-            FileResult { instructions: module.instructions, ..all }
-        })
+    fn part(&self, part: &Part, progress: &Progress) -> anyhow::Result<FileResult> {
+        let module = self.context.reader().load(part)?;
+        progress.add(module.functions.len());
+        let checked = module
+            .functions
+            .par_iter()
+            .map(|it| self.function(it, &module.source))
+            .inspect(|_| progress.step(&part.name));
+        let (results, reports): (Vec<FileResult>, Vec<Report>) = checked.collect::<anyhow::Result<_>>()?;
+        self.page.iter().try_for_each(|page| page.add(&module, &reports, &self.context.spec, &Default::default()))?;
+        Ok(results
+            .into_iter()
+            .fold(FileResult { instructions: module.instructions, ..FileResult::default() }, FileResult::and))
     }
 
     fn file(&self, (path, error): Input, progress: &Progress) -> Outcome {
@@ -111,7 +119,10 @@ impl Job<'_> {
             let bytes = error.map_or_else(|| inputs::read(&path), Err)?;
             let parts = self.context.reader().open(&file, &bytes)?;
             anyhow::Ok(
-                parts.par_iter().map(|part| self.part(part, progress)).reduce(FileResult::default, FileResult::and),
+                parts
+                    .par_iter()
+                    .map(|part| self.part(part, progress).unwrap_or_else(FileResult::failed))
+                    .reduce(FileResult::default, FileResult::and),
             )
         };
         let all = check().unwrap_or_else(FileResult::failed);
@@ -135,9 +146,17 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     options.certify = !args.no_certify;
     args.only.select(&mut options);
     let baseline = args.baseline.as_deref().map(Baseline::read).transpose()?.unwrap_or_default();
-    let job = Job { context, options, needless: args.needless, baseline, kept: Mutex::default() };
+    let job = Job {
+        context,
+        options,
+        needless: args.needless,
+        baseline,
+        page: args.html.is_some().then(Page::default),
+        kept: Mutex::default(),
+    };
     let files = args.shard.unwrap_or_default().take(inputs::expand(&args.files));
     let status = inputs::for_each(files, |input, progress| job.file(input, progress))?;
+    job.page.zip(args.html).map_or(Ok(()), |(page, path)| page.write(&path))?;
     if context.sarif {
         let mut results = job.kept.into_inner().unwrap_or_else(PoisonError::into_inner);
         results.sort_by(|left, right| left.file.cmp(&right.file));

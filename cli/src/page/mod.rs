@@ -1,0 +1,169 @@
+//! `--html`: one self-contained page with the code, its stalls, the operations in flight and the witnesses.
+//!
+//! The page is a fixed template and one block of JSON. Its script shows that data as text, and draws only the rows
+//! in view.
+
+use crate::output;
+use itertools::Itertools;
+use serde::Serialize;
+use similar::{Algorithm, DiffOp};
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+use waitless_ir::{Function, Module, Remark, Rules, Spec};
+use waitless_search::{Model, cost};
+use waitless_verify::{Machine, Report, Track};
+
+/// An operation in flight: the line that issues it, the line that finds it complete, and its counter.
+type Flight = (u32, u32, String);
+
+#[derive(Serialize)]
+struct Stall {
+    line: u32,
+    cycles: f64,
+    cause: String,
+}
+
+/// One text, with what the model says about it.
+#[derive(Serialize)]
+struct Pane {
+    heading: String,
+    cycles: f64,
+    lines: Vec<String>,
+    stalls: Vec<Stall>,
+    flights: Vec<Flight>,
+}
+
+/// A finding, warning or open question.
+#[derive(Serialize)]
+struct Note {
+    kind: &'static str,
+    title: String,
+    function: String,
+    line: u32,
+    steps: Vec<Remark>,
+    path: Vec<(u32, u32)>,
+    repair: String,
+}
+
+/// One input, or an input beside its output.
+#[derive(Serialize)]
+struct Document {
+    name: String,
+    verdict: Option<waitless_verify::Verdict>,
+    panes: Vec<Pane>,
+    /// With two panes, the lines that stand side by side; 0 is none.
+    rows: Vec<[usize; 2]>,
+    notes: Vec<Note>,
+}
+
+/// Follows each access down the text, as if no branch were taken.
+fn flights(function: &Function, rules: &Rules) -> Vec<Flight> {
+    let machine = Machine::new(function, rules);
+    let (mut done, mut pending) = (Vec::new(), Vec::<(u32, Track)>::new());
+    let counter = |track: Track| rules.counters[usize::from(track.own.weakest_wait(rules).0)].name.clone();
+    for (index, inst) in function.insts.iter().enumerate() {
+        let is_last = index + 1 == function.insts.len() || inst.is(waitless_ir::Trait::Returns);
+        pending.retain_mut(|(start, track)| {
+            let left = machine.after(*track, index).filter(|it| !is_last && !it.is_saturated(rules));
+            done.extend(left.is_none().then(|| (*start, inst.line, counter(*track))));
+            left.map(|left| *track = left).is_some()
+        });
+        let accesses = machine.born(index).filter(|it| rules.events[usize::from(it.own.event)].is_access);
+        pending.extend(accesses.map(|track| (inst.line, track)));
+        // Operations without an order never saturate; the oldest give way, so that the picture stays bounded.
+        let excess = pending.len().saturating_sub(256);
+        done.extend(pending.drain(..excess).map(|(start, track)| (start, inst.line, counter(track))));
+    }
+    done
+}
+
+impl Pane {
+    fn new(heading: &str, module: &Module, spec: &Spec, model: &Model) -> anyhow::Result<Pane> {
+        let lines = (1..=module.source.line_count()).map(|line| module.source.line(line).into_owned()).collect();
+        let mut pane = Pane { heading: heading.into(), cycles: 0.0, lines, stalls: Vec::new(), flights: Vec::new() };
+        for function in &module.functions {
+            let rules = spec.rules(&function.target)?;
+            let cost = cost(function, &rules, model)?;
+            pane.cycles += cost.cycles;
+            pane.stalls.extend(cost.stalls.into_iter().map(|it| Stall {
+                line: it.line,
+                cycles: it.cycles,
+                cause: it.cause,
+            }));
+            pane.flights.extend(flights(function, &rules));
+        }
+        pane.flights.sort();
+        Ok(pane)
+    }
+}
+
+fn notes(report: &Report) -> impl Iterator<Item = Note> + '_ {
+    let findings =
+        report.findings.iter().map(|it| ("violation", it)).chain(report.warnings.iter().map(|it| ("warning", it)));
+    let finding = |(kind, it): (&'static str, &waitless_verify::Finding)| {
+        let (title, function) = (format!("{}: {}", it.rule, it.message), it.function.clone());
+        Note {
+            kind,
+            title,
+            function,
+            line: it.line,
+            steps: it.steps.clone(),
+            path: it.path.clone(),
+            repair: it.repair.clone(),
+        }
+    };
+    let unknown = |it: &Remark| {
+        let (title, function, (steps, path, repair)) = (it.reason.clone(), report.name.clone(), Default::default());
+        Note { kind: "unknown", title, function, line: it.line, steps, path, repair }
+    };
+    findings.map(finding).chain(report.unknowns.iter().map(unknown))
+}
+
+/// The documents of a page, which threads add as they finish.
+#[derive(Default)]
+pub struct Page(Mutex<Vec<Document>>);
+
+impl Page {
+    fn push(&self, document: Document) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(document);
+    }
+
+    /// Adds an input, with what `check` says of it if it has been checked.
+    pub fn add(&self, module: &Module, reports: &[Report], spec: &Spec, model: &Model) -> anyhow::Result<()> {
+        let (name, verdict) = (module.source.name.clone(), reports.iter().map(|it| it.verdict).max());
+        let panes = vec![Pane::new("Code", module, spec, model)?];
+        self.push(Document { name, verdict, panes, rows: Vec::new(), notes: reports.iter().flat_map(notes).collect() });
+        Ok(())
+    }
+
+    /// Adds an input beside its proved output.
+    pub fn compare(&self, before: &Module, after: &Module, spec: &Spec, model: &Model) -> anyhow::Result<()> {
+        let panes = vec![Pane::new("Before", before, spec, model)?, Pane::new("After", after, spec, model)?];
+        let side_by_side = |change: DiffOp| {
+            let pairs = change.old_range().zip_longest(change.new_range());
+            pairs.map(|pair| pair.map_any(|old| old + 1, |new| new + 1).or(0, 0).into())
+        };
+        let rows = similar::capture_diff_slices(Algorithm::Myers, &panes[0].lines, &panes[1].lines)
+            .into_iter()
+            .flat_map(side_by_side)
+            .collect();
+        self.push(Document {
+            name: before.source.name.clone(),
+            verdict: Some(waitless_verify::Verdict::Safe),
+            panes,
+            rows,
+            notes: Vec::new(),
+        });
+        Ok(())
+    }
+
+    pub fn write(self, path: &Path) -> anyhow::Result<()> {
+        let mut documents = self.0.into_inner().unwrap_or_else(PoisonError::into_inner);
+        documents.sort_by(|left, right| left.name.cmp(&right.name));
+        // Only a `<` can end the script element that holds the data.
+        let data = serde_json::to_string(&documents)?.replace('<', "\\u003c");
+        let page =
+            include_str!("page.html").replacen("/*SCRIPT*/", include_str!("page.js"), 1).replacen("/*DATA*/", &data, 1);
+        output::write_file(path, page.as_bytes())
+    }
+}
