@@ -4,6 +4,7 @@
 
 pub mod audit;
 pub mod audit_table;
+pub mod generate;
 pub mod kernels;
 pub mod llc;
 pub mod llvm_tests;

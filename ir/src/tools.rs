@@ -52,6 +52,11 @@ impl Tools {
         })
     }
 
+    /// The full path of a program that the user names by its path, or by a name on `PATH`.
+    pub fn locate(program: &Path) -> Result<PathBuf> {
+        which::which(program).map_err(|_| Error::new(format!("{} is not a program that can be run", program.display())))
+    }
+
     /// Runs a command. There is no output if it had to be ended at the time limit.
     pub fn run(&self, command: &mut Command) -> Result<Option<Output>> {
         let program = Path::new(command.get_program()).display().to_string();

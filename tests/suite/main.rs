@@ -5,6 +5,7 @@ mod agreement;
 mod certificate;
 
 mod ledger;
+mod generated;
 mod programs;
 mod refusal;
 mod support;

@@ -6,6 +6,7 @@ pub mod cost;
 pub mod experiment;
 pub mod fix;
 pub mod opt;
+pub mod gen_tests;
 
 pub mod rules;
 pub mod validate;

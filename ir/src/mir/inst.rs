@@ -109,7 +109,10 @@ impl Context<'_, '_> {
     }
 
     pub fn inst(&self, parts: &Parts, line: u32) -> Result<Inst, String> {
-        let result = |text| self.operand(text).map(|it| Operand { written: true, ..it });
+        let result = |text| match self.operand(text)? {
+            operand if is_register(&operand) => Ok(Operand { written: true, ..operand }),
+            _ => Err(format!("the result {} is no register", quote(text))),
+        };
         let mut results: Vec<Operand> = split(parts.results, b',').map(result).collect::<Result<_, _>>()?;
         let (mut sources, mut implicit, mut mmra) = (Vec::new(), Vec::new(), "");
         for text in split(parts.operands, b',') {
@@ -297,6 +300,9 @@ fn dual(
         Ok::<Inst, String>(inst)
     };
     let (mut inst, mut second) = (half(0)?, half(1)?);
+    if results.len() > 2 {
+        return Err(malformed());
+    }
     second.operands.extend(rest);
     second.operands.extend(second.opcode.implicit.iter().map(Operand::implicit));
     inst.join(second);

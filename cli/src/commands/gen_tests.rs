@@ -1,0 +1,81 @@
+//! `waitless gen-tests`.
+
+use crate::context::{Context, Format, Status};
+use crate::{output, render};
+use anyhow::{Context as _, bail};
+use itertools::Itertools;
+use serde_json::json;
+use std::path::PathBuf;
+use waitless_experiments::generate::{self, Demand, Suite};
+
+/// Writes lit tests from the spec, and the same cases as assembly for other checkers
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  waitless gen-tests -o tests --llc llc-22 && lit tests
+  waitless gen-tests -o tests --mcpu gfx942 --rule mfma-then-valu-read")]
+pub struct Args {
+    /// A directory that is empty, new, or one that this command has written before
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+    /// The compiler that the tests run; those that it fails are marked XFAIL
+    #[arg(long, value_name = "PROGRAM")]
+    llc: Option<PathBuf>,
+    /// Only these rules; `merges` names the tests of merged accesses [default: all]
+    #[arg(long, value_delimiter = ',', value_name = "LIST")]
+    rule: Vec<String>,
+}
+
+/// The folders of a suite, which are replaced whole so that no test of an earlier run stays behind.
+const FOLDERS: [&str; 3] = ["safety", "tightness", "checker"];
+
+pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
+    let directory = &args.output;
+    let is_own = ["cases.json", "lit.cfg.py"].iter().all(|name| directory.join(name).exists());
+    if !is_own && directory.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+        bail!("{} holds other files; name an empty or a new directory", directory.display());
+    }
+    let llc = args.llc.as_deref().map(waitless_ir::Tools::locate).transpose()?;
+    let targets = generate::targets(&context.spec, &context.hint)?;
+    let cases = generate::cases(&context.spec, &targets, &args.rule)?;
+    let merges = args.rule.is_empty() || args.rule.iter().any(|rule| rule == generate::MERGES);
+    let suite = Suite::new(&context.spec, &cases, if merges { &targets } else { &[] }, llc.as_deref(), &context.tools)?;
+    if suite.functions == 0 {
+        bail!("there is no such test: `waitless rules --mcpu` lists a target's rules, and --enable switches one on");
+    }
+    let write = || {
+        let stale = FOLDERS.iter().map(|folder| directory.join(folder)).filter(|path| path.exists());
+        stale.into_iter().try_for_each(std::fs::remove_dir_all)?;
+        // The files at the top come first, so that a run that is cut short can be repeated.
+        suite.files.iter().sorted_by_key(|it| it.0.components().count()).try_for_each(|(path, text)| {
+            let path = directory.join(path);
+            path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+            std::fs::write(path, text)
+        })
+    };
+    write().with_context(|| format!("cannot write into {}", directory.display()))?;
+    let tests = suite.files.keys().filter(|path| FOLDERS[..2].iter().any(|folder| path.starts_with(folder))).count();
+    output::print(match context.format {
+        Format::Json => output::json(&json!({
+            "directory": directory, "tests": tests, "functions": suite.functions, "cases": cases.len(),
+            "expected_failures": suite.failures,
+        })),
+        _ => {
+            let unsafe_ones = suite.failures.iter().filter(|it| it.demand == Demand::Safety);
+            let by_rule =
+                unsafe_ones.into_group_map_by(|it| (&it.rule, &it.reason)).into_iter().sorted_by_key(|it| it.0);
+            let lines = by_rule.map(|((rule, reason), failures)| {
+                format!("XFAIL {rule} on {}\n  {reason}\n", failures.iter().map(|it| &it.target).join(", "))
+            });
+            format!(
+                "{}{}: {} with {}, {} of them expected to fail; {} for checkers\n",
+                lines.format(""),
+                directory.display(),
+                render::count(tests, "lit test"),
+                render::count(suite.functions, "function"),
+                suite.failures.len(),
+                render::count(cases.len(), "case"),
+            )
+        }
+    })?;
+    Ok(Status::Safe)
+}

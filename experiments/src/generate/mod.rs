@@ -1,0 +1,111 @@
+//! Tests made from the spec.
+//!
+//! For each way to break a rule, sample instructions of the right classes are tied together by their registers into a
+//! [`plot::Plot`], which also says what cures it. A plot is then laid out across each shape of control flow, with and
+//! without its cure. What a test expects of its own rule follows from that construction alone. The checker is asked
+//! only about the *other* rules, to prefer the samples that disturb none of them, and a compiler is never asked.
+
+mod assembly;
+mod lit;
+mod merges;
+mod pattern;
+mod pending;
+mod plot;
+pub(crate) mod program;
+pub(crate) mod samples;
+mod sequence;
+mod shape;
+
+pub use lit::{Failure, Suite};
+
+use itertools::Itertools;
+use rayon::prelude::*;
+use samples::Samples;
+use serde::Serialize;
+use waitless_ir::{Error, Processor, Result, Spec, Target, TargetHint};
+use waitless_verify::Verdict;
+
+/// The name under which the merge tests are selected, as if it were a rule.
+pub const MERGES: &str = "merges";
+/// The comment that marks the instruction at which a case breaks its rule.
+pub const MARK: &str = "; breaks ";
+
+/// What a case asks of a compiler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Demand {
+    /// The program breaks the rule, and the compiler must mend it.
+    Safety,
+    /// The program keeps the rule, and the compiler should add nothing.
+    Tightness,
+    /// The program keeps the rule, and serves checkers only.
+    Nothing,
+}
+
+/// One small program, and what is expected of it.
+#[derive(Clone, Debug)]
+pub struct Case {
+    /// The rule that it is about.
+    pub rule: String,
+    /// The processor and features that it is for.
+    pub target: Target,
+    /// The name of its function, which no other case of this rule and target has.
+    pub name: String,
+    /// What it shows, in sentences.
+    pub about: Vec<String>,
+    /// What it asks of a compiler.
+    pub demand: Demand,
+    /// The verdict of a check of all rules. A program that breaks only a warning is safe.
+    pub verdict: Verdict,
+    /// Its text for a checker: assembly, or MIR where assembly cannot say it.
+    pub text: String,
+    /// The extension of a file with that text.
+    pub extension: &'static str,
+    program: program::Program,
+    checks: Vec<String>,
+}
+
+/// One processor for each set of rules, or the one that the user names.
+pub fn targets(spec: &Spec, hint: &TargetHint) -> Result<Vec<Target>> {
+    if hint.processor().is_some() {
+        return Ok(vec![hint.target()?]);
+    }
+    let mut found = Vec::new();
+    for processor in Processor::all().iter().filter(|it| !it.name.ends_with("generic")) {
+        let target = hint.over(&TargetHint::of(processor)).target()?;
+        let rules = spec.rules(&target)?;
+        let names = rules.rules.iter().map(|it| &it.name).chain(rules.events.iter().map(|it| &it.name));
+        found.push(((rules.family.clone(), names.cloned().collect_vec()), target));
+    }
+    Ok(found.into_iter().unique_by(|it| it.0.clone()).map(|it| it.1).collect())
+}
+
+/// The cases of these rules, or of all if none is named, on these targets and wherever a feature changes them.
+pub fn cases(spec: &Spec, targets: &[Target], wanted: &[String]) -> Result<Vec<Case>> {
+    let known = spec.list_rules(None)?;
+    if let Some(name) = wanted.iter().find(|&name| name != MERGES && !known.iter().any(|it| it.name == *name)) {
+        return Err(Error::new(format!("unknown rule `{name}`; `waitless rules` lists them")));
+    }
+    let each = targets.par_iter().map(|target| with_features(spec, target, wanted));
+    Ok(each.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+}
+
+fn with_features(spec: &Spec, target: &Target, wanted: &[String]) -> Result<Vec<Case>> {
+    let base = spec.rules(target)?;
+    let (mut cases, mut seen) = (Vec::new(), std::collections::HashSet::new());
+    for (target, changed) in [(target.clone(), None)].into_iter().chain(samples::variants(&base)?) {
+        let samples = Samples::new(spec, &target)?;
+        let is_wanted = |rule: u16| {
+            let rule = &samples.rules.rules[usize::from(rule)];
+            let is_new = target == base.target || base.rules.iter().all(|it| it.name != rule.name);
+            (wanted.is_empty() || wanted.contains(&rule.name)) && (is_new || changed == Some(rule.family))
+        };
+        let plots = sequence::plots(&samples, is_wanted).into_iter().chain(pending::plots(&samples, is_wanted));
+        let mut plots = plots.filter(|plot| seen.insert(plot.outline(&samples))).collect_vec();
+        plots.sort_by_key(|plot| plot.rule);
+        for group in plots.chunk_by(|left, right| left.rule == right.rule) {
+            cases.extend(shape::cases(&samples, group)?);
+        }
+    }
+    Ok(cases)
+}
