@@ -2,8 +2,8 @@
 
 use crate::spec::Test;
 use crate::{
-    Entry, Field, Format, Function, Inst, Mark, Operand, Reg, Remark, Result, Rules, Site, Spec, Target, TargetHint,
-    Trait, Value,
+    Entry, Exit, Field, Format, Function, Inst, Mark, Opcode, Operand, Reg, Remark, Result, Rules, Site, Spec, Target,
+    TargetHint, Trait, Value,
 };
 
 /// `s_set_vgpr_msb` selects among banks of this many VGPRs.
@@ -19,6 +19,7 @@ pub(crate) fn settle(
     format: Format,
 ) -> Result<()> {
     function.settle_entry(stated);
+    name_exits(function);
     function.target = settle_wave_size(function, spec, hint)?;
     let rules = spec.rules(&function.target)?;
     let mut has_modes = function.target.has("expert-scheduling");
@@ -53,6 +54,15 @@ pub(crate) fn settle(
     function.gaps.sort();
     function.gaps.dedup();
     Ok(())
+}
+
+/// Gives a jump that leaves the function the opcode that MIR has for it, by which the rules know a return or a call.
+fn name_exits(function: &mut Function) {
+    for block in function.blocks.iter().filter(|block| matches!(block.exit, Exit::Return | Exit::TailCall)) {
+        if let Some(jump) = function.insts[block.insts.clone()].last_mut().filter(|it| !it.is(Trait::Returns)) {
+            jump.opcode = Opcode::known(if block.exit == Exit::Return { "S_SETPC_B64_return" } else { "SI_TCRETURN" });
+        }
+    }
 }
 
 fn settle_wave_size(function: &mut Function, spec: &Spec, hint: &TargetHint) -> Result<Target> {

@@ -4,8 +4,8 @@ mod agreement;
 
 mod certificate;
 
-mod ledger;
 mod generated;
+mod ledger;
 mod programs;
 mod refusal;
 mod support;

@@ -5,8 +5,8 @@ pub mod check;
 pub mod cost;
 pub mod experiment;
 pub mod fix;
-pub mod opt;
 pub mod gen_tests;
+pub mod opt;
 
 pub mod rules;
 pub mod validate;

@@ -88,7 +88,7 @@ pub struct Suite {
 }
 
 /// A name as one word of a path. Rules may come from a user's spec, whose names are free.
-fn word(name: &str) -> String {
+pub(super) fn word(name: &str) -> String {
     name.replace(|it: char| !it.is_ascii_alphanumeric() && !"-+_".contains(it), "_")
 }
 
@@ -99,7 +99,7 @@ fn target_word(target: &Target) -> String {
 /// A text as comment lines in which neither lit nor FileCheck finds a directive.
 fn comment(sigil: &str, text: &str) -> String {
     let plain = text.split_whitespace().map(|it| {
-        if it.contains(':') && it.contains(char::is_uppercase) {
+        if it.as_bytes().windows(2).any(|pair| pair[1] == b':' && !pair[0].is_ascii_lowercase()) {
             it.replace(':', " ")
         } else {
             it.replace("END.", "END")

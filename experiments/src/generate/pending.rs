@@ -101,6 +101,12 @@ fn of_registers(samples: &Samples, rule: u16, builtin: Builtin) -> Vec<Plot> {
                 consumer.inst.writes().collect()
             };
             let Some((&first, &last)) = iproduct!(&regs, &touched).find(|it| can_meet(*it.0, *it.1)) else { continue };
+            if builtin != Builtin::Read
+                && builtin != Builtin::Source
+                && consumer.inst.reads().any(|it| it.overlaps(last))
+            {
+                continue;
+            }
             // Another access is a case of its own among those that overwrite a result.
             let other = bits(raised.raises).find(|&it| builtin == Builtin::Overwrite && event(samples, it).is_access);
             choice.offer((id, younger.map(|it| it.1), other), samples, || {

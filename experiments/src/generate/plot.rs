@@ -74,6 +74,9 @@ impl Plot {
                     (duty.map(|at| &rules.duties[usize::from(at)]), Effect::of(Site::alone(&op.inst), rules));
                 let lasts = |event: u8| !effect.calls || rules.events[usize::from(event)].outlives_calls;
                 let takes_part = duty.is_some_and(|it| samples.holds(it.before, op) || samples.holds(it.until, op));
+                // A callee leaves operations of its own behind, and completes the accesses that others follow.
+                let follows = bits(events).any(|event| rules.events[usize::from(event)].follows);
+                let takes_part = takes_part || effect.calls && (follows || duty.is_some_and(|it| it.from_caller));
                 let ends =
                     bits(events).map(lasts).all_equal_value().ok().filter(|_| !takes_part && effect.raises == 0)?;
                 Some(if ends { missing } else { 0 })
@@ -85,8 +88,7 @@ impl Plot {
     pub fn program(&self, mut layout: Vec<Line>, consumer: usize, samples: &Samples) -> (Program, usize) {
         let rules = &samples.rules;
         let (mut program, mut place) = (Program::default(), consumer);
-        let ends = |line: &Line| matches!(line, Line::Op(op) if op.inst.is(Trait::Returns));
-        if !layout.iter().any(ends) {
+        if !matches!(layout.last(), Some(Line::Op(op)) if op.inst.is(Trait::Returns)) {
             layout.extend(samples.op("s_endpgm").map(Line::Op));
         }
         program.lines = layout;

@@ -222,7 +222,7 @@ impl Maker<'_> {
         let noise = self.plot.noise(&program, Some(place), self.samples).filter(|it| it.is_subset(&self.noise))?;
         let is_violation = rule.level == Level::Error || noise.iter().any(|it| it.0);
         let checks = pattern::of_hazard(self.samples, self.plot, &program, gap, cure)?;
-        program.marked = Some((place, rule.name.clone()));
+        program.marked = Some((place, super::lit::word(&rule.name)));
         let about = [shape.about.to_owned(), format!("It needs {}.", cure.describe(&self.samples.rules))];
         let verdict = if is_violation { Verdict::Violation } else { Verdict::Safe };
         self.case(format!("{}{suffix}", self.name), about.into(), Demand::Safety, verdict, program, checks)

@@ -133,7 +133,8 @@ fn assembly_and_mir_of_one_program_read_the_same_and_print_the_same() {
             // A call or return of MIR lists what its convention uses; assembly shows only the jump.
             let is_jump = listed.is(Trait::Call) || listed.is(Trait::Returns);
             let (left, right) = (meaning(function, written), meaning(twin, listed));
-            if !is_jump && left != right {
+            let roles = |inst: &Inst| (inst.is(Trait::Call), inst.is(Trait::Returns));
+            if !is_jump && left != right || roles(written) != roles(listed) {
                 faults.add(listed.opcode.name, format!("{both}\n{left:?}\n{right:?}"));
             }
             let is_constant = |it: &&waitless_ir::Operand| {

@@ -1,7 +1,7 @@
 //! Assembly as compilers and people write it.
 
 use crate::{complaint, has, outline, read};
-use waitless_ir::{Entry, Exit, Field, Format};
+use waitless_ir::{Entry, Exit, Field, Format, Trait};
 
 fn first(mcpu: &str, text: &str) -> Vec<String> {
     let module = read(mcpu, text).unwrap();
@@ -57,6 +57,7 @@ fn functions_are_what_control_reaches_from_their_labels() {
     let module = read("gfx900", text).unwrap();
     let [helper, main] = &module.functions[..] else { panic!("{:?}", module.functions) };
     assert_eq!((helper.entry, helper.blocks[0].exit), (Entry::Callable, Exit::Return));
+    assert!(helper.insts[0].is(Trait::Returns));
     assert_eq!((main.name.as_str(), main.entry), ("main", Entry::AssumedKernel));
     assert_eq!(main.blocks.iter().map(|it| it.successors.to_vec()).collect::<Vec<_>>(), [vec![1, 2], vec![0], vec![]]);
 }
