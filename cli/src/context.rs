@@ -68,8 +68,9 @@ pub struct Assumed {
     /// Something to take for granted
     #[arg(long, value_enum)]
     assume: Vec<Assumption>,
-    /// A fact about registers, such as "s4 % 1024 == 0"; the verdict lists it as an assumption
-    #[arg(long, value_name = "FACT")]
+    /// A fact about registers, such as "s4 >= 4096" at the start, "120: v3 < 256" on a line, or
+    /// "workgroup_size <= 256"; the verdict lists it as an assumption
+    #[arg(long, value_name = "FACT", value_parser = |text: &str| waitless_verify::Fact::parse(text).map(|_| text.to_owned()))]
     fact: Vec<String>,
 }
 

@@ -5,7 +5,7 @@ use crate::hazard::{Cause, Found, Hazard, Options};
 use crate::machine::Machine;
 use crate::report::{Finding, Report, Verdict};
 use crate::sequences::Sequences;
-use crate::{certify, lds, witness};
+use crate::{Fact, certify, feasible, lds, witness};
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use waitless_ir::spec::RuleFamily;
@@ -19,7 +19,7 @@ const CALLS: &str =
 const UNUSED_VIRTUAL: &str = "its virtual registers, which carry no value, get registers that nothing else uses";
 const FLAT_IS_GLOBAL: &str = "its FLAT accesses are not to LDS, as the code waits on vmcnt alone";
 
-/// Runs the analyses, without witnesses. With `certify`, z3 checks the invariants of a function that seems safe.
+/// Runs all analyses but that of LDS, without witnesses. With `certify`, z3 checks the invariants of a function that seems safe.
 fn analyse(machine: &Machine, options: &Options, certify: bool) -> Found {
     let mut found = Found::default();
     let (counters, sequences) = (Counters::new(machine, options), Sequences::new(machine, options));
@@ -35,13 +35,23 @@ fn analyse(machine: &Machine, options: &Options, certify: bool) -> Found {
             reason: "z3 does not confirm the invariant of this block".into(),
         }));
     }
-    lds::hazards(machine, options, &mut found);
     found
 }
 
-/// All that may be wrong in a function, without witnesses or z3's check of the invariants.
+/// Adds the LDS hazards to what `find` finds with the user's facts.
+fn with_lds(machine: &Machine, options: &Options, find: impl FnOnce(&[Fact]) -> Found) -> Found {
+    let mut stated = Found::default();
+    let facts = lds::facts(machine, options, &mut stated);
+    let mut found = find(&facts);
+    found.unknowns.extend(stated.unknowns);
+    found.assumptions.extend(stated.assumptions);
+    lds::hazards(machine, options, &facts, &mut found);
+    found
+}
+
+/// All that may be wrong in a function, without witnesses or z3's check of the invariants. Paths that cannot run count.
 pub fn hazards(machine: &Machine, options: &Options) -> Found {
-    analyse(machine, options, false)
+    with_lds(machine, options, |_| analyse(machine, options, false))
 }
 
 /// The function with the assumption that its FLAT accesses are global, where that is open and explains its waits.
@@ -50,17 +60,20 @@ pub fn with_flat_assumption<'f>(function: &'f Function, rules: &Rules, options: 
     if !function.insts.iter().any(is_open) {
         return Cow::Borrowed(function);
     }
-    let errors = |function| {
-        hazards(&Machine::new(function, rules), options).hazards.iter().filter(|it| it.is_error(rules)).count()
+    let errors = |function, asks_lds: bool| {
+        let machine = Machine::new(function, rules);
+        let found = if asks_lds { hazards(&machine, options) } else { analyse(&machine, options, false) };
+        found.hazards.iter().filter(|it| it.is_error(rules)).count()
     };
-    let strict = errors(function);
-    if strict == 0 {
+    // Addresses take long to work out, so they are asked only if nothing else tells.
+    let Some((asks_lds, strict)) = [false, true].into_iter().map(|it| (it, errors(function, it))).find(|it| it.1 > 0)
+    else {
         return Cow::Borrowed(function);
-    }
+    };
     let mut assumed = function.clone();
     assumed.insts.iter_mut().filter(|inst| is_open(inst)).for_each(|inst| inst.mark(Mark::AssumedGlobal));
     assumed.assumptions.push(FLAT_IS_GLOBAL.into());
-    if errors(&assumed) < strict { Cow::Owned(assumed) } else { Cow::Borrowed(function) }
+    if errors(&assumed, asks_lds) < strict { Cow::Owned(assumed) } else { Cow::Borrowed(function) }
 }
 
 /// How much a hazard asks for, to pick the worst of those that one instruction meets under one rule.
@@ -75,7 +88,9 @@ fn demand(hazard: &Hazard, rules: &Rules) -> (u8, u8) {
 pub fn check(function: &Function, rules: &Rules, options: &Options) -> Report {
     let function = &*with_flat_assumption(function, rules, options);
     let machine = Machine::new(function, rules);
-    let Found { mut hazards, mut unknowns, mut assumptions } = analyse(&machine, options, options.certify);
+    let Found { mut hazards, mut unknowns, mut assumptions } = with_lds(&machine, options, |facts| {
+        feasible::refine(&machine, options, facts, |it| analyse(it, options, options.certify))
+    });
     unknowns.extend(function.gaps.iter().cloned());
     if !machine.is_allocated() && options.families.iter().any(|&it| it != RuleFamily::Ordering) {
         let reason =

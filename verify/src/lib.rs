@@ -5,6 +5,7 @@
 pub mod certify;
 mod check;
 pub mod counters;
+mod feasible;
 mod hazard;
 pub mod lds;
 pub mod machine;
@@ -17,6 +18,7 @@ pub mod sequences;
 pub mod simulate;
 pub mod smt;
 pub mod validate;
+mod values;
 pub mod witness;
 
 pub use check::{check, hazards, with_flat_assumption};
@@ -25,3 +27,4 @@ pub use machine::{Machine, Track};
 pub use proved::{Proved, Refusal, admits};
 pub use report::{Finding, Report, Verdict, counts_text};
 pub use validate::validate;
+pub use values::Fact;

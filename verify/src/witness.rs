@@ -126,8 +126,8 @@ fn sequence_path(
     })
 }
 
-/// Gives a hazard its path, unless it has one, and says whether the simulator sees the hazard on it.
-pub fn confirm(machine: &Machine, sequences: &Sequences, hazard: &mut Hazard) -> bool {
+/// Gives a hazard its path, unless it has one.
+pub fn find_path(machine: &Machine, sequences: &Sequences, hazard: &mut Hazard) {
     if hazard.path.is_empty() {
         let pending =
             |track: Track, duty| pending_path(machine, hazard.producer, track.own.event, hazard.consumer, duty);
@@ -138,6 +138,11 @@ pub fn confirm(machine: &Machine, sequences: &Sequences, hazard: &mut Hazard) ->
         };
         hazard.path = path.unwrap_or_default();
     }
+}
+
+/// Gives a hazard its path, unless it has one, and says whether the simulator sees the hazard on it.
+pub fn confirm(machine: &Machine, sequences: &Sequences, hazard: &mut Hazard) -> bool {
+    find_path(machine, sequences, hazard);
     let lead = match (hazard.producer, hazard.cause) {
         (Some(producer), Cause::Pending(_) | Cause::Owed(..)) => upsetting_path(machine, producer),
         _ => Vec::new(),

@@ -9,7 +9,11 @@ use super::select::Selector;
 use crate::error::quote;
 use crate::{Field, Opcode, Result, Target};
 use rustc_hash::FxHashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
+
+/// How many `Rules` have been made.
+static RESOLVED: AtomicU64 = AtomicU64::new(0);
 
 struct Resolver {
     compiler: Compiler,
@@ -71,6 +75,7 @@ pub(super) fn resolve(file: &Arc<File>, target: &Target, open: bool) -> Result<R
         rules,
         sequences,
         duties,
+        serial: RESOLVED.fetch_add(1, Ordering::Relaxed),
         lds,
         classes,
         halves,

@@ -246,7 +246,7 @@ macro_rules! classes {
 classes! {
     wait_states, longest_nop, leaves, memory_operation, synchronises, memories, written_memories, barrier_arrive,
     barrier_leave, cache_control, invalidate, write_back, observes, flat_to_lds, valu, flat_may_be_global,
-    whole_register, mask_bits, new_banks, new_index_mode, new_skip, new_expert, relative_operands,
+    inert, whole_register, mask_bits, new_banks, new_index_mode, new_skip, new_expert, relative_operands,
     route, overtaken_by, filler, padding, lowered, leaves_dirty_lines,
 }
 
@@ -302,6 +302,8 @@ impl Plan {
 pub struct Rules {
     /// The target.
     pub target: Target,
+    /// A number that no other `Rules` has, for caches of what was proved under these.
+    pub serial: u64,
     /// The name of its family.
     pub family: String,
     /// Its counters.

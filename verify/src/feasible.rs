@@ -1,0 +1,267 @@
+//! Rules out hazards on paths that cannot run, and narrows the operands that M0 indexes.
+//!
+//! The analyses take every branch both ways. Where one finds a hazard, its witness is followed from the entry with
+//! the values of the registers, and z3 is asked whether all its branches can go that way. If not, the function is
+//! unfolded so that each block remembers the branches that contradict each other, and the analyses run on the
+//! unfolded function, which has every run of the original and fewer other paths. This repeats while z3 names new
+//! branches. Values are right up to the first hazard of a run, so no run that has a hazard loses its first.
+
+use crate::hazard::{Found, Hazard, INDEXED, Options};
+use crate::machine::Machine;
+use crate::sequences::Sequences;
+use crate::values::{Fact, Ids, Launch, Limits, Outcome, Probes, Program, Query, Run, Terms, Unfolding};
+use crate::witness::{self, Progress};
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use waitless_ir::spec::Expr;
+use waitless_ir::{Block, Exit, Function, Inst, Reg, Rules, Site, Value};
+
+const MOST_ROUNDS: usize = 12;
+/// How many different paths are put to z3 in one round.
+const MOST_PATHS: usize = 100;
+/// How many instructions the unfolded function may have, beyond a multiple of the original's.
+const MOST_INSTS: (usize, usize) = (100_000, 8);
+const LIMITS: [Limits; 2] = [
+    Limits { laps: 4, known_laps: 4, width: 16, steps: 200_000 },
+    Limits { laps: 2, known_laps: 2, width: 3, steps: 1_000_000 },
+];
+
+const CONTRADICTORY: &str =
+    "the branches on the path that was found contradict each other, but not every path is ruled out";
+
+/// An unfolded function, and the original of each of its instructions and blocks.
+struct Unfolded {
+    function: Function,
+    insts: Vec<usize>,
+    blocks: Vec<usize>,
+}
+
+struct Refiner<'r> {
+    machine: &'r Machine<'r>,
+    options: &'r Options,
+    facts: &'r [Fact],
+    launch: Launch,
+    /// The function with all its branches followed, and the terms of its runs.
+    exact: Option<(Program, Terms)>,
+    /// The branches that rule out each path that has been asked about.
+    refutations: FxHashMap<(Vec<usize>, usize), Vec<usize>>,
+}
+
+/// What `analyse` finds on the paths that can run.
+pub fn refine(machine: &Machine, options: &Options, facts: &[Fact], analyse: impl Fn(&Machine) -> Found) -> Found {
+    let mut found = analyse(machine);
+    let (function, rules) = (machine.function, machine.rules);
+    let is_indexed = |it: &Hazard| it.is_error(rules) && it.doubt.as_deref() == Some(INDEXED);
+    let mut narrows = found.hazards.iter().any(is_indexed);
+    if function.has_virtual_registers || !narrows && function.blocks.iter().all(|it| it.successors.len() < 2) {
+        return found;
+    }
+    let launch = Launch::new(function, facts, Ids::Free);
+    let mut refiner = Refiner { machine, options, facts, launch, exact: None, refutations: FxHashMap::default() };
+    let (mut remembered, mut unfolded) = (BTreeSet::new(), None::<Unfolded>);
+    for round in 0.. {
+        let refuted = refiner.refute(unfolded.as_ref(), &mut found.hazards);
+        let before = remembered.len();
+        remembered.extend(refuted.iter().flat_map(|it| &it.1));
+        let goes_on = (remembered.len() > before || std::mem::take(&mut narrows)) && round < MOST_ROUNDS;
+        let Some(next) = goes_on.then(|| refiner.unfold(&remembered)).flatten() else {
+            // Leaving a loop too early says little about the same path with more trips.
+            let is_about_loops = |blocks: &[usize]| {
+                refiner.exact.iter().any(|it| blocks.iter().any(|&block| it.0.loops_left(block).next().is_some()))
+            };
+            for (at, _) in refuted.into_iter().filter(|it| !is_about_loops(&it.1)) {
+                found.hazards[at].doubt = Some(CONTRADICTORY.into());
+            }
+            break;
+        };
+        found = analyse(&Machine::new(&next.function, rules));
+        unfolded = Some(next);
+    }
+    unfolded.into_iter().for_each(|unfolded| unfolded.fold(rules, options, &mut found.hazards));
+    found
+}
+
+impl Unfolded {
+    /// Makes hazards speak of the original, each with a path of the unfolded function.
+    fn fold(&self, rules: &Rules, options: &Options, hazards: &mut Vec<Hazard>) {
+        let machine = Machine::new(&self.function, rules);
+        let sequences = Sequences::new(&machine, options);
+        let key = |it: &Hazard| {
+            (it.rule, it.producer.map(|it| self.insts[it]), self.insts[it.consumer], it.cause, it.doubt.clone())
+        };
+        *hazards = std::mem::take(hazards).into_iter().unique_by(key).collect();
+        for hazard in hazards {
+            if hazard.doubt.is_none() {
+                witness::find_path(&machine, &sequences, hazard);
+            }
+            hazard
+                .producer
+                .iter_mut()
+                .chain([&mut hazard.consumer])
+                .chain(&mut hazard.path)
+                .for_each(|at| *at = self.insts[*at]);
+        }
+    }
+}
+
+impl Refiner<'_> {
+    /// The hazards whose witnesses cannot run, each with the original blocks whose branches show it.
+    fn refute(&mut self, unfolded: Option<&Unfolded>, hazards: &mut [Hazard]) -> Vec<(usize, Vec<usize>)> {
+        let rules = self.machine.rules;
+        let is_open = |it: &Hazard| it.is_error(rules) && it.doubt.as_deref().is_none_or(|doubt| doubt == INDEXED);
+        if !hazards.iter().any(is_open) {
+            return Vec::new();
+        }
+        let own = unfolded.map(|it| Machine::new(&it.function, rules));
+        let machine = own.as_ref().unwrap_or(self.machine);
+        let (function, sequences) = (machine.function, Sequences::new(machine, self.options));
+        let original = |block: usize| unfolded.map_or(block, |it| it.blocks[block]);
+        let (mut refuted, mut asked) = (Vec::new(), FxHashMap::default());
+        for (at, hazard) in hazards.iter_mut().enumerate().filter(|it| is_open(it.1)) {
+            let ends = (hazard.producer.map(|it| function.block_of(it)), function.block_of(hazard.consumer));
+            // Hazards between the same two blocks mostly have the same path, so a few of them stand for all.
+            let count = asked.len();
+            let seen: &mut usize = asked
+                .entry((ends.0.map(original), original(ends.1), hazard.producer < Some(hazard.consumer)))
+                .or_default();
+            *seen += 1;
+            if count >= MOST_PATHS && *seen == 1 || *seen > MOST_PATHS {
+                *seen = MOST_PATHS;
+                continue;
+            }
+            witness::find_path(machine, &sequences, hazard);
+            let Some(&first) = hazard.path.first() else { continue };
+            let arrives = |(): &mut (), at| if at == first { Progress::Arrived } else { Progress::Onward };
+            let mut path =
+                witness::search(machine, None, (), arrives).map_or(Vec::new(), |lead| blocks_of(function, &lead));
+            if function.blocks[0].insts.is_empty() {
+                path = [vec![0], through_empty(function, 0, path[0]), path].concat();
+            }
+            let lead = path.len().saturating_sub(1);
+            path.extend(&blocks_of(function, &hazard.path)[1..]);
+            let blocks = self.refutation(path.into_iter().map(original).collect(), lead);
+            refuted.extend((!blocks.is_empty()).then_some((at, blocks)));
+        }
+        refuted
+    }
+
+    /// The blocks whose branches cannot all go the way of a path; none if z3 does not rule it out.
+    fn refutation(&mut self, path: Vec<usize>, lead: usize) -> Vec<usize> {
+        let (function, rules, launch) = (self.machine.function, self.machine.rules, &self.launch);
+        if path.iter().dropping_back(1).all(|&block| function.blocks[block].successors.len() < 2) {
+            return Vec::new();
+        }
+        let (program, terms) = self.exact.get_or_insert_with(|| {
+            (Program::new(function.clone(), rules, Probes::default(), |_| true, self.facts), launch.terms())
+        });
+        let refute = |(path, lead): &(Vec<usize>, usize)| {
+            let run = Run::new(program, rules, terms, launch, path, *lead, &[]);
+            if let Some(&(block, _)) = run.conditions.iter().find(|it| it.1 == Terms::ZERO) {
+                return vec![block];
+            }
+            let conditions = run.conditions.iter().unique_by(|it| it.1).collect_vec();
+            if conditions.is_empty() {
+                return Vec::new();
+            }
+            let mut query = Query::new(terms);
+            let side = query.wave(u32::MAX);
+            query.assert_all(&run.facts, side);
+            for &&(_, condition) in &conditions {
+                let holds = query.holds(condition, side);
+                query.assert_optional(holds);
+            }
+            match query.check() {
+                Outcome::Impossible(core) => core.into_iter().map(|at| conditions[at].0).collect(),
+                Outcome::Possible(_) | Outcome::Undecided => Vec::new(),
+            }
+        };
+        self.refutations.entry((path, lead)).or_insert_with_key(refute).clone()
+    }
+
+    fn unfold(&self, remembered: &BTreeSet<usize>) -> Option<Unfolded> {
+        let (original, rules) = (self.machine.function, self.machine.rules);
+        let index: Rc<[Expr]> = Rc::new([Expr::Name("register_index".into())]);
+        let indexed = original.insts.iter().positions(|inst| inst.operands.iter().any(|it| it.indexed));
+        let probes = indexed.map(|at| (at, index.clone())).collect();
+        let program = Program::new(original.clone(), rules, probes, |block| remembered.contains(&block), self.facts);
+        let (terms, unfolding) = LIMITS.iter().find_map(|&limits| {
+            let mut terms = self.launch.terms();
+            let unfolding = Unfolding::new(&program, rules, &mut terms, &self.launch, remembered, limits)?;
+            let size: usize = unfolding.places.iter().map(|it| original.blocks[it.block].insts.len()).sum();
+            (size <= MOST_INSTS.0 + MOST_INSTS.1 * original.insts.len() && unfolding.impossible.is_none())
+                .then_some((terms, unfolding))
+        })?;
+        let (mut function, mut insts) = (Function { blocks: Vec::new(), ..original.with_blocks([]) }, Vec::new());
+        for place in &unfolding.places {
+            let (block, start) = (&original.blocks[place.block], insts.len());
+            insts.extend(block.insts.clone());
+            function.insts.extend_from_slice(&original.insts[block.insts.clone()]);
+            for reading in &place.readings {
+                let (offset, index) = (reading.inst - block.insts.start, terms.bounds(reading.values[0]));
+                // Unless this block sets the mode, it may be off on some of the paths that lead here.
+                let sets_mode = |inst: &Inst| rules.value(rules.classes.new_index_mode, Site::alone(inst)) >= 0;
+                let is_sure = function.insts[start..start + offset].iter().any(sets_mode)
+                    || rules.holds(rules.classes.relative_operands, self.machine.site(reading.inst));
+                narrow(&mut function.insts[start + offset], if is_sure { index.least } else { 0 }, index.most, rules);
+            }
+            let next = place.edges.iter().map(|edge| edge.to);
+            let taken = next.clone().find(|&to| Some(unfolding.places[to].block) == block.taken);
+            let copy = Block::new(start..insts.len(), next);
+            function.blocks.push(Block {
+                taken,
+                exit: if block.exit == Exit::None { copy.exit } else { block.exit },
+                ..copy
+            });
+        }
+        Some(Unfolded { function, insts, blocks: unfolding.places.iter().map(|it| it.block).collect() })
+    }
+}
+
+/// The blocks that a path of instructions goes through, with the empty ones between them.
+fn blocks_of(function: &Function, path: &[usize]) -> Vec<usize> {
+    let mut blocks: Vec<usize> = Vec::new();
+    for &at in path {
+        let block = function.block_of(at);
+        if blocks.is_empty() || function.blocks[block].insts.start == at {
+            blocks.extend(blocks.last().map_or(Vec::new(), |&from| through_empty(function, from, block)));
+            blocks.push(block);
+        }
+    }
+    blocks
+}
+
+/// The fewest empty blocks through which one block leads to another.
+fn through_empty(function: &Function, from: usize, to: usize) -> Vec<usize> {
+    let (mut routes, mut next) = (vec![vec![from]], 0);
+    while let Some(route) = routes.get(next).cloned() {
+        let successors = &function.blocks[route[route.len() - 1]].successors;
+        if successors.contains(&to) {
+            return route[1..].to_vec();
+        }
+        let is_new =
+            |block: &&usize| function.blocks[**block].insts.is_empty() && !routes.iter().any(|it| it.contains(block));
+        let onward = successors.iter().filter(is_new).map(|&block| [&route[..], &[block]].concat()).collect_vec();
+        routes.extend(onward);
+        next += 1;
+    }
+    Vec::new()
+}
+
+/// Narrows the operands that stand for the rest of their file to what an index in a range can pick.
+fn narrow(inst: &mut Inst, least: u64, most: u64, rules: &Rules) {
+    let words = rules.named_value("indexed_words", Site::alone(inst)).unwrap_or(0) as u64;
+    for operand in inst.operands.iter_mut().filter(|it| it.indexed && words > 0) {
+        let is_open = |reg: &Reg| [Reg::SGPRS, Reg::VGPRS, Reg::AGPRS].iter().any(|&file| reg.through(file) == *reg);
+        let fits = |reg: &Reg| most.saturating_add(words) <= reg.word_count().into();
+        if let Some(reg) = operand
+            .reg()
+            .filter(is_open)
+            .filter(fits)
+            .and_then(|reg| reg.slice(least as u32, (most - least + words) as u32))
+        {
+            (operand.value, operand.indexed) = (Value::Reg(reg), least != most);
+        }
+    }
+}

@@ -1,0 +1,304 @@
+//! Puts terms to z3, as bit-vectors no wider than their values.
+//!
+//! A query speaks of up to two waves. A variable that may differ between waves is one symbol for each, and one that
+//! may differ between lanes is a function of the lane. Two things are left looser than they are, which can only turn
+//! `Unsat` into `Sat`: a product of two large unknowns, and the other lanes' bits in a mask that depends on variables.
+
+use super::bounds::low_bits;
+use super::term::{APPROXIMATE, BY_LANE, BY_WAVE, Node, Op, Term, Terms};
+use rustc_hash::FxHashMap;
+use z3::ast::{BV, Bool};
+use z3::{FuncDecl, Model, Params, SatResult, Solver, Sort};
+
+/// The work that z3 may spend on a query. Unlike a time limit, this gives the same answer on every machine.
+const EFFORT: u32 = 4_000_000;
+/// A product is encoded if one factor has at most this many bits, or is constant.
+const NARROW_FACTOR: u32 = 12;
+/// How many questions about branches one unfolding may put. Beyond that, a branch may go either way.
+const MOST_QUESTIONS: usize = 600;
+/// The bits of the number of a wave or a lane.
+const ID_BITS: u32 = 7;
+
+/// One lane of one wave.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Side {
+    wave: usize,
+    lane: usize,
+}
+
+pub enum Outcome {
+    /// The assertions contradict each other, given the optional ones at these places.
+    Impossible(Vec<usize>),
+    Possible(Model),
+    Undecided,
+}
+
+pub struct Query<'q> {
+    terms: &'q Terms,
+    solver: Solver,
+    waves: Vec<BV>,
+    lanes: Vec<BV>,
+    /// The lanes that terms name, by the lane that asks and the term.
+    named_lanes: FxHashMap<(Side, Term), usize>,
+    encoded: FxHashMap<(Term, Side, u32), BV>,
+    optional: Vec<Bool>,
+}
+
+fn resized(value: BV, width: u32) -> BV {
+    match value.get_size() {
+        own if own < width => value.zero_ext(width - own),
+        own if own > width => value.extract(width - 1, 0),
+        _ => value,
+    }
+}
+
+fn number(value: u64, width: u32) -> BV {
+    BV::from_u64(value & low_bits(width), width)
+}
+
+impl<'q> Query<'q> {
+    pub fn new(terms: &'q Terms) -> Self {
+        let (solver, mut params) = (Solver::new(), Params::new());
+        params.set_u32("rlimit", EFFORT);
+        solver.set_params(&params);
+        // A solver that has been pushed skips the set-up of its tactics, which takes longer than most of these queries.
+        solver.push();
+        let (waves, lanes, named_lanes, encoded, optional) = Default::default();
+        Query { terms, solver, waves, lanes, named_lanes, encoded, optional }
+    }
+
+    fn id(&self, name: &str, count: usize) -> BV {
+        let id = BV::new_const(name, ID_BITS);
+        self.solver.assert(id.bvult(number(count as u64, ID_BITS)));
+        id
+    }
+
+    /// Any lane of a new wave, which is one of `among` and none of the earlier ones.
+    pub fn wave(&mut self, among: u32) -> Side {
+        let id = self.id(&format!("wave{}", self.waves.len()), self.terms.waves);
+        self.solver.assert(number(among.into(), 32).bvlshr(resized(id.clone(), 32)).extract(0, 0).eq(number(1, 1)));
+        self.waves.iter().for_each(|other| self.solver.assert(id.eq(other).not()));
+        self.waves.push(id);
+        self.lane(Side { wave: self.waves.len() - 1, lane: 0 })
+    }
+
+    /// Any lane of the same wave.
+    pub fn lane(&mut self, side: Side) -> Side {
+        self.lanes.push(self.id(&format!("lane{}", self.lanes.len()), self.terms.lanes));
+        Side { lane: self.lanes.len() - 1, ..side }
+    }
+
+    /// Whether a side is in one of the first `count` waves.
+    pub fn is_below(&self, side: Side, count: usize) -> Bool {
+        self.waves[side.wave].bvult(number(count as u64, ID_BITS))
+    }
+
+    pub fn assert(&self, claim: Bool) {
+        self.solver.assert(claim);
+    }
+
+    /// Asserts something that [`Outcome::Impossible`] names if it is needed.
+    pub fn assert_optional(&mut self, claim: Bool) {
+        let switch = Bool::new_const(format!("optional{}", self.optional.len()));
+        self.solver.assert(switch.implies(claim));
+        self.optional.push(switch);
+    }
+
+    /// Whether a term that is 0 or 1 is 1.
+    pub fn holds(&mut self, bit: Term, side: Side) -> Bool {
+        self.bits(bit, side, 1).eq(number(1, 1))
+    }
+
+    pub fn assert_all(&mut self, bits: &[Term], side: Side) {
+        for &bit in bits {
+            let claim = self.holds(bit, side);
+            self.assert(claim);
+        }
+    }
+
+    pub fn check(&self) -> Outcome {
+        match self.solver.check_assumptions(&self.optional) {
+            SatResult::Sat => self.solver.get_model().map_or(Outcome::Undecided, Outcome::Possible),
+            SatResult::Unknown => Outcome::Undecided,
+            SatResult::Unsat => {
+                let core = self.solver.get_unsat_core();
+                Outcome::Impossible((0..self.optional.len()).filter(|&at| core.contains(&self.optional[at])).collect())
+            }
+        }
+    }
+
+    /// Checks with one more assertion, which is then taken back.
+    pub fn check_with(&self, claim: &Bool) -> Outcome {
+        self.solver.push();
+        self.solver.assert(claim);
+        let outcome = self.check();
+        self.solver.pop(1);
+        outcome
+    }
+
+    /// Holds a side's ids, and the variables of a term that are no approximations, at their values in a model.
+    pub fn pin(&self, model: &Model, term: Term, side: Side) {
+        let exact = self.terms.var_terms(term).iter().filter(|&&var| !self.terms.is(var, APPROXIMATE));
+        let symbols = exact.map(|&var| self.symbol(var, side.wave, &self.lanes[side.lane]));
+        for symbol in symbols.chain([self.waves[side.wave].clone(), self.lanes[side.lane].clone()]) {
+            model.eval(&symbol, true).into_iter().for_each(|value| self.assert(symbol.eq(value)));
+        }
+    }
+
+    /// The numbers of a side's wave and lane in a model.
+    pub fn ids(&self, model: &Model, side: Side) -> (usize, usize) {
+        let id = |id: &BV, count: usize| model.eval(id, true).and_then(|it| it.as_u64()).unwrap_or(0) as usize % count;
+        (id(&self.waves[side.wave], self.terms.waves), id(&self.lanes[side.lane], self.terms.lanes))
+    }
+
+    /// The value of a term, worked out without z3 from the values that a model gives the variables.
+    pub fn replay(&self, model: &Model, term: Term, side: Side) -> u64 {
+        let (wave, lane) = self.ids(model, side);
+        self.terms.evaluate(term, wave, lane, &|var, lane| {
+            let value = model.eval(&self.symbol(var, side.wave, &number(lane as u64, ID_BITS)), true);
+            let bounds = self.terms.bounds(var);
+            value.and_then(|it| it.as_u64()).unwrap_or(0).clamp(bounds.least, bounds.most)
+        })
+    }
+
+    /// An unknown that stands for a term.
+    fn symbol(&self, term: Term, wave: usize, lane: &BV) -> BV {
+        let width = self.terms.bounds(term).width();
+        let name = format!("t{}w{}", term.0, if self.terms.is(term, BY_WAVE) { wave } else { 0 });
+        let by_lane = || {
+            FuncDecl::new(name.as_str(), &[&Sort::bitvector(ID_BITS)], &Sort::bitvector(width)).apply(&[lane]).as_bv()
+        };
+        self.terms.is(term, BY_LANE).then(by_lane).flatten().unwrap_or_else(|| BV::new_const(name.as_str(), width))
+    }
+
+    fn bounded_symbol(&mut self, term: Term, side: Side) -> BV {
+        let (symbol, bounds) = (self.symbol(term, side.wave, &self.lanes[side.lane]), self.terms.bounds(term));
+        if bounds.least > 0 || bounds.most != low_bits(bounds.width()) {
+            self.assert(
+                symbol.bvuge(number(bounds.least, bounds.width())) & symbol.bvule(number(bounds.most, bounds.width())),
+            );
+        }
+        symbol
+    }
+
+    /// The lowest `width` bits of a term.
+    pub fn bits(&mut self, term: Term, side: Side, width: u32) -> BV {
+        let own = width.min(self.terms.bounds(term).width());
+        let value = self.encoded.get(&(term, side, own)).cloned().unwrap_or_else(|| {
+            let value = resized(self.encode(term, side, own), own);
+            self.encoded.insert((term, side, own), value.clone());
+            value
+        });
+        resized(value, width)
+    }
+
+    fn encode(&mut self, term: Term, side: Side, width: u32) -> BV {
+        let terms = self.terms;
+        match (terms.node(term), terms.table(term)) {
+            (Node::Const(value), _) => number(value, width),
+            (Node::Lane, _) => self.lanes[side.lane].clone(),
+            (Node::Wave, _) => self.waves[side.wave].clone(),
+            (_, Some(table)) if !terms.is(term, BY_LANE) => {
+                (1..terms.waves).fold(number(table.at(0, 0), width), |others, wave| {
+                    self.waves[side.wave]
+                        .eq(number(wave as u64, ID_BITS))
+                        .ite(&number(table.at(wave, 0), width), &others)
+                })
+            }
+            (Node::Var(_), _) => self.bounded_symbol(term, side),
+            (Node::Binary(op, left, right), _) => self.binary(term, op, [left, right], side, width),
+            (Node::Select(condition, then, otherwise), _) => {
+                self.holds(condition, side).ite(&self.bits(then, side, width), &self.bits(otherwise, side, width))
+            }
+            (Node::Ballot(bit), _) => {
+                let mask = self.bounded_symbol(term, side);
+                let own = resized(mask.clone(), 64).bvlshr(resized(self.lanes[side.lane].clone(), 64)).extract(0, 0);
+                let bit = self.bits(bit, side, 1);
+                self.assert(own.eq(bit));
+                mask
+            }
+            (Node::AtLane(value, from), _) => {
+                let lane = self.named_lanes.get(&(side, from)).copied().unwrap_or_else(|| {
+                    let lane = self.bits(from, side, ID_BITS);
+                    self.lanes.push(lane);
+                    *self.named_lanes.entry((side, from)).or_insert(self.lanes.len() - 1)
+                });
+                self.bits(value, Side { lane, ..side }, width)
+            }
+        }
+    }
+
+    fn binary(&mut self, term: Term, op: Op, parts: [Term; 2], side: Side, width: u32) -> BV {
+        let terms = self.terms;
+        let (widths, by) = (parts.map(|it| terms.bounds(it).width()), terms.value(parts[1]));
+        let is_hard =
+            op == Op::Mul && by.is_none() && widths[0].min(widths[1]) > NARROW_FACTOR && terms.table(term).is_none();
+        let needed = match (op, by) {
+            _ if is_hard => return self.bounded_symbol(term, side),
+            (Op::Shl, Some(by)) if by >= width.into() => return number(0, width),
+            (Op::Shr, Some(by)) => (width + by.min(64) as u32).min(64),
+            (Op::Shr | Op::Eq | Op::Lt, _) => widths[0].max(widths[1]),
+            (Op::Shl, None) => width.max(widths[1]),
+            _ => width,
+        };
+        let [left, right] = parts.map(|it| self.bits(it, side, needed));
+        let truth = |holds: Bool| holds.ite(&number(1, 1), &number(0, 1));
+        match op {
+            Op::Add => left.bvadd(right),
+            Op::Sub => left.bvsub(right),
+            Op::Mul => left.bvmul(right),
+            Op::And => left.bvand(right),
+            Op::Or => left.bvor(right),
+            Op::Xor => left.bvxor(right),
+            Op::Shl => left.bvshl(right),
+            Op::Shr => left.bvlshr(right),
+            Op::Eq => truth(left.eq(right)),
+            Op::Lt => truth(left.bvult(right)),
+        }
+    }
+}
+
+/// Asks whether conditions can hold together, and remembers the answers.
+#[derive(Default)]
+pub struct Feasibility(FxHashMap<Vec<Term>, bool>);
+
+impl Feasibility {
+    /// False only if z3 proves that they cannot.
+    pub fn may_hold_together(&mut self, terms: &Terms, mut all: Vec<Term>) -> bool {
+        all.sort_unstable();
+        if self.0.len() >= MOST_QUESTIONS {
+            return self.0.get(&all).copied().unwrap_or(true);
+        }
+        *self.0.entry(all).or_insert_with_key(|all| {
+            let mut query = Query::new(terms);
+            let side = query.wave(u32::MAX);
+            query.assert_all(all, side);
+            !matches!(query.check(), Outcome::Impossible(_))
+        })
+    }
+
+    /// The condition, and the facts that are tied to it by their variables.
+    fn related(terms: &Terms, premises: &[Term], facts: &[Term], condition: Term) -> Vec<Term> {
+        let (mut related, mut rest, mut next) = (vec![condition], [premises, facts].concat(), 0);
+        while let Some(vars) = related.get(next).map(|&it| terms.var_terms(it)) {
+            related.extend(
+                rest.extract_if(.., |&mut fact| {
+                    terms.var_terms(fact).iter().any(|var| vars.binary_search(var).is_ok())
+                }),
+            );
+            next += 1;
+        }
+        related
+    }
+
+    /// Whether a condition can hold beside the facts.
+    pub fn may_hold(&mut self, terms: &Terms, premises: &[Term], facts: &[Term], condition: Term) -> bool {
+        self.may_hold_together(terms, Feasibility::related(terms, premises, facts, condition))
+    }
+
+    /// The same, without asking z3 about a condition of which the facts say nothing.
+    pub fn may_follow(&mut self, terms: &Terms, premises: &[Term], facts: &[Term], condition: Term) -> bool {
+        let related = Feasibility::related(terms, premises, facts, condition);
+        related.len() == 1 || facts.contains(&condition) || self.may_hold_together(terms, related)
+    }
+}

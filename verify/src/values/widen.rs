@@ -1,0 +1,117 @@
+//! Keeps the states of a block few, by giving up values for variables.
+//!
+//! A variable stands for one value at a time. So where control goes round a loop, and the variables born in the loop
+//! are about to be born again, every register that mentions one gets a variable of the header in its place. Facts
+//! that speak of such a register's whole value carry over to its new variable.
+
+use super::bounds::low_bits;
+use super::program::Program;
+use super::simplify::WORD;
+use super::term::{APPROXIMATE, BY_LANE, BY_WAVE, Birth, Node, Op, Term, Terms, Var};
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+use waitless_ir::Reg;
+
+/// Added to a register's number to name its variable at a join, and not at a back edge.
+const JOINED: u64 = 1 << 11;
+
+/// What is known at the start of a block.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct State {
+    /// The values of the registers that matter there.
+    pub values: Vec<Term>,
+    /// Terms that are 1 in every lane, sorted.
+    pub facts: Vec<Term>,
+}
+
+/// Variables, each with the term that it stands for from here on.
+pub type Bindings = Vec<(Term, Term)>;
+
+/// Whether a variable gets a new value each time round a loop.
+pub fn is_born_in(program: &Program, var: Var, header: usize) -> bool {
+    match var.birth {
+        Birth::Inst(at) => program.around[program.function.block_of(at)].contains(&header),
+        Birth::Block(block) => program.around[block].contains(&header),
+        Birth::Entry | Birth::Symbol(_) => false,
+    }
+}
+
+/// A variable for `value`, of at most `most`, that keeps its lowest `kept` bits; and the binding of the variable.
+fn stand_in(terms: &mut Terms, value: Term, var: Var, kept: u32) -> (Term, (Term, Term)) {
+    let bounds = terms.bounds(value);
+    let kept = kept.min(bounds.known_low()).min(var.range.1.count_ones() - 1);
+    let var = terms.intern(Node::Var(Var { range: (0, var.range.1 >> kept), ..var }));
+    let high = terms.with(Op::Shl, var, kept.into());
+    (terms.with(Op::Or, high, bounds.must & low_bits(kept)), (var, terms.with(Op::Shr, value, kept.into())))
+}
+
+fn variable(terms: &Terms, block: usize, word: u16, value: Term) -> Var {
+    let flags = terms.flags(value) | APPROXIMATE | if terms.is(value, BY_LANE) { BY_WAVE } else { 0 };
+    let range = (0, if word == Reg::SCC.first_word() { 1 } else { WORD });
+    Var { birth: Birth::Block(block), name: word.into(), instance: 0, flags, range }
+}
+
+impl State {
+    /// Takes the state round a loop. `counters` has the registers that never repeat, each with the low bits to keep.
+    pub fn go_round(
+        &mut self,
+        program: &Program,
+        terms: &mut Terms,
+        header: usize,
+        counters: &FxHashMap<(usize, u16), u32>,
+    ) -> Bindings {
+        let is_stale = |terms: &Terms, term| terms.vars(term).any(|var| is_born_in(program, var, header));
+        let (mut bindings, mut renamed) = (Bindings::new(), FxHashMap::default());
+        for (&word, value) in program.live[header].iter().zip(&mut self.values) {
+            let (mut var, kept) = (variable(terms, header, word, *value), counters.get(&(header, word)).copied());
+            if kept.is_none() && !is_stale(terms, *value) {
+                continue;
+            }
+            if let Some(&same) = renamed.get(value) {
+                *value = same;
+                continue;
+            }
+            if kept.is_none() {
+                var.range.1 = low_bits(terms.bounds(*value).width());
+            }
+            let (new, binding) = stand_in(terms, *value, var, kept.unwrap_or(0));
+            renamed.extend(terms.value(*value).is_none().then_some((*value, new)));
+            bindings.push(binding);
+            *value = new;
+        }
+        if !self.facts.is_empty() {
+            // A fact carries over if no old variable is left in it once the old values are taken out.
+            let mut hollow: FxHashMap<Term, Term> = FxHashMap::default();
+            for (place, &old) in renamed.keys().sorted().enumerate() {
+                let var = Var { birth: Birth::Entry, instance: 1 + place as u32, ..variable(terms, header, 0, old) };
+                hollow.insert(old, terms.intern(Node::Var(var)));
+            }
+            let mut filled = renamed.iter().map(|(old, &new)| (hollow[old], new)).collect();
+            let carried = |fact| {
+                let fact = terms.replace(fact, &mut hollow);
+                (!is_stale(terms, fact)).then(|| terms.replace(fact, &mut filled))
+            };
+            self.facts = std::mem::take(&mut self.facts).into_iter().filter_map(carried).collect();
+        }
+        bindings
+    }
+
+    /// Gives up the value of one register.
+    pub fn merge(&mut self, program: &Program, terms: &mut Terms, block: usize, place: usize) {
+        let (word, value) = (program.live[block][place], self.values[place]);
+        let var = variable(terms, block, word, value);
+        let by_lane = if Reg::VECTORS.contains(Reg::words(word, 1)) { BY_LANE } else { 0 };
+        let var = Var { name: var.name + JOINED, flags: var.flags | BY_WAVE | by_lane, ..var };
+        self.values[place] = terms.intern(Node::Var(var));
+    }
+
+    /// Drops the facts about variables that no register holds any more.
+    pub fn tidy(&mut self, terms: &Terms) {
+        let is_held = |var: &Term| self.values.iter().any(|&value| terms.var_terms(value).binary_search(var).is_ok());
+        self.facts.retain(|&fact| {
+            terms.var_terms(fact).iter().any(is_held) || terms.table(fact).is_some() && fact != Terms::ONE
+        });
+        self.facts.sort_unstable();
+        self.facts.dedup();
+    }
+}
