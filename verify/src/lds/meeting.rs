@@ -1,12 +1,13 @@
 //! Which barriers two waves can be at together.
 //!
 //! The n-th arrival of one wave meets the n-th of another, so two waves are walked through the unfolding side by
-//! side. While they have met only at the same instructions, they are *in step*, and take the same way at a branch
-//! that does not depend on ids. Once they have met at different ones, as in a ping-pong schedule, any ways are paired
-//! that lead both to the end after equally many barriers.
+//! side. While they are *in step*, two waves that make the same test go the same way, even in separate copies of a
+//! loop, unless the test depends on ids. They fall out of step when only one of them decides on a trip round a loop
+//! with barriers, as in a ping-pong schedule. From then on, any ways are paired that lead both to the end after
+//! equally many barriers.
 
 use super::study::Study;
-use crate::values::{Unfolding, is_of};
+use crate::values::{Place, Unfolding, is_of};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use waitless_ir::Rules;
@@ -95,9 +96,19 @@ impl Walk<'_> {
         self.unfolding.places[place].edges.iter().filter(move |it| it.waves & self.classes[side] != 0).map(|it| it.to)
     }
 
+    /// Whether a place's test decides on another trip round a loop that has a barrier.
+    fn counts_barriers(&self, place: usize) -> bool {
+        let (program, block) = (&self.study.program, self.unfolding.places[place].block);
+        let has_barrier = |header| {
+            self.study.arrivals.iter().zip(&program.around).any(|it| !it.0.is_empty() && it.1.contains(&header))
+        };
+        self.unfolding.places[place].test.is_some() && program.loops_left(block).any(has_barrier)
+    }
+
     fn next(&self, Pair { positions, in_step }: Pair) -> Vec<Pair> {
         let (places, program) = (&self.unfolding.places, &self.study.program);
         let alone = |side: usize, place: usize| {
+            let in_step = in_step && !self.counts_barriers(place);
             let moved = |to| Pair {
                 positions: [0, 1].map(|it| if it == side { self.settle(to, 0) } else { positions[it] }),
                 in_step,
@@ -107,22 +118,23 @@ impl Walk<'_> {
         match positions {
             [Position::At(first), Position::At(second)] => {
                 // Outside loops, two waves at one barrier have nothing left to catch up on.
-                let in_step = first.1 == second.1 && (in_step || program.around[places[first.0].block].is_empty());
+                let in_step = in_step || first.1 == second.1 && program.around[places[first.0].block].is_empty();
                 vec![Pair { positions: [first, second].map(|(place, at)| self.settle(place, at + 1)), in_step }]
             }
-            [Position::Leaving(first), Position::Leaving(second)]
-                if in_step && places[first].block == places[second].block =>
-            {
-                let agree = [first, second].iter().all(|&it| !places[it].may_part && places[it].edges.len() > 1);
+            [Position::Leaving(first), Position::Leaving(second)] if in_step => {
+                let [own, other] = [first, second].map(|it| &places[it]);
+                let rank = |place: &Place| (place.test.is_some(), program.graph.rank[place.block]);
+                let agree =
+                    own.test.is_some() && other.test.is_some() && (own.test == other.test || own.block == other.block);
+                if !agree && rank(own) != rank(other) {
+                    return if rank(own) < rank(other) { alone(0, first) } else { alone(1, second) };
+                }
+                let is_taken =
+                    |from: &Place, to: usize| program.function.blocks[from.block].taken == Some(places[to].block);
                 let ways = self.ways(0, first).cartesian_product(self.ways(1, second));
-                let ways = ways.filter(|&(first, second)| !agree || places[first].block == places[second].block);
+                let ways = ways.filter(|&(first, second)| !agree || is_taken(own, first) == is_taken(other, second));
                 ways.map(|(first, second)| Pair { positions: [first, second].map(|to| self.settle(to, 0)), in_step })
                     .collect()
-            }
-            [Position::Leaving(first), Position::Leaving(second)]
-                if in_step && program.graph.rank[places[second].block] < program.graph.rank[places[first].block] =>
-            {
-                alone(1, second)
             }
             [Position::Leaving(place), _] => alone(0, place),
             [_, Position::Leaving(place)] => alone(1, place),

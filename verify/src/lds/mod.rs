@@ -31,15 +31,16 @@ use waitless_ir::Remark;
 use witness::{Judgement, Witnesses};
 
 /// How often the function is unfolded anew, with more branches remembered.
-const MOST_ROUNDS: usize = 10;
+const MOST_ROUNDS: usize = 6;
 /// For how many conflicts at one instruction a witness is sought, and for how many in all.
-const MOST_TRIES: (usize, usize) = (4, 64);
+const MOST_TRIES: (usize, usize) = (3, 32);
 
 const SCOPES: &str = "accesses that its alias scopes keep apart do not overlap";
 const WHOLE_WAVES: &str = "its workgroups are made of whole waves";
 const LINEAR: &str = "its workgroups have one dimension and are made of whole waves";
 const SHARED: &str = "all waves start with the same scalar registers, but for their ids, and load the same constants";
-const IN_STEP: &str = "waves pass equally many barriers, and part only at branches that depend on their ids";
+const IN_STEP: &str =
+    "waves pass equally many barriers, and go the same way at the same test unless it depends on their ids";
 
 /// Reads the user's facts, and lists those that are about this function.
 pub(crate) fn facts(machine: &Machine, options: &Options, found: &mut Found) -> Vec<Fact> {

@@ -166,6 +166,23 @@ fn waves_that_take_different_branches_are_paired_across_them() {
 }
 
 #[test]
+fn separate_copies_of_a_loop_make_the_same_number_of_trips() {
+    let run = |wait: &str| {
+        let body = "ds_write_b32 v1, v0; s_barrier; s_waitcnt lgkmcnt(0); s_sub_u32 s8, s8, 1; s_cmp_lg_u32 s8, 0";
+        let copy = |label: &str| {
+            format!("{label}:; {}; s_cbranch_scc1 {label}; s_branch end", body.replace("s_waitcnt lgkmcnt(0)", wait))
+        };
+        let end = "end:; s_barrier; ds_read_b32 v4, v2; s_cmp_eq_u32 s9, 0; s_cbranch_scc1 last; s_barrier; last:";
+        outcome(
+            "gfx942",
+            &format!("{WORDS}; s_cmp_eq_u32 s1, 0; s_cbranch_scc0 b; {}; {}; {end}", copy("a"), copy("b")),
+            &[],
+        )
+    };
+    assert_eq!(["s_waitcnt lgkmcnt(0)", "s_nop 0"].map(run), ["safe", HANDOVER]);
+}
+
+#[test]
 fn a_copy_and_a_write_under_opposite_masks_do_not_meet() {
     let run = |test: &str| {
         let masked = |test: &str, what: &str| {

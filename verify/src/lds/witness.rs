@@ -21,6 +21,8 @@ const USUAL_WORKGROUP: usize = 256;
 /// What it costs to take a branch the other way from the first wave, in blocks.
 const PARTING: usize = 1000;
 
+const UNPAIRED: &str = "and it is not known at which barriers the waves meet";
+
 #[derive(Clone)]
 pub enum Judgement {
     /// It happens, as this note about the second access says.
@@ -116,7 +118,7 @@ fn routes(study: &Study, layout: &Layout, conflict: &Conflict) -> Option<Vec<Rou
 impl Witnesses {
     pub fn judge(&mut self, rules: &Rules, study: &Study, layout: &Layout, conflict: &Conflict) -> Judgement {
         let Some(routes) = routes(study, layout, conflict) else {
-            return Judgement::Doubtful("and it is not known at which barriers the waves meet", Vec::new());
+            return Judgement::Doubtful(UNPAIRED, Vec::new());
         };
         let launch = Launch::new(&study.program.function, &study.facts, Ids::Example);
         let terms = self.terms.get_or_insert_with(|| launch.terms());
@@ -146,11 +148,11 @@ fn judge(
         query.assert_all(&[&runs[at % runs.len()].facts[..], &[touch.active]].concat(), side);
     }
     let mut branches = Vec::new();
-    for (run, side) in runs.iter().zip(sides) {
+    for (wave, (run, side)) in runs.iter().zip(sides).enumerate() {
         for &(block, condition) in run.conditions.iter().unique_by(|it| it.1) {
             let holds = query.holds(condition, side);
             query.assert_optional(holds);
-            branches.push(block);
+            branches.push((wave, block));
         }
     }
     let [anywhere, inside] = sharing(&mut query, touches, sides, size);
@@ -167,10 +169,14 @@ fn judge(
                 Vec::new(),
             );
         }
+        // What one wave remembers says nothing against the path of another.
+        Outcome::Impossible(core) if !core.iter().map(|&at| branches[at].0).all_equal() => {
+            return Judgement::Doubtful(UNPAIRED, Vec::new());
+        }
         Outcome::Impossible(core) => {
             return Judgement::Doubtful(
                 "though not on the path that was tried",
-                core.into_iter().map(|at| branches[at]).collect(),
+                core.into_iter().map(|at| branches[at].1).collect(),
             );
         }
     };

@@ -7,6 +7,7 @@
 //! A result counts as written when its instruction issues. That is so for code without register hazards, which the
 //! other analyses prove.
 
+mod boolean;
 mod bounds;
 mod fact;
 mod formula;
@@ -30,4 +31,4 @@ pub(crate) use query::{Outcome, Query, Side};
 pub(crate) use run::Run;
 pub(crate) use simplify::WORD;
 pub(crate) use term::{APPROXIMATE, Birth, FROM_IDS, Op, Term, Terms, Var};
-pub(crate) use unfold::{Limits, Reading, Unfolding};
+pub(crate) use unfold::{Limits, Place, Reading, Unfolding};

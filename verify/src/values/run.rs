@@ -8,6 +8,9 @@ use super::unfold::Reading;
 use rustc_hash::FxHashMap;
 use waitless_ir::Rules;
 
+/// How many loops of one path may be taken to run on.
+const MOST_SKIPS: usize = 32;
+
 /// What holds when a wave takes a path.
 pub struct Run {
     /// The condition of each branch on it, with the branch's block.
@@ -16,11 +19,14 @@ pub struct Run {
     pub facts: Vec<Term>,
     /// The values of the probes that were asked for.
     pub readings: Vec<Reading>,
+    /// The places in the path at which a trip starts that leaves its loop too early.
+    early_trips: Vec<usize>,
 }
 
 impl Run {
     /// Follows a path of blocks from the entry, and reads some instructions, each at its block's place in the path.
-    /// A loop that the first `lead` blocks leave before its count is up is taken to run on, with unknown results.
+    /// A loop that is left before its count is up is taken to have run on, with unknown results, if its last trip
+    /// starts within the first `lead` blocks or directly after them.
     pub fn new(
         program: &Program,
         rules: &Rules,
@@ -30,10 +36,34 @@ impl Run {
         lead: usize,
         wanted: &[(usize, usize)],
     ) -> Run {
+        let mut skips = Vec::new();
+        loop {
+            let run = Run::follow(program, rules, terms, launch, path, &skips, wanted);
+            match run.early_trips.iter().find(|&&start| start <= lead && !skips.contains(&start)) {
+                Some(&start) if skips.len() < MOST_SKIPS => skips.push(start),
+                _ => return run,
+            }
+        }
+    }
+
+    /// Follows a path on which further trips run before the headers at the places `skips`.
+    fn follow(
+        program: &Program,
+        rules: &Rules,
+        terms: &mut Terms,
+        launch: &Launch,
+        path: &[usize],
+        skips: &[usize],
+        wanted: &[(usize, usize)],
+    ) -> Run {
         let (mut wave, facts) = Wave::start(program, rules, terms, launch);
-        let mut run = Run { conditions: Vec::new(), facts, readings: Vec::new() };
+        let mut run = Run { conditions: Vec::new(), facts, readings: Vec::new(), early_trips: Vec::new() };
         let mut visits: FxHashMap<usize, u32> = FxHashMap::default();
         for (position, &block) in path.iter().enumerate() {
+            if skips.contains(&position) {
+                wave.instance = u32::MAX - position as u32;
+                wave.forget_loop(block);
+            }
             wave.instance = *visits.entry(block).and_modify(|count| *count += 1).or_default();
             for &at in &program.needed[block] {
                 let stated = program.facts.iter().filter(|it| it.0 == Some(at));
@@ -53,14 +83,11 @@ impl Run {
                 continue;
             };
             let holds = if program.function.blocks[block].taken == Some(next) { taken } else { wave.terms.not(taken) };
-            match program.around[block].iter().find(|header| !program.around[next].contains(header)) {
-                Some(&header) if holds == Terms::ZERO && position < lead => {
-                    wave.instance = u32::MAX - position as u32;
-                    wave.forget_loop(header);
-                }
-                _ if holds == Terms::ONE => {}
-                _ => run.conditions.push((block, holds)),
-            }
+            let left = program.around[block]
+                .iter()
+                .find(|header| holds == Terms::ZERO && !program.around[next].contains(header));
+            run.early_trips.extend(left.and_then(|header| path[..=position].iter().rposition(|it| it == header)));
+            run.conditions.extend((holds != Terms::ONE).then_some((block, holds)));
         }
         run
     }

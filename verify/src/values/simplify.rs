@@ -28,7 +28,7 @@ impl Terms {
     }
 
     pub fn binary(&mut self, op: Op, left: Term, right: Term) -> Term {
-        let commutes = matches!(op, Op::Add | Op::Mul | Op::And | Op::Or | Op::Xor | Op::Eq);
+        let commutes = op.commutes();
         let rank = |term| (self.value(term).is_some(), term);
         let (left, right) = if commutes && rank(left) > rank(right) { (right, left) } else { (left, right) };
         let simpler = match (self.value(left), self.value(right)) {
@@ -255,15 +255,6 @@ impl Terms {
         };
         done.insert((term, lane), value);
         value
-    }
-
-    /// Whether it is plain that two terms, each 0 or 1, are never both 1.
-    pub fn exclude_each_other(&mut self, first: Term, second: Term) -> bool {
-        let (not_first, not_second) = (self.not(first), self.not(second));
-        first == Terms::ZERO
-            || second == Terms::ZERO
-            || self.implies(first, not_second, 8)
-            || self.implies(second, not_first, 8)
     }
 
     /// The low and the high word.

@@ -281,6 +281,7 @@ impl<'w> Wave<'w> {
         for reg in changed(inst) {
             let value =
                 known.iter().rfind(|it| it.0 == reg).map(|it| it.1).filter(|&it| self.terms.depth(it) < DEEPEST);
+            let value = value.map(|value| if reg.overlaps(Reg::EXEC) { self.terms.settled_mask(value) } else { value });
             let words = value.map(|value| match reg.bits() {
                 64 => self.terms.split(value),
                 _ => [self.terms.with(Op::And, value, if reg == Reg::SCC { 1 } else { WORD }); 2],

@@ -5,7 +5,8 @@
 //! are one term. Of the others, a range and the known bits are kept.
 
 use super::bounds::Bounds;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::hash::BuildHasher;
 use std::rc::Rc;
 
 const MOST_ALTERNATIVES: usize = 16;
@@ -20,6 +21,10 @@ pub struct Term(pub(super) u32);
 pub enum Op { Add, Sub, Mul, And, Or, Xor, Shl, Shr, Eq, Lt }
 
 impl Op {
+    pub fn commutes(self) -> bool {
+        matches!(self, Op::Add | Op::Mul | Op::And | Op::Or | Op::Xor | Op::Eq)
+    }
+
     #[inline]
     pub fn apply(self, left: u64, right: u64) -> u64 {
         match self {
@@ -267,6 +272,31 @@ impl Terms {
             _ => (Bounds::between(0, self.all_lanes()), across_lanes),
         };
         Info { node, bounds, flags, depth, table: None, vars: vars.into() }
+    }
+
+    /// A hash that is the same for terms that differ only in the block at which a register was given up.
+    pub fn shape(&self, term: Term, done: &mut FxHashMap<Term, u64>) -> u64 {
+        if let Some(&known) = done.get(&term) {
+            return known;
+        }
+        let shape = match self.node(term) {
+            Node::Var(var @ Var { birth: Birth::Block(_), .. }) => {
+                FxBuildHasher.hash_one(Var { birth: Birth::Block(0), ..var })
+            }
+            Node::Binary(op, left, right) if self.table(term).is_none() => {
+                let mut parts = [left, right].map(|part| self.shape(part, done));
+                if op.commutes() {
+                    parts.sort_unstable();
+                }
+                FxBuildHasher.hash_one((op, parts))
+            }
+            Node::Select(condition, then, otherwise) if self.table(term).is_none() => {
+                FxBuildHasher.hash_one([condition, then, otherwise].map(|part| self.shape(part, done)))
+            }
+            _ => FxBuildHasher.hash_one(term),
+        };
+        done.insert(term, shape);
+        shape
     }
 
     /// The mask with a bit for each lane.

@@ -69,6 +69,8 @@ fn simplified_terms_keep_their_values_and_stay_within_their_bounds() {
             );
             assert!(terms.is(term, BY_LANE) || value == values[wave][0], "seed {seed}");
             assert!(terms.is(term, BY_WAVE) || value == values[0][lane], "seed {seed}");
+            let settled = terms.settled_mask(term);
+            assert_eq!(terms.evaluate(settled, wave, lane, &var), value, "seed {seed}");
             let single = terms.in_lane(term, wave, lane, &mut Default::default());
             assert_eq!(terms.evaluate(single, wave, 0, &var), value, "seed {seed}");
         }

@@ -9,7 +9,7 @@ use super::program::Program;
 use super::query::Feasibility;
 use super::step::{Wave, unknown};
 use super::term::{APPROXIMATE, BY_WAVE, Birth, FROM_IDS, Term, Terms};
-use super::widen::{Bindings, State, is_born_in};
+use super::widen::{Bindings, Counter, State, as_sum, is_born_in};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -56,6 +56,8 @@ pub struct Place {
     pub readings: Vec<Reading>,
     /// Whether waves that are here together may go different ways.
     pub may_part: bool,
+    /// The shape of its branch's condition, if that may go either way and does not depend on ids.
+    pub test: Option<u64>,
     /// Whether its branch depends on an id that is not known.
     pub uses_free_id: bool,
     state: State,
@@ -85,8 +87,8 @@ struct Unfolder<'u> {
     remembered: &'u BTreeSet<usize>,
     limits: Limits,
     feasibility: Feasibility,
-    /// The counters of each loop, with the number of low bits to keep.
-    counters: FxHashMap<(usize, u16), u32>,
+    /// The counters of each loop.
+    counters: FxHashMap<(usize, u16), Counter>,
     /// The loops that have been left on a condition that is not known.
     open_loops: FxHashSet<usize>,
     /// Whether each of the user's facts that has been met has been able to hold.
@@ -233,7 +235,15 @@ impl Unfolder<'_> {
         for &(at, word) in &new {
             let values = laps.iter().copied().chain([state]).map(|lap| self.terms.bounds(lap.values[at]));
             let steady = values.reduce(|all, more| all.union(more)).map_or(0, |all| all.known_low());
-            self.counters.insert((header, word), if is_probed(word) { steady + COUNTER_BITS } else { 0 });
+            let sums = [state].into_iter().chain(laps.iter().copied()).map(|lap| as_sum(self.terms, lap.values[at]));
+            let steps = sums
+                .tuple_windows()
+                .map(|(new, old)| (new.0 == old.0).then_some(u64::from(new.1.wrapping_sub(old.1) as u32)));
+            let step = steps.dedup().exactly_one().ok().flatten();
+            self.counters.insert(
+                (header, word),
+                Counter { kept: if is_probed(word) { steady + COUNTER_BITS } else { 0 }, step },
+            );
         }
         !new.is_empty()
     }
@@ -295,7 +305,17 @@ impl Unfolder<'_> {
             self.waiting.entry(program.graph.rank[next]).or_default().push(arrival);
         }
         let may_part = is_open && condition.is_none_or(|it| terms.is(it, FROM_IDS));
+        let test = condition.filter(|_| is_open && !may_part).map(|it| terms.shape(it, &mut FxHashMap::default()));
         let uses_free_id = condition.is_some_and(|it| Launch::uses_free_id(terms, it));
-        self.places.push(Place { block, edges: SmallVec::new(), readings, may_part, uses_free_id, state, parent });
+        self.places.push(Place {
+            block,
+            edges: SmallVec::new(),
+            readings,
+            may_part,
+            test,
+            uses_free_id,
+            state,
+            parent,
+        });
     }
 }

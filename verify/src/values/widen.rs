@@ -27,6 +27,28 @@ pub struct State {
 /// Variables, each with the term that it stands for from here on.
 pub type Bindings = Vec<(Term, Term)>;
 
+/// A register that does not repeat as a loop goes round.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Counter {
+    /// How many of its low bits are kept.
+    pub kept: u32,
+    /// What each trip has added to it, if that has been a constant.
+    pub step: Option<u64>,
+}
+
+/// A register's value as a base and a constant that is added to it.
+pub fn as_sum(terms: &Terms, value: Term) -> (Term, u64) {
+    let sum = match terms.node(value) {
+        Node::Binary(Op::And, sum, mask) if terms.value(mask) == Some(WORD) => sum,
+        _ => value,
+    };
+    match terms.node(sum) {
+        Node::Const(value) => (Terms::ZERO, value),
+        Node::Binary(Op::Add, base, added) => terms.value(added).map_or((value, 0), |added| (base, added & WORD)),
+        _ => (value, 0),
+    }
+}
+
 /// Whether a variable gets a new value each time round a loop.
 pub fn is_born_in(program: &Program, var: Var, header: usize) -> bool {
     match var.birth {
@@ -52,29 +74,37 @@ fn variable(terms: &Terms, block: usize, word: u16, value: Term) -> Var {
 }
 
 impl State {
-    /// Takes the state round a loop. `counters` has the registers that never repeat, each with the low bits to keep.
+    /// Takes the state round a loop. Counters that move together keep their distance.
     pub fn go_round(
         &mut self,
         program: &Program,
         terms: &mut Terms,
         header: usize,
-        counters: &FxHashMap<(usize, u16), u32>,
+        counters: &FxHashMap<(usize, u16), Counter>,
     ) -> Bindings {
         let is_stale = |terms: &Terms, term| terms.vars(term).any(|var| is_born_in(program, var, header));
-        let (mut bindings, mut renamed) = (Bindings::new(), FxHashMap::default());
+        let (mut bindings, mut renamed, mut leaders) = (Bindings::new(), FxHashMap::default(), FxHashMap::default());
         for (&word, value) in program.live[header].iter().zip(&mut self.values) {
-            let (mut var, kept) = (variable(terms, header, word, *value), counters.get(&(header, word)).copied());
-            if kept.is_none() && !is_stale(terms, *value) {
+            let (mut var, counter) = (variable(terms, header, word, *value), counters.get(&(header, word)).copied());
+            if counter.is_none() && !is_stale(terms, *value) {
                 continue;
             }
             if let Some(&same) = renamed.get(value) {
                 *value = same;
                 continue;
             }
-            if kept.is_none() {
+            let (base, added) = as_sum(terms, *value);
+            let group = counter.filter(|it| it.step.is_some()).map(|it| (it, base));
+            if let Some(&(leader, its_added)) = group.and_then(|it| leaders.get(&it)) {
+                let sum = terms.with(Op::Add, leader, added.wrapping_sub(its_added) & WORD);
+                *value = terms.with(Op::And, sum, WORD);
+                continue;
+            }
+            if counter.is_none() {
                 var.range.1 = low_bits(terms.bounds(*value).width());
             }
-            let (new, binding) = stand_in(terms, *value, var, kept.unwrap_or(0));
+            let (new, binding) = stand_in(terms, *value, var, counter.map_or(0, |it| it.kept));
+            leaders.extend(group.map(|it| (it, (new, added))));
             renamed.extend(terms.value(*value).is_none().then_some((*value, new)));
             bindings.push(binding);
             *value = new;
