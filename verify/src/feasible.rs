@@ -120,6 +120,12 @@ impl Refiner<'_> {
         let original = |block: usize| unfolded.map_or(block, |it| it.blocks[block]);
         let (mut refuted, mut asked) = (Vec::new(), FxHashMap::default());
         for (at, hazard) in hazards.iter_mut().enumerate().filter(|it| is_open(it.1)) {
+            let is_straight = |producer: usize| {
+                producer < hazard.consumer && function.block_of(producer) == function.block_of(hazard.consumer)
+            };
+            if hazard.producer.is_some_and(is_straight) {
+                continue;
+            }
             let ends = (hazard.producer.map(|it| function.block_of(it)), function.block_of(hazard.consumer));
             // Hazards between the same two blocks mostly have the same path, so a few of them stand for all.
             let count = asked.len();
@@ -132,7 +138,12 @@ impl Refiner<'_> {
                 continue;
             }
             witness::find_path(machine, &sequences, hazard);
-            let Some(&first) = hazard.path.first() else { continue };
+            // A hazard with no branch between its ends is a fault of the code, however control gets there.
+            let passes_branch = blocks_of(function, &hazard.path)
+                .iter()
+                .dropping_back(1)
+                .any(|&it| self.machine.function.blocks[original(it)].successors.len() > 1);
+            let Some(&first) = hazard.path.first().filter(|_| passes_branch) else { continue };
             let arrives = |(): &mut (), at| if at == first { Progress::Arrived } else { Progress::Onward };
             let mut path =
                 witness::search(machine, None, (), arrives).map_or(Vec::new(), |lead| blocks_of(function, &lead));
@@ -150,9 +161,6 @@ impl Refiner<'_> {
     /// The blocks whose branches cannot all go the way of a path; none if z3 does not rule it out.
     fn refutation(&mut self, path: Vec<usize>, lead: usize) -> Vec<usize> {
         let (function, rules, launch) = (self.machine.function, self.machine.rules, &self.launch);
-        if path.iter().dropping_back(1).all(|&block| function.blocks[block].successors.len() < 2) {
-            return Vec::new();
-        }
         let (program, terms) = self.exact.get_or_insert_with(|| {
             (Program::new(function.clone(), rules, Probes::default(), |_| true, self.facts), launch.terms())
         });

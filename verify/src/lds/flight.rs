@@ -318,8 +318,7 @@ impl<'f> Follower<'f> {
                             self.flights.conflicts.push(conflict);
                         }
                         // The wait that mends an error here also mends those further on.
-                        if !is_scoped && machine.rules.rules[usize::from(rule)].level == waitless_ir::spec::Level::Error
-                        {
+                        if !is_scoped && super::is_error(machine, rule) {
                             continue 'visits;
                         }
                     }

@@ -28,12 +28,15 @@ use layout::Layout;
 use std::collections::BTreeSet;
 use study::Study;
 use waitless_ir::Remark;
+use waitless_ir::spec::Level;
 use witness::{Judgement, Witnesses};
 
 /// How often the function is unfolded anew, with more branches remembered.
 const MOST_ROUNDS: usize = 6;
 /// For how many conflicts at one instruction a witness is sought, and for how many in all.
-const MOST_TRIES: (usize, usize) = (3, 32);
+const MOST_TRIES: (usize, usize) = (3, 24);
+/// The same in all, under a rule that only warns.
+const MOST_WARNINGS: usize = 4;
 
 const SCOPES: &str = "accesses that its alias scopes keep apart do not overlap";
 const WHOLE_WAVES: &str = "its workgroups are made of whole waves";
@@ -41,6 +44,10 @@ const LINEAR: &str = "its workgroups have one dimension and are made of whole wa
 const SHARED: &str = "all waves start with the same scalar registers, but for their ids, and load the same constants";
 const IN_STEP: &str =
     "waves pass equally many barriers, and go the same way at the same test unless it depends on their ids";
+
+fn is_error(machine: &Machine, rule: u16) -> bool {
+    machine.rules.rules[usize::from(rule)].level == Level::Error
+}
 
 /// Reads the user's facts, and lists those that are about this function.
 pub(crate) fn facts(machine: &Machine, options: &Options, found: &mut Found) -> Vec<Fact> {
@@ -87,8 +94,9 @@ pub(crate) fn hazards(machine: &Machine, options: &Options, facts: &[Fact], foun
             }
             let mut flights = Flights::follow(machine, &steps, &study.program, layout, indices);
             let judgements = judge(machine, study, layout, &mut flights.conflicts, &mut witnesses);
+            let errors = flights.conflicts.iter().zip(&judgements).filter(|it| is_error(machine, it.0.rule));
             let before = remembered.len();
-            remembered.extend(judgements.iter().flat_map(Judgement::refuting_branches));
+            remembered.extend(errors.flat_map(|it| it.1.refuting_branches()));
             if remembered.len() == before || round == MOST_ROUNDS {
                 return report(machine, layout, indices, flights, judgements, found);
             }
@@ -120,7 +128,7 @@ fn judge(
     conflicts.sort_by_key(|it| (it.rule, it.consumer, it.track.own.age, std::cmp::Reverse(it.producer)));
     let mut judgements = Vec::new();
     for rule in conflicts.chunk_by(|this, next| this.rule == next.rule) {
-        let mut budget = MOST_TRIES.1;
+        let mut budget = if is_error(machine, rule[0].rule) { MOST_TRIES.1 } else { MOST_WARNINGS };
         for group in rule.chunk_by(|this, next| this.consumer == next.consumer) {
             let mut tries = MOST_TRIES.0.min(budget);
             for conflict in group {
