@@ -36,7 +36,7 @@ pub struct Counter {
     pub step: Option<u64>,
 }
 
-/// A register's value as a base and a constant that is added to it.
+/// A register's value as the low word of a base and a constant that is added to it.
 pub fn as_sum(terms: &Terms, value: Term) -> (Term, u64) {
     let sum = match terms.node(value) {
         Node::Binary(Op::And, sum, mask) if terms.value(mask) == Some(WORD) => sum,
@@ -44,8 +44,8 @@ pub fn as_sum(terms: &Terms, value: Term) -> (Term, u64) {
     };
     match terms.node(sum) {
         Node::Const(value) => (Terms::ZERO, value),
-        Node::Binary(Op::Add, base, added) => terms.value(added).map_or((value, 0), |added| (base, added & WORD)),
-        _ => (value, 0),
+        Node::Binary(Op::Add, base, added) => terms.value(added).map_or((sum, 0), |added| (base, added & WORD)),
+        _ => (sum, 0),
     }
 }
 
