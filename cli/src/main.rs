@@ -40,6 +40,7 @@ enum Command {
     Validate(commands::validate::Args),
     Audit(commands::audit::Args),
     GenTests(commands::gen_tests::Args),
+    Prove(commands::prove::Args),
     Rules(commands::rules::Args),
     Experiment(commands::experiment::Args),
 
@@ -62,6 +63,7 @@ fn run(cli: Cli) -> anyhow::Result<Status> {
         Command::Audit(args) => commands::audit::run(&context, args),
         Command::Validate(args) => commands::validate::run(&context, args),
         Command::GenTests(args) => commands::gen_tests::run(&context, args),
+        Command::Prove(args) => commands::prove::run(&context, args),
         Command::Rules(args) => commands::rules::run(&context, args),
         Command::Experiment(args) => commands::experiment::run(&context, args),
 

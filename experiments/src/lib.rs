@@ -11,5 +11,6 @@ pub mod llvm_tests;
 pub mod miscompiles;
 pub mod mutation;
 pub mod pairs;
+pub mod pass_models;
 pub mod repairs;
 pub mod speed;

@@ -22,6 +22,8 @@ enum Name {
     Miscompiles,
     /// audit on a directory of IR, with each llc that is installed
     Audits,
+    /// The models that `prove` has of LLVM's passes against llc, on random programs
+    PassModels,
     /// fix against LLVM's own passes
     Repairs,
     /// check against llvm-objdump, on a directory of code objects
@@ -54,6 +56,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         Name::MergeTests => to_value(experiments::pairs::llvm_tests(input()?, spec, tools)?),
         Name::Miscompiles => to_value(experiments::miscompiles::run(input()?, spec)?),
         Name::Audits => to_value(experiments::audit_table::run(input()?, spec, tools)?),
+        Name::PassModels => to_value(experiments::pass_models::run(spec, &context.hint, tools, 200, 1)?),
         Name::Repairs => to_value(experiments::repairs::run(input()?, spec, tools)?),
         Name::Speed => to_value(experiments::speed::objects(input()?, &program, tools)?),
         Name::Scaling => to_value(experiments::speed::scaling(&[5_000, 50_000, 500_000], &program, tools)?),

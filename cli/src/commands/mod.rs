@@ -8,5 +8,6 @@ pub mod fix;
 pub mod gen_tests;
 pub mod opt;
 
+pub mod prove;
 pub mod rules;
 pub mod validate;

@@ -419,4 +419,20 @@ pub(crate) struct Unmodelled {
 pub(crate) struct Hierarchy {
     pub name: Text,
     pub on: Option<Text>,
+    pub source: String,
+    pub arrives_in_order: Option<Text>,
+    pub relays_assume_order: Option<Text>,
+    pub flat_follows_lds: Option<String>,
+    pub cache: Vec<Cache>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Cache {
+    pub name: Text,
+    pub shared_by: Text,
+    pub serves: Text,
+    pub invalidated_by: Text,
+    pub written_back_by: Option<Text>,
+    pub holds_flags: Option<bool>,
 }

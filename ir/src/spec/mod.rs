@@ -4,6 +4,7 @@ mod code;
 mod compile;
 mod expr;
 mod file;
+mod hierarchy;
 mod lint;
 mod listing;
 mod resolve;
@@ -13,6 +14,7 @@ mod select;
 pub use code::Site;
 pub use expr::{Expr, Operator};
 pub use file::{Builtin, Level, Match, RuleFamily, Text, Version, read_toml};
+pub use hierarchy::{Cache, Hierarchy};
 pub use listing::{EventEntry, RuleEntry};
 pub use rules::*;
 pub use select::Selector;
@@ -37,6 +39,7 @@ static BUILT_IN: LazyLock<Arc<File>> = LazyLock::new(|| {
         "matrix.toml",
         "rdna.toml",
         "ordering.toml",
+        "memory.toml",
         "lds.toml",
         "accesses.toml",
         "values.toml"

@@ -16,7 +16,7 @@ pub struct Test(pub(crate) u16);
 
 /// An expression from outside the spec, such as a latency model's.
 #[derive(Clone, Debug)]
-pub struct Formula(Code);
+pub struct Formula(pub(super) Code);
 
 impl Formula {
     /// Its value for an instruction.

@@ -1,0 +1,106 @@
+//! `waitless prove`.
+
+use crate::context::{Context, Format, Status};
+use crate::output;
+use anyhow::{Context as _, bail};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use rayon::prelude::*;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use waitless_search::Rewrite;
+use waitless_verify::Verdict;
+use waitless_verify::theorems::{self, Fault, Request, Theorem};
+
+/// How many theorems are proved side by side before their results are printed, in order.
+const BATCH: usize = 64;
+
+/// Proves the checker's rules, the search's rewrites, the fence sequences and models of LLVM's passes
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  waitless prove
+  waitless prove --mcpu gfx942 --details agent/removal
+  waitless prove --mcpu gfx900 --fault lds-dma-wait score-brackets
+  waitless prove --mcpu gfx900 --emit-smt queries/ transfer")]
+pub struct Args {
+    /// Proves only the theorems whose names contain one of these
+    #[arg(value_name = "WORD")]
+    words: Vec<String>,
+    /// Also prints what each proved theorem states, its bounds, assumptions and notes
+    #[arg(long)]
+    details: bool,
+    /// Puts a mistake that LLVM has made back into the model of its pass, whose proof must then fail
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = fault())]
+    fault: Vec<Fault>,
+    /// Writes every query to this directory, in SMT-LIB, with the answer that z3 gave, and every counterexample
+    #[arg(long, value_name = "DIR")]
+    emit_smt: Option<PathBuf>,
+}
+
+fn fault() -> impl TypedValueParser<Value = Fault> {
+    PossibleValuesParser::new(Fault::NAMES).try_map(|name| name.parse::<Fault>())
+}
+
+fn text(theorem: &Theorem, details: bool) -> String {
+    let assuming = if theorem.assumptions.is_empty() { "" } else { " (under assumptions)" };
+    let mut text = format!("{}: {}{assuming}\n", theorem.name, theorem.verdict);
+    if details || theorem.verdict != Verdict::Safe {
+        _ = writeln!(text, "  claim: {}\n  covers: {}", theorem.claim, theorem.bounds);
+        theorem.assumptions.iter().for_each(|assumption| _ = writeln!(text, "  assumes: {assumption}"));
+        theorem.notes.iter().for_each(|note| _ = writeln!(text, "  {note}"));
+    }
+    if let Some(found) = &theorem.counterexample {
+        let command = found.rejected_by.as_ref().map_or("no command objects".into(), |it| format!("`{it}` objects"));
+        _ = writeln!(text, "  the model's output for {}; {command}: {}", found.mcpu, found.reason);
+        found.after.lines().for_each(|line| _ = writeln!(text, "  | {line}"));
+    }
+    text
+}
+
+/// Where a theorem's files go: its name as a path, in letters that every file system takes.
+fn directory(root: &Path, theorem: &Theorem) -> anyhow::Result<PathBuf> {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "/+-".contains(letter);
+    let directory = root.join(theorem.name.replace(|letter| !is_plain(letter), "_"));
+    std::fs::create_dir_all(&directory).with_context(|| format!("cannot create {}", directory.display()))?;
+    Ok(directory)
+}
+
+pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
+    let rewrites = Rewrite::all().map(|rewrite| rewrite.to_string()).collect();
+    let request = Request {
+        hint: context.hint.clone(),
+        rewrites,
+        faults: args.fault.clone(),
+        keeps_scripts: args.emit_smt.is_some(),
+    };
+    let mut jobs = theorems::jobs(&context.spec, &request)?;
+    if let Some(word) = args.words.iter().find(|word| !jobs.iter().any(|job| job.name.contains(*word))) {
+        bail!("no theorem's name contains {word:?}");
+    }
+    jobs.retain(|job| args.words.is_empty() || args.words.iter().any(|word| job.name.contains(word)));
+    let mut verdicts = Vec::new();
+    for batch in jobs.chunks(BATCH) {
+        for theorem in batch.par_iter().with_max_len(1).map(theorems::Job::run).collect::<Vec<_>>() {
+            if let Some(root) = &args.emit_smt {
+                let directory = directory(root, &theorem)?;
+                for (number, script) in theorem.scripts.iter().enumerate() {
+                    output::write_file(&directory.join(format!("{number:03}.smt2")), script.as_bytes())?;
+                }
+                if let Some(found) = &theorem.counterexample {
+                    output::write_file(&directory.join("before.mir"), found.before.as_bytes())?;
+                    output::write_file(&directory.join("after.mir"), found.after.as_bytes())?;
+                }
+            }
+            output::print(match context.format {
+                Format::Text => text(&theorem, args.details),
+                _ => output::json(&theorem),
+            })?;
+            verdicts.push(theorem.verdict);
+        }
+    }
+    if context.format == Format::Text {
+        let count = |verdict| verdicts.iter().filter(|&&it| it == verdict).count();
+        let (proved, refuted, open) = (count(Verdict::Safe), count(Verdict::Violation), count(Verdict::Unknown));
+        output::print(format!("{proved} proved, {refuted} refuted, {open} undecided\n"))?;
+    }
+    Ok(verdicts.into_iter().max().unwrap_or(Verdict::Unknown).into())
+}

@@ -1,0 +1,204 @@
+//! Small executable models of the algorithms in LLVM's passes. They are models: none of LLVM's code runs here.
+//!
+//! Each is proved for all programs by induction. When a step fails, z3 searches small programs for one that the model
+//! gets wrong, and the model's output goes to the checker, the validator or the search for needless waits. A [`Fault`]
+//! puts one of LLVM's own mistakes back in, to show that the proof would have caught it.
+
+pub(super) mod backward;
+mod brackets;
+mod dependence;
+mod legalizer;
+mod program;
+mod scores;
+
+pub use dependence::may_swap;
+pub use legalizer::atomics;
+
+use super::Job;
+use super::proof::{Answer, Counterexample, Proof};
+use super::terms::{Truth, all};
+use crate::Options;
+use crate::needless::needless;
+use crate::validate::validate;
+use program::{Choices, Shape, Size};
+use rand::Rng;
+use rand_chacha::ChaCha8Rng;
+use std::sync::Arc;
+use waitless_ir::{Function, Reader, Result, Rules, Spec};
+
+/// How many of z3's programs of one size are tried for one that a command objects to.
+const TRIES: usize = 8;
+
+/// A mistake that a release of LLVM has made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Fault {
+    /// An LDS access does not wait for a copy into LDS (D124626).
+    LdsDmaWait,
+    /// A wait is added beside one that already does its work (D42854).
+    RedundantWait,
+    /// A GS-register operation has no memory operand, and so is fenced (D146031).
+    GsRegFence,
+    /// Two instructions that write one register may swap (D61313).
+    MergeSccWaw,
+    /// Inline assembly counts as a wait state (D37205).
+    InlineasmWaitState,
+    /// The backward search enters each block only once.
+    DiamondShortPath,
+    /// A soft wait is deleted at the first visit of its block (llvm-project 220357).
+    LoopFenceDropped,
+}
+
+impl Fault {
+    /// The names of all faults.
+    pub const NAMES: &[&str] = <Fault as strum::VariantNames>::VARIANTS;
+}
+
+/// An algorithm that has a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Algorithm {
+    /// si-insert-waitcnts: which waits registers and LDS need.
+    ScoreBrackets,
+    /// si-insert-waitcnts: what becomes of the hard and soft waits that are there.
+    WaitMerging,
+    /// post-RA-hazard-rec: how far back a producer lies.
+    WaitStateSearch,
+    /// si-memory-legalizer: what an access or a fence becomes.
+    FenceLowering,
+    /// si-load-store-opt: whether an instruction may move past another.
+    DependenceTest,
+}
+
+/// A model's input and output, as MIR.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Example {
+    /// The input.
+    pub before: String,
+    /// The output.
+    pub after: String,
+}
+
+/// The command that can see what a model has done wrong.
+#[derive(Clone, Copy, PartialEq)]
+enum Judge {
+    Check,
+    Validate,
+    Needless,
+}
+
+trait Model {
+    /// Proves the induction. For each step that fails, names the command that should notice.
+    fn prove(&self, faults: &[Fault], proof: &mut Proof) -> Result<Vec<Judge>>;
+    /// The sizes of program in which to look for a counterexample, smallest first.
+    fn sizes(&self) -> &'static [Size];
+    /// Draws a program, and says when the model does to it what `judge` objects to.
+    fn goes_wrong(&self, size: Size, choices: &mut Choices, faults: &[Fault], judge: Judge) -> Result<Truth>;
+    /// Draws the same program from known choices, and runs the model on it.
+    fn example(&self, size: Size, choices: &mut Choices, faults: &[Fault]) -> Result<Example>;
+}
+
+impl Algorithm {
+    /// None if the target has no use for it.
+    fn model<'r>(self, rules: &'r Rules) -> Result<Option<Box<dyn Model + 'r>>> {
+        Ok(match self {
+            Algorithm::ScoreBrackets => Some(Box::new(brackets::WaitPass::new(rules, false)?)),
+            Algorithm::WaitMerging => Some(Box::new(brackets::WaitPass::new(rules, true)?)),
+            Algorithm::WaitStateSearch => backward::Search::new(rules).map(|it| Box::new(it) as Box<dyn Model>),
+            Algorithm::FenceLowering => Some(Box::new(legalizer::Legalizer::new(rules)?)),
+            Algorithm::DependenceTest => Some(Box::new(dependence::Mover(rules))),
+        })
+    }
+
+    /// Runs the model on a random program. None if the target has no use for it.
+    pub fn sample(self, rules: &Rules, faults: &[Fault], random: &mut ChaCha8Rng) -> Result<Option<Example>> {
+        let size = (Shape::ALL[random.random_range(0..Shape::ALL.len())], random.random_range(1..=5));
+        self.model(rules)?.map(|model| model.example(size, &mut Choices::Random(random), faults)).transpose()
+    }
+}
+
+pub(super) fn jobs<'s>(spec: &'s Spec, rules: &Arc<Rules>, faults: &[Fault]) -> Result<Vec<Job<'s>>> {
+    let mut jobs = Vec::new();
+    for &algorithm in <Algorithm as strum::VariantArray>::VARIANTS {
+        if algorithm.model(rules)?.is_none() {
+            continue;
+        }
+        let (rules, faults) = (rules.clone(), faults.to_vec());
+        jobs.push(Job::new(format!("pass/{}/{algorithm}", rules.target), move |proof| {
+            let Some(model) = algorithm.model(&rules)? else { return Ok(()) };
+            for judge in model.prove(&faults, proof)? {
+                if proof.theorem.counterexample.as_ref().is_none_or(|it| it.rejected_by.is_none()) {
+                    counterexample(&*model, &faults, judge, spec, &rules, proof)?;
+                }
+            }
+            Ok(())
+        }));
+    }
+    Ok(jobs)
+}
+
+/// Turns a failed step into a program.
+fn counterexample(
+    model: &dyn Model,
+    faults: &[Fault],
+    judge: Judge,
+    spec: &Spec,
+    rules: &Rules,
+    proof: &mut Proof,
+) -> Result<()> {
+    for &size in model.sizes() {
+        let mut choices = Choices::Open(Vec::new());
+        let mut wrong = model.goes_wrong(size, &mut choices, faults, judge)?;
+        let Choices::Open(unknowns) = choices else { break };
+        wrong = wrong & all(unknowns.iter().map(|it| it.1));
+        for _ in 0..TRIES {
+            let Answer::Sat(found) = proof.ask("a small program goes wrong", wrong) else { break };
+            let values: Vec<i64> = unknowns.iter().map(|it| found.number(it.0)).collect();
+            let run = |faults| model.example(size, &mut Choices::Given(values.clone().into_iter()), faults);
+            let (example, control) = (run(faults)?, run(&[])?);
+            // An objection that the model without faults also meets has some other cause.
+            let is_innocent = faults.is_empty() || judge.objection(&control, spec, rules)?.is_none();
+            let reason = judge.objection(&example, spec, rules)?.filter(|_| is_innocent);
+            let rejected_by = reason.is_some().then(|| judge.command().to_owned());
+            let (Example { before, after }, mcpu, is_done) = (example, rules.target.to_string(), reason.is_some());
+            let reason = reason.unwrap_or("the model and the command disagree".into());
+            proof.theorem.counterexample = Some(Counterexample { mcpu, before, after, rejected_by, reason });
+            if is_done {
+                return Ok(());
+            }
+            wrong = wrong & !all(unknowns.iter().zip(values).map(|(unknown, value)| unknown.0.is(value)));
+        }
+    }
+    Ok(())
+}
+
+fn read(text: &str, spec: &Spec, rules: &Rules) -> Result<Function> {
+    Ok(Reader::new(spec, rules.target.hint()).text("counterexample.mir", text.into())?.functions.swap_remove(0))
+}
+
+impl Judge {
+    fn command(self) -> &'static str {
+        match self {
+            Judge::Check => "check",
+            Judge::Validate => "validate",
+            Judge::Needless => "check --needless",
+        }
+    }
+
+    fn objection(self, example: &Example, spec: &Spec, rules: &Rules) -> Result<Option<String>> {
+        let (after, options) = (read(&example.after, spec, rules)?, Options::default());
+        Ok(match self {
+            Judge::Check => crate::check(&after, rules, &options)
+                .findings
+                .first()
+                .map(|it| format!("line {}: {} ({})", it.line, it.message, it.rule)),
+            Judge::Validate => {
+                let validation = validate(&read(&example.before, spec, rules)?, &after, rules, &Default::default());
+                validation.findings.first().map(|it| format!("line {}: {} ({})", it.line, it.message, it.rule))
+            }
+            Judge::Needless => needless(&after, rules, &options)
+                .first()
+                .map(|it| format!("line {}: {}", after.insts[it.index].line, it.reason)),
+        })
+    }
+}
