@@ -4,7 +4,9 @@
 
 pub mod audit;
 pub mod audit_table;
+pub mod figures;
 pub mod generate;
+pub mod history;
 pub mod kernels;
 pub mod llc;
 pub mod llvm_tests;
@@ -12,5 +14,7 @@ pub mod miscompiles;
 pub mod mutation;
 pub mod pairs;
 pub mod pass_models;
+mod plots;
 pub mod repairs;
 pub mod speed;
+pub mod table;

@@ -12,7 +12,7 @@ use crate::report::counts_text;
 use crate::sequences::{Outcome, Sequences, Threat};
 use rustc_hash::FxHashSet;
 use waitless_ir::spec::{Counts, Repair};
-use waitless_ir::{Entry, Field, Function, Inst, Mark, Opcode, Rules, Site, Trait};
+use waitless_ir::{Field, Function, Inst, Mark, Opcode, Rules, Site, Trait};
 
 /// How far ahead the quick test of a trial looks.
 const WINDOW: usize = 64;
@@ -42,37 +42,32 @@ pub fn is_filler(inst: &Inst, rules: &Rules) -> bool {
     rules.wait_form(inst).is_some() || rules.holds(rules.classes.filler, Site::alone(inst))
 }
 
-/// Whether a cache operation has nothing to act on: on every path, nothing that it could concern has happened since
-/// the same operation or, for an invalidate, since the kernel's start.
+/// Whether a cache operation has nothing to act on: no memory operation has started or completed since the same cache
+/// operation in its block or, for an invalidate, on any path since the kernel's start.
 pub fn is_idle_cache_control(machine: &Machine, index: usize) -> bool {
     let (function, rules, classes) = (machine.function, machine.rules, &machine.rules.classes);
-    let (writes_back, own) = (rules.holds(classes.write_back, machine.site(index)), &function.insts[index]);
-    let concerns = if writes_back && !rules.holds(classes.invalidate, machine.site(index)) {
-        classes.leaves_dirty_lines
-    } else {
-        classes.observes
-    };
-    let (mut work, mut seen) = (vec![(function.block_of(index), index)], FxHashSet::default());
-    while let Some((block, end)) = work.pop() {
-        let mut earlier = (function.blocks[block].insts.start..end).rev().filter(|&at| at != index);
-        match earlier.find(|&at| function.insts[at].same_as(own) || rules.holds(concerns, machine.site(at))) {
-            // An access that was pending at the earlier operation may have been the one that this is for.
-            Some(at)
-                if function.insts[at].same_as(own)
-                    && (at..index).all(|it| machine.effects[it].waits.is_empty())
-                    && block == function.block_of(index)
-                    && at < index => {}
-            Some(_) => return false,
-            None if block == 0 && (writes_back || function.entry == Entry::Callable) => return false,
-            None => work.extend(
-                machine.graph.predecessors[block]
-                    .iter()
-                    .filter(|&&it| seen.insert(it))
-                    .map(|&it| (it, function.blocks[it].insts.end)),
-            ),
-        }
+    let holds = |test, at: usize| rules.holds(test, machine.site(at));
+    let block = function.block_of(index);
+    let is_same = |at: usize| function.insts[at].same_as(&function.insts[index]);
+    let mut earlier = (function.blocks[block].insts.start..index).rev();
+    if let Some(last) = earlier.find(|&at| is_same(at) || holds(classes.observes, at)) {
+        // A wait between the two may complete an access that the second is for, unless one before them has.
+        let waits = |range: std::ops::Range<usize>| {
+            machine.effects[range].iter().flat_map(|effect| effect.waits.iter().copied())
+        };
+        let quiet_since =
+            earlier.find(|&at| holds(classes.observes, at)).map_or(function.blocks[block].insts.start, |at| at + 1);
+        let completes_nothing = |(counter, _)| waits(quiet_since..last).any(|count| count == (counter, 0));
+        return is_same(last) && holds(classes.cache_control, index) && waits(last..index).all(completes_nothing);
     }
-    rules.holds(classes.cache_control, machine.site(index))
+    let (mut work, mut seen) = (machine.graph.predecessors[block].to_vec(), FxHashSet::default());
+    while let Some(block) = work.pop() {
+        if function.blocks[block].insts.clone().any(|at| holds(classes.observes, at)) {
+            return false;
+        }
+        work.extend(machine.graph.predecessors[block].iter().filter(|&&it| seen.insert(it)));
+    }
+    holds(classes.invalidate, index) && !holds(classes.write_back, index) && !machine.is_callable()
 }
 
 /// The most that each counter can hold before each instruction that waits.

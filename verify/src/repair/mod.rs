@@ -13,6 +13,7 @@ use crate::machine::Machine;
 use crate::needless::{apply, weaken};
 use edits::Edits;
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 use waitless_ir::spec::{Builtin, RuleFamily};
 use waitless_ir::{Field, Format, Function, Inst, Opcode, Rules, Site};
 
@@ -119,11 +120,11 @@ pub fn repair(function: &Function, rules: &Rules, format: Format, options: &Opti
 
 /// Weakens the added and the soft waits and the added nops, and keeps the orders that the input's own waits give.
 fn trim(current: &Function, input: &Function, rules: &Rules, options: &Options) -> Function {
+    let stated: FxHashMap<u32, i64> =
+        input.insts.iter().filter_map(|it| it.origin.zip(it.imm(Field::Simm16))).collect();
     let mut ordered = current.clone();
     for inst in ordered.insts.iter_mut().filter(|inst| rules.wait_form(inst).is_some()) {
-        let stated =
-            inst.origin.and_then(|origin| input.insts.iter().find(|it| it.origin == Some(origin))?.imm(Field::Simm16));
-        inst.set_imm(Field::Simm16, stated.unwrap_or(-1));
+        inst.set_imm(Field::Simm16, inst.origin.and_then(|origin| stated.get(&origin).copied()).unwrap_or(-1));
     }
     let is_free =
         |inst: &Inst| crate::needless::is_filler(inst, rules) && (inst.origin.is_none() || hardened(inst).is_some());

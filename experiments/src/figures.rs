@@ -1,0 +1,82 @@
+//! Which plot shows which experiment. A plot is drawn from stored results, so it never differs from them.
+
+use crate::plots::{self, Series};
+use itertools::Itertools;
+use serde_json::Value;
+use waitless_ir::Result;
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_default()
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+fn gain(ratio: f64) -> f64 {
+    100.0 * (1.0 - ratio)
+}
+
+fn optimality(rows: &[Value]) -> Result<String> {
+    let curve = |name: &str, ratio: fn(&Value) -> f64| {
+        let gains = rows.iter().filter(|row| row["failure"].is_null()).map(ratio).sorted_by(f64::total_cmp);
+        (name.to_owned(), (1..).map(f64::from).zip(gains).collect())
+    };
+    let series = [
+        curve("LLVM", |_| 1.0),
+        curve("waitless", |row| number(&row["ratios"]["default"])),
+        curve("lower bound", |row| number(&row["ratios"]["default"]) / number(&row["over_bound"])),
+    ];
+    plots::lines(["kernels, sorted for each curve", "modelled cycles over LLVM's"], false, &series)
+}
+
+fn ablation(results: &Value) -> Result<String> {
+    let bars = results["ratios"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(name, it)| (name.clone(), vec![gain(number(&it[0]))]));
+    plots::bars(
+        "modelled cycles saved, in percent",
+        &["gain"],
+        &bars.sorted_by(|a, b| b.1[0].total_cmp(&a.1[0])).collect_vec(),
+    )
+}
+
+fn mutation(rows: &[Value]) -> Result<String> {
+    let bar = |kind: &str| {
+        let count = |row: &Value, key| row[key].as_array().map_or(number(&row[key]), |lines| lines.len() as f64);
+        let sum = |key| rows.iter().filter(|row| row["kind"] == kind).map(|row| count(row, key)).sum::<f64>();
+        let shares = ["violations", "harmless", "unknown", "fence_only", "missed"]
+            .map(|key| 100.0 * sum(key) / sum("mutants").max(1.0));
+        (format!("{} {kind} mutants", sum("mutants")), shares.into())
+    };
+    plots::bars("percent", &["caught", "harmless", "unknown", "fence", "missed"], &["wait", "ordering"].map(bar))
+}
+
+fn scaling(rows: &[Value]) -> Result<String> {
+    let curve = |command: String| -> Series {
+        let own = rows.iter().filter(|row| row["command"] == command);
+        let points = own.map(|row| (number(&row["instructions"]), number(&row["cpu_seconds"]).max(1e-3))).collect();
+        (command, points)
+    };
+    plots::lines(
+        ["instructions", "processor seconds"],
+        true,
+        &rows.iter().map(|row| text(&row["command"])).unique().map(curve).collect_vec(),
+    )
+}
+
+/// The plot of an experiment's results as SVG, if it has one.
+pub fn plot(experiment: &str, results: &Value) -> Result<Option<String>> {
+    let rows = results["rows"].as_array().map_or(&[][..], Vec::as_slice);
+    let times = || rows.iter().map(|row| (text(&row["command"]), vec![number(&row["cpu_seconds"])])).collect_vec();
+    match experiment {
+        "optimality" => optimality(rows).map(Some),
+        "ablation" => ablation(results).map(Some),
+        "mutation" => mutation(rows).map(Some),
+        "scaling" => scaling(rows).map(Some),
+        "speed" => plots::bars("processor seconds", &["time"], &times()).map(Some),
+        _ => Ok(None),
+    }
+}

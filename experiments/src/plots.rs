@@ -1,0 +1,106 @@
+//! The plots of the experiments, as SVG.
+
+use itertools::Itertools;
+use plotters::coord::Shift;
+use plotters::prelude::*;
+use waitless_ir::{Error, Result};
+
+const WIDTH: u32 = 760;
+const FONT: (&str, u32) = ("sans-serif", 16);
+const COLOURS: [RGBColor; 6] = [
+    RGBColor(36, 99, 201),
+    RGBColor(201, 87, 26),
+    RGBColor(27, 138, 90),
+    RGBColor(138, 63, 194),
+    RGBColor(120, 128, 140),
+    RGBColor(176, 144, 42),
+];
+
+type Drawn = std::result::Result<(), Box<dyn std::error::Error>>;
+
+/// A named run of points.
+pub type Series = (String, Vec<(f64, f64)>);
+
+fn svg(height: u32, draw: impl FnOnce(&DrawingArea<SVGBackend, Shift>) -> Drawn) -> Result<String> {
+    let mut text = String::new();
+    let area = SVGBackend::with_string(&mut text, (WIDTH, height)).into_drawing_area();
+    let drawn = area.fill(&WHITE).map_err(Into::into).and_then(|()| draw(&area)).and_then(|()| Ok(area.present()?));
+    drop(area);
+    drawn.map(|()| text).map_err(|error| Error::new(format!("cannot draw the plot: {error}")))
+}
+
+fn span(values: impl Iterator<Item = f64>) -> std::ops::Range<f64> {
+    let (low, high) = values.minmax().into_option().unwrap_or((0.0, 1.0));
+    let margin = (high - low).max(1e-3) * 0.04;
+    low - margin..high + margin
+}
+
+/// Lines through points. With `is_log`, both axes are logarithmic.
+pub fn lines(axes: [&str; 2], is_log: bool, series: &[Series]) -> Result<String> {
+    let scale = |value: f64| if is_log { value.log10() } else { value };
+    let label = |value: &f64| match if is_log { 10f64.powf(*value) } else { *value } {
+        value if value.abs() >= 10.0 || value == 0.0 => format!("{value:.0}"),
+        value => format!("{value:.2}"),
+    };
+    let points = || series.iter().flat_map(|it| &it.1);
+    svg(380, |area| {
+        let mut builder = ChartBuilder::on(area);
+        builder.margin(14).x_label_area_size(48).y_label_area_size(70);
+        let mut chart =
+            builder.build_cartesian_2d(span(points().map(|it| scale(it.0))), span(points().map(|it| scale(it.1))))?;
+        let mut mesh = chart.configure_mesh();
+        mesh.x_desc(axes[0]).y_desc(axes[1]).label_style(FONT).max_light_lines(0).x_labels(7).y_labels(7);
+        mesh.x_label_formatter(&label).y_label_formatter(&label).draw()?;
+        for ((name, points), colour) in series.iter().zip(COLOURS.iter().cycle()) {
+            let line = LineSeries::new(points.iter().map(|it| (scale(it.0), scale(it.1))), colour.stroke_width(2));
+            let drawn = chart.draw_series(line.point_size(if points.len() < 20 { 3 } else { 0 }))?;
+            drawn.label(name).legend(move |(x, y)| PathElement::new([(x, y), (x + 18, y)], colour.stroke_width(2)));
+        }
+        let position = if is_log { SeriesLabelPosition::UpperLeft } else { SeriesLabelPosition::LowerRight };
+        Ok(chart.configure_series_labels().position(position).label_font(FONT).background_style(WHITE).draw()?)
+    })
+}
+
+/// One bar for each name, made of the parts that `parts` names.
+pub fn bars(axis: &str, parts: &[&str], bars: &[(String, Vec<f64>)]) -> Result<String> {
+    let count = bars.len();
+    svg(110 + 30 * count as u32, |area| {
+        let mut builder = ChartBuilder::on(area);
+        builder.margin(14).margin_top(40).x_label_area_size(48).y_label_area_size(260);
+        let totals = bars.iter().map(|bar| bar.1.iter().sum()).chain([0.0]);
+        let mut chart = builder.build_cartesian_2d(span(totals), (0..count.saturating_sub(1)).into_segmented())?;
+        let name = |row: &SegmentValue<usize>| match row {
+            SegmentValue::CenterOf(row) if *row < count => bars[count - 1 - row].0.clone(),
+            _ => String::new(),
+        };
+        chart
+            .configure_mesh()
+            .disable_y_mesh()
+            .max_light_lines(0)
+            .x_desc(axis)
+            .label_style(FONT)
+            .x_labels(7)
+            .y_labels(count + 1)
+            .y_label_formatter(&name)
+            .draw()?;
+        let mut key = 274;
+        for ((part, name), colour) in parts.iter().enumerate().zip(COLOURS.iter().cycle()) {
+            let piece = |(row, bar): (usize, &(String, Vec<f64>))| {
+                let start: f64 = bar.1[..part].iter().sum();
+                let mut piece = Rectangle::new(
+                    [(start, SegmentValue::Exact(row)), (start + bar.1[part], SegmentValue::Exact(row + 1))],
+                    colour.filled(),
+                );
+                piece.set_margin(5, 5, 0, 0);
+                piece
+            };
+            chart.draw_series(bars.iter().rev().enumerate().map(piece))?;
+            if parts.len() > 1 {
+                area.draw(&Rectangle::new([(key, 14), (key + 12, 26)], colour.filled()))?;
+                area.draw(&Text::new(*name, (key + 17, 14), FONT))?;
+                key += 34 + 7 * name.len() as i32;
+            }
+        }
+        Ok(())
+    })
+}
