@@ -28,11 +28,13 @@ enum Name {
     Repairs,
     /// check against llvm-objdump, on a directory of code objects
     Speed,
+    /// Which installed release of llc has which fault, on a directory of reproducers
+    History,
     /// Time and memory against the size of a function
     Scaling,
 }
 
-/// Runs an experiment, and writes its results
+/// Runs an experiment, and writes its results as JSON, CSV and a plot
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   waitless experiment mutation --input build/kernels -o results")]
@@ -59,11 +61,17 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         Name::PassModels => to_value(experiments::pass_models::run(spec, &context.hint, tools, 200, 1)?),
         Name::Repairs => to_value(experiments::repairs::run(input()?, spec, tools)?),
         Name::Speed => to_value(experiments::speed::objects(input()?, &program, tools)?),
+        Name::History => to_value(experiments::history::run(input()?, spec, tools)?),
         Name::Scaling => to_value(experiments::speed::scaling(&[5_000, 50_000, 500_000], &program, tools)?),
     }?;
     let name = args.name.to_possible_value().map(|it| it.get_name().to_owned()).unwrap_or_default();
     std::fs::create_dir_all(&args.output).with_context(|| args.output.display().to_string())?;
-    let path = args.output.join(name + ".json");
-    output::write_file(&path, &serde_json::to_vec_pretty(&results)?)?;
-    output::print(format!("{}\n", path.display())).map(|()| Status::Safe)
+    let table = experiments::table::csv(&results)?;
+    let plot = experiments::figures::plot(&name, &results)?.map(String::into_bytes);
+    for (extension, bytes) in [("json", Some(serde_json::to_vec(&results)?)), ("csv", table), ("svg", plot)] {
+        let (path, Some(bytes)) = (args.output.join(&name).with_extension(extension), bytes) else { continue };
+        output::write_file(&path, &bytes)?;
+        output::print(format!("{}\n", path.display()))?;
+    }
+    Ok(Status::Safe)
 }

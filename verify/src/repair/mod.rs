@@ -91,7 +91,9 @@ pub fn repair(function: &Function, rules: &Rules, format: Format, options: &Opti
         if has_waits { crate::with_flat_assumption(function, rules, options).into_owned() } else { function.clone() };
     let before = hazards(&Machine::new(&current, rules), options);
     let is_unfinished = function.insts.iter().any(|inst| is_request(inst) || hardened(inst).is_some());
-    if !is_unfinished && !before.hazards.iter().any(|it| it.is_error(rules)) {
+    // A hazard may lie only on paths that cannot run.
+    let is_safe = || crate::check(function, rules, options).verdict == crate::Verdict::Safe;
+    if !is_unfinished && (!before.hazards.iter().any(|it| it.is_error(rules)) || is_safe()) {
         return function.clone();
     }
     let mut mends: Vec<bool> =
