@@ -10,9 +10,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use waitless_ir::spec::RuleFamily;
-use waitless_ir::{Error, Format, Module, Reader, Result, Trait};
+use waitless_ir::{Error, Format, Function, Module, Reader, Result, Site, Trait};
 use waitless_verify::validate::{self, Pass, Validation, validate_modules};
-use waitless_verify::{Finding, Options, Report, Verdict, check};
+use waitless_verify::{Options, Report, Verdict, check};
 
 /// What stands for the step from the last MIR to assembly.
 const PRINTER: &str = "asm-printer";
@@ -224,7 +224,44 @@ impl Auditor<'_> {
             let functions = self.check(&module, options)?;
             self.audit.finals.push(FinalAudit { module, functions });
         }
-        self.blame_final_code()
+        self.blame_final_code()?;
+        self.blame_lost_orders()?;
+        let place =
+            |blame: &Blame| self.pipeline.iter().position(|it| Some(it) == blame.pass.as_ref()).unwrap_or(usize::MAX);
+        self.audit.blames.sort_by_key(place);
+        Ok(())
+    }
+
+    /// The final code no longer shows fences, so the orders that they gave are compared with si-insert-waitcnts' output.
+    /// The passes in between may rewrite control flow and pseudo-instructions, about which nothing is claimed.
+    fn blame_lost_orders(&mut self) -> Result<()> {
+        let waited =
+            self.audit.passes.iter().find(|it| it.pass == Pass::InsertWaitcnts).map(|it| it.modules[1].clone());
+        let Some((waited, last)) = waited.zip(self.audit.finals.get(1).map(|it| it.module.clone())) else {
+            return Ok(());
+        };
+        let options = validate::Options { check: self.options.clone(), lanes_apart: true, ..Default::default() };
+        for before in &waited.functions {
+            let rules = self.reader.spec.rules(&before.target)?;
+            let is_cache_control = |line| {
+                before
+                    .insts
+                    .iter()
+                    .any(|it| it.line == line && rules.holds(rules.classes.cache_control, Site::alone(it)))
+            };
+            let lost = |after: &Function| {
+                let mut findings = validate::validate(before, after, &rules, &options).findings.into_iter();
+                findings.find(|it| {
+                    ["wait-order-lost", "cache-policy-differs"].contains(&&*it.rule)
+                        || it.before.iter().all(|&line| is_cache_control(line))
+                })
+            };
+            if let Some(finding) = last.functions.iter().find(|it| it.name == before.name).and_then(lost) {
+                let pass = self.origin(Pass::InsertWaitcnts, &before.name, |after| lost(after).is_some())?;
+                self.audit.blames.push(Blame { pass, rule: finding.rule, function: finding.function });
+            }
+        }
+        Ok(())
     }
 
     fn check(&self, module: &Module, options: &Options) -> Result<Vec<Report>> {
@@ -252,55 +289,58 @@ impl Auditor<'_> {
     }
 
     fn blame_final_code(&mut self) -> Result<()> {
-        let findings = self.audit.finals.iter().flat_map(|it| &it.functions).flat_map(|it| &it.findings);
-        for finding in findings.unique_by(|it| (&it.rule, &it.function)).cloned().collect_vec() {
-            if !self.audit.blames.iter().any(|it| it.rule == finding.rule && it.function == finding.function) {
-                let pass = self.origin(&finding)?;
-                self.audit.blames.push(Blame { pass, rule: finding.rule, function: finding.function });
-            }
+        let of_code = |code: &FinalAudit| {
+            let findings =
+                code.module.functions.iter().zip(&code.functions).flat_map(|(function, report)| {
+                    report.findings.iter().map(|it| (it.clone(), function.target.clone()))
+                });
+            findings.collect_vec()
+        };
+        for (finding, target) in self.audit.finals.iter().flat_map(of_code).collect_vec() {
+            let rules = self.reader.spec.rules(&target)?;
+            let is_blamed =
+                self.audit.blames.iter().any(|it| it.rule == finding.rule && it.function == finding.function);
+            let Some(rule) = rules.rules.iter().find(|it| it.name == finding.rule && !is_blamed) else { continue };
+            let owner = match rule.family {
+                RuleFamily::Ordering => Pass::MemoryLegalizer,
+                RuleFamily::Counters => Pass::InsertWaitcnts,
+                RuleFamily::WaitStates => Pass::that_mends(&finding),
+            };
+            // An ordering rule also breaks where si-insert-waitcnts drops the wait that a fence asked for.
+            let lost_wait =
+                self.audit.blames.iter().find(|it| it.rule == "wait-order-lost" && it.function == finding.function);
+            let mut options = self.options.clone();
+            (options.families, options.certify) = (vec![rule.family], false);
+            let is_broken = |function: &Function| {
+                check(function, &rules, &options).findings.iter().any(|it| it.rule == finding.rule)
+            };
+            let pass = match lost_wait.filter(|_| owner == Pass::MemoryLegalizer) {
+                Some(blame) => blame.pass.clone(),
+                None => self.origin(owner, &finding.function, is_broken)?,
+            };
+            self.audit.blames.push(Blame { pass, rule: finding.rule, function: finding.function });
         }
-        let place =
-            |blame: &Blame| self.pipeline.iter().position(|it| Some(it) == blame.pass.as_ref()).unwrap_or(usize::MAX);
-        self.audit.blames.sort_by_key(place);
         Ok(())
     }
 
-    /// The pass after which a rule stays broken, among those that follow the one that owes the rule.
-    fn origin(&mut self, finding: &Finding) -> Result<Option<String>> {
-        let Some(function) =
-            self.audit.finals.iter().flat_map(|it| &it.module.functions).find(|it| it.name == finding.function)
-        else {
-            return Ok(None);
+    /// The pass after which a function stays broken, among those that follow the one that owes what it lacks.
+    fn origin(&mut self, owner: Pass, name: &str, is_broken: impl Fn(&Function) -> bool) -> Result<Option<String>> {
+        let Some(first) = self.pipeline.iter().position(|it| it == owner.name()) else {
+            return Ok(Some(owner.name().to_owned()));
         };
-        let rules = self.reader.spec.rules(&function.target)?;
-        let Some(rule) = rules.rules.iter().find(|it| it.name == finding.rule) else { return Ok(None) };
-        let owner = match rule.family {
-            RuleFamily::Ordering => Pass::MemoryLegalizer,
-            RuleFamily::Counters => Pass::InsertWaitcnts,
-            RuleFamily::WaitStates => Pass::that_mends(finding),
-        };
-        let mut options = self.options.clone();
-        (options.families, options.certify) = (vec![rule.family], false);
-        let first = self.pipeline.iter().position(|it| it == owner.name());
-        let candidates = first.map_or(Vec::new(), |first| self.pipeline[first..].to_vec());
         let mut guilty = PRINTER.to_owned();
-        for pass in candidates.into_iter().rev() {
+        for pass in self.pipeline[first..].to_vec().into_iter().rev() {
             // llc cannot stop after an analysis, and says so or prints assembly.
-            let Ok(printed) = self.llc.run(self.input, &[format!("-stop-after={pass}")], &mut self.audit.in_llc)?
-            else {
-                continue;
-            };
+            let flag = format!("-stop-after={pass}");
+            let Ok(printed) = self.llc.run(self.input, &[flag], &mut self.audit.in_llc)? else { continue };
             let module = self.read(printed.code, &format!("after {pass}"))?;
-            let function =
-                module.functions.iter().find(|it| it.name == finding.function && module.source.format == Format::Mir);
-            let Some(function) = function else { continue };
-            let report = check(function, &rules, &options);
-            if report.findings.iter().all(|it| it.rule != finding.rule) {
-                return Ok(Some(guilty));
+            match module.functions.iter().find(|it| it.name == name && module.source.format == Format::Mir) {
+                Some(function) if is_broken(function) => guilty = pass,
+                Some(_) => return Ok(Some(guilty)),
+                None => {}
             }
-            guilty = pass;
         }
-        // The owner has met its duty and still leaves this, so it is the author's; unless it never ran.
-        Ok(first.is_none().then(|| owner.name().to_owned()))
+        // The owner has met its duty and still leaves this, so it is the author's.
+        Ok(None)
     }
 }

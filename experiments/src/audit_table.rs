@@ -1,15 +1,15 @@
 //! Audits a directory of IR, named `KERNEL.GPU.ll`, with several releases of llc.
 //!
-//! No older release reads the IR that LLVM 22 prints. So for those, the hints that they lack are taken out first,
-//! which leaves a program that does the same. What a release still refuses, or lacks the processor for, is counted.
+//! No older release reads the IR that LLVM 22 prints. So those get it rewritten, and what a release still
+//! refuses, or lacks the processor or an intrinsic for, is counted apart.
 
 use crate::audit::{Blame, audit};
 use crate::kernels::{FORMAT, at, file_name, files};
 use crate::llc::Llc;
+use crate::older_ir::for_release;
 use crate::pairs::{self, Row};
 use itertools::Itertools;
 use rayon::prelude::*;
-use regex::Regex;
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -18,25 +18,6 @@ use waitless_ir::{Reader, Result, Spec, TargetHint, Tools};
 use waitless_verify::{Options, Verdict};
 
 const RELEASES: [u32; 4] = [13, 16, 19, 22];
-
-/// Syntax, the first release that reads it, and what earlier ones get in its place.
-const NEWER_SYNTAX: [(&str, u32, &str); 15] = [
-    (r"(?m)^target datalayout.*$", 22, ""),
-    (r" nocreateundeforpoison| dead_on_return", 22, ""),
-    (r#""target-features"="[^"]*""#, 22, ""),
-    (r"(?m)^.*@llvm\.lifetime\..*$", 22, ""),
-    (r" captures\([^)]*\)| initializes\((\([^)]*\),? ?)*\)", 21, ""),
-    (r" samesign", 20, ""),
-    (r"(getelementptr(?: inbounds)?)(?: nusw)?(?: nuw)?", 19, "$1"),
-    (r" range\([^)]*\)|, !mmra ![0-9]+", 19, ""),
-    (r"trunc(?: nuw)?(?: nsw)?", 19, "trunc"),
-    (r"(@llvm\.amdgcn\.(?:readfirstlane|readlane|writelane|permlanex?16))\.i32", 19, "$1"),
-    (r" nneg| disjoint| writable| dead_on_unwind| nofpclass\([^)]*\)", 18, ""),
-    (r" memory\([^)]*\)", 16, ""),
-    (r"(?m)^@(llvm\.compiler\.used|__hip_cuid_) .*$", 15, ""),
-    (r" nocallback", 15, ""),
-    (r#"!"amdhsa_code_object_version", i32 600"#, 19, r#"!"amdhsa_code_object_version", i32 500"#),
-];
 
 /// One release of llc on all kernels.
 #[derive(Serialize)]
@@ -62,24 +43,6 @@ pub struct Results {
     pub format: u32,
     pub kernels: usize,
     pub releases: Vec<Release>,
-}
-
-/// IR that an older release may read.
-fn for_release(text: &str, release: u32) -> String {
-    let pattern = |text| Regex::new(text).expect("a valid pattern");
-    let rules = NEWER_SYNTAX.iter().filter(|it| release < it.1);
-    let text = rules.fold(text.to_owned(), |text, rule| pattern(rule.0).replace_all(&text, rule.2).into_owned());
-    let (splat, vector) = (pattern(r"splat \(([^)]*)\)"), pattern(r"<(\d+) x "));
-    // A splat has the length of the last vector type before it.
-    let spell_out = |line: &str| {
-        let elements = |found: &regex::Captures| {
-            let before = &line[..found.get(0).map_or(0, |it| it.start())];
-            let count = vector.captures_iter(before).last().and_then(|it| it[1].parse().ok()).unwrap_or(1);
-            format!("<{}>", std::iter::repeat_n(&found[1], count).join(", "))
-        };
-        splat.replace_all(line, elements).into_owned()
-    };
-    if release < 19 { text.lines().map(spell_out).join("\n") } else { text }
 }
 
 /// What one kernel comes to.
@@ -111,6 +74,14 @@ fn kernel(
     if let Some(failure) = &audit.failure {
         return Ok(Err(failure.to_string()));
     }
+    // To llc, an intrinsic that it lacks is some function to call.
+    if audit
+        .finals
+        .first()
+        .is_some_and(|it| String::from_utf8_lossy(it.module.source.bytes()).contains(" llvm.amdgcn."))
+    {
+        return Ok(Err("it lacks an intrinsic".into()));
+    }
     let mut rows = audit.passes.iter().map(|it| Row::new(name.clone(), it.pass, &it.functions)).collect_vec();
     let (reports, verdict) =
         (audit.finals.iter().flat_map(|it| &it.functions), audit.final_verdict().unwrap_or(Verdict::Unknown));
@@ -124,8 +95,7 @@ fn kernel(
 fn release(paths: &[PathBuf], program: PathBuf, release: u32, spec: &Spec, tools: &Tools) -> Result<Release> {
     let help = tools.run(Command::new(&program).args(["-mtriple=amdgcn", "-mcpu=help"]))?;
     let processors = help.map(|it| it.stderr).unwrap_or_default();
-    let flags =
-        ["-O3"].into_iter().chain((release < 15).then_some("-force-opaque-pointers")).map(str::to_owned).collect();
+    let flags = vec!["-O3".to_owned()];
     let llc = Llc { program, flags, limit: tools.limit };
     let outcomes: Vec<_> =
         paths.par_iter().map(|it| kernel(it, &llc, release, &processors, spec)).collect::<Result<_>>()?;
@@ -153,17 +123,4 @@ pub fn run(directory: &Path, spec: &Spec, tools: &Tools) -> Result<Results> {
     let releases =
         installed.map(|(program, number)| release(&paths, program, number, spec, tools)).collect::<Result<_>>()?;
     Ok(Results { format: FORMAT, kernels: paths.len(), releases })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_release_loses_only_the_syntax_that_it_lacks() {
-        let text = "%2 = or disjoint <2 x i32> %1, splat (i32 3), ptr captures(none) %0";
-        assert_eq!(for_release(text, 22), text);
-        assert_eq!(for_release(text, 19), text.replace(" captures(none)", ""));
-        assert_eq!(for_release(text, 16), "%2 = or <2 x i32> %1, <i32 3, i32 3>, ptr %0");
-    }
 }

@@ -12,6 +12,7 @@ pub mod llc;
 pub mod llvm_tests;
 pub mod miscompiles;
 pub mod mutation;
+mod older_ir;
 pub mod pairs;
 pub mod pass_models;
 mod plots;

@@ -1,6 +1,7 @@
 //! The tests that cross crates. Those that run the `waitless` program are in `cli/tests`.
 
 mod agreement;
+mod audits;
 
 mod certificate;
 
@@ -9,3 +10,4 @@ mod ledger;
 mod programs;
 mod refusal;
 mod support;
+mod validation;

@@ -15,7 +15,8 @@ const CONSTANT: u32 = 1 << 4 | 1 << 6;
 /// The bit of the spec's `memories` for LDS.
 const LDS_MEMORY: i64 = 2;
 
-const LANES: &str = "lanes do not pass data to each other through accesses that changed places, with no fence between";
+pub const ACROSS_LANES: &str = "one lane's address in the first can be another lane's in the second";
+pub const LANES: &str = "lanes do not pass data to each other through plain accesses that were moved or merged";
 const IR_FACTS: &str = "the alias scopes, address spaces and invariance that memory operands state are true";
 
 pub enum Conflict {
@@ -136,7 +137,7 @@ impl Aliasing<'_> {
         }
         match self.options.check.plain_accesses || self.options.lanes_apart && shared & LDS_MEMORY == 0 {
             true => Conflict::None(Some(LANES)),
-            false => Conflict::Overlap("one lane's address in the first can be another lane's in the second"),
+            false => Conflict::Overlap(ACROSS_LANES),
         }
     }
 

@@ -80,11 +80,13 @@ impl Prover<'_> {
             return Err(Failure::Differ(None));
         }
         let is_alike = is_alike(this.op, that.op) && this.args.len() == that.args.len();
-        let has_same_constant = this.op == Op::Add
+        // Such sums are equal just if their other summands are. Sums with a constant read better as a whole.
+        let is_constant = |term: Term| matches!(self.arena[term].op, Op::Const(_));
+        let shares_a_summand = this.op == Op::Add
             && is_alike
-            && this.args[1] == that.args[1]
-            && matches!(self.arena[this.args[1]].op, Op::Const(_));
-        if !is_same && !has_same_constant && (this.op.is_exact() || that.op.is_exact()) {
+            && (this.args[1] == that.args[1]
+                || this.args[0] == that.args[0] && !is_constant(this.args[1]) && !is_constant(that.args[1]));
+        if !is_same && !shares_a_summand && (this.op.is_exact() || that.op.is_exact()) {
             return self.solve(goal, work);
         }
         if !is_alike {
@@ -178,7 +180,9 @@ impl Prover<'_> {
         };
         let is_modifier = |it: &&Term| matches!(arena[**it].op, Op::Immediate(1.., _));
         let modifiers = |args: &[Term]| args.iter().filter(is_modifier).count();
-        if matches!(this.op, Op::Apply(..)) && this.op == that.op && modifiers(&this.args) != modifiers(&that.args) {
+        if matches!((this.op, that.op), (Op::Apply(this, _), Op::Apply(that, _)) if this == that)
+            && modifiers(&this.args) != modifiers(&that.args)
+        {
             return false;
         }
         let [left, right] = terms.map(|it| arena.atoms(it));

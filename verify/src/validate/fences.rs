@@ -24,7 +24,8 @@ fn halves(gap: &Gap, before: &Function, after: &Function, facts: &Facts) -> Vec<
     let (fence, rules) = (&before.insts[gap.inst], facts.rules);
     let is_last =
         after.blocks[gap.end.0].insts.contains(&gap.end.1) && facts.holds(Fact::ProgramEnd, &after.insts[gap.end.1]);
-    let Some(memory) = fence.memory.as_deref().filter(|_| !is_last) else {
+    // The end of the program completes everything, so only an invalidate can still be owed there.
+    let Some(memory) = fence.memory.as_deref() else {
         return (!is_last)
             .then(|| Half { fence: fence.clone(), line: fence.line, places: vec![gap.end] })
             .into_iter()
@@ -33,14 +34,22 @@ fn halves(gap: &Gap, before: &Function, after: &Function, facts: &Facts) -> Vec<
     let invalidates = |&index: &usize| rules.holds(rules.classes.invalidate, Site::new(after, index));
     let runs =
         gap.between.chunk_by(|this, next| invalidates(this) == invalidates(next)).map(|run| run[0]).filter(invalidates);
-    let acquire = [gap.end].into_iter().chain(runs.map(|index| (after.block_of(index), index))).collect();
-    let wanted = [(Ordering::Acquire, acquire), (Ordering::Release, vec![gap.end])];
+    let places = runs.map(|index| (after.block_of(index), index)).collect_vec();
+    // An acquire most likely stands before the last invalidate, and a release after all waits.
+    let wanted = [
+        (Ordering::Acquire, [&[gap.end], &places[..]].concat()),
+        (Ordering::Release, [&places[..], &[gap.end]].concat()),
+    ];
     let half = |(ordering, places)| {
         let mut half = fence.clone();
         half.memory = Some(Box::new(waitless_ir::Memory { ordering, ..memory.clone() }));
         Half { fence: half, line: fence.line, places }
     };
-    wanted.into_iter().filter(|it| memory.ordering == it.0 || memory.ordering >= Ordering::AcqRel).map(half).collect()
+    let is_owed = |ordering| {
+        (memory.ordering == ordering || memory.ordering >= Ordering::AcqRel)
+            && !(is_last && ordering == Ordering::Release)
+    };
+    wanted.into_iter().filter(|it| is_owed(it.0)).map(half).collect()
 }
 
 /// AFTER with the halves in their current places, and the index that each has there.

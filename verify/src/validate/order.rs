@@ -1,6 +1,6 @@
 //! What must hold of a region's effects once they have partners: their order, their cache policy, and their grouping.
 
-use super::alias::{Aliasing, Conflict};
+use super::alias::{ACROSS_LANES, Aliasing, Conflict, LANES};
 use super::effect::{Effect, Kind};
 use super::facts::Fact;
 use super::outcome::{Difference, Gap, Outcome};
@@ -68,6 +68,12 @@ impl<'r> Review<'r> {
                 match self.aliasing.conflict(earlier.0, pair.0) {
                     Conflict::None(assumption) => {
                         assumption.into_iter().for_each(|it| self.outcome.assume(it));
+                        continue;
+                    }
+                    Conflict::Overlap(ACROSS_LANES)
+                        if earlier.1.inst == pair.1.inst && self.aliasing.options.lanes_apart =>
+                    {
+                        self.outcome.assume(LANES);
                         continue;
                     }
                     Conflict::Orders => self.differ(

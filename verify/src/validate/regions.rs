@@ -103,13 +103,22 @@ impl Regions {
         let direct = attempt(false);
         let found = if direct.is_ok() || has_phis { direct } else { attempt(true) };
         found.map_err(|blocks| {
-            let [before, after] = functions.map(|it| &it.blocks);
-            let is_alike = before.len() == after.len()
-                && before.iter().zip(after).all(|(this, that)| this.insts.len() == that.insts.len());
-            let changed =
-                before.iter().zip(after).enumerate().filter(|(_, (this, that))| this.successors != that.successors);
-            match changed.map(|it| it.0).collect::<Vec<_>>()[..] {
-                [block] if is_alike && before[block].taken != after[block].taken => Mismatch::Retargeted([block; 2]),
+            let [before, after] = functions.map(|it| Flow::new(it, facts, false).edges);
+            // All but the branch must be the same, or else its condition may have been turned round too.
+            let is_kept = |block: usize| {
+                let [this, that] = functions
+                    .map(|it| it.insts[it.blocks[block].insts.clone()].split_last().map_or(&[][..], |it| it.1));
+                this.len() == that.len() && this.iter().zip(that).all(|(this, that)| this.same_as(that))
+            };
+            let changed: Vec<usize> = (0..before.len()).filter(|&it| Some(&before[it]) != after.get(it)).collect();
+            match changed[..] {
+                [block]
+                    if before.len() == after.len()
+                        && before[block].len() == after[block].len()
+                        && (0..before.len()).all(is_kept) =>
+                {
+                    Mismatch::Retargeted([block; 2])
+                }
                 _ => Mismatch::Unlike(blocks),
             }
         })

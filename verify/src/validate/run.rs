@@ -3,7 +3,7 @@
 use super::Options;
 use super::alias::Aliasing;
 use super::compare::{Goal, Prover};
-use super::effect::Effect;
+use super::effect::{Effect, Kind};
 use super::execute::Executor;
 use super::facts::{Fact, Facts};
 use super::order::Review;
@@ -25,6 +25,8 @@ struct Run<'r> {
     regions: &'r Regions,
     arena: Arena,
     goals: Vec<Goal>,
+    /// The goals that say that both programs branch alike.
+    conditions: Vec<Goal>,
     /// For each side, the effects without a partner, with their regions.
     unpaired: [Vec<(usize, Effect)>; 2],
     /// How many `IMPLICIT_DEF`s each side has run, if they are paired in their order.
@@ -69,8 +71,9 @@ pub fn compare(functions: [&Function; 2], regions: &Regions, facts: &Facts, opti
     let (layout, mut arena) = (Layout::new(functions, regions), Arena::new());
     let mut states = [Side::Before, Side::After]
         .map(|side| State::new(functions[side as usize], side, &layout, regions.insts.len(), &mut arena));
-    let (goals, unpaired) = Default::default();
-    let mut run = Run { functions, facts, options, regions, arena, goals, unpaired, undefined, numbers: 0, outcome };
+    let (goals, conditions, unpaired) = Default::default();
+    let mut run =
+        Run { functions, facts, options, regions, arena, goals, conditions, unpaired, undefined, numbers: 0, outcome };
     let (loops, all) = (regions.graph.loops(), &regions.graph.order);
     for &region in all {
         let headed = loops.iter().find(|it| it.header == region);
@@ -81,6 +84,12 @@ pub fn compare(functions: [&Function; 2], regions: &Regions, facts: &Facts, opti
     let later = std::mem::take(&mut run.outcome.differences);
     let mut prover =
         Prover { arena: &mut run.arena, states: &states, regions, outcome: run.outcome, assumed: Default::default() };
+    let open = prover.outcome.unknowns.len();
+    run.conditions.iter().for_each(|&goal| prover.prove(goal));
+    // If a condition may have been turned round, the wrong regions may have been compared.
+    if prover.outcome.unknowns.len() > open && prover.outcome.differences.is_empty() {
+        return;
+    }
     for &goal in &run.goals {
         if prover.outcome.differences.len() < MOST_LISTED {
             prover.prove(goal);
@@ -177,7 +186,8 @@ impl<'r> Run<'r> {
             return self.numbers;
         };
         let expected = &mut partners.expected[found];
-        self.goals.extend(goals(&expected.effect, &effect, [before.insts[expected.effect.inst].line, inst.line]));
+        let list = if matches!(effect.kind, Kind::Branch(_)) { &mut self.conditions } else { &mut self.goals };
+        list.extend(goals(&expected.effect, &effect, [before.insts[expected.effect.inst].line, inst.line]));
         expected.partner = Some(effect);
         expected.number
     }
