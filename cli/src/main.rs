@@ -11,6 +11,10 @@ use clap::{CommandFactory, Parser, Subcommand};
 use context::{Context, Status};
 use std::process::ExitCode;
 
+/// Reading a library makes and drops millions of small values, on which the system's allocator is slow.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const AFTER_HELP: &str = "\
 Examples:
   waitless check kernel.s                       prove a kernel safe, or show a witness

@@ -51,8 +51,8 @@ impl<'a> Context<'a> {
         let assumed = self.assumed(function);
         let (machine, mut found) = (Machine::new(assumed.as_ref().unwrap_or(function), self.rules), Found::default());
         let (counters, sequences) = (Counters::new(&machine, self.options), Sequences::new(&machine, self.options));
-        counters.hazards(&machine, &counters.invariants(&machine), &mut found);
-        sequences.hazards(&machine, &sequences.invariants(&machine), &mut found);
+        counters.solve(&machine, &mut found);
+        sequences.solve(&machine, &mut found);
         let errors = found.hazards.iter().filter(|hazard| hazard.is_error(self.rules)).count();
         (errors, found.hazards.len() - errors)
     }

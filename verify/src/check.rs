@@ -23,9 +23,7 @@ const FLAT_IS_GLOBAL: &str = "its FLAT accesses are not to LDS, as the code wait
 fn analyse(machine: &Machine, options: &Options, certify: bool) -> Found {
     let mut found = Found::default();
     let (counters, sequences) = (Counters::new(machine, options), Sequences::new(machine, options));
-    let (tokens, threats) = (counters.invariants(machine), sequences.invariants(machine));
-    counters.hazards(machine, &tokens, &mut found);
-    sequences.hazards(machine, &threats, &mut found);
+    let (tokens, threats) = (counters.solve(machine, &mut found), sequences.solve(machine, &mut found));
     let function = machine.function;
     if certify && function.gaps.is_empty() && !found.hazards.iter().any(|it| it.is_error(machine.rules)) {
         let proof = certify::counters(machine, &counters, &tokens)
@@ -62,7 +60,10 @@ pub fn with_flat_assumption<'f>(function: &'f Function, rules: &Rules, options: 
     }
     let errors = |function, asks_lds: bool| {
         let machine = Machine::new(function, rules);
-        let found = if asks_lds { hazards(&machine, options) } else { analyse(&machine, options, false) };
+        let mut found = if asks_lds { hazards(&machine, options) } else { Found::default() };
+        if !asks_lds {
+            Counters::new(&machine, options).solve(&machine, &mut found);
+        }
         found.hazards.iter().filter(|it| it.is_error(rules)).count()
     };
     // Addresses take long to work out, so they are asked only if nothing else tells.

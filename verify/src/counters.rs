@@ -257,39 +257,36 @@ impl<'a> Counters<'a> {
         !token.track.is_saturated(self.rules) && (!is_error || token.is_rough || conflict.is_rough)
     }
 
-    /// The tokens before each block that can run.
-    pub fn invariants(&self, machine: &Machine) -> Vec<Option<Vec<Token>>> {
-        let flow = |block: usize, before: &Vec<Token>| {
-            let mut tokens = before.clone();
-            for index in machine.function.blocks[block].insts.clone() {
-                self.step(&mut tokens, index, machine.site(index), &machine.effects[index], |token, it| {
-                    self.stays(token, it)
-                });
-            }
-            tokens
-        };
-        machine.graph.solve(self.entry(machine), flow, |known, more| join(known, more))
+    /// The tokens after a block, given those before it. `found` gets the block's hazards.
+    fn through(&self, machine: &Machine, block: usize, before: &[Token], found: &mut Found) -> Vec<Token> {
+        let mut tokens = before.to_vec();
+        for index in machine.function.blocks[block].insts.clone() {
+            self.step(&mut tokens, index, machine.site(index), &machine.effects[index], |token, conflict| {
+                let cause = match token.subject {
+                    Subject::Duty(at, _) => Cause::Owed(at, token.track),
+                    _ => Cause::Pending(token.track),
+                };
+                let doubt = (token.is_rough || conflict.is_rough).then(|| INDEXED.to_owned());
+                let hazard = Hazard::new(conflict.rule, token.origin.map(|it| it as usize), index, cause);
+                match token.track.is_saturated(self.rules) {
+                    true => found.assume(SATURATION),
+                    false => found.hazards.push(Hazard { register: conflict.register, doubt, ..hazard }),
+                }
+                self.stays(token, conflict)
+            });
+        }
+        tokens
     }
 
-    /// Adds the hazards that the invariants leave.
-    pub fn hazards(&self, machine: &Machine, invariants: &[Option<Vec<Token>>], found: &mut Found) {
-        for (block, before) in machine.function.blocks.iter().zip(invariants) {
-            let Some(mut tokens) = before.clone() else { continue };
-            for index in block.insts.clone() {
-                self.step(&mut tokens, index, machine.site(index), &machine.effects[index], |token, conflict| {
-                    let cause = match token.subject {
-                        Subject::Duty(at, _) => Cause::Owed(at, token.track),
-                        _ => Cause::Pending(token.track),
-                    };
-                    let doubt = (token.is_rough || conflict.is_rough).then(|| INDEXED.to_owned());
-                    let hazard = Hazard::new(conflict.rule, token.origin.map(|it| it as usize), index, cause);
-                    match token.track.is_saturated(self.rules) {
-                        true => found.assume(SATURATION),
-                        false => found.hazards.push(Hazard { register: conflict.register, doubt, ..hazard }),
-                    }
-                    self.stays(token, conflict)
-                });
-            }
-        }
+    /// The tokens before each block that can run. `found` gets the hazards that they leave.
+    pub fn solve(&self, machine: &Machine, found: &mut Found) -> Vec<Option<Vec<Token>>> {
+        found.solving(machine, self.entry(machine), join, |block, before, found| {
+            self.through(machine, block, before, found)
+        })
+    }
+
+    /// The tokens before each block that can run.
+    pub fn invariants(&self, machine: &Machine) -> Vec<Option<Vec<Token>>> {
+        self.solve(machine, &mut Found::default())
     }
 }

@@ -1,6 +1,6 @@
 //! What the analyses find, before it is put into words.
 
-use crate::machine::Track;
+use crate::machine::{Machine, Track};
 use waitless_ir::spec::{Builtin, Level, RuleFamily};
 use waitless_ir::{Reg, Remark, Rules};
 
@@ -94,6 +94,27 @@ pub struct Found {
 }
 
 impl Found {
+    /// Solves an analysis, and keeps what the last visit of each block finds, as that one has the final state.
+    pub(crate) fn solving<T: Clone>(
+        &mut self,
+        machine: &Machine,
+        entry: Vec<T>,
+        join: fn(&mut Vec<T>, &[T]) -> bool,
+        through: impl Fn(usize, &[T], &mut Found) -> Vec<T>,
+    ) -> Vec<Option<Vec<T>>> {
+        let mut last = vec![Found::default(); machine.function.blocks.len()];
+        let flow = |block: usize, before: &Vec<T>| {
+            last[block] = Found::default();
+            through(block, before, &mut last[block])
+        };
+        let invariants = machine.graph.solve(entry, flow, |known, more| join(known, more));
+        for found in last {
+            self.hazards.extend(found.hazards);
+            found.assumptions.iter().for_each(|assumption| self.assume(assumption));
+        }
+        invariants
+    }
+
     /// Lists an assumption, once.
     pub fn assume(&mut self, assumption: &str) {
         if !self.assumptions.iter().any(|known| known == assumption) {

@@ -221,39 +221,38 @@ impl<'a> Sequences<'a> {
         matches!(outcome, Outcome::Strikes(_, _, true)) || !self.is_error(threat)
     }
 
-    /// The threats before each block that can run.
-    pub fn invariants(&self, machine: &Machine) -> Vec<Option<Vec<Threat>>> {
-        let flow = |block: usize, before: &Vec<Threat>| {
-            let mut threats = before.clone();
-            for index in machine.function.blocks[block].insts.clone() {
-                self.step(&mut threats, index, machine.site(index), |threat, outcome| self.stays(threat, &outcome));
-            }
-            threats.iter_mut().for_each(|it| (it.needs, it.passed) = (it.missing(), 0));
-            threats
-        };
-        machine.graph.solve(self.entry(machine), flow, |known, more| join(known, more))
+    /// The threats after a block, given those before it. `found` gets the block's hazards.
+    fn through(&self, machine: &Machine, block: usize, before: &[Threat], found: &mut Found) -> Vec<Threat> {
+        let mut threats = before.to_vec();
+        for index in machine.function.blocks[block].insts.clone() {
+            self.step(&mut threats, index, machine.site(index), |threat, outcome| {
+                if let Outcome::Strikes(missing, register, is_rough) = outcome {
+                    let (at, producer) = (threat.stage.sequence, threat.origin.map(|it| it as usize));
+                    let hazard = Hazard::new(
+                        self.rules.sequences[usize::from(at)].rule,
+                        producer,
+                        index,
+                        Cause::Sequence(at, missing),
+                    );
+                    found.hazards.push(Hazard { register, doubt: is_rough.then(|| INDEXED.to_owned()), ..hazard });
+                }
+                self.stays(threat, &outcome)
+            });
+        }
+        threats.iter_mut().for_each(|it| (it.needs, it.passed) = (it.missing(), 0));
+        threats
     }
 
-    /// Adds the hazards that the invariants leave.
-    pub fn hazards(&self, machine: &Machine, invariants: &[Option<Vec<Threat>>], found: &mut Found) {
-        for (block, before) in machine.function.blocks.iter().zip(invariants) {
-            let Some(mut threats) = before.clone() else { continue };
-            for index in block.insts.clone() {
-                self.step(&mut threats, index, machine.site(index), |threat, outcome| {
-                    if let Outcome::Strikes(missing, register, is_rough) = outcome {
-                        let (at, producer) = (threat.stage.sequence, threat.origin.map(|it| it as usize));
-                        let hazard = Hazard::new(
-                            self.rules.sequences[usize::from(at)].rule,
-                            producer,
-                            index,
-                            Cause::Sequence(at, missing),
-                        );
-                        found.hazards.push(Hazard { register, doubt: is_rough.then(|| INDEXED.to_owned()), ..hazard });
-                    }
-                    self.stays(threat, &outcome)
-                });
-            }
-        }
+    /// The threats before each block that can run. `found` gets the hazards that they leave.
+    pub fn solve(&self, machine: &Machine, found: &mut Found) -> Vec<Option<Vec<Threat>>> {
+        found.solving(machine, self.entry(machine), join, |block, before, found| {
+            self.through(machine, block, before, found)
+        })
+    }
+
+    /// The threats before each block that can run.
+    pub fn invariants(&self, machine: &Machine) -> Vec<Option<Vec<Threat>>> {
+        self.solve(machine, &mut Found::default())
     }
 }
 
