@@ -2,6 +2,7 @@
 //!
 //! This crate serves the other crates of waitless. The stable interface is that of the `waitless` crate.
 
+pub mod ablation;
 pub mod audit;
 pub mod audit_table;
 pub mod figures;
@@ -13,9 +14,11 @@ pub mod llvm_tests;
 pub mod miscompiles;
 pub mod mutation;
 mod older_ir;
+pub mod optimality;
 pub mod pairs;
 pub mod pass_models;
 mod plots;
 pub mod repairs;
+pub mod second_opinion;
 pub mod speed;
 pub mod table;

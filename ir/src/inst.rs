@@ -138,6 +138,8 @@ pub struct Memory {
     pub scopes: Vec<(u32, u32)>,
     /// The alias scopes that it does not touch.
     pub noalias: Vec<(u32, u32)>,
+    /// Of an access that is made of others: their lines, whose memory operands it is printed with.
+    pub lines: Vec<u32>,
 }
 
 impl Memory {

@@ -12,10 +12,13 @@ use itertools::Itertools;
 use std::cmp::Reverse;
 use waitless_ir::spec::{FOREVER, Repair};
 
+/// What [`Bounds::rests`] gives.
+pub(crate) type Rests = [Cycles; 3];
+
 pub(crate) struct Bounds {
     issues: Vec<Cycles>,
-    /// How long each unit occupies the matrix unit beyond the start of its last instruction there, and before it.
-    matrix: Vec<Cycles>,
+    /// The execution unit that each unit of one instruction occupies, or 0, and for how long.
+    occupied: Vec<(u8, Cycles)>,
     pub tails: Vec<Cycles>,
     /// The units whose tail is known, those with the longest wait after their issue first.
     order: Vec<usize>,
@@ -33,7 +36,8 @@ impl Bounds {
     pub fn new(region: &Region, in_context: bool) -> Bounds {
         let (nodes, count) = (&region.nodes, region.nodes.len());
         let issues: Vec<Cycles> = nodes.iter().map(|node| node.pieces.iter().map(|it| it.timing.issue).sum()).collect();
-        let busy = |node: &Node| node.pieces.iter().filter(|it| it.timing.unit == 1).map(|it| it.timing.busy).sum();
+        let busy =
+            |node: &Node| if let [piece] = &node.pieces[..] { (piece.timing.unit, piece.timing.busy) } else { (0, 0) };
         let mut later = vec![Set::default(); count];
         for at in (0..count).rev() {
             let mut own = later[at];
@@ -44,8 +48,8 @@ impl Bounds {
         }
         let closure = |units: Set| units.iter().fold(units, |all, unit| all | later[unit]);
         let users = |token: &crate::region::Token| closure(if in_context { token.users } else { token.true_users });
-        let matrix = nodes.iter().map(busy).collect();
-        let mut bounds = Bounds { issues, matrix, tails: vec![0; count], order: Vec::new(), token_tails: Vec::new() };
+        let occupied = nodes.iter().map(busy).collect();
+        let mut bounds = Bounds { issues, occupied, tails: vec![0; count], order: Vec::new(), token_tails: Vec::new() };
         let drains = nodes[count - 1].pieces.first().is_some_and(|it| it.timing.drains_all);
         for at in (0..count).rev() {
             let until = |event: u8| flights(&nodes[at]).filter(|it| it.0 == event).map(|it| it.1).min().unwrap_or(0);
@@ -82,16 +86,24 @@ impl Bounds {
 
     /// The least time that these units take, if none has started.
     pub fn rest(&self, units: Set) -> Cycles {
-        let (mut issued, mut least) = (0, 0);
-        let (mut busy, mut longest) = (0, 0);
-        for &unit in &self.order {
-            if units.has(unit) {
-                least = least.max(issued + self.tails[unit]);
-                issued += self.issues[unit];
-                (busy, longest) = (busy + self.matrix[unit], longest.max(self.matrix[unit]));
+        self.rests(units).into_iter().max().unwrap_or(0)
+    }
+
+    /// The least time that these units take from now, and from when each execution unit is free.
+    pub fn rests(&self, units: Set) -> Rests {
+        let (mut issued, mut least) = (0, Rests::default());
+        // For each execution unit: the work so far, its longest piece, and its shortest tail.
+        let mut work = [(0, 0, Cycles::MAX); 3];
+        for &unit in self.order.iter().filter(|&&unit| units.has(unit)) {
+            least[0] = least[0].max(issued + self.tails[unit]);
+            issued += self.issues[unit];
+            if let (kind @ 1.., busy) = self.occupied[unit] {
+                let (sum, longest, tail) = &mut work[usize::from(kind)];
+                (*sum, *longest, *tail) = (*sum + busy, busy.max(*longest), self.tails[unit].min(*tail));
+                least[usize::from(kind)] = least[usize::from(kind)].max(*sum - *longest + *tail);
             }
         }
-        least.max(busy - longest)
+        least
     }
 
     /// The time that all units take to issue.
@@ -99,13 +111,14 @@ impl Bounds {
         self.issues.iter().sum()
     }
 
-    /// A bound on the score of every schedule that has reached a state with this timeline, given `rest` of what is left.
-    pub fn floor(&self, region: &Region, state: &State, timeline: &Timeline, rest: Cycles) -> Cycles {
+    /// A bound on the score of every schedule that has reached a state with this timeline, given `rests` of what is left.
+    pub fn floor(&self, region: &Region, state: &State, timeline: &Timeline, rests: Rests) -> Cycles {
         let waited = state.pending.iter().filter(|it| it.1.leader.is_none()).map(|&(token, track)| {
             let (queue, tail) = (region.queues[usize::from(track.own.event)], self.token_tails[usize::from(token)]);
             if tail == 0 { 0 } else { timeline.end_of(queue, track.own.age.unwrap_or(0).into()) + tail }
         });
-        waited.fold(timeline.now + rest, Cycles::max)
+        let occupied = (1..3).filter(|&kind| rests[kind] > 0).map(|kind| timeline.free(kind) + rests[kind]);
+        waited.chain(occupied).fold(timeline.now + rests[0], Cycles::max)
     }
 }
 

@@ -85,7 +85,8 @@ impl Deferrer<'_> {
 }
 
 /// The function with each wait where it is first needed, or where one of `hoists` puts it.
-pub(crate) fn defer(needs: &Needs, hoists: &[Hoist]) -> Deferred {
+/// `written` is what may be pending before each block of the input.
+pub(crate) fn defer(needs: &Needs, written: &[Option<Open>], hoists: &[Hoist]) -> Deferred {
     let (function, rules) = (needs.function, needs.context.rules);
     let raised = needs.holders.iter().map(|holder| &rules.events[usize::from(holder.event)]);
     let counted = raised.chain(rules.events.iter().filter(|event| event.is_access));
@@ -98,11 +99,15 @@ pub(crate) fn defer(needs: &Needs, hoists: &[Hoist]) -> Deferred {
     let before = needs.machine.graph.solve(needs.entry(), flow, Open::join);
     let count = function.blocks.len();
     let (mut inherited, mut left) = (vec![BTreeSet::new(); count], vec![BTreeSet::new(); count]);
-    let contents = before.into_iter().enumerate().map(|(block, open)| {
-        let Some(mut open) = open else { return function.insts[function.blocks[block].insts.clone()].to_vec() };
+    let contents = before.into_iter().zip(written).enumerate().map(|(block, (open, written))| {
+        let range = function.blocks[block].insts.clone();
+        let Some((mut open, mut written)) = open.zip(written.clone()) else { return function.insts[range].to_vec() };
+        let starts_alike = open.is_same(&written);
         let insts = deferrer.emit(block, &mut open, &mut inherited[block]);
         left[block] = open.events.iter().map(|it| it.holder).collect();
-        insts
+        range.clone().for_each(|index| needs.step(&mut written, index, true));
+        // A block whose contract has not changed is left to its e-graph.
+        if starts_alike && open.is_same(&written) { function.insts[range].to_vec() } else { insts }
     });
     Deferred { function: function.with_blocks(contents.collect_vec()), inherited, left }
 }

@@ -1,5 +1,6 @@
 //! What all parts of the search share while they work on one function.
 
+use crate::merge::Families;
 use crate::model::{Model, Timer};
 use crate::settings::Settings;
 use crate::units::Classifier;
@@ -15,6 +16,7 @@ pub(crate) struct Context<'a> {
     pub settings: &'a Settings,
     pub timer: Timer<'a>,
     pub classifier: Classifier<'a>,
+    pub families: Families<'a>,
     format: Format,
     /// Whether the input is safe only if its FLAT accesses are not to LDS.
     assumes_global: bool,
@@ -30,8 +32,9 @@ impl<'a> Context<'a> {
         (model, settings): (&'a Model, &'a Settings),
     ) -> Result<Context<'a>> {
         let assumes_global = matches!(with_flat_assumption(input, rules, options), Cow::Owned(_));
-        let (timer, classifier) = (Timer::new(rules, model)?, Classifier::new(rules)?);
-        let context = Context { rules, options, settings, timer, classifier, format, assumes_global, warnings: 0 };
+        let (timer, classifier, families) = (Timer::new(rules, model)?, Classifier::new(rules)?, Families::new(rules)?);
+        let context =
+            Context { rules, options, settings, timer, classifier, families, format, assumes_global, warnings: 0 };
         Ok(Context { warnings: context.breaches(input).1, ..context })
     }
 

@@ -130,8 +130,8 @@ pub(crate) struct Schedules<'r> {
 
 impl<'r> Schedules<'r> {
     pub fn new(region: &'r Region<'r>) -> Schedules<'r> {
-        use Rewrite::{Await, CombineWaits, FillShadow, HoistAccess, Issue, Pad};
-        let allowed = [Issue, Await, Pad, CombineWaits, HoistAccess, FillShadow].into_iter();
+        use Rewrite::{Await, AwaitEarly, CombineWaits, FillShadow, HoistAccess, Issue, Pad};
+        let allowed = [Issue, Await, Pad, CombineWaits, AwaitEarly, HoistAccess, FillShadow].into_iter();
         let allowed = allowed.filter(|&rewrite| region.needs.context.settings.allows(rewrite));
         let rewrites = allowed.flat_map(|it| egg::Rewrite::new(<&str>::from(it), Unfold(it), Unfold(it))).collect();
         let mut egraph = EGraph::default();

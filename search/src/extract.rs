@@ -5,7 +5,7 @@
 //! respect and those whose lower bound is no better than a known schedule. That is exact. If more are left after some
 //! number of units than a pass may keep, it keeps the most promising and is no longer exact.
 
-use crate::bound::Bounds;
+use crate::bound::{Bounds, Rests};
 use crate::egraph::{Edge, Schedules};
 use crate::region::Region;
 use crate::rewrite::Rewrite;
@@ -37,6 +37,8 @@ pub(crate) struct Pass<'g> {
     pub width: usize,
     /// Whether it gives up once it cannot be exact.
     pub exact_only: bool,
+    /// Whether it ranks timelines by their idle time too, which the bound may not yet show.
+    pub is_eager: bool,
     /// The score to beat.
     pub known: Cycles,
 }
@@ -63,7 +65,7 @@ struct Label {
     floor: Cycles,
     /// How long it has not issued units.
     idle: Cycles,
-    /// How many units it has issued out of order, so that of equal schedules the one nearest to the input wins.
+    /// How many steps it has taken early, so that of equal schedules the one nearest to the input wins.
     moved: u16,
     /// Its last step, in the trail.
     trail: Option<u32>,
@@ -71,7 +73,7 @@ struct Label {
 
 /// A class with the labels that have reached it.
 struct Reached {
-    rest: Cycles,
+    rest: Rests,
     labels: SmallVec<[Label; 1]>,
 }
 
@@ -94,7 +96,8 @@ pub(crate) fn extract<'r>(
 ) -> Extracted {
     let mut walk = Walk { region, bounds, pass, trail: Vec::new(), is_exact: true };
     let start = Label { timeline: region.entry.clone(), floor: 0, idle: 0, moved: 0, trail: None };
-    let mut layer = Layer::from_iter([(schedules.root, Reached { rest: 0, labels: SmallVec::from_elem(start, 1) })]);
+    let mut layer =
+        Layer::from_iter([(schedules.root, Reached { rest: Rests::default(), labels: SmallVec::from_elem(start, 1) })]);
     let mut edges = Vec::new();
     for _ in 0..region.nodes.len() {
         let mut next = Layer::default();
@@ -178,8 +181,8 @@ impl Walk<'_, '_> {
                 (&filler[..], None)
             }
         };
-        let rest = into.get(&edge.rest).map_or_else(|| self.bounds.rest(region.left(state)), |it| it.rest);
-        let is_moved = matches!(edge.rewrite, Rewrite::HoistAccess | Rewrite::FillShadow);
+        let rest = into.get(&edge.rest).map_or_else(|| self.bounds.rests(region.left(state)), |it| it.rest);
+        let is_moved = matches!(edge.rewrite, Rewrite::HoistAccess | Rewrite::FillShadow | Rewrite::AwaitEarly);
         for label in labels {
             let mut next = Label { moved: label.moved + u16::from(is_moved), ..label.clone() };
             for (at, piece) in pieces.iter().enumerate() {
@@ -206,7 +209,9 @@ impl Walk<'_, '_> {
 
     /// Keeps as many labels of a layer as the pass may.
     fn narrowed(&mut self, mut layer: Layer) -> Layer {
-        let key = |label: &Label| (label.floor, label.idle, label.moved, label.trail);
+        let key = |label: &Label| {
+            (label.floor + if self.pass.is_eager { label.idle } else { 0 }, label.idle, label.moved, label.trail)
+        };
         let mut keys: Vec<_> = layer.values().flat_map(|it| &it.labels).map(key).collect();
         if keys.len() > self.pass.width {
             self.is_exact = false;

@@ -8,7 +8,7 @@ use crate::outcome::{Claim, FunctionOutcome, RegionOutcome, Use};
 use crate::pending::Needs;
 use crate::region::{Region, Span, Surroundings};
 use crate::rewrite::{Family, Rewrite};
-use crate::{hints, schedule};
+use crate::{hints, merge, schedule};
 use itertools::Itertools;
 use std::ops::Range;
 use waitless_ir::{Function, Inst, Remark};
@@ -16,6 +16,8 @@ use waitless_verify::needless;
 
 /// About how many instructions are analysed again, in all, to try changes one by one. A long function gets fewer tries.
 const TRIAL_BUDGET: usize = 100_000;
+/// The same for `drop-needless`, which tries every wait. A longer function is left to the other rewrites.
+const NEEDLESS_BUDGET: usize = 2_000_000;
 /// Less of a gain than this is rounding.
 const LEAST_GAIN: f64 = 1e-6;
 
@@ -40,11 +42,26 @@ struct Change {
 }
 
 /// The fastest function that the search finds, and how it got there.
-pub(crate) fn improve(function: &Function, context: &Context, guard: Guard) -> (Function, FunctionOutcome) {
+///
+/// Before register allocation there are no waits yet, and only merges apply. `first_free` is then the number of a
+/// virtual register from which on none is in use.
+pub(crate) fn improve(
+    function: &Function,
+    context: &Context,
+    first_free: Option<u32>,
+    guard: Guard,
+) -> (Function, FunctionOutcome) {
     let cost = context.timer.cost(function);
     let outcome = FunctionOutcome { name: function.name.clone(), cycles_before: cost.cycles, ..Default::default() };
     let mut improver = Improver { context, guard, current: function.clone(), cost, outcome };
     let allows = |rewrite| context.settings.allows(rewrite) && !context.settings.is_late();
+    if allows(Rewrite::MergeAccesses) {
+        improver.merge_accesses(first_free.unwrap_or(0));
+    }
+    if first_free.is_some() {
+        improver.outcome.cycles_after = improver.cost.cycles;
+        return (improver.current, improver.outcome);
+    }
     if allows(Rewrite::DropNeedless) {
         improver.drop_needless();
     }
@@ -83,8 +100,44 @@ impl Improver<'_> {
         Ok(())
     }
 
+    /// Merges block by block. Where new base addresses cost more than they save, it tries again without them.
+    fn merge_accesses(&mut self, mut next_register: u32) {
+        let (context, order) = (self.context, self.current.graph().order);
+        // Allocated code has waits that counted the parts, so a merge there has to pay for itself.
+        let is_allocated = !self.current.has_virtual_registers;
+        for blocks in
+            order.chunks(order.len().div_ceil(self.trials()).max(1)).take_while(|_| !context.settings.is_late())
+        {
+            for rebases in [true, false].into_iter().skip(is_allocated.into()) {
+                let (old, mut lines) = (&self.current, Vec::new());
+                let mut merged: rustc_hash::FxHashMap<usize, Vec<Inst>> = Default::default();
+                for &block in blocks {
+                    if let Some((insts, parts)) = merge::merged(old, block, context, rebases, &mut next_register) {
+                        merged.insert(block, hints::aimed(insts, &old.insts[old.blocks[block].insts.clone()], context));
+                        lines.extend(parts);
+                    }
+                }
+                let Some(&line) = lines.first() else { break };
+                let content = |(at, block): (usize, &waitless_ir::Block)| {
+                    merged.remove(&at).unwrap_or_else(|| old.insts[block.insts.clone()].to_vec())
+                };
+                let candidate = self.finished(old.with_blocks(old.blocks.iter().enumerate().map(content)));
+                if self.take(candidate, if is_allocated { LEAST_GAIN } else { 0.0 }, line).is_ok() {
+                    self.outcome
+                        .rewrites
+                        .extend(lines.into_iter().map(|line| Use { rewrite: Rewrite::MergeAccesses, line }));
+                    break;
+                }
+            }
+        }
+    }
+
     fn drop_needless(&mut self) {
         let (context, old) = (self.context, &self.current);
+        let waits = old.insts.iter().filter(|inst| needless::is_filler(inst, context.rules)).count();
+        if waits * old.insts.len() > NEEDLESS_BUDGET * context.settings.effort as usize {
+            return;
+        }
         let mut changes = needless::needless(old, context.rules, context.options);
         changes.retain(|it| context.settings.move_pinned || !old.insts[it.index].marked(waitless_ir::Mark::InlineAsm));
         let uses = changes.iter().map(|it| Use { rewrite: Rewrite::DropNeedless, line: old.insts[it.index].line });
@@ -104,7 +157,8 @@ impl Improver<'_> {
         let (context, old) = (self.context, self.current.clone());
         let assumed = context.assumed(&old);
         let needs = Needs::new(&old, assumed.as_ref(), context);
-        let deferred = boundaries::defer(&needs, &[]);
+        let written = needs.as_written();
+        let deferred = boundaries::defer(&needs, &written, &[]);
         let mut tries = boundaries::hoists(&needs, &deferred);
         let runs = |hoist: &Hoist| self.cost.blocks[hoist.target].runs;
         tries.sort_by(|left, right| runs(right).total_cmp(&runs(left)));
@@ -113,7 +167,7 @@ impl Improver<'_> {
         for hoist in tries.into_iter().take_while(|_| !context.settings.is_late()) {
             chosen.push(hoist);
             let cycles = |it: &Option<(Function, Cost)>| it.as_ref().map_or(f64::INFINITY, |it| it.1.cycles);
-            match self.finished(boundaries::defer(&needs, &chosen).function) {
+            match self.finished(boundaries::defer(&needs, &written, &chosen).function) {
                 tried if cycles(&tried) < cycles(&best) - LEAST_GAIN => best = tried,
                 _ => _ = chosen.pop(),
             }
@@ -146,7 +200,7 @@ impl Improver<'_> {
             let Some(line) = changes.first().map(|it| self.outcome.regions[it.region].lines.0) else { continue };
             let mut blocks =
                 self.current.blocks.iter().map(|it| self.current.insts[it.insts.clone()].to_vec()).collect_vec();
-            for change in changes.iter().rev() {
+            for change in changes.iter().sorted_by_key(|it| it.range.start).rev() {
                 let start = self.current.blocks[change.block].insts.start;
                 blocks[change.block].splice(change.range.start - start..change.range.end - start, change.insts.clone());
             }
@@ -174,12 +228,20 @@ impl Improver<'_> {
         let needs = Needs::new(function, assumed.as_ref(), context);
         let around = Surroundings::new(&needs, &self.cost);
         while changes.len() < batch
-            && let Some(&(block, part)) = spans.split_off_first()
+            && let Some(&(block, part)) = spans.first()
         {
-            let Some(span) = Span::all(block, needs.units[block].len()).nth(part) else { continue };
+            let span = Span::all(block, needs.units[block].len()).nth(part);
+            // A seam has to see the changes to the regions that it overlaps.
+            if span.as_ref().is_some_and(|it| it.is_seam) && changes.iter().any(|it: &Change| it.block == block) {
+                break;
+            }
+            *spans = &spans[1..];
+            let Some(span) = span else { continue };
             let region = Region::new(&around, &span);
             let (alone, range) = (Bounds::new(&region, false), region.range());
-            floors[block] = (floors[block].0.max(alone.rest(region.all)), floors[block].1 + alone.issue());
+            if !span.is_seam {
+                floors[block] = (floors[block].0.max(alone.rest(region.all)), floors[block].1 + alone.issue());
+            }
             let is_searched = context.settings.has(Family::Waits) || context.settings.has(Family::Motion);
             let Some(searched) = is_searched.then(|| schedule::search(&region)) else { continue };
             let lines = function.insts[range.clone()].iter().map(|inst| inst.line).filter(|&line| line != 0);
@@ -187,6 +249,7 @@ impl Improver<'_> {
                 lines: lines.minmax().into_option().unwrap_or_default(),
                 instructions: range.len(),
                 is_whole_block: range == function.blocks[block].insts,
+                is_seam: span.is_seam,
                 runs: self.cost.blocks[block].runs,
                 cycles_before: searched.written,
                 cycles_after: searched.best.as_ref().map_or(searched.written, |best| best.score),

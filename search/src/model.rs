@@ -211,7 +211,7 @@ impl<'a> Timer<'a> {
     }
 
     pub fn time(&self, inst: &Inst) -> Rc<Timing> {
-        if inst.origin.is_none() && inst.operands.iter().any(|operand| operand.reg().is_some()) {
+        if inst.origin.is_none() && inst.operands.len() > 1 {
             return Rc::new(self.compute(inst));
         }
         let key = (inst.origin, inst.opcode.id, inst.imm(waitless_ir::Field::Simm16));

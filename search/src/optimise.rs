@@ -10,8 +10,8 @@ use crate::model::Model;
 use crate::outcome::FunctionOutcome;
 use crate::settings::Settings;
 use rayon::prelude::*;
-use waitless_ir::{Error, Function, Module, Reader, Remark};
-use waitless_verify::{Options, Proved, Refusal, Report, Verdict, admits, check};
+use waitless_ir::{Error, Function, Module, Reader, Remark, Spec};
+use waitless_verify::{Machine, Options, Proved, Refusal, Report, Verdict, admits, check};
 
 /// A module that has been searched and proved.
 pub struct Optimised {
@@ -19,6 +19,8 @@ pub struct Optimised {
     pub proved: Proved,
     /// What became of each function.
     pub functions: Vec<FunctionOutcome>,
+    /// Whether it is proved safe too, which code before register allocation cannot be.
+    pub is_checked: bool,
 }
 
 /// Why nothing can be written.
@@ -36,12 +38,26 @@ impl From<Error> for Declined {
     }
 }
 
+impl std::fmt::Display for Declined {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Declined::Unsafe(reports) => {
+                reports.iter().take(1).try_for_each(|it| Refusal::Unsafe(Box::new(it.clone())).fmt(f))
+            }
+            Declined::Error(error) => error.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for Declined {}
+
 struct Job<'a> {
     reader: &'a Reader<'a>,
     module: &'a Module,
     options: &'a Options,
     model: &'a Model,
     settings: &'a Settings,
+    first_free: Option<u32>,
 }
 
 type Improved = (Function, FunctionOutcome);
@@ -49,8 +65,12 @@ type Improved = (Function, FunctionOutcome);
 impl Job<'_> {
     fn improve(&self, function: &Function, guard: Guard) -> Result<Improved, Error> {
         let (rules, format) = (self.reader.spec.rules(&function.target)?, self.module.source.format);
-        let context = Context::new(function, format, (&rules, self.options), (self.model, self.settings))?;
-        Ok(improve(function, &context, guard))
+        let unchanged = Settings { rewrites: Vec::new(), ..Settings::default() };
+        // Where another function keeps the module from being checked, nothing would prove a change to this one safe.
+        let is_unproved = self.first_free.is_some() && Machine::new(function, &rules).is_allocated();
+        let settings = if is_unproved { &unchanged } else { self.settings };
+        let context = Context::new(function, format, (&rules, self.options), (self.model, settings))?;
+        Ok(improve(function, &context, self.first_free, guard))
     }
 
     /// Whether the module could be proved with just one function changed.
@@ -73,6 +93,18 @@ impl Job<'_> {
     }
 }
 
+/// A number above those of all virtual registers, if values pass through any. MIR may declare some that it never uses.
+fn first_free_register(module: &Module, spec: &Spec) -> Option<u32> {
+    let is_open = |it: &Function| spec.rules(&it.target).is_ok_and(|rules| !Machine::new(it, &rules).is_allocated());
+    module.functions.iter().filter(|function| function.has_virtual_registers).any(is_open).then(|| {
+        let text = String::from_utf8_lossy(module.source.bytes());
+        let numbers = text.split('%').chain(text.split("id: ")).filter_map(|rest| {
+            rest.split(|letter: char| !letter.is_ascii_digit()).next()?.parse::<u32>().ok().filter(|&it| it < 1 << 24)
+        });
+        numbers.max().unwrap_or(0) + 1
+    })
+}
+
 /// Searches for a faster module, and proves it. No function gets slower in the model.
 ///
 /// # Errors
@@ -85,7 +117,10 @@ pub fn optimise(
     settings: &Settings,
 ) -> Result<Optimised, Declined> {
     module.source.format.writable().map_err(|error| error.in_file(&module.source.name))?;
-    let mut quick = options.clone();
+    let (first_free, mut options) = (first_free_register(module, reader.spec), options.clone());
+    // Hazards and fences are for later passes to mend, so before allocation the proof is one of refinement alone.
+    options.families.retain(|_| first_free.is_none());
+    let (mut quick, options) = (options.clone(), &options);
     quick.certify = false;
     let report = |function: &Function| Ok(check(function, &*reader.spec.rules(&function.target)?, &quick));
     let mut reports: Vec<Report> = module.functions.par_iter().map(report).collect::<Result<_, Error>>()?;
@@ -93,7 +128,7 @@ pub fn optimise(
     if !reports.is_empty() {
         return Err(Declined::Unsafe(reports));
     }
-    let job = Job { reader, module, options, model, settings };
+    let job = Job { reader, module, options, model, settings, first_free };
     let unchecked = module.functions.par_iter().map(|function| job.improve(function, &|_| Ok(())));
     let mut improved: Vec<Improved> = unchecked.collect::<Result<_, _>>()?;
     let mut proved = job.prove(&improved);
@@ -117,5 +152,5 @@ pub fn optimise(
         Ok(outcome)
     };
     let functions = improved.into_iter().zip(&proved.module().functions).map(outcome).collect::<Result<_, Error>>()?;
-    Ok(Optimised { proved, functions })
+    Ok(Optimised { proved, functions, is_checked: first_free.is_none() })
 }

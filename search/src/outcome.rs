@@ -58,6 +58,8 @@ pub struct RegionOutcome {
     pub instructions: usize,
     /// Whether it is a whole block.
     pub is_whole_block: bool,
+    /// Whether it lies across the cut between two other regions, and was searched after them.
+    pub is_seam: bool,
     /// How often it is expected to run.
     pub runs: f64,
     /// The modelled cycles of one run from its likeliest entry, before its search.
@@ -85,7 +87,8 @@ pub struct FunctionOutcome {
     pub cycles_before: f64,
     /// Its modelled cycles in the output.
     pub cycles_after: f64,
-    /// No order of the instructions within their blocks takes less, whatever its waits are.
+    /// No order of the instructions within their blocks takes less, whatever its waits are. It is 0 before
+    /// register allocation, where the code is not yet what will run.
     pub lower_bound: f64,
     /// The rewrites that concern more than one region.
     pub rewrites: Vec<Use>,

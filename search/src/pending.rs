@@ -60,6 +60,12 @@ impl Open {
         before != (self.events.len(), self.disordered)
     }
 
+    /// Whether the same events are pending, in whatever order they are listed.
+    pub fn is_same(&self, other: &Open) -> bool {
+        let all = |open: &Open| open.events.iter().copied().collect::<std::collections::BTreeSet<_>>();
+        self.disordered == other.disordered && all(self) == all(other)
+    }
+
     /// Places a wait that the input does not have.
     pub fn wait(&mut self, counts: &Counts, rules: &Rules) {
         let effect = Effect { waits: counts.clone(), ..Effect::default() };
@@ -137,7 +143,9 @@ impl<'a> Needs<'a> {
             }
             born.push(first..holders.len() as u32);
         }
-        let split = |block| units(function, block, &facts, context.settings.move_pinned);
+        let split = |block: usize| {
+            units(function, block, &facts[function.blocks[block].insts.clone()], context.settings.move_pinned)
+        };
         let units = (0..function.blocks.len()).map(split).collect();
         Needs { context, function, machine, strict, counters, facts, units, holders, born }
     }

@@ -78,13 +78,19 @@ pub(crate) struct Span {
     pub block: usize,
     /// Its units, among those of the block.
     pub units: Range<usize>,
+    /// Whether it overlaps two other regions, so that instructions can cross the cut between them.
+    pub is_seam: bool,
 }
 
 impl Span {
-    /// The regions of a block: as few as fit a [`Set`], of equal length.
+    /// The regions of a block: as few as fit a [`Set`], of equal length, and then one across each cut between them.
     pub fn all(block: usize, units: usize) -> impl Iterator<Item = Span> {
         let count = units.div_ceil(Set::CAPACITY - 1);
-        (0..count).map(move |at| Span { block, units: at * units / count..(at + 1) * units / count })
+        let span = move |half: usize| {
+            let units = half * units / (2 * count)..(half + 2) * units / (2 * count);
+            Span { block, units, is_seam: half % 2 == 1 }
+        };
+        (0..count).map(move |at| span(2 * at)).chain((1..count).map(move |at| span(2 * at - 1)))
     }
 }
 

@@ -45,6 +45,8 @@ pub enum Rewrite {
     Pad,
     /// Let a wait also complete events that later instructions need, which saves their waits.
     CombineWaits,
+    /// Wait for an event before an access of another kind starts on its counter, which the wait would else catch too.
+    AwaitEarly,
     /// Leave an event pending at the end of a block, and wait where a later block needs it.
     DeferWait,
     /// Wait at the end of a block before a loop or a join, so that the other ways there need not.
@@ -74,9 +76,11 @@ impl Rewrite {
     pub fn family(self) -> Option<Family> {
         match self {
             Rewrite::Issue | Rewrite::Await | Rewrite::Pad => None,
-            Rewrite::CombineWaits | Rewrite::DeferWait | Rewrite::HoistWait | Rewrite::DropNeedless => {
-                Some(Family::Waits)
-            }
+            Rewrite::CombineWaits
+            | Rewrite::AwaitEarly
+            | Rewrite::DeferWait
+            | Rewrite::HoistWait
+            | Rewrite::DropNeedless => Some(Family::Waits),
             Rewrite::HoistAccess | Rewrite::FillShadow => Some(Family::Motion),
             Rewrite::MergeAccesses => Some(Family::Merges),
         }

@@ -12,9 +12,23 @@ use crate::timeline::Cycles;
 use itertools::Itertools;
 use waitless_ir::{Inst, Site};
 
-/// How many timelines a pass keeps for each unit of effort: one that looks for a good order, and one that proves.
-const SCOUT_WIDTH: usize = 4;
-const PROOF_WIDTH: usize = 48;
+/// The kinds of pass.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// A quick look for a good order.
+    Scout,
+    /// A longer one.
+    Wide,
+    /// As `Wide`, with another taste.
+    Eager,
+    /// One that is exact if it can be, and otherwise goes on.
+    Thorough,
+    /// One that is exact, or gives up.
+    Proof,
+}
+
+/// The reach with which a good order is polished.
+const POLISH_REACH: usize = 12;
 /// The reaches with which the orders near the best one are searched, until one pass is exact.
 const REACHES: [usize; 3] = [4, 3, 2];
 /// How often the search moves on to the neighbours of a better order.
@@ -43,9 +57,15 @@ struct Search<'r> {
 
 impl Search<'_> {
     /// Runs a pass, and says whether it was exact.
-    fn pass(&mut self, orders: Orders, width: usize, exact_only: bool) -> bool {
+    fn pass(&mut self, orders: Orders, kind: Kind) -> bool {
+        let width = match kind {
+            Kind::Scout => 4,
+            Kind::Wide | Kind::Eager => 16,
+            Kind::Thorough | Kind::Proof => 48,
+        };
         let width = width * self.region.needs.context.settings.effort as usize;
-        let pass = Pass { orders, width, exact_only, known: self.known };
+        let pass =
+            Pass { orders, width, exact_only: kind == Kind::Proof, is_eager: kind == Kind::Eager, known: self.known };
         let found = extract(self.region, &self.bounds, &mut self.schedules, pass);
         if let Some(best) = found.best {
             (self.known, self.best) = (best.score, Some(best));
@@ -64,24 +84,39 @@ impl Search<'_> {
         let is_free = (1..region.nodes.len()).any(|unit| !region.nodes[unit].after.has(unit - 1));
         let is_pinned = region.units.len() > 2 && region.units.iter().all(|unit| unit.is_fixed);
         if !settings.has(Family::Motion) || !is_free {
-            return match self.pass(Orders::Near(&self.order(), 1), PROOF_WIDTH, false) {
+            return match self.pass(Orders::Near(&self.order(), 1), Kind::Thorough) {
                 true if is_free || is_pinned => Claim::OptimalInPlace,
                 true => Claim::Optimal,
                 false => Claim::OutOfEffort,
             };
         }
         // The input's order goes first, so that an instruction moves only if that gains something.
-        self.pass(Orders::Near(&self.order(), 1), SCOUT_WIDTH, false);
+        self.pass(Orders::Near(&self.order(), 1), Kind::Scout);
         if self.known <= bound
-            || self.pass(Orders::Likely, SCOUT_WIDTH, false)
+            || self.pass(Orders::Likely, Kind::Scout)
             || self.known <= bound
-            || self.pass(Orders::Any, PROOF_WIDTH, true)
+            || self.pass(Orders::Any, Kind::Proof)
         {
+            return Claim::Optimal;
+        }
+        let scouted = self.known;
+        for kind in [Kind::Wide, Kind::Eager] {
+            self.pass(Orders::Likely, kind);
+        }
+        for _ in 0..MOST_MOVES {
+            let known = self.known;
+            self.pass(Orders::Near(&self.order(), POLISH_REACH), Kind::Wide);
+            if self.known == known {
+                break;
+            }
+        }
+        // The better score prunes more, so a proof may now be within reach.
+        if self.known <= bound || self.known < scouted && self.pass(Orders::Any, Kind::Proof) {
             return Claim::Optimal;
         }
         for reach in REACHES {
             for moves in 1..=MOST_MOVES {
-                let (known, is_exact) = (self.known, self.pass(Orders::Near(&self.order(), reach), PROOF_WIDTH, true));
+                let (known, is_exact) = (self.known, self.pass(Orders::Near(&self.order(), reach), Kind::Proof));
                 match is_exact {
                     false => break,
                     true if self.known <= bound => return Claim::Optimal,
@@ -96,7 +131,7 @@ impl Search<'_> {
 
 pub(crate) fn search(region: &Region) -> Searched {
     let (bounds, written) = (Bounds::new(region, true), region.written_score());
-    let bound = bounds.floor(region, &region.start, &region.entry, bounds.rest(region.all));
+    let bound = bounds.floor(region, &region.start, &region.entry, bounds.rests(region.all));
     let mut search = Search { region, bounds, schedules: Schedules::new(region), known: written, best: None };
     let claim = match if written <= bound { Claim::Optimal } else { search.run(bound) } {
         Claim::OutOfEffort if region.needs.context.settings.is_late() => Claim::OutOfTime,

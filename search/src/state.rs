@@ -238,16 +238,39 @@ impl Region<'_> {
         }
     }
 
+    /// The weakest wait for a needed event that would share its counter with a unit's, but not its queue.
+    fn early(&self, state: &State, unit: usize) -> Option<Counts> {
+        let flights = || self.nodes[unit].pieces.iter().flat_map(|piece| &piece.timing.flights);
+        let is_caught = |track: &Track| {
+            let (event, queue) =
+                (&self.rules.events[usize::from(track.own.event)], self.queues[usize::from(track.own.event)]);
+            event.is_access
+                && flights().any(|it| it.counter == event.counter && (it.queue != queue || track.own.age.is_none()))
+        };
+        let waits = state.pending.iter().map(|it| it.1).filter(is_caught).map(|it| it.own.weakest_wait(self.rules));
+        waits.max_by_key(|it| it.1).map(|wait| Counts::from_slice(&[wait]))
+    }
+
+    /// Adds a wait, and the stronger ones that may be combined with it.
+    fn add_waits(&self, state: &State, unit: usize, (rewrite, counts): (Rewrite, Counts), moves: &mut Vec<Move>) {
+        let combines = self.needs.context.settings.allows(Rewrite::CombineWaits);
+        let stronger = if combines { self.combinations(state, &counts) } else { Vec::new() };
+        let combined = if rewrite == Rewrite::Await { Rewrite::CombineWaits } else { rewrite };
+        let waits = std::iter::once((rewrite, counts)).chain(stronger.into_iter().map(|it| (combined, it)));
+        moves.extend(waits.filter_map(|(rewrite, counts)| self.fill(state, rewrite, unit, Filler::Wait(counts))));
+    }
+
     /// Adds the steps that bring a ready unit nearer to its issue.
     pub fn moves(&self, state: &State, unit: usize, moves: &mut Vec<Move>) {
         let counts = weakest(self.due(state, unit), self.rules);
         if !counts.is_empty() {
-            let combines = self.needs.context.settings.allows(Rewrite::CombineWaits);
-            let stronger = if combines { self.combinations(state, &counts) } else { Vec::new() };
-            let waits = std::iter::once((Rewrite::Await, counts))
-                .chain(stronger.into_iter().map(|it| (Rewrite::CombineWaits, it)));
-            moves.extend(waits.filter_map(|(rewrite, counts)| self.fill(state, rewrite, unit, Filler::Wait(counts))));
-            return;
+            return self.add_waits(state, unit, (Rewrite::Await, counts), moves);
+        }
+        if state.promised.is_none()
+            && self.nodes[unit].is_access
+            && let Some(counts) = self.early(state, unit)
+        {
+            self.add_waits(state, unit, (Rewrite::AwaitEarly, counts), moves);
         }
         let mut next = State { promised: None, ..state.clone() };
         next.issued.insert(unit);

@@ -147,6 +147,11 @@ impl Timeline {
         (start - earliest, cause)
     }
 
+    /// When an execution unit, counted from 1, can take another instruction.
+    pub fn free(&self, unit: usize) -> Cycles {
+        self.units[unit - 1].max(self.now)
+    }
+
     /// Restarts the clock at 0.
     pub fn rebase(&mut self) {
         let now = std::mem::take(&mut self.now);

@@ -72,7 +72,7 @@ impl<'a> Classifier<'a> {
     }
 
     pub fn facts(&self, inst: &Inst) -> Facts {
-        match self.rules.wait_form(inst).is_some() || inst.origin.is_none() && inst.memory.is_some() {
+        match self.rules.wait_form(inst).is_some() || inst.origin.is_none() && inst.operands.len() > 1 {
             true => self.compute(inst),
             false => {
                 *self.known.borrow_mut().entry((inst.origin, inst.opcode.id)).or_insert_with(|| self.compute(inst))
@@ -119,15 +119,16 @@ pub(crate) struct Unit {
     pub is_fixed: bool,
 }
 
-/// The units of a block. The last of them stays last.
+/// The units of a block, given the facts of its instructions. The last of them stays last.
 pub(crate) fn units(function: &Function, block: usize, facts: &[Facts], move_pinned: bool) -> Vec<Unit> {
     let (range, insts) = (function.blocks[block].insts.clone(), &function.insts);
+    let facts = |at: usize| &facts[at - range.start];
     let is_mir = function.blocks[block].label.is_some();
     let is_written = |at: usize| insts[at].marked(Mark::InlineAsm) && (is_mir || !move_pinned);
     let is_tied = |at: usize| is_written(at) || insts[at].marked(Mark::Bundled);
     let (mut found, mut start, mut at) = (Vec::<Unit>::new(), range.start, range.start);
     while at < range.end {
-        if facts[at].is_filler && !is_tied(at) {
+        if facts(at).is_filler && !is_tied(at) {
             at += 1;
             continue;
         }
@@ -136,17 +137,17 @@ pub(crate) fn units(function: &Function, block: usize, facts: &[Facts], move_pin
             let later = at + 1..range.end;
             let issued = later.clone().filter(|&next| !insts[next].is(waitless_ir::Trait::Meta));
             let has_symbol = |&next: &usize| insts[next].operands.iter().any(|it| matches!(it.value, Value::Symbol(_)));
-            let measuring = later.clone().take(if facts[at].anchor { ANCHOR_REACH } else { 0 }).filter(has_symbol);
+            let measuring = later.clone().take(if facts(at).anchor { ANCHOR_REACH } else { 0 }).filter(has_symbol);
             // Two bundles in a row have a line between them, which closes the one and opens the other.
             let is_joined = |&next: &usize| {
                 is_written(at) && is_written(next)
                     || is_tied(at) && is_tied(next) && insts[next].line <= insts[at].line + 1
             };
-            let members = issued.take(facts[at].clause.into()).chain(measuring).chain(later.take(1).filter(is_joined));
+            let members = issued.take(facts(at).clause.into()).chain(measuring).chain(later.take(1).filter(is_joined));
             end = members.fold(end, |end, member| end.max(member + 1));
             at += 1;
         }
-        let is_fixed = (first..end).any(|at| facts[at].fixed && !facts[at].hint || is_written(at))
+        let is_fixed = (first..end).any(|at| facts(at).fixed && !facts(at).hint || is_written(at))
             || insts[first..end].iter().flat_map(|inst| &inst.operands).any(|operand| operand.indexed);
         found.push(Unit { fillers: start..first, insts: first..end, is_fixed });
         start = end;
@@ -156,7 +157,7 @@ pub(crate) fn units(function: &Function, block: usize, facts: &[Facts], move_pin
         Some(last) => last.is_fixed = true,
         None => found.push(Unit { fillers: start..range.end, insts: range.end..range.end, is_fixed: true }),
     }
-    if !move_pinned && insts[range].iter().any(|inst| inst.marked(Mark::Pinned)) {
+    if !move_pinned && insts[range.clone()].iter().any(|inst| inst.marked(Mark::Pinned)) {
         found.iter_mut().for_each(|unit| unit.is_fixed = true);
     }
     found

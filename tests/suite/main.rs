@@ -5,8 +5,10 @@ mod audits;
 
 mod certificate;
 
+mod extraction;
 mod generated;
 mod ledger;
+mod optimisation;
 mod programs;
 mod refusal;
 mod support;

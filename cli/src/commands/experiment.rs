@@ -26,6 +26,14 @@ enum Name {
     PassModels,
     /// fix against LLVM's own passes
     Repairs,
+    /// What opt gains, and how far from optimal that is
+    Optimality,
+    /// What each rewrite contributes
+    Ablation,
+    /// opt on kernels whose counts have all been set to 0
+    Recovery,
+    /// opt against si-load-store-opt
+    Merges,
     /// check against llvm-objdump, on a directory of code objects
     Speed,
     /// Which installed release of llc has which fault, on a directory of reproducers
@@ -60,6 +68,10 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         Name::Audits => to_value(experiments::audit_table::run(input()?, spec, tools)?),
         Name::PassModels => to_value(experiments::pass_models::run(spec, &context.hint, tools, 200, 1)?),
         Name::Repairs => to_value(experiments::repairs::run(input()?, spec, tools)?),
+        Name::Optimality => to_value(experiments::optimality::run(input()?, spec, tools)?),
+        Name::Ablation => to_value(experiments::ablation::run(input()?, spec)?),
+        Name::Recovery => to_value(experiments::ablation::recovery(input()?, spec)?),
+        Name::Merges => to_value(experiments::ablation::merges(input()?, spec, tools)?),
         Name::Speed => to_value(experiments::speed::objects(input()?, &program, tools)?),
         Name::History => to_value(experiments::history::run(input()?, spec, tools)?),
         Name::Scaling => to_value(experiments::speed::scaling(&[5_000, 50_000, 500_000], &program, tools)?),

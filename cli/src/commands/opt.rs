@@ -194,7 +194,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
             "file": source.name, "verdict": Status::Safe, "changed": bytes != source.bytes(),
             "cycles_before": sum(|it| it.cycles_before), "cycles_after": sum(|it| it.cycles_after),
             "lower_bound": sum(|it| it.lower_bound), "functions": optimised.functions, "assumptions": assumptions,
-            "diff": diff,
+            "diff": diff, "checked": optimised.is_checked,
         })))?;
         return Ok(Status::Safe);
     }
@@ -203,7 +203,8 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     }
     let result = args.output.as_ref().map_or("the result".into(), |path| path.display().to_string());
     let assumed = assumptions.iter().map(|it| format!("  assumed: {it}\n")).join("");
+    let safe = if optimised.is_checked { " safe, and" } else { "" };
     say(describe(&optimised, source, args.explain)?
-        + &format!("{result} is proved safe, and to do what the input does\n{assumed}"))?;
+        + &format!("{result} is proved{safe} to do what the input does\n{assumed}"))?;
     Ok(Status::Safe)
 }

@@ -4,6 +4,7 @@ mod cases;
 mod check;
 mod docs;
 mod fix;
+mod opt;
 mod page;
 mod spec;
 mod support;

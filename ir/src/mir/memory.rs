@@ -53,6 +53,7 @@ pub(super) fn operands(text: &str, module: &Module) -> Result<Option<Memory>, St
             may_be_restrict: left.may_be_restrict,
             scopes: if agrees { left.scopes } else { Vec::new() },
             noalias: if agrees { left.noalias } else { Vec::new() },
+            lines: Vec::new(),
         }
     }))
 }

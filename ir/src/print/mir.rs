@@ -18,6 +18,8 @@ pub(super) struct Names {
     declared: FxHashMap<u32, (String, Option<String>)>,
     /// Whether physical registers start with `%`, as they did until LLVM 6.
     has_old_sigil: bool,
+    /// The memory operands on the lines that a merged access names.
+    inherited: FxHashMap<u32, String>,
 }
 
 impl Inst {
@@ -104,6 +106,11 @@ impl Names {
                 let width = names.widths.entry(it.id).or_default();
                 *width = (*width).max(it.first + it.units);
             }
+        }
+        for &line in new.insts.iter().filter_map(|inst| inst.memory.as_deref()).flat_map(|it| &it.lines) {
+            names
+                .inherited
+                .insert(line, Parts::new(crate::mir::words::code(&source.line(line))).memory.trim().to_owned());
         }
         for inst in &old.insts {
             let line = source.line(inst.line);
@@ -217,7 +224,12 @@ impl Names {
         };
         let results = if results.is_empty() { String::new() } else { list(results)? + " = " };
         let memory = inst.memory.as_ref().filter(|_| inst.is(Trait::Loads) || inst.is(Trait::Stores));
-        let memory = memory.map(|it| memory_operands(inst, it)).filter(|it| !it.is_empty());
+        let memory = memory
+            .map(|it| match it.lines.iter().map(|line| self.inherited.get(line)).collect::<Option<Vec<_>>>() {
+                Some(parts) if !parts.is_empty() => parts.iter().join(", "),
+                _ => memory_operands(inst, it),
+            })
+            .filter(|it| !it.is_empty());
         let text = format!("{results}{name} {}", list(sources)?);
         Ok(text.trim_end().to_owned() + &memory.map_or(String::new(), |it| format!(" :: {it}")))
     }

@@ -122,7 +122,7 @@ fn prove(rewrite: &str, rules: &Rules, proof: &mut Proof) -> Result<()> {
                 !scene.wait(later, count).pending
             },
         ),
-        "hoist-wait" => counters(
+        "hoist-wait" | "await-early" => counters(
             "An event that an earlier wait has completed needs no later one, whatever issues in between.",
             |scene| {
                 let [own, others] = ["own", "others"].map(|name| scene.count(name));

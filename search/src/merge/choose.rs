@@ -1,0 +1,109 @@
+//! The choice among merges that compete for the same accesses.
+//!
+//! A class stands for every way to deal with a set of accesses. `merge-accesses` unfolds it by a candidate that holds
+//! the first of them, and `issue` by leaving that one as it is. These weights do add up, so egg's extractor is exact.
+
+use crate::rewrite::Rewrite;
+use egg::{Applier, CostFunction, EGraph, Extractor, Id, Language, Pattern, PatternAst, Runner, Subst, Symbol, Var};
+use std::time::Duration;
+
+/// How many terms the graph of one group may hold. A larger one is left unmerged.
+const MOST_TERMS: usize = 200_000;
+
+egg::define_language! {
+    enum Plan {
+        // The accesses that are left, one bit each.
+        "left" = Left(Id),
+        // The accesses that were left, the number of a step, and a plan for the rest.
+        "then" = Then([Id; 3]),
+        "done" = Done,
+        Number(u64),
+    }
+}
+
+/// The steps of one rewrite: the number of each, and the accesses that it deals with.
+struct Steps(Vec<(u64, u64)>, Var);
+
+fn number(egraph: &EGraph<Plan, ()>, class: Id) -> u64 {
+    if let [Plan::Number(number)] = egraph[class].nodes[..] { number } else { 0 }
+}
+
+impl Applier<Plan, ()> for Steps {
+    fn apply_one(
+        &self,
+        egraph: &mut EGraph<Plan, ()>,
+        class: Id,
+        subst: &Subst,
+        _: Option<&PatternAst<Plan>>,
+        _: Symbol,
+    ) -> Vec<Id> {
+        let (from, left, mut changed) = (subst[self.1], number(egraph, subst[self.1]), Vec::new());
+        for &(step, mask) in
+            self.0.iter().filter(|it| it.1 & !left == 0 && it.1.trailing_zeros() == left.trailing_zeros())
+        {
+            let [step, rest] = [step, left & !mask].map(|number| egraph.add(Plan::Number(number)));
+            let rest = egraph.add(if left == mask { Plan::Done } else { Plan::Left(rest) });
+            let term = egraph.add(Plan::Then([from, step, rest]));
+            changed.extend(egraph.union(class, term).then_some(class));
+        }
+        changed
+    }
+}
+
+struct Weights<'w>(&'w EGraph<Plan, ()>, &'w [(u64, f64)]);
+
+impl CostFunction<Plan> for Weights<'_> {
+    type Cost = f64;
+
+    fn cost<C: FnMut(Id) -> f64>(&mut self, plan: &Plan, mut of: C) -> f64 {
+        match *plan {
+            Plan::Left(_) => f64::INFINITY,
+            Plan::Then([_, step, rest]) => self.1[number(self.0, step) as usize].1 + of(rest),
+            Plan::Done | Plan::Number(_) => 0.0,
+        }
+    }
+}
+
+/// The candidates to take among `count` accesses, given each one's accesses and weight. A lone access weighs 1.
+pub(super) fn cheapest(count: usize, mut steps: Vec<(u64, f64)>) -> Vec<usize> {
+    let (merges, pattern) = (steps.len(), "(left ?accesses)".parse::<Pattern<Plan>>().expect("a valid pattern"));
+    if merges == 0 {
+        return Vec::new();
+    }
+    steps.extend((0..count).map(|at| (1 << at, 1.0)));
+    let rewrite = |(name, range): (Rewrite, std::ops::Range<usize>)| {
+        let steps = Steps(range.map(|at| (at as u64, steps[at].0)).collect(), pattern.vars()[0]);
+        egg::Rewrite::new(<&str>::from(name), pattern.clone(), steps).ok()
+    };
+    let kinds = [(Rewrite::MergeAccesses, 0..merges), (Rewrite::Issue, merges..steps.len())];
+    let rewrites: Vec<_> = kinds.into_iter().filter_map(rewrite).collect();
+    let limited =
+        Runner::default().with_iter_limit(count + 1).with_node_limit(MOST_TERMS).with_time_limit(Duration::MAX);
+    let mut runner = limited.with_scheduler(egg::SimpleScheduler);
+    let all = runner.egraph.add(Plan::Number(u64::MAX >> (64 - count)));
+    let root = runner.egraph.add(Plan::Left(all));
+    let egraph = runner.run(&rewrites).egraph;
+    let (_, best) = Extractor::new(&egraph, Weights(&egraph, &steps)).find_best(root);
+    let taken = best.iter().filter(|plan| matches!(plan, Plan::Then(_))).map(|plan| &best[plan.children()[1]]);
+    taken
+        .filter_map(|step| if let Plan::Number(at) = *step { Some(at as usize) } else { None })
+        .filter(|&at| at < merges)
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::cheapest;
+
+    #[test]
+    fn two_pairs_beat_the_cheaper_one_in_their_middle() {
+        let mut chosen = cheapest(4, vec![(0b0110, 1.0), (0b0011, 1.1), (0b1100, 1.1)]);
+        chosen.sort_unstable();
+        assert_eq!(chosen, [1, 2]);
+    }
+
+    #[test]
+    fn a_merge_that_weighs_more_than_its_parts_is_left_out() {
+        assert!(cheapest(2, vec![(0b11, 2.5)]).is_empty());
+    }
+}

@@ -1,0 +1,284 @@
+//! What `opt` does to small programs, rewrite by rewrite, and what it must leave alone.
+
+use crate::support::{read, reader};
+use itertools::Itertools;
+use std::time::Instant;
+use waitless_ir::Inst;
+use waitless_search::{Claim, Declined, Family, Model, Optimised, Rewrite, Settings, optimise};
+use waitless_verify::{Options, Proved};
+
+fn options(plain_accesses: bool) -> Options {
+    let mut options = Options::default();
+    options.plain_accesses = plain_accesses;
+    options
+}
+
+/// Optimises a text whose lines may also be parted by ` / `.
+fn run(mcpu: &str, text: &str, plain: bool, settings: &Settings) -> Result<Optimised, Declined> {
+    let module = read(mcpu, &(text.replace(" / ", "\n") + "\n")).0;
+    optimise(&reader(mcpu), &module, &options(plain), &Model::default(), settings)
+}
+
+/// The output's instructions and labels, parted by ` / `.
+fn output(mcpu: &str, text: &str, plain: bool, settings: &Settings) -> String {
+    let found = run(mcpu, text, plain, settings).unwrap();
+    assert_eq!(found.functions[0].unproved, []);
+    let text = String::from_utf8_lossy(found.proved.bytes()).into_owned();
+    text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with(';')).join(" / ")
+}
+
+fn waits() -> Settings {
+    Settings::default().only(&[Family::Waits])
+}
+
+#[track_caller]
+fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "no `{part}` in: {text}");
+}
+
+const LOAD: &str = "global_load_dword v0, v[8:9], off";
+const PUBLISH: &str =
+    "global_store_dword v[8:9], v1, off / s_waitcnt vmcnt(0) / global_store_dword v[10:11], v2, off / s_endpgm";
+
+#[test]
+fn a_wait_that_may_be_a_release_stays_unless_accesses_are_plain() {
+    assert_eq!(output("gfx900", PUBLISH, false, &Settings::default()), PUBLISH);
+    assert!(!output("gfx900", PUBLISH, true, &waits()).contains("s_waitcnt"));
+    let atomic = PUBLISH.replace("global_store_dword v[10:11]", "global_atomic_swap v[10:11]");
+    assert_eq!(output("gfx900", &atomic, true, &Settings::default()), atomic);
+}
+
+#[test]
+fn a_candidate_without_its_release_wait_is_refused() {
+    let (module, rules) = read("gfx900", &PUBLISH.replace(" / ", "\n"));
+    let rest: Vec<Inst> =
+        module.functions[0].insts.iter().filter(|it| rules.wait_form(it).is_none()).cloned().collect();
+    let candidate = [module.functions[0].with_blocks([rest])];
+    let refusal = Proved::optimised(&reader("gfx900"), &module, &candidate, &options(false)).err().unwrap();
+    assert_has(&refusal.to_string(), "line 1 would no longer complete before line 3");
+}
+
+#[test]
+fn unsafe_input_is_refused_with_its_finding() {
+    let found = run("gfx900", &format!("{LOAD} / v_mov_b32 v1, v0 / s_endpgm"), false, &waits());
+    assert!(matches!(found, Err(Declined::Unsafe(reports)) if reports[0].findings[0].rule == "read-before-wait"));
+}
+
+#[test]
+fn an_lds_result_is_counted_while_a_scalar_load_is_pending() {
+    let text = "ds_read_b32 v0, v8 / ds_read_b32 v1, v8 / v_exp_f32 v2, v2 / v_exp_f32 v2, v2 / s_load_dword s0, s[2:3], 0 / \
+        s_waitcnt lgkmcnt(0) / v_exp_f32 v0, v0 / v_exp_f32 v0, v0 / v_add_f32 v0, s0, v1 / s_endpgm";
+    assert_has(
+        &output("gfx900", text, false, &waits()),
+        "s_load_dword s0, s[2:3], 0 / s_waitcnt lgkmcnt(1) / v_exp_f32",
+    );
+}
+
+#[test]
+fn a_wait_for_a_scalar_load_comes_before_an_lds_read_that_it_would_catch() {
+    let text = "s_load_dword s0, s[2:3], 0 / v_exp_f32 v2, v2 / v_exp_f32 v2, v2 / ds_read_b32 v0, v8 / s_waitcnt lgkmcnt(0) / \
+        v_exp_f32 v2, s0 / v_exp_f32 v2, v2 / v_exp_f32 v2, v2 / s_endpgm";
+    assert_has(&output("gfx900", text, false, &waits()), "s_waitcnt lgkmcnt(0) / ds_read_b32");
+    assert_eq!(output("gfx900", text, false, &waits().without(Rewrite::AwaitEarly)), text);
+}
+
+#[test]
+fn a_wait_moves_to_the_branch_that_needs_it() {
+    let text = format!(
+        "{LOAD} / s_waitcnt vmcnt(0) / s_cbranch_scc1 .Lout / v_mov_b32 v1, v0 / .Lout: / v_exp_f32 v2, v2 / s_endpgm"
+    );
+    assert_has(&output("gfx900", &text, false, &waits()), "s_cbranch_scc1 .Lout / s_waitcnt vmcnt(0) / v_mov_b32");
+    assert_eq!(output("gfx900", &text, false, &waits().without(Rewrite::DeferWait)), text);
+}
+
+#[test]
+fn a_wait_is_hoisted_out_of_a_loop() {
+    let text = include_str!("../../examples/wait-in-loop.s");
+    assert_has(&output("gfx90a", text, true, &waits()), "s_waitcnt vmcnt(0) / .Lloop: / v_add_f32");
+    assert_has(&output("gfx90a", text, true, &waits().without(Rewrite::HoistWait)), ".Lloop: / s_waitcnt vmcnt(0)");
+}
+
+#[test]
+fn a_double_buffered_loop_no_longer_drains() {
+    let text = include_str!("../../examples/double-buffer.s");
+    let found = output("gfx942", text, true, &waits());
+    assert_eq!((found.matches("vmcnt(1)").count(), found.matches("vmcnt(0)").count()), (2, 0), "{found}");
+    let overlapping = output("gfx942", &text.replace("m0, 0x100", "m0, 0x80"), true, &waits());
+    assert_has(&overlapping, "s_waitcnt vmcnt(0) / ds_read_b32 v3, v0 / ");
+}
+
+#[test]
+fn a_load_passes_a_wait_only_if_that_is_no_fence() {
+    let text = format!(
+        "{LOAD} / s_waitcnt vmcnt(0) / v_mov_b32 v2, v0 / global_load_dword v1, v[10:11], off / s_waitcnt vmcnt(0) / \
+        v_add_u32 v3, v1, v2 / s_endpgm"
+    );
+    assert_has(&output("gfx900", &text, true, &Settings::default()), "off / global_load_dword");
+    assert!(output("gfx900", &text, false, &Settings::default()).starts_with(&format!("{LOAD} / s_waitcnt vmcnt(0)")));
+    assert!(!output("gfx900", &text, true, &waits()).contains("off / global_load_dword"));
+}
+
+#[test]
+fn independent_work_takes_the_place_of_a_nop_unless_it_is_pinned() {
+    let text = "v_mov_b32 v0, 1 / s_nop 1 / v_mov_b32_dpp v1, v0 row_shl:1 / PIN / s_mov_b32 s0, 0 / s_mov_b32 s1, 0 / s_endpgm";
+    let has_nop =
+        |pin: &str, settings: &Settings| output("gfx900", &text.replace("PIN", pin), false, settings).contains("s_nop");
+    let mut unpinned = Settings::default();
+    unpinned.move_pinned = true;
+    assert!(!has_nop("", &Settings::default()) && has_nop("", &Settings::default().without(Rewrite::FillShadow)));
+    for pin in ["; sched_barrier mask(0x00000000)", ";;#ASMSTART / s_mov_b32 s9, 0 / ;;#ASMEND"] {
+        assert!(has_nop(pin, &Settings::default()) && !has_nop(pin, &unpinned), "{pin}");
+    }
+}
+
+#[test]
+fn clauses_and_distances_from_the_program_counter_stay_whole() {
+    let clause = "s_clause 0x1 / global_load_b32 v0, v[8:9], off / global_load_b32 v1, v[10:11], off";
+    let address = "s_getpc_b64 s[0:1] / s_add_u32 s0, s0, table@rel32@lo+4 / s_addc_u32 s1, s1, table@rel32@hi+12";
+    let text = format!("{address} / v_mov_b32 v5, 0 / {clause} / s_waitcnt vmcnt(0) / v_add_f32 v0, v0, v1 / s_endpgm");
+    let found = output("gfx1100", &text, false, &Settings::default());
+    assert!(found.starts_with(clause), "{found}");
+    assert_has(&found, address);
+}
+
+#[test]
+fn a_hint_keeps_naming_its_second_instruction_when_a_wait_goes() {
+    let text = "v_mov_b32 v0, 0 / s_delay_alu instid0(VALU_DEP_1) | instskip(SKIP_1) | instid1(VALU_DEP_1) / \
+        v_mov_b32 v1, v0 / s_waitcnt vmcnt(0) / v_mov_b32 v2, v1 / s_endpgm";
+    assert_has(
+        &output("gfx1100", text, false, &waits()),
+        "instskip(NEXT) | instid1(VALU_DEP_1) / v_mov_b32 v1, v0 / v_mov",
+    );
+}
+
+#[test]
+fn reordered_code_gets_new_hints() {
+    let hint = "s_delay_alu instid0(VALU_DEP_1)";
+    let text = format!("v_mov_b32 v0, 0 / {hint} / v_mov_b32 v1, v0 / v_mov_b32 v2, 0 / v_mov_b32 v3, 0 / s_endpgm");
+    assert_has(
+        &output("gfx1100", &text, false, &Settings::default()),
+        "s_delay_alu instid0(VALU_DEP_3) / v_mov_b32 v1, v0",
+    );
+}
+
+#[test]
+fn no_wait_goes_on_the_assumption_that_flat_is_global() {
+    let text = "flat_load_dword v0, v[8:9] / s_waitcnt vmcnt(0) lgkmcnt(0) / v_mov_b32 v2, v0 / \
+        flat_load_dword v1, v[8:9] / s_waitcnt vmcnt(0) / v_mov_b32 v3, v1 / s_endpgm";
+    assert_has(&output("gfx803", text, true, &waits()), "s_waitcnt vmcnt(0) lgkmcnt(0) / v_mov_b32 v2, v0");
+}
+
+#[test]
+fn a_spent_time_limit_leaves_the_code_alone_and_says_so() {
+    let text = format!("{LOAD} / s_waitcnt vmcnt(0) / v_exp_f32 v2, v2 / v_mov_b32 v1, v0 / s_endpgm");
+    let mut settings = Settings::default();
+    settings.deadline = Some(Instant::now());
+    let claim = |settings: &Settings| run("gfx900", &text, false, settings).unwrap().functions[0].regions[0].claim;
+    assert_eq!((claim(&settings), claim(&Settings::default())), (Claim::OutOfTime, Claim::Optimal));
+    assert_eq!(output("gfx900", &text, false, &settings), text);
+}
+
+#[test]
+fn allocated_loads_merge_only_into_an_aligned_tuple() {
+    let text =
+        "ds_read_b32 vA, v8 / ds_read_b32 vB, v8 offset:40 / s_waitcnt lgkmcnt(0) / v_add_f32 v9, vA, vB / s_endpgm";
+    let merged = |mcpu, plain, [a, b]: [&str; 2]| {
+        output(mcpu, &text.replace('A', a).replace('B', b), plain, &Settings::default()).contains("ds_read2_b32")
+    };
+    assert!(merged("gfx90a", true, ["2", "3"]) && merged("gfx900", true, ["1", "2"]));
+    assert!(
+        !merged("gfx90a", true, ["1", "2"])
+            && !merged("gfx900", true, ["1", "3"])
+            && !merged("gfx900", false, ["2", "3"])
+    );
+}
+
+/// Optimises a block of SSA MIR, in which `%0` is a VGPR, `%1` two, `%2` two SGPRs, `%3` four and `%4` eight.
+fn merged_mir(mcpu: &str, body: &str, used: &str) -> String {
+    let classes = ["vgpr_32", "vreg_64", "sgpr_64", "sgpr_128", "sgpr_256"];
+    let inputs = classes.iter().enumerate().map(|(at, class)| format!("%{at}:{class} = IMPLICIT_DEF"));
+    let lines = inputs.chain(body.split(" / ").map(str::to_owned)).chain([format!("S_ENDPGM 0{used}")]);
+    output(
+        mcpu,
+        &format!("---\nname: f\nbody: |\n  bb.0:\n{}...", lines.map(|it| format!("    {it}\n")).join("")),
+        false,
+        &Settings::default(),
+    )
+}
+
+#[test]
+fn each_family_merges_before_allocation() {
+    let lds = "0, implicit $exec :: (load (s32), addrspace 3)";
+    let loads = [
+        ("vgpr_32", format!("DS_READ_B32_gfx9 %0, #, {lds}"), ["0", "40"], "DS_READ2_B32_gfx9 %0, 0, 10,"),
+        ("vgpr_32", format!("DS_READ_B32_gfx9 %0, #, {lds}"), ["256", "4096"], "DS_READ2ST64_B32_gfx9 %0, 1, 16,"),
+        (
+            "vgpr_32",
+            format!("DS_READ_B32_gfx9 %0, #, {}", lds.replace("2),", "2), align 8,")),
+            ["8", "12"],
+            "DS_READ_B64_gfx9 %0, 8,",
+        ),
+        (
+            "sreg_32",
+            "S_LOAD_DWORD_IMM %2, #, 0 :: (load (s32), addrspace 4)".into(),
+            ["8", "4"],
+            "S_LOAD_DWORDX2_IMM_ec %2, 4,",
+        ),
+        (
+            "vgpr_32",
+            "GLOBAL_LOAD_DWORD %1, #, 0, implicit $exec :: (load (s32), addrspace 1)".into(),
+            ["-4", "0"],
+            "GLOBAL_LOAD_DWORDX2 %1, -4,",
+        ),
+        (
+            "vgpr_32",
+            "BUFFER_LOAD_DWORD_OFFEN %0, %3, 0, #, 0, 0, implicit $exec :: (load (s32), addrspace 8)".into(),
+            ["0", "4"],
+            "BUFFER_LOAD_DWORDX2_OFFEN",
+        ),
+        (
+            "vgpr_32",
+            "TBUFFER_LOAD_FORMAT_X_OFFSET %3, 0, #, 116, 0, 0, implicit $exec :: (load (s32), addrspace 8)".into(),
+            ["0", "4"],
+            "FORMAT_XY_OFFSET %3, 0, 0, 123,",
+        ),
+        (
+            "vgpr_32",
+            "IMAGE_LOAD_V1_V2 %1, %4, #, 0, 0, 0, 0, 0, 0, 0, implicit $exec :: (load (s32), addrspace 8)".into(),
+            ["1", "4"],
+            "IMAGE_LOAD_V2_V2 %1, %4, 5,",
+        ),
+    ];
+    for (class, load, [first, second], expected) in loads {
+        let body = format!("%10:{class} = {} / %11:{class} = {}", load.replace('#', first), load.replace('#', second));
+        let found = merged_mir("gfx900", &body, ", implicit %10, implicit %11");
+        assert_has(&found, expected);
+        assert_eq!(found.matches("= COPY").count(), 2, "{found}");
+    }
+}
+
+#[test]
+fn pairs_get_a_new_base_only_where_that_pays() {
+    let load = |at: u32| {
+        format!(
+            "%1{at}:vgpr_32 = DS_READ_B32_gfx9 %0, {}, 0, implicit $exec :: (load (s32), addrspace 3)",
+            4100 + 8 * at
+        )
+    };
+    let bases = |count: u32| {
+        merged_mir("gfx900", &(0..count).map(load).join(" / "), "").matches("V_ADD_U32_e32 4096, %0").count()
+    };
+    assert_eq!((bases(2), bases(6)), (0, 1));
+}
+
+#[test]
+fn stores_merge_unless_a_load_between_them_may_read_the_first() {
+    let store =
+        |offset: u32| format!("GLOBAL_STORE_DWORD %1, %0, {offset}, 0, implicit $exec :: (store (s32), addrspace 1)");
+    let merges = |between: &str| {
+        merged_mir("gfx900", &format!("{} / %10:vgpr_32 = {between} / {}", store(0), store(4)), ", implicit %10")
+            .contains("DWORDX2")
+    };
+    assert!(merges("DS_READ_B32_gfx9 %0, 0, 0, implicit $exec :: (load (s32), addrspace 3)"));
+    assert!(!merges("GLOBAL_LOAD_DWORD_SADDR %2, %0, 0, 0, implicit $exec :: (load (s32), addrspace 1)"));
+}
