@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::time::Duration;
+use waitless_ir::spec::Event;
 use waitless_ir::{
     Error, Field, Function, Inst, Ordering, Reader, Result, Rules, Scope, Site, Spec, TargetHint, Tools,
 };
@@ -36,7 +37,7 @@ pub struct Row {
     pub same: usize,
     /// On how many llc took every precaution of the model, and more.
     pub llc_does_more: usize,
-    /// On how many llc left out a precaution of the model.
+    /// On how many llc left out a precaution of the model, or took it elsewhere.
     pub llc_does_less: usize,
     /// The shortest program of each of those two kinds.
     pub examples: BTreeMap<&'static str, Difference>,
@@ -148,7 +149,10 @@ impl Bench<'_> {
     /// The waits for accesses, or else the wait states, before each instruction that a model's programs can hold.
     fn inserted(&self, function: &Function, nops: bool) -> Precautions {
         let (rules, mut found) = (self.rules, Precautions::new());
-        let counts_accesses = |counter| rules.events.iter().any(|it| it.counter == counter && it.is_access);
+        // The models have no exports, and so nothing of what else `expcnt` counts.
+        let is_raised = |event: &Event| function.insts.iter().any(|inst| rules.holds(event.is, Site::alone(inst)));
+        let counts_accesses =
+            |counter| rules.events.iter().any(|it| it.counter == counter && it.is_access && is_raised(it));
         for (block, insts) in function.blocks.iter().map(|it| &function.insts[it.insts.clone()]).enumerate() {
             let mut place = 0;
             for inst in insts {

@@ -12,4 +12,5 @@ mod optimisation;
 mod programs;
 mod refusal;
 mod support;
+mod theorems;
 mod validation;

@@ -6,5 +6,6 @@ mod docs;
 mod fix;
 mod opt;
 mod page;
+mod prove;
 mod spec;
 mod support;

@@ -28,13 +28,13 @@ impl Lowering {
 
 fn fix(mut insts: Vec<Inst>, rules: &Rules) -> Result<Vec<Inst>> {
     let mut function = Function::new("wave", 0, rules.target.clone());
-    let mut end = Inst::parse("s_endpgm", rules)?;
-    end.origin = Some(insts.len() as u32);
-    insts.push(end);
+    insts.push(Inst::parse("s_endpgm", rules)?);
     function.blocks.push(Block::new(0..insts.len(), []));
     function.insts = insts;
     let options = Options { families: vec![RuleFamily::Ordering], ..Options::default() };
-    Ok(repair(&function, rules, Format::Mir, &options).insts)
+    let mut repaired = repair(&function, rules, Format::Mir, &options).insts;
+    repaired.pop();
+    Ok(repaired)
 }
 
 /// The sequence that meets the spec's ordering rules for one instruction, whatever stands around it.

@@ -284,3 +284,27 @@ impl Bench {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use waitless_ir::{Spec, TargetHint};
+
+    #[test]
+    fn a_fence_that_starts_with_its_write_back_can_miss_what_it_acquires() {
+        let rules = Spec::default().rules(&TargetHint::new(Some("gfx942"), None).unwrap().target().unwrap()).unwrap();
+        let (hierarchy, setting) =
+            (rules.hierarchy().unwrap(), Arc::new(Setting { keeps_scripts: false, answers: Answers::default() }));
+        let bench = Bench { rules, hierarchy, scope: Scope::Agent, setting, fixed: OnceLock::new() };
+        let relay = "load lds monotonic workgroup = 1; fence acq_rel; store f 1 monotonic";
+        let test = Litmus::new(
+            "Relay+fence",
+            &["store x 1; store lds 1 release workgroup", relay, "load f acquire = 1; load x = 0"],
+        );
+        let answer = |lowering| {
+            bench.ask(&bench.system(&test, &bench.lowered(&test, Scope::Agent, lowering).unwrap()), Question::Weak).0
+        };
+        assert!(matches!(answer(Lowering::Legalizer), Answer::Sat(())));
+        assert!(matches!(answer(Lowering::Fix), Answer::Unsat));
+    }
+}
