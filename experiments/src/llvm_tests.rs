@@ -104,8 +104,14 @@ fn compare(path: &Path, text: &str, run: &[String], spec: &Spec, tools: &Tools) 
     options.families = PASSES.iter().filter(|pass| passes.contains(pass.0)).map(|pass| pass.1).collect();
     let row = |new: &Function| {
         let (rules, old) = (spec.rules(&new.target)?, before.functions.iter().find(|old| old.name == new.name));
+        // llc numbers virtual registers anew, which is no change.
+        let unnumbered = |inst: &Inst| {
+            let mut inst = inst.clone();
+            inst.operands.retain(|operand| !matches!(operand.value, Value::Virtual(_)));
+            inst
+        };
         let issued =
-            |function: &Function| function.insts.iter().filter(|it| !it.is(Trait::Meta)).cloned().collect_vec();
+            |function: &Function| function.insts.iter().filter(|it| !it.is(Trait::Meta)).map(unnumbered).collect_vec();
         let is_same = |old: &Function| {
             issued(old).len() == issued(new).len()
                 && issued(old).iter().zip(&issued(new)).all(|(old, new)| old.same_as(new))
