@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 use waitless_ir::spec::RuleFamily;
-use waitless_ir::{Function, Module, Reader, Result, Spec, TargetHint, Tools, Trait};
+use waitless_ir::{Function, Inst, Module, Reader, Result, Spec, TargetHint, Tools, Trait, Value};
 use waitless_verify::{Options, Report, Verdict, check};
 
 /// The passes, with the rules that each looks after.
