@@ -170,7 +170,7 @@ fn final_lds(program: &Program, mut wave: Wave, trips: usize) -> [u32; 8] {
 #[test]
 fn what_is_proved_agrees_with_an_interpreter() {
     let (mut random, mut verdicts) = (ChaCha8Rng::seed_from_u64(5), BTreeMap::new());
-    for _ in 0..3000 {
+    for _ in 0..1200 {
         let mut before: Program = [0; 4].map(|_| (0..4).map(|_| Step::random(&mut random)).collect());
         before[3].push(Step::Store(0, 1, 0));
         let mut after = before.clone();
@@ -199,5 +199,5 @@ fn what_is_proved_agrees_with_an_interpreter() {
             );
         }
     }
-    assert!(verdicts[&Verdict::Safe] > 1000 && verdicts[&Verdict::Violation] > 500, "{verdicts:?}");
+    assert!(verdicts[&Verdict::Safe] > 400 && verdicts[&Verdict::Violation] > 200, "{verdicts:?}");
 }

@@ -10,7 +10,7 @@ use waitless_ir::{Function, Inst, Memory, Site};
 const GENERIC: u32 = 1 << 0;
 const GDS: u32 = 1 << 2;
 const LDS: u32 = 1 << 3;
-const PRIVATE: u32 = 1 << 5;
+pub const PRIVATE: u32 = 1 << 5;
 const CONSTANT: u32 = 1 << 4 | 1 << 6;
 /// The bit of the spec's `memories` for LDS.
 const LDS_MEMORY: i64 = 2;

@@ -1,6 +1,6 @@
 //! What must hold of a region's effects once they have partners: their order, their cache policy, and their grouping.
 
-use super::alias::{ACROSS_LANES, Aliasing, Conflict, LANES};
+use super::alias::{ACROSS_LANES, Aliasing, Conflict, LANES, PRIVATE};
 use super::effect::{Effect, Kind};
 use super::facts::Fact;
 use super::outcome::{Difference, Gap, Outcome};
@@ -218,6 +218,14 @@ impl<'r> Review<'r> {
             self.outcome.undecided(
                 inst.line,
                 "assembly does not say whether this buffer is swizzled, and so whether its words are adjacent",
+            );
+        }
+        let is_private =
+            |it: &(&Effect, &Effect)| before.insts[it.0.inst].memory.as_deref().is_some_and(|it| it.spaces == PRIVATE);
+        if inst.is(Trait::Mubuf) && group.iter().any(is_private) {
+            self.outcome.undecided(
+                inst.line,
+                "the descriptor of private memory may swizzle, so its words need not be adjacent",
             );
         }
         if inst.is(Trait::Mtbuf) {

@@ -2,7 +2,7 @@
 
 use super::Options;
 use super::alias::Aliasing;
-use super::compare::{Goal, Prover};
+use super::compare::{Goal, Prover, Subject};
 use super::effect::{Effect, Kind};
 use super::execute::Executor;
 use super::facts::{Fact, Facts};
@@ -11,9 +11,9 @@ use super::outcome::{Difference, Outcome};
 use super::partners::{Partners, goals};
 use super::regions::{Mismatch, Regions};
 use super::state::{Layout, State, places};
-use super::term::{Arena, Side, Terms};
+use super::term::{Arena, Place, Side, Terms};
 use itertools::Itertools;
-use waitless_ir::{Function, Inst, Trait, Value};
+use waitless_ir::{Function, Inst, Site, Trait, Value};
 
 /// After this many differences in values, the rest are likely to be their consequences.
 const MOST_LISTED: usize = 10;
@@ -77,7 +77,8 @@ pub fn compare(functions: [&Function; 2], regions: &Regions, facts: &Facts, opti
     let (loops, all) = (regions.graph.loops(), &regions.graph.order);
     for &region in all {
         let headed = loops.iter().find(|it| it.header == region);
-        let varying = headed.map(|it| layout.written(functions, regions, if it.is_natural { &it.nodes } else { all }));
+        let varying =
+            headed.map(|it| layout.written(functions, regions, facts, if it.is_natural { &it.nodes } else { all }));
         run.region(&mut states, region, varying.as_deref());
     }
     // Differences in values come first, as a wrong address also upsets the choice of partners.
@@ -129,6 +130,7 @@ impl<'r> Run<'r> {
             }
             state.exits[region] = std::mem::take(&mut state.row);
         }
+        self.fall_off(states, region);
         let aliasing =
             Aliasing { function: self.functions[0], facts: self.facts, options: self.options, arena: &self.arena };
         let last = self.regions.last[region][1];
@@ -140,6 +142,21 @@ impl<'r> Run<'r> {
             });
         self.unpaired[0].extend(missing.map(|it| (region, it)));
         self.unpaired[1].extend(partners.extra.into_iter().map(|it| (region, it)));
+    }
+
+    /// Assembly that runs off its end, as a shader does into its epilogue, hands over every register.
+    fn fall_off(&mut self, states: &[State; 2], region: usize) {
+        let last = self.regions.insts[region][0].last().map(|&it| &self.functions[0].insts[it]);
+        let is_ended = last.is_some_and(|it| it.is(Trait::Returns) || it.is(Trait::Branch) || it.is(Trait::Call));
+        if self.regions.graph.successors[region].is_empty() && !is_ended && !states[0].is_mir() {
+            let lines = [0, 1].map(|side| last_line(self.functions[side], self.regions.last[region][side]));
+            let goal = |(slot, &place): (usize, &Place)| Goal {
+                terms: states.each_ref().map(|it| it.exits[region][slot]),
+                lines,
+                subject: Subject::Register(place),
+            };
+            self.goals.extend(states[0].layout.places.iter().enumerate().map(goal));
+        }
     }
 
     fn executor<'e>(&'e mut self, state: &'e mut State<'r>, since_pc: Option<(u32, u8)>) -> Executor<'e, 'r> {
@@ -180,7 +197,10 @@ impl<'r> Run<'r> {
         }
         let Some(found) = partners.find(&effect, inst, facts, &self.arena) else {
             match facts.holds(Fact::OnlyOrders, inst) {
-                true => self.outcome.controls_caches |= inst.opcode.name != "ATOMIC_FENCE" && !inst.is(Trait::Smem),
+                true => {
+                    self.outcome.controls_caches |=
+                        facts.rules.holds(facts.rules.classes.cache_control, Site::alone(inst))
+                }
                 false => partners.extra.push(effect),
             }
             return self.numbers;

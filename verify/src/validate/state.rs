@@ -3,11 +3,12 @@
 //! A virtual register with one definition, which dominates its uses, has one value for the whole function. All other
 //! words have a slot, and each region has its own row of slots.
 
+use super::facts::{Fact, Facts};
 use super::regions::Regions;
 use super::term::{Arena, Op, Place, Side, Term, Terms, print_of};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
-use waitless_ir::{Function, Inst, Operand, Reg, Trait, Value};
+use waitless_ir::{Function, Inst, Operand, Reg, Site, Trait, Value};
 
 /// The value of the inactive lanes of a virtual register, and of one that nothing defines.
 pub const NOTHING: Op = Op::Undefined(0);
@@ -118,16 +119,16 @@ impl Layout {
     }
 
     /// Which slots some instruction of either program may write in these regions.
-    pub fn written(&self, functions: [&Function; 2], regions: &Regions, among: &[usize]) -> Vec<bool> {
+    pub fn written(&self, functions: [&Function; 2], regions: &Regions, facts: &Facts, among: &[usize]) -> Vec<bool> {
         let mut written = vec![false; self.places.len()];
         for (&region, side) in among.iter().cartesian_product([0, 1]) {
             for inst in regions.insts[region][side].iter().map(|&index| &functions[side].insts[index]) {
                 if inst.is(Trait::Call) {
                     written.fill(true);
                 }
-                let hidden = [Place::Banks, Place::Physical(Reg::MODE.first_word())];
-                let hidden =
-                    hidden.into_iter().filter(|_| inst.is(Trait::SideEffects) && inst.opcode.stem.starts_with("S_SET"));
+                let sets_banks = facts.rules.value(facts.rules.classes.new_banks, Site::alone(inst)) >= 0;
+                let mode = facts.holds(Fact::SetsModeOnly, inst).then_some(Place::Physical(Reg::MODE.first_word()));
+                let hidden = mode.into_iter().chain(sets_banks.then_some(Place::Banks));
                 let results = all_operands(inst).filter(|it| it.written).flat_map(|it| places(it.value));
                 results.chain(hidden).filter_map(|place| self.slot(place)).for_each(|slot| written[slot] = true);
             }
