@@ -45,6 +45,8 @@ enum Command {
     Audit(commands::audit::Args),
     GenTests(commands::gen_tests::Args),
     Prove(commands::prove::Args),
+    Reduce(commands::reduce::Args),
+    Hunt(commands::hunt::Args),
     Rules(commands::rules::Args),
     Experiment(commands::experiment::Args),
 
@@ -68,6 +70,8 @@ fn run(cli: Cli) -> anyhow::Result<Status> {
         Command::Validate(args) => commands::validate::run(&context, args),
         Command::GenTests(args) => commands::gen_tests::run(&context, args),
         Command::Prove(args) => commands::prove::run(&context, args),
+        Command::Reduce(args) => commands::reduce::run(&context, args),
+        Command::Hunt(args) => commands::hunt::run(&context, args),
         Command::Rules(args) => commands::rules::run(&context, args),
         Command::Experiment(args) => commands::experiment::run(&context, args),
 

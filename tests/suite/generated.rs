@@ -97,5 +97,5 @@ fn lit_finds_nothing_unexpected_and_every_hazard_fails_without_its_pass() {
     assert!(with.status.success(), "{}", String::from_utf8_lossy(&with.stdout));
     let without = String::from_utf8(run(&["-Dpasses=none"], "safety").stdout).unwrap();
     assert!(without.contains("\nFAIL: ") && !without.contains("PASS: "), "{without}");
-    assert!(suite.failures.iter().all(|it| !it.reason.contains("rejects")), "{:?}", suite.failures);
+    assert!(suite.failures.iter().all(|it| !it.reason.starts_with("llc ")), "{:?}", suite.failures);
 }

@@ -6,7 +6,9 @@ pub mod cost;
 pub mod experiment;
 pub mod fix;
 pub mod gen_tests;
+pub mod hunt;
 pub mod opt;
+pub mod reduce;
 
 pub mod prove;
 pub mod rules;

@@ -4,13 +4,15 @@
 //! then hides no other test.
 
 use super::{Case, Demand, MERGES, merges, program};
+use crate::llc::Llc;
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::json;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 use waitless_ir::spec::{Level, RuleFamily};
 use waitless_ir::{Error, Result, Rules, Spec, Target, Tools};
 
@@ -88,7 +90,7 @@ pub struct Suite {
 }
 
 /// A name as one word of a path. Rules may come from a user's spec, whose names are free.
-pub(super) fn word(name: &str) -> String {
+pub fn word(name: &str) -> String {
     name.replace(|it: char| !it.is_ascii_alphanumeric() && !"-+_".contains(it), "_")
 }
 
@@ -123,22 +125,29 @@ fn features(target: &Target) -> String {
     hint.stated_mattr() + expert
 }
 
+/// The groups of rules, in the order of the passes that see to them.
+pub const ALL_FAMILIES: [RuleFamily; 3] = [RuleFamily::Ordering, RuleFamily::Counters, RuleFamily::WaitStates];
+
+/// The flags by which llc runs the passes for these groups of rules, or for none the pass that merges accesses.
+pub fn llc_arguments(target: &Target, families: &[RuleFamily]) -> Vec<String> {
+    let passes = families.iter().flat_map(|family| match family {
+        RuleFamily::Ordering => &["si-memory-legalizer", "si-insert-waitcnts"][..],
+        RuleFamily::Counters => &["si-insert-waitcnts"],
+        RuleFamily::WaitStates if target.processor().major >= 12 => &["post-RA-hazard-rec", "amdgpu-wait-sgpr-hazards"],
+        RuleFamily::WaitStates => &["post-RA-hazard-rec"],
+    });
+    let passes = if families.is_empty() { "si-load-store-opt".to_owned() } else { passes.unique().join(",") };
+    let mut arguments = vec!["-mtriple=amdgcn".to_owned(), format!("-mcpu={}", target.processor().name)];
+    arguments.extend(Some(target.mattr()).filter(|it| !it.is_empty()).map(|it| format!("-mattr={it}")));
+    arguments.extend(target.has("expert-scheduling").then(|| "-amdgpu-expert-scheduling-mode".to_owned()));
+    arguments.extend(["-verify-machineinstrs".to_owned(), format!("-run-pass={passes}")]);
+    arguments
+}
+
 impl Group {
     fn new(rules: &Rules, rule: &str, demand: Demand, tests: Vec<Test>) -> Group {
         let (target, facts) = (rules.target.clone(), rules.rules.iter().find(|it| it.name == rule));
-        let passes = match facts.map(|it| it.family) {
-            Some(RuleFamily::Counters) => "si-insert-waitcnts",
-            Some(RuleFamily::Ordering) => "si-memory-legalizer,si-insert-waitcnts",
-            Some(RuleFamily::WaitStates) if target.processor().major >= 12 => {
-                "post-RA-hazard-rec,amdgpu-wait-sgpr-hazards"
-            }
-            Some(RuleFamily::WaitStates) => "post-RA-hazard-rec",
-            None => "si-load-store-opt",
-        };
-        let mut arguments = vec!["-mtriple=amdgcn".to_owned(), format!("-mcpu={}", target.processor().name)];
-        arguments.extend(Some(target.mattr()).filter(|it| !it.is_empty()).map(|it| format!("-mattr={it}")));
-        arguments.extend(target.has("expert-scheduling").then(|| "-amdgpu-expert-scheduling-mode".to_owned()));
-        arguments.extend(["-verify-machineinstrs".to_owned(), format!("-run-pass={passes}")]);
+        let arguments = llc_arguments(&target, facts.map(|it| it.family).as_slice());
         let reason = match (facts, demand) {
             (Some(facts), Demand::Safety) if facts.level != Level::Error => {
                 format!("The compiler does not apply this rule, which is only a warning ({}).", facts.source)
@@ -162,53 +171,97 @@ impl Group {
     fn text(&self, tests: &[&Test], failure: Option<&str>) -> String {
         let run = format!("# RUN: llc {} -o - %s | FileCheck %s\n", self.arguments.join(" "));
         let failure = failure.map_or(String::new(), |reason| format!("# XFAIL: *\n{}", comment("#", reason)));
-        // Once there is an IR section, every function needs its definition there.
-        let has_module = tests.iter().any(|test| test.definition.is_some());
-        let definition = |test: &&Test| {
-            test.definition.clone().unwrap_or_else(|| format!("  define void @{}() {{ ret void }}\n", test.name))
-        };
-        let module = program::module(tests.iter().filter(|_| has_module).map(definition));
-        let functions = tests.iter().map(|test| format!("\n{}{}", comment("#", &test.about.join(" ")), test.function));
-        format!("{run}{failure}\n{}{module}{}", comment("#", &self.heading), functions.format(""))
+        format!("{run}{failure}\n{}{}", comment("#", &self.heading), body(tests))
     }
+}
 
-    /// The functions that the compiler fails, each with the reason.
-    fn failing(&self, tests: &[&Test], llc: &Path, tools: &Tools) -> Result<Vec<(String, String)>> {
-        let cannot = |error: std::io::Error| Error::new(format!("cannot write a temporary file: {error}"));
-        let (directory, text) = (tempfile::tempdir().map_err(cannot)?, self.text(tests, None));
-        let [input, output] = ["test.mir", "output"].map(|name| directory.path().join(name));
-        std::fs::write(&input, &text).map_err(cannot)?;
-        let compiled = tools.run(Command::new(llc).args(&self.arguments).arg("-o").arg(&output).arg(&input))?;
-        if !compiled.as_ref().is_some_and(|it| it.status.success()) {
-            if let [test] = tests {
-                let said = compiled.map_or("it does not end".to_owned(), |it| {
-                    it.stderr
-                        .lines()
-                        .find(|line| line.contains("error") || line.contains("***"))
-                        .unwrap_or("it crashes")
-                        .replace(&*input.to_string_lossy(), "")
-                });
-                return Ok(vec![(test.name.clone(), format!("The compiler rejects the test: {said}"))]);
-            }
+/// The functions of a file, after the IR that they need.
+fn body(tests: &[&Test]) -> String {
+    let functions =
+        tests.iter().map(|test| format!("\n{}{}", comment("#", &test.about.join(" ")), test.function)).join("");
+    // Once there is an IR section, every function needs its definition there.
+    let has_module = tests.iter().any(|test| test.definition.is_some()) || program::mixes_scopes(&functions);
+    let definition = |test: &&Test| {
+        test.definition.clone().unwrap_or_else(|| format!("  define void @{}() {{ ret void }}\n", test.name))
+    };
+    program::module(tests.iter().filter(|_| has_module).map(definition), &functions) + &functions
+}
+
+/// The names of the functions that a compiler fails, each with its message if it rejects the function.
+fn failing(
+    tests: &[&Test],
+    arguments: &[String],
+    llc: &Path,
+    tools: &Tools,
+) -> Result<BTreeMap<String, Option<String>>> {
+    let cannot = |error: std::io::Error| Error::new(format!("cannot write a temporary file: {error}"));
+    let (directory, text) = (tempfile::tempdir().map_err(cannot)?, body(tests));
+    let [input, output] = ["test.mir", "output"].map(|name| directory.path().join(name));
+    std::fs::write(&input, &text).map_err(cannot)?;
+    let compiler = Llc { program: llc.to_owned(), flags: arguments.to_vec(), limit: tools.limit };
+    let printed = match (compiler.run(&input, &[], &mut Duration::default())?, tests) {
+        (Ok(printed), _) => printed.code,
+        (Err(failure), [test]) => {
+            return Ok(
+                [(test.name.clone(), Some(failure.to_string().replace(&*input.to_string_lossy(), "test")))].into()
+            );
+        }
+        (Err(_), _) => {
             let (first, second) = tests.split_at(tests.len() / 2);
-            return Ok([self.failing(first, llc, tools)?, self.failing(second, llc, tools)?].concat());
+            return Ok(failing(first, arguments, llc, tools)?
+                .into_iter()
+                .chain(failing(second, arguments, llc, tools)?)
+                .collect());
         }
-        let mut check = Command::new(tools.find("FileCheck")?);
-        let checked = tools.run(check.arg("--dump-input=never").arg("--input-file").arg(&output).arg(&input))?;
-        let checked = checked.ok_or_else(|| Error::new("FileCheck does not end"))?;
-        let place = format!("{}:", input.display());
-        let lines = checked
-            .stderr
-            .lines()
-            .filter_map(|line| line.strip_prefix(&place)?.split(':').next()?.parse::<usize>().ok());
-        let names: BTreeSet<&str> = lines
-            .filter_map(|line| text.lines().take(line).filter_map(|it| it.strip_prefix("name: ")).last())
-            .collect();
-        if names.is_empty() != checked.status.success() {
-            return Err(Error::new(format!("FileCheck fails on {}: {}", self.path("").display(), checked.stderr)));
-        }
-        Ok(names.into_iter().map(|name| (name.to_owned(), self.reason.clone())).collect())
+    };
+    std::fs::write(&output, printed).map_err(cannot)?;
+    let mut check = Command::new(tools.find("FileCheck")?);
+    let checked = tools.run(check.arg("--dump-input=never").arg("--input-file").arg(&output).arg(&input))?;
+    let checked = checked.ok_or_else(|| Error::new("FileCheck does not end"))?;
+    let names: BTreeMap<usize, &str> =
+        (1..).zip(text.lines()).filter_map(|(at, line)| Some((at, line.strip_prefix("name: ")?))).collect();
+    let place = format!("{}:", input.display());
+    let lines =
+        checked.stderr.lines().filter_map(|line| line.strip_prefix(&place)?.split(':').next()?.parse::<usize>().ok());
+    let failed: BTreeMap<_, _> =
+        lines.filter_map(|line| Some((names.range(..line).next_back()?.1.to_string(), None))).collect();
+    match failed.is_empty() == checked.status.success() && !checked.stderr.contains("CHECK-LABEL: expected") {
+        true => Ok(failed),
+        false => Err(Error::new(format!(
+            "FileCheck cannot use the compiler's output: {}",
+            checked.stderr.lines().next().unwrap_or_default()
+        ))),
     }
+}
+
+/// For each group, the functions that a compiler fails, with the reason. Starting it takes longer than most tests do,
+/// so all groups with the same flags share one run.
+fn failures(groups: &[Group], llc: &Path, tools: &Tools) -> Result<Vec<Vec<(String, String)>>> {
+    let unique = |index: usize, test: &Test| format!("g{index}_{}", test.name);
+    let renamed = |index: usize, test: &Test| {
+        let name = unique(index, test);
+        let rename =
+            |text: &String, mark: &str| text.replace(&format!("{mark}{}", test.name), &format!("{mark}{name}"));
+        let (function, definition) =
+            (rename(&test.function, "name: "), test.definition.as_ref().map(|it| rename(it, "@")));
+        Test { name, function, definition, ..test.clone() }
+    };
+    let batches = groups.iter().enumerate().into_group_map_by(|it| &it.1.arguments).into_iter().collect_vec();
+    let run = |(arguments, members): &(&Vec<String>, Vec<(usize, &Group)>)| {
+        let tests = members
+            .iter()
+            .flat_map(|&(index, group)| group.tests.iter().map(move |test| renamed(index, test)))
+            .collect_vec();
+        failing(&tests.iter().collect_vec(), arguments, llc, tools)
+    };
+    let failed: BTreeMap<_, _> =
+        batches.par_iter().map(run).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    let of_group = |(index, group): (usize, &Group)| {
+        let reason =
+            |test: &Test| Some(failed.get(&unique(index, test))?.clone().unwrap_or_else(|| group.reason.clone()));
+        group.tests.iter().filter_map(|test| Some((test.name.clone(), reason(test)?))).collect()
+    };
+    Ok(groups.iter().enumerate().map(of_group).collect())
 }
 
 fn test_of(case: &Case, rules: &Rules) -> Test {
@@ -238,10 +291,7 @@ impl Suite {
             let tests = tests.iter().filter(|test| test.demand == demand).cloned().collect_vec();
             groups.extend((!tests.is_empty()).then_some(Group::new(&*spec.rules(target)?, rule, demand, tests)));
         }
-        let run = |group: &Group| {
-            llc.map_or(Ok(Vec::new()), |llc| group.failing(&group.tests.iter().collect_vec(), llc, tools))
-        };
-        let failing: Vec<_> = groups.par_iter().map(run).collect::<Result<_>>()?;
+        let failing = llc.map_or(Ok(vec![Vec::new(); groups.len()]), |llc| failures(&groups, llc, tools))?;
         let mut suite = Suite {
             files: BTreeMap::new(),
             functions: groups.iter().map(|it| it.tests.len()).sum(),

@@ -16,7 +16,9 @@ pub(crate) mod samples;
 mod sequence;
 mod shape;
 
+pub(crate) use lit::{ALL_FAMILIES, llc_arguments, word};
 pub use lit::{Failure, Suite};
+pub(crate) use plot::{Plot, is_plain};
 
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -90,6 +92,11 @@ pub fn cases(spec: &Spec, targets: &[Target], wanted: &[String]) -> Result<Vec<C
     Ok(each.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
 }
 
+/// The ways to break some of a target's rules.
+pub(crate) fn plots(samples: &Samples, is_wanted: impl Fn(u16) -> bool) -> Vec<Plot> {
+    [sequence::plots(samples, &is_wanted), pending::plots(samples, &is_wanted)].concat()
+}
+
 fn with_features(spec: &Spec, target: &Target, wanted: &[String]) -> Result<Vec<Case>> {
     let base = spec.rules(target)?;
     let (mut cases, mut seen) = (Vec::new(), std::collections::HashSet::new());
@@ -100,8 +107,8 @@ fn with_features(spec: &Spec, target: &Target, wanted: &[String]) -> Result<Vec<
             let is_new = target == base.target || base.rules.iter().all(|it| it.name != rule.name);
             (wanted.is_empty() || wanted.contains(&rule.name)) && (is_new || changed == Some(rule.family))
         };
-        let plots = sequence::plots(&samples, is_wanted).into_iter().chain(pending::plots(&samples, is_wanted));
-        let mut plots = plots.filter(|plot| seen.insert(plot.outline(&samples))).collect_vec();
+        let mut plots = plots(&samples, is_wanted);
+        plots.retain(|plot| seen.insert(plot.outline(&samples)));
         plots.sort_by_key(|plot| plot.rule);
         for group in plots.chunk_by(|left, right| left.rule == right.rule) {
             cases.extend(shape::cases(&samples, group)?);

@@ -1,6 +1,6 @@
 //! Plots for the rules that ask for an operation to be complete: those about registers, the duties, and LDS.
 
-use super::plot::{Choice, Origin, Plot, kind};
+use super::plot::{Choice, Origin, Plot, is_plain, kind};
 use super::samples::{Op, Samples, Tie, can_meet};
 use itertools::{Itertools, iproduct};
 use waitless_ir::spec::{Builtin, Counts, Event, RuleFamily, Selector};
@@ -75,12 +75,10 @@ fn offends(samples: &Samples, event: &Event, builtin: Builtin, consumer: &Op) ->
 
 /// One plot for each event, and for reads one more for each event that can be younger on its counter.
 fn of_registers(samples: &Samples, rule: u16, builtin: Builtin) -> Vec<Plot> {
-    let is_plain =
-        |op: &&Op| kind(op).is_none() && op.inst.memory.as_ref().is_none_or(|it| !it.volatile && it.pointer == 0);
     let ops = samples
         .ops
         .iter()
-        .filter(is_plain)
+        .filter(|op| is_plain(op))
         .filter(|op| !op.inst.is(Trait::Branch))
         .map(|op| (op, effect(samples, op)))
         .collect_vec();

@@ -152,9 +152,13 @@ pub fn lines_of(ops: &[Op], labels: u32) -> Vec<Line> {
     (labels..).zip(ops).flat_map(lines).collect()
 }
 
+/// How many other rules a program violates, and how many it breaks at all.
+type Loudness = (usize, usize);
+
 /// Keeps the quietest of the plots that are offered for each key.
 pub struct Choice<K> {
-    found: BTreeMap<K, (usize, Option<((usize, usize), Plot)>)>,
+    /// How many have been tried, and the best.
+ found: BTreeMap<K, (usize, Option<(Loudness, Plot)>)>,
 }
 
 impl<K: Ord> Choice<K> {
@@ -188,4 +192,9 @@ impl<K: Ord> Choice<K> {
 pub fn kind(op: &Op) -> Option<(bool, u8, u8, bool)> {
     let memory = op.inst.memory.as_ref().filter(|it| it.ordering != waitless_ir::Ordering::Plain)?;
     Some((op.inst.is(Trait::Pseudo), memory.ordering as u8, memory.scope as u8, op.inst.is(Trait::Stores)))
+}
+
+/// Whether an instruction is neither atomic nor volatile, nor names a pointer.
+pub fn is_plain(op: &Op) -> bool {
+    kind(op).is_none() && op.inst.memory.as_ref().is_none_or(|it| !it.volatile && it.pointer == 0)
 }

@@ -103,12 +103,22 @@ impl Program {
 
     /// A file that holds just this program.
     pub fn file(&self, name: &str, rules: &Rules) -> String {
-        module(self.definition(name)) + &self.function(name, &[], rules)
+        let function = self.function(name, &[], rules);
+        module(self.definition(name), &function) + &function
     }
 }
 
-/// The IR section for these definitions, or nothing if there are none.
-pub fn module(definitions: impl IntoIterator<Item = String>) -> String {
-    let all: String = definitions.into_iter().collect();
+/// Whether the fences of a text would change their meaning without an IR section. A fence names its scope by a number,
+/// and scopes are numbered in the order of their first use in the file.
+pub fn mixes_scopes(functions: &str) -> bool {
+    functions.contains("ATOMIC_FENCE") && functions.contains("syncscope(")
+}
+
+/// The IR section with these definitions for these functions, or nothing if there are none.
+pub fn module(definitions: impl IntoIterator<Item = String>, functions: &str) -> String {
+    let scopes =
+        "{\n    fence syncscope(\"agent\") acquire\n    fence syncscope(\"workgroup\") acquire\n    ret void\n  }";
+    let all =
+        definitions.into_iter().collect::<String>().replacen("{ ret void }", scopes, mixes_scopes(functions).into());
     if all.is_empty() { all } else { format!("--- |\n{all}...\n") }
 }
