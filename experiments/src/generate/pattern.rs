@@ -5,7 +5,7 @@ use super::program::{Line, Program};
 use super::samples::{Op, Samples};
 use itertools::Itertools;
 use waitless_ir::spec::Counts;
-use waitless_ir::{Field, Inst, Ordering, Rules, Site, Trait};
+use waitless_ir::{Field, Inst, Ordering, Rules, Site, Trait, Value};
 use waitless_verify::counts_text;
 
 /// The most wait states that a release of LLVM puts into one `s_nop`.
@@ -88,7 +88,7 @@ fn nops(standing: &[u8], missing: u8) -> String {
 }
 
 /// A wait that is as strong as `wait` or stronger. Each counter that it leaves out may be waited for fully or not at all.
-fn wait(wait: &Inst, rules: &Rules) -> String {
+fn wait(wait: &Inst, other_way: Option<&str>, rules: &Rules) -> String {
     let needed = rules.counts(Site::alone(wait));
     let names = |form: &waitless_ir::spec::WaitForm, counter| form.counts.iter().any(|it| it.0 == counter);
     let forms = rules.waits.iter().filter(|form| needed.iter().all(|it| names(form, it.0)));
@@ -106,7 +106,29 @@ fn wait(wait: &Inst, rules: &Rules) -> String {
         let values = values.flat_map(|value| [value, (value as i16).into(), value | unused]);
         format!("{} {}{}", form.opcode.name, if form.opcode.slots.len() > 1 { ".*, " } else { "" }, one_of(values))
     };
-    format!("CHECK-DAG: {{{{({})$}}}}", forms.map(pattern).join("|"))
+    format!("CHECK-DAG: {{{{({})$}}}}", forms.map(pattern).chain(other_way.map(str::to_owned)).join("|"))
+}
+
+/// A pattern for the consumer when a field of its own does the waiting, if one can.
+fn waiting_itself(consumer: &Op, counts: &Counts, rules: &Rules) -> Option<String> {
+    let mut inst = consumer.inst.clone();
+    inst.operands.iter_mut().find(|it| it.field == Field::Waitvsrc)?.value = Value::Imm(0);
+    let own = rules.counts(Site::alone(&inst));
+    counts.iter().all(|count| own.contains(count)).then_some(inst.to_mir(rules).ok()?.replace('$', r"\$"))
+}
+
+/// An inserted instruction. A cache operation may have any scope that ends the hazard.
+fn inserted(samples: &Samples, plot: &Plot, op: &Op) -> String {
+    let last = plot.sequence(samples).and_then(|it| it.steps.last()).filter(|_| op.inst.opcode.has(Field::Cpol));
+    let ends = |&bits: &i64| {
+        let mut inst = op.inst.clone();
+        inst.set_imm(Field::Cpol, bits);
+        last.is_some_and(|step| samples.rules.holds(step.ends, Site::alone(&inst)))
+    };
+    match (0..32).filter(ends).collect_vec() {
+        scopes if scopes.is_empty() || scopes.len() == 32 => op.inst.opcode.name.to_owned(),
+        scopes => format!("{} {{{{{}}}}},", op.inst.opcode.name, one_of(scopes)),
+    }
 }
 
 /// The consumer with any value in a field that ends the hazard.
@@ -155,13 +177,22 @@ pub fn of_hazard(samples: &Samples, plot: &Plot, program: &Program, gap: &[Line]
                 *missing,
             ));
         }
-        Cure::Wait(_, ops) => checks.extend(ops.iter().map(|op| wait(&op.inst, rules))),
+        Cure::Wait(counts, ops) => {
+            let own = waiting_itself(plot.consumer(), counts, rules);
+            checks.extend(ops.iter().map(|op| wait(&op.inst, own.as_deref(), rules)));
+            if own.is_some() {
+                return Some(checks);
+            }
+        }
+        // A compiler may as well change the producer into the cure.
+        Cure::Insert(ops) if plot.before.last().is_some_and(|it| it.inst.opcode == ops[0].inst.opcode) => {
+            checks = vec![format!("CHECK: {}", ops[0].text)];
+        }
         Cure::Insert(ops) => {
             let standing =
                 gap.iter().filter(|line| matches!(line, Line::Op(op) if op.inst.opcode == ops[0].inst.opcode));
             let all = std::iter::repeat_n(&ops[0], standing.count()).chain(ops);
-            let line =
-                |op: &Op| if op.inst.is(Trait::Valu) { op.inst.opcode.name.to_owned() } else { head(op, program) };
+            let line = |op: &Op| inserted(samples, plot, op);
             checks.extend(all.map(line).dedup_with_count().map(|(count, line)| match count {
                 1 => format!("CHECK: {line}"),
                 _ => format!("CHECK-COUNT-{count}: {line}"),
@@ -189,5 +220,9 @@ pub fn of_twin(program: &Program, rules: &Rules) -> Vec<String> {
         checks.push(format!("CHECK{}: {text}", if follows { "-NEXT" } else { "" }));
         follows = true;
     }
+    // A compiler may release registers before the end, which is no concern of these tests.
+    let is_plain_end =
+        program.ops().tail(2).all(|op| op.inst.opcode.name != "S_NOP" && rules.wait_form(&op.inst).is_none());
+    checks.pop_if(|last| is_plain_end && last == "CHECK-NEXT: S_ENDPGM");
     checks
 }

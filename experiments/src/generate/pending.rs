@@ -144,7 +144,9 @@ fn of_duty(samples: &Samples, at: u16) -> Vec<Plot> {
             (effect(samples, consumer), leaders(samples, effect(samples, producer).raises & duty.events));
         let is_same = duty.same.is_none_or(|key| samples.value(key, producer) == samples.value(key, consumer));
         let Ok(kind) = [producer, consumer].into_iter().filter_map(kind).at_most_one() else { continue };
-        if events == 0 || events & last.ends != 0 || !last.waits.is_empty() || !is_same {
+        // The wait that an acquire gets anyway would also end the events that follow it.
+        let is_ended = super::plot::kind(producer).is_some() && bits(events).any(|id| event(samples, id).follows);
+        if events == 0 || is_ended || events & last.ends != 0 || !last.waits.is_empty() || !is_same {
             continue;
         }
         // Every kind is tried with the first set of events, and every other set with one kind.

@@ -27,7 +27,7 @@ pub struct Plot {
     pub origin: Origin,
     /// What stands before the place of the cure.
     pub before: Vec<Op>,
-    /// What stands after it. The last is the consumer.
+    /// What stands after it: the consumer, or for a rule about LDS a fence, the barrier and the other access.
     pub after: Vec<Op>,
 }
 
@@ -134,7 +134,7 @@ impl Plot {
     pub fn straight(&self, gap: Vec<Line>) -> (Vec<Line>, usize) {
         let mut lines = lines_of(&self.before, 100);
         lines.extend(gap);
-        let place = lines.len() + self.after.len() - 1;
+        let place = lines.len() + usize::from(self.after.len() > 1 && self.after[0].inst.is(Trait::Pseudo));
         lines.extend(lines_of(&self.after, 200));
         (lines, place)
     }
@@ -158,7 +158,7 @@ type Loudness = (usize, usize);
 /// Keeps the quietest of the plots that are offered for each key.
 pub struct Choice<K> {
     /// How many have been tried, and the best.
- found: BTreeMap<K, (usize, Option<(Loudness, Plot)>)>,
+    found: BTreeMap<K, (usize, Option<(Loudness, Plot)>)>,
 }
 
 impl<K: Ord> Choice<K> {

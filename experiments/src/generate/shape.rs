@@ -243,7 +243,11 @@ impl Maker<'_> {
             program = program.with_insts(&repaired, samples)?;
         }
         // A compiler lowers orderings and a callee's entry anew, whatever stands there already.
-        let demand = if noise.is_empty() && !is_ordering && !program.is_callable() { Demand::Tightness } else { Demand::Nothing };
+        let demand = if noise.is_empty() && !is_ordering && !program.is_callable() {
+            Demand::Tightness
+        } else {
+            Demand::Nothing
+        };
         let about = vec![shape.about.to_owned(), "Nothing more is needed.".to_owned()];
         let checks = pattern::of_twin(&program, rules);
         self.case(format!("{}{suffix}_safe", self.name), about, demand, Verdict::Safe, program, checks)
