@@ -179,7 +179,7 @@ impl Reducer<'_> {
         let mark = self.marks(text)?.into_iter().next().ok_or_else(absent)?;
         let is_idle = |line: &&str| line.trim().is_empty() || line.trim_start().starts_with([';', '#']);
         let (all, mut lines) = (text.lines().collect_vec(), text.lines().filter(|line| !is_idle(line)).collect_vec());
-        let mut keeps = |lines: &[&str]| Ok(self.marks(&(lines.join("\n") + "\n"))?.contains(&mark));
+        let keeps = |lines: &[&str]| Ok(self.marks(&(lines.join("\n") + "\n"))?.contains(&mark));
         if !keeps(&lines)? {
             lines = all;
         }

@@ -5,7 +5,7 @@ use super::program::{Line, Program};
 use super::samples::{Op, Samples};
 use itertools::Itertools;
 use waitless_ir::spec::Counts;
-use waitless_ir::{Field, Inst, Ordering, Rules, Site, Trait, Value};
+use waitless_ir::{Field, Inst, Ordering, Rules, Site, Value};
 use waitless_verify::counts_text;
 
 /// The most wait states that a release of LLVM puts into one `s_nop`.
