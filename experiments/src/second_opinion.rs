@@ -73,7 +73,7 @@ impl<'a> Run<'a> {
             let (touched, written) =
                 (rules.value(rules.classes.memories, site), rules.value(rules.classes.written_memories, site));
             let operands =
-                inst.operands.iter().filter(|it| !it.written && !(inst.is(Trait::Branch) && it.field == Field::Simm16));
+                inst.operands.iter().filter(|it| !(it.written || inst.is(Trait::Branch) && it.field == Field::Simm16));
             let read = |reg: Reg| hash(&self.registers[usize::from(reg.first_word())..][..reg.word_count().into()]);
             let sources: Vec<u64> = operands.map(|it| it.reg().map_or(hash(it.value), read)).collect();
             let seen: Vec<u64> = (0..8).filter(|bit| touched >> bit & 1 == 1).map(|bit| self.memories[bit]).collect();

@@ -98,6 +98,8 @@ impl Timer<'_> {
 }
 
 type Timelines = Vec<(f64, Timeline)>;
+/// The block that a timeline goes to, its share, and the timeline.
+type Leaving = (usize, f64, Timeline);
 
 fn add(timelines: &mut Timelines, share: f64, timeline: Timeline) {
     match timelines.iter_mut().find(|it| it.1 == timeline) {
@@ -124,7 +126,7 @@ struct Flow<'a> {
     /// What is about to enter each block.
     waiting: Vec<Timelines>,
     /// The loops that are being run, each with what has left it on this trip.
-    running: Vec<(usize, Vec<(usize, f64, Timeline)>)>,
+    running: Vec<(usize, Vec<Leaving>)>,
     blocks: Vec<BlockCost>,
     stalls: Vec<(f64, Cause)>,
 }

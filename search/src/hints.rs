@@ -17,7 +17,7 @@ fn delay_of(inst: &Inst, context: &Context) -> Option<Delay> {
 }
 
 /// The places after `at` that a hint's skip counts.
-fn counted<'i>(insts: &'i [Inst], at: usize) -> impl Iterator<Item = &'i Inst> {
+fn counted(insts: &[Inst], at: usize) -> impl Iterator<Item = &Inst> {
     insts[at + 1..].iter().filter(|inst| !inst.is(Trait::Meta))
 }
 

@@ -185,6 +185,9 @@ pub(crate) fn queues(rules: &Rules) -> Vec<u8> {
     rules.events.iter().enumerate().map(first_alike).collect()
 }
 
+/// An origin, an opcode and an immediate, which is all that a rewrite changes without giving up the origin.
+type Identity = (Option<u32>, u16, Option<i64>);
+
 /// Times the instructions of one function, and of the functions that are made from it.
 pub(crate) struct Timer<'a> {
     pub rules: &'a Rules,
@@ -192,8 +195,7 @@ pub(crate) struct Timer<'a> {
     formulas: Arc<Formulas>,
     /// For each event: its queue, the place of its latency among the formulas, and the factor on that.
     events: Vec<(u8, usize, f64)>,
-    /// By origin, opcode and immediate, which is all that a rewrite changes without giving up the origin.
-    known: RefCell<FxHashMap<(Option<u32>, u16, Option<i64>), Rc<Timing>>>,
+    known: RefCell<FxHashMap<Identity, Rc<Timing>>>,
 }
 
 impl<'a> Timer<'a> {

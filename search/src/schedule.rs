@@ -92,12 +92,10 @@ impl Search<'_> {
         }
         // The input's order goes first, so that an instruction moves only if that gains something.
         self.pass(Orders::Near(&self.order(), 1), Kind::Scout);
-        if self.known <= bound
-            || self.pass(Orders::Likely, Kind::Scout)
-            || self.known <= bound
-            || self.pass(Orders::Any, Kind::Proof)
-        {
-            return Claim::Optimal;
+        for (orders, kind) in [(Orders::Likely, Kind::Scout), (Orders::Any, Kind::Proof)] {
+            if self.known <= bound || self.pass(orders, kind) {
+                return Claim::Optimal;
+            }
         }
         let scouted = self.known;
         for kind in [Kind::Wide, Kind::Eager] {

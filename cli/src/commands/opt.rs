@@ -169,7 +169,13 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let (options, model, module) = (args.assumed.options(), args.model.model()?, context.module(&args.file)?);
     // Standard output is taken if code or a patch goes there.
     let is_taken = is_piped || args.diff && context.format == Format::Text;
-    let say = |text: String| if is_taken { Ok(anstream::eprint!("{text}")) } else { output::print(text) };
+    let say = |text: String| {
+        if !is_taken {
+            return output::print(text);
+        }
+        anstream::eprint!("{text}");
+        Ok(())
+    };
     let optimised = match optimise(&context.reader(), &module, &options, &model, &args.settings()) {
         Ok(optimised) => optimised,
         Err(Declined::Error(error)) => return Err(error.into()),

@@ -167,7 +167,7 @@ impl<'a> Families<'a> {
     fn with_tuple(&self, mut inst: Inst, parts: &[Part]) -> Option<Inst> {
         let (data, words) = (parts[0].1.data, parts.iter().map(|it| it.1.words).sum::<u16>());
         let most = self.value(Class::TupleAlignment, &inst) as u16;
-        let is_aligned = |first: u16, words: u16| first % words.next_power_of_two().min(most) == 0;
+        let is_aligned = |first: u16, words: u16| first.is_multiple_of(words.next_power_of_two().min(most));
         let starts = parts.iter().scan(0, |start, it| Some((std::mem::replace(start, *start + it.1.words), it.1)));
         let value = match data.value {
             Value::Reg(first) => {
