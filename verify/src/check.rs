@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 use waitless_ir::spec::RuleFamily;
 use waitless_ir::{Function, Mark, Remark, Rules, Site};
 
-/// How many violations, and how many warnings, of one function get a witness and are listed.
+/// How many breaches of each rule in one function get a witness and are listed.
 const MOST_LISTED: usize = 100;
 
 const CALLS: &str =
@@ -110,7 +110,12 @@ pub fn check(function: &Function, rules: &Rules, options: &Options) -> Report {
         let list = if is_error { &mut findings } else { &mut warnings };
         let doubt = match hazard.doubt.clone() {
             Some(doubt) => doubt,
-            None if list.len() == MOST_LISTED => {
+            None if list
+                .iter()
+                .filter(|it: &&Finding| it.rule == rules.rules[usize::from(hazard.rule)].name)
+                .count()
+                == MOST_LISTED =>
+            {
                 omitted += 1;
                 continue;
             }

@@ -12,7 +12,7 @@ use waitless_ir::{Rules, Site};
 use z3::ast::{BV, Bool};
 
 /// How many pairs of one layout z3 is asked about. The others count as overlapping.
-const MOST_QUERIES: usize = 4000;
+const MOST_QUERIES: usize = 1000;
 /// Enough bits for the sum of an address and a length.
 const SUM_BITS: u32 = 33;
 

@@ -143,6 +143,7 @@ fn judge(
     let touches = readings.map(|it| Touch::new(terms, it, study.accesses[&it.inst].per_wave)).collect_vec();
     let Some(touches) = touches.iter().collect_array() else { return Judgement::Untried };
     let (mut query, size) = (Query::new(terms), lds_size(rules));
+    query.are_alike = true;
     let sides = waves.sides(&mut query);
     for (at, (touch, side)) in touches.into_iter().zip(sides).enumerate() {
         query.assert_all(&[&runs[at % runs.len()].facts[..], &[touch.active]].concat(), side);

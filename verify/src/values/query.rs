@@ -5,7 +5,7 @@
 //! `Unsat` into `Sat`: a product of two large unknowns, and the other lanes' bits in a mask that depends on variables.
 
 use super::bounds::low_bits;
-use super::term::{APPROXIMATE, BY_LANE, BY_WAVE, Node, Op, Term, Terms};
+use super::term::{APPROXIMATE, BY_LANE, BY_WAVE, FROM_IDS, Node, Op, Term, Terms};
 use rustc_hash::FxHashMap;
 use z3::ast::{BV, Bool};
 use z3::{FuncDecl, Model, Params, SatResult, Solver, Sort};
@@ -42,6 +42,8 @@ pub struct Query<'q> {
     named_lanes: FxHashMap<(Side, Term), usize>,
     encoded: FxHashMap<(Term, Side, u32), BV>,
     optional: Vec<Bool>,
+    /// Whether the waves agree on all that is not computed from their ids, as they must in a witness.
+    pub are_alike: bool,
 }
 
 fn resized(value: BV, width: u32) -> BV {
@@ -64,7 +66,7 @@ impl<'q> Query<'q> {
         // A solver that has been pushed skips the set-up of its tactics, which takes longer than most of these queries.
         solver.push();
         let (waves, lanes, named_lanes, encoded, optional) = Default::default();
-        Query { terms, solver, waves, lanes, named_lanes, encoded, optional }
+        Query { terms, solver, waves, lanes, named_lanes, encoded, optional, are_alike: false }
     }
 
     fn id(&self, name: &str, count: usize) -> BV {
@@ -164,7 +166,8 @@ impl<'q> Query<'q> {
     /// An unknown that stands for a term.
     fn symbol(&self, term: Term, wave: usize, lane: &BV) -> BV {
         let width = self.terms.bounds(term).width();
-        let name = format!("t{}w{}", term.0, if self.terms.is(term, BY_WAVE) { wave } else { 0 });
+        let differs = self.terms.is(term, BY_WAVE) && (!self.are_alike || self.terms.is(term, FROM_IDS));
+        let name = format!("t{}w{}", term.0, if differs { wave } else { 0 });
         let by_lane = || {
             FuncDecl::new(name.as_str(), &[&Sort::bitvector(ID_BITS)], &Sort::bitvector(width)).apply(&[lane]).as_bv()
         };
