@@ -65,7 +65,7 @@ pub fn refine(machine: &Machine, options: &Options, facts: &[Fact], analyse: imp
         let refuted = refiner.refute(unfolded.as_ref(), &mut found.hazards);
         let before = remembered.len();
         remembered.extend(refuted.iter().flat_map(|it| &it.1));
-        let goes_on = (remembered.len() > before || std::mem::take(&mut narrows)) && round < MOST_ROUNDS;
+        let goes_on = (std::mem::take(&mut narrows) || remembered.len() > before) && round < MOST_ROUNDS;
         let Some(next) = goes_on.then(|| refiner.unfold(&remembered)).flatten() else {
             // Leaving a loop too early says little about the same path with more trips.
             let is_about_loops = |blocks: &[usize]| {

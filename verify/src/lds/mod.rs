@@ -95,9 +95,11 @@ pub(crate) fn hazards(machine: &Machine, options: &Options, facts: &[Fact], foun
             let mut flights = Flights::follow(machine, &steps, &study.program, layout, indices);
             let judgements = judge(machine, study, layout, &mut flights.conflicts, &mut witnesses);
             let errors = flights.conflicts.iter().zip(&judgements).filter(|it| is_error(machine, it.0.rule));
+            // Once one conflict is real, ruling out the others would not change the verdict.
+            let is_settled = errors.clone().any(|it| matches!(it.1, Judgement::Real(_)));
             let before = remembered.len();
             remembered.extend(errors.flat_map(|it| it.1.refuting_branches()));
-            if remembered.len() == before || round == MOST_ROUNDS {
+            if is_settled || remembered.len() == before || round == MOST_ROUNDS {
                 return report(machine, layout, indices, flights, judgements, found);
             }
         }
