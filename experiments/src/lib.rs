@@ -24,3 +24,4 @@ pub mod repairs;
 pub mod second_opinion;
 pub mod speed;
 pub mod table;
+pub mod survey;

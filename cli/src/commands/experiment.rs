@@ -38,6 +38,8 @@ enum Name {
     Speed,
     /// Which installed release of llc has which fault, on a directory of reproducers
     History,
+    /// The verdicts on a directory of code, by rule and by cause
+    Survey,
     /// Time and memory against the size of a function
     Scaling,
 }
@@ -74,6 +76,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         Name::Merges => to_value(experiments::ablation::merges(input()?, spec, tools)?),
         Name::Speed => to_value(experiments::speed::objects(input()?, &program, tools)?),
         Name::History => to_value(experiments::history::run(input()?, spec, tools)?),
+        Name::Survey => to_value(experiments::survey::run(input()?, spec, &context.hint)?),
         Name::Scaling => to_value(experiments::speed::scaling(&[5_000, 50_000, 500_000], &program, tools)?),
     }?;
     let name = args.name.to_possible_value().map(|it| it.get_name().to_owned()).unwrap_or_default();

@@ -302,3 +302,16 @@ fn an_indexed_operand_is_narrowed_by_the_value_of_its_index() {
         ["safe", "safe", "read-before-wait", "unknown"]
     );
 }
+
+#[test]
+fn the_ledgers_reproducers_break_their_rules() {
+    for text in [
+        include_str!("../../../tests/findings/lds/count-one-too-high.s"),
+        include_str!("../../../tests/findings/lds/prefetch-into-epilogue.s"),
+    ] {
+        let function = Reader::new(&SPEC, TargetHint::default()).text("test", text.into()).unwrap().functions.remove(0);
+        let rules: Vec<String> =
+            report_of(&function, &[]).findings.iter().map(|it| format!("; breaks: {}", it.rule)).collect();
+        assert_eq!(rules, text.lines().take(1).collect::<Vec<_>>());
+    }
+}
