@@ -139,8 +139,12 @@ fn judge(
                 } else {
                     witnesses.judge(machine.rules, study, layout, conflict)
                 };
-                budget -= tries.min(1);
-                tries = if matches!(judgement, Judgement::Real(_)) { 0 } else { tries.saturating_sub(1) };
+                budget = if matches!(judgement, Judgement::Doubtful(witness::GAVE_UP, _)) {
+                    budget / 4
+                } else {
+                    budget.saturating_sub(tries.min(1))
+                };
+                tries = if matches!(judgement, Judgement::Real(_)) { 0 } else { tries.saturating_sub(1).min(budget) };
                 judgements.push(judgement);
             }
         }

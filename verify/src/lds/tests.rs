@@ -269,6 +269,18 @@ fn branches_that_contradict_each_other_are_no_witness() {
 }
 
 #[test]
+fn branches_on_the_number_of_the_wave_agree_with_each_other() {
+    let run = |limit: u32| {
+        let load = "s_cmp_lt_u32 s1, 0x200; s_cbranch_scc0 a; global_load_dword v4, v[8:9], off; a:";
+        let code = format!(
+            "{WORDS}; {load}; s_cmp_lt_u32 s1, {limit}; s_cbranch_scc0 b; s_waitcnt vmcnt(0); b:; v_mov_b32 v5, v4"
+        );
+        outcome("gfx942", &code, &["workgroup_size_x == 256"])
+    };
+    assert_eq!([0x101, 0x100].map(run), ["safe", "read-before-wait"]);
+}
+
+#[test]
 fn a_hazard_after_a_long_loop_stays_a_violation() {
     let trips = |body: &str| {
         format!("s_movk_i32 s8, 500; again:; {body}; s_sub_u32 s8, s8, 1; s_cmp_lg_u32 s8, 0; s_cbranch_scc1 again")

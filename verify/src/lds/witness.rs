@@ -21,6 +21,7 @@ const USUAL_WORKGROUP: usize = 256;
 /// What it costs to take a branch the other way from the first wave, in blocks.
 const PARTING: usize = 1000;
 
+pub const GAVE_UP: &str = "and z3 gave up";
 const UNPAIRED: &str = "and it is not known at which barriers the waves meet";
 
 #[derive(Clone)]
@@ -161,7 +162,7 @@ fn judge(
     let usual = query.is_below(sides[0], usual_waves) & query.is_below(sides[1], usual_waves);
     let model = match query.check_with(&(&inside & usual)) {
         Outcome::Possible(model) => model,
-        Outcome::Undecided => return Judgement::Doubtful("and z3 gave up", Vec::new()),
+        Outcome::Undecided => return Judgement::Doubtful(GAVE_UP, Vec::new()),
         Outcome::Impossible(_)
             if usual_waves < terms.waves && matches!(query.check_with(&inside), Outcome::Possible(_)) =>
         {

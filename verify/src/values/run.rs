@@ -3,11 +3,13 @@
 use super::launch::Launch;
 use super::program::Program;
 use super::step::Wave;
-use super::term::{Term, Terms};
+use super::term::{BY_LANE, Birth, Term, Terms};
 use super::unfold::Reading;
 use rustc_hash::FxHashMap;
 use waitless_ir::Rules;
 
+/// A branch on a deeper term over the data of all lanes is left free to go either way: z3 would take too long.
+const DEEPEST_VOTE: u32 = 24;
 /// How many loops of one path may be taken to run on.
 const MOST_SKIPS: usize = 32;
 
@@ -87,7 +89,9 @@ impl Run {
                 .iter()
                 .find(|header| holds == Terms::ZERO && !program.around[next].contains(header));
             run.early_trips.extend(left.and_then(|header| path[..=position].iter().rposition(|it| it == header)));
-            run.conditions.extend((holds != Terms::ONE).then_some((block, holds)));
+            let is_hard = wave.terms.depth(holds) > DEEPEST_VOTE
+                && wave.terms.vars(holds).any(|var| var.flags & BY_LANE != 0 && var.birth != Birth::Entry);
+            run.conditions.extend((holds != Terms::ONE && !is_hard).then_some((block, holds)));
         }
         run
     }

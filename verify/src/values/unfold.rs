@@ -8,7 +8,7 @@ use super::launch::Launch;
 use super::program::Program;
 use super::query::Feasibility;
 use super::step::{Wave, unknown};
-use super::term::{APPROXIMATE, BY_WAVE, Birth, FROM_IDS, Term, Terms};
+use super::term::{APPROXIMATE, BY_LANE, BY_WAVE, Birth, FROM_IDS, Op, Term, Terms};
 use super::widen::{Bindings, Counter, State, as_sum, is_born_in};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -273,16 +273,20 @@ impl Unfolder<'_> {
         }
         let condition = wave.condition(block);
         let Wave { registers, terms, .. } = wave;
+        let about_waves =
+            facts.iter().copied().filter(|&it| terms.table(it).is_some() && !terms.is(it, BY_LANE)).collect_vec();
+        let among = about_waves.into_iter().fold(Terms::ONE, |all, fact| terms.binary(Op::And, all, fact));
         let mut ways: SmallVec<[(usize, u32, Option<Term>); 2]> = SmallVec::new();
         for &next in &program.graph.successors[block] {
             let is_taken = program.function.blocks[block].taken == Some(next);
             let holds = condition.map(|taken| if is_taken { taken } else { terms.not(taken) });
+            let holds = holds.map(|it| if terms.table(it).is_some() { terms.binary(Op::And, it, among) } else { it });
             let waves = match holds.and_then(|it| terms.table(it)) {
                 Some(table) => (0..terms.waves).fold(0, |waves, wave| waves | (table.at(wave, 0) as u32) << wave),
                 None if holds.is_some_and(|it| !self.feasibility.may_follow(terms, &self.premises, &facts, it)) => 0,
                 None => u32::MAX,
             };
-            ways.extend((waves != 0).then(|| (next, waves, holds.filter(|&it| terms.table(it).is_none()))));
+            ways.extend((waves != 0).then_some((next, waves, holds)));
         }
         let is_open = ways.len() > 1;
         if is_open && condition.is_none_or(|it| terms.table(it).is_none()) {
