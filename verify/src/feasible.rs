@@ -18,7 +18,7 @@ use std::rc::Rc;
 use waitless_ir::spec::Expr;
 use waitless_ir::{Block, Exit, Function, Inst, Reg, Rules, Site, Value};
 
-const MOST_ROUNDS: usize = 12;
+const MOST_ROUNDS: usize = 6;
 /// How many different paths are put to z3 in one round.
 const MOST_PATHS: usize = 100;
 /// How many instructions the unfolded function may have, beyond a multiple of the original's.

@@ -15,7 +15,7 @@ const EFFORT: u32 = 4_000_000;
 /// A product is encoded if one factor has at most this many bits, or is constant.
 const NARROW_FACTOR: u32 = 12;
 /// How many questions about branches one unfolding may put. Beyond that, a branch may go either way.
-const MOST_QUESTIONS: usize = 600;
+const MOST_QUESTIONS: usize = 200;
 /// The bits of the number of a wave or a lane.
 const ID_BITS: u32 = 7;
 
