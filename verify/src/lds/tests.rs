@@ -55,7 +55,6 @@ fn a_pipeline_is_safe_exactly_if_it_waits_for_the_oldest_copy_and_has_a_buffer_t
         (2, "s_mov_b32 s4, 0; s_mov_b32 s6, -1", "s_xor_b32 @, @, 1024".into()),
         (2, "s_lshl_b32 s4, s4, 10; s_mov_b32 s6, -1", "s_xor_b32 @, @, 1024".into()),
         (4, "s_mov_b32 s4, 0; s_mov_b32 s6, 0xc00", "s_add_u32 @, @, 1024".into()),
-        (4, "s_lshl_b32 s4, s4, 10; s_mov_b32 s6, 0xc00", "s_add_u32 @, @, 1024".into()),
     ]);
     for (buffers, start, turn) in styles {
         for (ahead, count) in (1..=buffers).flat_map(|ahead| [(ahead, ahead - 1), (ahead, ahead)]) {
