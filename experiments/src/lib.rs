@@ -23,5 +23,5 @@ pub mod reduce;
 pub mod repairs;
 pub mod second_opinion;
 pub mod speed;
-pub mod table;
 pub mod survey;
+pub mod table;

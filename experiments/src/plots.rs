@@ -76,7 +76,7 @@ pub fn bars(axis: &str, parts: &[&str], bars: &[(String, Vec<f64>)]) -> Result<S
         chart
             .configure_mesh()
             .disable_y_mesh()
-            .max_light_lines(0)
+            .light_line_style(TRANSPARENT)
             .x_desc(axis)
             .label_style(FONT)
             .x_labels(7)
@@ -103,4 +103,14 @@ pub fn bars(axis: &str, parts: &[&str], bars: &[(String, Vec<f64>)]) -> Result<S
         }
         Ok(())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn both_kinds_of_plot_show_their_names_as_text() {
+        let bars = super::bars("time", &["a", "b"], &[("x<y".into(), vec![1.0, 2.0]), ("z".into(), vec![0.0, 1.0])]);
+        let lines = super::lines(["size", "time"], true, &[("x<y".into(), vec![(1.0, 1.0), (10.0, 5.0)])]);
+        assert!([bars, lines].into_iter().all(|svg| svg.unwrap().contains("x&lt;y")));
+    }
 }
