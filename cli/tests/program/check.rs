@@ -131,6 +131,19 @@ fn needless_gives_the_weakest_wait_and_the_cycles_that_it_saves() {
 }
 
 #[test]
+fn a_non_temporal_load_is_plain_and_one_with_a_scope_is_not() {
+    let needless = |bits| {
+        let text = format!(
+            "global_load_dword v2, v[0:1], off {bits}\ns_waitcnt vmcnt(0)\nglobal_load_dword v3, v[4:5], off\ns_endpgm\n"
+        );
+        let run = Folder::with(&[("in.s", &text)])
+            .run("check --needless --assume plain-accesses --format json --mcpu gfx900 in.s");
+        run.json()["needless"].as_array().unwrap().len()
+    };
+    assert_eq!((needless("glc slc"), needless("glc")), (1, 0));
+}
+
+#[test]
 fn a_wait_between_two_stores_is_needless_only_if_accesses_are_plain() {
     let text = "global_store_dword v[0:1], v2, off\ns_waitcnt vmcnt(0)\nglobal_store_dword v[4:5], v3, off\ns_endpgm\n";
     let folder = Folder::with(&[("release.s", text)]);
