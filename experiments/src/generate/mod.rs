@@ -73,7 +73,8 @@ pub fn targets(spec: &Spec, hint: &TargetHint) -> Result<Vec<Target>> {
         return Ok(vec![hint.target()?]);
     }
     let mut found = Vec::new();
-    for processor in Processor::all().iter().filter(|it| !it.name.ends_with("generic")) {
+    // A generic target comes last, so it stands only for a set of rules that no real processor has.
+    for processor in Processor::all().iter().sorted_by_key(|it| it.name.ends_with("generic")) {
         let target = hint.over(&TargetHint::of(processor)).target()?;
         let rules = spec.rules(&target)?;
         let names = rules.rules.iter().map(|it| &it.name).chain(rules.events.iter().map(|it| &it.name));
