@@ -329,7 +329,8 @@ impl Auditor<'_> {
             return Ok(Some(owner.name().to_owned()));
         };
         let mut guilty = PRINTER.to_owned();
-        for pass in self.pipeline[first..].to_vec().into_iter().rev() {
+        let later = self.pipeline[first..].to_vec();
+        for pass in later.into_iter().rev() {
             // llc cannot stop after an analysis, and says so or prints assembly.
             let flag = format!("-stop-after={pass}");
             let Ok(printed) = self.llc.run(self.input, &[flag], &mut self.audit.in_llc)? else { continue };

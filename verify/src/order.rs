@@ -155,7 +155,8 @@ pub fn lost_order(
             after: track,
         })
     };
-    let mut work: Vec<(usize, Pair, (usize, usize), Option<usize>)> = Vec::new();
+    // Each entry is a block, a pair, where it enters that block in both functions, and the operation that it is.
+    let mut work = Vec::new();
     for &block in before.graph.order.iter().rev() {
         for &(first, partner, kind) in walk.outlines[block].operations.iter().rev() {
             let tracks = before.born(first).filter(|it| rules.events[usize::from(it.own.event)].is_access);

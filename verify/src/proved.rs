@@ -137,7 +137,7 @@ pub fn admits(before: &Function, after: &Function, rules: &Rules, options: &Opti
 /// The index in `after` of each instruction of `before`, if they differ only in waits, nops and idle cache operations.
 fn pair_in_place(before: &Machine, after: &Function) -> Option<Vec<Option<usize>>> {
     let (function, rules) = (before.function, before.rules);
-    let matters = |inst: &Inst| !is_filler(inst, rules) && !(inst.is(Trait::Meta) && inst.operands.is_empty());
+    let matters = |inst: &Inst| !(is_filler(inst, rules) || inst.is(Trait::Meta) && inst.operands.is_empty());
     let mut partners = vec![None; function.insts.len()];
     for (old, new) in function.blocks.iter().zip(&after.blocks) {
         let mut others = new.insts.clone().filter(|&at| matters(&after.insts[at])).peekable();
