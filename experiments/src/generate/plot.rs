@@ -122,6 +122,10 @@ impl Plot {
         let is_own = |hazard: &Hazard| {
             let is_same_part = match (hazard.cause, &self.origin) {
                 (Cause::Sequence(found, _), Origin::Sequence(own, _)) => found == *own,
+                // An access may owe the same rule on a second counter, for which the plot's cure is not made.
+                (Cause::Owed(_, track), Origin::Pending(_, counts, _)) => {
+                    hazard.rule == self.rule && counts.iter().any(|it| it.0 == track.own.weakest_wait(rules).0)
+                }
                 _ => hazard.rule == self.rule,
             };
             is_same_part && module.source.line(function.insts[hazard.consumer].line).ends_with(super::MARK.trim_end())

@@ -219,8 +219,9 @@ impl Maker<'_> {
     fn hazard(&self, shape: &Shape, suffix: &str, gap: &[Line], cure: &Cure) -> Option<Case> {
         let rule = &self.samples.rules.rules[usize::from(self.plot.rule)];
         let (mut program, place) = self.program(shape, gap, None)?;
-        let noise = self.plot.noise(&program, Some(place), self.samples).filter(|it| it.is_subset(&self.noise))?;
-        let is_violation = rule.level == Level::Error || noise.iter().any(|it| it.0);
+        self.plot.noise(&program, Some(place), self.samples).filter(|it| it.is_subset(&self.noise))?;
+        let is_violation = rule.level == Level::Error
+            || self.plot.noise(&self.shown(&program), Some(place), self.samples)?.iter().any(|it| it.0);
         let checks = pattern::of_hazard(self.samples, self.plot, &program, gap, cure)?;
         program.marked = Some((place, super::lit::word(&rule.name)));
         let about = [shape.about.to_owned(), format!("It needs {}.", cure.describe(&self.samples.rules))];
@@ -253,6 +254,17 @@ impl Maker<'_> {
         self.case(format!("{}{suffix}_safe", self.name), about, demand, Verdict::Safe, program, checks)
     }
 
+    /// A fence that a program holds for the compiler's sake is no part of what a checker is given.
+    fn shown(&self, program: &Program) -> Program {
+        let mut shown = program.clone();
+        for line in shown.lines.iter_mut().filter(|_| self.plot.after.len() > 1) {
+            if matches!(line, Line::Op(op) if op.inst.is(Trait::Pseudo) && !op.inst.is(Trait::Meta)) {
+                *line = Line::Text("");
+            }
+        }
+        shown
+    }
+
     fn case(
         &self,
         name: String,
@@ -263,14 +275,7 @@ impl Maker<'_> {
         checks: Vec<String>,
     ) -> Option<Case> {
         let rules = &self.samples.rules;
-        // A fence that a program holds for the compiler's sake is no part of what a checker is given.
-        let mut shown = program.clone();
-        for line in shown.lines.iter_mut().filter(|_| self.plot.after.len() > 1) {
-            if matches!(line, Line::Op(op) if op.inst.is(Trait::Pseudo) && !op.inst.is(Trait::Meta)) {
-                *line = Line::Text("");
-            }
-        }
-        let mir = shown.file(&name, rules);
+        let mir = self.shown(&program).file(&name, rules);
         let (text, extension) =
             assembly::of(&self.samples.read(&mir).ok()?, rules).map_or((mir, "mir"), |text| (text, "s"));
         about.retain(|sentence| !sentence.is_empty());
