@@ -47,11 +47,15 @@ fn mutation(rows: &[Value]) -> Result<String> {
     let bar = |kind: &str| {
         let count = |row: &Value, key| row[key].as_array().map_or(number(&row[key]), |lines| lines.len() as f64);
         let sum = |key| rows.iter().filter(|row| row["kind"] == kind).map(|row| count(row, key)).sum::<f64>();
-        let shares = ["violations", "harmless", "unknown", "fence_only", "missed"]
+        let shares = ["violations", "harmless", "ruled_out", "unknown", "fence_only", "missed"]
             .map(|key| 100.0 * sum(key) / sum("mutants").max(1.0));
         (format!("{} {kind} mutants", sum("mutants")), shares.into())
     };
-    plots::bars("percent", &["caught", "harmless", "unknown", "fence", "missed"], &["wait", "ordering"].map(bar))
+    plots::bars(
+        "percent",
+        &["caught", "harmless", "no run", "unknown", "fence", "missed"],
+        &["wait", "ordering"].map(bar),
+    )
 }
 
 fn scaling(rows: &[Value]) -> Result<String> {

@@ -33,6 +33,8 @@ pub struct Row {
     pub unknown: usize,
     /// Of wait mutants, those that the simulator does not fail either; of ordering mutants, those that `--needless` lists.
     pub harmless: usize,
+    /// Wait mutants whose hazards all lie on paths that z3 rules out, which a random path may take nonetheless.
+    pub ruled_out: usize,
     /// Ordering mutants that only a lone fence, or nothing, asked for.
     pub fence_only: usize,
     /// The lines of those that are called safe, and that the second opinion says are not.
@@ -69,6 +71,10 @@ fn wait_mutants(function: &Function, rules: &Rules, row: &mut Row) {
         let mutant = mutant(function, index, replacement);
         // The simulator runs under the same assumption as the proof.
         let assumed = waitless_verify::with_flat_assumption(&mutant, rules, &Options::default());
+        let has_hazards = || {
+            let found = waitless_verify::hazards(&waitless_verify::Machine::new(&assumed, rules), &Options::default());
+            found.hazards.iter().any(|it| it.is_error(rules))
+        };
         let mut fails = |_| {
             let faults = simulate::random_faults(
                 &assumed,
@@ -82,6 +88,7 @@ fn wait_mutants(function: &Function, rules: &Rules, row: &mut Row) {
         match check(&mutant, rules, &Options::default()).verdict {
             Verdict::Violation => row.violations += 1,
             Verdict::Unknown => row.unknown += 1,
+            Verdict::Safe if has_hazards() => row.ruled_out += 1,
             Verdict::Safe if (0..PATHS).any(&mut fails) => row.missed.push(function.insts[index].line),
             Verdict::Safe => row.harmless += 1,
         }
