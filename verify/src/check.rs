@@ -20,7 +20,7 @@ const UNUSED_VIRTUAL: &str = "its virtual registers, which carry no value, get r
 const FLAT_IS_GLOBAL: &str = "its FLAT accesses are not to LDS, as the code waits on vmcnt alone";
 
 /// Runs all analyses but that of LDS, without witnesses. With `certify`, z3 checks the invariants of a function that seems safe.
-fn analyse(machine: &Machine, options: &Options, certify: bool) -> Found {
+pub(crate) fn analyse(machine: &Machine, options: &Options, certify: bool) -> Found {
     let mut found = Found::default();
     let (counters, sequences) = (Counters::new(machine, options), Sequences::new(machine, options));
     let (tokens, threats) = (counters.solve(machine, &mut found), sequences.solve(machine, &mut found));

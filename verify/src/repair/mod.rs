@@ -7,7 +7,7 @@
 mod edits;
 mod sweep;
 
-use crate::check::hazards;
+use crate::check::{analyse, hazards};
 use crate::hazard::{Cause, Found, Hazard, Options};
 use crate::machine::Machine;
 use crate::needless::{apply, weaken};
@@ -48,8 +48,11 @@ fn strengthen(mut function: Function, rules: &Rules, format: Format, options: &O
     let mut last = None;
     for _ in 0..MOST_ROUNDS {
         let machine = Machine::new(&function, rules);
-        let left: Vec<Hazard> =
-            hazards(&machine, options).hazards.into_iter().filter(|it| mends[usize::from(it.rule)]).collect();
+        let due = |found: Found| found.hazards.into_iter().filter(|it| mends[usize::from(it.rule)]).collect_vec();
+        // LDS addresses take long to work out, and the waits for fences and registers leave few to ask about.
+        let quick = Some(due(analyse(&machine, options, false)));
+        let quick = quick.filter(|quick| quick.iter().any(|it| phase(it, rules) < Phase::Lds));
+        let left = quick.unwrap_or_else(|| due(hazards(&machine, options)));
         let mut edits = Edits::new(&machine, format);
         let phases = left.iter().map(|it| phase(it, rules)).sorted().dedup();
         for current in phases {
@@ -89,8 +92,10 @@ pub fn repair(function: &Function, rules: &Rules, format: Format, options: &Opti
     let has_waits = function.insts.iter().any(|inst| rules.wait_form(inst).is_some());
     let mut current =
         if has_waits { crate::with_flat_assumption(function, rules, options).into_owned() } else { function.clone() };
-    let before = hazards(&Machine::new(&current, rules), options);
     let is_unfinished = function.insts.iter().any(|inst| is_request(inst) || hardened(inst).is_some());
+    // Requests order nothing yet, so what is in flight in LDS before they are lowered says little.
+    let machine = Machine::new(&current, rules);
+    let before = if is_unfinished { analyse(&machine, options, false) } else { hazards(&machine, options) };
     // A hazard may lie only on paths that cannot run.
     let is_safe = || crate::check(function, rules, options).verdict == crate::Verdict::Safe;
     if !is_unfinished && (!before.hazards.iter().any(|it| it.is_error(rules)) || is_safe()) {
