@@ -42,8 +42,12 @@ pub(crate) fn disassemble(bytes: &[u8], user: &TargetHint, tools: &Tools) -> Res
             declared.add_metadata(rmp_serde::from_slice::<Metadata>(note.desc()).unwrap_or_default());
         }
     }
-    let mut arguments = vec!["-d".into(), "-z".into(), format!("--mcpu={}", processor.name)];
+    let mut arguments = vec![format!("--mcpu={}", processor.name)];
     arguments.extend(user.states("wavefrontsize64").then(|| format!("--mattr={}", user.stated_mattr())));
+    if let Some(listing) = super::distinct::listing(&file, processor, &arguments, tools) {
+        return Ok((listing, declared));
+    }
+    arguments.extend(["-d".into(), "-z".into()]);
     let mut listing = tools.filter("llvm-objdump", &arguments, bytes)?;
     // Its heading names a temporary file.
     let heading = memchr::memmem::find(&listing, b"Disassembly of section").unwrap_or(listing.len());

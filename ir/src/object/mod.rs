@@ -2,6 +2,7 @@
 
 mod bundle;
 mod code;
+mod distinct;
 
 pub(crate) use code::disassemble;
 

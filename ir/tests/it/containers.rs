@@ -113,3 +113,39 @@ fn a_file_that_is_cut_short_is_refused() {
         }
     }
 }
+
+/// The words of each instruction and label of a listing, without the notes on branches.
+fn listed_lines(listing: &[u8]) -> Vec<String> {
+    let lines = str::from_utf8(listing).unwrap().lines().skip_while(|line| !line.starts_with("Disassembly"));
+    let words = |line: &str| {
+        let words = line.replace("//", " //");
+        itertools::join(words.split_whitespace().filter(|it| !it.starts_with('<') || it.ends_with(':')), " ")
+    };
+    lines.map(words).collect()
+}
+
+#[test]
+fn decoding_each_encoding_once_gives_the_listing_of_objdump() {
+    if !has("llc") || !has("llvm-mc") || !has("llvm-objdump") {
+        return;
+    }
+    let compiled = |mcpu| run("llc", &format!("-mcpu={mcpu} -filetype=obj -o -"), include_str!("../samples/mixed.ll"));
+    let mut objects = Vec::from(["gfx803", "gfx942", "gfx1030", "gfx1100", "gfx1201"].map(|it| compiled(it).unwrap()));
+    let more = std::env::var_os("WAITLESS_OBJECTS").into_iter().flat_map(|it| std::fs::read_dir(it).unwrap());
+    objects.extend(more.map(|entry| std::fs::read(entry.unwrap().path()).unwrap()));
+    for object in objects {
+        let (ours, theirs) = (load("", &object).unwrap().remove(0), run("llvm-objdump", "-d -z", &object).unwrap());
+        assert!(listed_lines(ours.source.bytes()) == listed_lines(&theirs), "{}", ours.functions[0].target);
+        assert!(!ours.source.line(4).contains("  "), "{} was left to llvm-objdump", ours.functions[0].target);
+    }
+}
+
+#[test]
+fn a_word_that_is_no_instruction_leaves_its_function_open() {
+    if !has("llvm-mc") || !has("llvm-objdump") {
+        return;
+    }
+    let text = KERNEL.replace(".Lagain:", ".long 0xffffffff\n.Lagain:");
+    let object = run("llvm-mc", "-triple=amdgcn-amd-amdhsa -mcpu=gfx900 -filetype=obj", text).unwrap();
+    assert!(!load("", &object).unwrap()[0].functions[0].gaps.is_empty());
+}
