@@ -2,7 +2,7 @@
 
 use crate::kernels::{FORMAT, Kernel, kernels};
 use crate::optimality::{Subject, cycles, summary};
-use rayon::prelude::*;
+use crate::share::Share;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -35,6 +35,7 @@ pub struct Results {
 /// Measures each kernel of a directory. `measure` gives its ratios, or none if it does not count.
 pub(crate) fn each(
     directory: &Path,
+    share: &Share,
     measure: impl Fn(&Kernel) -> Result<BTreeMap<String, f64>> + Sync,
 ) -> Result<Results> {
     let row = |kernel: &Kernel| {
@@ -42,7 +43,7 @@ pub(crate) fn each(
         let failure = found.as_ref().err().map(ToString::to_string);
         Row { kernel: kernel.name.clone(), ratios: found.unwrap_or_default(), failure }
     };
-    let mut rows: Vec<Row> = kernels(directory)?.par_iter().map(row).collect();
+    let mut rows: Vec<Row> = share.map(&kernels(directory)?, |kernel| Ok(row(kernel)))?;
     rows.retain(|row| !row.ratios.is_empty() || row.failure.is_some());
     Ok(Results { format: FORMAT, ratios: summary(rows.iter().map(|row| &row.ratios)), rows })
 }
@@ -51,14 +52,14 @@ pub(crate) fn each(
 ///
 /// # Errors
 /// If the directory holds no kernels.
-pub fn run(directory: &Path, spec: &Spec) -> Result<Results> {
+pub fn run(directory: &Path, spec: &Spec, share: &Share) -> Result<Results> {
     let all = Settings::default;
     let alone = [Family::Waits, Family::Motion].map(|family| (format!("only {family}"), all().only(&[family])));
     let optional = Rewrite::all().filter(|it| it.family().is_some());
     let without = optional.map(|rewrite| (format!("without {rewrite}"), all().without(rewrite)));
     let variants: Vec<(String, Settings)> =
         [("all".to_owned(), all())].into_iter().chain(alone).chain(without).collect();
-    each(directory, |kernel| {
+    each(directory, share, |kernel| {
         let subject = Subject::new(kernel, spec)?;
         let before = cycles(&subject.module, spec, &Model::default())?;
         let ratio = |(name, settings): &(String, Settings)| {
@@ -88,8 +89,8 @@ fn zeroed(subject: &Subject, spec: &Spec) -> Result<Module> {
 ///
 /// # Errors
 /// If the directory holds no kernels.
-pub fn recovery(directory: &Path, spec: &Spec) -> Result<Results> {
-    each(directory, |kernel| {
+pub fn recovery(directory: &Path, spec: &Spec, share: &Share) -> Result<Results> {
+    each(directory, share, |kernel| {
         let (mut subject, model) = (Subject::new(kernel, spec)?, Model::default());
         for function in &subject.module.functions {
             let (rules, mut sites) = (spec.rules(&function.target)?, function.insts.iter().map(Site::alone));
@@ -113,8 +114,8 @@ pub fn recovery(directory: &Path, spec: &Spec) -> Result<Results> {
 ///
 /// # Errors
 /// If the directory holds no kernels.
-pub fn merges(directory: &Path, spec: &Spec, tools: &Tools) -> Result<Results> {
-    each(directory, |kernel| {
+pub fn merges(directory: &Path, spec: &Spec, tools: &Tools, share: &Share) -> Result<Results> {
+    each(directory, share, |kernel| {
         let (reader, model) = (kernel.reader(spec)?, Model::default());
         let [input, llvm] = ["before", "after"].map(|side| kernel.read(spec, &format!("si-load-store-opt.{side}.mir")));
         let found = optimise(&reader, &input?, &Options::default(), &model, &Settings::default());

@@ -38,7 +38,7 @@ pub struct FinalAudit {
 }
 
 /// A pass, and a rule that it breaks.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, serde::Deserialize)]
 pub struct Blame {
     /// The pass; none if the input already lacks what no pass supplies, such as a fence or a wait in inline assembly.
     pub pass: Option<String>,

@@ -8,9 +8,9 @@ use crate::kernels::{FORMAT, at, file_name, files};
 use crate::llc::Llc;
 use crate::older_ir::for_release;
 use crate::pairs::{self, Row};
+use crate::share::Share;
 use itertools::Itertools;
-use rayon::prelude::*;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -46,6 +46,7 @@ pub struct Results {
 }
 
 /// What one kernel comes to.
+#[derive(Serialize, Deserialize)]
 struct Outcome {
     rows: Vec<Row>,
     blames: Vec<Blame>,
@@ -92,15 +93,22 @@ fn kernel(
     Ok(Ok(Outcome { rows, blames: audit.blames, times: [audit.outside_llc, audit.compile] }))
 }
 
-fn release(paths: &[PathBuf], program: PathBuf, release: u32, spec: &Spec, tools: &Tools) -> Result<Release> {
+fn release(
+    paths: &[PathBuf],
+    program: PathBuf,
+    release: u32,
+    spec: &Spec,
+    tools: &Tools,
+    share: &Share,
+) -> Result<Release> {
     let help = tools.run(Command::new(&program).args(["-mtriple=amdgcn", "-mcpu=help"]))?;
     let processors = help.map(|it| it.stderr).unwrap_or_default();
     let flags = vec!["-O3".to_owned()];
     let llc = Llc { program, flags, limit: tools.limit };
-    let outcomes: Vec<_> =
-        paths.par_iter().map(|it| kernel(it, &llc, release, &processors, spec)).collect::<Result<_>>()?;
+    let outcomes = share
+        .map(paths, |it| Ok((file_name(&it.with_extension("")), kernel(it, &llc, release, &processors, spec)?)))?;
     let (mut rows, mut blames, mut failures, mut times) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    for (name, outcome) in paths.iter().map(|it| file_name(&it.with_extension(""))).zip(outcomes) {
+    for (name, outcome) in outcomes {
         match outcome {
             Err(reason) => failures.push((name, reason)),
             Ok(outcome) => {
@@ -117,10 +125,11 @@ fn release(paths: &[PathBuf], program: PathBuf, release: u32, spec: &Spec, tools
 }
 
 /// Audits the kernels with each release that is installed as `llc-N`.
-pub fn run(directory: &Path, spec: &Spec, tools: &Tools) -> Result<Results> {
+pub fn run(directory: &Path, spec: &Spec, tools: &Tools, share: &Share) -> Result<Results> {
     let paths = files(directory, ".ll")?;
     let installed = RELEASES.into_iter().filter_map(|it| Some((tools.find(&format!("llc-{it}")).ok()?, it)));
-    let releases =
-        installed.map(|(program, number)| release(&paths, program, number, spec, tools)).collect::<Result<_>>()?;
+    let releases = installed
+        .map(|(program, number)| release(&paths, program, number, spec, tools, share))
+        .collect::<Result<_>>()?;
     Ok(Results { format: FORMAT, kernels: paths.len(), releases })
 }

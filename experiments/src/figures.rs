@@ -43,18 +43,22 @@ fn ablation(results: &Value) -> Result<String> {
     )
 }
 
-fn mutation(rows: &[Value]) -> Result<String> {
+fn mutation(results: &Value) -> Result<String> {
+    let outcomes =
+        ["caught", "harmless", "ruled_out", "fence_only", "not_for_order", "unknown", "missed", "false_alarm"];
+    let occurs =
+        |outcome: &&str| results["totals"].as_object().into_iter().flatten().any(|it| !it.1[outcome].is_null());
+    let outcomes = outcomes.into_iter().filter(occurs).collect_vec();
     let bar = |kind: &str| {
-        let count = |row: &Value, key| row[key].as_array().map_or(number(&row[key]), |lines| lines.len() as f64);
-        let sum = |key| rows.iter().filter(|row| row["kind"] == kind).map(|row| count(row, key)).sum::<f64>();
-        let shares = ["violations", "harmless", "ruled_out", "unknown", "fence_only", "missed"]
-            .map(|key| 100.0 * sum(key) / sum("mutants").max(1.0));
-        (format!("{} {kind} mutants", sum("mutants")), shares.into())
+        let counts = outcomes.iter().map(|outcome| number(&results["totals"][kind][outcome])).collect_vec();
+        let all: f64 = counts.iter().sum();
+        (format!("{all} {kind} mutants"), counts.iter().map(|it| 100.0 * it / all.max(1.0)).collect())
     };
+    let names = outcomes.iter().map(|it| it.replace('_', " ")).collect_vec();
     plots::bars(
         "percent",
-        &["caught", "harmless", "no run", "unknown", "fence", "missed"],
-        &["wait", "ordering"].map(bar),
+        &names.iter().map(String::as_str).collect_vec(),
+        &["weaker", "ordering", "stronger"].map(bar),
     )
 }
 
@@ -78,7 +82,7 @@ pub fn plot(experiment: &str, results: &Value) -> Result<Option<String>> {
     match experiment {
         "optimality" => optimality(rows).map(Some),
         "ablation" => ablation(results).map(Some),
-        "mutation" => mutation(rows).map(Some),
+        "mutation" => mutation(results).map(Some),
         "scaling" => scaling(rows).map(Some),
         "speed" => plots::bars("processor seconds", &["time"], &times()).map(Some),
         _ => Ok(None),

@@ -4,8 +4,8 @@
 //! a hazard pass changed a function, its input should be a violation.
 
 use crate::kernels::{FORMAT, at, file_name, files};
+use crate::share::Share;
 use itertools::Itertools;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 use waitless_ir::spec::RuleFamily;
@@ -145,7 +145,7 @@ fn compare(path: &Path, text: &str, run: &[String], spec: &Spec, tools: &Tools) 
 }
 
 /// Runs the tests of a directory.
-pub fn run(directory: &Path, spec: &Spec, tools: &Tools) -> Result<Results> {
+pub fn run(directory: &Path, spec: &Spec, tools: &Tools, share: &Share) -> Result<Results> {
     let file = |path: &std::path::PathBuf| {
         let text = at(path, std::fs::read_to_string(path))?;
         runs(&text, &PASSES.map(|it| it.0))
@@ -154,7 +154,7 @@ pub fn run(directory: &Path, spec: &Spec, tools: &Tools) -> Result<Results> {
             .flatten_ok()
             .collect::<Result<Vec<Row>>>()
     };
-    let mut rows: Vec<Row> = files(directory, ".mir")?.par_iter().map(file).collect::<Result<Vec<_>>>()?.concat();
+    let mut rows: Vec<Row> = share.map(&files(directory, ".mir")?, file)?.concat();
     let count = |is: fn(&Row) -> bool| rows.iter().filter(|row| is(row)).count();
     let (outputs, outputs_safe) = (rows.len(), count(|row| row.output == Verdict::Safe));
     let changed_inputs = count(|row| row.changed_input.is_some());

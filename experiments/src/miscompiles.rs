@@ -5,11 +5,11 @@
 
 use crate::kernels::{FORMAT, Kernel, kernels};
 use crate::pairs::{Results, Row, options};
+use crate::share::Share;
 use itertools::Itertools;
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
-use rayon::prelude::*;
 use serde::Serialize;
 use std::path::Path;
 use waitless_ir::{
@@ -189,10 +189,9 @@ pub struct Mutants {
 }
 
 /// Mutates the pass outputs of a directory of kernels.
-pub fn run(directory: &Path, spec: &Spec) -> Result<Mutants> {
-    let kernels = kernels(directory)?;
-    let rows =
-        kernels.par_iter().enumerate().map(|(seed, it)| mutate(it, seed, spec)).collect::<Result<Vec<_>>>()?.concat();
+pub fn run(directory: &Path, spec: &Spec, share: &Share) -> Result<Mutants> {
+    let kernels: Vec<_> = kernels(directory)?.into_iter().enumerate().collect();
+    let rows = share.map(&kernels, |(seed, it)| mutate(it, *seed, spec))?.concat();
     let missed = rows.iter().filter(|it| it.verdict != Verdict::Violation).cloned().collect();
     Ok(Mutants { format: FORMAT, mutants: rows.len(), missed, verdicts: Results::new(rows).verdicts })
 }

@@ -1,119 +1,158 @@
-//! Weakens safe kernels one instruction at a time, and holds each verdict against a second opinion.
+//! Changes safe kernels one instruction at a time, and holds each verdict against a second opinion.
 //!
-//! A *wait* mutant has one counter wait deleted, or one count raised by one. If it is called safe, the simulator runs
-//! it on random paths with the slowest completions. An *ordering* mutant of MIR lacks one wait or cache operation.
+//! | Kind | Change | Second opinion on `safe` |
+//! |---|---|---|
+//! | `weaker` | A counter wait is deleted, or a count raised by one | The simulator, on random paths with the slowest completions |
+//! | `ordering` | A wait or cache operation beside an atomic, or before a barrier, is taken from MIR | `--needless`, or else `validate` |
+//! | `stronger` | A count is lowered by one, or a wait doubled | Any other verdict is a false alarm |
 
 use crate::kernels::{FORMAT, Kernel, kernels};
+use crate::share::Share;
+use itertools::Itertools;
 use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::path::Path;
 use waitless_ir::spec::{Level, RuleFamily};
-use waitless_ir::{Field, Function, Inst, Result, Rules, Site, Spec};
-use waitless_verify::needless::{Needless, apply, needless};
-use waitless_verify::{Options, Verdict, check, simulate};
+use waitless_ir::{Field, Function, Inst, Ordering, Result, Rules, Site, Spec, Trait};
+use waitless_verify::needless::{is_filler, needless};
+use waitless_verify::{Machine, Options, Verdict, check, hazards, simulate, validate, with_flat_assumption};
 
-/// How many wait mutants each function of each file gives at most.
-const PER_FUNCTION: usize = 12;
+/// How many mutants of each kind, other than `ordering`, a function gives at most.
+const WEAKER: usize = 8;
+const STRONGER: usize = 2;
 const PATHS: usize = 8;
 const PATH_LENGTH: usize = 20_000;
 
-/// The mutants of one kind in one file.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub struct Row {
-    pub file: String,
-    /// `wait` or `ordering`.
-    pub kind: String,
-    pub mutants: usize,
-    /// Those with a witness that the simulator has replayed.
-    pub violations: usize,
-    pub unknown: usize,
-    /// Of wait mutants, those that the simulator does not fail either; of ordering mutants, those that `--needless` lists.
-    pub harmless: usize,
-    /// Wait mutants whose hazards all lie on paths that z3 rules out, which a random path may take nonetheless.
-    pub ruled_out: usize,
-    /// Ordering mutants that only a lone fence, or nothing, asked for.
-    pub fence_only: usize,
-    /// The lines of those that are called safe, and that the second opinion says are not.
-    pub missed: Vec<u32>,
+/// What becomes of a mutant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    /// It is a violation, with a witness that the simulator has replayed.
+    Caught,
+    /// It is called safe, and the second opinion agrees.
+    Harmless,
+    /// Its hazards all lie on paths that z3 rules out, which a random path may take nonetheless.
+    RuledOut,
+    /// No atomic and no LDS write needs the wait. Only a fence that the MIR no longer shows did, and `validate` objects.
+    FenceOnly,
+    /// `--needless` does not list it, but `validate` proves that every order holds without it: a register needs it, or
+    /// a later wait does its work.
+    NotForOrder,
+    /// It is undecided.
+    Unknown,
+    /// It is called safe, and the second opinion disagrees.
+    Missed,
+    /// It is safe, and not called so.
+    FalseAlarm,
 }
 
-/// The rows of all files.
+/// The mutants of one kind in one file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Row {
+    /// The file.
+    pub file: String,
+    /// The kind of change.
+    pub kind: String,
+    /// How many mutants have each outcome.
+    pub outcomes: BTreeMap<Outcome, usize>,
+    /// The changed line of each that is unknown, missed or a false alarm.
+    pub lines: Vec<u32>,
+}
+
+/// The rows of all files, and their sums for each kind.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Results {
     pub format: u32,
+    pub totals: BTreeMap<String, BTreeMap<Outcome, usize>>,
     pub rows: Vec<Row>,
 }
 
-fn mutant(function: &Function, index: usize, replacement: Option<Inst>) -> Function {
-    apply(function, &[Needless { index, replacement, reason: String::new() }])
+/// The index of an instruction, and what stands in its place.
+type Change = (usize, Vec<Inst>);
+
+fn mutant(function: &Function, (index, replacement): &Change) -> Function {
+    let inst = |at: usize| if at == *index { &replacement[..] } else { &function.insts[at..=at] };
+    function.with_blocks(function.blocks.iter().map(|block| block.insts.clone().flat_map(inst).cloned().collect()))
 }
 
-fn wait_mutants(function: &Function, rules: &Rules, row: &mut Row) {
-    let mut changes: Vec<(usize, Option<Inst>)> = Vec::new();
+/// Some of the changes of one count by `step`, and of those that put `copies` of a wait in its place.
+fn wait_changes(function: &Function, rules: &Rules, step: i8, copies: usize, most: usize) -> Vec<Change> {
+    let mut changes = Vec::new();
     for (index, inst) in function.insts.iter().enumerate() {
         let Some(form) = rules.wait_form(inst) else { continue };
         let counts = rules.counts(Site::alone(inst));
-        changes.push((index, None));
-        for at in 0..counts.len() {
-            let (mut raised, mut counts) = (inst.clone(), counts.clone());
-            counts[at].1 += 1;
-            raised.set_imm(Field::Simm16, form.encode(&counts));
-            changes.push((index, Some(raised)));
+        changes.push((index, vec![inst.clone(); copies]));
+        for (at, count) in counts.iter().enumerate().filter_map(|(at, it)| Some((at, it.1.checked_add_signed(step)?))) {
+            let (mut changed, mut counts) = (inst.clone(), counts.clone());
+            counts[at].1 = count;
+            changed.set_imm(Field::Simm16, form.encode(&counts));
+            changes.push((index, vec![changed]));
         }
     }
-    let mut rng = ChaCha8Rng::seed_from_u64(changes.len() as u64);
-    for (index, replacement) in changes.choose_multiple(&mut rng, PER_FUNCTION).cloned().collect::<Vec<_>>() {
-        let mutant = mutant(function, index, replacement);
-        // The simulator runs under the same assumption as the proof.
-        let assumed = waitless_verify::with_flat_assumption(&mutant, rules, &Options::default());
-        let has_hazards = || {
-            let found = waitless_verify::hazards(&waitless_verify::Machine::new(&assumed, rules), &Options::default());
-            found.hazards.iter().any(|it| it.is_error(rules))
-        };
-        let mut fails = |_| {
-            let faults = simulate::random_faults(
-                &assumed,
-                rules,
-                &simulate::random_path(&assumed, PATH_LENGTH, &mut rng),
-                &mut rng,
-            );
-            faults.iter().any(|fault| rules.rules[usize::from(fault.0)].level == Level::Error)
-        };
-        row.mutants += 1;
-        match check(&mutant, rules, &Options::default()).verdict {
-            Verdict::Violation => row.violations += 1,
-            Verdict::Unknown => row.unknown += 1,
-            Verdict::Safe if has_hazards() => row.ruled_out += 1,
-            Verdict::Safe if (0..PATHS).any(&mut fails) => row.missed.push(function.insts[index].line),
-            Verdict::Safe => row.harmless += 1,
-        }
+    changes.choose_multiple(&mut ChaCha8Rng::seed_from_u64(changes.len() as u64), most).cloned().collect()
+}
+
+fn judged(mutant: &Function, rules: &Rules, options: &Options, if_safe: impl FnOnce() -> Outcome) -> Outcome {
+    match check(mutant, rules, options).verdict {
+        Verdict::Violation => Outcome::Caught,
+        Verdict::Unknown => Outcome::Unknown,
+        Verdict::Safe => if_safe(),
     }
 }
 
-/// Whether the waits and cache operations around `index` stand directly beside an atomic access or before a barrier.
-fn serves_atomic_or_barrier(function: &Function, rules: &Rules, index: usize) -> bool {
-    let block = &function.blocks[function.block_of(index)].insts;
-    let is_sequence = |at: &usize| {
-        let inst = &function.insts[*at];
-        waitless_verify::needless::is_filler(inst, rules)
-            || inst.is(waitless_ir::Trait::Meta)
-            || rules.holds(rules.classes.cache_control, Site::alone(inst))
+fn weaker(function: &Function, rules: &Rules) -> Vec<(usize, Outcome)> {
+    let (options, mut rng) = (Options::default(), ChaCha8Rng::seed_from_u64(1));
+    let outcome = |change: Change| {
+        let mutant = mutant(function, &change);
+        let second_opinion = || {
+            // The simulator runs under the same assumption as the proof.
+            let assumed = with_flat_assumption(&mutant, rules, &options);
+            let mut fails = |_| {
+                let path = simulate::random_path(&assumed, PATH_LENGTH, &mut rng);
+                let faults = simulate::random_faults(&assumed, rules, &path, &mut rng);
+                faults.iter().any(|fault| rules.rules[usize::from(fault.0)].level == Level::Error)
+            };
+            match hazards(&Machine::new(&assumed, rules), &options).hazards.iter().any(|it| it.is_error(rules)) {
+                true => Outcome::RuledOut,
+                false if (0..PATHS).any(&mut fails) => Outcome::Missed,
+                false => Outcome::Harmless,
+            }
+        };
+        (change.0, judged(&mutant, rules, &options, second_opinion))
     };
-    let (before, after) =
-        ((block.start..index).rfind(|at| !is_sequence(at)), (index..block.end).find(|at| !is_sequence(at)));
-    let ordering = |at: usize| function.insts[at].memory.as_ref().map(|it| it.ordering);
-    use waitless_ir::Ordering::{AcqRel, Acquire, Release, SeqCst};
-    matches!(before.and_then(ordering), Some(Acquire | AcqRel | SeqCst))
-        || matches!(after.and_then(ordering), Some(Release | AcqRel | SeqCst))
-        || after.is_some_and(|at| rules.holds(rules.classes.barrier_arrive, Site::new(function, at)))
+    wait_changes(function, rules, 1, 0, WEAKER).into_iter().map(outcome).collect()
 }
 
-fn ordering_mutants(function: &Function, rules: &Rules, row: &mut Row) {
+fn stronger(function: &Function, rules: &Rules) -> Vec<(usize, Outcome)> {
+    let outcome = |change: Change| match check(&mutant(function, &change), rules, &Options::default()).verdict {
+        Verdict::Safe => (change.0, Outcome::Harmless),
+        Verdict::Violation | Verdict::Unknown => (change.0, Outcome::FalseAlarm),
+    };
+    wait_changes(function, rules, -1, 2, STRONGER).into_iter().map(outcome).collect()
+}
+
+/// Whether the run of waits and cache operations around `index` stands beside an atomic, and whether before a barrier.
+fn neighbours(function: &Function, rules: &Rules, index: usize) -> (bool, bool) {
+    use Ordering::{AcqRel, Acquire, Release, SeqCst};
+    let block = &function.blocks[function.block_of(index)].insts;
+    let ends_run = |at: &usize| {
+        let inst = &function.insts[*at];
+        !(is_filler(inst, rules) || inst.is(Trait::Meta) || rules.holds(rules.classes.cache_control, Site::alone(inst)))
+    };
+    let (before, after) = ((block.start..index).rfind(ends_run), (index..block.end).find(ends_run));
+    let ordering = |at: usize| function.insts[at].memory.as_ref().map(|it| it.ordering);
+    (
+        matches!(before.and_then(ordering), Some(Acquire | AcqRel | SeqCst))
+            || matches!(after.and_then(ordering), Some(Release | AcqRel | SeqCst)),
+        after.is_some_and(|at| rules.holds(rules.classes.barrier_arrive, Site::new(function, at))),
+    )
+}
+
+fn ordering(function: &Function, rules: &Rules) -> Vec<(usize, Outcome)> {
     let is_removable = |inst: &Inst| {
         let counts = rules.counts(Site::alone(inst));
         let counts_accesses =
@@ -121,53 +160,61 @@ fn ordering_mutants(function: &Function, rules: &Rules, row: &mut Row) {
         rules.wait_form(inst).is_some() && counts_accesses
             || rules.holds(rules.classes.cache_control, Site::alone(inst))
     };
-    let candidates: Vec<usize> = (0..function.insts.len())
-        .filter(|&at| is_removable(&function.insts[at]) && serves_atomic_or_barrier(function, rules, at))
-        .collect();
-    let listed = if candidates.is_empty() { Vec::new() } else { needless(function, rules, &Options::default()) };
-    let mut options = Options::default();
+    let (listed, mut options) = (std::cell::OnceCell::new(), Options::default());
     options.families = vec![RuleFamily::Ordering];
-    for index in candidates {
-        let mutant = mutant(function, index, None);
-        let next_to_atomic = || {
-            let block = &function.insts[function.blocks[function.block_of(index)].insts.clone()];
-            let near = |inst: &&Inst| inst.line.abs_diff(function.insts[index].line) <= 8;
-            block
-                .iter()
-                .filter(near)
-                .any(|inst| inst.memory.as_ref().is_some_and(|it| it.ordering > waitless_ir::Ordering::Monotonic))
+    let outcome = |index: usize| {
+        let (beside_atomic, before_barrier) = neighbours(function, rules, index);
+        let mutant = (beside_atomic || before_barrier).then(|| mutant(function, &(index, Vec::new())))?;
+        let second_opinion = || {
+            let listed = listed.get_or_init(|| needless(function, rules, &Options::default()));
+            if listed.iter().any(|it| it.index == index && it.replacement.is_none()) {
+                return Outcome::Harmless;
+            }
+            match validate(function, &mutant, rules, &Default::default()).verdict {
+                Verdict::Violation if !beside_atomic => Outcome::FenceOnly,
+                Verdict::Safe => Outcome::NotForOrder,
+                Verdict::Violation | Verdict::Unknown => Outcome::Missed,
+            }
         };
-        row.mutants += 1;
-        match check(&mutant, rules, &options).verdict {
-            Verdict::Violation => row.violations += 1,
-            Verdict::Unknown => row.unknown += 1,
-            Verdict::Safe if listed.iter().any(|it| it.index == index && it.replacement.is_none()) => row.harmless += 1,
-            Verdict::Safe if !next_to_atomic() => row.fence_only += 1,
-            Verdict::Safe => row.missed.push(function.insts[index].line),
-        }
-    }
+        Some((index, judged(&mutant, rules, &options, second_opinion)))
+    };
+    function.insts.iter().positions(is_removable).filter_map(outcome).collect()
 }
 
 /// Mutates the kernels of a directory.
-pub fn run(directory: &Path, spec: &Spec) -> Result<Results> {
-    type Mutate = fn(&Function, &Rules, &mut Row);
-    let kinds: [(&str, &str, Mutate); 3] =
-        [("s", "wait", wait_mutants), ("final.mir", "wait", wait_mutants), ("final.mir", "ordering", ordering_mutants)];
-    let row = |kernel: &Kernel, (ending, kind, mutate): (&str, &str, Mutate)| {
-        let module = kernel.read(spec, ending)?;
-        let mut row = Row { file: module.source.name.clone(), kind: kind.into(), ..Row::default() };
-        for function in &module.functions {
-            let rules = spec.rules(&function.target)?;
-            if check(function, &rules, &Options::default()).verdict == Verdict::Safe {
-                mutate(function, &rules, &mut row);
+pub fn run(directory: &Path, spec: &Spec, share: &Share) -> Result<Results> {
+    type Kind = (&'static str, fn(&Function, &Rules) -> Vec<(usize, Outcome)>);
+    let files: [(&str, &[Kind]); 2] = [
+        ("s", &[("weaker", weaker), ("stronger", stronger)]),
+        ("final.mir", &[("weaker", weaker), ("ordering", ordering)]),
+    ];
+    let rows_of = |kernel: &Kernel| {
+        let mut rows = Vec::new();
+        for (ending, kinds) in files {
+            let (module, mut safe) = (kernel.read(spec, ending)?, Vec::new());
+            for function in &module.functions {
+                let rules = spec.rules(&function.target)?;
+                let is_safe = check(function, &rules, &Options::default()).verdict == Verdict::Safe;
+                safe.extend(is_safe.then_some((function, rules)));
+            }
+            for &(kind, mutate) in kinds {
+                let (file, kind) = (module.source.name.clone(), kind.into());
+                let mut row = Row { file, kind, outcomes: BTreeMap::new(), lines: Vec::new() };
+                for (function, rules) in &safe {
+                    for (index, outcome) in mutate(function, rules) {
+                        *row.outcomes.entry(outcome).or_default() += 1;
+                        row.lines.extend((outcome >= Outcome::Unknown).then_some(function.insts[index].line));
+                    }
+                }
+                rows.extend((!row.outcomes.is_empty()).then_some(row));
             }
         }
-        Ok(row)
+        Ok(rows)
     };
-    let mut rows = kernels(directory)?
-        .par_iter()
-        .flat_map_iter(|kernel| kinds.map(|kind| row(kernel, kind)))
-        .collect::<Result<Vec<Row>>>()?;
-    rows.retain(|row| row.mutants > 0);
-    Ok(Results { format: FORMAT, rows })
+    let (rows, mut totals) = (share.map(&kernels(directory)?, rows_of)?.concat(), BTreeMap::new());
+    for row in &rows {
+        let total: &mut BTreeMap<Outcome, usize> = totals.entry(row.kind.clone()).or_default();
+        row.outcomes.iter().for_each(|(&outcome, count)| *total.entry(outcome).or_default() += count);
+    }
+    Ok(Results { format: FORMAT, totals, rows })
 }

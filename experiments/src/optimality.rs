@@ -2,8 +2,8 @@
 
 use crate::kernels::{FORMAT, Kernel, at, geometric_mean, kernels};
 use crate::second_opinion::first_difference;
+use crate::share::Share;
 use itertools::Itertools;
-use rayon::prelude::*;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -172,13 +172,13 @@ pub fn summary<'r>(ratios: impl Iterator<Item = &'r BTreeMap<String, f64>>) -> B
 ///
 /// # Errors
 /// If the directory holds no kernels.
-pub fn run(directory: &Path, spec: &Spec, tools: &Tools) -> Result<Results> {
+pub fn run(directory: &Path, spec: &Spec, tools: &Tools, share: &Share) -> Result<Results> {
     let row = |kernel: &Kernel| {
         let failed =
             |error: Error| Row { kernel: kernel.name.clone(), failure: Some(error.to_string()), ..Row::default() };
         measure(kernel, spec, tools).unwrap_or_else(failed)
     };
-    let rows: Vec<Row> = kernels(directory)?.par_iter().map(row).collect();
+    let rows: Vec<Row> = share.map(&kernels(directory)?, |kernel| Ok(row(kernel)))?;
     let done = rows.iter().filter(|row| !row.ratios.is_empty()).collect_vec();
     let claims = done.iter().flat_map(|row| row.claims.clone()).into_grouping_map().sum();
     let solved = || done.iter().flat_map(|row| &row.cross_checks).filter(|it| it.optimum.is_some());

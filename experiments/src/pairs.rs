@@ -2,8 +2,8 @@
 
 use crate::kernels::{FORMAT, at, file_name, files, kernels};
 use crate::llvm_tests::{compile, runs};
+use crate::share::Share;
 use itertools::Itertools;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -70,28 +70,28 @@ fn validate([before, after]: &[Module; 2], pass: Pass, spec: &Spec) -> Result<Ve
 }
 
 /// Validates each kernel of a directory across each pass.
-pub fn corpus(directory: &Path, spec: &Spec) -> Result<Results> {
+pub fn corpus(directory: &Path, spec: &Spec, share: &Share) -> Result<Results> {
     let pairs = kernels(directory)?.into_iter().cartesian_product(PASSES).collect_vec();
     let row = |(kernel, pass): &(crate::kernels::Kernel, Pass)| {
         let [before, after] = ["before", "after"].map(|side| kernel.read(spec, &format!("{}.{side}.mir", pass.name())));
         Ok(Row::new(kernel.name.clone(), *pass, &validate(&[before?, after?], *pass, spec)?))
     };
-    Ok(Results::new(pairs.par_iter().map(row).collect::<Result<_>>()?))
+    Ok(Results::new(share.map(&pairs, row)?))
 }
 
 /// Validates each function of LLVM's merge and memory-model tests, under each RUN line.
-pub fn llvm_tests(directory: &Path, spec: &Spec, tools: &Tools) -> Result<Results> {
-    let mut rows = Vec::new();
-    for path in files(directory, ".mir")? {
-        let text = at(&path, std::fs::read_to_string(&path))?;
+pub fn llvm_tests(directory: &Path, spec: &Spec, tools: &Tools, share: &Share) -> Result<Results> {
+    let rows_of = |path: &std::path::PathBuf| {
+        let (text, mut rows) = (at(path, std::fs::read_to_string(path))?, Vec::new());
         for pass in [Pass::LoadStoreOpt, Pass::MemoryLegalizer] {
             for run in runs(&text, &[pass.name()]) {
-                let modules = compile(&path, &text, &run, spec, tools)?.0;
+                let modules = compile(path, &text, &run, spec, tools)?.0;
                 let target = modules[1].functions.first().map_or("", |it| it.target.processor().name);
-                let row = |it: Validation| Row::new(format!("{} {} {target}", file_name(&path), it.name), pass, &[it]);
+                let row = |it: Validation| Row::new(format!("{} {} {target}", file_name(path), it.name), pass, &[it]);
                 rows.extend(validate(&modules, pass, spec)?.into_iter().map(row));
             }
         }
-    }
-    Ok(Results::new(rows))
+        Ok(rows)
+    };
+    Ok(Results::new(share.map(&files(directory, ".mir")?, rows_of)?.concat()))
 }

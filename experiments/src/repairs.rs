@@ -1,7 +1,7 @@
 //! Holds `fix` against LLVM's own passes: it repairs MIR from before a pass, and llc finishes the result.
 
 use crate::kernels::{FORMAT, Kernel, geometric_mean, kernels};
-use rayon::prelude::*;
+use crate::share::Share;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
@@ -70,7 +70,7 @@ fn measure(kernel: &Kernel, pass: &str, spec: &Spec, tools: &Tools) -> Result<(f
 }
 
 /// Repairs the kernels of a directory.
-pub fn run(directory: &Path, spec: &Spec, tools: &Tools) -> Result<Results> {
+pub fn run(directory: &Path, spec: &Spec, tools: &Tools, share: &Share) -> Result<Results> {
     let row = |kernel: &Kernel, pass: &str| {
         let row = Row { kernel: kernel.name.clone(), before: pass.into(), ..Row::default() };
         match measure(kernel, pass, spec, tools) {
@@ -78,8 +78,7 @@ pub fn run(directory: &Path, spec: &Spec, tools: &Tools) -> Result<Results> {
             Err(error) => Row { failure: Some(error.to_string()), ..row },
         }
     };
-    let rows: Vec<Row> =
-        kernels(directory)?.par_iter().flat_map_iter(|kernel| STARTS.map(|pass| row(kernel, pass))).collect();
+    let rows: Vec<Row> = share.map(&kernels(directory)?, |kernel| Ok(STARTS.map(|pass| row(kernel, pass))))?.concat();
     let ratio = |pass: &str| {
         geometric_mean(
             rows.iter().filter(|it| it.before == pass && it.failure.is_none()).map(|it| it.fix_cycles / it.llvm_cycles),

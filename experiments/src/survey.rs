@@ -1,8 +1,8 @@
 //! The verdicts on a directory of code, with the rules that are broken and the causes of `unknown`.
 
 use crate::kernels::{FORMAT, at, file_name, files};
+use crate::share::Share;
 use itertools::Itertools;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -47,7 +47,7 @@ fn row(path: &Path, report: Report) -> Row {
 }
 
 /// Checks the assembly, final MIR and code objects of a directory, without z3's check of the invariants.
-pub fn run(directory: &Path, spec: &Spec, hint: &TargetHint) -> Result<Results> {
+pub fn run(directory: &Path, spec: &Spec, hint: &TargetHint, share: &Share) -> Result<Results> {
     let paths: Vec<PathBuf> = SUFFIXES.iter().flat_map(|suffix| files(directory, suffix)).flatten().collect();
     if paths.is_empty() {
         let cause = format!("no file here ends in {}", SUFFIXES.join(" or "));
@@ -64,7 +64,7 @@ pub fn run(directory: &Path, spec: &Spec, hint: &TargetHint) -> Result<Results> 
         }
         Ok(rows)
     };
-    let rows = paths.par_iter().map(survey).collect::<Result<Vec<_>>>()?.concat();
+    let rows = share.map(&paths, survey)?.concat();
     let tally = |keys: fn(&Row) -> Vec<String>| rows.iter().flat_map(keys).counts().into_iter().collect();
     Ok(Results {
         format: FORMAT,

@@ -1,11 +1,12 @@
 //! `waitless experiment`.
 
 use crate::context::{Context, Status};
-use crate::output;
+use crate::{inputs, output};
 use anyhow::Context as _;
 use clap::ValueEnum;
+use experiments::share::{Shard, Share};
 use serde_json::to_value;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use waitless_experiments as experiments;
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -46,8 +47,10 @@ enum Name {
 
 /// Runs an experiment, and writes its results as JSON, CSV and a plot
 #[derive(clap::Args)]
-#[command(after_help = "Example:
-  waitless experiment mutation --input build/kernels -o results")]
+#[command(after_help = "Examples:
+  waitless experiment mutation --input build/kernels -o results
+  waitless experiment mutation --input build/kernels -o shards --shard 1/8
+  waitless experiment mutation --input build/kernels -o results --merge shards/*")]
 pub struct Args {
     name: Name,
     /// The directory of its inputs
@@ -56,31 +59,55 @@ pub struct Args {
     /// The directory for its results
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
+    /// Does only the K-th of N shares of the work, and writes NAME.K-of-N.shard
+    #[arg(long, value_name = "K/N", conflicts_with = "merge")]
+    shard: Option<inputs::Shard>,
+    /// Makes the results of one run from the files of all its shards, and the same --input
+    #[arg(long, value_name = "SHARD", num_args = 1..)]
+    merge: Vec<PathBuf>,
+}
+
+fn read_shard(path: &Path) -> anyhow::Result<Shard> {
+    serde_json::from_slice(&inputs::read(path)?).with_context(|| format!("{}: this is no shard", path.display()))
 }
 
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let (spec, tools, program) = (&context.spec, &context.tools, std::env::current_exe()?);
     let input = || args.input.as_deref().context("this experiment needs --input");
+    let name = args.name.to_possible_value().map(|it| it.get_name().to_owned()).unwrap_or_default();
+    let is_whole = matches!(args.name, Name::Speed | Name::Scaling | Name::History | Name::PassModels);
+    let share = match (args.shard, &args.merge[..]) {
+        (None, []) => Share::default(),
+        _ if is_whole => anyhow::bail!("{name} cannot be split: it is short, or compares times taken on one machine"),
+        (Some(shard), _) => Share::part(&name, shard.index, shard.count),
+        (None, paths) => {
+            Share::merge(&name, paths.iter().map(|path| read_shard(path)).collect::<anyhow::Result<_>>()?)?
+        }
+    };
     let results = match args.name {
-        Name::LlvmTests => to_value(experiments::llvm_tests::run(input()?, spec, tools)?),
-        Name::Mutation => to_value(experiments::mutation::run(input()?, spec)?),
-        Name::Pairs => to_value(experiments::pairs::corpus(input()?, spec)?),
-        Name::MergeTests => to_value(experiments::pairs::llvm_tests(input()?, spec, tools)?),
-        Name::Miscompiles => to_value(experiments::miscompiles::run(input()?, spec)?),
-        Name::Audits => to_value(experiments::audit_table::run(input()?, spec, tools)?),
+        Name::LlvmTests => to_value(experiments::llvm_tests::run(input()?, spec, tools, &share)?),
+        Name::Mutation => to_value(experiments::mutation::run(input()?, spec, &share)?),
+        Name::Pairs => to_value(experiments::pairs::corpus(input()?, spec, &share)?),
+        Name::MergeTests => to_value(experiments::pairs::llvm_tests(input()?, spec, tools, &share)?),
+        Name::Miscompiles => to_value(experiments::miscompiles::run(input()?, spec, &share)?),
+        Name::Audits => to_value(experiments::audit_table::run(input()?, spec, tools, &share)?),
         Name::PassModels => to_value(experiments::pass_models::run(spec, &context.hint, tools, 200, 1)?),
-        Name::Repairs => to_value(experiments::repairs::run(input()?, spec, tools)?),
-        Name::Optimality => to_value(experiments::optimality::run(input()?, spec, tools)?),
-        Name::Ablation => to_value(experiments::ablation::run(input()?, spec)?),
-        Name::Recovery => to_value(experiments::ablation::recovery(input()?, spec)?),
-        Name::Merges => to_value(experiments::ablation::merges(input()?, spec, tools)?),
+        Name::Repairs => to_value(experiments::repairs::run(input()?, spec, tools, &share)?),
+        Name::Optimality => to_value(experiments::optimality::run(input()?, spec, tools, &share)?),
+        Name::Ablation => to_value(experiments::ablation::run(input()?, spec, &share)?),
+        Name::Recovery => to_value(experiments::ablation::recovery(input()?, spec, &share)?),
+        Name::Merges => to_value(experiments::ablation::merges(input()?, spec, tools, &share)?),
         Name::Speed => to_value(experiments::speed::objects(input()?, &program, tools)?),
         Name::History => to_value(experiments::history::run(input()?, spec, tools)?),
-        Name::Survey => to_value(experiments::survey::run(input()?, spec, &context.hint)?),
-        Name::Scaling => to_value(experiments::speed::scaling(&[5_000, 50_000, 500_000], &program, tools)?),
+        Name::Survey => to_value(experiments::survey::run(input()?, spec, &context.hint, &share)?),
+        Name::Scaling => to_value(experiments::scaling::run(&program, spec, tools)?),
     }?;
-    let name = args.name.to_possible_value().map(|it| it.get_name().to_owned()).unwrap_or_default();
     std::fs::create_dir_all(&args.output).with_context(|| args.output.display().to_string())?;
+    if let Some(shard) = share.into_shard() {
+        let path = args.output.join(format!("{name}.{}-of-{}.shard", shard.index, shard.count));
+        output::write_file(&path, &serde_json::to_vec(&shard)?)?;
+        return output::print(format!("{}\n", path.display())).map(|()| Status::Safe);
+    }
     let table = experiments::table::csv(&results)?;
     let plot = experiments::figures::plot(&name, &results)?.map(String::into_bytes);
     for (extension, bytes) in [("json", Some(serde_json::to_vec(&results)?)), ("csv", table), ("svg", plot)] {

@@ -3,6 +3,7 @@
 mod cases;
 mod check;
 mod docs;
+mod experiment;
 mod fix;
 mod opt;
 mod page;

@@ -54,7 +54,8 @@ fn plain_section<'f>(file: &ElfFile64<'f, Endianness>) -> Option<Section<'f>> {
     let section = file.sections().filter(|it| it.kind() == SectionKind::Text && it.size() > 0).exactly_one().ok()?;
     let (address, code) = (section.address(), section.data().ok()?);
     let mut starts = BTreeSet::new();
-    for symbol in file.symbols().chain(file.dynamic_symbols()).filter(|it| it.section_index() == Some(section.index())) {
+    for symbol in file.symbols().chain(file.dynamic_symbols()).filter(|it| it.section_index() == Some(section.index()))
+    {
         match symbol.kind() {
             SymbolKind::Section => {}
             SymbolKind::Text => {
