@@ -9,7 +9,7 @@
 use crate::hazard::{Found, Hazard, INDEXED, Options};
 use crate::machine::Machine;
 use crate::sequences::Sequences;
-use crate::values::{Fact, Ids, Launch, Limits, Outcome, Probes, Program, Query, Run, Terms, Unfolding};
+use crate::values::{Fact, Ids, Launch, Limits, Outcome, Probes, Program, Query, Run, Terms, Unfolding, has_example};
 use crate::witness::{self, Progress};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -38,6 +38,16 @@ struct Unfolded {
     blocks: Vec<usize>,
 }
 
+/// A hazard whose witness cannot run.
+struct Refuted {
+    hazard: usize,
+    /// The original blocks whose branches show it.
+    blocks: Vec<usize>,
+    /// It leaves a loop too early, which says little about the same path with more trips, and no other branch between
+    /// the hazard's ends takes part.
+    needs_more_trips: bool,
+}
+
 struct Refiner<'r> {
     machine: &'r Machine<'r>,
     options: &'r Options,
@@ -64,15 +74,11 @@ pub fn refine(machine: &Machine, options: &Options, facts: &[Fact], analyse: imp
     for round in 0.. {
         let refuted = refiner.refute(unfolded.as_ref(), &mut found.hazards);
         let before = remembered.len();
-        remembered.extend(refuted.iter().flat_map(|it| &it.1));
+        remembered.extend(refuted.iter().flat_map(|it| &it.blocks));
         let goes_on = (std::mem::take(&mut narrows) || remembered.len() > before) && round < MOST_ROUNDS;
         let Some(next) = goes_on.then(|| refiner.unfold(&remembered)).flatten() else {
-            // Leaving a loop too early says little about the same path with more trips.
-            let is_about_loops = |blocks: &[usize]| {
-                refiner.exact.iter().any(|it| blocks.iter().any(|&block| it.0.loops_left(block).next().is_some()))
-            };
-            for (at, _) in refuted.into_iter().filter(|it| !is_about_loops(&it.1)) {
-                found.hazards[at].doubt = Some(CONTRADICTORY.into());
+            for refuted in refuted.into_iter().filter(|it| !it.needs_more_trips) {
+                found.hazards[refuted.hazard].doubt = Some(CONTRADICTORY.into());
             }
             break;
         };
@@ -107,8 +113,7 @@ impl Unfolded {
 }
 
 impl Refiner<'_> {
-    /// The hazards whose witnesses cannot run, each with the original blocks whose branches show it.
-    fn refute(&mut self, unfolded: Option<&Unfolded>, hazards: &mut [Hazard]) -> Vec<(usize, Vec<usize>)> {
+    fn refute(&mut self, unfolded: Option<&Unfolded>, hazards: &mut [Hazard]) -> Vec<Refuted> {
         let rules = self.machine.rules;
         let is_open = |it: &Hazard| it.is_error(rules) && it.doubt.as_deref().is_none_or(|doubt| doubt == INDEXED);
         if !hazards.iter().any(is_open) {
@@ -152,8 +157,13 @@ impl Refiner<'_> {
             }
             let lead = path.len().saturating_sub(1);
             path.extend(&blocks_of(function, &hazard.path)[1..]);
-            let blocks = self.refutation(path.into_iter().map(original).collect(), lead);
-            refuted.extend((!blocks.is_empty()).then_some((at, blocks)));
+            let path = path.into_iter().map(original).collect_vec();
+            let blocks = self.refutation(path.clone(), lead);
+            let leaves_loop = |&block: &usize| self.exact.iter().any(|it| it.0.loops_left(block).next().is_some());
+            let is_between = |block: &usize| path[lead..path.len() - 1].contains(block);
+            let needs_more_trips =
+                blocks.iter().any(leaves_loop) && blocks.iter().all(|it| leaves_loop(it) || !is_between(it));
+            refuted.extend((!blocks.is_empty()).then_some(Refuted { hazard: at, blocks, needs_more_trips }));
         }
         refuted
     }
@@ -170,7 +180,7 @@ impl Refiner<'_> {
                 return vec![block];
             }
             let conditions = run.conditions.iter().unique_by(|it| it.1).collect_vec();
-            if conditions.is_empty() {
+            if has_example(terms, &conditions.iter().map(|it| it.1).chain(run.facts.iter().copied()).collect_vec()) {
                 return Vec::new();
             }
             let mut query = Query::new(terms);

@@ -280,6 +280,23 @@ fn branches_on_the_number_of_the_wave_agree_with_each_other() {
 }
 
 #[test]
+fn the_exit_of_an_unrolled_loop_agrees_with_the_parity_of_its_count() {
+    let run = |odd: u32| {
+        let half = |to: u32| {
+            format!(
+                "s_waitcnt vmcnt(0); global_load_dword v{to}, v[8:9], off; s_addk_i32 s9, 32; s_cmp_lt_i32 s9, s8; s_cbranch_scc0 end"
+            )
+        };
+        let count = format!("s_add_u32 s4, s8, 31; s_lshr_b32 s4, s4, 5; s_and_b32 s4, s4, 1; s_cmp_eq_u32 s4, {odd}");
+        let uses = "s_cbranch_scc1 other; v_mov_b32 v6, v4; s_endpgm; other:; v_mov_b32 v6, v5";
+        let start = "s_cmp_lt_i32 s8, 1; s_cbranch_scc1 last; s_mov_b32 s9, 0";
+        let code = format!("{start}; again:; {}; {}; s_branch again; end:; {count}; {uses}; last:", half(4), half(5));
+        outcome("gfx942", &code, &[])
+    };
+    assert_eq!([1, 0].map(run), ["safe", "read-before-wait"]);
+}
+
+#[test]
 fn a_hazard_after_a_long_loop_stays_a_violation() {
     let trips = |body: &str| {
         format!("s_movk_i32 s8, 500; again:; {body}; s_sub_u32 s8, s8, 1; s_cmp_lg_u32 s8, 0; s_cbranch_scc1 again")

@@ -10,6 +10,7 @@
 mod boolean;
 mod bounds;
 mod fact;
+mod feasibility;
 mod formula;
 mod launch;
 mod program;
@@ -25,6 +26,7 @@ mod widen;
 
 pub(crate) use fact::Claim;
 pub use fact::Fact;
+pub(crate) use feasibility::has_example;
 pub(crate) use launch::{Ids, Launch};
 pub(crate) use program::{Probes, Program, is_of};
 pub(crate) use query::{Outcome, Query, Side};

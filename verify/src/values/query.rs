@@ -14,8 +14,6 @@ use z3::{FuncDecl, Model, Params, SatResult, Solver, Sort};
 const EFFORT: u32 = 4_000_000;
 /// A product is encoded if one factor has at most this many bits, or is constant.
 const NARROW_FACTOR: u32 = 12;
-/// How many questions about branches one unfolding may put. Beyond that, a branch may go either way.
-const MOST_QUESTIONS: usize = 200;
 /// The bits of the number of a wave or a lane.
 const ID_BITS: u32 = 7;
 
@@ -60,8 +58,17 @@ fn number(value: u64, width: u32) -> BV {
 
 impl<'q> Query<'q> {
     pub fn new(terms: &'q Terms) -> Self {
+        Query::with_effort(terms, EFFORT)
+    }
+
+    /// A query about branches alone. There are many of those, and the few that are hard are seldom worth their time.
+    pub fn brief(terms: &'q Terms) -> Self {
+        Query::with_effort(terms, EFFORT / 10)
+    }
+
+    fn with_effort(terms: &'q Terms, effort: u32) -> Self {
         let (solver, mut params) = (Solver::new(), Params::new());
-        params.set_u32("rlimit", EFFORT);
+        params.set_u32("rlimit", effort);
         solver.set_params(&params);
         // A solver that has been pushed skips the set-up of its tactics, which takes longer than most of these queries.
         solver.push();
@@ -258,50 +265,5 @@ impl<'q> Query<'q> {
             Op::Eq => truth(left.eq(right)),
             Op::Lt => truth(left.bvult(right)),
         }
-    }
-}
-
-/// Asks whether conditions can hold together, and remembers the answers.
-#[derive(Default)]
-pub struct Feasibility(FxHashMap<Vec<Term>, bool>);
-
-impl Feasibility {
-    /// False only if z3 proves that they cannot.
-    pub fn may_hold_together(&mut self, terms: &Terms, mut all: Vec<Term>) -> bool {
-        all.sort_unstable();
-        if self.0.len() >= MOST_QUESTIONS {
-            return self.0.get(&all).copied().unwrap_or(true);
-        }
-        *self.0.entry(all).or_insert_with_key(|all| {
-            let mut query = Query::new(terms);
-            let side = query.wave(u32::MAX);
-            query.assert_all(all, side);
-            !matches!(query.check(), Outcome::Impossible(_))
-        })
-    }
-
-    /// The condition, and the facts that are tied to it by their variables.
-    fn related(terms: &Terms, premises: &[Term], facts: &[Term], condition: Term) -> Vec<Term> {
-        let (mut related, mut rest, mut next) = (vec![condition], [premises, facts].concat(), 0);
-        while let Some(vars) = related.get(next).map(|&it| terms.var_terms(it)) {
-            related.extend(
-                rest.extract_if(.., |&mut fact| {
-                    terms.var_terms(fact).iter().any(|var| vars.binary_search(var).is_ok())
-                }),
-            );
-            next += 1;
-        }
-        related
-    }
-
-    /// Whether a condition can hold beside the facts.
-    pub fn may_hold(&mut self, terms: &Terms, premises: &[Term], facts: &[Term], condition: Term) -> bool {
-        self.may_hold_together(terms, Feasibility::related(terms, premises, facts, condition))
-    }
-
-    /// The same, without asking z3 about a condition of which the facts say nothing.
-    pub fn may_follow(&mut self, terms: &Terms, premises: &[Term], facts: &[Term], condition: Term) -> bool {
-        let related = Feasibility::related(terms, premises, facts, condition);
-        related.len() == 1 || facts.contains(&condition) || self.may_hold_together(terms, related)
     }
 }

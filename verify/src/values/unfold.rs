@@ -4,9 +4,9 @@
 //! for some values of the variables. An edge is left out only if its condition is 0 in all waves, or z3 shows that it
 //! contradicts the facts. Facts are the user's, and the outcomes of the branches that the caller asks to remember.
 
+use super::feasibility::Feasibility;
 use super::launch::Launch;
 use super::program::Program;
-use super::query::Feasibility;
 use super::step::{Wave, unknown};
 use super::term::{APPROXIMATE, BY_LANE, BY_WAVE, Birth, FROM_IDS, Op, Term, Terms};
 use super::widen::{Bindings, Counter, State, as_sum, is_born_in};
@@ -242,7 +242,7 @@ impl Unfolder<'_> {
             let step = steps.dedup().exactly_one().ok().flatten();
             self.counters.insert(
                 (header, word),
-                Counter { kept: if is_probed(word) { steady + COUNTER_BITS } else { 0 }, step },
+                Counter { kept: steady + if is_probed(word) { COUNTER_BITS } else { 0 }, step },
             );
         }
         !new.is_empty()

@@ -84,6 +84,7 @@ impl State {
     ) -> Bindings {
         let is_stale = |terms: &Terms, term| terms.vars(term).any(|var| is_born_in(program, var, header));
         let (mut bindings, mut renamed, mut leaders) = (Bindings::new(), FxHashMap::default(), FxHashMap::default());
+        let mut constants = Vec::new();
         for (&word, value) in program.live[header].iter().zip(&mut self.values) {
             let (mut var, counter) = (variable(terms, header, word, *value), counters.get(&(header, word)).copied());
             if counter.is_none() && !is_stale(terms, *value) {
@@ -105,7 +106,10 @@ impl State {
             }
             let (new, binding) = stand_in(terms, *value, var, counter.map_or(0, |it| it.kept));
             leaders.extend(group.map(|it| (it, (new, added))));
-            renamed.extend(terms.value(*value).is_none().then_some((*value, new)));
+            match terms.value(*value) {
+                Some(constant) => constants.push((new, constant)),
+                None => _ = renamed.insert(*value, new),
+            }
             bindings.push(binding);
             *value = new;
         }
@@ -122,6 +126,8 @@ impl State {
                 (!is_stale(terms, fact)).then(|| terms.replace(fact, &mut filled))
             };
             self.facts = std::mem::take(&mut self.facts).into_iter().filter_map(carried).collect();
+            // A constant cannot be found again in the facts, so for one more trip its variable is known to equal it.
+            self.facts.extend(constants.into_iter().map(|(new, constant)| terms.with(Op::Eq, new, constant)));
         }
         bindings
     }
@@ -135,12 +141,19 @@ impl State {
         self.values[place] = terms.intern(Node::Var(var));
     }
 
-    /// Drops the facts about variables that no register holds any more.
+    /// Drops the facts that say nothing about any register, not even through other facts.
     pub fn tidy(&mut self, terms: &Terms) {
-        let is_held = |var: &Term| self.values.iter().any(|&value| terms.var_terms(value).binary_search(var).is_ok());
-        self.facts.retain(|&fact| {
-            terms.var_terms(fact).iter().any(is_held) || terms.table(fact).is_some() && fact != Terms::ONE
-        });
+        let (mut rest, mut next) = (std::mem::take(&mut self.facts), 0);
+        let shares = |left: Term, right: Term| {
+            terms.var_terms(left).iter().any(|var| terms.var_terms(right).binary_search(var).is_ok())
+        };
+        self.facts.extend(rest.extract_if(.., |&mut fact| {
+            self.values.iter().any(|&value| shares(fact, value)) || terms.table(fact).is_some() && fact != Terms::ONE
+        }));
+        while let Some(&kept) = self.facts.get(next) {
+            self.facts.extend(rest.extract_if(.., |&mut fact| shares(fact, kept)));
+            next += 1;
+        }
         self.facts.sort_unstable();
         self.facts.dedup();
     }
