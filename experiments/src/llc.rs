@@ -115,7 +115,7 @@ impl Llc {
             return Ok(Ok(Printed { code: output.stdout, log: output.stderr }));
         }
         let find = |words: &[&str]| output.stderr.lines().find(|line| words.iter().any(|word| line.contains(word)));
-        let internal = find(&["LLVM ERROR", "Assertion", "UNREACHABLE"]);
+        let internal = find(&["Bad machine code", "LLVM ERROR", "Assertion", "UNREACHABLE"]);
         let refusal = find(&["error:", "Unknown command line", "for the -"])
             .filter(|_| output.status.code() == Some(1) && internal.is_none());
         let said = refusal.or(internal).map(|line| line.rsplit("error: ").next().unwrap_or(line).trim());

@@ -2,20 +2,26 @@
 
 use crate::context::{Assumed, Context, Format, Only, Status};
 use crate::{inputs, output, render};
-use anyhow::{Context as _, bail};
+use anyhow::{Context as _, bail, ensure};
+use itertools::Itertools;
 use serde_json::json;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 use waitless_experiments::llc::Llc;
-use waitless_experiments::reduce::{Fault, Reduced, Reducer};
+use waitless_experiments::reduce::{Fault, Probe, Reduced, Sighting, is_ir};
 use waitless_ir::Tools;
+use waitless_verify::validate::Pass;
+
+/// llvm-reduce starts this program again with its arguments, then this word, a fault's mark, llc's flags and a file.
+const JUDGE: &str = "@judge";
 
 /// Shrinks a finding to a minimal lit test, and drafts a bug report
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   waitless reduce kernel.s -o small.s
   waitless reduce kernel.ll --llc llc-22 --mcpu gfx942 -o small.ll
+  waitless reduce kernel.ll --llc llc-22 --mcpu gfx942 --pass si-load-store-opt -o small.ll
   waitless reduce before.mir --llc llc-22 --mcpu gfx900 --only wait-states -o small.mir -- -run-pass=post-RA-hazard-rec")]
 pub struct Args {
     /// Assembly, MIR or LLVM IR; - is standard input
@@ -30,12 +36,19 @@ pub struct Args {
     #[arg(long)]
     rule: Option<String>,
     /// Keeps the first needless wait, instead of a breach
-    #[arg(long, conflicts_with_all = ["llc", "rule"])]
+    #[arg(long, group = "fault", conflicts_with = "rule")]
     needless: bool,
+    /// Keeps the first two accesses that `opt` can merge, instead of a breach
+    #[arg(long, group = "fault", conflicts_with = "rule")]
+    missed_merge: bool,
+    /// Keeps what `validate` finds in this pass of the compiler, instead of a breach
+    #[arg(long, group = "fault", value_name = "NAME", requires = "llc")]
+    pass: Option<Pass>,
     #[command(flatten)]
     only: Only,
     #[command(flatten)]
     assumed: Assumed,
+    /// More flags for the compiler
     #[arg(last = true, value_name = "LLC FLAGS", requires = "llc")]
     flags: Vec<String>,
 }
@@ -45,64 +58,99 @@ pub fn compiler(program: &Path, flags: Vec<String>) -> anyhow::Result<Llc> {
     Ok(Llc { program: Tools::locate(program)?, flags, limit: Duration::from_secs(60) })
 }
 
-fn draft(reduced: &Reduced, llc: Option<&Llc>, path: &Path, tools: &Tools) -> anyhow::Result<String> {
-    let printed = llc.map(|llc| tools.run(Command::new(&llc.program).arg("--version"))).transpose()?.flatten();
-    let printed = printed.map(|it| String::from_utf8_lossy(&it.stdout).into_owned()).unwrap_or_default();
-    let version =
-        printed.lines().find(|line| line.contains("version")).map_or(String::new(), |it| format!("; {}", it.trim()));
+/// The line in which a compiler states its version.
+pub fn version(llc: &Llc, tools: &Tools) -> anyhow::Result<String> {
+    let printed = tools.run(Command::new(&llc.program).arg("--version"))?.map(|it| it.stdout).unwrap_or_default();
+    let line = String::from_utf8_lossy(&printed).lines().find(|it| it.contains("version")).map(|it| it.trim().into());
+    line.with_context(|| format!("{} states no version, so it is no llc", llc.program.display()))
+}
+
+fn draft(reduced: &Reduced, probe: &Probe, path: &Path) -> anyhow::Result<String> {
+    let Reduced { sighting, module, .. } = reduced;
+    let compiler = probe.llc.as_ref().map(|llc| version(llc, &probe.reader.tools)).transpose()?;
     let indented = |text: &str| text.lines().map(|line| format!("    {line}\n")).collect::<String>();
-    let (title, details) = match &reduced.sighting {
-        Some(it) => (
-            format!("{}: {}", it.target, it.finding.message),
-            format!(
-                "- Rule: {} ({})\n- Source of the rule: {}\n\nWitness:\n\n{}",
-                it.finding.rule,
-                it.family,
-                it.finding.source,
-                indented(&render::finding(&it.module.source, &it.finding, render::violation())),
-            ),
-        ),
-        None => ("A wait is stronger than it needs to be".to_owned(), String::new()),
+    let (source, witness) = match &sighting.breach {
+        Some((finding, _)) => (&*finding.source, render::finding(&module.source, finding, render::violation())),
+        None if matches!(probe.fault, Fault::Miscompile(_)) => {
+            ("a pass must keep what its input computes and orders", sighting.witness.join("\n"))
+        }
+        None => ("the program is proved safe and equal with the change", sighting.witness.join("\n")),
     };
+    let commands = probe.commands(sighting).join("\n").replace("%t", "out").replace("%s", &path.display().to_string());
     Ok(format!(
-        "# {title}\n\n- Versions: waitless {}{version}\n- Command: `{}`\n{details}\nTest ({}), found by analysis and not run on a GPU:\n\n{}",
+        "# {}: {}\n\n- Versions: waitless {}{}\n- Rule: {}\n- Source of the rule: {source}\n\nCommands:\n\n{}\n\
+         Witness:\n\n{}\nTest ({}), found by analysis and not run on a GPU:\n\n{}",
+        sighting.target,
+        sighting.message,
         env!("CARGO_PKG_VERSION"),
-        reduced.command.replace("%s", &path.display().to_string()),
+        compiler.map_or(String::new(), |it| format!("; {it}")),
+        sighting.rule,
+        indented(&commands),
+        indented(&witness),
         render::count(reduced.instructions, "instruction"),
         indented(&reduced.test),
     ))
 }
 
-pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
+fn read(path: &Path) -> anyhow::Result<String> {
+    match String::from_utf8(inputs::read(path)?) {
+        Ok(text) => Ok(text),
+        Err(_) => bail!("{}: only text can be reduced; disassemble a code object or bitcode first", path.display()),
+    }
+}
+
+fn probe<'c>(context: &'c Context, args: &Args, text: &str) -> anyhow::Result<Probe<'c>> {
     let (name, mut reader, mut options) = (args.file.display().to_string(), context.reader(), args.assumed.options());
     args.only.select(&mut options);
     options.certify = false;
-    let Ok(text) = String::from_utf8(inputs::read(&args.file)?) else {
-        bail!("{name}: only text can be reduced; disassemble a code object or bitcode first")
-    };
-    let is_ir = text.lines().any(|line| line.starts_with("define "));
-    let mut llc = args.llc.as_deref().map(|program| compiler(program, args.flags)).transpose()?;
-    match &mut llc {
-        Some(llc) => {
-            llc.flags.extend(
-                (llc.flag("mtriple").is_none() && !text.contains("target triple"))
-                    .then(|| "-mtriple=amdgcn".to_owned()),
-            );
-            reader.hint = llc.aim(&reader.hint)?;
-        }
-        // The line that names the target may be dropped.
-        None => reader.hint = reader.text(&name, text.clone().into())?.functions[0].target.hint().over(&reader.hint),
+    let mut llc = args.llc.as_deref().map(|program| compiler(program, args.flags.clone())).transpose()?;
+    // The lines that name the target may be dropped, so the flags have to.
+    if let Some(llc) = &mut llc {
+        let stated = |key: &str| Some(text.split_once(key)?.1.split('"').next()?.to_owned());
+        let triple = stated("target triple = \"").unwrap_or_else(|| "amdgcn".into());
+        llc.flags.extend(llc.flag("mtriple").is_none().then(|| format!("-mtriple={triple}")));
+        let is_open = reader.hint.processor().is_none() && llc.flag("mcpu").is_none();
+        llc.flags.extend(stated("\"target-cpu\"=\"").filter(|_| is_open).map(|it| format!("-mcpu={it}")));
+        reader.hint = llc.aim(&reader.hint)?;
+        ensure!(reader.hint.processor().is_some(), "{name}: it does not name its processor; give --mcpu");
+    } else {
+        ensure!(!is_ir(text), "{name}: IR has no fault of its own; name a compiler with --llc");
+        let module = reader.text(&name, text.into())?;
+        reader.hint = module.functions.first().map(|it| it.target.hint()).unwrap_or_default().over(&reader.hint);
     }
-    let fault = llc.as_ref().map_or(if args.needless { Fault::Needless } else { Fault::Breach }, Fault::Compiled);
-    let reducer = Reducer { reader, fault, rule: args.rule, options };
-    let reduced = if is_ir { reducer.reduce_ir(&text, &std::env::current_exe()?) } else { reducer.reduce(&text) };
-    let reduced = reduced.with_context(|| name.clone())?;
+    let fault = match args.pass {
+        Some(_) if llc.as_ref().is_some_and(|it| it.flag("run-pass").is_some()) => Fault::Miscompile(None),
+        Some(pass) => Fault::Miscompile(Some(pass)),
+        None if args.needless => Fault::Needless,
+        None if args.missed_merge => Fault::MissedMerge,
+        None => Fault::Breach,
+    };
+    Ok(Probe { reader, llc, fault, rule: args.rule.clone(), options })
+}
+
+pub fn run(context: &Context, mut args: Args) -> anyhow::Result<Status> {
+    let judged = args.flags.iter().position(|it| it == JUDGE).map(|at| args.flags.split_off(at));
+    if let Some([_, mark, added @ .., candidate]) = judged.as_deref() {
+        args.flags = added.into();
+        let text = read(candidate.as_ref())?;
+        return Ok(if probe(context, &args, &text)?.shows(&text, mark)? { Status::Safe } else { Status::Violation });
+    }
+    let (name, text) = (args.file.display().to_string(), read(&args.file)?);
+    let (probe, program) = (probe(context, &args, &text)?, std::env::current_exe()?);
+    let judge = |sighting: &Sighting| {
+        let own = std::env::args_os().skip(1).map(|it| it.to_string_lossy().into_owned()).take_while(|it| it != "--");
+        let marked = ["--", JUDGE, &sighting.mark].map(str::to_owned);
+        let flags = probe.llc.iter().flat_map(|it| it.flags.clone());
+        [program.display().to_string()].into_iter().chain(own).chain(marked).chain(flags).collect_vec()
+    };
+    let reduced = probe.reduce(&text, judge).with_context(|| name.clone())?;
     output::write_file(&args.output, reduced.test.as_bytes())?;
-    let report = draft(&reduced, llc.as_ref(), &args.output, &context.tools)?;
+    let report = draft(&reduced, &probe, &args.output)?;
     output::print(match context.format {
         Format::Json => output::json(&json!({
-            "file": name, "test": args.output, "instructions": reduced.instructions,
-            "finding": reduced.sighting.as_ref().map(|it| &it.finding), "report": anstream::adapter::strip_str(&report).to_string(),
+            "file": name, "test": args.output, "instructions": reduced.instructions, "rule": reduced.sighting.rule,
+            "finding": reduced.sighting.breach.as_ref().map(|it| &it.0),
+            "report": anstream::adapter::strip_str(&report).to_string(),
         })),
         _ => report,
     })?;

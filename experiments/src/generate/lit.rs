@@ -99,7 +99,7 @@ fn target_word(target: &Target) -> String {
 }
 
 /// A text as comment lines in which neither lit nor FileCheck finds a directive.
-fn comment(sigil: &str, text: &str) -> String {
+pub fn comment(sigil: &str, text: &str) -> String {
     let plain = text.split_whitespace().map(|it| {
         if it.as_bytes().windows(2).any(|pair| pair[1] == b':' && !pair[0].is_ascii_lowercase()) {
             it.replace(':', " ")
@@ -118,7 +118,7 @@ fn comment(sigil: &str, text: &str) -> String {
 }
 
 /// The features that a case is for, as `--mattr` takes them. Its lane masks may not show its wave size.
-fn features(target: &Target) -> String {
+pub fn features(target: &Target) -> String {
     let expert = if target.has("expert-scheduling") { ",+expert-scheduling" } else { "" };
     let mut hint = target.hint();
     hint.set("wavefrontsize64", target.wave_size() == 64);
@@ -137,10 +137,14 @@ pub fn llc_arguments(target: &Target, families: &[RuleFamily]) -> Vec<String> {
         RuleFamily::WaitStates => &["post-RA-hazard-rec"],
     });
     let passes = if families.is_empty() { "si-load-store-opt".to_owned() } else { passes.unique().join(",") };
+    [target_arguments(target), vec!["-verify-machineinstrs".to_owned(), format!("-run-pass={passes}")]].concat()
+}
+
+/// The flags by which llc is told a target.
+pub fn target_arguments(target: &Target) -> Vec<String> {
     let mut arguments = vec!["-mtriple=amdgcn".to_owned(), format!("-mcpu={}", target.processor().name)];
     arguments.extend(Some(target.mattr()).filter(|it| !it.is_empty()).map(|it| format!("-mattr={it}")));
     arguments.extend(target.has("expert-scheduling").then(|| "-amdgpu-expert-scheduling-mode".to_owned()));
-    arguments.extend(["-verify-machineinstrs".to_owned(), format!("-run-pass={passes}")]);
     arguments
 }
 

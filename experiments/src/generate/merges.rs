@@ -44,10 +44,15 @@ fn filled<'v>(text: &str, values: impl IntoIterator<Item = (&'v str, &'v str)>) 
     values.into_iter().fold(text.to_owned(), |text, (name, value)| text.replace(&format!("{{{name}}}"), value))
 }
 
-pub fn tests(rules: &Rules) -> Result<Vec<Test>> {
-    let file: File = read_toml("merges.toml", include_str!("../../samples/merges.toml"))?;
+/// A text with the endings that LDS opcodes and classes of registers have on a target.
+pub fn spelled(text: &str, rules: &Rules) -> Result<String> {
     let ds = if rules.target.processor().major >= 9 { "_gfx9" } else { "" };
     let aligned = if applies(&Some("gfx90a..gfx950 or gfx1250".into()), rules)? { "_align2" } else { "" };
+    Ok(filled(text, [("ds", ds), ("aligned", aligned)]))
+}
+
+pub fn tests(rules: &Rules) -> Result<Vec<Test>> {
+    let file: File = read_toml("merges.toml", include_str!("../../samples/merges.toml"))?;
     let none = Obstacle { name: "adjacent".into(), about: "Nothing keeps them apart.".into(), ..Obstacle::default() };
     let mut tests = Vec::new();
     for (family, obstacle) in file.family.iter().cartesian_product([&none].into_iter().chain(&file.obstacle)) {
@@ -59,10 +64,8 @@ pub fn tests(rules: &Rules) -> Result<Vec<Test>> {
         let first = filled(&family.access, [("data", "5"), ("offset", "0")]);
         let second = filled(&family.access, changes.chain([("data", "6"), ("offset", "4")]));
         let lines = [file.registers.trim_end(), &first, &obstacle.between, &second].join("\n");
-        let lines = filled(
-            &lines,
-            [("clobber", &*family.clobber), ("ds", ds), ("aligned", aligned), ("policy", "0"), ("volatile", "")],
-        );
+        let lines =
+            spelled(&filled(&lines, [("clobber", &*family.clobber), ("policy", "0"), ("volatile", "")]), rules)?;
         let is_used =
             |line: &&str| line.strip_suffix(" = IMPLICIT_DEF").is_none_or(|it| lines.matches(&it[..2]).count() > 1);
         let indented = |line: &str| format!("{}{line}\n", if line.starts_with("bb.") { "\n  " } else { "    " });

@@ -16,9 +16,10 @@ pub(crate) mod samples;
 mod sequence;
 mod shape;
 
-pub(crate) use lit::{ALL_FAMILIES, llc_arguments, word};
+pub(crate) use lit::{ALL_FAMILIES, comment, features, llc_arguments, target_arguments, word};
 pub use lit::{Failure, Suite};
-pub(crate) use plot::{Plot, is_plain};
+pub(crate) use merges::spelled;
+pub(crate) use plot::{Origin, Plot, is_plain};
 
 use itertools::Itertools;
 use rayon::prelude::*;

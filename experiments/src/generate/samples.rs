@@ -82,7 +82,7 @@ pub fn applies(on: &Option<Text>, rules: &Rules) -> Result<bool> {
 }
 
 /// One line for each choice of `{a|b}`.
-fn choices(line: &str) -> Vec<String> {
+pub fn choices(line: &str) -> Vec<String> {
     let Some((head, (options, tail))) = line.split_once('{').and_then(|it| Some((it.0, it.1.split_once('}')?))) else {
         return vec![line.to_owned()];
     };
@@ -151,41 +151,68 @@ impl<'s> Samples<'s> {
         self.value(test, op) != 0
     }
 
+    /// An instruction whose registers start where `place` says, which is asked once for each and may ignore alignment.
+    pub fn renamed(&self, op: &Op, mut place: impl FnMut(Reg) -> u32) -> Option<Op> {
+        let mut places = Vec::new();
+        for reg in outer_registers(op) {
+            let (file, words) = (FILES[file_of(reg)?], u32::from(reg.word_count()));
+            let alignment = alignment(file, words);
+            places.push((reg, file.slice(place(reg) / alignment * alignment, words)?));
+        }
+        self.moved(op, &places)
+    }
+
+    fn moved(&self, op: &Op, places: &[(Reg, Reg)]) -> Option<Op> {
+        let rename = |found: &Captures| {
+            let moved = Reg::from_mir(&found[1]).and_then(|reg| {
+                let (old, new) = places.iter().find(|it| it.0.contains(reg))?;
+                new.slice((reg.first_word() - old.first_word()).into(), reg.word_count().into())
+            });
+            moved.map_or(found[0].to_owned(), |reg| format!("${}", reg.mir_name()))
+        };
+        self.op(&REGISTER.replace_all(&op.text, rename))
+    }
+
     /// The instructions with registers of their own, but for those that `ties` makes the same.
     pub fn tied(&self, ops: &[&Op], ties: &[Tie]) -> Option<Vec<Op>> {
         let (mut next, mut bases) = ([0u32; 3], Vec::<(usize, u32)>::new());
         let mut renamed = Vec::new();
         for (index, op) in ops.iter().enumerate() {
-            let named = REGISTER.captures_iter(&op.text).filter_map(|found| Reg::from_mir(&found[1]));
-            let named = named.filter(|&reg| file_of(reg).is_some()).unique().collect_vec();
             let mut places: Vec<(Reg, Reg)> = Vec::new();
-            // A register inside another of the same sample stays inside it.
-            for &reg in named.iter().filter(|&&reg| !named.iter().any(|&other| other != reg && other.contains(reg))) {
+            for reg in outer_registers(op) {
                 let (file, tie) = (file_of(reg)?, ties.iter().find(|tie| tie.op == index && reg.contains(tie.reg)));
                 let group = ties.iter().filter(|other| tie.is_some_and(|tie| tie.group == other.group));
                 let words =
                     group.map(|it| it.offset + u32::from(it.reg.word_count())).fold(reg.word_count().into(), u32::max);
                 let known = tie.and_then(|tie| bases.iter().find(|it| it.0 == tie.group)).map(|it| it.1);
-                let alignment = words.next_power_of_two().min(if FILES[file] == Reg::SGPRS { 4 } else { 2 });
                 let base = known.unwrap_or_else(|| {
-                    let base = next[file].next_multiple_of(alignment);
+                    let base = next[file].next_multiple_of(alignment(FILES[file], words));
                     next[file] = base + words;
                     base
                 });
                 bases.extend(tie.map(|tie| (tie.group, base)));
                 places.push((reg, FILES[file].slice(base + tie.map_or(0, |it| it.offset), reg.word_count().into())?));
             }
-            let rename = |found: &Captures| {
-                let moved = Reg::from_mir(&found[1]).and_then(|reg| {
-                    let (old, new) = places.iter().find(|it| it.0.contains(reg))?;
-                    new.slice((reg.first_word() - old.first_word()).into(), reg.word_count().into())
-                });
-                moved.map_or(found[0].to_owned(), |reg| format!("${}", reg.mir_name()))
-            };
-            renamed.push(self.op(&REGISTER.replace_all(&op.text, rename))?);
+            renamed.push(self.moved(op, &places)?);
         }
         Some(renamed)
     }
+}
+
+/// The registers of a sample that can be renamed. One that lies inside another is left out, and stays inside it.
+fn outer_registers(op: &Op) -> Vec<Reg> {
+    let named = REGISTER.captures_iter(&op.text).filter_map(|found| Reg::from_mir(&found[1]));
+    let named = named.filter(|&reg| file_of(reg).is_some()).unique().collect_vec();
+    named.iter().copied().filter(|&reg| !named.iter().any(|&other| other != reg && other.contains(reg))).collect()
+}
+
+/// The number by which assembly names the first word of a register that can be renamed.
+pub fn number(reg: Reg) -> u32 {
+    file_of(reg).map_or(0, |file| (reg.first_word() - FILES[file].first_word()).into())
+}
+
+fn alignment(file: Reg, words: u32) -> u32 {
+    words.next_power_of_two().min(if file == Reg::SGPRS { 4 } else { 2 })
 }
 
 /// Says that a register of one instruction starts `offset` words into the registers of a group.
