@@ -5,11 +5,6 @@ use crate::object::{self, Part};
 use crate::{Error, Format, Function, Module, Result, Source, Spec, TargetHint, Tools, mir};
 use std::borrow::Cow;
 use std::path::Path;
-use std::time::Duration;
-
-/// The most lines that `.rept` may make, and the time that the assembler gets for macros, which may never end.
-const MOST_EXPANDED: u64 = 2_000_000;
-const EXPANSION_TIME: Duration = Duration::from_secs(30);
 
 /// Reads assembly, MIR, code objects and the files that hold them.
 #[derive(Clone)]
@@ -72,9 +67,7 @@ impl<'s> Reader<'s> {
         let plain = lex::without_block_comments(text)?;
         let split = asm::Text::new(&plain, Declared::default())?;
         let Some(line) = split.first_macro() else { return split.read(self.spec, &self.hint) };
-        if let Some(line) = split.too_many_repeats(MOST_EXPANDED) {
-            return Err(Error::at(line, format!("this expands to more than {MOST_EXPANDED} lines")));
-        }
+        let limit = self.tools.limit.min(split.expansion_time()?);
         let hint = split.hint(&self.hint)?;
         let arguments = [
             "-triple=amdgcn-amd-amdhsa".into(),
@@ -83,7 +76,7 @@ impl<'s> Reader<'s> {
             format!("-I={}", Path::new(".").join(name).with_file_name("").display()),
             "-g".into(),
         ];
-        let tools = Tools { limit: self.tools.limit.min(EXPANSION_TIME), ..self.tools.clone() };
+        let tools = Tools { limit, ..self.tools.clone() };
         let expanded = tools.filter("llvm-mc", &arguments, text.as_bytes());
         let expanded = expanded.map_err(|error| Error::at(error.line().unwrap_or(line), error.cause()))?;
         let expanded = decoded(&expanded);

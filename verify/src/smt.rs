@@ -3,11 +3,14 @@
 //! The bindings swallow z3's errors, and a dropped assertion can only turn `Unsat` into `Sat`. So only `Unsat` counts
 //! as a proof, and only once the premises are known to be satisfiable.
 
+use std::time::Duration;
 use z3::ast::Bool;
 use z3::{Model, Params, SatResult, Solver};
 
 /// How much work z3 may spend on a query. Unlike a time limit, this gives the same answer on every machine.
 const EFFORT: u32 = 200_000_000;
+/// Ends a query that is stuck in work which z3 hardly counts.
+const TIME: Duration = Duration::from_secs(120);
 
 /// The answer to "does this claim follow?".
 pub enum Answer {
@@ -21,10 +24,19 @@ pub enum Answer {
     Unknown,
 }
 
-/// A solver with the limit on effort.
+/// A solver with the limits on effort and time.
 pub fn solver() -> Solver {
+    solver_with_effort(EFFORT)
+}
+
+pub(crate) fn solver_with_effort(effort: u32) -> Solver {
+    limited(effort, TIME)
+}
+
+fn limited(effort: u32, time: Duration) -> Solver {
     let (solver, mut params) = (Solver::new(), Params::new());
-    params.set_u32("rlimit", EFFORT);
+    params.set_u32("rlimit", effort);
+    params.set_u32("timeout", time.as_millis() as u32);
     solver.set_params(&params);
     solver
 }
@@ -47,4 +59,21 @@ pub fn prove(solver: &Solver, premises: &[Bool], claim: &Bool) -> Answer {
     };
     solver.pop(1);
     answer
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use z3::ast::BV;
+
+    #[test]
+    fn a_query_that_outlasts_either_limit_is_unknown() {
+        // The claim is true, as the number is prime, but far beyond a SAT solver.
+        let prime = BV::from_u64(u64::MAX - 58, 64).zero_ext(64);
+        let [left, right] = ["left", "right"].map(|name| BV::new_const(name, 63).zero_ext(65));
+        let claim = left.bvmul(&right).eq(&prime).not();
+        for solver in [limited(50_000, TIME), limited(u32::MAX, Duration::from_millis(100))] {
+            assert!(matches!(prove(&solver, &[], &claim), Answer::Unknown));
+        }
+    }
 }

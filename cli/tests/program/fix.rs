@@ -62,9 +62,3 @@ fn nothing_is_written_where_the_result_cannot_be_proved() {
     assert_eq!(folder.run("fix in.s -o out.s").code, 3);
     assert!(!folder.path("out.s").exists());
 }
-
-#[test]
-fn a_full_disk_is_an_error() {
-    let run = Folder::with(&[("in.s", &load_and_use(1))]).run("fix in.s -o /dev/full");
-    assert!(run.code == 2 && run.err.contains("cannot write /dev/full"), "{}", run.err);
-}

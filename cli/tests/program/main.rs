@@ -5,6 +5,7 @@ mod check;
 mod docs;
 mod experiment;
 mod fix;
+mod interruption;
 mod opt;
 mod page;
 mod prove;

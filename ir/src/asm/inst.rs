@@ -145,7 +145,7 @@ impl<'r> Parser<'r> {
         let form = chosen.ok_or_else(|| format!("these operands fit no form of {}", quote(name)))?;
         let symbol = arguments.operands.iter().rev().find(|it| matches!(it.value, Value::Symbol(_)) && !it.is_off());
         let symbol = symbol.map(|it| it.text);
-        let inst = self.build(form, arguments)?;
+        let inst = self.build(form, arguments)?.with_encodable_constant()?;
         let takes_any =
             inst.is(Trait::Branch) || inst.is(Trait::Call) || ["S_DELAY_ALU", "S_VERSION"].contains(&opcode.name);
         match symbol.filter(|_| !takes_any && inst.opcode.has(Field::Simm16) && inst.imm(Field::Simm16).is_none()) {

@@ -1,6 +1,7 @@
 //! The reader of assembly, and of what `llvm-objdump` prints.
 
 mod declared;
+mod expansion;
 mod flow;
 mod immediate;
 mod inst;
@@ -22,9 +23,6 @@ use lex::Item;
 use number::Symbols;
 use rustc_hash::FxHashMap;
 
-/// Directives that only the assembler can expand.
-#[rustfmt::skip]
-const EXPANDED: [&str; 8] = [".macro", ".rep", ".irp", ".if", ".include", ".altmacro", ".subsection", ".incbin"];
 /// Directives that put bytes where they stand.
 #[rustfmt::skip]
 const DATA: [&str; 24] = [
@@ -59,52 +57,11 @@ impl<'t> Text<'t> {
         Ok(Text { items, declared })
     }
 
-    /// The line of the first directive that the assembler has to expand.
-    pub fn first_macro(&self) -> Option<u32> {
-        let expands = |name: &str| {
-            EXPANDED.iter().any(|it| name.get(..it.len()).is_some_and(|start| start.eq_ignore_ascii_case(it)))
-        };
-        self.items.iter().find(|(_, item)| matches!(item, Item::Directive(name, _) if expands(name))).map(|it| it.0)
-    }
-
-    /// The line of the `.rept` from which on the text would expand to more than `most` items.
-    pub fn too_many_repeats(&self, most: u64) -> Option<u32> {
-        let (mut factors, mut total, mut symbols) = (vec![(1u64, 1)], 0u64, Symbols::default());
-        self.items.iter().find_map(|&(line, item)| {
-            let (factor, start) = *factors.last()?;
-            let value = |text| number::evaluate(text, &|name| symbols.get(name).copied());
-            match item {
-                Item::Directive(".rept" | ".rep" | ".irp" | ".irpc", count) => {
-                    factors.push((factor.saturating_mul(value(count).unwrap_or(1).max(0) as u64), line));
-                }
-                Item::Directive(".endr", _) if factors.len() > 1 => drop(factors.pop()),
-                Item::Assignment(name, text) => symbols.extend(value(text).map(|value| (name, value))),
-                Item::Directive(".set" | ".equ", text) => {
-                    symbols.extend(text.split_once(',').and_then(|(name, text)| Some((name.trim(), value(text)?))));
-                }
-                _ => {}
-            }
-            total = total.saturating_add(factor);
-            (total > most).then_some(start)
-        })
-    }
-
     /// What the user and the file say about the target.
     pub fn hint(&self, user: &TargetHint) -> Result<TargetHint> {
         match &self.declared.target {
             Err(error) if user.processor().is_none() => Err(error.clone()),
             stated => Ok(user.over(&stated.clone().unwrap_or_default())),
-        }
-    }
-
-    /// Gives each instruction the line that the `.loc` before it names, as `llvm-mc -g` writes them.
-    pub fn follow_locations(&mut self) {
-        let mut current = 1;
-        for (line, item) in &mut self.items {
-            if let Item::Directive(".loc", arguments) = item {
-                current = arguments.split_whitespace().nth(1).and_then(|it| it.parse().ok()).unwrap_or(current);
-            }
-            *line = current;
         }
     }
 

@@ -1,7 +1,7 @@
 //! One operand of an instruction: a register, a constant, or something that the linker fills in.
 
 use super::lex::{call, split_name, words};
-use super::number::{Symbols, evaluate};
+use super::number::{Symbols, evaluate, integer};
 use crate::error::quote;
 use crate::{Reg, Value};
 use smallvec::SmallVec;
@@ -137,6 +137,12 @@ pub(super) fn operand<'t>(text: &'t str, symbols: &Symbols) -> Result<Written<'t
     // A register inside other text must not pass for a symbol, or its use would go unseen.
     if names_register(text, symbols) || text.contains(['[', '\\', '%', '{']) {
         return Err(format!("{} is neither a register nor a constant", quote(text)));
+    }
+    if names(text).all(|name| integer(name).is_some() || name.bytes().all(|byte| byte.is_ascii_digit())) {
+        return Err(format!(
+            "the value of {} is not known: it is malformed, too large or nested too deeply",
+            quote(text)
+        ));
     }
     Ok(Written { value: Value::symbol(text), modifiers: 0, ..written })
 }

@@ -27,7 +27,7 @@ pub(super) fn read<'t>(
     rules: &Rules,
 ) -> Result<()> {
     let context = Context { module, rules, classes: classes(body, keys) };
-    let (mut written, mut in_bundle, mut pinned) = (Vec::<Written>::new(), false, false);
+    let (mut written, mut bundle, mut pinned) = (Vec::<Written>::new(), None, false);
     for &(line, text) in body {
         let text = code(text);
         if text.starts_with("liveins:") || text.starts_with("successors:") {
@@ -53,21 +53,23 @@ pub(super) fn read<'t>(
             block.successors.get_or_insert_default().extend(numbers);
             continue;
         }
-        in_bundle |= text.ends_with('{');
+        if text.ends_with('{') && bundle.replace(line).is_some() {
+            return Err(Error::at(line, "a bundle cannot hold another"));
+        }
         let parts = Parts::new(text.trim_end_matches(['{', '}', ' ', '\t']));
         let insts = match parts.name {
             "" if parts.results.is_empty() => Ok(Vec::new()),
             "BUNDLE" | "SI_MASK_BRANCH" => Ok(Vec::new()),
             name if name.starts_with("DBG_") || name == "CFI_INSTRUCTION" => Ok(Vec::new()),
             "INLINEASM" => inline::expand(&context, &parts, line),
-            _ => context.inst(&parts, line).map(|inst| vec![inst]),
+            _ => context.inst(&parts, line).and_then(Inst::with_encodable_constant).map(|inst| vec![inst]),
         };
         let insts = insts.unwrap_or_else(|reason| {
             function.gaps.push(Remark { line, reason });
             vec![Inst::opaque(line)]
         });
         for mut inst in insts {
-            if in_bundle {
+            if bundle.is_some() {
                 inst.mark(Mark::Bundled);
             }
             if std::mem::replace(&mut pinned, inst.opcode.name.starts_with("SCHED_")) {
@@ -79,7 +81,10 @@ pub(super) fn read<'t>(
             function.insts.push(inst);
             function.blocks.last_mut().into_iter().for_each(|block| block.insts.end += 1);
         }
-        in_bundle &= !text.ends_with('}');
+        bundle = bundle.filter(|_| !text.ends_with('}'));
+    }
+    if let Some(line) = bundle {
+        return Err(Error::at(line, "this bundle never ends"));
     }
     if written.is_empty() {
         open_block(function, 0, 0);
@@ -124,6 +129,9 @@ fn connect(function: &mut Function, written: &[Written]) -> Result<()> {
         let find = |number: u32, line| {
             firsts.get(&number).copied().ok_or_else(|| Error::at(line, format!("there is no bb.{number}")))
         };
+        for &number in block.successors.iter().flatten() {
+            find(number, block.line)?;
+        }
         let last_of = |part: usize| function.insts[function.blocks[part].insts.clone()].last();
         let named: Vec<u32> = parts.clone().filter_map(|part| target(last_of(part)?)).collect();
         for part in parts.clone() {

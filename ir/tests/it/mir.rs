@@ -63,6 +63,10 @@ fn what_cannot_be_followed_is_named_with_its_line() {
         ("$vgpr0 = V_MOV_B32_e32 kiled $vgpr1", "6: `kiled $vgpr1` is neither"),
         ("$vgpr0 = V_MOV_B32_e32 $vgpr9999", "6: unknown register"),
         ("S_BRANCH %bb.7", "input:6: there is no bb.7"),
+        ("successors: %bb.7\nS_ENDPGM 0", "input:5: there is no bb.7"),
+        ("S_NOP 99999999999", "6: 99999999999 does not fit"),
+        ("BUNDLE {\nS_NOP 0", "input:6: this bundle never ends"),
+        ("BUNDLE {\nBUNDLE {", "input:7: a bundle cannot hold another"),
         ("successors: 7", "input:6: this is no list of blocks"),
     ];
     for (line, expected) in cases {

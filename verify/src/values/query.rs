@@ -8,7 +8,7 @@ use super::bounds::low_bits;
 use super::term::{APPROXIMATE, BY_LANE, BY_WAVE, FROM_IDS, Node, Op, Term, Terms};
 use rustc_hash::FxHashMap;
 use z3::ast::{BV, Bool};
-use z3::{FuncDecl, Model, Params, SatResult, Solver, Sort};
+use z3::{FuncDecl, Model, SatResult, Solver, Sort};
 
 /// The work that z3 may spend on a query. Unlike a time limit, this gives the same answer on every machine.
 const EFFORT: u32 = 4_000_000;
@@ -67,9 +67,7 @@ impl<'q> Query<'q> {
     }
 
     fn with_effort(terms: &'q Terms, effort: u32) -> Self {
-        let (solver, mut params) = (Solver::new(), Params::new());
-        params.set_u32("rlimit", effort);
-        solver.set_params(&params);
+        let solver = crate::smt::solver_with_effort(effort);
         // A solver that has been pushed skips the set-up of its tactics, which takes longer than most of these queries.
         solver.push();
         let (waves, lanes, named_lanes, encoded, optional) = Default::default();
