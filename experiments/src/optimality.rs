@@ -1,21 +1,22 @@
 //! What `opt` gains on a directory of kernels, how robust that is, and how far from optimal its results are.
 
 use crate::kernels::{FORMAT, Kernel, at, geometric_mean, kernels};
-use crate::second_opinion::first_difference;
 use crate::share::Share;
 use itertools::Itertools;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::time::Instant;
-use waitless_ir::{Error, Module, Result, Spec, Tools};
-use waitless_search::{Claim, CrossCheck, Model, Optimised, Rewrite, Settings, cost, cross_check, optimise};
+use std::time::{Duration, Instant};
+use waitless_ir::{Error, Module, Result, Spec};
+use waitless_search::{Claim, CrossCheck, Model, Optimised, Settings, cost, cross_check, optimise};
 use waitless_verify::{Options, Proved};
 
 /// The sizes of the blocks whose optimality is counted, in instructions, and of those that z3 solves too, in units.
 const COUNTED: std::ops::RangeInclusive<usize> = 10..=100;
 const SOLVED: std::ops::RangeInclusive<usize> = 4..=8;
+/// The stack of a thread that searches, in bytes.
+const STACK: usize = 64 << 20;
 
 /// A kernel's assembly, repaired if LLVM's is unsafe.
 pub struct Subject<'k> {
@@ -72,15 +73,15 @@ pub struct Row {
     pub over_bound: f64,
     /// How many whole blocks of 10 to 100 instructions have each claim.
     pub claims: BTreeMap<String, usize>,
-    /// The share of its cycles after that lies in such blocks, and in those of them that are optimal with motion.
+    /// The share of its cycles after that lies in such blocks, and in those of them that are optimal in any order.
     pub cycle_shares: [f64; 2],
     /// How many changes were left out for want of a proof.
     pub unproved: usize,
     /// The small regions that z3 solved too.
     pub cross_checks: Vec<CrossCheck>,
-    /// The time to search and prove it once.
+    /// The processor time to search and prove it once.
     pub seconds: f64,
-    /// Why it has no result, or what the assembler or the simulator has against it.
+    /// Why it has no result.
     pub failure: Option<String>,
 }
 
@@ -105,28 +106,27 @@ pub struct Results {
     pub rows: Vec<Row>,
 }
 
-/// What `llvm-mc` or the simulator has against an output. The simulator cannot follow a merge.
-fn objection(subject: &Subject, optimised: &Optimised, spec: &Spec, tools: &Tools) -> Result<Option<String>> {
-    let output = optimised.proved.module();
-    let pairs = subject.module.functions.iter().zip(&output.functions).zip(&optimised.functions);
-    for ((before, after), _) in pairs.filter(|it| it.1.rewrites.iter().all(|it| it.rewrite != Rewrite::MergeAccesses)) {
-        if let Some(line) = first_difference(before, after, &*spec.rules(&before.target)?, 4) {
-            return Ok(Some(format!("the simulator sees other values in the block on line {line}")));
-        }
-    }
-    let text = String::from_utf8_lossy(output.source.bytes());
-    let system = if text.contains(".amdgpu_pal_metadata") { "amdpal" } else { "amdhsa" };
-    let target = &output.functions[0].target;
-    let wave = format!("-mattr=+wavefrontsize{}", target.wave_size());
-    let arguments = [format!("-triple=amdgcn-amd-{system}"), format!("-mcpu={}", subject.kernel.mcpu), wave];
-    Ok(tools.filter("llvm-mc", &arguments, output.source.bytes()).err().map(|error| error.to_string()))
+/// The processor time that this thread has had, where the system says.
+fn thread_time() -> Option<Duration> {
+    let text = std::fs::read_to_string("/proc/thread-self/schedstat").ok()?;
+    text.split(' ').next()?.parse().ok().filter(|&nanos| nanos > 0).map(Duration::from_nanos)
 }
 
-fn measure(kernel: &Kernel, spec: &Spec, tools: &Tools) -> Result<Row> {
+/// Does some work on one thread, and gives its processor time, which other work on the machine does not lengthen.
+fn timed<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<(T, f64)> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).stack_size(STACK).build();
+    pool.map_err(|error| Error::new(error.to_string()))?.install(|| {
+        let (start, used) = (Instant::now(), thread_time());
+        let result = work()?;
+        let spent = thread_time().map_or_else(|| start.elapsed(), |now| now - used.unwrap_or_default());
+        Ok((result, spent.as_secs_f64()))
+    })
+}
+
+fn measure(kernel: &Kernel, spec: &Spec) -> Result<Row> {
     let (subject, model, settings) = (Subject::new(kernel, spec)?, Model::default(), Settings::default());
-    let start = Instant::now();
-    let optimised = subject.optimise(spec, true, &settings)?;
-    let (seconds, output) = (start.elapsed().as_secs_f64(), optimised.proved.module());
+    let (optimised, seconds) = timed(|| subject.optimise(spec, true, &settings))?;
+    let output = optimised.proved.module();
     let unassumed = subject.is_plain.then(|| subject.optimise(spec, false, &settings)).transpose()?;
     let scored = [
         ("default", output, model.clone()),
@@ -141,7 +141,7 @@ fn measure(kernel: &Kernel, spec: &Spec, tools: &Tools) -> Result<Row> {
     let regions = || optimised.functions.iter().flat_map(|function| &function.regions).filter(|it| !it.is_seam);
     let counted = || regions().filter(|it| it.is_whole_block && COUNTED.contains(&it.instructions));
     let spent = |region: &waitless_search::RegionOutcome| region.runs * f64::from(region.cycles_after);
-    let optimal = counted().filter(|it| matches!(it.claim, Claim::Optimal | Claim::OptimalNearby(_)));
+    let optimal = counted().filter(|it| it.claim == Claim::Optimal);
     let solve = |it| cross_check(it, &*spec.rules(&it.target)?, &subject.options(true), &model, SOLVED);
     Ok(Row {
         kernel: kernel.name.clone(),
@@ -155,7 +155,7 @@ fn measure(kernel: &Kernel, spec: &Spec, tools: &Tools) -> Result<Row> {
         unproved: optimised.functions.iter().map(|it| it.unproved.len()).sum(),
         cross_checks: subject.module.functions.iter().map(solve).flatten_ok().collect::<Result<_>>()?,
         seconds,
-        failure: objection(&subject, &optimised, spec, tools)?,
+        failure: None,
     })
 }
 
@@ -172,11 +172,11 @@ pub fn summary<'r>(ratios: impl Iterator<Item = &'r BTreeMap<String, f64>>) -> B
 ///
 /// # Errors
 /// If the directory holds no kernels.
-pub fn run(directory: &Path, spec: &Spec, tools: &Tools, share: &Share) -> Result<Results> {
+pub fn run(directory: &Path, spec: &Spec, share: &Share) -> Result<Results> {
     let row = |kernel: &Kernel| {
         let failed =
             |error: Error| Row { kernel: kernel.name.clone(), failure: Some(error.to_string()), ..Row::default() };
-        measure(kernel, spec, tools).unwrap_or_else(failed)
+        measure(kernel, spec).unwrap_or_else(failed)
     };
     let rows: Vec<Row> = share.map(&kernels(directory)?, |kernel| Ok(row(kernel)))?;
     let done = rows.iter().filter(|row| !row.ratios.is_empty()).collect_vec();

@@ -2,9 +2,10 @@
 //!
 //! A unit's *tail* is the least time from its start to the end. It is at least each path of latencies from it, and
 //! at least the time to issue all that must follow it, longest tail first, which is the best order if nothing stalls
-//! (Jackson's rule). Waits are taken to cost no issue time.
+//! (Jackson's rule). Of the waits, only those count that no order can save: one for each access in a chain in which
+//! each needs the one before.
 
-use crate::region::{Node, Region};
+use crate::region::{Node, Region, Token};
 use crate::set::Set;
 use crate::state::State;
 use crate::timeline::{Cycles, Timeline};
@@ -13,7 +14,14 @@ use std::cmp::Reverse;
 use waitless_ir::spec::{FOREVER, Repair};
 
 /// What [`Bounds::rests`] gives.
-pub(crate) type Rests = [Cycles; 3];
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Rests {
+    /// The least time that some units take from now, and from when each execution unit is free.
+    least: [Cycles; 3],
+    /// The time to issue them, and to issue the waits that must stand among them.
+    issue: Cycles,
+    waits: Cycles,
+}
 
 pub(crate) struct Bounds {
     issues: Vec<Cycles>,
@@ -24,6 +32,9 @@ pub(crate) struct Bounds {
     order: Vec<usize>,
     /// For each token, the least time from its end to the region's.
     token_tails: Vec<Cycles>,
+    /// The least time that waits take to issue after each unit, and from each token's own wait on.
+    waits: Vec<Cycles>,
+    token_waits: Vec<Cycles>,
 }
 
 /// The least time from the start of a unit to the end of each of its events.
@@ -47,13 +58,16 @@ impl Bounds {
                 .for_each(|earlier| later[earlier] |= own);
         }
         let closure = |units: Set| units.iter().fold(units, |all, unit| all | later[unit]);
-        let users = |token: &crate::region::Token| closure(if in_context { token.users } else { token.true_users });
+        let users = |token: &Token| closure(if in_context { token.users } else { token.true_users });
         let occupied = nodes.iter().map(busy).collect();
-        let mut bounds = Bounds { issues, occupied, tails: vec![0; count], order: Vec::new(), token_tails: Vec::new() };
+        let (waits, token_waits) = chained_waits(region, &later, in_context);
+        let (tails, order, token_tails) = (vec![0; count], Vec::new(), Vec::new());
+        let mut bounds = Bounds { issues, occupied, tails, order, token_tails, waits, token_waits };
         let drains = nodes[count - 1].pieces.first().is_some_and(|it| it.timing.drains_all);
         for at in (0..count).rev() {
             let until = |event: u8| flights(&nodes[at]).filter(|it| it.0 == event).map(|it| it.1).min().unwrap_or(0);
-            let mut tail = bounds.issues[at] + bounds.rest(later[at]);
+            let following = later[at].iter().map(|unit| bounds.issues[unit]).sum::<Cycles>() + bounds.waits[at];
+            let mut tail = bounds.issues[at] + bounds.rest(later[at]).max(following);
             // A unit that waits by itself, or one of several instructions, can start before what it needs is there.
             let is_simple = |unit: &usize| nodes[*unit].pieces.len() <= 1;
             for token in region.tokens.iter().filter(|token| token.raiser == Some(at)) {
@@ -78,7 +92,7 @@ impl Bounds {
             let place = bounds.order.partition_point(|&unit| key(unit) < key(at));
             bounds.order.insert(place, at);
         }
-        let is_exact = |token: &crate::region::Token| token.users.iter().all(|unit| !nodes[unit].waits);
+        let is_exact = |token: &Token| token.users.iter().all(|unit| !nodes[unit].waits);
         bounds.token_tails =
             region.tokens.iter().map(|it| if is_exact(it) { bounds.rest(users(it)) } else { 0 }).collect();
         bounds
@@ -86,24 +100,25 @@ impl Bounds {
 
     /// The least time that these units take, if none has started.
     pub fn rest(&self, units: Set) -> Cycles {
-        self.rests(units).into_iter().max().unwrap_or(0)
+        let rests = self.rests(units);
+        rests.least.into_iter().fold(rests.issue + rests.waits, Cycles::max)
     }
 
-    /// The least time that these units take from now, and from when each execution unit is free.
     pub fn rests(&self, units: Set) -> Rests {
-        let (mut issued, mut least) = (0, Rests::default());
+        let (mut issued, mut least, mut waits) = (0, [0; 3], 0);
         // For each execution unit: the work so far, its longest piece, and its shortest tail.
         let mut work = [(0, 0, Cycles::MAX); 3];
         for &unit in self.order.iter().filter(|&&unit| units.has(unit)) {
             least[0] = least[0].max(issued + self.tails[unit]);
             issued += self.issues[unit];
+            waits = waits.max(self.waits[unit]);
             if let (kind @ 1.., busy) = self.occupied[unit] {
                 let (sum, longest, tail) = &mut work[usize::from(kind)];
                 (*sum, *longest, *tail) = (*sum + busy, busy.max(*longest), self.tails[unit].min(*tail));
                 least[usize::from(kind)] = least[usize::from(kind)].max(*sum - *longest + *tail);
             }
         }
-        least
+        Rests { least, issue: issued, waits }
     }
 
     /// The time that all units take to issue.
@@ -117,9 +132,31 @@ impl Bounds {
             let (queue, tail) = (region.queues[usize::from(track.own.event)], self.token_tails[usize::from(token)]);
             if tail == 0 { 0 } else { timeline.end_of(queue, track.own.age.unwrap_or(0).into()) + tail }
         });
-        let occupied = (1..3).filter(|&kind| rests[kind] > 0).map(|kind| timeline.free(kind) + rests[kind]);
-        waited.chain(occupied).fold(timeline.now + rests[0], Cycles::max)
+        let Rests { least, issue, waits } = rests;
+        let waits = state.pending.iter().map(|it| self.token_waits[usize::from(it.0)]).fold(waits, Cycles::max);
+        let occupied = (1..3).filter(|&kind| least[kind] > 0).map(|kind| timeline.free(kind) + least[kind]);
+        waited.chain(occupied).fold(timeline.now + least[0].max(issue + waits), Cycles::max)
     }
+}
+
+/// The fields `waits` and `token_waits` of [`Bounds`].
+fn chained_waits(region: &Region, later: &[Set], in_context: bool) -> (Vec<Cycles>, Vec<Cycles>) {
+    let (needs, count) = (region.needs, region.nodes.len());
+    let waiters: Set = (0..count).filter(|&at| region.nodes[at].waits).collect();
+    let own = |token: &Token, waits: &[Cycles]| {
+        let counter = region.rules.events[usize::from(needs.holders[token.holder as usize].event)].counter;
+        let wait = region.rules.wait_insts(&[(counter, 0)]).first().map_or(0, |it| needs.context.timer.time(it).issue);
+        // A unit that waits by itself may do the wait's work, unless it has to come after the user.
+        let users = token.users.iter().filter(|&user| waiters.within(&later[user]));
+        users.filter(|_| in_context && needs.is_access(token.holder)).map(|user| wait + waits[user]).max().unwrap_or(0)
+    };
+    let mut waits = vec![0; count];
+    for at in (0..count).rev() {
+        let raised = region.tokens.iter().filter(|it| it.raiser == Some(at)).map(|token| own(token, &waits));
+        waits[at] = raised.chain(later[at].iter().map(|unit| waits[unit])).max().unwrap_or(0);
+    }
+    let token_waits = region.tokens.iter().map(|token| own(token, &waits)).collect();
+    (waits, token_waits)
 }
 
 /// The later units that cannot start until some time after this one has: for its ALU results, or for wait states.

@@ -1,6 +1,6 @@
 //! Chooses what may be pending where one block ends and the next begins.
 //!
-//! The e-graph of a region keeps that fixed, so that regions do not depend on each other. The two rewrites that
+//! The e-graph of a region keeps that fixed, so that regions do not depend on each other. Two rewrites that
 //! change it are here. `defer-wait` drops every wait and adds the weakest one wherever an instruction needs it, in
 //! whichever block that is. `hoist-wait` also completes some events at the end of chosen blocks.
 

@@ -1,5 +1,6 @@
 //! What all parts of the search share while they work on one function.
 
+use crate::cost::Cost;
 use crate::merge::Families;
 use crate::model::{Model, Timer};
 use crate::settings::Settings;
@@ -60,8 +61,15 @@ impl<'a> Context<'a> {
         (errors, found.hazards.len() - errors)
     }
 
+    /// A candidate with what it lacks across its blocks, and its cost.
+    pub fn finished(&self, candidate: Function) -> Option<(Function, Cost)> {
+        let mended = self.mend(candidate)?;
+        let cost = self.timer.cost(&mended);
+        Some((mended, cost))
+    }
+
     /// Adds what a change in one block has made necessary in another. None if that fails, or a warning is new.
-    pub fn mend(&self, mut function: Function) -> Option<Function> {
+    fn mend(&self, mut function: Function) -> Option<Function> {
         let mut breaches = self.breaches(&function);
         if breaches.0 > 0 {
             // Repair weakens the waits that have no origin, and ours keep orders that it knows nothing of.

@@ -49,8 +49,9 @@ pub struct BlockCost {
     pub runs: f64,
     /// The expected cycles of all those runs, for one wave alone.
     pub cycles: f64,
-    /// The part of `cycles` that its jumps cost.
+    /// The parts of `cycles` that its jumps and its stalls cost.
     pub(crate) jumps: f64,
+    pub(crate) stalled: f64,
     /// The likeliest timeline at its start, with its share.
     pub(crate) entry: (f64, Timeline),
 }
@@ -241,6 +242,7 @@ impl<'a> Flow<'a> {
                 let (stall, cause) = timeline.run(&self.timings[index]);
                 if stall > 0 {
                     self.stalls[index] = (self.stalls[index].0 + share * f64::from(stall), cause);
+                    cost.stalled += share * f64::from(stall);
                 }
             }
             cost.runs += share;

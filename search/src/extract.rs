@@ -25,6 +25,8 @@ pub(crate) enum Orders<'g> {
     Any,
     /// Those that follow a few of the likeliest units at each step.
     Likely,
+    /// The one of a list scheduler: at each step the unit that can start soonest, and of those the longest tail.
+    First,
     /// Those in which no unit overtakes one that stands this many places or more before it in a guide.
     Near(&'g [u8], usize),
 }
@@ -146,7 +148,7 @@ impl Walk<'_, '_> {
                     |&unit: &usize| !state.issued.has(unit) && region.nodes[unit].after.within(&state.issued);
                 left.take(reach).filter(is_ready).filter(is_allowed).collect()
             }
-            Orders::Likely => {
+            Orders::Likely | Orders::First => {
                 let start = |unit: usize| {
                     let ends = region.due(state, unit).map(|it| {
                         timeline.end_of(region.queues[usize::from(it.own.event)], it.own.age.unwrap_or(0).into()) + 1
@@ -157,6 +159,10 @@ impl Walk<'_, '_> {
                 let ready = region.ready(state).iter().filter(is_allowed);
                 let mut ready: SmallVec<[_; 32]> =
                     ready.map(|unit| (start(unit), Reverse(self.bounds.tails[unit]), unit)).collect();
+                if matches!(self.pass.orders, Orders::First) {
+                    self.is_exact = false;
+                    return ready.iter().min().map(|it| it.2).into_iter().collect();
+                }
                 let mut chosen: Set = ready.iter().take(1).map(|it| it.2).collect();
                 ready.sort_unstable();
                 chosen |= ready.iter().take(LIKELY[0]).map(|it| it.2).collect();

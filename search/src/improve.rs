@@ -1,35 +1,33 @@
 //! The search in one function. Each change is kept only if the whole function gets faster by it.
 
 use crate::bound::Bounds;
-use crate::boundaries::{self, Hoist};
 use crate::context::Context;
 use crate::cost::{Cost, shared};
+use crate::forms::{Form, Forms, LEAST_GAIN};
 use crate::outcome::{Claim, FunctionOutcome, RegionOutcome, Use};
 use crate::pending::Needs;
 use crate::region::{Region, Span, Surroundings};
 use crate::rewrite::{Family, Rewrite};
-use crate::{hints, merge, schedule};
+use crate::{contracts, hints, merge, schedule};
 use itertools::Itertools;
 use std::ops::Range;
 use waitless_ir::{Function, Inst, Remark};
-use waitless_verify::needless;
 
 /// About how many instructions are analysed again, in all, to try changes one by one. A long function gets fewer tries.
 const TRIAL_BUDGET: usize = 100_000;
-/// The same for `drop-needless`, which tries every wait. A longer function is left to the other rewrites.
-const NEEDLESS_BUDGET: usize = 2_000_000;
-/// Less of a gain than this is rounding.
-const LEAST_GAIN: f64 = 1e-6;
+/// How many forms of a function's waits are tried, if the faster ones cannot be proved.
+const MOST_PROOFS: usize = 4;
 
 /// Says why a candidate cannot be proved, if it cannot.
 pub(crate) type Guard<'g> = &'g dyn Fn(&Function) -> Result<(), String>;
 
-struct Improver<'a> {
-    context: &'a Context<'a>,
+#[derive(Clone)]
+pub(crate) struct Improver<'a> {
+    pub context: &'a Context<'a>,
     guard: Guard<'a>,
-    current: Function,
-    cost: Cost,
-    outcome: FunctionOutcome,
+    pub current: Function,
+    pub cost: Cost,
+    pub outcome: FunctionOutcome,
 }
 
 /// New instructions for a region.
@@ -55,39 +53,42 @@ pub(crate) fn improve(
     let outcome = FunctionOutcome { name: function.name.clone(), cycles_before: cost.cycles, ..Default::default() };
     let mut improver = Improver { context, guard, current: function.clone(), cost, outcome };
     let allows = |rewrite| context.settings.allows(rewrite) && !context.settings.is_late();
+    let mut next_register = first_free.unwrap_or(0);
+    if first_free.is_some() && allows(Rewrite::PromoteConstant) {
+        improver.promote_constants(&mut next_register);
+    }
     if allows(Rewrite::MergeAccesses) {
-        improver.merge_accesses(first_free.unwrap_or(0));
+        improver.merge_accesses(next_register);
     }
     if first_free.is_some() {
         improver.outcome.cycles_after = improver.cost.cycles;
         return (improver.current, improver.outcome);
     }
-    if allows(Rewrite::DropNeedless) {
-        improver.drop_needless();
+    if context.settings.has(Family::Waits) && !context.settings.is_late() {
+        improver.choose(contracts::forms(&improver.current, &improver.cost, context, improver.trials() / 4));
     }
-    if allows(Rewrite::DeferWait) {
-        improver.move_boundaries();
-    }
+    let moves = allows(Rewrite::HoistAccess) || allows(Rewrite::FillShadow);
+    let unprepared = improver.clone();
+    let is_crossed = moves && allows(Rewrite::CrossBlocks) && improver.cross_blocks();
+    let is_renamed = moves && allows(Rewrite::RenameRegister) && improver.rename_registers();
     improver.schedule_regions();
+    // Those two gain nothing by themselves, and may need a nop or a wait that the input did not.
+    if (is_crossed || is_renamed) && improver.cost.cycles > unprepared.cost.cycles - LEAST_GAIN {
+        improver = unprepared;
+        improver.schedule_regions();
+    }
     improver.outcome.cycles_after = improver.cost.cycles;
     (improver.current, improver.outcome)
 }
 
 impl Improver<'_> {
     /// How many changes can be tried one by one.
-    fn trials(&self) -> usize {
+    pub fn trials(&self) -> usize {
         (TRIAL_BUDGET * self.context.settings.effort as usize / self.current.insts.len().max(1)).max(4)
     }
 
-    /// A candidate with what it lacks across its blocks, and its cost.
-    fn finished(&self, candidate: Function) -> Option<(Function, Cost)> {
-        let mended = self.context.mend(candidate)?;
-        let cost = self.context.timer.cost(&mended);
-        Some((mended, cost))
-    }
-
     /// Takes a candidate that gains at least `least` and that the guard lets pass.
-    fn take(&mut self, candidate: Option<(Function, Cost)>, least: f64, line: u32) -> Result<(), Claim> {
+    pub fn take(&mut self, candidate: Option<(Function, Cost)>, least: f64, line: u32) -> Result<(), Claim> {
         let (function, cost) = candidate.ok_or(Claim::Unproved)?;
         if self.cost.cycles - cost.cycles < least {
             return Err(Claim::NoGainOverall);
@@ -121,7 +122,7 @@ impl Improver<'_> {
                 let content = |(at, block): (usize, &waitless_ir::Block)| {
                     merged.remove(&at).unwrap_or_else(|| old.insts[block.insts.clone()].to_vec())
                 };
-                let candidate = self.finished(old.with_blocks(old.blocks.iter().enumerate().map(content)));
+                let candidate = context.finished(old.with_blocks(old.blocks.iter().enumerate().map(content)));
                 if self.take(candidate, if is_allocated { LEAST_GAIN } else { 0.0 }, line).is_ok() {
                     self.outcome
                         .rewrites
@@ -132,55 +133,23 @@ impl Improver<'_> {
         }
     }
 
-    fn drop_needless(&mut self) {
-        let (context, old) = (self.context, &self.current);
-        let waits = old.insts.iter().filter(|inst| needless::is_filler(inst, context.rules)).count();
-        if waits * old.insts.len() > NEEDLESS_BUDGET * context.settings.effort as usize {
-            return;
-        }
-        let mut changes = needless::needless(old, context.rules, context.options);
-        changes.retain(|it| context.settings.move_pinned || !old.insts[it.index].marked(waitless_ir::Mark::InlineAsm));
-        let uses = changes.iter().map(|it| Use { rewrite: Rewrite::DropNeedless, line: old.insts[it.index].line });
-        let (uses, new) = (uses.collect_vec(), needless::apply(old, &changes));
-        let Some(line) = uses.first().map(|it| it.line) else { return };
-        let aim = |(new_block, old_block): (&waitless_ir::Block, &waitless_ir::Block)| {
-            hints::aimed(new.insts[new_block.insts.clone()].to_vec(), &old.insts[old_block.insts.clone()], context)
-        };
-        let candidate = self.finished(new.with_blocks(new.blocks.iter().zip(&old.blocks).map(aim)));
-        if self.take(candidate, 0.0, line).is_ok() {
-            self.outcome.rewrites.extend(uses);
+    /// Takes the fastest of these forms of the function that can be proved.
+    fn choose(&mut self, mut forms: Forms<Form>) {
+        let fastest = std::iter::from_fn(|| forms.extract()).take_while(|it| !it.0.uses.is_empty());
+        for (form, _) in fastest.take(MOST_PROOFS) {
+            if self.take(Some((form.function, form.cost)), 0.0, form.uses[0].line).is_ok() {
+                return self.outcome.rewrites.extend(form.uses);
+            }
         }
     }
 
-    /// Defers every wait, and then hoists those for which that pays.
-    fn move_boundaries(&mut self) {
-        let (context, old) = (self.context, self.current.clone());
-        let assumed = context.assumed(&old);
-        let needs = Needs::new(&old, assumed.as_ref(), context);
-        let written = needs.as_written();
-        let deferred = boundaries::defer(&needs, &written, &[]);
-        let mut tries = boundaries::hoists(&needs, &deferred);
-        let runs = |hoist: &Hoist| self.cost.blocks[hoist.target].runs;
-        tries.sort_by(|left, right| runs(right).total_cmp(&runs(left)));
-        tries.truncate(if context.settings.allows(Rewrite::HoistWait) { self.trials() / 4 } else { 0 });
-        let (mut best, mut chosen) = (self.finished(deferred.function), Vec::new());
-        for hoist in tries.into_iter().take_while(|_| !context.settings.is_late()) {
-            chosen.push(hoist);
-            let cycles = |it: &Option<(Function, Cost)>| it.as_ref().map_or(f64::INFINITY, |it| it.1.cycles);
-            match self.finished(boundaries::defer(&needs, &written, &chosen).function) {
-                tried if cycles(&tried) < cycles(&best) - LEAST_GAIN => best = tried,
-                _ => _ = chosen.pop(),
-            }
-        }
-        if self.take(best, LEAST_GAIN, old.line).is_ok() {
-            let left: rustc_hash::FxHashSet<_> = self.current.insts.iter().map(|inst| inst.origin).collect();
-            let gone = old.insts.iter().filter(|inst| !left.contains(&inst.origin)).map(|inst| inst.line);
-            self.outcome.rewrites.extend(gone.map(|line| Use { rewrite: Rewrite::DeferWait, line }));
-            let heads = chosen.iter().filter_map(|hoist| old.insts.get(old.blocks[hoist.target].insts.start));
-            self.outcome
-                .rewrites
-                .extend(heads.map(|inst| Use { rewrite: Rewrite::HoistWait, line: inst.line }).dedup());
-        }
+    fn promote_constants(&mut self, next_register: &mut u32) {
+        let Some((function, lines)) = merge::promoted(&self.current, self.context, next_register) else { return };
+        let uses = lines.into_iter().map(|line| Use { rewrite: Rewrite::PromoteConstant, line }).collect();
+        let (cost, input) = (self.context.timer.cost(&function), Form::input(&self.current, &self.cost));
+        let (mut forms, cycles) = (Forms::new(input, self.cost.cycles), cost.cycles);
+        forms.rewrite(Rewrite::PromoteConstant, 0, Form { function, cost, uses }, cycles);
+        self.choose(forms);
     }
 
     /// Searches the regions in the order in which they run, so that each starts from what the earlier ones leave.
@@ -204,7 +173,7 @@ impl Improver<'_> {
                 let start = self.current.blocks[change.block].insts.start;
                 blocks[change.block].splice(change.range.start - start..change.range.end - start, change.insts.clone());
             }
-            let candidate = self.finished(self.current.with_blocks(blocks));
+            let candidate = context.finished(self.current.with_blocks(blocks));
             if let Err(claim) = self.take(candidate, LEAST_GAIN, line) {
                 for change in &changes {
                     let region = &mut self.outcome.regions[change.region];

@@ -3,21 +3,27 @@
 //! Nothing here is trusted: the search proposes functions, and `waitless-verify` proves them.
 //! This crate serves the other crates of waitless. The stable interface is that of the `waitless` crate.
 
+mod across;
 mod bound;
 mod boundaries;
 mod context;
+mod contracts;
 mod cost;
 mod egraph;
 mod exact;
 mod extract;
+mod forms;
 mod hints;
 mod improve;
+mod live;
 mod merge;
 mod model;
 mod optimise;
 mod outcome;
 mod pending;
+mod prepare;
 mod region;
+mod rename;
 mod rewrite;
 mod schedule;
 mod set;

@@ -185,8 +185,8 @@ pub(crate) fn queues(rules: &Rules) -> Vec<u8> {
     rules.events.iter().enumerate().map(first_alike).collect()
 }
 
-/// An origin, an opcode and an immediate, which is all that a rewrite changes without giving up the origin.
-type Identity = (Option<u32>, u16, Option<i64>);
+/// An origin, an opcode, and a hash of the operands, which is all that a rewrite changes without giving up the origin.
+type Identity = (Option<u32>, u16, u64);
 
 /// Times the instructions of one function, and of the functions that are made from it.
 pub(crate) struct Timer<'a> {
@@ -216,7 +216,8 @@ impl<'a> Timer<'a> {
         if inst.origin.is_none() && inst.operands.len() > 1 {
             return Rc::new(self.compute(inst));
         }
-        let key = (inst.origin, inst.opcode.id, inst.imm(waitless_ir::Field::Simm16));
+        let key =
+            (inst.origin, inst.opcode.id, std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, &inst.operands));
         self.known.borrow_mut().entry(key).or_insert_with(|| Rc::new(self.compute(inst))).clone()
     }
 

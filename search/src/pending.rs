@@ -10,7 +10,7 @@
 //! assumption. What the input completes under this strict reading is owed too, so no wait goes on the strength of it.
 
 use crate::context::Context;
-use crate::units::{Facts, Unit, units};
+use crate::units::{Facts, Unit, keep_order, units};
 use smallvec::SmallVec;
 use std::ops::Range;
 use waitless_ir::spec::{Counts, Level};
@@ -205,6 +205,12 @@ impl<'a> Needs<'a> {
             })
         };
         held.subjects.iter().any(conflicts) || is_owed && self.is_access(holder) && self.keeps_order(held.inst, index)
+    }
+
+    /// Whether two instructions must start in the order that they have, for the sake of memory.
+    pub fn keep_order(&self, first: usize, second: usize) -> bool {
+        let pair = [first, second].map(|at| (&self.function.insts[at], &self.facts[at]));
+        keep_order(pair, self.context.options.plain_accesses)
     }
 
     /// Whether it matters that the input has an access complete before an instruction starts.

@@ -10,7 +10,7 @@ use crate::set::Set;
 use crate::state::{Fillers, State};
 use crate::threats::Threats;
 use crate::timeline::{Cycles, Timeline, Timing};
-use crate::units::{Unit, keep_order, registers};
+use crate::units::{Unit, registers};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -328,12 +328,7 @@ impl<'a> Region<'a> {
             }
             for index in unit.insts.clone() {
                 if needs.facts[index].is_access || needs.facts[index].ordered {
-                    let plain = needs.context.options.plain_accesses;
-                    after |= effects
-                        .iter()
-                        .filter(|it| keep_order(&needs.facts[it.1], &needs.facts[index], plain))
-                        .map(|it| it.0)
-                        .collect();
+                    after |= effects.iter().filter(|it| needs.keep_order(it.1, index)).map(|it| it.0).collect();
                     effects.push((at, index));
                 }
                 // An instruction that calls in a duty must not come to stand after one that owes it.

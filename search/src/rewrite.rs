@@ -57,8 +57,14 @@ pub enum Rewrite {
     HoistAccess,
     /// Issue any other instruction before earlier ones that it does not depend on.
     FillShadow,
+    /// Give a value a free register, where its own keeps its instruction from starting earlier.
+    RenameRegister,
+    /// Move an ALU instruction up into the block that dominates its own, or down into the only one that needs it.
+    CrossBlocks,
     /// Replace two accesses by one that touches the same bytes.
     MergeAccesses,
+    /// Let accesses share one sum of a base and a constant, and keep their distances from it as offsets.
+    PromoteConstant,
 }
 
 impl Rewrite {
@@ -81,8 +87,10 @@ impl Rewrite {
             | Rewrite::DeferWait
             | Rewrite::HoistWait
             | Rewrite::DropNeedless => Some(Family::Waits),
-            Rewrite::HoistAccess | Rewrite::FillShadow => Some(Family::Motion),
-            Rewrite::MergeAccesses => Some(Family::Merges),
+            Rewrite::HoistAccess | Rewrite::FillShadow | Rewrite::RenameRegister | Rewrite::CrossBlocks => {
+                Some(Family::Motion)
+            }
+            Rewrite::MergeAccesses | Rewrite::PromoteConstant => Some(Family::Merges),
         }
     }
 }

@@ -17,6 +17,8 @@ use waitless_ir::{Inst, Site};
 enum Kind {
     /// A quick look for a good order.
     Scout,
+    /// As `Scout`, with another taste.
+    EagerScout,
     /// A longer one.
     Wide,
     /// As `Wide`, with another taste.
@@ -25,12 +27,18 @@ enum Kind {
     Thorough,
     /// One that is exact, or gives up.
     Proof,
+    /// As `Proof`, with far more room.
+    LongProof,
+    /// One that keeps a single schedule.
+    Greedy,
 }
 
 /// The reach with which a good order is polished.
 const POLISH_REACH: usize = 12;
 /// The reaches with which the orders near the best one are searched, until one pass is exact.
 const REACHES: [usize; 3] = [4, 3, 2];
+/// Up to how many units a region gets a long proof.
+const PROVABLE: usize = 100;
 /// How often the search moves on to the neighbours of a better order.
 const MOST_MOVES: usize = 3;
 
@@ -58,14 +66,21 @@ struct Search<'r> {
 impl Search<'_> {
     /// Runs a pass, and says whether it was exact.
     fn pass(&mut self, orders: Orders, kind: Kind) -> bool {
+        let effort = self.region.needs.context.settings.effort as usize;
         let width = match kind {
-            Kind::Scout => 4,
-            Kind::Wide | Kind::Eager => 16,
-            Kind::Thorough | Kind::Proof => 48,
+            Kind::Greedy => 1,
+            Kind::Scout | Kind::EagerScout => 4 * effort,
+            Kind::Wide | Kind::Eager => 16 * effort,
+            Kind::Thorough | Kind::Proof => 48 * effort,
+            Kind::LongProof => (2000 * (effort - 1)).clamp(48, 16_000),
         };
-        let width = width * self.region.needs.context.settings.effort as usize;
-        let pass =
-            Pass { orders, width, exact_only: kind == Kind::Proof, is_eager: kind == Kind::Eager, known: self.known };
+        let pass = Pass {
+            orders,
+            width,
+            exact_only: matches!(kind, Kind::Proof | Kind::LongProof),
+            is_eager: matches!(kind, Kind::Eager | Kind::EagerScout | Kind::Greedy),
+            known: self.known,
+        };
         let found = extract(self.region, &self.bounds, &mut self.schedules, pass);
         if let Some(best) = found.best {
             (self.known, self.best) = (best.score, Some(best));
@@ -83,6 +98,10 @@ impl Search<'_> {
         let (region, settings) = (self.region, self.region.needs.context.settings);
         let is_free = (1..region.nodes.len()).any(|unit| !region.nodes[unit].after.has(unit - 1));
         let is_pinned = region.units.len() > 2 && region.units.iter().all(|unit| unit.is_fixed);
+        if settings.is_greedy {
+            self.pass(Orders::First, Kind::Greedy);
+            return if self.known <= bound { Claim::Optimal } else { Claim::OutOfEffort };
+        }
         if !settings.has(Family::Motion) || !is_free {
             return match self.pass(Orders::Near(&self.order(), 1), Kind::Thorough) {
                 true if is_free || is_pinned => Claim::OptimalInPlace,
@@ -109,7 +128,11 @@ impl Search<'_> {
             }
         }
         // The better score prunes more, so a proof may now be within reach.
-        if self.known <= bound || self.known < scouted && self.pass(Orders::Any, Kind::Proof) {
+        let proof = match region.nodes.len() {
+            ..=PROVABLE => Some(Kind::LongProof),
+            _ => (self.known < scouted).then_some(Kind::Proof),
+        };
+        if self.known <= bound || proof.is_some_and(|kind| self.pass(Orders::Any, kind)) {
             return Claim::Optimal;
         }
         for reach in REACHES {
@@ -125,6 +148,18 @@ impl Search<'_> {
         }
         Claim::OutOfEffort
     }
+}
+
+/// The score of the best schedule that a quick look finds.
+pub(crate) fn estimate(region: &Region) -> Cycles {
+    let (bounds, known) = (Bounds::new(region, true), region.written_score());
+    let mut search = Search { region, bounds, schedules: Schedules::new(region), known, best: None };
+    let passes: &[_] = match region.needs.context.settings.is_greedy {
+        true => &[(Orders::First, Kind::Greedy)],
+        false => &[(Orders::Likely, Kind::Scout), (Orders::Likely, Kind::EagerScout)],
+    };
+    passes.iter().for_each(|&(orders, kind)| _ = search.pass(orders, kind));
+    search.known
 }
 
 pub(crate) fn search(region: &Region) -> Searched {

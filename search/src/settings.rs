@@ -15,11 +15,13 @@ pub struct Settings {
     pub deadline: Option<Instant>,
     /// Whether to reorder inline assembly, and blocks that hold a scheduling barrier.
     pub move_pinned: bool,
+    /// Whether each region gets one pass of a list scheduler in place of the search. That is a baseline for measurements.
+    pub is_greedy: bool,
 }
 
 impl Default for Settings {
     fn default() -> Settings {
-        Settings { rewrites: Rewrite::all().collect(), effort: 2, deadline: None, move_pinned: false }
+        Settings { rewrites: Rewrite::all().collect(), effort: 2, deadline: None, move_pinned: false, is_greedy: false }
     }
 }
 

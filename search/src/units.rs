@@ -11,11 +11,30 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::LazyLock;
 use waitless_ir::spec::{Formula, Text, Version, read_toml};
-use waitless_ir::{Field, Function, Inst, Mark, Reg, Result, Rules, Site, Value};
+use waitless_ir::{Field, Function, Inst, Mark, Operand, Reg, Result, Rules, Site, Value};
 
 /// How many instructions after an anchor may measure from it.
 const ANCHOR_REACH: usize = 8;
-const NAMES: [&str; 8] = ["fixed", "ordered", "unordered", "clause", "anchor", "hint", "hinted", "settles_alu"];
+const NAMES: [&str; 16] = [
+    "fixed",
+    "ordered",
+    "unordered",
+    "clause",
+    "anchor",
+    "hint",
+    "hinted",
+    "settles_alu",
+    "private_bytes",
+    "hides_registers",
+    "keeps_registers",
+    "vector_step",
+    "dual_step",
+    "vector_alignment",
+    "scalar_alignment",
+    "vector_reach",
+];
+/// How many of them go into [`Facts`].
+const FACTS: usize = 11;
 
 #[derive(Deserialize)]
 struct File {
@@ -39,6 +58,12 @@ pub(crate) struct Facts {
     pub hint: bool,
     pub hinted: u8,
     pub settles_alu: bool,
+    pub private_bytes: u8,
+    pub hides_registers: bool,
+    pub keeps_registers: bool,
+    pub lane_wise: bool,
+    pub writes_any_lane: bool,
+    pub keeps_old_bits: bool,
     /// Whether it is a wait, a nop or a hint.
     pub is_filler: bool,
     pub is_access: bool,
@@ -80,10 +105,22 @@ impl<'a> Classifier<'a> {
         }
     }
 
+    /// By multiples of how many words an operand can move, and within how large a block of registers.
+    pub fn freedom(&self, inst: &Inst, reg: Reg) -> (u16, u16) {
+        let [step, dual_step, vector_alignment, scalar_alignment, reach] =
+            std::array::from_fn(|at| self.formulas[FACTS + at].value(Site::alone(inst)) as u16);
+        let aligned = |most: u16| reg.word_count().next_power_of_two().min(most);
+        match Reg::VECTORS.contains(reg) {
+            true => (aligned(vector_alignment).max(if inst.dual.is_some() { dual_step } else { step }), reach),
+            false => (aligned(scalar_alignment), u16::MAX),
+        }
+    }
+
     fn compute(&self, inst: &Inst) -> Facts {
         let (site, rules) = (Site::alone(inst), self.rules);
-        let [fixed, ordered, unordered, clause, anchor, hint, hinted, settles_alu] =
-            std::array::from_fn(|at| self.formulas[at].value(site));
+        let [fixed, ordered, unordered, clause, anchor, hint, hinted, settles_alu, private_bytes, hides, keeps]: [i64;
+            FACTS] = std::array::from_fn(|at| self.formulas[at].value(site));
+        let is = |class: &str| rules.named_value(class, site).is_some_and(|value| value != 0);
         let is_padding = rules.holds(rules.classes.padding, site)
             && inst.listed.iter().all(|it| it.reg().is_some_and(|reg| reg.overlaps(Reg::EXEC)));
         let is_readable = hint != 0 && inst.imm(Field::Simm16).is_some();
@@ -96,6 +133,12 @@ impl<'a> Classifier<'a> {
             hint: is_readable,
             hinted: hinted as u8,
             settles_alu: settles_alu != 0,
+            private_bytes: private_bytes as u8,
+            hides_registers: hides != 0,
+            keeps_registers: keeps != 0,
+            lane_wise: is("lane_wise"),
+            writes_any_lane: is("writes_any_lane"),
+            keeps_old_bits: is("keeps_old_bits"),
             is_filler: is_padding || is_readable || rules.wait_form(inst).is_some(),
             is_access: rules.holds(rules.classes.memory_operation, site),
             synchronises: rules.holds(rules.classes.synchronises, site),
@@ -152,7 +195,8 @@ pub(crate) fn units(function: &Function, block: usize, facts: &[Facts], move_pin
         found.push(Unit { fillers: start..first, insts: first..end, is_fixed });
         start = end;
     }
-    let ends_itself = function.blocks[block].taken.is_some() || function.blocks[block].successors.is_empty();
+    let stops = function.blocks[block].successors.is_empty() && range.clone().last().is_some_and(|at| facts(at).fixed);
+    let ends_itself = function.blocks[block].taken.is_some() || stops;
     match found.last_mut().filter(|_| ends_itself && start == range.end) {
         Some(last) => last.is_fixed = true,
         None => found.push(Unit { fillers: start..range.end, insts: range.end..range.end, is_fixed: true }),
@@ -168,8 +212,34 @@ pub(crate) fn registers(inst: &Inst) -> impl Iterator<Item = (Reg, bool)> + '_ {
     inst.operands.iter().chain(&inst.listed).filter_map(|operand| Some((operand.reg()?.aligned(1), operand.written)))
 }
 
+/// Whether MIR's memory operands say that a write of one plain access cannot reach the other.
+pub(crate) fn are_told_apart(pair: [(&Inst, &Facts); 2]) -> bool {
+    let is_constant = |(inst, facts): (&Inst, &Facts)| {
+        facts.written_memories == 0 && inst.memory.as_deref().is_some_and(|it| it.invariant)
+    };
+    let memories = pair[0].0.memory.as_deref().zip(pair[1].0.memory.as_deref());
+    pair.into_iter().any(is_constant) || memories.is_some_and(|(this, that)| this.is_apart_from(that))
+}
+
+/// Whether two accesses that no other lane can meet lie at different offsets from the same registers.
+///
+/// If those are written in between, that write keeps the two in order.
+pub(crate) fn lie_apart([this, that]: [(&Inst, &Facts); 2]) -> bool {
+    let is_base = |it: &&Operand| !it.written && ![Field::Vdata, Field::Offset, Field::Cpol].contains(&it.field);
+    let base = |inst: &Inst| inst.operands.iter().filter(is_base).map(|it| (it.field, it.value)).collect::<Vec<_>>();
+    let offset = |inst: &Inst| inst.operand(Field::Offset).map_or(Some(0), |_| inst.imm(Field::Offset));
+    let ends_before = |first: (&Inst, &Facts), second: (&Inst, &Facts)| {
+        offset(first.0).zip(offset(second.0)).is_some_and(|it| it.0 + i64::from(first.1.private_bytes) <= it.1)
+    };
+    this.1.private_bytes > 0
+        && that.1.private_bytes > 0
+        && (ends_before(this, that) || ends_before(that, this))
+        && base(this.0) == base(that.0)
+}
+
 /// Whether two instructions could be told from each other's order through memory, or by another wave.
-pub(crate) fn keep_order(this: &Facts, that: &Facts, plain_accesses: bool) -> bool {
+pub(crate) fn keep_order(pair: [(&Inst, &Facts); 2], plain_accesses: bool) -> bool {
+    let [this, that] = pair.map(|it| it.1);
     if !(this.is_access || this.ordered) || !(that.is_access || that.ordered) {
         return false;
     }
@@ -177,6 +247,7 @@ pub(crate) fn keep_order(this: &Facts, that: &Facts, plain_accesses: bool) -> bo
         return true;
     }
     // Two loads that look plain may be atomic, and those of one address must not see its values out of order.
-    this.may_collide(that)
-        || this.memories & that.memories != 0 && !plain_accesses && !this.unordered && !that.unordered
+    let may_meet = this.may_collide(that)
+        || this.memories & that.memories != 0 && !plain_accesses && !this.unordered && !that.unordered;
+    may_meet && !are_told_apart(pair) && !(plain_accesses && lie_apart(pair))
 }

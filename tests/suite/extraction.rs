@@ -6,7 +6,7 @@ use itertools::Itertools;
 use quickcheck::{Arbitrary, Gen, TestResult};
 use waitless_experiments::second_opinion::first_difference;
 use waitless_ir::{Function, Inst, Module, Reader, Rules, Site, TargetHint};
-use waitless_search::{Family, Model, Settings, cost, cross_check, optimise};
+use waitless_search::{Family, Model, Rewrite, Settings, cost, cross_check, optimise};
 use waitless_verify::{Options, Proved, admits};
 
 const LOADS: [&str; 3] = ["global_load_dword v#, v[8:9], off", "ds_read_b32 v#, v#", "s_load_dword s#, s[8:9], 0"];
@@ -80,7 +80,7 @@ fn keeps_dependences(order: &[&Inst]) -> bool {
 fn matches_enumeration(row: &Row, family: &[Family]) -> bool {
     let (reader, model) = (without_xnack(), Model::default());
     let module = reader.text("row.s", row.text().into()).unwrap();
-    let (input, settings) = (&module.functions[0], Settings::default().only(family));
+    let (input, settings) = (&module.functions[0], Settings::default().only(family).without(Rewrite::RenameRegister));
     let rules = SPEC.rules(&input.target).unwrap();
     let found = optimise(&reader, &module, &plain(), &model, &settings).unwrap().functions[0].cycles_after;
     let insts = input.insts.iter().filter(|inst| rules.wait_form(inst).is_none()).collect_vec();
@@ -153,4 +153,21 @@ fn the_simulator_notices_a_lost_wait_and_a_load_that_has_crossed_a_store() {
     assert_eq!(differs(&[store, wait, load, wait]), None);
     assert_eq!(differs(&[store, load]), Some(1));
     assert_eq!(differs(&[load, store, wait]), Some(1));
+}
+
+#[test]
+fn the_simulator_follows_new_names_and_merges_and_notices_wrong_ones() {
+    let function = |text: &str| read("gfx900", &(text.replace(" / ", "\n") + "\ns_endpgm\n"));
+    let differs = |[before, after]: [&str; 2]| {
+        let (before, rules) = function(before);
+        first_difference(&before.functions[0], &function(after).0.functions[0], &rules, 4).is_some()
+    };
+    let [old, new] = ["v0", "v1"].map(|it| format!("v_exp_f32 {it}, v2 / ds_write_b32 v3, {it}"));
+    assert!(!differs([&old, &new]));
+    // Under another EXEC, the lanes that the result has not reached show.
+    let [old, new] = [old, new].map(|it| it.replace(" / ", " / s_mov_b64 exec, s[0:1] / "));
+    assert!(differs([&old, &new]));
+    let parts = "ds_write_b32 v3, v0 / ds_write_b32 v3, v1 offset:8";
+    assert!(!differs([parts, "ds_write2_b32 v3, v0, v1 offset1:2"]));
+    assert!(differs([parts, "ds_write2_b32 v3, v1, v0 offset1:2"]));
 }

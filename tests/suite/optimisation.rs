@@ -118,6 +118,83 @@ fn a_load_passes_a_wait_only_if_that_is_no_fence() {
     assert!(!output("gfx900", &text, true, &waits()).contains("off / global_load_dword"));
 }
 
+/// Two loads into one register, each with its store. `AFTER` stands for what follows.
+const REUSED: &str = "global_load_dword v0, v[8:9], off / s_waitcnt vmcnt(0) / ds_write_b32 v7, v0 / \
+    global_load_dword v0, v[10:11], off / s_waitcnt vmcnt(0) / ds_write_b32 v7, v0 offset:4 / AFTER";
+
+#[test]
+fn a_load_gets_another_register_only_if_one_is_free() {
+    let overlaps = |after: &str, settings: &Settings| {
+        let text = format!("s_waitcnt vmcnt(0) expcnt(0) lgkmcnt(0) / {}", REUSED.replace("AFTER", after));
+        output("gfx900", &text, true, settings).contains("off / global_load_dword")
+    };
+    assert!(overlaps("s_endpgm", &Settings::default()));
+    assert!(!overlaps("s_endpgm", &Settings::default().without(Rewrite::RenameRegister)));
+    // A caller may read every register.
+    assert!(!overlaps("s_waitcnt lgkmcnt(0) / s_setpc_b64 s[30:31]", &Settings::default()));
+}
+
+#[test]
+fn a_candidate_that_needs_more_registers_is_refused() {
+    let module = read("gfx900", "v_mov_b32 v0, 0\nds_write_b32 v1, v0\ns_endpgm\n").0;
+    let text = b"v_mov_b32 v2, 0\nds_write_b32 v1, v2\ns_endpgm\n".to_vec();
+    let refusal = Proved::rewritten(&reader("gfx900"), &module, text, &options(false)).err().unwrap();
+    assert_has(&refusal.to_string(), "more registers");
+}
+
+#[test]
+fn a_load_passes_a_store_to_another_slot_of_the_stack_but_not_to_its_own() {
+    let passes = |offset: u32| {
+        let text = format!(
+            "{LOAD} / s_waitcnt vmcnt(0) / scratch_store_dword off, v0, s0 offset:8 / \
+            scratch_load_dword v1, off, s0 offset:{offset} / s_waitcnt vmcnt(0) / ds_write_b32 v7, v1 / s_endpgm"
+        );
+        let found = output("gfx900", &text, true, &Settings::default());
+        found.find("scratch_load") < found.find("scratch_store")
+    };
+    assert_eq!([4, 8, 10, 12].map(passes), [true, false, false, true]);
+}
+
+#[test]
+fn work_crosses_a_branch_into_a_stall_unless_the_other_way_needs_its_register() {
+    let text = format!(
+        "{LOAD} / s_waitcnt vmcnt(0) / v_cmp_eq_u32 vcc, 0, v0 / s_cbranch_vccz .Lout / v_exp_f32 v2, v3 / \
+        ds_write_b32 v7, v2 / s_endpgm / .Lout: / ds_write_b32 v7, OTHER / s_endpgm"
+    );
+    let crosses = |text: &str, settings: &Settings| {
+        let found = output("gfx900", text, true, settings);
+        found.find("v_exp_f32") < found.find("s_waitcnt vmcnt")
+    };
+    let free = text.replace("OTHER", "v3");
+    assert!(
+        crosses(&free, &Settings::default()) && !crosses(&free, &Settings::default().without(Rewrite::CrossBlocks))
+    );
+    assert!(!crosses(&text.replace("OTHER", "v2"), &Settings::default()));
+    assert!(!crosses(&free.replace("s_cbranch_vccz", "s_mov_b64 exec, vcc / s_cbranch_execz"), &Settings::default()));
+}
+
+#[test]
+fn work_sinks_into_the_stall_of_the_only_block_that_reads_it() {
+    let text = format!(
+        "v_exp_f32 v2, v3 / s_cbranch_scc1 .Lout / {LOAD} / s_waitcnt vmcnt(0) / ds_write_b32 v0, v2 / .Lout: / s_endpgm"
+    );
+    assert_has(&output("gfx900", &text, true, &Settings::default()), "off / v_exp_f32 v2, v3 / s_waitcnt");
+}
+
+#[test]
+fn a_list_scheduler_lies_between_the_input_and_the_search() {
+    let text = format!(
+        "v_exp_f32 v8, v8 / {LOAD} / ds_read_b32 v1, v7 / s_load_dword s0, s[2:3], 0 / s_waitcnt lgkmcnt(0) / \
+        v_add_u32 v1, s0, v1 / s_waitcnt vmcnt(0) / v_add_u32 v1, v0, v1 / ds_write_b32 v7, v1 / s_endpgm"
+    );
+    let mut greedy = Settings::default();
+    greedy.is_greedy = true;
+    let cycles = |settings: &Settings| run("gfx900", &text, true, settings).unwrap().functions[0].cycles_after;
+    assert!(
+        cycles(&Settings::default()) <= cycles(&greedy) && cycles(&greedy) <= cycles(&Settings::default().only(&[]))
+    );
+}
+
 #[test]
 fn independent_work_takes_the_place_of_a_nop_unless_it_is_pinned() {
     let text = "v_mov_b32 v0, 1 / s_nop 1 / v_mov_b32_dpp v1, v0 row_shl:1 / PIN / s_mov_b32 s0, 0 / s_mov_b32 s1, 0 / s_endpgm";
@@ -244,6 +321,12 @@ fn each_family_merges_before_allocation() {
         ),
         (
             "vgpr_32",
+            "TBUFFER_LOAD_FORMAT_X_OFFSET %3, 0, #, 114, 0, 0, implicit $exec :: (load (s16), addrspace 8)".into(),
+            ["4", "6"],
+            "FORMAT_XY_OFFSET %3, 0, 4, 117,",
+        ),
+        (
+            "vgpr_32",
             "IMAGE_LOAD_V1_V2 %1, %4, #, 0, 0, 0, 0, 0, 0, 0, implicit $exec :: (load (s32), addrspace 8)".into(),
             ["1", "4"],
             "IMAGE_LOAD_V2_V2 %1, %4, 5,",
@@ -281,4 +364,33 @@ fn stores_merge_unless_a_load_between_them_may_read_the_first() {
     };
     assert!(merges("DS_READ_B32_gfx9 %0, 0, 0, implicit $exec :: (load (s32), addrspace 3)"));
     assert!(!merges("GLOBAL_LOAD_DWORD_SADDR %2, %0, 0, 0, implicit $exec :: (load (s32), addrspace 1)"));
+}
+
+#[test]
+fn a_global_load_and_a_flat_one_merge_into_a_flat_one() {
+    let body = "%10:vgpr_32 = GLOBAL_LOAD_DWORD %1, 0, 0, implicit $exec :: (load (s32), addrspace 1) / \
+        %11:vgpr_32 = FLAT_LOAD_DWORD %1, 4, 0, implicit $exec, implicit $flat_scr :: (load (s32))";
+    assert_has(&merged_mir("gfx900", body, ", implicit %10, implicit %11"), "FLAT_LOAD_DWORDX2 %1, 0,");
+}
+
+#[test]
+fn loads_share_the_sum_of_a_base_and_a_constant_as_far_as_their_offsets_reach() {
+    let load = |(at, constant): (u32, u32)| {
+        format!(
+            "%{at}0:sgpr_32 = S_MOV_B32 {constant} / \
+            %{at}1:vgpr_32, %{at}2:sreg_64_xexec = V_ADD_CO_U32_e64 %1.sub0, %{at}0, 0, implicit $exec / \
+            %{at}3:vgpr_32, %{at}4:sreg_64_xexec = V_ADDC_U32_e64 %1.sub1, 0, %{at}2, 0, implicit $exec / \
+            %{at}5:vreg_64 = REG_SEQUENCE %{at}1, %subreg.sub0, %{at}3, %subreg.sub1 / \
+            %{at}6:vgpr_32 = GLOBAL_LOAD_DWORD %{at}5, 0, 0, implicit $exec :: (load (s32), addrspace 1)"
+        )
+    };
+    let promoted = |constants: &[u32]| {
+        let used: String = (1..=constants.len()).map(|at| format!(", implicit %{at}6")).collect();
+        let found = merged_mir("gfx900", &(1..).zip(constants.iter().copied()).map(load).join(" / "), &used);
+        [found.matches("V_ADDC").count(), found.matches("GLOBAL_LOAD").count()]
+    };
+    assert_eq!(promoted(&[8192, 10240]), [1, 2]);
+    assert_eq!(promoted(&[8192, 8196]), [1, 1]);
+    assert_eq!(promoted(&[8192, 12288, 16000, 14000]), [1, 4]);
+    assert_eq!(promoted(&[8192, 32768]), [2, 2]);
 }

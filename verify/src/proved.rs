@@ -9,7 +9,7 @@ use crate::report::{Report, Verdict};
 use itertools::Itertools;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
-use waitless_ir::{Error, Function, Inst, Module, Reader, Rules, Site, Trait};
+use waitless_ir::{Error, Function, Inst, Module, Reader, Reg, Rules, Site, Trait};
 
 /// Why a candidate may not be written.
 #[derive(Clone, Debug)]
@@ -163,6 +163,13 @@ fn keeps_meaning(before: &Function, after: &Function, rules: &Rules, options: &O
     let refuse = |reason: String| Err(Refusal::Changed(before.name.clone(), reason));
     if !before.blocks.iter().map(|it| &it.successors).eq(after.blocks.iter().map(|it| &it.successors)) {
         return refuse("its control flow has changed".into());
+    }
+    let end = |function: &Function, file: Reg| {
+        let named = function.insts.iter().flat_map(|inst| &inst.operands).filter_map(|it| it.reg());
+        named.filter(|&reg| file.contains(reg)).map(|reg| reg.word_range().end).max()
+    };
+    if [Reg::SGPRS, Reg::VGPRS, Reg::AGPRS].into_iter().any(|file| end(after, file) > end(before, file)) {
+        return refuse("it would use more registers than the input".into());
     }
     let (old, new) = (Machine::new(before, rules), Machine::new(after, rules));
     // Nothing is assumed of FLAT accesses here, so no wait can go on the strength of that assumption.

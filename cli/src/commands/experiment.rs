@@ -29,6 +29,8 @@ enum Name {
     Repairs,
     /// What opt gains, and how far from optimal that is
     Optimality,
+    /// What the simulator and the assembler make of opt's results
+    SecondOpinion,
     /// What each rewrite contributes
     Ablation,
     /// opt on kernels whose counts have all been set to 0
@@ -93,7 +95,8 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         Name::Audits => to_value(experiments::audit_table::run(input()?, spec, tools, &share)?),
         Name::PassModels => to_value(experiments::pass_models::run(spec, &context.hint, tools, 200, 1)?),
         Name::Repairs => to_value(experiments::repairs::run(input()?, spec, tools, &share)?),
-        Name::Optimality => to_value(experiments::optimality::run(input()?, spec, tools, &share)?),
+        Name::Optimality => to_value(experiments::optimality::run(input()?, spec, &share)?),
+        Name::SecondOpinion => to_value(experiments::second_opinion::run(input()?, spec, tools, &share)?),
         Name::Ablation => to_value(experiments::ablation::run(input()?, spec, &share)?),
         Name::Recovery => to_value(experiments::ablation::recovery(input()?, spec, &share)?),
         Name::Merges => to_value(experiments::ablation::merges(input()?, spec, tools, &share)?),

@@ -82,6 +82,13 @@ fn size(inst: &Inst) -> Option<i64> {
     }
 }
 
+/// Whether two instructions differ at most in their registers, which never decide the size of an encoding.
+fn is_as_long(this: &Inst, that: &Inst) -> bool {
+    let shape = |operand: &crate::Operand| (operand.field, operand.reg().is_none().then_some(operand.value));
+    (this.opcode, this.dual) == (that.opcode, that.dual)
+        && this.operands.iter().map(shape).eq(that.operands.iter().map(shape))
+}
+
 /// For the edited instructions that add a relative symbol to the result of `s_getpc`: how many more bytes lie between
 /// the two than did. The addend has to say how many there are.
 pub(super) fn shifts(old: &Function, new: &Function, lines: &Lines) -> Result<FxHashMap<usize, i64>> {
@@ -102,7 +109,8 @@ pub(super) fn shifts(old: &Function, new: &Function, lines: &Lines) -> Result<Fx
             if RELATIVE.is_match(&lines.cut(inst.line).code) {
                 let (before, after) = (&old.insts[base..add], new.insts.get(from..to).unwrap_or_default());
                 let only = |these: &[Inst], those: &[Inst]| -> Option<i64> {
-                    let is_shared = |inst: &Inst| those.iter().any(|it| it.origin == inst.origin && it.same_as(inst));
+                    let is_shared =
+                        |inst: &Inst| those.iter().any(|it| it.origin == inst.origin && is_as_long(it, inst));
                     these.iter().filter(|inst| !is_shared(inst)).map(size).sum()
                 };
                 match only(after, before).zip(only(before, after)).filter(|_| from < to) {

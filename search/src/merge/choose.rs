@@ -9,6 +9,8 @@ use std::time::Duration;
 
 /// How many terms the graph of one group may hold. A larger one is left unmerged.
 const MOST_TERMS: usize = 200_000;
+/// Breaks ties in favour of wide steps at low offsets, where accesses are likeliest to be aligned.
+const LATE_START: f64 = 1e-7;
 
 egg::define_language! {
     enum Plan {
@@ -71,6 +73,7 @@ pub(super) fn cheapest(count: usize, mut steps: Vec<(u64, f64)>) -> Vec<usize> {
         return Vec::new();
     }
     steps.extend((0..count).map(|at| (1 << at, 1.0)));
+    steps.iter_mut().for_each(|(mask, weight)| *weight -= LATE_START * f64::from(mask.trailing_zeros()));
     let rewrite = |(name, range): (Rewrite, std::ops::Range<usize>)| {
         let steps = Steps(range.map(|at| (at as u64, steps[at].0)).collect(), pattern.vars()[0]);
         egg::Rewrite::new(<&str>::from(name), pattern.clone(), steps).ok()

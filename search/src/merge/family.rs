@@ -12,7 +12,8 @@ const APART: &str = "_ec";
 /// The largest offset of a pair, in strides.
 const FARTHEST: i64 = 255;
 const DATA: [Field; 4] = [Field::Vdst, Field::Sdst, Field::Vdata, Field::Data0];
-const NAMES: [&str; 6] = ["mergeable", "encodable", "tuple_alignment", "is_replayed", "rebases", "rebase_carries"];
+const NAMES: [&str; 7] =
+    ["mergeable", "encodable", "tuple_alignment", "is_replayed", "rebases", "rebase_carries", "promotes"];
 
 #[derive(Clone, Copy)]
 enum Class {
@@ -22,6 +23,7 @@ enum Class {
     IsReplayed,
     Rebases,
     RebaseCarries,
+    Promotes,
 }
 
 #[derive(Deserialize)]
@@ -38,6 +40,8 @@ struct Family {
     widths: BTreeMap<String, u16>,
     #[serde(default)]
     pairs: BTreeMap<String, i64>,
+    #[serde(default)]
+    joins: BTreeMap<String, String>,
 }
 
 static FILE: LazyLock<File> = LazyLock::new(|| {
@@ -66,12 +70,16 @@ pub(super) struct Access {
     pub offset: i64,
     pub words: u16,
     pub data: Operand,
+    /// The bytes in memory of each word.
+    word_bytes: i64,
+    /// The name of its own opcode before its width. Its kind has another if it can join accesses of that name.
+    stem: String,
     is_image: bool,
 }
 
 impl Access {
     pub fn end(&self) -> i64 {
-        if self.is_image { i64::MAX } else { self.offset + 4 * i64::from(self.words) }
+        if self.is_image { i64::MAX } else { self.offset + self.word_bytes * i64::from(self.words) }
     }
 
     /// Whether the words of another follow its own in a merged access.
@@ -113,6 +121,18 @@ impl<'a> Families<'a> {
         self.value(Class::RebaseCarries, &crate::state::nop(1)) != 0
     }
 
+    /// Whether constants can move between an access's address and its offset.
+    pub(super) fn promotes(&self, inst: &Inst) -> bool {
+        self.value(Class::Promotes, inst) != 0
+    }
+
+    /// Whether an access can be encoded with another offset.
+    pub(super) fn fits(&self, inst: &Inst, offset: i64) -> bool {
+        let mut moved = inst.clone();
+        moved.set_imm(Field::Offset, offset);
+        self.value(Class::Encodable, &moved) != 0
+    }
+
     pub(super) fn widest(&self, access: &Access) -> u16 {
         FILE.family[access.kind.family].widths.values().copied().max().unwrap_or(u16::MAX)
     }
@@ -135,7 +155,7 @@ impl<'a> Families<'a> {
             false => inst.imm(Field::Offset).unwrap_or(0) * self.of_spec("offset_unit", inst),
         };
         let parts = name.split('_').collect_vec();
-        let name = match parts.iter().position(|part| FILE.family[family].widths.get(*part) == Some(&words)) {
+        let mut name = match parts.iter().position(|part| FILE.family[family].widths.get(*part) == Some(&words)) {
             Some(at) if inst.opcode.has(Field::Offset) => {
                 (parts[..at].join("_"), parts[at + 1..].iter().map(|part| format!("_{part}")).collect())
             }
@@ -145,10 +165,17 @@ impl<'a> Families<'a> {
         let shared = shared.filter(|it| ![Field::Offset, Field::Dmask, Field::Format].contains(&it.field));
         let is_address = |it: &&Operand| !matches!(it.field, Field::Cpol | Field::Implicit);
         let (base, others): (Vec<&Operand>, Vec<&Operand>) = shared.partition(is_address);
-        let (base, others) = (base.iter().map(|it| it.value).collect(), others.iter().map(|it| it.value).collect());
-        let (spaces, streaming) = inst.memory.as_deref().map_or((0, false), |it| (it.spaces, it.streaming));
+        let (base, mut others): (_, Vec<_>) =
+            (base.iter().map(|it| it.value).collect(), others.iter().map(|it| it.value).collect());
+        let (mut spaces, streaming) = inst.memory.as_deref().map_or((0, false), |it| (it.spaces, it.streaming));
+        let (stem, joins) = (name.0.clone(), &FILE.family[family].joins);
+        if let Some((_, joined)) = joins.iter().find(|it| spaces != 0 && [it.0, it.1].contains(&&stem)) {
+            // The two differ in their address spaces and implicit operands.
+            (name.0, spaces) = (joined.clone(), u32::MAX);
+            others.retain(|it| !matches!(it, Value::Reg(_)));
+        }
         let kind = Kind { family, name, conversion: self.of_spec("conversion", inst), spaces, streaming, others };
-        Some(Access { kind, base, offset, words, data, is_image })
+        Some(Access { kind, base, offset, words, data, word_bytes: self.of_spec("piece_bytes", inst), stem, is_image })
     }
 
     /// The first part under another opcode, with the memory operands of all.
@@ -158,7 +185,8 @@ impl<'a> Families<'a> {
         inst.memory = parts[0].0.memory.as_deref().map(|first| {
             let all = || parts.iter().filter_map(|it| it.0.memory.as_deref());
             let (invariant, lines) = (all().all(|it| it.invariant), parts.iter().map(|it| it.0.line).collect());
-            Box::new(Memory { invariant, lines, scopes: Vec::new(), noalias: Vec::new(), ..first.clone() })
+            let spaces = all().fold(0, |spaces, it| spaces | it.spaces);
+            Box::new(Memory { invariant, lines, spaces, scopes: Vec::new(), noalias: Vec::new(), ..first.clone() })
         });
         inst
     }
@@ -202,7 +230,8 @@ impl<'a> Families<'a> {
             Some((width, _)) => {
                 let is_apart =
                     self.value(Class::IsReplayed, first) != 0 && first.memory.is_some() && align < 4 * i64::from(words);
-                let (before, after) = &access.kind.name;
+                let (joined, after) = &access.kind.name;
+                let before = if parts.iter().all(|it| it.1.stem == access.stem) { &access.stem } else { joined };
                 Opcode::named(&format!("{before}_{width}{after}{}", if is_apart { APART } else { "" }))?
             }
             None => access.is_image.then_some(first.opcode)?,
@@ -242,7 +271,7 @@ impl<'a> Families<'a> {
         let strides = || family.pairs.iter().map(|(suffix, stride)| (suffix, 4 * i64::from(low.words) * stride));
         let rebased = strides().flat_map(|(suffix, stride)| bases(stride).map(move |base| (suffix, stride, base)));
         let (suffix, stride, rebase) =
-            strides().map(|(suffix, stride)| (suffix, stride, 0)).chain(rebased).find(|&(_, stride, base)| {
+            strides().rev().map(|(suffix, stride)| (suffix, stride, 0)).chain(rebased).find(|&(_, stride, base)| {
                 [low, high].iter().all(|it| {
                     (it.offset - base) % stride == 0 && (0..=FARTHEST).contains(&((it.offset - base) / stride))
                 })

@@ -6,8 +6,10 @@
 
 mod choose;
 mod family;
+mod promote;
 
 pub(crate) use family::Families;
+pub(crate) use promote::promoted;
 
 use crate::context::Context;
 use crate::units::{Facts, units};
@@ -21,6 +23,8 @@ const GROUP: usize = 64;
 const NEIGHBOURS: usize = 3;
 /// What one word weighs that is held in a register for one more instruction, against an instruction's 1.
 const PRESSURE: f64 = 1e-3;
+/// For how many instructions a word is held for nothing: llc's scheduler moves it that far anyway.
+const NEAR: usize = 32;
 /// What a new base address weighs. Pairs share them, and llc moves them out of loops.
 const REBASE: f64 = 0.5;
 
@@ -65,7 +69,7 @@ impl Block<'_> {
             written.cartesian_product(crate::units::registers(that).collect_vec()).any(|(a, b)| a.0.overlaps(b.0))
         };
         let waits = !self.context.rules.counts(Site::alone(that)).is_empty();
-        if waits || that.is(Trait::Call) || that.marked(Mark::Pinned) || clobbers(this, that) || clobbers(that, this) {
+        if waits || that.is(Trait::Call) || clobbers(this, that) || clobbers(that, this) {
             return false;
         }
         if is_free(this) || is_free(that) && !facts[1].synchronises {
@@ -87,7 +91,8 @@ impl Block<'_> {
             (0..self.places.len())
                 .all(|other| !crosses(part, other) || parts.contains(&other) || self.commutes(part, other))
         };
-        parts.iter().all(is_clear).then_some(place)
+        let is_parted = (first + 1..=last).any(|at| self.inst(at).marked(Mark::Pinned));
+        (!is_parted && parts.iter().all(is_clear)).then_some(place)
     }
 
     /// The accesses that share all but their offsets, with nothing between them that orders memory.
@@ -150,7 +155,8 @@ impl Block<'_> {
                 let held = |&at: &usize| {
                     let distance =
                         if candidate.merged.inst.is(Trait::Stores) { last - group[at] } else { group[at] - first };
-                    distance as f64 * self.accesses[group[at]].as_ref().map_or(0.0, |it| it.words.into())
+                    distance.saturating_sub(NEAR) as f64
+                        * self.accesses[group[at]].as_ref().map_or(0.0, |it| it.words.into())
                 };
                 let rebase = if candidate.merged.rebase == 0 { 0.0 } else { REBASE };
                 let mask = candidate.parts.iter().fold(0, |mask, at| mask | 1 << at);
@@ -179,7 +185,11 @@ struct Writer<'a> {
     insts: Vec<Inst>,
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    fn new(context: &'a Context<'a>, next_register: u32) -> Self {
+        Writer { context, next_register, bases: FxHashMap::default(), insts: Vec::new() }
+    }
+
     fn fresh(&mut self, words: u16, vector: bool) -> Virtual {
         self.next_register += 1;
         Virtual { id: self.next_register - 1, first: 0, units: 2 * words as u8, vector }
@@ -236,7 +246,8 @@ impl Writer<'_> {
         });
         if data.written {
             self.insts.push(inst);
-            pieces.for_each(|(result, piece)| self.push("COPY", &[result, Value::Virtual(piece)], line));
+            let in_order = pieces.zip(parts).sorted_by_key(|it| it.1.0.line).map(|it| it.0);
+            in_order.for_each(|(result, piece)| self.push("COPY", &[result, Value::Virtual(piece)], line));
         } else {
             let placed =
                 pieces.flat_map(|(value, it)| [value, Value::Imm(i64::from(it.first) << 8 | i64::from(it.units))]);
@@ -259,7 +270,8 @@ pub(crate) fn merged(
     let insts = &function.insts[range.clone()];
     let facts = insts.iter().map(|inst| context.classifier.facts(inst)).collect_vec();
     let mut accesses = vec![None; insts.len()];
-    for unit in units(function, block, &facts, context.settings.move_pinned)
+    // Before allocation, a merge between two scheduling barriers is one that the author expects of llc.
+    for unit in units(function, block, &facts, context.settings.move_pinned || function.has_virtual_registers)
         .iter()
         .filter(|it| it.insts.len() == 1 && !it.is_fixed)
     {
@@ -271,7 +283,7 @@ pub(crate) fn merged(
     let mut state =
         Block { function, context, start: range.start, facts, accesses, places: (0..insts.len()).collect() };
     let mut settled = state.settle(rebases);
-    let mut writer = Writer { context, next_register: *next_register, bases: FxHashMap::default(), insts: Vec::new() };
+    let mut writer = Writer::new(context, *next_register);
     let mut lines = Vec::new();
     for (at, inst) in insts.iter().enumerate().filter(|it| state.places[it.0] == it.0) {
         let Some(Candidate { parts, merged }) = settled.remove(&at) else {

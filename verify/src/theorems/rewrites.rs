@@ -141,6 +141,9 @@ fn prove(rewrite: &str, rules: &Rules, proof: &mut Proof) -> Result<()> {
         ),
         "pad" => pad(rules, proof)?,
         "hoist-access" | "fill-shadow" => motion(rewrite == "hoist-access", proof),
+        "rename-register" => renaming(proof),
+        "cross-blocks" => crossing(proof),
+        "promote-constant" => promotion(proof),
         "merge-accesses" => merges(rules, proof)?,
         _ => proof.leave_open("there is no theorem for this rewrite"),
     }
@@ -179,6 +182,58 @@ fn motion(is_access: bool, proof: &mut Proof) {
     let is_apart = !same_memory | same_base & ((first + size).le(other_first) | (other_first + other_size).le(first));
     let (agree, known) = commute([&moved, &passed], same_byte);
     proof.shows("the move changes no value", is_real & known & moved.may_pass(&passed, !is_apart, true), agree);
+}
+
+fn renaming(proof: &mut Proof) {
+    let claim = "A value may live in another register, if that is dead and no instruction writes it for all its life.";
+    proof.states(claim, "any operation, in an active lane or not; by induction, lives of any length");
+    // One lane of the value's own register and of the free one, in the input and in the output.
+    let [own, free, new_own, new_free, result] = ["own", "free", "new_own", "new_free", "result"].map(Num::any);
+    let [is_active, is_alive, is_free_read] = ["active", "alive", "free_is_read_later"].map(Truth::any);
+    let related = |is_alive: Truth, [own, free, new_own, new_free]: [Num; 4]| {
+        (is_active & is_alive).implies(new_free.is(own))
+            & (!is_active).implies(new_own.is(own))
+            & (!is_active | is_free_read).implies(new_free.is(free))
+    };
+    let (start, is_dead) = ([own, free, new_own, new_free], is_active.implies(!is_free_read));
+    let defined = [is_active.pick(result, own), free, new_own, is_active.pick(result, new_free)];
+    proof.shows("its definition starts its life", is_dead & related(is_alive, start), related(!FALSE, defined));
+    proof.shows("a reader gets the value", is_active & related(!FALSE, start), new_free.is(own));
+    // Once the value is dead, both programs may write either register.
+    let overwritten = [own, is_active.pick(result, free), new_own, is_active.pick(result, new_free)];
+    let is_mended = related(FALSE, overwritten) & overwritten[1].is(overwritten[3]);
+    proof.shows("the next write to the free register makes it agree in every lane", related(FALSE, start), is_mended);
+}
+
+fn crossing(proof: &mut Proof) {
+    let claim = "An instruction without an effect may pass the branch before its block, if the branch does not read \
+        its results and they are dead on the other edge.";
+    proof.states(claim, "any operation and any branch, on any registers");
+    let (mut moved, mut branch) = (Uses::any(), Uses::any());
+    (moved.loads, moved.stores, branch.loads, branch.stores) = (FALSE, FALSE, FALSE, FALSE);
+    let (agree, known) = commute([&moved, &branch], FALSE);
+    proof.shows("on its own edge, the move changes no value", known & moved.may_pass(&branch, FALSE, true), agree);
+    let live = Uses::any().reads;
+    let is_dead = all(moved.writes.iter().zip(&live).map(|(&written, &is_live)| !(written & is_live)));
+    let is_kept = |(&written, &is_live): (&Truth, &Truth)| {
+        let old = Num::any("old");
+        is_live.implies(written.pick(Num::any("result"), old).is(old))
+    };
+    proof.shows("on the other, it changes no live register", is_dead, all(moved.writes.iter().zip(&live).map(is_kept)));
+}
+
+fn promotion(proof: &mut Proof) {
+    let claim = "An access keeps its address when it takes its distance from an anchor as its offset.";
+    proof.states(claim, "every base, constant and anchor of 64 bits, added in two halves; every offset of 24 bits");
+    let [base, constant, anchor] = ["base", "constant", "anchor"].map(|name| BV::new_const(name, 64));
+    let [old, new] = ["old", "new"].map(|name| BV::new_const(name, 24).sign_ext(40));
+    let in_halves = |added: &BV| {
+        let low = base.extract(31, 0).zero_ext(1) + added.extract(31, 0).zero_ext(1);
+        (base.extract(63, 32) + added.extract(63, 32) + low.extract(32, 32).zero_ext(31)).concat(low.extract(31, 0))
+    };
+    proof.shows("two halves and a carry make the sum", !FALSE, in_halves(&anchor).eq(&base + &anchor).into());
+    let is_distance = new.eq(&constant + &old - &anchor);
+    proof.shows("the address stays", is_distance.into(), (&base + &anchor + &new).eq(&base + &constant + &old).into());
 }
 
 fn merges(rules: &Rules, proof: &mut Proof) -> Result<()> {

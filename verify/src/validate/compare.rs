@@ -121,9 +121,9 @@ impl Prover<'_> {
     fn arrivals(&mut self, phi: Term, side: Side) -> Vec<Term> {
         let Op::Phi { region, place, .. } = self.arena[phi].op else { return Vec::new() };
         self.arena.at = (side, self.arena[phi].lines[side as usize].unwrap_or(0));
-        let mask = self.arena[phi].args.first().copied();
+        let lanes = self.arena[phi].args.clone();
         let arrivals = self.states[side as usize].arrivals(self.regions, region as usize, place, self.arena);
-        arrivals.into_iter().map(|term| mask.map_or(term, |mask| self.arena.under(mask, term))).collect()
+        arrivals.into_iter().map(|term| self.arena.in_lanes(&lanes, term)).collect()
     }
 
     /// Compares exact arithmetic. The atoms that only one term has are paired up, and become goals of their own.

@@ -15,7 +15,8 @@ const MOST_LISTED: usize = 20;
 const GLOBAL_SPACES: u32 = 1 << 1 | 1 << 4 | 1 << 6;
 
 const FLAT_REACHES_GLOBAL: &str = "a global address means the same bytes to a FLAT access";
-const TYPED_BOUNDS: &str = "a merged typed buffer access lies wholly inside its buffer, or wholly outside";
+const TYPED_BOUNDS: &str =
+    "a merged typed buffer access is aligned for its format, and lies wholly inside its buffer or wholly outside";
 
 /// One region, after both programs have run through it.
 pub struct Review<'r> {

@@ -173,7 +173,7 @@ impl<'r> Run<'r> {
         }
         self.arena.at.1 = inst.line;
         let words: Terms =
-            places(result).map(|place| state.phi(self.regions, region, place, None, &mut self.arena)).collect();
+            places(result).map(|place| state.phi(self.regions, region, place, &[], &mut self.arena)).collect();
         state.write(result, &words, None, &mut self.arena);
     }
 

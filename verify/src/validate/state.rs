@@ -264,14 +264,15 @@ impl<'a> State<'a> {
         self.phis.get(&id).is_some_and(|&phi| insts.any(|inst| std::ptr::eq(inst, phi)))
     }
 
-    pub fn phi(&self, regions: &Regions, region: usize, place: Place, mask: Option<Term>, arena: &mut Arena) -> Term {
+    /// The value with which a place enters a region, in the lanes that `lanes` names as in [`Op::Phi`].
+    pub fn phi(&self, regions: &Regions, region: usize, place: Place, lanes: &[Term], arena: &mut Arena) -> Term {
         let arrivals = self.arrivals(regions, region, place, arena);
         let print = |term| {
-            let term = mask.map_or(term, |mask| arena.under(mask, term));
+            let term = arena.in_lanes(lanes, term);
             arena[term].print
         };
         let seed = print_of(arrivals.into_iter().map(print).collect_vec());
-        arena.make(Op::Phi { region: region as u32, place, seed }, mask.as_slice())
+        arena.make(Op::Phi { region: region as u32, place, seed }, lanes)
     }
 
     /// Starts a region. If it heads a loop, `varying` has the slots that the loop writes.
@@ -284,12 +285,19 @@ impl<'a> State<'a> {
         // While EXEC stays the same, the active lanes are followed apart from the others.
         let mask = (!exec.any(differs)).then(|| self.exec_in(&row, arena));
         for (slot, &place) in self.layout.places.iter().enumerate().filter(|it| differs(it.0)) {
-            row[slot] = self.phi(regions, region, place, None, arena);
             let is_vector = matches!(place, Place::Physical(word) if Reg::VECTORS.word_range().contains(&word));
-            if let Some(mask) = mask.filter(|_| is_vector) {
-                let active = self.phi(regions, region, place, Some(mask), arena);
-                row[slot] = arena.masked(mask, active, row[slot]);
-            }
+            row[slot] = match mask.filter(|_| is_vector) {
+                Some(mask) => {
+                    // Some lanes may hold the same on every edge, and then the other program may have no phi for them.
+                    let [active, inactive] = [&[mask][..], &[mask, mask]].map(|lanes| {
+                        let same = rows.iter().map(|it| arena.in_lanes(lanes, it.1[slot])).all_equal_value().ok();
+                        let same = same.filter(|_| varying.is_none_or(|it| !it[slot]));
+                        same.unwrap_or_else(|| self.phi(regions, region, place, lanes, arena))
+                    });
+                    arena.masked(mask, active, inactive)
+                }
+                None => self.phi(regions, region, place, &[], arena),
+            };
         }
         self.row = row;
     }

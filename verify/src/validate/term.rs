@@ -42,7 +42,8 @@ pub enum Op {
     Input(Place),
     /// An arbitrary value, which the programs share by its name.
     Undefined(u64),
-    /// The value with which control last entered a region; with an argument, only in the lanes of that mask.
+    /// The value with which control last entered a region. With a mask as its argument, it is right only in the
+    /// lanes of that mask, and with the mask twice, only in the other lanes.
     /// `seed` is the print of the values on the forward edges, so renaming a register changes no print.
     Phi {
         region: u32,
@@ -243,6 +244,15 @@ impl Arena {
                 let word = self.under(mask, word);
                 self.half(word, op == Op::High)
             }
+            _ => term,
+        }
+    }
+
+    /// A term that equals `term` in the lanes that the arguments of an [`Op::Phi`] name.
+    pub fn in_lanes(&mut self, lanes: &[Term], term: Term) -> Term {
+        match (lanes, self[term].op, &self[term].args[..]) {
+            (&[mask], ..) => self.under(mask, term),
+            (&[mask, _], Op::Masked, &[own, _, old]) if own == mask => old,
             _ => term,
         }
     }
