@@ -34,7 +34,11 @@ impl Kind {
     fn of(machine: &Machine, index: usize, options: &Options) -> Option<Kind> {
         let (classes, site) = (&machine.rules.classes, machine.site(index));
         let value = |test| machine.rules.value(test, site) as u8;
-        machine.rules.holds(classes.memory_operation, site).then(|| match options.plain_accesses {
+        // What never changes is the same whenever it is read.
+        let is_constant = site.inst.memory.as_ref().is_some_and(|it| it.invariant)
+            && value(classes.written_memories) == 0
+            && !machine.rules.holds(classes.synchronises, site);
+        (machine.rules.holds(classes.memory_operation, site) && !is_constant).then(|| match options.plain_accesses {
             true if !machine.rules.holds(classes.synchronises, site) => Kind {
                 synchronises: false,
                 memories: value(classes.memories),

@@ -343,7 +343,8 @@ impl<'f> Follower<'f> {
         self.layout.may_overlap(self.program, first, second, trail, waves).then_some(is_scoped)
     }
 
-    /// An access of another wave, after the barrier at `stop`, that may overlap `first`.
+    /// An access of another wave, after the barrier at `stop`, that may overlap `first`. One whose address is modelled
+    /// comes first, as only that can give a witness.
     fn meet(
         &mut self,
         class: u32,
@@ -354,12 +355,13 @@ impl<'f> Follower<'f> {
         self.flights.meets = true;
         let (writes, is_followed) =
             (self.layout.access(first).kind.writes, trail.0.is_some() && self.layout.meetings.in_lockstep);
-        let mut scoped = None;
+        let (mut scoped, mut vague) = (None, None);
         for (other, partner) in self.layout.meetings.partners(class, stop).to_vec() {
             let (phase, waves) = (self.phase(other, partner, is_followed), Waves::Two(class, other));
             for &(second, visit) in &phase.accesses {
                 let whole = phase.walk.visits[visit].trail.0.as_ref().map_or(Trail(None), |more| trail.extended(more));
-                let conflicts = writes || self.layout.access(second).kind.writes;
+                let is_vague = self.layout.overlaps.is_approximate(self.layout.access(second).touch);
+                let conflicts = (writes || self.layout.access(second).kind.writes) && !(is_vague && vague.is_some());
                 let Some(is_scoped) = conflicts.then(|| self.overlap(first, second, &whole, waves)).flatten() else {
                     continue;
                 };
@@ -369,11 +371,15 @@ impl<'f> Follower<'f> {
                     Some(Across { stops: [stop, partner], places: phase.walk.places(visit) }),
                     is_scoped,
                 );
-                if !is_scoped {
-                    return Some(found);
+                match (is_scoped, is_vague) {
+                    (true, _) => scoped = scoped.or(Some(found)),
+                    (false, true) => vague = Some(found),
+                    (false, false) => return Some(found),
                 }
-                scoped.get_or_insert(found);
             }
+        }
+        if vague.is_some() {
+            return vague;
         }
         let (places, waves) =
             (if self.layout.meetings.is_open { self.layout.accesses.len() } else { 0 }, Waves::Two(class, u32::MAX));

@@ -3,7 +3,7 @@
 //! Addresses that depend on ids alone are listed for every lane of every wave, which is exact. Otherwise ranges may
 //! keep the two apart, and z3 decides the rest.
 
-use crate::values::{Op, Outcome, Query, Reading, Side, Term, Terms, WORD};
+use crate::values::{APPROXIMATE, Op, Outcome, Query, Reading, Side, Term, Terms, WORD};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -147,6 +147,11 @@ impl Overlaps {
     /// Whether its bytes depend on nothing but ids.
     pub fn is_closed(&self, id: TouchId) -> bool {
         self.touch(id).extent().all(|it| self.terms.table(it).is_some())
+    }
+
+    /// Whether its bytes depend on a result that is not modelled.
+    pub fn is_approximate(&self, id: TouchId) -> bool {
+        self.touch(id).extent().any(|it| self.terms.is(it, APPROXIMATE))
     }
 
     fn segments(&self, id: TouchId) -> Option<&[Segment]> {

@@ -165,6 +165,45 @@ fn waves_that_take_different_branches_are_paired_across_them() {
 }
 
 #[test]
+fn a_witness_takes_the_detour_that_its_reader_needs() {
+    let run = |wait: &str| {
+        let guarded = |label: &str, work: &str| {
+            format!("s_and_saveexec_b64 s[4:5], vcc; s_cbranch_execz {label}; {work}; {label}:; s_mov_b64 exec, s[4:5]")
+        };
+        let start = format!("{WORDS}; v_cmp_gt_u32 vcc, s8, v0; {}", guarded("a", "v_mov_b32 v5, 0"));
+        let read = guarded("b", "ds_read_b32 v4, v2");
+        outcome("gfx942", &format!("{start}; ds_write_b32 v1, v0; {wait}; s_barrier; {read}"), &[])
+    };
+    assert_eq!(["s_waitcnt lgkmcnt(0)", "s_nop 0"].map(run), ["safe", HANDOVER]);
+}
+
+#[test]
+fn an_address_that_is_not_modelled_does_not_hide_one_that_is() {
+    let reads = "v_cvt_u32_f32 v3, v0; ds_read_b32 v4, v3; ds_read_b32 v5, v2";
+    assert_eq!(outcome("gfx942", &format!("{WORDS}; ds_write_b32 v1, v0; s_barrier; {reads}"), &[]), HANDOVER);
+}
+
+#[test]
+fn a_flat_load_from_global_memory_is_a_free_input() {
+    let run = |space: &str| {
+        let text = format!(
+            "--- |\n  define amdgpu_kernel void @k() {{ ret void }}\n...\n---\nname: k\nbody: |\n  bb.0:
+    $m0 = S_MOV_B32 -1
+    $vgpr1 = FLAT_LOAD_DWORD $vgpr4_vgpr5, 0, 0, implicit $exec, implicit $flat_scr :: (load (s32){space})
+    S_WAITCNT 0
+    DS_WRITE_B32 $vgpr1, $vgpr0, 0, 0, implicit $m0, implicit $exec
+    S_BARRIER
+    $vgpr2 = DS_READ_B32 $vgpr0, 0, 0, implicit $m0, implicit $exec
+    S_ENDPGM 0\n...\n"
+        );
+        let reader = Reader::new(&SPEC, TargetHint::new(Some("gfx803"), None).unwrap());
+        let report = report_of(&reader.text("test", text.into()).unwrap().functions[0], &[]);
+        (report.findings.iter().any(|it| it.rule == HANDOVER), report.unknowns.len())
+    };
+    assert_eq!([", addrspace 1", ""].map(run), [(true, 0), (false, 1)]);
+}
+
+#[test]
 fn separate_copies_of_a_loop_make_the_same_number_of_trips() {
     let run = |wait: &str| {
         let body = "ds_write_b32 v1, v0; s_barrier; s_waitcnt lgkmcnt(0); s_sub_u32 s8, s8, 1; s_cmp_lg_u32 s8, 0";

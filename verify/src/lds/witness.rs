@@ -20,6 +20,9 @@ use waitless_ir::Rules;
 const USUAL_WORKGROUP: usize = 256;
 /// What it costs to take a branch the other way from the first wave, in blocks.
 const PARTING: usize = 1000;
+/// What it costs to take a branch that has contradicted the other wave's, and how often a detour is sought.
+const AVOIDED: usize = 100;
+const MOST_DETOURS: usize = 4;
 
 pub const GAVE_UP: &str = "and z3 gave up";
 const UNPAIRED: &str = "and it is not known at which barriers the waves meet";
@@ -54,6 +57,9 @@ pub struct Witnesses {
     judged: FxHashMap<(Vec<Route>, Waves), Judgement>,
 }
 
+/// Edges between blocks.
+type Edges = FxHashSet<(usize, usize)>;
+
 /// The cheapest path of places from the entry to just before `goal`, with `barriers` arrivals on it if that is given.
 fn lead(
     study: &Study,
@@ -61,7 +67,7 @@ fn lead(
     class: u32,
     goal: usize,
     barriers: Option<usize>,
-    usual: &FxHashSet<(usize, usize)>,
+    [usual, avoided]: [&Edges; 2],
 ) -> Option<Vec<usize>> {
     let places = &layout.unfolding.places;
     let (mut parents, mut queue) = (FxHashMap::default(), BinaryHeap::from([Reverse((0, (0, 0), None))]));
@@ -77,21 +83,18 @@ fn lead(
         let block = places[place].block;
         let count = barriers.map_or(0, |_| count + study.arrivals[block].len());
         for edge in places[place].edges.iter().filter(|it| it.waves & class != 0 && count <= barriers.unwrap_or(0)) {
-            let parts = !places[place].may_part
-                && places[place].edges.len() > 1
-                && !usual.contains(&(block, places[edge.to].block));
-            queue.push(Reverse((
-                cost + if parts && !usual.is_empty() { PARTING } else { 1 },
-                (edge.to, count),
-                Some(here),
-            )));
+            let step = (block, places[edge.to].block);
+            let parts = !places[place].may_part && places[place].edges.len() > 1 && !usual.contains(&step);
+            let toll =
+                PARTING * usize::from(parts && !usual.is_empty()) + AVOIDED * usize::from(avoided.contains(&step));
+            queue.push(Reverse((cost + 1 + toll, (edge.to, count), Some(here))));
         }
     }
     None
 }
 
 /// The route of each wave of a conflict.
-fn routes(study: &Study, layout: &Layout, conflict: &Conflict) -> Option<Vec<Route>> {
+fn routes(study: &Study, layout: &Layout, conflict: &Conflict, avoided: &Edges) -> Option<Vec<Route>> {
     let (Waves::One(own @ other) | Waves::Two(own, other)) = conflict.waves;
     let block = |place: usize| layout.unfolding.places[place].block;
     let route = |lead: Vec<usize>, rest: &[usize]| Route {
@@ -99,7 +102,8 @@ fn routes(study: &Study, layout: &Layout, conflict: &Conflict) -> Option<Vec<Rou
         lead: lead.len(),
         accesses: Vec::new(),
     };
-    let mut first = route(lead(study, layout, own, conflict.first.0, None, &FxHashSet::default())?, &conflict.places);
+    let mut first =
+        route(lead(study, layout, own, conflict.first.0, None, [&Edges::default(), avoided])?, &conflict.places);
     first.accesses.push((first.lead, layout.access(conflict.first).inst));
     let last = |route: &Route| (route.blocks.len() - 1, layout.access(conflict.second).inst);
     let Some(across) = &conflict.across else {
@@ -111,20 +115,30 @@ fn routes(study: &Study, layout: &Layout, conflict: &Conflict) -> Option<Vec<Rou
     let barriers = (before + within(across.stops[0])).checked_sub(within(across.stops[1]))?;
     let usual = first.blocks.iter().copied().tuple_windows().collect();
     let mut second =
-        route(lead(study, layout, other, *across.places.first()?, Some(barriers), &usual)?, &across.places);
+        route(lead(study, layout, other, *across.places.first()?, Some(barriers), [&usual, avoided])?, &across.places);
     second.accesses.push(last(&second));
     Some(vec![first, second])
 }
 
 impl Witnesses {
     pub fn judge(&mut self, rules: &Rules, study: &Study, layout: &Layout, conflict: &Conflict) -> Judgement {
-        let Some(routes) = routes(study, layout, conflict) else {
-            return Judgement::Doubtful(UNPAIRED, Vec::new());
-        };
         let launch = Launch::new(&study.program.function, &study.facts, Ids::Example);
-        let terms = self.terms.get_or_insert_with(|| launch.terms());
-        let judge = |(routes, waves): &(Vec<Route>, Waves)| judge(rules, study, &launch, terms, routes, *waves);
-        self.judged.entry((routes, conflict.waves)).or_insert_with_key(judge).clone()
+        let (terms, mut avoided) = (self.terms.get_or_insert_with(|| launch.terms()), Edges::default());
+        let mut contradictory = Vec::new();
+        // The shortest ways to a conflict skip all that they can, which two waves often cannot both do.
+        for _ in 0..=MOST_DETOURS {
+            let Some(routes) = routes(study, layout, conflict, &avoided) else { break };
+            let judge = |(routes, waves): &(Vec<Route>, Waves)| judge(rules, study, &launch, terms, routes, *waves);
+            match self.judged.entry((routes.clone(), conflict.waves)).or_insert_with_key(judge) {
+                Judgement::Doubtful(UNPAIRED, blocks) => {
+                    let edges = routes.iter().flat_map(|it| it.blocks.iter().copied().tuple_windows().take(it.lead));
+                    avoided.extend(edges.filter(|edge: &(usize, usize)| blocks.contains(&edge.0)));
+                    contradictory.clone_from(blocks);
+                }
+                judgement => return judgement.clone(),
+            }
+        }
+        Judgement::Doubtful(UNPAIRED, contradictory)
     }
 }
 
@@ -171,15 +185,10 @@ fn judge(
                 Vec::new(),
             );
         }
-        // What one wave remembers says nothing against the path of another.
-        Outcome::Impossible(core) if !core.iter().map(|&at| branches[at].0).all_equal() => {
-            return Judgement::Doubtful(UNPAIRED, Vec::new());
-        }
         Outcome::Impossible(core) => {
-            return Judgement::Doubtful(
-                "though not on the path that was tried",
-                core.into_iter().map(|at| branches[at].1).collect(),
-            );
+            let is_of_one_wave = core.iter().map(|&at| branches[at].0).all_equal();
+            let why = if is_of_one_wave { "though not on the path that was tried" } else { UNPAIRED };
+            return Judgement::Doubtful(why, core.into_iter().map(|at| branches[at].1).collect());
         }
     };
     let [first, second] = [0, 1].map(|at| {
