@@ -35,7 +35,7 @@ impl<'s> Reader<'s> {
             return self.text(&part.name, bytes.into_owned());
         }
         let read = || {
-            let (listing, declared) = object::disassemble(&bytes, &self.hint, &self.tools)?;
+            let (listing, declared) = object::disassemble(&bytes, part.piece.as_ref(), &self.hint, &self.tools)?;
             let text = decoded(&listing);
             let (functions, instructions, _) = asm::Text::new(&text, declared)?.read(self.spec, &self.hint)?;
             Ok(Module { source: Source::new(&part.name, Format::Object, listing), functions, instructions })

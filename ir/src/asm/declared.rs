@@ -3,7 +3,7 @@
 use super::lex::{Item, split_name};
 use super::number::integer;
 use crate::{Entry, Error, Launch, Result, TargetHint};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 
 /// What is said about one function.
@@ -23,11 +23,13 @@ pub(crate) struct Declared {
     /// The target; an error counts only if the user names none.
     pub target: Result<TargetHint>,
     pub functions: FxHashMap<String, Declaration>,
+    /// For a piece of a code object, the addresses of the functions of all its pieces.
+    pub starts: FxHashSet<u64>,
 }
 
 impl Default for Declared {
     fn default() -> Self {
-        Declared { target: Ok(TargetHint::default()), functions: FxHashMap::default() }
+        Declared { target: Ok(TargetHint::default()), functions: FxHashMap::default(), starts: FxHashSet::default() }
     }
 }
 

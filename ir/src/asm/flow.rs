@@ -71,6 +71,7 @@ enum Jump {
 
 struct Walk<'c, 't> {
     code: &'c Code<'t>,
+    declared: &'c Declared,
     named: FxHashMap<&'t str, SmallVec<[usize; 1]>>,
     /// Each line's address, sorted; empty unless the text is a listing.
     addresses: Vec<(u64, usize)>,
@@ -186,13 +187,14 @@ fn is_local(label: &str) -> bool {
 }
 
 impl<'c, 't> Walk<'c, 't> {
-    fn new(code: &'c Code<'t>, declared: &Declared) -> Self {
+    fn new(code: &'c Code<'t>, declared: &'c Declared) -> Self {
         let count = code.lines.len();
         let mut addresses: Vec<_> =
             code.lines.iter().enumerate().filter_map(|(at, it)| Some((it.address?, at))).collect();
         addresses.sort_unstable();
         let mut walk = Walk {
             code,
+            declared,
             named: FxHashMap::default(),
             addresses,
             walls: vec![false; count + 1],
@@ -261,7 +263,9 @@ impl<'c, 't> Walk<'c, 't> {
             (Some(text), _) => self.label(names(text).next()?, at),
             (None, next) => {
                 let distance = line.inst.operands.iter().find_map(|it| line.inst.imm(it.field))?;
-                Some(self.address(next?.wrapping_add_signed((distance as i32).into())))
+                let address = next?.wrapping_add_signed((distance as i32).into());
+                let is_function = self.declared.starts.contains(&address);
+                Some(if is_function { Jump::Out(Exit::TailCall) } else { self.address(address) })
             }
         };
         let Some(target) = lines[at].inst.reg(Field::Src0) else {

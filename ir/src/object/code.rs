@@ -1,10 +1,12 @@
 //! One code object: its target, symbols, kernel descriptors and metadata, as LLVM's "AMDGPUUsage" lays them out.
 
+use super::pieces::Piece;
 use super::{damaged, elf};
 use crate::asm::{Declared, Metadata};
 use crate::{Entry, Error, Processor, Result, TargetHint, Tools};
 use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
 use object::{Endianness, Object, ObjectSection, ObjectSymbol, SymbolKind};
+use std::ops::Range;
 
 const NT_AMDGPU_METADATA: u32 = 32;
 const STT_AMDGPU_HSA_KERNEL: u8 = 10;
@@ -14,8 +16,13 @@ pub(super) fn is_amdgpu(file: &ElfFile64<Endianness>) -> bool {
     file.elf_header().e_machine(file.endian()) == object::elf::EM_AMDGPU
 }
 
-/// What `llvm-objdump` prints for a code object, and what the object declares.
-pub(crate) fn disassemble(bytes: &[u8], user: &TargetHint, tools: &Tools) -> Result<(Vec<u8>, Declared)> {
+/// What `llvm-objdump` prints for a code object or a piece of it, and what the object declares.
+pub(crate) fn disassemble(
+    bytes: &[u8],
+    piece: Option<&Piece>,
+    user: &TargetHint,
+    tools: &Tools,
+) -> Result<(Vec<u8>, Declared)> {
     let file = elf(bytes)?;
     let mut declared = Declared { target: target(&file), ..Declared::default() };
     let processor = match (user.processor(), &declared.target) {
@@ -27,6 +34,7 @@ pub(crate) fn disassemble(bytes: &[u8], user: &TargetHint, tools: &Tools) -> Res
         if symbol.elf_symbol().st_type() == STT_AMDGPU_HSA_KERNEL {
             declared.function(&name).entry = Some(Entry::Kernel);
         } else if symbol.kind() == SymbolKind::Text {
+            declared.starts.extend(piece.map(|_| symbol.address()));
             declared.function(&name).end = (symbol.size() > 0).then(|| symbol.address().wrapping_add(symbol.size()));
         } else if let Some((kernel, section)) = name.strip_suffix(".kd").zip(symbol.section_index()) {
             let descriptor = file.section_by_index(section).and_then(|it| it.data_range(symbol.address(), 64));
@@ -44,15 +52,28 @@ pub(crate) fn disassemble(bytes: &[u8], user: &TargetHint, tools: &Tools) -> Res
     }
     let mut arguments = vec![format!("--mcpu={}", processor.name)];
     arguments.extend(user.states("wavefrontsize64").then(|| format!("--mattr={}", user.stated_mattr())));
-    if let Some(listing) = super::distinct::listing(&file, processor, &arguments, tools) {
-        return Ok((listing, declared));
+    let addresses = piece.map(|it| &it.addresses);
+    let mut listing = match super::distinct::listing(&file, addresses, processor, &arguments, tools) {
+        Some(listing) => listing,
+        None => dump(bytes, addresses, arguments, tools)?,
+    };
+    if piece.is_some_and(|it| it.is_open) {
+        // Control that runs off the end then meets data, which leaves its function undecided.
+        listing.extend(b"\t.long 0\n");
     }
+    Ok((listing, declared))
+}
+
+fn dump(bytes: &[u8], addresses: Option<&Range<u64>>, mut arguments: Vec<String>, tools: &Tools) -> Result<Vec<u8>> {
     arguments.extend(["-d".into(), "-z".into()]);
+    if let Some(Range { start, end }) = addresses {
+        arguments.extend([format!("--start-address={start}"), format!("--stop-address={end}")]);
+    }
     let mut listing = tools.filter("llvm-objdump", &arguments, bytes)?;
     // Its heading names a temporary file.
     let heading = memchr::memmem::find(&listing, b"Disassembly of section").unwrap_or(listing.len());
     listing.drain(..heading);
-    Ok((listing, declared))
+    Ok(listing)
 }
 
 fn target(file: &ElfFile64<Endianness>) -> Result<TargetHint> {

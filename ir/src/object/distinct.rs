@@ -14,6 +14,7 @@ use rustc_hash::FxBuildHasher;
 use serde::Deserialize;
 use std::collections::BTreeSet;
 use std::io::Write;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 #[derive(Deserialize)]
@@ -73,23 +74,28 @@ fn plain_section<'f>(file: &ElfFile64<'f, Endianness>) -> Option<Section<'f>> {
 /// The lines that `llvm-objdump -d -z` prints after its heading, but for its padding and its notes on branches.
 pub(super) fn listing(
     file: &ElfFile64<Endianness>,
+    addresses: Option<&Range<u64>>,
     processor: &Processor,
     options: &[String],
     tools: &Tools,
 ) -> Option<Vec<u8>> {
     let lengths = LENGTHS.as_ref().filter(|it| !it.except.iter().any(|feature| processor.has(feature)))?;
     let rows = lengths.rows.iter().filter(|row| row.majors.contains(&processor.major)).collect_vec();
-    let (mut address, code, starts) = plain_section(file)?;
+    let (base, code, starts) = plain_section(file)?;
     let ends = starts.iter().skip(1).map(|it| it.0).chain([code.len()]);
     let (mut distinct, mut functions) = (IndexSet::<&[u8], FxBuildHasher>::default(), Vec::new());
     for (&(start, name), end) in starts.iter().zip(ends) {
+        let address = base.checked_add(start as u64)?;
+        if addresses.is_some_and(|it| !it.contains(&address)) {
+            continue;
+        }
         let (mut rest, mut numbers) = (code.get(start..end)?, Vec::new());
         while !rest.is_empty() {
             let encoding = first_instruction(rest, &rows)?;
             numbers.push(distinct.insert_full(encoding).0);
             rest = &rest[encoding.len()..];
         }
-        functions.push((name, numbers));
+        functions.push((name, address, numbers));
     }
     let mut pieces = Vec::new();
     for encoding in &distinct {
@@ -106,8 +112,8 @@ pub(super) fn listing(
     let texts = printed.lines().map(str::trim_end).filter(|line| !matches!(*line, "" | "\t.text")).collect_vec();
     (texts.len() == distinct.len() && !printed.contains(['/', ';'])).then_some(())?;
     let mut listing = b"Disassembly of section .text:\n".to_vec();
-    listing.reserve(14 * code.len());
-    for (name, numbers) in functions {
+    listing.reserve(80 * functions.iter().map(|it| it.2.len()).sum::<usize>());
+    for (name, mut address, numbers) in functions {
         writeln!(listing, "\n{address:016x} <{name}>:").ok()?;
         for number in numbers {
             listing.extend(texts[number].as_bytes());

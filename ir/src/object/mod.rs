@@ -3,6 +3,7 @@
 mod bundle;
 mod code;
 mod distinct;
+mod pieces;
 
 pub(crate) use code::disassemble;
 
@@ -18,6 +19,7 @@ pub struct Part<'b> {
     /// The file's name, and for a code object within a file, which one it is.
     pub name: String,
     content: Content<'b>,
+    pub(crate) piece: Option<pieces::Piece>,
 }
 
 #[derive(Clone, Debug)]
@@ -30,6 +32,17 @@ impl<'b> Part<'b> {
     /// Whether it is a code object rather than text.
     pub fn is_code_object(&self) -> bool {
         !matches!(self.content, Content::Whole(bytes) if !bytes.starts_with(&object::elf::ELFMAG))
+    }
+
+    /// Calls `work` with runs of its functions that have about `size` bytes of code each, or else with itself.
+    pub fn in_pieces<T>(&self, size: u64, work: impl FnOnce(&[Part]) -> T) -> Result<T> {
+        let bytes = self.bytes().map_err(|error| error.in_file(&self.name))?;
+        let part = |piece| Part { name: self.name.clone(), content: Content::Whole(&bytes), piece };
+        let file = self.is_code_object().then(|| elf(&bytes)).transpose().map_err(|it| it.in_file(&self.name))?;
+        Ok(match file.and_then(|file| pieces::cut(&file, size)) {
+            Some(pieces) => work(&pieces.into_iter().map(Some).map(part).collect_vec()),
+            None => work(&[part(None)]),
+        })
     }
 
     pub(crate) fn bytes(&self) -> Result<Cow<'b, [u8]>> {
@@ -53,7 +66,7 @@ fn damaged(error: object::Error) -> Error {
 
 /// The parts of a file. Of several code objects, those for other processors than the user's are left out.
 pub(crate) fn parts<'b>(name: &str, bytes: &'b [u8], hint: &TargetHint) -> Result<Vec<Part<'b>>> {
-    let whole = Part { name: name.to_owned(), content: Content::Whole(bytes) };
+    let whole = Part { name: name.to_owned(), content: Content::Whole(bytes), piece: None };
     let bundles = if bundle::starts(bytes) {
         bytes
     } else if !whole.is_code_object() {
@@ -77,6 +90,7 @@ pub(crate) fn parts<'b>(name: &str, bytes: &'b [u8], hint: &TargetHint) -> Resul
     let part = |(number, entry): (usize, bundle::Entry<'b>)| Part {
         name: format!("{name}[{number}:{}]", target_id(&entry.id)),
         content: Content::Bundled(entry),
+        piece: None,
     };
     let parts: Vec<Part> = entries.into_iter().enumerate().filter(|it| is_wanted(&it.1)).map(part).collect();
     match (parts.is_empty(), hint.processor().filter(|_| !held.is_empty())) {

@@ -149,3 +149,26 @@ fn a_word_that_is_no_instruction_leaves_its_function_open() {
     let object = run("llvm-mc", "-triple=amdgcn-amd-amdhsa -mcpu=gfx900 -filetype=obj", text).unwrap();
     assert!(!load("", &object).unwrap()[0].functions[0].gaps.is_empty());
 }
+
+#[test]
+fn the_pieces_of_a_code_object_hold_its_functions_and_none_runs_off_its_piece_unseen() {
+    if !has("llvm-mc") || !has("llvm-objdump") {
+        return;
+    }
+    let code = ".type callee,@function\ncallee: s_setpc_b64 s[30:31]\n.size callee, .-callee
+        .type tail,@function\ntail: s_getpc_b64 s[4:5]\ns_add_u32 s4, s4, -8\ns_setpc_b64 s[4:5]\n.size tail, .-tail
+        .type open,@function\nopen: v_mov_b32 v0, 0\n.type last,@function\nlast: s_endpgm\n";
+    // With a label among its symbols, an object goes to llvm-objdump.
+    for text in [code.to_owned(), format!("{code}label: s_endpgm\n")] {
+        let bytes = run("llvm-mc", "-triple=amdgcn-amd-amdhsa -mcpu=gfx900 -filetype=obj", text).unwrap();
+        let (reader, part) = (reader(""), reader("").open("input", &bytes).unwrap().remove(0));
+        let pieces = part.in_pieces(1, |pieces| pieces.iter().map(|it| reader.load(it).unwrap()).collect::<Vec<_>>());
+        let (pieces, whole) = (pieces.unwrap(), reader.load(&part).unwrap());
+        assert_eq!(pieces.iter().map(|it| it.instructions).sum::<usize>(), whole.instructions);
+        for (piece, whole) in itertools::zip_eq(&pieces, &whole.functions) {
+            let own = &piece.functions[0];
+            assert_eq!((&own.name, own.gaps.is_empty()), (&whole.name, whole.name != "open"));
+            assert!(own.name == "open" || (outline(own), own.blocks[0].exit) == (outline(whole), whole.blocks[0].exit));
+        }
+    }
+}

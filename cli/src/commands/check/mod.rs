@@ -18,6 +18,9 @@ use std::sync::{Mutex, PoisonError};
 use waitless_ir::{Function, Part, Remark, Source};
 use waitless_verify::{Finding, Options, Report, Verdict};
 
+/// How much of a code object is read at a time.
+const PIECE_BYTES: u64 = 6 << 20;
+
 /// Proves that every wait, wait state and fence is there, or shows a witness
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -98,7 +101,16 @@ impl Job<'_> {
         Ok((result, report))
     }
 
-    fn part(&self, part: &Part, progress: &Progress) -> anyhow::Result<FileResult> {
+    fn part(&self, part: &Part, progress: &Progress) -> FileResult {
+        // One piece at a time, as its functions keep all threads busy.
+        let check = |pieces: &[Part]| {
+            let results = pieces.iter().map(|it| self.piece(it, progress).unwrap_or_else(FileResult::failed));
+            results.fold(FileResult::default(), FileResult::and)
+        };
+        part.in_pieces(PIECE_BYTES, check).unwrap_or_else(FileResult::failed)
+    }
+
+    fn piece(&self, part: &Part, progress: &Progress) -> anyhow::Result<FileResult> {
         let module = self.context.reader().load(part)?;
         progress.add(module.functions.len());
         let checked = module
@@ -119,10 +131,7 @@ impl Job<'_> {
             let bytes = error.map_or_else(|| inputs::read(&path), Err)?;
             let parts = self.context.reader().open(&file, &bytes)?;
             anyhow::Ok(
-                parts
-                    .par_iter()
-                    .map(|part| self.part(part, progress).unwrap_or_else(FileResult::failed))
-                    .reduce(FileResult::default, FileResult::and),
+                parts.par_iter().map(|part| self.part(part, progress)).reduce(FileResult::default, FileResult::and),
             )
         };
         let all = check().unwrap_or_else(FileResult::failed);
