@@ -74,7 +74,7 @@ impl Live {
             reg.word_range().for_each(|word| self.0[usize::from(word)] &= kept);
         }
         let lanes = if facts.lane_wise { ACTIVE } else { ACTIVE | INACTIVE };
-        for word in read.into_iter().filter_map(Operand::reg).flat_map(Reg::word_range) {
+        for word in read.into_iter().filter_map(Operand::reg).chain(facts.shows).flat_map(Reg::word_range) {
             self.0[usize::from(word)] |= lanes;
         }
     }

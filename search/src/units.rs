@@ -64,6 +64,8 @@ pub(crate) struct Facts {
     pub lane_wise: bool,
     pub writes_any_lane: bool,
     pub keeps_old_bits: bool,
+    /// The registers that other code reads at it, though no operand names them.
+    pub shows: Option<Reg>,
     /// Whether it is a wait, a nop or a hint.
     pub is_filler: bool,
     pub is_access: bool,
@@ -139,6 +141,7 @@ impl<'a> Classifier<'a> {
             lane_wise: is("lane_wise"),
             writes_any_lane: is("writes_any_lane"),
             keeps_old_bits: is("keeps_old_bits"),
+            shows: rules.named_value("shown_sgprs", site).and_then(|it| Reg::SGPRS.slice(0, it as u32)),
             is_filler: is_padding || is_readable || rules.wait_form(inst).is_some(),
             is_access: rules.holds(rules.classes.memory_operation, site),
             synchronises: rules.holds(rules.classes.synchronises, site),

@@ -12,8 +12,16 @@ const APART: &str = "_ec";
 /// The largest offset of a pair, in strides.
 const FARTHEST: i64 = 255;
 const DATA: [Field; 4] = [Field::Vdst, Field::Sdst, Field::Vdata, Field::Data0];
-const NAMES: [&str; 7] =
-    ["mergeable", "encodable", "tuple_alignment", "is_replayed", "rebases", "rebase_carries", "promotes"];
+const NAMES: [&str; 8] = [
+    "mergeable",
+    "encodable",
+    "tuple_alignment",
+    "is_replayed",
+    "rebases",
+    "rebase_carries",
+    "promotes",
+    "copies_pair_data",
+];
 
 #[derive(Clone, Copy)]
 enum Class {
@@ -24,6 +32,7 @@ enum Class {
     Rebases,
     RebaseCarries,
     Promotes,
+    CopiesPairData,
 }
 
 #[derive(Deserialize)]
@@ -119,6 +128,10 @@ impl<'a> Families<'a> {
 
     pub(super) fn rebase_carries(&self) -> bool {
         self.value(Class::RebaseCarries, &crate::state::nop(1)) != 0
+    }
+
+    pub(super) fn copies_pair_data(&self, inst: &Inst) -> bool {
+        self.value(Class::CopiesPairData, inst) != 0
     }
 
     /// Whether constants can move between an access's address and its offset.

@@ -226,9 +226,8 @@ impl<'a> Writer<'a> {
         if let Some(at) = inst.operands.iter().position(|it| it.field == Field::Addr).filter(|_| rebase != 0) {
             inst.operands[at].value = self.rebased(inst.operands[at].value, rebase, line);
         }
-        // A lone store takes its data from either register file, and a pair only from VGPRs.
-        for operand in inst.operands.iter_mut().filter(|it| is_pair && matches!(it.field, Field::Data0 | Field::Data1))
-        {
+        let copies = is_pair && self.context.families.copies_pair_data(&inst);
+        for operand in inst.operands.iter_mut().filter(|it| copies && matches!(it.field, Field::Data0 | Field::Data1)) {
             if let Value::Virtual(given) = operand.value {
                 operand.value = Value::Virtual(self.fresh((given.units / 2).into(), true));
                 self.push("COPY", &[operand.value, Value::Virtual(given)], line);

@@ -67,13 +67,17 @@ fn word(at: i64) -> Value {
 impl Writer<'_> {
     fn anchor(&mut self, [low, high]: [Value; 2], added: i64, line: u32) -> Value {
         let mask = self.context.rules.target.wave_size() as u16 / 32;
-        let mut fresh = |words, vector| Value::Virtual(self.fresh(words, vector));
-        let [sum_low, sum_high, added_low, added_high, base_high] = [(); 5].map(|()| fresh(1, true));
-        let (sum, carry, unused) = (fresh(2, true), fresh(mask, false), fresh(mask, false));
-        // All in VGPRs, as the carry takes up the constant bus; llc folds what it can.
-        for (register, half) in [(added_low, added as i32), (added_high, (added >> 32) as i32)] {
+        // Only the low word of the base may be in an SGPR, as the carry takes up the constant bus; llc folds what it can.
+        let [added_low, added_high] = [added as i32, (added >> 32) as i32].map(|half| {
+            if matches!(half, -1 | 0) {
+                return Value::Imm(half.into());
+            }
+            let register = Value::Virtual(self.fresh(1, true));
             self.push("V_MOV_B32_e32", &[register, Value::Imm(half.into())], line);
-        }
+            register
+        });
+        let [sum_low, sum_high, base_high, sum] = [1, 1, 1, 2].map(|words| Value::Virtual(self.fresh(words, true)));
+        let [carry, unused] = [mask; 2].map(|words| Value::Virtual(self.fresh(words, false)));
         self.push("COPY", &[base_high, high], line);
         self.push("V_ADD_CO_U32_e64", &[sum_low, carry, low, added_low, Value::Imm(0)], line);
         self.push("V_ADDC_U32_e64", &[sum_high, unused, base_high, added_high, carry, Value::Imm(0)], line);

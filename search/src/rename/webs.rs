@@ -124,6 +124,7 @@ impl Webs {
                     }
                 }
                 live.step_back(inst, context);
+                facts.shows.into_iter().for_each(|shown| builder.pin(shown, &live, at));
                 if inst.is(Trait::Call) || inst.is(Trait::Returns) {
                     builder.pin(Reg::ALL, &live, at);
                 } else if changes_lanes(inst) {

@@ -84,6 +84,9 @@ impl Executor<'_, '_> {
             let parts = [fence.ordering as u32, fence.scope as u32, fence.one_space.into(), fence.spaces];
             effect.frame.extend(parts.map(|it| self.arena.constant(it)));
         }
+        if let Some(shown) = Reg::SGPRS.slice(0, self.facts.value(Fact::ShownSgprs, inst) as u32) {
+            self.observe(&Operand::new(Field::Implicit, Value::Reg(shown)), mask, &mut effect);
+        }
         effect.context = self.hidden(inst);
         if let test @ 1.. = self.facts.value(Fact::BranchTest, inst) {
             effect.kind = Kind::Branch(test);

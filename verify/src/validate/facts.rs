@@ -27,7 +27,7 @@ facts! {
     PacksD16 = "packs_d16", OrdersAccesses = "orders_accesses", GainsCacheBits = "gains_cache_bits",
     CacheScope = "cache_scope", CacheHints = "cache_hints", GenericFlat = "generic_flat",
     WaitsForCopies = "waits_for_copies", LdsDma = "lds_dma", AddsToPc = "adds_to_pc",
-    ProgramEnd = "program_end", WaitedForByAuthor = "waited_for_by_author",
+    ProgramEnd = "program_end", WaitedForByAuthor = "waited_for_by_author", ShownSgprs = "shown_sgprs",
 }
 
 type Folded = [OnceCell<Formula>; NAMES.len()];
