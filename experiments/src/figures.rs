@@ -75,6 +75,16 @@ fn scaling(rows: &[Value]) -> Result<String> {
     )
 }
 
+fn history(rows: &[Value]) -> Result<String> {
+    let releases = rows.iter().map(|row| row["release"].to_string()).unique().collect_vec();
+    let line = |own: &[Value]| {
+        let cells = own.iter().map(|row| row["is_faulty"].as_bool().map_or(2, usize::from)).collect();
+        ([text(&own[0]["fault"]), text(&own[0]["command"])], cells)
+    };
+    let lines = rows.chunk_by(|this, next| this["fault"] == next["fault"]).map(line).collect_vec();
+    plots::grid(&["passes", "has the fault", "cannot take the test"], &releases, &lines)
+}
+
 /// The plot of an experiment's results as SVG, if it has one.
 pub fn plot(experiment: &str, results: &Value) -> Result<Option<String>> {
     let rows = results["rows"].as_array().map_or(&[][..], Vec::as_slice);
@@ -82,6 +92,7 @@ pub fn plot(experiment: &str, results: &Value) -> Result<Option<String>> {
     match experiment {
         "optimality" => optimality(rows).map(Some),
         "ablation" => ablation(results).map(Some),
+        "history" => history(rows).map(Some),
         "mutation" => mutation(results).map(Some),
         "scaling" => scaling(rows).map(Some),
         "speed" => plots::bars("processor seconds", &["time"], &times()).map(Some),

@@ -1,41 +1,47 @@
-//! Which release of LLVM has which fault: runs each reproducer through every llc that is installed.
+//! Which release of LLVM has which fault: runs each reproducer with every `llc-N` that is installed.
 //!
-//! A reproducer is MIR whose heading gives llc's flags after `# llc:`, the first of them `-mcpu`, and after
-//! `# breaks:` the rule that a faulty release's output breaks.
+//! A reproducer is a test as `reduce` writes it, and its RUN lines are run by the shell. A release has the fault if the
+//! last of them fails for the stated rule. If an earlier one fails, the release cannot take the test. MIR changes from
+//! release to release, so files whose names agree up to the first dot are one fault in several dialects.
 
 use crate::kernels::{FORMAT, at, file_name, files};
+use crate::reduce::{FOUND_BY, is_ir, quoted};
+use crate::share::Share;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use waitless_ir::{Error, Module, Reader, Result, Spec, TargetHint, Tools};
-use waitless_verify::{Options, check};
+use waitless_ir::{Error, Result, Tools};
 
 /// The releases that are looked for.
-const RELEASES: std::ops::RangeInclusive<u32> = 13..=30;
+const RELEASES: std::ops::RangeInclusive<u32> = 4..=40;
 
 /// A small input on which a pass may go wrong.
-pub struct Reproducer {
-    /// Its file's name.
-    pub name: String,
-    /// The rule that a faulty pass leaves broken.
-    pub rule: String,
-    flags: Vec<String>,
-    path: std::path::PathBuf,
+struct Reproducer {
+    name: String,
+    text: String,
+    rule: String,
+    commands: Vec<String>,
 }
 
-/// One reproducer on one release.
+/// One fault on one release.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub struct Row {
+    /// The name of the fault.
     pub fault: String,
+    /// The command of waitless that finds it.
+    pub command: String,
+    /// The rule by which it does.
     pub found_by: String,
+    /// The major version of llc.
     pub release: u32,
-    /// None if the release lacks the processor, or cannot read the reproducer.
+    /// The file that this release takes, if any.
+    pub test: Option<String>,
+    /// None if the release lacks the processor, or reads no dialect of the reproducer.
     pub is_faulty: Option<bool>,
 }
 
-/// The rows of all reproducers.
+/// The rows of all faults.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Results {
@@ -44,60 +50,82 @@ pub struct Results {
 }
 
 impl Reproducer {
-    /// The reproducers of a directory.
-    pub fn all(directory: &Path) -> Result<Vec<Reproducer>> {
-        let read = |path: std::path::PathBuf| {
-            let (name, text) = (file_name(&path), at(&path, std::fs::read_to_string(&path))?);
-            let stated = |key: &str| {
-                text.lines()
-                    .find_map(|line| line.strip_prefix(key))
-                    .ok_or_else(|| Error::new(format!("no line starts with `{key}`")).in_file(&name))
-            };
-            let (rule, flags) =
-                (stated("# breaks:")?.trim().into(), stated("# llc:")?.split_whitespace().map(Into::into).collect());
-            Ok(Reproducer { name, rule, flags, path })
+    fn read(path: &Path) -> Result<Reproducer> {
+        let (name, text) = (file_name(path), at(path, std::fs::read_to_string(path))?);
+        let stated = |key: &str| {
+            let heading = text.lines().filter_map(|line| line.strip_prefix(['#', ';']));
+            heading.filter_map(|line| Some(line.trim().strip_prefix(key)?.trim().to_owned())).collect_vec()
         };
-        files(directory, ".mir")?.into_iter().map(read).collect()
+        match (stated(FOUND_BY).pop(), stated("RUN:")) {
+            (Some(rule), commands) if commands.len() > 1 => Ok(Reproducer { name, rule, commands, text }),
+            _ => Err(Error::new(format!("it lacks the RUN lines and `{FOUND_BY}` that `reduce --llc` writes"))
+                .in_file(&name)),
+        }
     }
 
-    /// A reader for its processor.
-    pub fn reader<'s>(&self, spec: &'s Spec) -> Result<Reader<'s>> {
-        Ok(Reader::new(spec, TargetHint::new(self.flags.first().and_then(|flag| flag.strip_prefix("-mcpu=")), None)?))
+    /// The words of its command of waitless that say what kind of question it asks.
+    fn command(&self) -> String {
+        let line = self.commands.iter().rfind(|it| it.starts_with("waitless ")).map_or("", String::as_str);
+        line.split(' ').enumerate().filter(|it| it.0 == 1 || it.1 == "--needless").map(|it| it.1).join(" ")
     }
 
-    /// What an llc makes of it; none if that has anything to complain about.
-    pub fn output(&self, llc: &Path, spec: &Spec, tools: &Tools) -> Result<Option<Module>> {
-        let output = tools
-            .run(Command::new(llc).args(["-mtriple=amdgcn-amd-amdhsa", "-o=-"]).args(&self.flags).arg(&self.path))?;
-        output
-            .filter(|it| it.status.success() && it.stderr.is_empty())
-            .map(|it| self.reader(spec)?.text(&self.name, it.stdout))
-            .transpose()
-    }
-
-    /// Whether an output breaks its rule.
-    pub fn is_broken_by(&self, output: &Module, spec: &Spec) -> Result<bool> {
-        let reports = output.functions.iter().map(|it| Ok(check(it, &*spec.rules(&it.target)?, &Options::default())));
-        reports.process_results(|reports| reports.flat_map(|it| it.findings).any(|it| it.rule == self.rule))
+    fn is_faulty(&self, release: u32, programs: [&Path; 2], tools: &Tools) -> Result<Option<bool>> {
+        let directory = at(Path::new("a temporary directory"), tempfile::tempdir())?;
+        let (name, text) = match is_ir(&self.text) {
+            true => ("test.ll", crate::older_ir::for_release(&self.text, release)),
+            false => ("test.mir", self.text.clone()),
+        };
+        at(directory.path(), std::fs::write(directory.path().join(name), text))?;
+        let [llc, own] = programs.map(|it| quoted(&it.display().to_string()));
+        for (index, line) in self.commands.iter().enumerate() {
+            let line = line.replace("%s", name).replace("%t", "output");
+            let script = format!("llc() {{ {llc} \"$@\"; }}; waitless() {{ {own} \"$@\"; }}; {line}");
+            let Some(output) = tools.run(Command::new("sh").args(["-c", &script]).current_dir(&directory))? else {
+                break;
+            };
+            // llc only warns of a processor that it does not know.
+            let succeeds = output.status.success() && output.stderr.is_empty();
+            if index + 1 == self.commands.len() || !succeeds {
+                let is_named =
+                    !line.starts_with("waitless ") || String::from_utf8_lossy(&output.stdout).contains(&self.rule);
+                let is_faulty = output.status.code() == Some(1) && is_named;
+                return Ok((index + 1 == self.commands.len() && (succeeds || is_faulty)).then_some(is_faulty));
+            }
+        }
+        Ok(None)
     }
 }
 
-/// Runs the reproducers of a directory.
-pub fn run(directory: &Path, spec: &Spec, tools: &Tools) -> Result<Results> {
-    let installed =
-        RELEASES.filter_map(|release| Some((release, tools.find(&format!("llc-{release}")).ok()?))).collect_vec();
-    let row = |(reproducer, (release, llc)): (&Reproducer, &(u32, std::path::PathBuf))| {
-        let is_faulty =
-            reproducer.output(llc, spec, tools)?.map(|output| reproducer.is_broken_by(&output, spec)).transpose()?;
+/// Runs the reproducers of a directory. `program` is waitless.
+///
+/// # Errors
+/// If a file is no reproducer, or there is no compiler.
+pub fn run(directory: &Path, program: &Path, tools: &Tools, share: &Share) -> Result<Results> {
+    let installed: Vec<(u32, PathBuf)> =
+        RELEASES.filter_map(|release| Some((release, tools.find(&format!("llc-{release}")).ok()?))).collect();
+    if installed.is_empty() {
+        return Err(Error::new("there is no llc with its release in its name, such as llc-22"));
+    }
+    let paths = [".mir", ".ll"].iter().filter_map(|extension| files(directory, extension).ok()).flatten().sorted();
+    let reproducers: Vec<_> = paths.map(|path| Reproducer::read(&path)).try_collect()?;
+    if reproducers.is_empty() {
+        return Err(Error::new(format!("{} holds no .mir or .ll file", directory.display())));
+    }
+    let fault = |it: &Reproducer| it.name.split('.').next().unwrap_or_default().to_owned();
+    let pairs =
+        reproducers.chunk_by(|this, next| fault(this) == fault(next)).cartesian_product(&installed).collect_vec();
+    let rows = share.map(&pairs, |(dialects, (release, llc))| {
+        let verdict = |it| Ok(Reproducer::is_faulty(it, *release, [llc, program], tools)?.map(|verdict| (it, verdict)));
+        let taken = dialects.iter().map(verdict).find_map(Result::transpose).transpose()?;
+        let used = taken.map_or(&dialects[0], |it| it.0);
         Ok(Row {
-            fault: reproducer.name.replace(".mir", ""),
-            found_by: reproducer.rule.clone(),
+            fault: fault(used),
+            command: used.command(),
+            found_by: used.rule.clone(),
             release: *release,
-            is_faulty,
+            test: taken.map(|it| it.0.name.clone()),
+            is_faulty: taken.map(|it| it.1),
         })
-    };
-    Ok(Results {
-        format: FORMAT,
-        rows: Reproducer::all(directory)?.iter().cartesian_product(&installed).map(row).collect::<Result<_>>()?,
-    })
+    })?;
+    Ok(Results { format: FORMAT, rows })
 }

@@ -105,6 +105,35 @@ pub fn bars(axis: &str, parts: &[&str], bars: &[(String, Vec<f64>)]) -> Result<S
     })
 }
 
+/// A table of coloured cells, each the number of one of three `states`. A row has a name, and a remark on its right.
+pub fn grid(states: &[&str; 3], columns: &[String], rows: &[([String; 2], Vec<usize>)]) -> Result<String> {
+    const LEFT: i32 = 215;
+    const TOP: i32 = 62;
+    const HEIGHT: i32 = 20;
+    let (colours, small) = ([COLOURS[0], COLOURS[1], RGBColor(232, 234, 238)], (FONT.0, 15));
+    let width = (WIDTH as i32 - LEFT - 125) / columns.len().max(1) as i32;
+    svg((TOP + HEIGHT * rows.len() as i32 + 8) as u32, |area| {
+        for (x, (state, colour)) in (LEFT..).step_by(140).zip(states.iter().zip(colours)) {
+            area.draw(&Rectangle::new([(x, 12), (x + 12, 24)], colour.filled()))?;
+            area.draw(&Text::new(*state, (x + 17, 12), small))?;
+        }
+        let lefts = || (LEFT..).step_by(width as usize);
+        let heads = [(8, "LLVM release"), (WIDTH as i32 - 117, "found by")];
+        for (x, name) in lefts().map(|x| x + width / 2 - 8).zip(columns.iter().map(String::as_str)).chain(heads) {
+            area.draw(&Text::new(name, (x, TOP - 18), small))?;
+        }
+        for (y, (names, cells)) in (TOP..).step_by(HEIGHT as usize).zip(rows) {
+            for (x, name) in heads.iter().map(|it| it.0).zip(names) {
+                area.draw(&Text::new(name.as_str(), (x, y + 3), small))?;
+            }
+            for (x, &cell) in lefts().zip(cells) {
+                area.draw(&Rectangle::new([(x, y), (x + width - 2, y + HEIGHT - 2)], colours[cell].filled()))?;
+            }
+        }
+        Ok(())
+    })
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

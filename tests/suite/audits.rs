@@ -88,8 +88,8 @@ fn crashes_hangs_and_refusals_are_told_apart() {
 #[test]
 fn the_wrong_merges_of_the_ledger_are_found() {
     for (text, mcpu) in [
-        (include_str!("../findings/lds-copy-offset.ll"), "gfx1030"),
-        (include_str!("../findings/image-d16-merge.ll"), "gfx900"),
+        (include_str!("../findings/llc/lds-copy-offset.ll"), "gfx1030"),
+        (include_str!("../findings/llc/image-d16-merge.ll"), "gfx900"),
     ] {
         let Ok(program) = Tools::default().find("llc-22") else { return eprintln!("skipped: llc-22 is not installed") };
         let file = tempfile::NamedTempFile::with_suffix(".ll").unwrap();

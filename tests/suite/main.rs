@@ -7,7 +7,6 @@ mod certificate;
 
 mod extraction;
 mod generated;
-mod ledger;
 mod optimisation;
 mod programs;
 mod refusal;

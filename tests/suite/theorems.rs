@@ -177,7 +177,7 @@ fn the_models_agree_with_llc() {
 
 #[test]
 fn llc_22_merges_across_a_write_of_exec_lo() {
-    let (tools, text) = (Tools::default(), include_str!("../findings/merge-across-exec-lo.mir"));
+    let (tools, text) = (Tools::default(), include_str!("../findings/llc/merge-across-exec-lo.mir"));
     if tools.find("llc-22").is_err() {
         return eprintln!("skipped: llc-22 is not installed");
     }

@@ -77,7 +77,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let (spec, tools, program) = (&context.spec, &context.tools, std::env::current_exe()?);
     let input = || args.input.as_deref().context("this experiment needs --input");
     let name = args.name.to_possible_value().map(|it| it.get_name().to_owned()).unwrap_or_default();
-    let is_whole = matches!(args.name, Name::Speed | Name::Scaling | Name::History | Name::PassModels);
+    let is_whole = matches!(args.name, Name::Speed | Name::Scaling | Name::PassModels);
     let share = match (args.shard, &args.merge[..]) {
         (None, []) => Share::default(),
         _ if is_whole => anyhow::bail!("{name} cannot be split: it is short, or compares times taken on one machine"),
@@ -101,7 +101,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         Name::Recovery => to_value(experiments::ablation::recovery(input()?, spec, &share)?),
         Name::Merges => to_value(experiments::ablation::merges(input()?, spec, tools, &share)?),
         Name::Speed => to_value(experiments::speed::objects(input()?, &program, tools)?),
-        Name::History => to_value(experiments::history::run(input()?, spec, tools)?),
+        Name::History => to_value(experiments::history::run(input()?, &program, tools, &share)?),
         Name::Survey => to_value(experiments::survey::run(input()?, spec, &context.hint, &share)?),
         Name::Scaling => to_value(experiments::scaling::run(&program, spec, tools)?),
     }?;

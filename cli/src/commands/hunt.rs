@@ -40,11 +40,14 @@ pub struct Args {
     /// How many rounds of up to 200 programs there are, over all shards and runs
     #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = clap::value_parser!(u64).range(1..=10_000_000))]
     rounds: u64,
+    /// Looks for what the hazard passes add and the spec does not ask for: their waste, or a gap in the spec
+    #[arg(long)]
+    needless: bool,
     /// Runs only the Kth of N parts of the rounds
     #[arg(long, value_name = "K/N", default_value = "1/1")]
     shard: Shard,
     /// Makes the directory of one run from those of its shards
-    #[arg(long, value_name = "DIR", num_args = 1.., conflicts_with_all = ["llc", "seed", "seconds", "rounds", "shard"])]
+    #[arg(long, value_name = "DIR", num_args = 1.., conflicts_with_all = ["llc", "seed", "seconds", "rounds", "shard", "needless"])]
     merge: Vec<PathBuf>,
 }
 
@@ -73,7 +76,8 @@ fn store(record: &Record, directory: &Path, written: &mut BTreeMap<String, Strin
 fn hunt(context: &Context, args: &Args, program: &Path) -> anyhow::Result<Record> {
     let (start, llc) = (Instant::now(), compiler(program, Vec::new())?);
     let version = version(&llc, &context.tools)?;
-    let hunt = Hunt::new(&context.spec, llc, args.seed, generate::targets(&context.spec, &context.hint)?)?;
+    let hunt =
+        Hunt::new(&context.spec, llc, args.seed, args.needless, generate::targets(&context.spec, &context.hint)?)?;
     let (mut record, mut written) = (hunt.record(&version), BTreeMap::new());
     if args.output.join(RECORD).exists() {
         let (stored, name) = (load(&args.output)?, args.output.display());

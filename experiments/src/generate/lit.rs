@@ -303,6 +303,7 @@ impl Suite {
         };
         groups.iter().zip(failing).for_each(|(group, failing)| suite.add(group, &failing));
         suite.add_for_checkers(cases);
+        suite.files.insert("suite.json".into(), format!("{}\n", suite.summary(&groups, cases)));
         let program = |name: &str, given: Option<&Path>| {
             json!(
                 given.map(Path::to_owned).or(tools.find(name).ok()).map_or(name.into(), |it| it.display().to_string())
@@ -334,6 +335,32 @@ impl Suite {
                 test: group.path(&suffix),
             }));
         }
+    }
+
+    /// The figures of the suite, and for each rule the safety tests that the compiler fails.
+    fn summary(&self, groups: &[Group], cases: &[Case]) -> serde_json::Value {
+        let figures = |demand: Demand, folder: &str| {
+            let (groups, failures) =
+                (groups.iter().filter(|it| it.demand == demand), self.failures.iter().filter(|it| it.demand == demand));
+            json!({
+                "files": self.files.keys().filter(|path| path.starts_with(folder)).count(),
+                "functions": groups.map(|it| it.tests.len()).sum::<usize>(),
+                "failing_files": failures.clone().count(),
+                "failing_functions": failures.map(|it| it.functions.len()).sum::<usize>(),
+            })
+        };
+        let unsafe_ones = self.failures.iter().filter(|it| it.demand == Demand::Safety);
+        let by_rule = unsafe_ones.into_group_map_by(|it| (&it.rule, &it.reason)).into_iter().sorted_by_key(|it| it.0);
+        let failures = by_rule.map(|((rule, reason), own)| {
+            let functions = own.iter().flat_map(|it| &it.functions).sorted().dedup().collect_vec();
+            json!({ "rule": rule, "reason": reason, "targets": own.iter().map(|it| &it.target).collect_vec(), "functions": functions })
+        });
+        json!({
+            "format": FORMAT, "rules": cases.iter().map(|it| &it.rule).unique().count(),
+            "processors": groups.iter().map(|it| it.target.processor().name).unique().count(), "cases": cases.len(),
+            "safety": figures(Demand::Safety, "safety"), "tightness": figures(Demand::Tightness, "tightness"),
+            "failing_safety_tests": failures.collect_vec(),
+        })
     }
 
     /// One file for each case, and a table of them all.

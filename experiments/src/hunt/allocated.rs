@@ -16,7 +16,8 @@ use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 use std::sync::Arc;
 use waitless_ir::spec::{FOREVER, Level};
-use waitless_ir::{Result, Rules, Trait};
+use waitless_ir::{Result, Rules, Site, Trait};
+use waitless_verify::needless::is_filler;
 use waitless_verify::{Machine, Options, hazards};
 
 /// `P` is a plot's producer, `C` its consumer and `.` a place for other instructions. `:1` starts a block, to which
@@ -202,6 +203,12 @@ impl<'m> Material<'m> {
 }
 
 impl Allocated {
+    /// Whether it has waits, nops or cache operations of its own.
+    pub fn waits(&self) -> bool {
+        let controls_caches = |op: &Op| self.rules.holds(self.rules.classes.cache_control, Site::alone(&op.inst));
+        self.program.ops().any(|op| is_filler(&op.inst, &self.rules) || controls_caches(op))
+    }
+
     fn has_two_branches(&self) -> bool {
         let is_branch = |line: &Line| matches!(line, Line::Op(op) if op.inst.is(Trait::Branch));
         self.program.lines.iter().tuple_windows().any(|(this, next)| is_branch(this) && is_branch(next))

@@ -25,7 +25,7 @@ use shrink::Specimen;
 use std::collections::HashMap;
 use std::sync::OnceLock;
 use stock::Stock;
-use waitless_ir::spec::Builtin;
+use waitless_ir::spec::{Builtin, RuleFamily};
 use waitless_ir::{Error, Result, Spec, Target};
 use waitless_verify::Options;
 use waitless_verify::validate::Pass;
@@ -34,6 +34,7 @@ use waitless_verify::validate::Pass;
 const LANES: usize = 32;
 /// How many programs of one round are reduced for each rule and shape. SSA programs have one shape, and get more.
 const MOST_REDUCED: usize = 2;
+const ALLOCATED: &str = "allocated MIR";
 const SSA: &str = "SSA MIR";
 
 /// A target, with its material once a round has needed it.
@@ -44,6 +45,8 @@ pub struct Hunt<'h> {
     spec: &'h Spec,
     llc: Llc,
     seed: u64,
+    /// Whether it looks for needless wait states in place of faults.
+    needless: bool,
     stock: Stock,
     /// Each target, and then its variants with other features.
     grounds: Vec<Vec<Ground<'h>>>,
@@ -84,7 +87,8 @@ impl Round<'_> {
             }
             let mut counts = HashMap::new();
             failed.retain(|(program, sighting)| {
-                let count = counts.entry((sighting.rule.clone(), program.outline().0)).or_insert(0);
+                let topic = if fault == Fault::Needless { &sighting.mark } else { &sighting.rule };
+                let count = counts.entry((topic.clone(), program.outline().0)).or_insert(0);
                 *count += 1;
                 *count <= if kind == SSA { 10 * MOST_REDUCED } else { MOST_REDUCED }
             });
@@ -96,7 +100,11 @@ impl Round<'_> {
     }
 
     fn note<S: Specimen>(&mut self, program: &S, sighting: &Sighting) {
-        let ((shape, kinds), rule) = (program.outline(), sighting.rule.clone());
+        let ((shape, mut kinds), rule) = (program.outline(), sighting.rule.clone());
+        // No rule says what a needless wait is about, so the opcodes around it do.
+        if self.probe.fault == Fault::Needless {
+            kinds = sighting.mark.split(' ').skip(1).map(|it| generate::word(&it.to_lowercase())).collect();
+        }
         let words = [generate::word(&rule), shape.to_owned(), kinds.join("+"), S::EXTENSION.to_owned()];
         let group = Group {
             test: words.iter().filter(|it| !it.is_empty()).join("."),
@@ -117,19 +125,24 @@ impl<'h> Hunt<'h> {
     ///
     /// # Errors
     /// If the spec has no rules for a target.
-    pub fn new(spec: &'h Spec, llc: Llc, seed: u64, targets: Vec<Target>) -> Result<Self> {
+    pub fn new(spec: &'h Spec, llc: Llc, seed: u64, needless: bool, targets: Vec<Target>) -> Result<Self> {
         let with_variants = |target: Target| {
             let variants = samples::variants(&*spec.rules(&target)?)?.into_iter().map(|it| it.0);
             Ok([target].into_iter().chain(variants).map(|target| (target, OnceLock::new())).collect())
         };
         let grounds = targets.into_iter().map(with_variants).collect::<Result<_>>()?;
-        Ok(Hunt { spec, llc, seed, stock: Stock::new()?, grounds })
+        Ok(Hunt { spec, llc, seed, needless, stock: Stock::new()?, grounds })
     }
 
     /// A record of no rounds. `compiler` is its version.
     pub fn record(&self, compiler: &str) -> Record {
         let targets = self.grounds.iter().map(|it| &it[0].0).join(" ");
-        Record { format: FORMAT, setting: format!("seed {}, {compiler}, {targets}", self.seed), ..Record::default() }
+        let quarry = if self.needless { ", needless wait states" } else { "" };
+        Record {
+            format: FORMAT,
+            setting: format!("seed {}, {compiler}, {targets}{quarry}", self.seed),
+            ..Record::default()
+        }
     }
 
     /// How many lanes there are. Round R belongs to lane R modulo this.
@@ -163,6 +176,13 @@ impl<'h> Hunt<'h> {
         let mut round = Round { number, probe, authors, found: Record::default() };
         let compiler = |flags| Some(Llc { flags, ..self.llc.clone() });
         match (state.rounds + lane) % 8 {
+            _ if self.needless => {
+                round.probe.options.families = vec![RuleFamily::WaitStates];
+                round.probe.llc = compiler(generate::llc_arguments(target, &[RuleFamily::WaitStates]));
+                let mut programs = material.programs(200, &mut state.coverage, &mut random);
+                programs.retain(|it| !it.waits());
+                round.run(ALLOCATED, programs, &[Fault::Needless])?;
+            }
             3 => {
                 round.probe.llc = compiler(generate::llc_arguments(target, &[]));
                 round.run(SSA, ssa::programs(100, &self.stock, rules, &mut random)?, &[Fault::Miscompile(None)])?;
@@ -176,7 +196,7 @@ impl<'h> Hunt<'h> {
             _ => {
                 round.probe.llc = compiler(generate::llc_arguments(target, &generate::ALL_FAMILIES));
                 let programs = material.programs(200, &mut state.coverage, &mut random);
-                round.run("allocated MIR", programs, &[Fault::Breach, Fault::Miscompile(None)])?;
+                round.run(ALLOCATED, programs, &[Fault::Breach, Fault::Miscompile(None)])?;
             }
         }
         if let Some(reason) =

@@ -186,7 +186,7 @@ impl Probe<'_> {
             let witness = around.iter().flatten().map(|it| written(module, it.line)).collect_vec();
             let weaker = change.replacement.as_ref().map(|it| it.to_asm(&rules).ok());
             let mark = match self.llc {
-                Some(_) => format!("{:?} {weaker:?}", around.map(|inst| inst.map(|it| it.opcode.name))),
+                Some(_) => around.iter().flatten().map(|it| it.opcode.stem).join(" "),
                 None => format!("{witness:?} {weaker:?}"),
             };
             sighting(function, "needless", &format!("A wait is needless: {}", change.reason), witness, mark)
@@ -266,8 +266,9 @@ impl Probe<'_> {
     pub fn test(&self, text: &str, sighting: &Sighting) -> String {
         let sigil = if is_mir(text) { "#" } else { ";" };
         let runs = self.commands(sighting).iter().map(|it| format!("{sigil} RUN: {it}\n")).join("");
-        // A repair names lines of the compiler's output, which the test does not show.
-        let message = sighting.message.split("; to mend it").next().unwrap_or_default();
+        // These clauses name lines of the compiler's output, which the test does not show.
+        let cut = ["; to mend it", ", and line "].iter().filter_map(|it| sighting.message.find(it)).min();
+        let message = &sighting.message[..cut.unwrap_or(sighting.message.len())];
         let about = crate::generate::comment(sigil, &format!("{message}."));
         format!("{runs}{sigil} {}{}\n{about}\n{text}", super::FOUND_BY, crate::generate::word(&sighting.rule))
     }

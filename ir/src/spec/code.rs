@@ -70,6 +70,8 @@ pub(crate) enum Code {
     Attribute(Attribute),
     Count(Arc<Selector>),
     Width(Arc<Selector>),
+    /// Whether it writes one of the registers that this picks from its reads.
+    Rewrites(Arc<Selector>),
     EndsAllocation(Field),
     /// A class, by its number: folding an opcode into it is done once.
     Class(usize, Arc<Code>),
@@ -173,6 +175,9 @@ impl Code {
             Code::Attribute(attribute) => attribute.of(site),
             Code::Count(selector) => selector.regs(inst).count() as i64,
             Code::Width(selector) => selector.width(inst).into(),
+            Code::Rewrites(selector) => {
+                selector.regs(inst).any(|read| inst.writes().any(|written| written.overlaps(read))).into()
+            }
             Code::EndsAllocation(field) => inst.reg(*field).is_some_and(|reg| ends_allocation(reg, site)).into(),
             Code::Class(_, code) => code.eval(site),
             Code::Binary(operator, parts) => match (operator, parts[0].eval(site)) {

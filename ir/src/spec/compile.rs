@@ -165,6 +165,7 @@ impl Compiler {
             }
             ("count", _) => Ok(Code::Count(selector(None)?)),
             ("width", _) => Ok(Code::Width(selector(None)?)),
+            ("rewrites", _) => Ok(Code::Rewrites(selector(Some("reads"))?)),
             ("has", [word]) if word == "block" => Ok(Code::HasBlock),
             ("has", [word]) => Ok(Code::Has(field(word)?)),
             ("ends_allocation", [word]) => Ok(Code::EndsAllocation(field(word)?)),

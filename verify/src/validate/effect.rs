@@ -165,6 +165,8 @@ impl Executor<'_, '_> {
                 Field::Cpol => {}
                 Field::Offset if is_known => {}
                 Field::Offset0 | Field::Offset1 | Field::Format | Field::Dmask if splits => {}
+                // A format says nothing about where an access lies.
+                Field::Format => effect.context.extend(self.argument(operand, mask)),
                 field if is_known && is_address(field, addressing) => {}
                 field if offsets_lds && (is_m0 || matches!(field, Field::Vdst | Field::Vdata)) => {
                     let start = self.argument(operand, mask);

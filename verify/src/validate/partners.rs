@@ -11,7 +11,7 @@ use super::term::{Arena, Term, print_of};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
-use waitless_ir::{Field, Inst};
+use waitless_ir::{Field, Inst, Trait};
 
 /// An effect of BEFORE.
 pub struct Expected {
@@ -32,7 +32,7 @@ pub struct Partners {
     pub expected: Vec<Expected>,
     /// The effects of AFTER that have no partner.
     pub extra: Vec<Effect>,
-    /// The effects by their prints: with data and cache policy, and without.
+    /// The effects by their prints: with data, cache policy and segment, and without.
     by_print: [FxHashMap<u32, VecDeque<usize>>; 2],
     /// The first effect that a later one may be a repetition of.
     pub repeats_from: usize,
@@ -47,7 +47,7 @@ fn terms(effect: &Effect) -> impl Iterator<Item = Term> + Clone {
 
 fn prints(effect: &Effect, inst: &Inst, arena: &Arena) -> [u32; 2] {
     let all = terms(effect).map(|it| arena[it].print).collect_vec();
-    let policy = inst.imm(Field::Cpol).unwrap_or(0);
+    let policy = (inst.imm(Field::Cpol).unwrap_or(0), inst.is(Trait::Global));
     [print_of((effect.kind, &all, policy)), print_of((effect.kind, &all[..all.len() - effect.data.len()]))]
 }
 

@@ -31,6 +31,7 @@ struct Run<'r> {
     unpaired: [Vec<(usize, Effect)>; 2],
     /// How many `IMPLICIT_DEF`s each side has run, if they are paired in their order.
     undefined: [Option<u64>; 2],
+    pairs_last: bool,
     numbers: u32,
     outcome: &'r mut Outcome,
 }
@@ -61,8 +62,16 @@ pub fn regions(functions: [&Function; 2], facts: &Facts, outcome: &mut Outcome) 
     None
 }
 
-/// Compares values, bytes and the order of issue.
-pub fn compare(functions: [&Function; 2], regions: &Regions, facts: &Facts, options: &Options, outcome: &mut Outcome) {
+/// Compares values, bytes and the order of issue. Of equal cache operations in a row, the first is taken for the one
+/// that BEFORE has, or with `pairs_last` the last.
+pub fn compare(
+    functions: [&Function; 2],
+    regions: &Regions,
+    facts: &Facts,
+    options: &Options,
+    pairs_last: bool,
+    outcome: &mut Outcome,
+) {
     let defined = functions.map(|function| {
         let insts = function.insts.iter().filter(|it| it.opcode.name == "IMPLICIT_DEF");
         insts.flat_map(|it| &it.operands).flat_map(|it| places(it.value)).sorted().collect_vec()
@@ -72,8 +81,20 @@ pub fn compare(functions: [&Function; 2], regions: &Regions, facts: &Facts, opti
     let mut states = [Side::Before, Side::After]
         .map(|side| State::new(functions[side as usize], side, &layout, regions.insts.len(), &mut arena));
     let (goals, conditions, unpaired) = Default::default();
-    let mut run =
-        Run { functions, facts, options, regions, arena, goals, conditions, unpaired, undefined, numbers: 0, outcome };
+    let mut run = Run {
+        functions,
+        facts,
+        options,
+        regions,
+        arena,
+        goals,
+        conditions,
+        unpaired,
+        undefined,
+        pairs_last,
+        numbers: 0,
+        outcome,
+    };
     let (loops, all) = (regions.graph.loops(), &regions.graph.order);
     for &region in all {
         let headed = loops.iter().find(|it| it.header == region);
@@ -195,7 +216,12 @@ impl<'r> Run<'r> {
             own.into_iter().for_each(|it| it.partner = Some(effect.clone()));
             return self.numbers;
         }
-        let Some(found) = partners.find(&effect, inst, facts, &self.arena) else {
+        let is_repeated = || {
+            let only_orders = |it: &&Inst| facts.holds(Fact::OnlyOrders, it) || facts.holds(Fact::NoEffect, it);
+            rest.iter().map(|&it| &after.insts[it]).take_while(only_orders).any(|it| it.same_as(inst))
+        };
+        let is_new = self.pairs_last && is_repeated();
+        let Some(found) = (!is_new).then(|| partners.find(&effect, inst, facts, &self.arena)).flatten() else {
             match facts.holds(Fact::OnlyOrders, inst) {
                 true => {
                     self.outcome.controls_caches |=

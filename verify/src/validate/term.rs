@@ -262,7 +262,11 @@ impl Arena {
             (Op::Masked, &[own, shown, hidden]) if own == mask => (shown, hidden),
             _ => (old, old),
         };
-        if new == shown { old } else { self.make(Op::Masked, &[mask, new, hidden]) }
+        match new {
+            _ if new == shown => old,
+            _ if new == hidden => hidden,
+            _ => self.make(Op::Masked, &[mask, new, hidden]),
+        }
     }
 
     /// For a lane of `exec`, 1 if it is in the mask that has these words, and else 0.

@@ -1,5 +1,9 @@
-; si-load-store-opt moves a constant from the global address into the offset, which also moves the place in LDS.
-; RUN: waitless audit --mcpu gfx1030 %s
+; RUN: llc -mtriple=amdgcn-amd-amdhsa -mcpu=gfx1030 -stop-before=si-load-store-opt -o %t.before %s
+; RUN: llc -mtriple=amdgcn-amd-amdhsa -mcpu=gfx1030 -stop-after=si-load-store-opt -o %t.after %s
+; RUN: waitless validate --mcpu gfx1030 --pass si-load-store-opt %t.before %t.after
+; Found by: address-differs
+; A constant moves from the global address into the offset, which also moves the place in LDS.
+
 target triple = "amdgcn-amd-amdhsa"
 
 define void @copy(ptr addrspace(1) %from, ptr addrspace(3) inreg %to) {
@@ -13,3 +17,5 @@ define void @copy(ptr addrspace(1) %from, ptr addrspace(3) inreg %to) {
   store i32 %word, ptr addrspace(1) %from
   ret void
 }
+
+declare void @llvm.amdgcn.global.load.lds(ptr addrspace(1), ptr addrspace(3), i32, i32, i32)
