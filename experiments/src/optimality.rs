@@ -115,12 +115,16 @@ fn thread_time() -> Option<Duration> {
 /// Does some work on one thread, and gives its processor time, which other work on the machine does not lengthen.
 fn timed<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<(T, f64)> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(1).stack_size(STACK).build();
-    pool.map_err(|error| Error::new(error.to_string()))?.install(|| {
+    let pool = pool.map_err(|error| Error::new(error.to_string()))?;
+    let measured = || {
         let (start, used) = (Instant::now(), thread_time());
         let result = work()?;
         let spent = thread_time().map_or_else(|| start.elapsed(), |now| now - used.unwrap_or_default());
         Ok((result, spent.as_secs_f64()))
-    })
+    };
+    // A worker that waits for another pool takes on more kernels meanwhile, so a plain thread does the waiting.
+    let joined = std::thread::scope(|scope| scope.spawn(|| pool.install(measured)).join());
+    joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn measure(kernel: &Kernel, spec: &Spec) -> Result<Row> {
