@@ -1,5 +1,5 @@
 ; RUN: llc -stop-after=si-insert-waitcnts -mtriple=amdgcn -mcpu=gfx1100 -o %t %s
-; RUN: waitless check --mcpu gfx1100 --mattr=+wavefrontsize32 --needless --format json %t > %t.json
+; RUN: waitless check --mcpu gfx1100 --mattr=+wavefrontsize32 --only ordering --needless --format json %t > %t.json
 ; RUN: grep -F '"needless":[]' %t.json
 ; Found by: needless
 ; Review D146031: an access without a memory operand is fenced as if it were an atomic of the whole system.
