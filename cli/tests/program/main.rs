@@ -6,6 +6,7 @@ mod docs;
 mod experiment;
 mod fix;
 mod interruption;
+mod library;
 mod opt;
 mod page;
 mod prove;
