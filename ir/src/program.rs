@@ -1,6 +1,6 @@
 //! Functions, their control flow, and the file that they came from.
 
-use crate::{Inst, Target};
+use crate::{Inst, Reg, Target};
 use smallvec::SmallVec;
 use std::borrow::Cow;
 use std::ops::Range;
@@ -102,6 +102,15 @@ pub struct Launch {
     pub id_dimensions: Option<u8>,
     /// How many VGPRs it declares.
     pub vgprs: Option<u32>,
+    /// The SGPRs of which one receives the workgroup's information, which has the number of the wave.
+    pub workgroup_info: Option<Reg>,
+}
+
+impl Launch {
+    /// Whether a register may start with the number of its wave, as the descriptor has asked for that.
+    pub fn may_hold_wave_id(&self, reg: Reg) -> bool {
+        self.workgroup_info.is_some_and(|it| it.overlaps(reg))
+    }
 }
 
 /// How control leaves a block that has no successor.

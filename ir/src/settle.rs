@@ -123,6 +123,9 @@ impl Modes {
     fn after(self, inst: &Inst, rules: &Rules) -> Modes {
         let plan = rules.plan(inst.opcode);
         let new = |test: Test| Some(plan.value(test, Site::alone(inst))).filter(|&value| value >= 0);
+        if self.indexed != 0 && rules.named_value("loses_index_mode", Site::alone(inst)) != Some(0) {
+            return Modes { indexed: u8::MAX, ..self };
+        }
         if !plan.sets_mode {
             return self;
         }

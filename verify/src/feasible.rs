@@ -9,7 +9,9 @@
 use crate::hazard::{Found, Hazard, INDEXED, Options};
 use crate::machine::Machine;
 use crate::sequences::Sequences;
-use crate::values::{Fact, Ids, Launch, Limits, Outcome, Probes, Program, Query, Run, Terms, Unfolding, has_example};
+use crate::values::{
+    Fact, Ids, Launch, Limits, Outcome, Probes, Program, Query, Run, Terms, Unfolding, has_example, is_of,
+};
 use crate::witness::{self, Progress};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -220,7 +222,8 @@ impl Refiner<'_> {
                 let (offset, index) = (reading.inst - block.insts.start, terms.bounds(reading.values[0]));
                 // Unless this block sets the mode, it may be off on some of the paths that lead here.
                 let sets_mode = |inst: &Inst| rules.value(rules.classes.new_index_mode, Site::alone(inst)) >= 0;
-                let is_sure = function.insts[start..start + offset].iter().any(sets_mode)
+                let keeps_mode = |inst: &&Inst| !is_of("loses_index_mode", inst, rules);
+                let is_sure = function.insts[start..start + offset].iter().rev().take_while(keeps_mode).any(sets_mode)
                     || rules.holds(rules.classes.relative_operands, self.machine.site(reading.inst));
                 narrow(&mut function.insts[start + offset], if is_sure { index.least } else { 0 }, index.most, rules);
             }

@@ -60,3 +60,15 @@ fn fix_mends_each_faulty_case_and_leaves_the_others_alone() {
         assert_eq!(scratch.run(&format!("check --mcpu {target} out")).code, 0, "{} {file}", folder.display());
     }
 }
+
+#[test]
+fn no_doubtful_program_is_called_safe() {
+    let run = |name: &str| {
+        let mcpu = name.split('.').nth(1).unwrap();
+        run_in(&root().join("tests/doubtful"), &format!("check --only counters,ordering --mcpu {mcpu} {name}"))
+    };
+    let names = std::fs::read_dir(root().join("tests/doubtful")).unwrap().map(|it| it.unwrap().file_name());
+    let names: Vec<_> = names.map(|it| it.into_string().unwrap()).filter(|it| it.contains(".gfx")).collect();
+    let wrong: Vec<_> = names.iter().filter(|name| ![1, 3].contains(&run(name).code)).collect();
+    assert!(!names.is_empty() && wrong.is_empty(), "{wrong:?}");
+}

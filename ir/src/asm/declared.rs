@@ -2,7 +2,7 @@
 
 use super::lex::{Item, split_name};
 use super::number::integer;
-use crate::{Entry, Error, Launch, Result, TargetHint};
+use crate::{Entry, Error, Launch, Reg, Result, TargetHint};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 
@@ -133,6 +133,9 @@ impl Declaration {
             "user_sgpr_kernarg_preload_length" => self.preloads = value != 0,
             "system_vgpr_workitem_id" | "enable_vgpr_workitem_id" => {
                 self.launch.id_dimensions = Some(value.min(2) as u8 + 1)
+            }
+            "system_sgpr_workgroup_info" | "enable_sgpr_workgroup_info" => {
+                self.launch.workgroup_info = (value != 0).then_some(Reg::SGPRS)
             }
             "next_free_vgpr" | "workitem_vgpr_count" => self.launch.vgprs = Some(value),
             _ => {}

@@ -3,7 +3,7 @@
 use super::pieces::Piece;
 use super::{damaged, elf};
 use crate::asm::{Declared, Metadata};
-use crate::{Entry, Error, Processor, Result, TargetHint, Tools};
+use crate::{Entry, Error, Processor, Reg, Result, TargetHint, Tools};
 use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
 use object::{Endianness, Object, ObjectSection, ObjectSymbol, SymbolKind};
 use std::ops::Range;
@@ -98,6 +98,9 @@ fn read_descriptor(declared: &mut Declared, kernel: &str, bytes: &[u8], processo
     let function = declared.function(kernel);
     function.entry = Some(Entry::Kernel);
     function.launch.id_dimensions = Some(bits(52, 11, 2).min(2) as u8 + 1);
+    // The information follows the user's SGPRs and the ids of the workgroup, unless those have registers of their own.
+    let info = Reg::SGPRS.slice(bits(52, 1, 5) + bits(52, 7, 3).count_ones(), 1).filter(|_| processor.major < 12);
+    function.launch.workgroup_info = (bits(52, 10, 1) == 1).then(|| info.unwrap_or(Reg::SGPRS));
     function.preloads = bits(56, 16, 7) != 0;
     if processor.has("gfx90a-insts") {
         function.hint.set("tgsplit", bits(44, 16, 1) == 1);

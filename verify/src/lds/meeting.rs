@@ -159,10 +159,17 @@ impl Walk<'_> {
         while let Some(number) = work.pop() {
             work.extend(pairs[number].1.iter().filter(|&&from| !std::mem::replace(&mut ends_well[from], true)));
         }
-        // Waves that cannot end together, as one leaves early, are paired for as long as both run.
+        // Waves that cannot end together, as one leaves early or none ever does, are paired for as long as both run.
+        let is_together = |pair: &Pair| pair.in_step && pair.positions[0] == pair.positions[1];
+        let mut is_stranded = pairs.iter().zip(&ends_well).map(|(it, ends)| !ends && is_together(&it.0)).collect_vec();
+        let mut work = is_stranded.iter().positions(|&it| it).collect_vec();
+        while let Some(number) = work.pop() {
+            let onward = self.next(pairs[number].0).into_iter().map(|next| numbers[&next]);
+            work.extend(onward.filter(|&next| !std::mem::replace(&mut is_stranded[next], true)));
+        }
         let meeting = |(number, (pair, _)): (usize, &(Pair, _))| match pair.positions {
             [Position::At(first), Position::At(second)]
-                if ends_well[number] || !ends_well[0] || pair.in_step && first.1 == second.1 =>
+                if ends_well[number] || is_stranded[number] || pair.in_step && first.1 == second.1 =>
             {
                 Some([first, second])
             }

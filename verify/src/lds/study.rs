@@ -127,7 +127,7 @@ impl Study {
                 machine.graph.predecessors[block].iter().filter(|&&from| !std::mem::replace(&mut matters[from], true)),
             );
         }
-        let program = Program::new(function, rules, probes, |block| matters[block], facts);
+        let program = Program::new(function, rules, probes, |block| matters[block], facts).across_waves(rules);
         Study { program, facts: facts.to_vec(), accesses, arrivals, serial: rules.serial, layouts: RefCell::default() }
     }
 

@@ -24,8 +24,10 @@ pub enum Ids {
 #[derive(Clone, Debug)]
 pub struct Launch {
     pub ids: Ids,
-    /// Whether it starts with ids in its registers.
+    /// Whether it is launched, and not called.
     pub is_kernel: bool,
+    /// Whether it starts with ids in its registers. What is not said to be a kernel may be a shader, which does not.
+    pub has_ids: bool,
     /// The most work-items, if that is stated.
     pub most: Option<u32>,
     /// The size in each dimension, if that is stated.
@@ -54,7 +56,8 @@ impl Launch {
         let dimensions = function.launch.id_dimensions.or(stated).unwrap_or(if ids == Ids::Free { 3 } else { 1 });
         let is_kernel = matches!(function.entry, Entry::Kernel | Entry::AssumedKernel);
         let most = size.as_ref().map(total).or(most).filter(is_possible);
-        Launch { ids, is_kernel, most, size, dimensions, lanes: function.target.wave_size() }
+        let has_ids = function.entry == Entry::Kernel || is_kernel && ids != Ids::Free;
+        Launch { ids, is_kernel, has_ids, most, size, dimensions, lanes: function.target.wave_size() }
     }
 
     pub fn work_items(&self) -> u32 {

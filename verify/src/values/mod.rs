@@ -18,6 +18,7 @@ mod query;
 mod run;
 mod simplify;
 mod step;
+mod taint;
 mod term;
 #[cfg(test)]
 mod tests;

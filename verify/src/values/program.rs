@@ -1,9 +1,11 @@
 //! A function with the questions asked of it, and the slice of it that the answers depend on.
 //!
-//! The slice is a matter of cost and precision only: a register that it leaves out reads as an unknown value.
+//! The slice is a matter of cost and precision only. What an instruction outside it writes stays stale, so a register
+//! may be read only where the slice has kept it live.
 
 use super::fact::{self, Claim, Fact};
 use super::formula::Formulas;
+use super::taint::Taint;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
@@ -24,18 +26,18 @@ impl Words {
         self.0[usize::from(word / 64)] >> (word % 64) & 1 == 1
     }
 
-    fn meets(&self, reg: Reg) -> bool {
+    pub(super) fn meets(&self, reg: Reg) -> bool {
         reg.word_range().any(|word| self.has(word))
     }
 
-    fn set(&mut self, reg: Reg, on: bool) {
+    pub(super) fn set(&mut self, reg: Reg, on: bool) {
         for word in reg.word_range() {
             let (cell, bit) = (&mut self.0[usize::from(word / 64)], 1 << (word % 64));
             *cell = if on { *cell | bit } else { *cell & !bit };
         }
     }
 
-    fn add(&mut self, other: &Words) -> bool {
+    pub(super) fn add(&mut self, other: &Words) -> bool {
         let before = *self;
         self.0.iter_mut().zip(other.0).for_each(|(cell, more)| *cell |= more);
         *self != before
@@ -60,7 +62,7 @@ pub fn is_of(class: &str, inst: &Inst, rules: &Rules) -> bool {
 
 /// The registers that an instruction may change.
 pub fn changed(inst: &Inst) -> impl Iterator<Item = Reg> + '_ {
-    let is_open = inst.is(Trait::Call) || inst.marked(Mark::Opaque);
+    let is_open = inst.is(Trait::Call) || inst.marked(Mark::Opaque) || inst.opcode.stem == "S_TRAP";
     let listed = inst.listed.iter().filter(|it| it.written && inst.is(Trait::Pseudo)).filter_map(|it| it.reg());
     let own = inst.writes().chain(listed).filter(|_| !inst.is(Trait::Meta));
     own.chain(is_open.then_some(Reg::ALL))
@@ -87,8 +89,9 @@ pub struct Program {
     pub(super) probed: Vec<Words>,
     /// The registers that matter anywhere.
     pub(super) tracked: Words,
-    /// Whether each instruction's results may be computed from ids.
-    pub(super) from_ids: Vec<bool>,
+    /// For each instruction, whether some lanes seem to be switched off, and so keep their old values.
+    narrowed: Vec<bool>,
+    pub(super) taint: Taint,
 }
 
 impl Program {
@@ -134,7 +137,8 @@ impl Program {
             live: Vec::new(),
             probed: Vec::new(),
             tracked: Words::default(),
-            from_ids: Vec::new(),
+            narrowed: Vec::new(),
+            taint: Taint::default(),
             function,
             around,
             formulas,
@@ -159,16 +163,15 @@ impl Program {
     }
 
     fn slice(&mut self, rules: &Rules) {
-        let narrowed = self.narrowed(rules);
-        let (probed, ..) = self.liveness(rules, &narrowed, false);
-        let (live, needed, tracked) = self.liveness(rules, &narrowed, true);
+        self.narrowed = self.find_narrowed(rules);
+        let (probed, ..) = self.liveness(rules, false);
+        let (live, needed, tracked) = self.liveness(rules, true);
         (self.probed, self.needed, self.tracked) = (probed, needed, tracked);
         self.live = live.iter().map(Words::list).collect();
-        self.from_ids = self.taint(rules);
+        self.taint = Taint::new(self, rules, false);
     }
 
-    /// For each instruction, whether some lanes seem to be switched off, and so keep their old values.
-    fn narrowed(&self, rules: &Rules) -> Vec<bool> {
+    fn find_narrowed(&self, rules: &Rules) -> Vec<bool> {
         let mut narrowed = vec![false; self.function.insts.len()];
         let flow = |block: usize, before: &bool| {
             self.function.blocks[block].insts.clone().fold(*before, |before, at| {
@@ -186,7 +189,7 @@ impl Program {
     }
 
     /// The registers that matter at each block's start, the instructions that matter, and all their registers.
-    fn liveness(&self, rules: &Rules, narrowed: &[bool], with_branches: bool) -> (Vec<Words>, Vec<Vec<usize>>, Words) {
+    fn liveness(&self, rules: &Rules, with_branches: bool) -> (Vec<Words>, Vec<Vec<usize>>, Words) {
         let blocks = &self.function.blocks;
         let (mut live, mut needed) = (vec![Words::default(); blocks.len()], vec![Vec::new(); blocks.len()]);
         let (mut tracked, mut work) = (Words::default(), (0..self.graph.order.len()).collect::<BTreeSet<_>>());
@@ -199,7 +202,7 @@ impl Program {
             tracked.add(&now);
             needed[block].clear();
             for at in blocks[block].insts.clone().rev() {
-                if self.carry_back(at, &mut now, narrowed[at], rules) {
+                if self.carry_back(at, &mut now, rules) {
                     needed[block].push(at);
                     tracked.add(&now);
                 }
@@ -213,7 +216,7 @@ impl Program {
     }
 
     /// Takes the registers that matter back across an instruction, and says whether it matters itself.
-    fn carry_back(&self, at: usize, live: &mut Words, is_narrowed: bool, rules: &Rules) -> bool {
+    fn carry_back(&self, at: usize, live: &mut Words, rules: &Rules) -> bool {
         let inst = &self.function.insts[at];
         let mentions = |expr: &Expr, name: &str| self.formulas.mentions(expr, name, rules, 0);
         let mut matters = changed(inst).any(|reg| live.meets(reg));
@@ -221,11 +224,8 @@ impl Program {
             let model = self.model(inst, rules);
             let keeps_old =
                 model.iter().flatten().any(|it| mentions(it, "old")) || inst.operands.iter().any(|it| it.indexed);
-            let is_masked = |reg: Reg| is_narrowed && Reg::VECTORS.contains(reg) && !inst.is(Trait::Call);
             let sets_vector = changed(inst).any(|reg| Reg::VECTORS.overlaps(reg));
-            changed(inst)
-                .filter(|&reg| !keeps_old && reg.bits() > 16 && !is_masked(reg))
-                .for_each(|reg| live.set(reg, false));
+            changed(inst).filter(|&reg| !keeps_old && self.replaces(at, reg)).for_each(|reg| live.set(reg, false));
             if model.iter().any(Option::is_some) || self.loads_once(at, rules) {
                 inst.reads().filter(|&reg| is_storage(reg)).for_each(|reg| live.set(reg, true));
             }
@@ -247,27 +247,20 @@ impl Program {
         matters
     }
 
-    /// Follows the ids through the data, but not through EXEC.
-    fn taint(&self, rules: &Rules) -> Vec<bool> {
-        let (mut from_ids, mut start) = (vec![false; self.function.insts.len()], Words::default());
-        start.set(Reg::VECTORS, true);
-        for word in Reg::SCALARS.word_range().map(|word| Reg::words(word, 1)) {
-            let entry = self.formulas.get(&format!("entry_{word}"), rules);
-            start.set(word, entry.is_some_and(|it| self.formulas.mentions(&it, "wave", rules, 0)));
-        }
-        let flow = |block: usize, before: &Words| {
-            self.function.blocks[block].insts.clone().fold(*before, |mut tainted, at| {
-                let inst = &self.function.insts[at];
-                let reads_ids = inst.reads().any(|reg| !reg.overlaps(Reg::EXEC) && tainted.meets(reg));
-                from_ids[at] = reads_ids || changed(inst).next().is_some() && is_of("differs_by_wave", inst, rules);
-                changed(inst)
-                    .filter(|reg| from_ids[at] || reg.bits() > 16)
-                    .for_each(|reg| tainted.set(reg, from_ids[at]));
-                tainted
-            })
-        };
-        self.graph.solve(start, flow, Words::add);
-        from_ids
+    /// Also follows what makes waves differ through their branches, which only proofs about two waves need.
+    pub fn across_waves(mut self, rules: &Rules) -> Program {
+        self.taint = Taint::new(&self, rules, true);
+        self
+    }
+
+    /// Whether the slice keeps what an instruction finds in the inactive lanes of its vector results.
+    pub(super) fn keeps_lanes(&self, at: usize) -> bool {
+        self.narrowed[at] && !self.function.insts[at].is(Trait::Call)
+    }
+
+    /// Whether an instruction seems to leave nothing of what a register of its results held.
+    pub(super) fn replaces(&self, at: usize, reg: Reg) -> bool {
+        reg.bits() > 16 && !(self.keeps_lanes(at) && Reg::VECTORS.contains(reg))
     }
 
     /// Whether the branch at the end of a block can leave a loop around it.

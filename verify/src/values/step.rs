@@ -183,10 +183,18 @@ impl<'w> Wave<'w> {
             let reg = Reg::words(word, 1);
             let flags =
                 if Reg::VECTORS.contains(reg) { FROM_IDS } else { 0 } | if launch.is_kernel { 0 } else { BY_WAVE };
-            let input = unknown(terms, Birth::Entry, word, 0, 0, flags);
+            let has_id = program.function.launch.may_hold_wave_id(reg);
+            let input = unknown(
+                terms,
+                Birth::Entry,
+                word,
+                0,
+                0,
+                flags | if has_id { BY_WAVE | FROM_IDS | APPROXIMATE } else { 0 },
+            );
             let scope = Start { terms, launch, site: Site::alone(&entry), rules, input };
             let value = launch
-                .is_kernel
+                .has_ids
                 .then(|| Evaluator::new(scope, &program.formulas, rules).defined(&format!("entry_{reg}"), &[]));
             registers.insert(word, value.flatten().unwrap_or(input));
         }
@@ -212,9 +220,11 @@ impl<'w> Wave<'w> {
 
     fn read(&mut self, at: usize, word: u16) -> Term {
         let known = self.registers.get(&word).copied();
-        known.unwrap_or_else(|| {
-            unknown(self.terms, Birth::Inst(at), word, UNFOLLOWED, self.instance, BY_WAVE | FROM_IDS | APPROXIMATE)
-        })
+        known.unwrap_or_else(|| self.unfollowed(at, word))
+    }
+
+    fn unfollowed(&mut self, at: usize, word: u16) -> Term {
+        unknown(self.terms, Birth::Inst(at), word, UNFOLLOWED, self.instance, BY_WAVE | FROM_IDS | APPROXIMATE)
     }
 
     /// Whether the lane is active.
@@ -292,8 +302,12 @@ impl<'w> Wave<'w> {
                     Some(words) => words[usize::from(word - reg.first_word())],
                     None => self.unmodelled(at, word),
                 };
-                let keeps_old = active != Terms::ONE && Reg::VECTORS.contains(reg);
-                let old = keeps_old.then(|| self.read(at, word));
+                let keeps_old = active != Terms::ONE
+                    && Reg::VECTORS.contains(reg)
+                    && (words.is_some() || !is_of("writes_any_lane", inst, self.rules));
+                let is_live = !program.replaces(at, reg)
+                    || words.is_some() && inst.reads().any(|it| it.overlaps(Reg::words(word, 1)));
+                let old = keeps_old.then(|| if is_live { self.read(at, word) } else { self.unfollowed(at, word) });
                 let merged = old.map_or(value, |old| self.terms.select(active, value, old));
                 written.push((
                     word,
@@ -315,7 +329,7 @@ impl<'w> Wave<'w> {
     /// The result of an instruction without a formula.
     fn unmodelled(&mut self, at: usize, word: u16) -> Term {
         let inst = &self.program.function.insts[at];
-        let mut flags = if self.program.from_ids[at] { FROM_IDS } else { 0 };
+        let mut flags = if self.program.taint.results[at] { FROM_IDS } else { 0 };
         flags |= if is_of("loads_input", inst, self.rules) { 0 } else { APPROXIMATE };
         if !self.program.loads_once(at, self.rules) {
             return unknown(self.terms, Birth::Inst(at), word, 0, self.instance, flags | BY_WAVE);

@@ -308,7 +308,8 @@ impl Unfolder<'_> {
             let arrival = Arrival { from: Some(here), state, edge: Edge { to: 0, waves, bindings } };
             self.waiting.entry(program.graph.rank[next]).or_default().push(arrival);
         }
-        let may_part = is_open && condition.is_none_or(|it| terms.is(it, FROM_IDS));
+        let may_part =
+            is_open && (program.taint.tests_parted[block] || condition.is_none_or(|it| terms.is(it, FROM_IDS)));
         let test = condition.filter(|_| is_open && !may_part).map(|it| terms.shape(it, &mut FxHashMap::default()));
         let uses_free_id = condition.is_some_and(|it| Launch::uses_free_id(terms, it));
         self.places.push(Place {

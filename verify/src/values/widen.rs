@@ -7,7 +7,7 @@
 use super::bounds::low_bits;
 use super::program::Program;
 use super::simplify::WORD;
-use super::term::{APPROXIMATE, BY_LANE, BY_WAVE, Birth, Node, Op, Term, Terms, Var};
+use super::term::{APPROXIMATE, BY_LANE, BY_WAVE, Birth, FROM_IDS, Node, Op, Term, Terms, Var};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use waitless_ir::Reg;
@@ -67,8 +67,9 @@ fn stand_in(terms: &mut Terms, value: Term, var: Var, kept: u32) -> (Term, (Term
     (terms.with(Op::Or, high, bounds.must & low_bits(kept)), (var, terms.with(Op::Shr, value, kept.into())))
 }
 
-fn variable(terms: &Terms, block: usize, word: u16, value: Term) -> Var {
-    let flags = terms.flags(value) | APPROXIMATE | if terms.is(value, BY_LANE) { BY_WAVE } else { 0 };
+fn variable(program: &Program, terms: &Terms, block: usize, word: u16, value: Term) -> Var {
+    let parted = if program.taint.parted[block].has(word) { BY_WAVE | FROM_IDS } else { 0 };
+    let flags = terms.flags(value) | parted | APPROXIMATE | if terms.is(value, BY_LANE) { BY_WAVE } else { 0 };
     let range = (0, if word == Reg::SCC.first_word() { 1 } else { WORD });
     Var { birth: Birth::Block(block), name: word.into(), instance: 0, flags, range }
 }
@@ -86,7 +87,8 @@ impl State {
         let (mut bindings, mut renamed, mut leaders) = (Bindings::new(), FxHashMap::default(), FxHashMap::default());
         let mut constants = Vec::new();
         for (&word, value) in program.live[header].iter().zip(&mut self.values) {
-            let (mut var, counter) = (variable(terms, header, word, *value), counters.get(&(header, word)).copied());
+            let (mut var, counter) =
+                (variable(program, terms, header, word, *value), counters.get(&(header, word)).copied());
             if counter.is_none() && !is_stale(terms, *value) {
                 continue;
             }
@@ -117,7 +119,8 @@ impl State {
             // A fact carries over if no old variable is left in it once the old values are taken out.
             let mut hollow: FxHashMap<Term, Term> = FxHashMap::default();
             for (place, &old) in renamed.keys().sorted().enumerate() {
-                let var = Var { birth: Birth::Entry, instance: 1 + place as u32, ..variable(terms, header, 0, old) };
+                let var =
+                    Var { birth: Birth::Entry, instance: 1 + place as u32, ..variable(program, terms, header, 0, old) };
                 hollow.insert(old, terms.intern(Node::Var(var)));
             }
             let mut filled = renamed.iter().map(|(old, &new)| (hollow[old], new)).collect();
@@ -135,7 +138,7 @@ impl State {
     /// Gives up the value of one register.
     pub fn merge(&mut self, program: &Program, terms: &mut Terms, block: usize, place: usize) {
         let (word, value) = (program.live[block][place], self.values[place]);
-        let var = variable(terms, block, word, value);
+        let var = variable(program, terms, block, word, value);
         let by_lane = if Reg::VECTORS.contains(Reg::words(word, 1)) { BY_LANE } else { 0 };
         let var = Var { name: var.name + JOINED, flags: var.flags | BY_WAVE | by_lane, ..var };
         self.values[place] = terms.intern(Node::Var(var));

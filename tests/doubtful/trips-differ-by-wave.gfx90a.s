@@ -1,0 +1,21 @@
+k:
+v_lshlrev_b32 v1, 2, v0
+v_xor_b32 v2, 0x100, v1
+v_readfirstlane_b32 s1, v0
+s_add_u32 s1, s1, s8
+s_mov_b32 s4, 0
+L:
+s_add_u32 s4, s4, 1
+s_cmp_lt_u32 s4, 4
+s_cbranch_scc1 L
+s_cmp_lt_u32 s4, s1
+s_cbranch_scc1 L
+s_cmp_gt_u32 s4, s9
+s_cbranch_scc1 R
+ds_write_b32 v1, v0
+s_barrier
+s_endpgm
+R:
+s_barrier
+ds_read_b32 v4, v2
+s_endpgm
