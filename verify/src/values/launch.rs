@@ -56,7 +56,7 @@ impl Launch {
         let dimensions = function.launch.id_dimensions.or(stated).unwrap_or(if ids == Ids::Free { 3 } else { 1 });
         let is_kernel = matches!(function.entry, Entry::Kernel | Entry::AssumedKernel);
         let most = size.as_ref().map(total).or(most).filter(is_possible);
-        let has_ids = function.entry == Entry::Kernel || is_kernel && ids != Ids::Free;
+        let has_ids = function.entry == Entry::Kernel || is_kernel && (ids != Ids::Free || most.is_some());
         Launch { ids, is_kernel, has_ids, most, size, dimensions, lanes: function.target.wave_size() }
     }
 
