@@ -103,7 +103,13 @@ impl Round<'_> {
         let ((shape, mut kinds), rule) = (program.outline(), sighting.rule.clone());
         // No rule says what a needless wait is about, so the opcodes around it do.
         if self.probe.fault == Fault::Needless {
-            kinds = sighting.mark.split(' ').skip(1).map(|it| generate::word(&it.to_lowercase())).collect();
+            kinds = sighting
+                .mark
+                .split('\t')
+                .take(1)
+                .flat_map(|it| it.split(' ').skip(1))
+                .map(|it| generate::word(&it.to_lowercase()))
+                .collect();
         }
         let words = [generate::word(&rule), shape.to_owned(), kinds.join("+"), S::EXTENSION.to_owned()];
         let group = Group {

@@ -150,6 +150,12 @@ impl Probe<'_> {
         if self.fault == Fault::MissedMerge {
             sightings = self.merges(&module);
         }
+        // A compiler treats a kernel that has lost its heading or its end as another kind of function.
+        for sighting in sightings.iter_mut().filter(|_| self.llc.is_some()) {
+            let function = module.functions.iter().find(|it| it.name == sighting.function);
+            let ends = |it: &Function| it.insts.iter().any(|inst| inst.is(Trait::Returns));
+            sighting.mark += &format!("\t{:?}", function.map(|it| (it.entry, ends(it))));
+        }
         sightings.retain(|it| self.rule.as_ref().is_none_or(|rule| *rule == it.rule));
         Ok(Ok(Seen { module, sightings }))
     }
@@ -255,7 +261,10 @@ impl Probe<'_> {
                 format!("diff {file} %t.merged"),
             ]),
             _ => commands.extend([
-                format!("waitless check {target} --needless --format json {file} > %t.json"),
+                format!(
+                    "waitless check {target} --only {} --needless --format json {file} > %t.json",
+                    self.options.families.iter().join(",")
+                ),
                 "grep -F '\"needless\":[]' %t.json".to_owned(),
             ]),
         }

@@ -101,17 +101,19 @@ impl Aliasing<'_> {
         let lows = this.address.first().zip(that.address.first()).filter(|_| is_comparable && !is_image);
         let is_told_apart = |(this, that): (&Memory, &Memory)| {
             let are_typed = this.type_tag != 0 && that.type_tag != 0 && this.type_tag != that.type_tag;
+            // A generic pointer that a kernel is given cannot point into LDS.
+            let is_generic = (this.spaces | that.spaces) & GENERIC != 0;
             this.pointer != that.pointer
                 && this.pointer != 0
                 && that.pointer != 0
-                && (are_typed || this.may_be_restrict && shared != LDS_MEMORY)
+                && (are_typed || if shared == LDS_MEMORY { is_generic } else { this.may_be_restrict })
         };
         match lows.map(|(&this, &that)| [this, that].map(|it| self.arena.base_and_offset(it))) {
             Some([(base, start), (other, end)]) if base == other => {
                 self.at_distance(this, that, end.wrapping_sub(start), shared)
             }
             _ if memories.is_some_and(is_told_apart) => {
-                Conflict::Open("only types or `noalias` parameters of the IR can tell them apart")
+                Conflict::Open("only the types or parameters of the IR can tell them apart")
             }
             Some(bases) if !self.has_free_input(bases.map(|it| it.0)) => {
                 Conflict::Open("their addresses come from operations whose meaning is not known")
