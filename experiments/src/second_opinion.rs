@@ -209,7 +209,8 @@ impl<'a> Run<'a> {
             self.land();
             let is_idle =
                 is_filler(inst, rules) || inst.is(Trait::Meta) || rules.holds(rules.classes.cache_control, site);
-            let lanes = 1 + self.registers[usize::from(Reg::EXEC.first_word())][0] % ((1 << LANES) - 1);
+            let active = 1 + self.registers[usize::from(Reg::EXEC.first_word())][0] % ((1 << LANES) - 1);
+            let lanes = if inst.is(Trait::Smem) || inst.is(Trait::Salu) { u64::MAX } else { active };
             let words = if is_idle { Vec::new() } else { self.execute(inst, site, lanes) };
             self.flight.issue(index, self.time, &mut |ready| self.rng.random_range(0..ready.len()));
             if rules.holds(rules.classes.memory_operation, site) || inst.is(Trait::Branch) {

@@ -167,6 +167,8 @@ fn the_simulator_follows_new_names_and_merges_and_notices_wrong_ones() {
     // Under another EXEC, the lanes that the result has not reached show.
     let [old, new] = [old, new].map(|it| it.replace(" / ", " / s_mov_b64 exec, s[0:1] / "));
     assert!(differs([&old, &new]));
+    let [load, mask] = ["s_load_dword s4, s[2:3], 0", "s_mov_b64 exec, s[0:1]"];
+    assert!(!differs([&format!("{load} / {mask}"), &format!("{mask} / {load}")]));
     let parts = "ds_write_b32 v3, v0 / ds_write_b32 v3, v1 offset:8";
     assert!(!differs([parts, "ds_write2_b32 v3, v0, v1 offset1:2"]));
     assert!(differs([parts, "ds_write2_b32 v3, v1, v0 offset1:2"]));
