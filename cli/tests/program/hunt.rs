@@ -1,0 +1,135 @@
+//! `hunt`, `reduce`, the reproducers of the ledger, and the script for several machines. They need llc 22.
+
+use crate::support::{Folder, Run, load_and_use, root, run_in};
+use serde_json::Value;
+use std::process::Command;
+
+fn has(program: &str) -> bool {
+    let is_there = waitless_ir::Tools::locate(program.as_ref()).is_ok();
+    if !is_there {
+        eprintln!("skipped: {program} is not installed");
+    }
+    is_there
+}
+
+/// A hunt's record without its times, which no two runs share.
+fn record(folder: &Folder, directory: &str) -> Value {
+    let mut record: Value = serde_json::from_str(&folder.read(&format!("{directory}/record.json"))).unwrap();
+    record["seconds"].take();
+    record["groups"].as_object_mut().unwrap().values_mut().for_each(|group| _ = group["seconds"].take());
+    record
+}
+
+/// The faults of a directory of tests, each with whether llc 22 has it.
+fn on_llc_22(folder: &Folder, tests: &std::path::Path) -> Vec<(String, Option<bool>)> {
+    std::fs::create_dir_all(folder.path("llvm")).unwrap();
+    _ = std::os::unix::fs::symlink(waitless_ir::Tools::locate("llc-22".as_ref()).unwrap(), folder.path("llvm/llc-22"));
+    let run = folder.run(&format!("experiment history --llvm-dir llvm -o history --input {}", tests.display()));
+    assert_eq!(run.code, 0, "{}", run.err);
+    verdicts(&serde_json::from_str(&folder.read("history/history.json")).unwrap())
+}
+
+fn verdicts(history: &Value) -> Vec<(String, Option<bool>)> {
+    let rows = history["rows"].as_array().unwrap().iter().filter(|row| row["release"] == 22);
+    rows.map(|row| (row["fault"].as_str().unwrap().to_owned(), row["is_faulty"].as_bool())).collect()
+}
+
+fn recorded(name: &str) -> Value {
+    serde_json::from_slice(&std::fs::read(root().join("papers/results").join(name)).unwrap()).unwrap()
+}
+
+#[test]
+fn shards_that_are_resumed_and_merged_give_the_record_of_one_hunt() {
+    if !has("llc-22") {
+        return;
+    }
+    let (folder, hunt) = (Folder::with(&[]), "hunt --llc llc-22 --mcpu gfx900 --format json");
+    let whole = folder.run(&format!("{hunt} --rounds 4 -o whole"));
+    assert_eq!(whole.code, 1, "{}", whole.err);
+    for (shard, rounds) in [(1, 1), (1, 4), (2, 4)] {
+        assert_ne!(folder.run(&format!("{hunt} --rounds {rounds} --shard {shard}/2 -o {shard}")).code, 2);
+    }
+    assert_eq!(folder.run("hunt --merge 2 1 -o merged").code, 1);
+    assert_eq!(record(&folder, "merged"), record(&folder, "whole"));
+    assert!(folder.run("hunt --merge 1 whole -o twice").err.contains("the same rounds"));
+    assert!(folder.run(&format!("{hunt} --seed 1 -o whole")).err.contains("another hunt"));
+    let groups: Vec<Value> = whole.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(["merge", "two-branches"].iter().all(|shape| groups.iter().any(|it| it["shape"] == *shape)));
+    assert!(on_llc_22(&folder, &folder.path("merged")).iter().all(|it| it.1 == Some(true)));
+}
+
+#[test]
+fn a_miscompile_in_ir_is_reduced_to_a_test_that_fails() {
+    if !has("llc-22") || !has("llvm-reduce-22") {
+        return;
+    }
+    let text = std::fs::read_to_string(root().join("tests/findings/llc/message-answer-overtaken.ll")).unwrap();
+    let padded = text.replace("  ret void", "  call void @llvm.amdgcn.s.sleep(i32 1)\n  ret void");
+    let folder = Folder::with(&[("in.ll", &padded), ("out/.keep", "")]);
+    let run = folder.run("reduce in.ll --llc llc-22 --mcpu gfx1100 -o out/small.ll --format json");
+    assert_eq!((&run.json()["instructions"], &run.json()["rule"]), (&4.into(), &"read-before-wait".into()));
+    assert!(run.json()["report"].as_str().unwrap().contains("LLVM version 22"));
+    assert_eq!(on_llc_22(&folder, &folder.path("out")), [("small".to_owned(), Some(true))]);
+}
+
+#[test]
+fn a_missed_merge_and_a_needless_wait_are_reduced_to_what_shows_them() {
+    let kernel =
+        |body: &str| format!("k:\nv_mov_b32 v9, 0\n{body}\nv_add_u32 v3, v1, v2\nv_mov_b32 v8, v9\ns_endpgm\n");
+    let apart = kernel("ds_read_b32 v1, v0\nds_read_b32 v2, v0 offset:4\ns_waitcnt lgkmcnt(0)");
+    let folder = Folder::with(&[("apart.s", &apart), ("wait.s", &kernel("s_waitcnt vmcnt(0)"))]);
+    let reduce = |file: &str, fault: &str| {
+        folder.run(&format!("reduce {file} --mcpu gfx900 --assume plain-accesses --{fault} -o small.s"))
+    };
+    assert_eq!(reduce("apart.s", "missed-merge").code, 0);
+    assert!(folder.read("small.s").matches("ds_read_b32").count() == 2 && !folder.read("small.s").contains("v_mov"));
+    assert!(reduce("wait.s", "missed-merge").err.contains("nothing to reduce"));
+    assert_eq!(reduce("wait.s", "needless").code, 0);
+    assert!(folder.read("small.s").contains("s_waitcnt") && !folder.read("small.s").contains("v8"));
+}
+
+#[test]
+fn llc_22_has_the_faults_that_the_recorded_history_gives_it() {
+    if has("llc-22") {
+        let found = on_llc_22(&Folder::with(&[]), &root().join("tests/findings/llc"));
+        assert_eq!(found, verdicts(&recorded("history.json")));
+    }
+}
+
+#[test]
+fn the_ledger_sorts_each_recorded_failure_and_the_manual_tells_each_of_its_causes() {
+    let ledger = std::fs::read_to_string(root().join("tests/findings/ledger.tsv")).unwrap();
+    let manual = std::fs::read_to_string(root().join("docs/findings.md")).unwrap();
+    let rows: Vec<Vec<_>> = ledger.lines().skip(1).map(|line| line.split('\t').collect()).collect();
+    rows.iter().for_each(|row| assert!(manual.contains(&format!("`{}`", row[0])), "{}", row[0]));
+    let (suite, hunt) = (recorded("suite.json"), recorded("hunt.json"));
+    let (text, list) = (|it: &Value| it.as_str().unwrap().to_owned(), |it: &Value| it.as_array().unwrap().clone());
+    let functions =
+        |it: Value| list(&it["functions"]).into_iter().map(move |name| text(&it["rule"]) + "/" + &text(&name));
+    let failures = list(&suite["failing_safety_tests"]).into_iter().flat_map(functions).collect();
+    let groups: Vec<_> = list(&hunt["groups"]).iter().map(|it| text(&it["test"])).collect();
+    for (column, mut names) in [(2, failures), (3, groups)] {
+        assert!(!names.is_empty());
+        let patterns = rows.iter().map(|row| row[column]).filter(|it| *it != "-");
+        let patterns = regex::RegexSet::new(patterns.map(|it| format!("^({it})"))).unwrap();
+        names.retain(|name| !patterns.is_match(name));
+        assert_eq!(names, [""; 0]);
+    }
+}
+
+#[test]
+fn checks_that_gnu_parallel_shares_out_print_what_one_run_does() {
+    if !has("parallel") {
+        return;
+    }
+    let folder = Folder::with(&[("in {} $x/6.s", "\u{0}")]);
+    (0..5).for_each(|number| folder.write(&format!("in {{}} $x/{number}.s"), &load_and_use(number % 2)));
+    let arguments = ["check", "--format", "json", "in {} $x"];
+    let mut sharded = Command::new(root().join("scripts/sharded"));
+    sharded.env("WAITLESS", env!("CARGO_BIN_EXE_waitless")).current_dir(folder.path("")).args(["parallel", "4", "out"]);
+    let [whole, merged]: [Run; 2] = [&mut crate::support::waitless(&folder.path(""), ""), &mut sharded]
+        .map(|command| command.args(arguments).output().unwrap().into());
+    assert_eq!((whole.code, whole.out.lines().count()), (2, 6));
+    assert_eq!((merged.code, merged.out), (whole.code, whole.out));
+    assert_eq!(run_in(&folder.path(""), "check --shard 5/4 .").code, 2);
+}
