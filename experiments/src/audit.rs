@@ -304,7 +304,7 @@ impl Auditor<'_> {
             let owner = match rule.family {
                 RuleFamily::Ordering => Pass::MemoryLegalizer,
                 RuleFamily::Counters => Pass::InsertWaitcnts,
-                RuleFamily::WaitStates => Pass::that_mends(&finding),
+                RuleFamily::WaitStates => Pass::that_mends(&finding.source),
             };
             // An ordering rule also breaks where si-insert-waitcnts drops the wait that a fence asked for.
             let lost_wait =

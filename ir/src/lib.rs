@@ -14,6 +14,7 @@ mod print;
 mod program;
 mod reader;
 mod reg;
+mod relative;
 mod settle;
 pub mod spec;
 mod target;

@@ -23,6 +23,8 @@ use waitless_ir::{Block, Exit, Function, Inst, Reg, Rules, Site, Value};
 const MOST_ROUNDS: usize = 6;
 /// How many different paths are put to z3 in one round.
 const MOST_PATHS: usize = 100;
+/// After how many paths in all the rounds end, if a hazard stands and so the verdict cannot change.
+const MOST_PATHS_IN_VAIN: usize = 60;
 /// How many instructions the unfolded function may have, beyond a multiple of the original's.
 const MOST_INSTS: (usize, usize) = (100_000, 8);
 const LIMITS: [Limits; 2] = [
@@ -77,7 +79,10 @@ pub fn refine(machine: &Machine, options: &Options, facts: &[Fact], analyse: imp
         let refuted = refiner.refute(unfolded.as_ref(), &mut found.hazards);
         let before = remembered.len();
         remembered.extend(refuted.iter().flat_map(|it| &it.blocks));
-        let goes_on = (std::mem::take(&mut narrows) || remembered.len() > before) && round < MOST_ROUNDS;
+        let standing = found.hazards.iter().filter(|it| it.is_error(rules) && it.doubt.is_none()).count();
+        let is_worthwhile = standing <= refuted.len() || refiner.refutations.len() <= MOST_PATHS_IN_VAIN;
+        let goes_on =
+            (std::mem::take(&mut narrows) || remembered.len() > before && is_worthwhile) && round < MOST_ROUNDS;
         let Some(next) = goes_on.then(|| refiner.unfold(&remembered)).flatten() else {
             for refuted in refuted.into_iter().filter(|it| !it.needs_more_trips) {
                 found.hazards[refuted.hazard].doubt = Some(CONTRADICTORY.into());

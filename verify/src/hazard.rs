@@ -1,6 +1,7 @@
 //! What the analyses find, before it is put into words.
 
 use crate::machine::{Machine, Track};
+use crate::validate::Pass;
 use waitless_ir::spec::{Builtin, Level, RuleFamily};
 use waitless_ir::{Reg, Remark, Rules};
 
@@ -19,12 +20,15 @@ pub struct Options {
     /// Whether the rules that need LDS addresses are among those to check.
     #[doc(hidden)]
     pub lds: bool,
+    /// If set, only the wait-state rules that this pass of LLVM owes.
+    #[doc(hidden)]
+    pub owed_by: Option<Pass>,
 }
 
 impl Default for Options {
     fn default() -> Options {
         let families = vec![RuleFamily::Counters, RuleFamily::WaitStates, RuleFamily::Ordering];
-        Options { families, certify: true, plain_accesses: false, facts: Vec::new(), lds: true }
+        Options { families, certify: true, plain_accesses: false, facts: Vec::new(), lds: true, owed_by: None }
     }
 }
 
@@ -34,7 +38,9 @@ impl Options {
     pub fn checks(&self, rule: u16, rules: &Rules) -> bool {
         let rule = &rules.rules[usize::from(rule)];
         let needs_addresses = matches!(rule.builtin, Some(Builtin::LdsCopy | Builtin::LdsHandover | Builtin::LdsReuse));
-        self.families.contains(&rule.family) && (self.lds || !needs_addresses)
+        self.families.contains(&rule.family)
+            && (self.lds || !needs_addresses)
+            && self.owed_by.is_none_or(|pass| Pass::that_mends(&rule.source) == pass)
     }
 }
 

@@ -14,6 +14,7 @@ pub(crate) use inst::Parser;
 pub(crate) use operand::register;
 
 use crate::error::quote;
+use crate::relative::Padding;
 use crate::settle::settle;
 use crate::{Error, Format, Function, Inst, Mark, Result, Rules, Spec, TargetHint, Trait};
 use flow::{Code, Label, Line};
@@ -97,7 +98,7 @@ impl<'t> Text<'t> {
         let (mut current, mut previous, mut pushed) = (0, 0, Vec::new());
         let mut memo = Memo { parser: Parser::new(rules), symbols: Symbols::default(), read: FxHashMap::default() };
         sections[0].lines.reserve(self.items.len());
-        let (mut in_asm, mut pinned) = (false, false);
+        let (mut in_asm, mut pinned, mut padding) = (false, false, Padding::default());
         for &(line, item) in &self.items {
             let code = &mut sections[current];
             match item {
@@ -113,6 +114,7 @@ impl<'t> Text<'t> {
                         Ok((inst, symbol)) => Line { symbol, ..Line::new(inst.on_line(line)) },
                         Err(cause) => Line::gap(line, cause),
                     };
+                    padding.pass(&mut read.inst, read.symbol);
                     if let Some((address, word)) = listed(comment) {
                         let jumps = read.inst.is(Trait::Branch) || read.inst.is(Trait::Call);
                         (read.address, read.offset) = (Some(address), jumps.then_some(word as i16));

@@ -6,6 +6,7 @@
 use super::inst::{Context, Parts, virtual_parts};
 use super::words::{code, split};
 use super::{Lines, inline, ir, names};
+use crate::relative::Padding;
 use crate::{Block, Error, Exit, Function, Inst, Mark, Remark, Result, Rules, Trait, Value};
 use rustc_hash::FxHashMap;
 
@@ -28,6 +29,7 @@ pub(super) fn read<'t>(
 ) -> Result<()> {
     let context = Context { module, rules, classes: classes(body, keys) };
     let (mut written, mut bundle, mut pinned) = (Vec::<Written>::new(), None, false);
+    let mut padding = Padding::default();
     for &(line, text) in body {
         let text = code(text);
         if text.starts_with("liveins:") || text.starts_with("successors:") {
@@ -69,6 +71,8 @@ pub(super) fn read<'t>(
             vec![Inst::opaque(line)]
         });
         for mut inst in insts {
+            let symbol = padding.is_open().then(|| split(parts.operands, b',').find(|it| it.contains('@')));
+            padding.pass(&mut inst, symbol.flatten());
             if bundle.is_some() {
                 inst.mark(Mark::Bundled);
             }

@@ -34,10 +34,10 @@ pub(super) fn opcode(name: &str, results: usize) -> Option<&'static Opcode> {
         .or_else(returning)
 }
 
-/// The halves of a dual opcode such as `V_DUAL_MOV_B32_e32_X_ADD_F32_e32_gfx11`.
+/// The halves of a dual opcode such as `V_DUAL_MOV_B32_e32_X_ADD_F32_e32_gfx11`, which LLVM 16 has without its generation.
 pub(super) fn dual(name: &str) -> Option<[&'static Opcode; 2]> {
     let (first, second) = name.strip_prefix("V_DUAL_")?.split_once("_X_")?;
-    let second = second[..second.rfind("_gfx")?].trim_end_matches("_e96");
+    let second = second.split("_gfx").next()?.trim_end_matches("_e96");
     let half = |name: &str| {
         let name = name.replace("BITOP2", "BITOP3").replace("DOT2C_F32_BF16", "DOT2C_F32_F16");
         ["", "_e32", "_e64"].iter().find_map(|suffix| Opcode::named(&format!("V_{name}{suffix}")))

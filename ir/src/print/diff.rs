@@ -224,7 +224,7 @@ impl Diff<'_> {
         };
         let mut code = code.map_err(|error| Error::at(old[0].line, error.cause()))?;
         if let Some(&bytes) = shift {
-            code = layout::shifted(&code, bytes);
+            code = crate::relative::shifted(&code, bytes);
         }
         Ok(Some(if revived { mir::without_flag(&code, "killed") } else { code } + &cut.comment))
     }

@@ -1,19 +1,12 @@
 //! What depends on where instructions stand: terminators, clause lengths, and offsets from the program counter.
 
 use super::lines::Lines;
+use crate::relative::RELATIVE;
 use crate::{Error, Field, Format, Function, Inst, Result, Trait, Value};
-use regex::{Captures, Regex};
 use rustc_hash::FxHashMap;
-use std::sync::LazyLock;
 
 /// The bits of `s_clause` that hold its length, less one.
 const CLAUSE_LENGTH: i64 = 63;
-
-/// A symbol that the linker makes relative to the place where it stands, in assembly or MIR, and its addend.
-static RELATIVE: LazyLock<Regex> = LazyLock::new(|| {
-    let symbol = r#"@(?:rel|gotpcrel)(?:32@lo|32@hi|64)?|amdgpu-(?:rel|gotprel)[\w-]*\) (?:@"[^"]*"|[^\s,]+)"#;
-    Regex::new(&format!(r"({symbol})(?:\s*([+-])\s*(\d{{1,15}})\b)?")).expect("a valid pattern")
-});
 
 impl Function {
     /// The nearest index, at or before `index`, before whose instruction a new one may stand.
@@ -126,15 +119,4 @@ pub(super) fn shifts(old: &Function, new: &Function, lines: &Lines) -> Result<Fx
         }
     }
     Ok(found)
-}
-
-/// The instruction with `bytes` added to the addend of its relative symbol.
-pub(super) fn shifted(code: &str, bytes: i64) -> String {
-    let with_addend = |found: &Captures| {
-        let addend = found.get(3).and_then(|digits| digits.as_str().parse::<i64>().ok()).unwrap_or(0);
-        let addend = bytes + if found.get(2).is_some_and(|sign| sign.as_str() == "-") { -addend } else { addend };
-        let gap = if found[1].starts_with('@') { "" } else { " " };
-        format!("{}{gap}{}{gap}{}", &found[1], if addend < 0 { '-' } else { '+' }, addend.abs())
-    };
-    RELATIVE.replace(code, with_addend).into_owned()
 }

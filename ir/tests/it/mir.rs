@@ -24,6 +24,15 @@ fn older_releases_read_as_the_present_one() {
 }
 
 #[test]
+fn a_dual_opcode_needs_no_generation_in_its_name() {
+    let dual = |end: &str| {
+        let line = format!("$vgpr0, $vgpr1 = V_DUAL_MOV_B32_e32_X_MOV_B32_e32{end} $vgpr2, $vgpr3, implicit $exec");
+        outline(&function("gfx1100", &line))
+    };
+    assert_eq!(dual(""), dual("_gfx11"));
+}
+
+#[test]
 fn symbolic_waits_and_wrapped_offsets_have_their_values() {
     let read =
         function("gfx900", "S_WAITCNT .Vmcnt_1_Lgkmcnt_0\n$vgpr0 = DS_READ_B32_gfx9 $vgpr1, -32768, 0, implicit $exec");

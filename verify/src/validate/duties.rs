@@ -45,8 +45,8 @@ impl Duties<'_> {
                 self.adopt(report, &[], |finding| !is_from(finding, after, |it| it.marked(Mark::InlineAsm)));
             }
             Some(pass @ (Pass::HazardRecognizer | Pass::WaitSgprHazards)) => {
-                let report = check(self.after, rules, &self.only(RuleFamily::WaitStates, false));
-                self.adopt(report, &[], |finding| Pass::that_mends(finding) == pass);
+                let options = crate::Options { owed_by: Some(pass), ..self.only(RuleFamily::WaitStates, false) };
+                self.adopt(check(self.after, rules, &options), &[], |_| true);
             }
             // No pass follows assembly, so a hazard that BEFORE does not have is AFTER's fault.
             None if self.options.new_hazards && self.after.blocks[0].label.is_none() => {

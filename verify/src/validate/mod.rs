@@ -72,8 +72,8 @@ impl Pass {
     }
 
     /// The pass that owes a wait-state rule, by the part of LLVM that the rule's source names.
-    pub fn that_mends(finding: &Finding) -> Pass {
-        if finding.source.contains("WaitSGPRHazards") { Pass::WaitSgprHazards } else { Pass::HazardRecognizer }
+    pub fn that_mends(source: &str) -> Pass {
+        if source.contains("WaitSGPRHazards") { Pass::WaitSgprHazards } else { Pass::HazardRecognizer }
     }
 }
 

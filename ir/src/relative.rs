@@ -1,0 +1,54 @@
+//! Symbols that are measured from the program counter.
+//!
+//! The addend of `f@rel32@lo+4` makes up for the distance between `s_getpc` and the operand, so it has to grow when a
+//! wait is put between them. Readers take that growth out again. The same address then reads as the same symbol, and
+//! an addend that was forgotten as another.
+
+use crate::{Inst, Trait, Value};
+use regex::{Captures, Regex};
+use std::sync::LazyLock;
+
+/// A symbol that the linker makes relative to the place where it stands, in assembly or MIR, and its addend.
+pub(crate) static RELATIVE: LazyLock<Regex> = LazyLock::new(|| {
+    let symbol = r#"@(?:rel|gotpcrel)(?:32@lo|32@hi|64)?|amdgpu-(?:rel|gotprel)[\w-]*\) (?:@"[^"]*"|[^\s,]+)"#;
+    Regex::new(&format!(r"({symbol})(?:\s*([+-])\s*(\d{{1,15}})\b)?")).expect("a valid pattern")
+});
+
+/// The size of a wait or a nop.
+const FILLER_BYTES: i64 = 4;
+
+/// An instruction or operand with `bytes` added to the addend of its relative symbol.
+pub(crate) fn shifted(code: &str, bytes: i64) -> String {
+    let with_addend = |found: &Captures| {
+        let addend = found.get(3).and_then(|digits| digits.as_str().parse::<i64>().ok()).unwrap_or(0);
+        let addend = bytes + if found.get(2).is_some_and(|sign| sign.as_str() == "-") { -addend } else { addend };
+        let gap = if found[1].starts_with('@') { "" } else { " " };
+        format!("{}{gap}{}{gap}{}", &found[1], if addend < 0 { '-' } else { '+' }, addend.abs())
+    };
+    RELATIVE.replace(code, with_addend).into_owned()
+}
+
+/// The bytes of waits and nops since the last `s_getpc`.
+#[derive(Default)]
+pub(crate) struct Padding(Option<i64>);
+
+impl Padding {
+    /// Whether the next symbol may have to be changed.
+    pub fn is_open(&self) -> bool {
+        self.0 > Some(0)
+    }
+
+    /// Takes in the next instruction, and the text of its symbol if it has one.
+    pub fn pass(&mut self, inst: &mut Inst, symbol: Option<&str>) {
+        if inst.opcode.name.starts_with("S_GETPC") {
+            self.0 = Some(0);
+        } else if inst.is(Trait::Sopp) {
+            self.0 = self.0.filter(|_| !inst.is(Trait::Branch)).map(|bytes| bytes + FILLER_BYTES);
+        } else if let Some((bytes, text)) = self.0.filter(|&it| it > 0).zip(symbol) {
+            let unpadded = shifted(text, -bytes);
+            for operand in inst.operands.iter_mut().filter(|it| it.value == Value::symbol(text)) {
+                operand.value = Value::symbol(&unpadded);
+            }
+        }
+    }
+}
