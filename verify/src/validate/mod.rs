@@ -30,7 +30,7 @@ mod term;
 
 pub use outcome::{Assignment, Difference, Validation};
 
-use crate::{Finding, Verdict};
+use crate::Verdict;
 use outcome::Outcome;
 use rayon::prelude::*;
 use waitless_ir::{Function, Mark, Module, Rules, Site, Spec};
