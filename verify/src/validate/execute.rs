@@ -110,6 +110,8 @@ impl Executor<'_, '_> {
         self.arena.at.1 = inst.line;
         self.since_pc = match self.since_pc {
             _ if self.facts.holds(Fact::ReadsPc, inst) => Some((1, 0)),
+            // The readers have taken waits and nops out of the addend.
+            same if inst.is(Trait::Sopp) && !inst.is(Trait::Branch) => same,
             Some((hash, count)) if count < PC_REACH => Some((print_of((hash, inst.opcode.id)), count + 1)),
             _ => None,
         };
