@@ -24,7 +24,7 @@ pub enum Value {
     Reg(Reg),
     /// A virtual register.
     Virtual(Virtual),
-    /// A constant. A floating-point one is given by its 32-bit pattern.
+    /// A constant. A floating-point one is given by its pattern, or as a symbol if its width is not known.
     Imm(i64),
     /// A block of MIR, by its number.
     Block(u32),

@@ -104,6 +104,8 @@ pub struct Launch {
     pub vgprs: Option<u32>,
     /// The SGPRs of which one receives the workgroup's information, which has the number of the wave.
     pub workgroup_info: Option<Reg>,
+    /// The fields that its descriptor states in assembly, without `.amdhsa_`, and the text of their values.
+    pub descriptor: std::collections::BTreeMap<String, String>,
 }
 
 impl Launch {

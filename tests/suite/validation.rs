@@ -57,6 +57,22 @@ fn a_refutation_gives_both_lines_and_a_state_with_the_carry() {
     assert!(low.value.checked_add(16).is_none(), "{finding:?}");
 }
 
+#[test]
+fn a_constant_that_moves_into_an_offset_is_an_assumption_where_the_base_is_checked_alone() {
+    let wide = "v_add_co_u32 v2, vcc, 16, v2\nv_addc_co_u32 v3, vcc, 0, v3, vcc";
+    for (mcpu, sum, access, is_assumed) in [
+        ("gfx900", wide, "flat_store_dword v[2:3], v0", true),
+        ("gfx900", wide, "global_store_dword v[2:3], v0, off", false),
+        ("gfx600", "v_add_i32 v2, vcc, 16, v2", "ds_write_b32 v2, v0", true),
+        ("gfx700", "v_add_i32 v2, vcc, 16, v2", "ds_write_b32 v2, v0", false),
+    ] {
+        let texts = [format!("{sum}\n{access}\ns_endpgm"), format!("{access} offset:16\ns_endpgm")];
+        let found = compare(mcpu, [&texts[0], &texts[1]], &options(None));
+        let is_listed = found.assumptions.iter().any(|it| it.contains("aperture"));
+        assert_eq!((found.verdict, is_listed), (Verdict::Safe, is_assumed), "{mcpu} {access}");
+    }
+}
+
 const LANES: usize = 4;
 
 /// The instructions of the random programs; the numbers are registers or offsets.

@@ -349,11 +349,16 @@ impl<'c, 't> Walk<'c, 't> {
             order.iter().enumerate().map(|(index, run)| (*run.0, index + lead)).collect();
         let mut found = Found { label, lines: Vec::new(), blocks: Vec::new(), gaps: Vec::new() };
         found.blocks.extend(second_entry.map(|second| Block::new(0..0, [numbers[&start], numbers[&second]])));
+        let mut needs_exit = false;
         for (&first, (end, jump)) in order {
             let range = found.lines.len()..found.lines.len() + end - first;
             found.lines.extend(first..*end);
             let taken = if let Jump::To(target) = jump { Some(numbers[target]) } else { None };
             let next = self.falls_from(first, *end, jump).map(|next| numbers[&next]);
+            // A conditional branch that ends the code falls into an empty block, so that this way out is seen.
+            let falls_off = taken.is_some() && next.is_none() && !lines[end - 1].inst.is(Trait::NoFallThrough);
+            needs_exit |= falls_off;
+            let next = next.or(falls_off.then_some(lead + runs.len()));
             let labels = &self.code.labels[..self.code.labels.partition_point(|label| label.at <= first)];
             let line = labels.last().filter(|label| label.at == first).map_or(0, |label| label.line);
             let mut block = Block { taken, line, ..Block::new(range, next.into_iter().chain(taken)) };
@@ -368,6 +373,7 @@ impl<'c, 't> Walk<'c, 't> {
             }
             found.blocks.push(block);
         }
+        found.blocks.extend(needs_exit.then(|| Block::new(found.lines.len()..found.lines.len(), [])));
         found
     }
 

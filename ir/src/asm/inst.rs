@@ -6,7 +6,7 @@ use super::number::Symbols;
 use super::operand::{Written, names_register, operand, plain};
 use crate::error::quote;
 use crate::opcode::{Form, KEYWORDS, Mnemonic, Part};
-use crate::{Field, Inst, Mark, Opcode, Operand, Reg, Rules, SlotKind, Trait, Value};
+use crate::{Field, Inst, Mark, Opcode, Operand, Reg, Rules, Site, SlotKind, Trait, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::borrow::Cow;
@@ -256,7 +256,13 @@ impl<'r> Parser<'r> {
             match part {
                 Part::Slot(at) => {
                     let field = opcode.slots[usize::from(at)].field;
-                    values[usize::from(at)] = Some(written.value);
+                    values[usize::from(at)] = Some(match written.float.map(f64::to_bits) {
+                        // The tables have no types of operands, so the pattern of another width is not known.
+                        Some(bits @ 1..) if !self.holds("reads_floats_as_f32", &inst) => {
+                            Value::symbol(&format!("float {bits:x}"))
+                        }
+                        _ => written.value,
+                    });
                     if let Some(source) =
                         SOURCES[..3].iter().position(|&it| it == field).filter(|_| written.modifiers != 0)
                     {
@@ -293,11 +299,18 @@ impl<'r> Parser<'r> {
         }
         arguments.spread_op_sel(opcode);
         inst.operands.extend(listed.into_iter().chain(arguments.fields));
+        if opcode.is(Trait::Dpp) && inst.imm(Field::BoundCtrl) == Some(0) && self.holds("bound_ctrl_0_is_1", &inst) {
+            inst.set_imm(Field::BoundCtrl, 1);
+        }
         if opcode.is(Trait::Sdwa) {
             self.fill_sdwa_defaults(&mut inst);
         }
         inst.operands.extend(opcode.implicit.iter().map(Operand::implicit));
         Ok(inst)
+    }
+
+    fn holds(&self, class: &str, inst: &Inst) -> bool {
+        self.rules.named_value(class, Site::alone(inst)).is_some_and(|value| value != 0)
     }
 
     fn fill_sdwa_defaults(&self, inst: &mut Inst) {

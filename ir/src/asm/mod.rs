@@ -1,6 +1,7 @@
 //! The reader of assembly, and of what `llvm-objdump` prints.
 
 mod declared;
+mod descriptor;
 mod expansion;
 mod flow;
 mod immediate;
@@ -81,10 +82,12 @@ impl<'t> Text<'t> {
         }
         let format = if lines().any(|line| line.address.is_some()) { Format::Listing } else { Format::Asm };
         let mut functions = Vec::new();
+        let mut descriptors = descriptor::descriptors(&self.items);
         for code in sections.into_values() {
             for (mut function, stated) in code.functions(&self.declared, &rules.target)? {
                 let own = self.declared.functions.get(&function.name).map(|it| &it.hint);
                 let hint = user.over(&own.map_or(hint.clone(), |own| own.over(&hint)));
+                function.launch.descriptor = descriptors.remove(function.name.as_str()).unwrap_or_default();
                 settle(&mut function, spec, &hint, stated, format)?;
                 functions.push(function);
             }

@@ -19,13 +19,15 @@ pub(super) struct Written<'t> {
     pub text: &'t str,
     pub value: Value,
     pub modifiers: u8,
+    /// The number, if it is written as a floating-point one. `value` then has its pattern of 32 bits.
+    pub float: Option<f64>,
     /// The further registers of a list such as `[v4, v9]`.
     pub rest: SmallVec<[Reg; 4]>,
 }
 
 impl<'t> Written<'t> {
     pub fn new(text: &'t str, value: Value) -> Self {
-        Written { text, value, modifiers: 0, rest: SmallVec::new() }
+        Written { text, value, modifiers: 0, float: None, rest: SmallVec::new() }
     }
 
     pub fn is_register(&self) -> bool {
@@ -83,11 +85,9 @@ fn unwrap_modifier(word: &str) -> Option<(&str, u8)> {
     }
 }
 
-fn constant(word: &str, symbols: &Symbols) -> Option<i64> {
-    let is_float =
-        || word.trim_start_matches('-').starts_with(|it: char| it.is_ascii_digit()) && word.contains(['.', 'e']);
-    let float = || word.parse::<f32>().ok().map(|value| value.to_bits().into());
-    evaluate(word, &|name| symbols.get(name).copied()).or_else(|| is_float().then(float).flatten())
+fn float(word: &str) -> Option<f64> {
+    let is_number = word.trim_start_matches('-').starts_with(|it: char| it.is_ascii_digit());
+    (is_number && word.contains(['.', 'e'])).then(|| word.parse().ok()).flatten()
 }
 
 /// A numbered register or a small number as LLVM prints them, which most operands are.
@@ -127,9 +127,12 @@ pub(super) fn operand<'t>(text: &'t str, symbols: &Symbols) -> Result<Written<'t
     }
     let mut word = text;
     for _ in 0..4 {
-        let value = register_with(word, symbols)?.map(Value::Reg).or_else(|| constant(word, symbols).map(Value::Imm));
-        if let Some(value) = value {
+        let constant = || evaluate(word, &|name| symbols.get(name).copied()).map(Value::Imm);
+        if let Some(value) = register_with(word, symbols)?.map(Value::Reg).or_else(constant) {
             return Ok(Written { value, ..written });
+        }
+        if let float @ Some(number) = float(word) {
+            return Ok(Written { value: Value::Imm((number as f32).to_bits().into()), float, ..written });
         }
         let Some((inner, bit)) = unwrap_modifier(word) else { break };
         (word, written.modifiers) = (inner.trim(), written.modifiers | bit);

@@ -21,6 +21,8 @@ pub struct Goal {
     pub terms: [Term; 2],
     pub lines: [u32; 2],
     pub subject: Subject,
+    /// Whether the use may not depend on the terms after all, so that a difference refutes nothing.
+    pub is_doubtful: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -104,7 +106,9 @@ impl Prover<'_> {
                 others.swap(0, 1);
             }
         }
-        work.extend(this.args.iter().zip(others).rev().map(|(&this, that)| Goal { terms: [this, that], ..inner }));
+        let is_doubtful = |at: usize| goal.is_doubtful || this.op == Op::MayKeep && at == 1;
+        let part = |at: usize| Goal { terms: [this.args[at], others[at]], is_doubtful: is_doubtful(at), ..inner };
+        work.extend((0..others.len()).rev().map(part));
         if let (Op::Phi { place, .. }, Op::Phi { .. }) = (this.op, that.op) {
             let [before, after] =
                 [Side::Before, Side::After].map(|side| self.arrivals(goal.terms[side as usize], side));
@@ -176,7 +180,10 @@ impl Prover<'_> {
         let is_own = |term: Term, side: usize| arena[term].lines[1 - side].is_none();
         let is_unknown = |atom: Term| match arena[atom].op {
             Op::Symbol(_, since_pc) => since_pc != 0,
-            op => matches!(op, Op::Apply(..) | Op::Word(_) | Op::Keep | Op::Phi { .. } | Op::InMask | Op::Ballot(_)),
+            op => matches!(
+                op,
+                Op::Apply(..) | Op::Word(_) | Op::Keep | Op::MayKeep | Op::Phi { .. } | Op::InMask | Op::Ballot(_)
+            ),
         };
         let is_modifier = |it: &&Term| matches!(arena[**it].op, Op::Immediate(1.., _));
         let modifiers = |args: &[Term]| args.iter().filter(is_modifier).count();
@@ -192,7 +199,11 @@ impl Prover<'_> {
         };
         let is_same_number =
             this.print == that.print && [this, that].iter().any(|it| matches!(it.op, Op::Immediate(..)));
-        is_same_number || is_new(0) && is_new(1) && (has_unknown(&left, 0) || has_unknown(&right, 1))
+        let may_be_same_number =
+            matches!((this.op, that.op), (Op::Symbol(..), Op::Immediate(..)) | (Op::Immediate(..), Op::Symbol(..)));
+        is_same_number
+            || may_be_same_number
+            || is_new(0) && is_new(1) && (has_unknown(&left, 0) || has_unknown(&right, 1))
     }
 
     /// A state in which the terms differ, as plain as can be found. Each candidate is evaluated, z3's too.
@@ -247,6 +258,7 @@ impl Prover<'_> {
         let [before, after] = goal.lines;
         let witness = match failure {
             Failure::GaveUp => Err("z3 gave up"),
+            Failure::Differ(_) if goal.is_doubtful => Err("a result may keep bits of its register, which differ"),
             Failure::Differ(_) if self.is_open(goal.terms) => {
                 Err("it is computed by other operations, whose meaning is not known")
             }

@@ -46,6 +46,14 @@ pub struct Effect {
     pub bytes: u32,
     /// How many bytes of the same element come before it.
     pub within: u32,
+    /// The part of its address that is the instruction's constant offset.
+    pub offset: i64,
+    /// The words of FLAT_SCRATCH, if it is a FLAT access that may reach scratch. A global partner has none.
+    pub flat_scratch: Vec<(Term, Place)>,
+}
+
+fn flat_scratch() -> Reg {
+    Reg::named("flat_scratch").unwrap_or(Reg::NONE)
 }
 
 /// An image opcode without the width of its address, which a merge keeps.
@@ -56,16 +64,28 @@ fn image_name(inst: &Inst) -> &'static str {
 
 impl Executor<'_, '_> {
     pub fn effects(&mut self, inst: &Inst, index: usize) -> Vec<Effect> {
-        let (address, frame, context, data) = Default::default();
+        let (address, frame, context, data, bytes, within, offset, flat_scratch) = Default::default();
         let name = if inst.is(Trait::Pseudo) { inst.opcode.name } else { inst.opcode.stem };
-        let mut effect =
-            Effect { inst: index, kind: Kind::Whole(name), address, frame, context, data, bytes: 0, within: 0 };
+        let mut effect = Effect {
+            inst: index,
+            kind: Kind::Whole(name),
+            address,
+            frame,
+            context,
+            data,
+            bytes,
+            within,
+            offset,
+            flat_scratch,
+        };
         match self.facts.value(Fact::Addressing, inst) {
             0 => {}
             addressing => return self.access(inst, addressing, effect),
         }
         let function = self.state.function;
-        let is_local_jump = inst.is(Trait::Branch) && function.blocks[function.block_of(index)].taken.is_some();
+        let number = function.block_of(index);
+        let block = &function.blocks[number];
+        let is_local_jump = inst.is(Trait::Branch) && block.taken.is_some();
         let only_orders = self.facts.holds(Fact::OnlyOrders, inst);
         let mask = self.read_mask(inst);
         for operand in all_operands(inst).filter(|it| !it.written || it.indexed) {
@@ -80,6 +100,10 @@ impl Executor<'_, '_> {
                 _ => effect.frame.extend(self.argument(operand, mask)),
             }
         }
+        // Assembly leaves out the sources of an export's channels that are off.
+        for source in inst.operands.iter().filter(|it| inst.is(Trait::Exp) && it.reg().is_some()) {
+            effect.frame.push(self.arena.constant(source.field as u32));
+        }
         if let Some(fence) = inst.memory.as_deref().filter(|_| inst.opcode.name == "ATOMIC_FENCE") {
             let parts = [fence.ordering as u32, fence.scope as u32, fence.one_space.into(), fence.spaces];
             effect.frame.extend(parts.map(|it| self.arena.constant(it)));
@@ -90,6 +114,10 @@ impl Executor<'_, '_> {
         effect.context = self.hidden(inst);
         if let test @ 1.. = self.facts.value(Fact::BranchTest, inst) {
             effect.kind = Kind::Branch(test);
+            // MIR may give a branch no block to fall into, and then the edges do not show its sense.
+            if self.state.is_mir() && block.successors.len() == 1 && block.taken != Some(number + 1) {
+                effect.frame.push(self.arena.constant(self.facts.holds(Fact::BranchesOnZero, inst).into()));
+            }
         }
         let leaves = inst.is(Trait::Call) || inst.is(Trait::Returns) || inst.is(Trait::Branch) && !is_local_jump;
         if leaves && !self.facts.holds(Fact::ProgramEnd, inst) {
@@ -103,16 +131,23 @@ impl Executor<'_, '_> {
         effect.data.extend(words.into_iter().zip(places(operand.value).map(Some).chain(std::iter::repeat(None))));
     }
 
-    /// Other code can read any register. MIR lists those that matter, but for the ones that a function must preserve.
+    /// Other code can read any register. MIR lists those that matter, but for the ones that a function must preserve
+    /// and those that locate the stack.
     fn hand_over(&mut self, inst: &Inst, effect: &mut Effect) {
         let function = self.state.function;
         let preserves = !inst.is(Trait::Call) || inst.is(Trait::Returns);
+        let numbered = Reg::SGPRS.slice(self.facts.value(Fact::StackPointer, inst) as u32, 1);
+        let pointers = [numbered, Reg::named("sp")].into_iter().flatten().filter(|_| inst.is(Trait::Call));
+        let of_stack = pointers.chain([flat_scratch()]).collect_vec();
         let is_read = |place: Place| match place {
             Place::Physical(word) if self.state.is_mir() => {
                 let is = |reg: Reg| reg.word_range().contains(&word);
                 let is_saved =
                     preserves && !function.has_virtual_registers && function.entry == waitless_ir::Entry::Callable;
-                is(Reg::EXEC) || is(Reg::MODE) || is_saved && (is(Reg::SGPRS) || is(Reg::VECTORS))
+                is(Reg::EXEC)
+                    || is(Reg::MODE)
+                    || of_stack.iter().copied().any(is)
+                    || is_saved && (is(Reg::SGPRS) || is(Reg::VECTORS))
             }
             Place::Virtual(..) => false,
             _ => true,
@@ -183,6 +218,11 @@ impl Executor<'_, '_> {
         if facts.holds(Fact::BoundedByM0, inst) {
             effect.context.extend(self.state.read(Value::Reg(Reg::M0), None, self.arena));
         }
+        if facts.holds(Fact::ReadsFlatScratch, inst) {
+            let words = places(Value::Reg(flat_scratch()));
+            effect.flat_scratch = words.map(|place| (self.state.get(place, self.arena), place)).collect();
+        }
+        effect.offset = offset;
         effect.context.extend(self.hidden(inst));
         let (base, form) = (base.filter(|_| is_known).unwrap_or_default(), facts.value(Fact::AddressForm, inst));
         let count = loaded.max(effect.data.len());
@@ -217,7 +257,8 @@ impl Executor<'_, '_> {
                 false => offset,
             };
             piece.within = (at % element) as u32 * piece.bytes;
-            piece.address = self.displaced(&base, start.wrapping_add(piece.within.into()));
+            piece.offset = start.wrapping_add(piece.within.into());
+            piece.address = self.displaced(&base, piece.offset);
             piece
         };
         (0..count).map(piece).collect()

@@ -37,6 +37,11 @@ fn is_source(field: Field) -> bool {
     matches!(field, Field::Src0 | Field::Src1 | Field::Src2 | Field::Src3 | Field::Soffset | Field::Other)
 }
 
+/// The readers have taken the waits and nops behind `s_getpc` out of the addends of symbols.
+fn is_in_addend(inst: &Inst) -> bool {
+    inst.is(Trait::Sopp) && !inst.is(Trait::Branch)
+}
+
 pub fn is_implicit(operand: &Operand, reg: Reg) -> bool {
     operand.field == Field::Implicit && operand.reg().is_some_and(|it| reg.overlaps(it))
 }
@@ -57,12 +62,15 @@ impl Executor<'_, '_> {
         (!self.facts.holds(Fact::WritesAnyLane, inst)).then(|| self.state.exec(self.arena))
     }
 
-    /// An operand as arguments of an unknown function. A modifier that is 0 is one that is left out.
+    /// An operand as arguments of an unknown function. A modifier that is 0 is one that is left out, but for DPP's masks.
     pub fn argument(&mut self, operand: &Operand, mask: Option<Term>) -> Terms {
         let op = match operand.value {
             Value::Imm(value) if is_source(operand.field) => Op::Immediate(0, value),
             // A wait inside an instruction is no part of what it computes.
             _ if matches!(operand.field, Field::Waitexp | Field::Waitvdst | Field::Waitvsrc) => return Terms::new(),
+            Value::Imm(value) if matches!(operand.field, Field::RowMask | Field::BankMask) => {
+                Op::Immediate(operand.field as u8 + 1, value)
+            }
             Value::Imm(0) | Value::Block(_) => return Terms::new(),
             Value::Imm(value) => Op::Immediate(operand.field as u8 + 1, value),
             Value::Symbol(text) => Op::Symbol(text, self.since_pc.filter(|_| self.adds_to_pc).map_or(0, |it| it.0)),
@@ -89,12 +97,17 @@ impl Executor<'_, '_> {
     /// The hidden state that an instruction depends on, beyond its implicit operands.
     pub fn hidden(&mut self, inst: &Inst) -> Terms {
         let is_indexed = inst.operands.iter().any(|it| it.indexed);
-        let places = [
-            (is_indexed, Place::Physical(Reg::M0.first_word())),
-            (is_indexed || inst.marked(Mark::MaySkip), MODE),
-            (self.depends_on_banks(inst), Place::Banks),
+        let unlisted = self.facts.value(Fact::UnlistedReads, inst);
+        let registers = [
+            (is_indexed || unlisted & 1 != 0, Reg::M0),
+            (is_indexed || inst.marked(Mark::MaySkip) || unlisted & 2 != 0, Reg::MODE),
+            (unlisted & 4 != 0, Reg::SCC),
+            (unlisted & 8 != 0, self.state.lanes_of(Reg::VCC)),
+            (unlisted & 8 != 0, self.state.lanes_of(Reg::EXEC)),
         ];
-        places.into_iter().filter(|it| it.0).map(|it| self.state.get(it.1, self.arena)).collect()
+        let banks = self.depends_on_banks(inst).then_some(Place::Banks);
+        let words = registers.into_iter().filter(|it| it.0).flat_map(|it| places(Value::Reg(it.1)));
+        words.chain(banks).map(|place| self.state.get(place, self.arena)).collect()
     }
 
     /// The reader of assembly has applied the banks. MIR has full register numbers, but encodes only their low bits.
@@ -110,8 +123,7 @@ impl Executor<'_, '_> {
         self.arena.at.1 = inst.line;
         self.since_pc = match self.since_pc {
             _ if self.facts.holds(Fact::ReadsPc, inst) => Some((1, 0)),
-            // The readers have taken waits and nops out of the addend.
-            same if inst.is(Trait::Sopp) && !inst.is(Trait::Branch) => same,
+            same if is_in_addend(inst) => same,
             Some((hash, count)) if count < PC_REACH => Some((print_of((hash, inst.opcode.id)), count + 1)),
             _ => None,
         };
@@ -132,7 +144,7 @@ impl Executor<'_, '_> {
         if self.facts.holds(Fact::HasEffect, inst) {
             return self.effects(inst, index);
         }
-        let writes = match inst.dual {
+        let mut writes = match inst.dual {
             None => self.compute(inst),
             Some(second) => {
                 let halves = [(inst.opcode, false), (second, true)].map(|(opcode, is_second)| {
@@ -144,8 +156,36 @@ impl Executor<'_, '_> {
                 halves.iter().flat_map(|half| self.compute(half)).collect()
             }
         };
+        if self.facts.holds(Fact::ReadsPc, inst)
+            && let Some(low) = writes.first_mut().and_then(|it| it.1.first_mut())
+        {
+            let place = self.place_of_pc(index);
+            *low = self.arena.make(Op::Symbol(place.into(), 1), &[]);
+        }
         self.commit(writes);
         Vec::new()
+    }
+
+    /// A hash of what decides the low word of an `s_getpc`. If an added symbol replaces that word before anything else
+    /// reads it, only the distance between the two matters. Otherwise all of the code does.
+    fn place_of_pc(&self, index: usize) -> u32 {
+        let function = self.state.function;
+        let with_size = |hash: u32, inst: &Inst| {
+            let constants = inst.operands.iter().filter(|it| it.reg().is_none()).map(|it| it.value);
+            print_of((hash, inst.opcode.id, constants.collect_vec()))
+        };
+        let rest = &function.insts[index + 1..function.blocks[function.block_of(index)].insts.end];
+        let rest = rest.iter().filter(|it| !is_in_addend(it)).take(PC_REACH.into());
+        let distance = function.insts[index].writes().next().and_then(|whole| {
+            let is_low = |reg: Reg| reg.word_range().contains(&whole.first_word());
+            let (at, user) = rest.clone().find_position(|it| it.reads().any(is_low))?;
+            let has_symbol = user.operands.iter().any(|it| matches!(it.value, Value::Symbol(_)));
+            (has_symbol && user.writes().any(is_low) && self.facts.holds(Fact::AddsToPc, user)).then_some(at)
+        });
+        match distance {
+            Some(at) => rest.take(at).fold(0, with_size),
+            None => print_of((index, function.insts.iter().fold(0, with_size))),
+        }
     }
 
     pub fn commit(&mut self, writes: Writes) {
@@ -172,7 +212,12 @@ impl Executor<'_, '_> {
         // The encodings of one operation list VCC, EXEC and MODE in different places.
         let is_late = |it: &&Operand| (is_implicit(it, Reg::EXEC), is_implicit(it, Reg::MODE));
         let listed = inst.listed.iter().filter(|it| matches!(it.value, Value::Virtual(_)));
-        let read = inst.operands.iter().chain(listed).filter(|it| !it.written || it.indexed);
+        let facts = self.facts;
+        let is_default = |it: &Operand| {
+            matches!(it.field, Field::RowMask | Field::BankMask)
+                && it.value == Value::Imm(facts.value(Fact::DefaultDppMask, inst))
+        };
+        let read = inst.operands.iter().chain(listed).filter(|it| (!it.written || it.indexed) && !is_default(it));
         let mut widths: SmallVec<[usize; 8]> = SmallVec::new();
         for operand in read.sorted_by_key(is_late) {
             let words = self.argument(operand, mask);
@@ -211,7 +256,8 @@ impl Executor<'_, '_> {
                     || is_vector && mask.is_none())
             {
                 let old = self.state.read(result.value, mask, self.arena);
-                words.iter_mut().zip(old).for_each(|(word, old)| *word = self.arena.make(Op::Keep, &[*word, old]));
+                let op = if self.facts.holds(Fact::MayOverwriteAll, inst) { Op::MayKeep } else { Op::Keep };
+                words.iter_mut().zip(old).for_each(|(word, old)| *word = self.arena.make(op, &[*word, old]));
             }
             writes.push((result.value, words, mask));
         }
@@ -244,7 +290,11 @@ impl Executor<'_, '_> {
             if units == 0 || first.checked_add(units)? > whole.units.into() {
                 return None;
             }
-            let new = self.integer(source, units.div_ceil(2), None)?;
+            let mut new = self.integer(source, units.div_ceil(2), None)?;
+            if whole.vector && !is_vector(source.value) {
+                let (exec, nothing) = (self.state.exec(self.arena), self.arena.make(NOTHING, &[]));
+                new.iter_mut().for_each(|word| *word = self.arena.masked(exec, *word, nothing));
+            }
             for (word, new) in words.iter_mut().skip(first / 2).zip(new) {
                 *word = match (units, first % 2) {
                     (1, 0) => {
@@ -263,10 +313,13 @@ impl Executor<'_, '_> {
         let is_data = |it: &&Operand| !it.written && (is_source(it.field) || it.field == Field::Imm);
         let mut writes = Writes::new();
         let is_copy = inst.opcode.name == "COPY";
-        // A copy between virtual registers only gives a value another name.
+        // A copy into a virtual register only gives a value another name, unless it spreads a scalar over the lanes.
         for (result, source) in results(inst).zip(inst.operands.iter().filter(is_data)) {
-            let is_masked =
-                if is_copy { result.reg().is_some() } else { inst.is(Trait::Valu) || is_vector(result.value) };
+            let is_masked = if is_copy {
+                result.reg().is_some() || !is_vector(source.value)
+            } else {
+                inst.is(Trait::Valu) || is_vector(result.value)
+            };
             let mask = (is_masked && is_vector(result.value)).then(|| self.state.exec(self.arena));
             if is_vector(source.value) && !is_vector(result.value) {
                 return None;

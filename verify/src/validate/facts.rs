@@ -28,6 +28,13 @@ facts! {
     CacheScope = "cache_scope", CacheHints = "cache_hints", GenericFlat = "generic_flat",
     WaitsForCopies = "waits_for_copies", LdsDma = "lds_dma", AddsToPc = "adds_to_pc",
     ProgramEnd = "program_end", WaitedForByAuthor = "waited_for_by_author", ShownSgprs = "shown_sgprs",
+    UnlistedReads = "unlisted_reads", StackPointer = "stack_pointer", DefaultDppMask = "default_dpp_mask",
+    MayOverwriteAll = "may_overwrite_all", ReadsFlatScratch = "reads_flat_scratch",
+    ChecksBaseAlone = "checks_base_alone", VectorTupleAlignment = "vector_tuple_alignment",
+    ScalarTupleAlignment = "scalar_tuple_alignment", NameableVgprs = "nameable_vgprs",
+    ClobberedSources = "clobbered_sources", DualResultBanks = "dual_result_banks",
+    DualSourceBanks = "dual_source_banks", DualThirdBanks = "dual_third_banks",
+    DualSharesSources = "dual_shares_sources", DualReadsAnyBank = "dual_reads_any_bank",
 }
 
 type Folded = [OnceCell<Formula>; NAMES.len()];

@@ -6,7 +6,8 @@
 //!
 //! - partners have equal addresses, data, lanes and modes (`compare`), and equal cache policies;
 //! - no two effects that may alias, or of which one orders memory, have changed places (`order`, `alias`);
-//! - every order that BEFORE's fences, atomics and waits demand still holds (`fences`, `duties`).
+//! - every order that BEFORE's fences, atomics and waits demand still holds (`fences`, `duties`);
+//! - it names only registers that its instructions and its descriptor allow (`legality`).
 //!
 //! By induction on the effects, partners then see the same memory and return the same values.
 //!
@@ -20,6 +21,7 @@ mod effect;
 mod execute;
 mod facts;
 mod fences;
+mod legality;
 mod order;
 mod outcome;
 mod partners;
@@ -132,6 +134,8 @@ fn attempt(before: &Function, after: &Function, rules: &Rules, options: &Options
                 duties::Duties { before, after, facts: &facts, options, outcome: &mut outcome }.run(&regions);
             }
         }
+        legality::check_operands(functions, &facts, &mut outcome);
+        legality::check_descriptors(functions, &mut outcome);
     }
     after.assumptions.iter().for_each(|it| outcome.assume(it));
     Validation::new(&after.name, outcome)

@@ -15,6 +15,7 @@ const MOST_LISTED: usize = 20;
 const GLOBAL_SPACES: u32 = 1 << 1 | 1 << 4 | 1 << 6;
 
 const FLAT_REACHES_GLOBAL: &str = "a global address means the same bytes to a FLAT access";
+const BASE_STAYS_INSIDE: &str = "where a constant has moved between an offset and its base, both bases lie in the same aperture and inside its bounds";
 const TYPED_BOUNDS: &str =
     "a merged typed buffer access is aligned for its format, and lies wholly inside its buffer or wholly outside";
 
@@ -64,7 +65,7 @@ impl<'r> Review<'r> {
         let (mut sorted, mut listed) = (Vec::<(&Effect, &Effect)>::new(), 0);
         for pair in self.pairs() {
             let at = sorted.partition_point(|it| places[&it.1.inst] < places[&pair.1.inst]);
-            for &earlier in sorted[at..].iter().filter(|it| it.0.inst != pair.0.inst) {
+            for &earlier in sorted[at..].iter().filter(|it| it.0.inst != pair.0.inst || it.1.inst != pair.1.inst) {
                 let change = if earlier.1.inst == pair.1.inst { "have been merged" } else { "have changed places" };
                 match self.aliasing.conflict(earlier.0, pair.0) {
                     Conflict::None(assumption) => {
@@ -198,6 +199,9 @@ impl<'r> Review<'r> {
             }
             [false, true] => self.outcome.assume(FLAT_REACHES_GLOBAL),
             _ => {}
+        }
+        if pair.0.offset != pair.1.offset && [this, that].iter().any(|it| facts.holds(Fact::ChecksBaseAlone, it)) {
+            self.outcome.assume(BASE_STAYS_INSIDE);
         }
         if this.is(Trait::Smem) != that.is(Trait::Smem) {
             self.differ(

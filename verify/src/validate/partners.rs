@@ -56,7 +56,9 @@ fn shape(effect: &Effect) -> (Kind, [usize; 4]) {
 }
 
 pub fn is_identical(this: &Effect, that: &Effect) -> bool {
-    shape(this) == shape(that) && terms(this).eq(terms(that))
+    shape(this) == shape(that)
+        && terms(this).eq(terms(that))
+        && this.flat_scratch.iter().zip(&that.flat_scratch).all(|(this, that)| this == that)
 }
 
 impl Partners {
@@ -116,9 +118,12 @@ pub fn goals(this: &Effect, that: &Effect, lines: [u32; 2]) -> impl Iterator<Ite
     let parts = [(&this.address, Subject::Address), (&this.frame, Subject::Operand), (&this.context, Subject::Context)];
     let subjects = parts.into_iter().flat_map(|(terms, subject)| std::iter::repeat_n(subject, terms.len()));
     let subjects = subjects.chain(this.data.iter().map(|it| it.1.map_or(Subject::Operand, Subject::Register)));
-    terms(this).zip(terms(that)).zip(subjects).map(move |((this, that), subject)| Goal {
+    let scratch = this.flat_scratch.iter().zip(&that.flat_scratch);
+    let scratch = scratch.map(|(this, that)| ((this.0, that.0), Subject::Register(this.1)));
+    terms(this).zip(terms(that)).zip(subjects).chain(scratch).map(move |((this, that), subject)| Goal {
         terms: [this, that],
         lines,
         subject,
+        is_doubtful: false,
     })
 }

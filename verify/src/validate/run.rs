@@ -167,7 +167,8 @@ impl<'r> Run<'r> {
 
     /// Assembly that runs off its end, as a shader does into its epilogue, hands over every register.
     fn fall_off(&mut self, states: &[State; 2], region: usize) {
-        let last = self.regions.insts[region][0].last().map(|&it| &self.functions[0].insts[it]);
+        let before = self.functions[0];
+        let last = before.insts[before.blocks[self.regions.last[region][0]].insts.clone()].last();
         let is_ended = last.is_some_and(|it| it.is(Trait::Returns) || it.is(Trait::Branch) || it.is(Trait::Call));
         if self.regions.graph.successors[region].is_empty() && !is_ended && !states[0].is_mir() {
             let lines = [0, 1].map(|side| last_line(self.functions[side], self.regions.last[region][side]));
@@ -175,6 +176,7 @@ impl<'r> Run<'r> {
                 terms: states.each_ref().map(|it| it.exits[region][slot]),
                 lines,
                 subject: Subject::Register(place),
+                is_doubtful: false,
             };
             self.goals.extend(states[0].layout.places.iter().enumerate().map(goal));
         }

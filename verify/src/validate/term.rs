@@ -36,7 +36,7 @@ pub enum Op {
     Const(u32),
     /// A constant operand of an uninterpreted operation, which may read it in any width or format, with its role.
     Immediate(u8, i64),
-    /// What the linker fills in, with a hash of the instructions since `s_getpc`, or 0.
+    /// What the linker fills in, or another constant whose value is not known, with a hash of the instructions since `s_getpc`, or 0.
     Symbol(u64, u32),
     /// The value at the function's start.
     Input(Place),
@@ -58,6 +58,8 @@ pub enum Op {
     Word(u16),
     /// A result, some of whose bits or lanes may be those of the second argument.
     Keep,
+    /// As `Keep`, but the result may well have none of them.
+    MayKeep,
     /// The second argument in the lanes of a mask, and the third in the others.
     Masked,
     /// The lane mask that its words make up.
@@ -139,6 +141,7 @@ impl Arena {
             let print = op.evaluate(&prints).unwrap_or_else(|| match op {
                 Op::Phi { region, seed, .. } => print_of((region, seed, prints)),
                 Op::Immediate(0, value) => value as u32,
+                Op::MayKeep => print_of((op, prints[0])),
                 Op::InMask => print_of((op, prints)) & 1,
                 _ => {
                     if matches!(op, Op::Apply(_, true)) && prints[0] > prints[1] {

@@ -1,0 +1,144 @@
+//! Whether AFTER may name the registers that it does.
+//!
+//! Symbolic execution takes all registers to be alike, and the hardware does not. A constraint counts against AFTER
+//! only if it breaks it with some operation more often than BEFORE does.
+
+use super::facts::{Fact, Facts};
+use super::outcome::{Difference, Outcome};
+use itertools::Itertools;
+use waitless_ir::{Field, Function, Inst, Operand, Reg, Trait};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Fault {
+    Misaligned,
+    Clobbers,
+    SharesBank,
+    MayBeOutOfReach,
+}
+
+/// The registers that an instruction's text names.
+fn named(inst: &Inst) -> impl Iterator<Item = (&Operand, Reg)> {
+    let explicit = inst.operands.iter().filter(|it| it.field != Field::Implicit && !it.indexed);
+    explicit.filter_map(|it| Some((it, it.reg()?)))
+}
+
+fn is_misaligned(inst: &Inst, facts: &Facts) -> bool {
+    named(inst).filter(|it| it.1.word_count() > 1).any(|(_, reg)| {
+        let files = [
+            (Reg::SGPRS, Fact::ScalarTupleAlignment),
+            (Reg::VGPRS, Fact::VectorTupleAlignment),
+            (Reg::AGPRS, Fact::VectorTupleAlignment),
+        ];
+        files.into_iter().filter(|it| it.0.contains(reg)).any(|(file, fact)| {
+            let alignment = reg.word_count().next_power_of_two().min(facts.value(fact, inst) as u16);
+            !(reg.first_word() - file.first_word()).is_multiple_of(alignment.max(1))
+        })
+    })
+}
+
+fn clobbers(inst: &Inst, facts: &Facts) -> bool {
+    let sources = facts.value(Fact::ClobberedSources, inst);
+    let Some(result) = inst.reg(Field::Vdst).filter(|_| sources != 0) else { return false };
+    named(inst).filter(|it| !it.0.tied && it.1.overlaps(result)).any(|(operand, reg)| match operand.field {
+        Field::Src0 => sources & 1 != 0,
+        Field::Src1 => sources & 2 != 0,
+        Field::Src2 => sources & 4 != 0 || sources & 8 != 0 && reg != result,
+        _ => false,
+    })
+}
+
+fn shares_bank(inst: &Inst, facts: &Facts) -> bool {
+    let Some(second) = inst.dual else { return false };
+    // Sources go by their places in the text, where a constant takes one too.
+    let [these, those] = [false, true].map(|is_second| {
+        let fields = [Field::Vdst, Field::Src0, Field::Imm, Field::Src1, Field::Src2];
+        let own = inst.operands.iter().filter(move |it| it.second == is_second && fields.contains(&it.field));
+        own.map(|it| it.reg().filter(|&reg| Reg::VGPRS.contains(reg)))
+    });
+    let banks = [Fact::DualResultBanks, Fact::DualSourceBanks, Fact::DualSourceBanks, Fact::DualThirdBanks];
+    let reads_any = second == inst.opcode && facts.holds(Fact::DualReadsAnyBank, inst);
+    these.zip(those).zip(banks).enumerate().any(|(at, ((this, that), banks))| {
+        let Some((this, that)) = this.zip(that) else { return false };
+        let is_allowed = at > 0 && (reads_any || this == that && facts.holds(Fact::DualSharesSources, inst));
+        let banks = (facts.value(banks, inst) as u16).max(1);
+        !is_allowed && this.word_range().cartesian_product(that.word_range()).any(|it| it.0 % banks == it.1 % banks)
+    })
+}
+
+/// The long encodings reach a whole bank, but the reader does not always know which one the assembler picks.
+fn may_be_out_of_reach(inst: &Inst, facts: &Facts) -> bool {
+    let place = |reg: Reg| i64::from((reg.first_word() - Reg::VGPRS.first_word()) as u8);
+    let reach = facts.value(Fact::NameableVgprs, inst);
+    !inst.is(Trait::Vop3) && named(inst).any(|(_, reg)| Reg::VGPRS.contains(reg) && place(reg) >= reach)
+}
+
+fn faults<'f>(function: &'f Function, facts: &Facts) -> Vec<(Fault, &'f Inst)> {
+    let of = |inst: &'f Inst| {
+        let tests = [
+            (Fault::Misaligned, is_misaligned(inst, facts)),
+            (Fault::Clobbers, clobbers(inst, facts)),
+            (Fault::SharesBank, shares_bank(inst, facts)),
+            (Fault::MayBeOutOfReach, may_be_out_of_reach(inst, facts)),
+        ];
+        tests.into_iter().filter(|it| it.1).map(move |it| (it.0, inst))
+    };
+    function.insts.iter().filter(|it| !it.is(Trait::Pseudo)).flat_map(of).collect()
+}
+
+pub fn check_operands([before, after]: [&Function; 2], facts: &Facts, outcome: &mut Outcome) {
+    let new = faults(after, facts);
+    if new.is_empty() {
+        return;
+    }
+    let old = faults(before, facts);
+    let key = |it: &(Fault, &Inst)| (it.0, it.1.opcode.stem);
+    let [had, has] = [&old, &new].map(|faults| faults.iter().counts_by(key));
+    let is_old = |it: &(Fault, &Inst)| old.iter().any(|old| old.1.same_as(it.1));
+    let grown = new.iter().filter(|it| has.get(&key(it)) > had.get(&key(it)));
+    for &(fault, inst) in grown.sorted_by_key(|it| is_old(it)).unique_by(|it| key(it)) {
+        let message = match fault {
+            Fault::Misaligned => "a tuple of registers is not aligned",
+            Fault::Clobbers => "the result overlaps a source that may be read after it is written",
+            Fault::SharesBank => "the two halves use the same bank of VGPRs",
+            Fault::MayBeOutOfReach => {
+                outcome.undecided(inst.line, "the short encoding of this operation may not reach its registers");
+                continue;
+            }
+        };
+        outcome.differences.push(Difference::new("register-not-allowed", message.into(), &[before.line], &[inst.line]));
+    }
+}
+
+/// How many registers of a file a kernel's descriptor provides, if it says so in plain numbers.
+fn provided(function: &Function, file: Reg) -> Option<u32> {
+    let descriptor = &function.launch.descriptor;
+    let number = |key: &str| descriptor.get(key)?.parse::<u32>().ok();
+    match (file, descriptor.contains_key("accum_offset")) {
+        (Reg::SGPRS, _) => number("next_free_sgpr"),
+        (Reg::VGPRS, true) => Some(number("accum_offset")?.min(function.launch.vgprs?)),
+        (_, true) => function.launch.vgprs?.checked_sub(number("accum_offset")?),
+        (_, false) => function.launch.vgprs,
+    }
+}
+
+pub fn check_descriptors([before, after]: [&Function; 2], outcome: &mut Outcome) {
+    let [old, new] = [before, after].map(|it| &it.launch.descriptor);
+    if new.is_empty() {
+        return;
+    }
+    if let Some(key) = old.keys().chain(new.keys()).find(|&key| !old.is_empty() && old.get(key) != new.get(key)) {
+        outcome.undecided(after.line, format!("the kernel descriptors differ in `{key}`"));
+    }
+    for file in [Reg::SGPRS, Reg::VGPRS, Reg::AGPRS] {
+        let highest = |function: &Function| {
+            let all = function.insts.iter().flat_map(|inst| named(inst).map(move |it| (it.1, inst.line)));
+            all.filter(|it| file.contains(it.0)).map(|it| (it.0.word_range().end - file.first_word(), it.1)).max()
+        };
+        if let Some((count, line)) = highest(after)
+            && highest(before).is_none_or(|it| it.0 < count)
+            && provided(after, file).is_none_or(|most| most < count.into())
+        {
+            outcome.undecided(line, "the kernel descriptor is not known to provide a register that this names");
+        }
+    }
+}
