@@ -262,9 +262,12 @@ impl Inst {
         }
     }
 
-    /// Refuses a count or other 16-bit constant that does not fit. A message keeps a hash of its arguments there.
+    /// Refuses a count or other 16-bit constant that does not fit. The bits above it may all be set, as they are in
+    /// the complement of a mask, and a message keeps a hash of its arguments there.
     pub(crate) fn with_encodable_constant(self) -> Result<Inst, String> {
-        let fits = |value: i64| (-0x8000..=0xffff).contains(&value) || self.opcode.stem.starts_with("S_SENDMSG");
+        let fits = |value: i64| {
+            (-0x1_0000..=0xffff).contains(&value) || value >> 16 == 0xffff || self.opcode.stem.starts_with("S_SENDMSG")
+        };
         match self.imm(Field::Simm16) {
             Some(value) if !fits(value) => Err(format!("{value} does not fit into the instruction's 16 bits")),
             _ => Ok(self),

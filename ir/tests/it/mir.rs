@@ -33,6 +33,11 @@ fn a_dual_opcode_needs_no_generation_in_its_name() {
 }
 
 #[test]
+fn a_wait_may_be_the_complement_of_a_mask() {
+    assert_eq!(outline(&function("gfx950", "S_WAITCNT -49168\nS_WAITCNT 4294918128")), ["S_WAITCNT <-"; 2]);
+}
+
+#[test]
 fn symbolic_waits_and_wrapped_offsets_have_their_values() {
     let read =
         function("gfx900", "S_WAITCNT .Vmcnt_1_Lgkmcnt_0\n$vgpr0 = DS_READ_B32_gfx9 $vgpr1, -32768, 0, implicit $exec");
