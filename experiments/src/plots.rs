@@ -83,7 +83,7 @@ pub fn bars(axis: &str, parts: &[&str], bars: &[(String, Vec<f64>)]) -> Result<S
             .y_labels(count + 1)
             .y_label_formatter(&name)
             .draw()?;
-        let mut key = 274;
+        let mut key = 60;
         for ((part, name), colour) in parts.iter().enumerate().zip(COLOURS.iter().cycle()) {
             let piece = |(row, bar): (usize, &(String, Vec<f64>))| {
                 let start: f64 = bar.1[..part].iter().sum();

@@ -47,8 +47,8 @@ struct Refuted {
     hazard: usize,
     /// The original blocks whose branches show it.
     blocks: Vec<usize>,
-    /// It leaves a loop too early, which says little about the same path with more trips, and no other branch between
-    /// the hazard's ends takes part.
+    /// It leaves a loop too early, which says little about the same path with more trips. That is no excuse for a hazard
+    /// that starts in the loop and passes another of these branches, which may test where the loop was left.
     needs_more_trips: bool,
 }
 
@@ -166,10 +166,13 @@ impl Refiner<'_> {
             path.extend(&blocks_of(function, &hazard.path)[1..]);
             let path = path.into_iter().map(original).collect_vec();
             let blocks = self.refutation(path.clone(), lead);
-            let leaves_loop = |&block: &usize| self.exact.iter().any(|it| it.0.loops_left(block).next().is_some());
+            let Some((program, _)) = &self.exact else { continue };
+            let left = blocks.iter().flat_map(|&block| program.loops_left(block)).collect_vec();
+            let starts_inside =
+                hazard.producer.is_some() && program.around[path[lead]].iter().any(|it| left.contains(it));
             let is_between = |block: &usize| path[lead..path.len() - 1].contains(block);
-            let needs_more_trips =
-                blocks.iter().any(leaves_loop) && blocks.iter().all(|it| leaves_loop(it) || !is_between(it));
+            let tests_again = blocks.iter().any(|it| program.loops_left(*it).next().is_none() && is_between(it));
+            let needs_more_trips = !(left.is_empty() || starts_inside && tests_again);
             refuted.extend((!blocks.is_empty()).then_some(Refuted { hazard: at, blocks, needs_more_trips }));
         }
         refuted

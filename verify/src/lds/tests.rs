@@ -336,6 +336,14 @@ fn the_exit_of_an_unrolled_loop_agrees_with_the_parity_of_its_count() {
 }
 
 #[test]
+fn a_hazard_across_a_loop_that_needs_many_trips_stays_a_violation() {
+    let trips = "s_mov_b32 s9, 0; again:; s_add_u32 s9, s9, 1; s_cmp_lt_u32 s9, s8; s_cbranch_scc1 again";
+    let uses = "s_cmp_gt_u32 s8, 100; s_cbranch_scc0 end; v_mov_b32 v6, v4; end:";
+    let code = format!("global_load_dword v4, v[8:9], off; {trips}; {uses}");
+    assert_eq!(outcome("gfx942", &code, &[]), "read-before-wait");
+}
+
+#[test]
 fn a_hazard_after_a_long_loop_stays_a_violation() {
     let trips = |body: &str| {
         format!("s_movk_i32 s8, 500; again:; {body}; s_sub_u32 s8, s8, 1; s_cmp_lg_u32 s8, 0; s_cbranch_scc1 again")
