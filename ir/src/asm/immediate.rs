@@ -2,6 +2,7 @@
 
 use super::lex::{call, split_name, words};
 use super::number::{Symbols, evaluate};
+use super::operand::names_register;
 use crate::Rules;
 use crate::error::quote;
 use crate::spec::{Counts, WaitForm};
@@ -44,7 +45,7 @@ pub(super) fn wait(text: &str, form: &WaitForm, rules: &Rules, symbols: &Symbols
 
 /// The value of `hwreg(...)`, `sendmsg(...)` or `gpr_idx(...)`.
 pub(super) fn packed(word: &str, rules: &Rules, symbols: &Symbols) -> Option<i64> {
-    let (name, arguments) = call(word)?;
+    let (name, arguments) = call(word).filter(|it| !names_register(it.1, symbols))?;
     let values: Vec<Option<i64>> = words(arguments).iter().map(|word| named_value(word, rules, symbols)).collect();
     match (name.to_ascii_lowercase().as_str(), &values[..]) {
         ("hwreg", &[Some(id @ 0..64)]) => Some(id | 31 << 11),

@@ -78,6 +78,7 @@ fn what_cannot_be_followed_is_named_with_its_line() {
         (&nested, "2: the value of `(((("),
         (&nested.replace("s_nop", "v_mov_b32 v0,"), "2: the value of `(((("),
         ("v_mov_b32 v0, 99999999999999999999999", "2: the value of `9999"),
+        ("s_sendmsg sendmsg(MSG_X v1, 0)", "2: `sendmsg(MSG_X v1, 0)` is neither"),
         ("s_nop 99999999999", "2: 99999999999 does not fit"),
         (&".if 1\n".repeat(1000), "input:258: conditions and repetitions are nested more than 256 deep"),
     ];
