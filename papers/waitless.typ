@@ -244,7 +244,7 @@ store, a lost cache bit, a clobbered condition code or a dropped fence, it refut
 #count(tally(miscompiles.verdicts, "violation")). @audits runs four releases on all the kernels that each can compile.
 
 #let stages = ("si-load-store-opt", "si-memory-legalizer", "si-insert-waitcnts", "post-RA-hazard-rec", "final code")
-#ruled([Audits of the corpus. Each cell counts violations, and after a plus sign undecided kernels.],
+#ruled([Audits of the corpus. Each cell counts violations; undecided kernels would follow a plus sign.],
   ([llc], [Kernels], [Merging], [Fences], [Waits], [Wait states], [Final code]),
   audits.releases.map(it => (str(it.release), str(it.compiled), stages.map(stage => {
     let (_, violation, unknown) = verdicts(it.passes.verdicts.at(stage))
@@ -335,8 +335,8 @@ release 22. For others we found no report.
 The hand-written kernels of AITER break two sorts of rule. Most findings are about wait states that LLVM enforces and
 that the hardware may not need. But #survey("aiter").broken.read-before-wait kernels read a register that a load may not
 have written yet, and #survey("aiter").broken.lds-write-at-barrier reach a barrier with a write to LDS in flight whose
-bytes another wave then uses. In the ones that we read against their disassembly, a count is one too high or a wait is
-missing. Whether these races are ever lost on hardware, we cannot say.
+bytes another wave then uses. In most that we read against their disassembly, a count is one too high or a wait is
+missing; in one family the path is likely infeasible, though z3 does not rule it out. Whether these races are ever lost on hardware, we cannot say.
 
 = Related work
 
@@ -367,9 +367,9 @@ transcribed it, and not that it is right. A finding means that LLVM breaks its o
 *The trusted base is not small.* It holds the readers, the opcode tables, the specification, the encodings and z3. The
 simulator shares the specification and the readers with the checker, so their agreement says nothing about either.
 
-*The tools have had faults of their own.* Reviews of the proofs about LDS addresses and of the validator each found
-programs that were wrongly called safe. Those are mended and are tests now, but they show that this part of the trusted
-base is large enough to hide more.
+*The tools have had faults of their own.* On a second reading, the proofs about LDS addresses and the validator were each
+found to call some faulty programs safe. Nearly all of those are mended and are tests now, and the manual states the rest
+as limits. They show that this part of the trusted base is large enough to hide more.
 
 *The corpus is ours.* Its kernels were written for this project, and the search was developed on them. The test cases, and
 the sorting of findings by cause, are model-labelled.
