@@ -9,7 +9,7 @@ use crate::{Processor, Tools};
 use indexmap::IndexSet;
 use itertools::Itertools;
 use object::read::elf::ElfFile64;
-use object::{Endianness, Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
+use object::{Endianness, Object, ObjectSection, ObjectSymbol, SymbolKind};
 use rustc_hash::FxBuildHasher;
 use serde::Deserialize;
 use std::collections::BTreeSet;
@@ -52,7 +52,7 @@ fn push_hex<const DIGITS: usize>(text: &mut Vec<u8>, value: u64) {
 type Section<'f> = (u64, &'f [u8], Vec<(usize, &'f str)>);
 
 fn plain_section<'f>(file: &ElfFile64<'f, Endianness>) -> Option<Section<'f>> {
-    let section = file.sections().filter(|it| it.kind() == SectionKind::Text && it.size() > 0).exactly_one().ok()?;
+    let section = super::only_code_section(file)?;
     let (address, code) = (section.address(), section.data().ok()?);
     let mut starts = BTreeSet::new();
     for symbol in file.symbols().chain(file.dynamic_symbols()).filter(|it| it.section_index() == Some(section.index()))

@@ -9,8 +9,8 @@ pub(crate) use code::disassemble;
 
 use crate::{Error, Result, TargetHint};
 use itertools::Itertools;
-use object::read::elf::ElfFile64;
-use object::{Endianness, Object, ObjectSection};
+use object::read::elf::{ElfFile64, ElfSection64};
+use object::{Endianness, Object, ObjectSection, SectionKind};
 use std::borrow::Cow;
 
 /// A text or a code object that can be read by itself.
@@ -58,6 +58,11 @@ fn elf(bytes: &[u8]) -> Result<ElfFile64<'_, Endianness>> {
         true => ElfFile64::parse(bytes).map_err(damaged),
         false => Err(Error::new("this entry of the bundle is no code object; bitcode has to be compiled first")),
     }
+}
+
+/// The section of code, if there is just one.
+fn only_code_section<'b, 'f>(file: &'f ElfFile64<'b, Endianness>) -> Option<ElfSection64<'b, 'f, Endianness>> {
+    file.sections().filter(|it| it.kind() == SectionKind::Text && it.size() > 0).exactly_one().ok()
 }
 
 fn damaged(error: object::Error) -> Error {

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use object::read::elf::ElfFile64;
-use object::{Endianness, Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
+use object::{Endianness, Object, ObjectSection, ObjectSymbol, SymbolKind};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -16,7 +16,7 @@ pub(crate) struct Piece {
 
 /// Pieces that each end at the first function beyond `size` bytes; none if the code is one piece or several sections.
 pub(super) fn cut(file: &ElfFile64<Endianness>, size: u64) -> Option<Vec<Piece>> {
-    let section = file.sections().filter(|it| it.kind() == SectionKind::Text && it.size() > 0).exactly_one().ok()?;
+    let section = super::only_code_section(file)?;
     let code = section.address()..section.address().checked_add(section.size())?;
     let symbols = file.symbols().chain(file.dynamic_symbols());
     let functions = symbols.filter(|it| it.kind() == SymbolKind::Text && it.section_index() == Some(section.index()));
