@@ -45,7 +45,9 @@ impl Padding {
         } else if inst.is(Trait::Sopp) {
             self.0 = self.0.filter(|_| !inst.is(Trait::Branch)).map(|bytes| bytes + FILLER_BYTES);
         } else if let Some((bytes, text)) = self.0.filter(|&it| it > 0).zip(symbol) {
-            let unpadded = shifted(text, -bytes);
+            // A symbol that names its own place has no addend to make up for it, so it becomes another.
+            let names_place = crate::asm::names(text).any(|name| name == ".");
+            let unpadded = if names_place { format!("{text}, {bytes} bytes on") } else { shifted(text, -bytes) };
             for operand in inst.operands.iter_mut().filter(|it| it.value == Value::symbol(text)) {
                 operand.value = Value::symbol(&unpadded);
             }

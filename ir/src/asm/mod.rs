@@ -12,7 +12,7 @@ mod operand;
 
 pub(crate) use declared::{Declared, Metadata, target_of_triple};
 pub(crate) use inst::Parser;
-pub(crate) use operand::register;
+pub(crate) use operand::{names, register};
 
 use crate::error::quote;
 use crate::relative::Padding;

@@ -157,7 +157,7 @@ pub(super) fn names_register(text: &str, symbols: &Symbols) -> bool {
 }
 
 /// The names and numbers in an expression.
-pub(super) fn names(mut text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn names(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let start = text.bytes().position(|byte| super::lex::is_name_byte(byte) || byte == b'"')?;
         let (name, rest) = split_name(&text[start..]);

@@ -174,8 +174,8 @@ impl Executor<'_, '_> {
             let constants = inst.operands.iter().filter(|it| it.reg().is_none()).map(|it| it.value);
             print_of((hash, inst.opcode.id, constants.collect_vec()))
         };
-        let rest = &function.insts[index + 1..function.blocks[function.block_of(index)].insts.end];
-        let rest = rest.iter().filter(|it| !is_in_addend(it)).take(PC_REACH.into());
+        let after = &function.insts[index + 1..function.blocks[function.block_of(index)].insts.end];
+        let rest = after.iter().filter(|it| !is_in_addend(it)).take(PC_REACH.into());
         let distance = function.insts[index].writes().next().and_then(|whole| {
             let is_low = |reg: Reg| reg.word_range().contains(&whole.first_word());
             let (at, user) = rest.clone().find_position(|it| it.reads().any(is_low))?;
@@ -183,7 +183,12 @@ impl Executor<'_, '_> {
             (has_symbol && user.writes().any(is_low) && self.facts.holds(Fact::AddsToPc, user)).then_some(at)
         });
         match distance {
-            Some(at) => rest.take(at).fold(0, with_size),
+            Some(at) => {
+                // The addend makes up only for the waits and nops behind the last `s_getpc`.
+                let between = after.iter().positions(|it| !is_in_addend(it)).take(at);
+                let last = between.filter(|&it| self.facts.holds(Fact::ReadsPc, &after[it])).last().unwrap_or(0);
+                after[..last].iter().filter(|it| is_in_addend(it)).chain(rest.take(at)).fold(0, with_size)
+            }
             None => print_of((index, function.insts.iter().fold(0, with_size))),
         }
     }
