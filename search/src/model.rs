@@ -1,6 +1,7 @@
 //! The latency model: a data file, and what it says about each instruction.
 
 use crate::timeline::{Flight, Timing};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use std::cell::RefCell;
@@ -240,6 +241,12 @@ impl<'a> Timer<'a> {
         };
         let (issue, result, unit) = (value(Key::Issue), value(Key::Result), value(Key::Unit).min(2) as u8);
         let is_branch = inst.is(waitless_ir::Trait::Branch);
+        let mut counts = rules.counts(site);
+        if inst.is(waitless_ir::Trait::Call) {
+            // The callee starts by waiting for these, and its own cost is reckoned with nothing in flight.
+            let outlives = |counter| rules.events.iter().any(|it| it.counter == counter && it.outlives_calls);
+            counts.extend(rules.events.iter().map(|it| (it.counter, 0)).unique().filter(|it| !outlives(it.0)));
+        }
         Timing {
             issue,
             result,
@@ -250,7 +257,7 @@ impl<'a> Timer<'a> {
             jump: if is_branch { value(Key::Jump) } else { 0 },
             taken: if is_branch { value(Key::Taken).clamp(1, 99) as u8 } else { 50 },
             only_waits: rules.wait_form(inst).is_some(),
-            counts: rules.counts(site),
+            counts,
             flights: plan.events.iter().filter_map(flight).collect(),
             reads: inst.reads().collect(),
             writes: inst.writes().filter(|_| result > issue).collect(),

@@ -45,6 +45,14 @@ fn the_end_of_the_program_pays_for_what_is_pending() {
 }
 
 #[test]
+fn a_call_pays_for_what_its_callee_waits_for() {
+    let text = "global_store_dword v[2:3], v1, off; s_swappc_b64 s[30:31], s[4:5]; s_nop 9; s_endpgm";
+    assert_cycles(&round(), text, 100.0 + 1.0 + 10.0 + 1.0);
+    // Here a store has a counter of its own, which outlives the call.
+    assert_eq!(time("gfx1030", &round(), text).cycles, 101.0);
+}
+
+#[test]
 fn a_count_is_met_by_whichever_events_end_first() {
     let text = "s_load_dword s0, s[2:3], 0; ds_read_b32 v0, v0; s_waitcnt lgkmcnt(1); s_nop 15; s_nop 15; s_endpgm";
     assert_cycles(&round(), text, 11.0 + 32.0 + 1.0);

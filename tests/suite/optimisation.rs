@@ -219,6 +219,19 @@ fn clauses_and_distances_from_the_program_counter_stay_whole() {
 }
 
 #[test]
+fn a_new_name_does_not_leave_a_program_counter_behind() {
+    let load = |table: &str, register: &str| {
+        let address = format!("s_add_u32 s0, s0, {table}@rel32@lo+4 / s_addc_u32 s1, s1, {table}@rel32@hi+12");
+        let sum = format!("s_waitcnt vmcnt(0) / v_add_f32 v5, v5, {register}");
+        format!("s_getpc_b64 s[0:1] / {address} / global_load_dword {register}, v8, s[0:1] / {sum}")
+    };
+    let (first, second) = (load("first", "v0"), load("second", "v1"));
+    let text = format!("s_mov_b32 s20, 0 / {first} / {second} / global_store_dword v8, v5, s[2:3] / s_endpgm");
+    let found = output("gfx900", &text, true, &Settings::default());
+    assert_has(&found, "s_getpc_b64 s[0:1] / s_add_u32 s0, s0, second@");
+}
+
+#[test]
 fn a_hint_keeps_naming_its_second_instruction_when_a_wait_goes() {
     let text = "v_mov_b32 v0, 0 / s_delay_alu instid0(VALU_DEP_1) | instskip(SKIP_1) | instid1(VALU_DEP_1) / \
         v_mov_b32 v1, v0 / s_waitcnt vmcnt(0) / v_mov_b32 v2, v1 / s_endpgm";

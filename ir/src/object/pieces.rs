@@ -10,7 +10,7 @@ use std::ops::Range;
 #[derive(Clone, Debug)]
 pub(crate) struct Piece {
     pub addresses: Range<u64>,
-    /// Whether its last function states no end, and so could run on into the next piece.
+    /// Whether no function states that it ends with the piece, so that code could run on into the next one.
     pub is_open: bool,
 }
 
@@ -24,7 +24,7 @@ pub(super) fn cut(file: &ElfFile64<Endianness>, size: u64) -> Option<Vec<Piece>>
     let (mut pieces, mut start) = (Vec::new(), code.start);
     for ((&last, &length), (&next, _)) in sizes.range(code.clone()).tuple_windows() {
         if next - start >= size {
-            pieces.push(Piece { addresses: start..next, is_open: !(1..=next - last).contains(&length) });
+            pieces.push(Piece { addresses: start..next, is_open: length != next - last });
             start = next;
         }
     }

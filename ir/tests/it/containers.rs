@@ -172,3 +172,18 @@ fn the_pieces_of_a_code_object_hold_its_functions_and_none_runs_off_its_piece_un
         }
     }
 }
+
+#[test]
+fn code_without_a_symbol_does_not_run_off_its_piece_unseen_though_padding_may() {
+    if !has("llvm-mc") || !has("llvm-objdump") {
+        return;
+    }
+    for (behind, undecided) in [("v_mov_b32 v0, 0", 1), (".p2align 5", 0)] {
+        let text = format!(".type f,@function\nf: s_endpgm\n.size f, .-f\n{behind}\n.type g,@function\ng: s_endpgm\n");
+        let bytes = run("llvm-mc", "-triple=amdgcn-amd-amdhsa -mcpu=gfx900 -filetype=obj", text).unwrap();
+        let (reader, part) = (reader(""), reader("").open("input", &bytes).unwrap().remove(0));
+        let first = part.in_pieces(1, |pieces| reader.load(&pieces[0]).unwrap()).unwrap();
+        assert_eq!(first.functions.len(), 1 + undecided);
+        assert_eq!(first.functions.iter().filter(|it| !it.gaps.is_empty()).count(), undecided);
+    }
+}

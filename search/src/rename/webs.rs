@@ -96,6 +96,8 @@ impl Webs {
         let mut builder = Builder { values: Vec::new(), parts: Vec::new(), open };
         builder.pin(Reg::ALL, &live, units.len());
         for (at, unit) in units.iter().enumerate().rev() {
+            // A program counter that stayed behind in a register would depend on the size of all code before it.
+            let is_anchored = context.classifier.facts(&function.insts[unit.insts.start]).anchor;
             for (index, inst) in unit.insts.clone().zip(&function.insts[unit.insts.clone()]).rev() {
                 let facts = context.classifier.facts(inst);
                 if changes_lanes(inst) {
@@ -108,8 +110,11 @@ impl Webs {
                         let Some(reg) = operand.reg() else { continue };
                         let is_vector = Reg::VECTORS.contains(reg);
                         let is_other_lane = is_vector && if written { facts.writes_any_lane } else { !facts.lane_wise };
-                        let is_pinned =
-                            unit.is_fixed || facts.keeps_registers || operand.field == Field::Implicit || is_other_lane;
+                        let is_pinned = unit.is_fixed
+                            || is_anchored
+                            || facts.keeps_registers
+                            || operand.field == Field::Implicit
+                            || is_other_lane;
                         let (step, reach) = context.classifier.freedom(inst, reg);
                         let operands = vec![(index, place)];
                         builder.name(reg, at, Web { values: Vec::new(), operands, is_pinned, step, reach });

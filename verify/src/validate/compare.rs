@@ -201,8 +201,11 @@ impl Prover<'_> {
             this.print == that.print && [this, that].iter().any(|it| matches!(it.op, Op::Immediate(..)));
         let may_be_same_number =
             matches!((this.op, that.op), (Op::Symbol(..), Op::Immediate(..)) | (Op::Immediate(..), Op::Symbol(..)));
+        // Code that differs can have the same size, and so the same program counter.
+        let are_places = [this, that].iter().all(|it| matches!(it.op, Op::Symbol(_, 1..))) && (is_new(0) || is_new(1));
         is_same_number
             || may_be_same_number
+            || are_places
             || is_new(0) && is_new(1) && (has_unknown(&left, 0) || has_unknown(&right, 1))
     }
 
