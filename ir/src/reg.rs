@@ -88,6 +88,10 @@ impl Reg {
     pub const NULL: Reg = Reg::words(136, 1);
     /// The scalar condition code.
     pub const SCC: Reg = Reg::words(138, 1);
+    /// Whether VCC is zero.
+    pub const VCCZ: Reg = Reg::words(140, 1);
+    /// Whether EXEC is zero.
+    pub const EXECZ: Reg = Reg::words(141, 1);
     /// The MODE register.
     pub const MODE: Reg = Reg::words(139, 1);
 

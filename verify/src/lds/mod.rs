@@ -26,6 +26,7 @@ use flight::{Conflict, Flights, Steps};
 use itertools::Itertools;
 use layout::Layout;
 use std::collections::BTreeSet;
+pub(crate) use study::LDS_MEMORY;
 use study::Study;
 use waitless_ir::Remark;
 use waitless_ir::spec::Level;
@@ -41,7 +42,8 @@ const MOST_WARNINGS: usize = 4;
 const SCOPES: &str = "accesses that its alias scopes keep apart do not overlap";
 const WHOLE_WAVES: &str = "its workgroups are made of whole waves";
 const LINEAR: &str = "its workgroups have one dimension and are made of whole waves";
-const SHARED: &str = "all waves start with the same scalar registers, but for their ids, and load the same constants";
+const SAME_START: &str = "all waves start with the same scalar registers, but for their ids";
+const SAME_LOADS: &str = "waves that make the same plain load from LDS or global memory get the same value";
 const IN_STEP: &str =
     "waves pass equally many barriers, and go the same way at the same test unless it depends on their ids";
 
@@ -193,7 +195,8 @@ fn report(
         (flights.saturates, SATURATION),
         (trusts_scopes, SCOPES),
         (guesses_size, if launch.ids == Ids::Linear { LINEAR } else { WHOLE_WAVES }),
-        (flights.meets && launch.is_kernel, SHARED),
+        (flights.meets && launch.is_kernel, SAME_START),
+        (flights.meets, SAME_LOADS),
         (flights.meets, IN_STEP),
     ];
     assumptions.into_iter().filter(|it| it.0).for_each(|it| found.assume(it.1));

@@ -15,7 +15,7 @@ use waitless_ir::{Block, Inst, Mark, Rules, Site};
 
 const MOST_KEPT: usize = 3;
 /// The bit of LDS in the spec's `memories`.
-const LDS: i64 = 2;
+pub const LDS_MEMORY: i64 = 2;
 
 /// How an instruction touches LDS.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,7 +45,7 @@ impl Kind {
         };
         Some(Kind {
             entry: rules.lds.iter().position(|it| std::ptr::eq(it, access)),
-            writes: rules.value(rules.classes.written_memories, site) & LDS != 0,
+            writes: rules.value(rules.classes.written_memories, site) & LDS_MEMORY != 0,
             is_copy: access.copy,
             in_order: access.in_order,
             per_wave: access.per_wave,
@@ -127,7 +127,7 @@ impl Study {
                 machine.graph.predecessors[block].iter().filter(|&&from| !std::mem::replace(&mut matters[from], true)),
             );
         }
-        let program = Program::new(function, rules, probes, |block| matters[block], facts).across_waves(rules);
+        let program = Program::new(function, rules, probes, |block| matters[block], facts).across_waves(rules, facts);
         Study { program, facts: facts.to_vec(), accesses, arrivals, serial: rules.serial, layouts: RefCell::default() }
     }
 

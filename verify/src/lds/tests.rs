@@ -390,3 +390,89 @@ fn the_ledgers_reproducers_break_their_rules() {
         assert_eq!(rules, text.lines().take(1).collect::<Vec<_>>());
     }
 }
+
+/// The outcome if `code` leaves a value in s4, and the waves in which that is 0 read what the others write.
+fn parted_by(mcpu: &str, code: &str, facts: &[&str]) -> String {
+    let test = "s_cmp_eq_u32 s4, 0; s_cbranch_scc1 reader";
+    let arms = "ds_write_b32 v1, v1; s_barrier; s_endpgm; reader:; s_barrier; ds_read_b32 v3, v1";
+    outcome(mcpu, &format!("v_mov_b32 v1, 0; {code}; {test}; {arms}"), facts)
+}
+
+/// Switches off all waves but the first, and on again.
+const NARROW: &str = "v_cmp_gt_u32 vcc, 64, v0; s_and_saveexec_b64 s[8:9], vcc";
+const WIDEN: &str = "s_or_b64 exec, exec, s[8:9]";
+/// Takes v5 to s4 through an instruction without a formula.
+const HIDE: &str = "v_cvt_u32_f32 v5, v5; v_readfirstlane_b32 s4, v5";
+
+#[test]
+fn waves_part_on_whatever_carries_their_ids() {
+    let (first, reverse) = ("v_readfirstlane_b32 s4, v0", "s_brev_b32 s4, s4");
+    let reload = "s_waitcnt vmcnt(0) lgkmcnt(0); v_readfirstlane_b32 s4, v5";
+    let carriers = [
+        format!("{first}; {reverse}"),
+        // EXEC.
+        format!("v_mov_b32 v5, 0; {NARROW}; v_mov_b32 v5, 1.0; {WIDEN}; {HIDE}"),
+        format!("{NARROW}; v_cmp_eq_f32 vcc, 0, v1; {WIDEN}; s_mov_b32 s4, vcc_lo"),
+        format!("{NARROW}; s_and_b32 s4, exec_lo, 1; {WIDEN}; {reverse}"),
+        format!("{NARROW}; s_mov_b32 s4, src_execz; {WIDEN}"),
+        format!("v_mov_b32 v5, 0; {NARROW}; s_mov_b32 s8, 0; {WIDEN}; v_mov_b32 v5, 1.0; s_mov_b64 exec, -1; {HIDE}"),
+        "v_cmp_gt_u32 vcc, 64, v0; s_mov_b32 s4, src_vccz".into(),
+        // Writes that leave something.
+        format!("v_cvt_f32_u32 v5, v0; s_mov_b64 exec, 2; v_mov_b32 v5, 0; s_mov_b64 exec, -1; {HIDE}"),
+        format!("v_cvt_f32_u32 v5, v0; v_writelane_b32 v5, 0, 1; {HIDE}"),
+        format!("v_cvt_f32_u32 v5, v0; v_mov_b32_dpp v5, v1 row_shr:1; {HIDE}"),
+        format!("v_cvt_f32_u32 v5, v0; v_mov_b32_sdwa v5, v1 dst_sel:BYTE_0 dst_unused:UNUSED_PRESERVE; {HIDE}"),
+        format!("v_cvt_f32_u32 v5, v0; s_setvskip s0, 0; v_mov_b32 v5, 0; s_setvskip 0, 0; {HIDE}"),
+        format!("v_mov_b32 v5, v0; ds_read_u16_d16_hi v5, v1; {reload}"),
+        format!("{first}; s_cmp_eq_u32 s0, 0; s_cmov_b32 s4, 0; {reverse}"),
+        format!("{first}; s_bitset0_b32 s4, 0; {reverse}"),
+        // Indices.
+        format!("{first}; s_mov_b32 m0, 20; s_movreld_b32 s0, s1"),
+        format!("v_cvt_f32_u32 v5, v0; s_set_gpr_idx_on 0, gpr_idx(DST); v_mov_b32 v4, 0; s_set_gpr_idx_off; {HIDE}"),
+        format!("{first}; s_lshr_b32 m0, s4, 6; s_mov_b32 s4, 0; s_movrels_b32 s4, s10"),
+        // Memory.
+        format!("buffer_store_dword v0, off, s[0:3], 0; buffer_load_dword v5, off, s[0:3], 0; {reload}"),
+        format!(
+            "v_mov_b32 v6, s0; v_mov_b32 v7, s1; scratch_store_dword off, v0, s2; flat_load_dword v5, v[6:7]; {reload}"
+        ),
+        format!("global_load_dword v5, v1, s[0:1] glc; {reload}"),
+        format!("ds_add_rtn_u32 v5, v1, v1 offset:256; {reload}"),
+        // The wave's own state.
+        "s_getreg_b32 s4, hwreg(HW_REG_GPR_ALLOC)".into(),
+        "s_mov_b32 s4, flat_scratch_lo".into(),
+        "s_and_b32 s4, ttmp11, 63".into(),
+    ];
+    for code in carriers {
+        assert_eq!(parted_by("gfx90a", &code, &[]), HANDOVER, "{code}");
+    }
+    let last_wave = "v_cmp_eq_f32 vcc, 0, v1; s_mov_b32 s4, vcc_hi";
+    let sizes = ["workgroup_size_x == 96", "workgroup_size_x == 128"];
+    assert_eq!(sizes.map(|size| parted_by("gfx90a", last_wave, &[size])), [HANDOVER, "safe"]);
+}
+
+#[test]
+fn waves_stay_together_once_their_lanes_are_back() {
+    let inner = "v_cmp_gt_f32 vcc, 1.0, v0; s_and_saveexec_b64 s[10:11], vcc; s_cbranch_execz skip; v_mov_b32 v6, 0; \
+                 skip:; s_or_b64 exec, exec, s[10:11]";
+    let regions = [
+        format!("{NARROW}; {WIDEN}"),
+        format!("{NARROW}; s_mov_b64 exec, s[8:9]"),
+        format!("{NARROW}; s_mov_b64 exec, -1"),
+        format!("{NARROW}; s_xor_b64 s[8:9], exec, s[8:9]; {inner}; s_andn2_saveexec_b64 s[8:9], s[8:9]; {WIDEN}"),
+        format!(
+            "s_mov_b64 s[8:9], 0; again:; v_add_f32 v0, 1.0, v0; v_cmp_lt_f32 vcc, 4.0, v0; \
+             s_or_b64 s[8:9], vcc, s[8:9]; s_andn2_b64 exec, exec, s[8:9]; s_cbranch_execnz again; {WIDEN}"
+        ),
+    ];
+    for region in regions {
+        let code = format!("v_mov_b32 v5, v0; {region}; v_mov_b32 v5, s0; {HIDE}");
+        assert_eq!(parted_by("gfx90a", &code, &[]), "safe", "{region}");
+    }
+    let narrow = "v_cmp_gt_u32 vcc_lo, 32, v0; s_mov_b32 s8, exec_lo; v_cmpx_gt_u32 32, v0";
+    let wave32 = |back: &str| parted_by("gfx1030", &format!("{narrow}; {back}; v_mov_b32 v5, s0; {HIDE}"), &[]);
+    assert_eq!(["s_or_b32 exec_lo, exec_lo, s8", "s_or_b32 exec_lo, exec_lo, s9"].map(wave32), ["safe", HANDOVER]);
+    let half = "v_readfirstlane_b32 vcc_hi, v0; v_cmp_eq_u32_e32 vcc_lo, 0, v1; s_brev_b32 s4, vcc_hi";
+    assert_eq!(parted_by("gfx1030", half, &[]), HANDOVER);
+    let load = "buffer_load_dword v5, off, s[0:3], 0; s_waitcnt vmcnt(0); v_readfirstlane_b32 s4, v5";
+    assert_eq!(parted_by("gfx90a", load, &[]), "safe");
+}

@@ -4,6 +4,7 @@ use super::Options;
 use super::effect::{Effect, Kind};
 use super::facts::{Fact, Facts};
 use super::term::{Arena, Op, Term};
+use crate::lds::LDS_MEMORY;
 use waitless_ir::{Function, Inst, Memory, Site};
 
 /// LLVM's address spaces, one bit each.
@@ -12,8 +13,6 @@ const GDS: u32 = 1 << 2;
 const LDS: u32 = 1 << 3;
 pub const PRIVATE: u32 = 1 << 5;
 const CONSTANT: u32 = 1 << 4 | 1 << 6;
-/// The bit of the spec's `memories` for LDS.
-const LDS_MEMORY: i64 = 2;
 
 pub const ACROSS_LANES: &str = "one lane's address in the first can be another lane's in the second";
 pub const LANES: &str = "lanes do not pass data to each other through plain accesses that were moved or merged";

@@ -64,6 +64,11 @@ impl Launch {
         self.most.unwrap_or(LARGEST_WORKGROUP)
     }
 
+    /// Whether every wave starts with all its lanes active.
+    pub fn has_whole_waves(&self) -> bool {
+        self.is_kernel && (self.size.is_some() || self.ids != Ids::Free) && self.work_items().is_multiple_of(self.lanes)
+    }
+
     pub fn terms(&self) -> Terms {
         Terms::new(self.work_items().div_ceil(self.lanes) as usize, self.lanes as usize)
     }

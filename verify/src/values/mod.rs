@@ -9,6 +9,7 @@
 
 mod boolean;
 mod bounds;
+mod cover;
 mod fact;
 mod feasibility;
 mod formula;

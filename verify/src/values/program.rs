@@ -3,8 +3,10 @@
 //! The slice is a matter of cost and precision only. What an instruction outside it writes stays stale, so a register
 //! may be read only where the slice has kept it live.
 
+use super::cover::all_active;
 use super::fact::{self, Claim, Fact};
 use super::formula::Formulas;
+use super::launch::{Ids, Launch};
 use super::taint::Taint;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -91,6 +93,8 @@ pub struct Program {
     pub(super) tracked: Words,
     /// For each instruction, whether some lanes seem to be switched off, and so keep their old values.
     narrowed: Vec<bool>,
+    /// For each instruction, whether all lanes are certainly active before it.
+    pub(super) are_all_active: Vec<bool>,
     pub(super) taint: Taint,
 }
 
@@ -138,7 +142,8 @@ impl Program {
             probed: Vec::new(),
             tracked: Words::default(),
             narrowed: Vec::new(),
-            taint: Taint::default(),
+            are_all_active: vec![false; function.insts.len()],
+            taint: Taint::none(function.insts.len(), function.blocks.len()),
             function,
             around,
             formulas,
@@ -168,7 +173,6 @@ impl Program {
         let (live, needed, tracked) = self.liveness(rules, true);
         (self.probed, self.needed, self.tracked) = (probed, needed, tracked);
         self.live = live.iter().map(Words::list).collect();
-        self.taint = Taint::new(self, rules, false);
     }
 
     fn find_narrowed(&self, rules: &Rules) -> Vec<bool> {
@@ -247,10 +251,17 @@ impl Program {
         matters
     }
 
-    /// Also follows what makes waves differ through their branches, which only proofs about two waves need.
-    pub fn across_waves(mut self, rules: &Rules) -> Program {
-        self.taint = Taint::new(&self, rules, true);
+    /// Also follows what makes waves differ, which only proofs about two waves need. It holds unless ids are free.
+    pub fn across_waves(mut self, rules: &Rules, facts: &[Fact]) -> Program {
+        let launch = Launch::new(&self.function, facts, Ids::Whole);
+        self.are_all_active = all_active(&self, rules, &launch);
+        self.taint = Taint::new(&self, rules, &launch);
         self
+    }
+
+    /// As much of EXEC as a wave has lanes.
+    pub(super) fn exec(&self) -> Reg {
+        Reg::words(Reg::EXEC.first_word(), self.function.target.wave_size() as u16 / 32)
     }
 
     /// Whether the slice keeps what an instruction finds in the inactive lanes of its vector results.

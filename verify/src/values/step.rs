@@ -46,6 +46,7 @@ struct Start<'s> {
     site: Site<'s>,
     rules: &'s Rules,
     input: Term,
+    word: u16,
 }
 
 impl Scope for Start<'_> {
@@ -64,7 +65,7 @@ impl Scope for Start<'_> {
     }
 
     fn anything(&mut self, _: u64) -> Option<Term> {
-        None
+        Some(unknown(self.terms, Birth::Entry, self.word, 0, 0, BY_WAVE | FROM_IDS | APPROXIMATE))
     }
 }
 
@@ -179,10 +180,10 @@ impl<'w> Wave<'w> {
         let (entry, mut registers) = (Rules::entry_inst(false, 0), Registers::default());
         let stated: Vec<&Expr> = program.facts.iter().filter(|it| it.0.is_none()).map(|it| &it.1).collect();
         let named = stated.iter().flat_map(|it| fact::registers(it)).flatten().map(Reg::first_word);
+        let by_caller = if launch.is_kernel { 0 } else { BY_WAVE | FROM_IDS };
         for word in program.live[0].iter().copied().chain(named) {
             let reg = Reg::words(word, 1);
-            let flags =
-                if Reg::VECTORS.contains(reg) { FROM_IDS } else { 0 } | if launch.is_kernel { 0 } else { BY_WAVE };
+            let flags = if Reg::VECTORS.contains(reg) { FROM_IDS } else { 0 } | by_caller;
             let has_id = program.function.launch.may_hold_wave_id(reg);
             let input = unknown(
                 terms,
@@ -192,7 +193,7 @@ impl<'w> Wave<'w> {
                 0,
                 flags | if has_id { BY_WAVE | FROM_IDS | APPROXIMATE } else { 0 },
             );
-            let scope = Start { terms, launch, site: Site::alone(&entry), rules, input };
+            let scope = Start { terms, launch, site: Site::alone(&entry), rules, input, word };
             let value = launch
                 .has_ids
                 .then(|| Evaluator::new(scope, &program.formulas, rules).defined(&format!("entry_{reg}"), &[]));
@@ -201,7 +202,7 @@ impl<'w> Wave<'w> {
         let active = launch.active(terms).unwrap_or_else(|| {
             let range = (launch.is_kernel.into(), terms.all_lanes());
             let name = Reg::EXEC.first_word().into();
-            terms.intern(Node::Var(Var { birth: Birth::Entry, name, instance: 0, flags: BY_WAVE, range }))
+            terms.intern(Node::Var(Var { birth: Birth::Entry, name, instance: 0, flags: BY_WAVE | by_caller, range }))
         });
         registers.extend(Reg::EXEC.word_range().zip(terms.split(active)));
         let mut wave = Wave { program, rules, terms, registers, instance: 0 };
@@ -219,6 +220,9 @@ impl<'w> Wave<'w> {
     }
 
     fn read(&mut self, at: usize, word: u16) -> Term {
+        if self.program.exec().word_range().contains(&word) && self.program.are_all_active.get(at) == Some(&true) {
+            return self.terms.constant(WORD);
+        }
         let known = self.registers.get(&word).copied();
         known.unwrap_or_else(|| self.unfollowed(at, word))
     }
@@ -329,7 +333,7 @@ impl<'w> Wave<'w> {
     /// The result of an instruction without a formula.
     fn unmodelled(&mut self, at: usize, word: u16) -> Term {
         let inst = &self.program.function.insts[at];
-        let mut flags = if self.program.taint.results[at] { FROM_IDS } else { 0 };
+        let mut flags = if self.program.taint.results[at] { BY_WAVE | FROM_IDS } else { 0 };
         flags |= if is_of("loads_input", inst, self.rules) { 0 } else { APPROXIMATE };
         if !self.program.loads_once(at, self.rules) {
             return unknown(self.terms, Birth::Inst(at), word, 0, self.instance, flags | BY_WAVE);

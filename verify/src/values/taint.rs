@@ -3,16 +3,22 @@
 //! Ids flow through data, and through control: where waves that have taken a branch differently come together again,
 //! all that was written on the way may differ. Terms show the first kind themselves as long as formulas apply, but not
 //! the second, which is therefore also kept apart.
+//!
+//! A register is untainted if two waves that run an instruction together hold the same in it, lane by lane. So EXEC is
+//! an operand like any other, and a write clears a taint only if it certainly replaces every bit in every lane.
 
-use super::program::{Program, Words, changed, is_of};
+use super::launch::Launch;
+use super::program::{Program, Words, changed, is_of, is_storage};
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
-use waitless_ir::{Graph, Inst, Reg, Rules, Trait};
+use waitless_ir::{Field, Graph, Operand, Reg, Rules, Trait};
+
+/// A word that is no register. It stands for the memory that a wave has to itself.
+const OWN_MEMORY: Reg = Reg::words(Reg::VECTORS.first_word() - 1, 1);
 
 /// The registers that depend on ids in any way, and those that do through control.
 type State = [Words; 2];
 
-#[derive(Default)]
 pub struct Taint {
     /// Whether each instruction's results may depend on ids.
     pub results: Vec<bool>,
@@ -41,23 +47,93 @@ fn reached(graph: &Graph, start: usize, end: Option<usize>) -> BTreeSet<usize> {
     found
 }
 
-fn reads(inst: &Inst, tainted: &Words, rules: &Rules) -> bool {
-    // To a vector instruction, EXEC only says which lanes get the result.
-    let is_data = || inst.is(Trait::Branch) || inst.is(Trait::Salu) && !is_of("masks_with_exec", inst, rules);
-    inst.reads().any(|reg| tainted.meets(reg) && (!reg.overlaps(Reg::EXEC) || is_data()))
+/// What an instruction does to the taint.
+#[derive(Default)]
+struct Transfer {
+    /// The registers that its results depend on.
+    sources: SmallVec<[Reg; 4]>,
+    /// Whether its results may differ whatever those hold.
+    differs: bool,
+    /// The registers that it may change, each with whether it leaves nothing of what that held.
+    results: SmallVec<[(Reg, bool); 2]>,
+    /// Whether it may write to the wave's own memory.
+    spills: bool,
+}
+
+impl Transfer {
+    fn new(program: &Program, rules: &Rules, at: usize) -> Transfer {
+        let (inst, exec, are_all_active) = (&program.function.insts[at], program.exec(), program.are_all_active[at]);
+        let is = |class: &str| is_of(class, inst, rules);
+        let mut transfer = Transfer { spills: is("may_spill"), ..Transfer::default() };
+        if changed(inst).next().is_none() && !inst.is(Trait::Branch) {
+            return transfer;
+        }
+        let is_indexed = inst.operands.iter().any(|it| it.indexed);
+        let keeps_old = is("keeps_old_bits")
+            || program.model(inst, rules).iter().flatten().any(|it| program.formulas.mentions(it, "old", rules, 0));
+        let is_whole = |reg: Reg| {
+            let is_named = inst.operands.iter().any(|it| it.written && !it.indexed && it.reg() == Some(reg));
+            is_named
+                && is_storage(reg)
+                && reg.bits() > 16
+                && !keeps_old
+                && (are_all_active || !reg.overlaps(Reg::VECTORS))
+        };
+        transfer.results = changed(inst).map(|reg| (reg, is_whole(reg))).collect();
+        transfer.differs = is("differs_by_wave");
+        let source = |operand: &Operand| match operand.reg()? {
+            Reg::VCCZ => Some(Reg::VCC),
+            Reg::EXECZ => Some(exec),
+            Reg::EXEC if operand.field == Field::Implicit => Some(exec),
+            reg => Some(reg),
+        };
+        let listed = inst.listed.iter().filter(|_| inst.is(Trait::Pseudo));
+        let named = inst.operands.iter().chain(listed).filter(|it| !it.written).filter_map(source);
+        let hidden = [
+            (exec, changed(inst).any(|reg| reg.overlaps(Reg::VECTORS))),
+            (Reg::M0, is_indexed),
+            (OWN_MEMORY, is("may_reload")),
+        ];
+        let all = named.chain(hidden.into_iter().filter(|it| it.1).map(|it| it.0));
+        transfer.sources = all.filter(|&reg| !(are_all_active && exec.contains(reg))).collect();
+        transfer
+    }
+
+    /// Takes a taint across the instruction, and says whether what it writes or tests is tainted.
+    fn apply(&self, tainted: &mut Words, differs: bool) -> bool {
+        let is_tainted = differs || self.sources.iter().any(|&reg| tainted.meets(reg));
+        let keeps_taint = self.results.iter().any(|&(reg, is_whole)| !is_whole && tainted.meets(reg));
+        self.results.iter().filter(|it| is_tainted || it.1).for_each(|it| tainted.set(it.0, is_tainted));
+        is_tainted || keeps_taint
+    }
+}
+
+/// The registers in which waves may differ at the start.
+fn at_start(program: &Program, rules: &Rules, launch: &Launch) -> Words {
+    let mut start = Words::default();
+    for word in Reg::SCALARS.word_range().map(|word| Reg::words(word, 1)) {
+        let entry = program.formulas.get(&format!("entry_{word}"), rules);
+        let has_id =
+            entry.is_some_and(|it| ["wave", "anything"].iter().any(|id| program.formulas.mentions(&it, id, rules, 0)));
+        start.set(word, has_id || program.function.launch.may_hold_wave_id(word));
+    }
+    start.set(Reg::EXEC, !launch.has_whole_waves());
+    // A caller may pass anything.
+    start.set(if launch.is_kernel { Reg::VECTORS } else { Reg::ALL }, true);
+    start
 }
 
 impl Taint {
-    /// Follows the ids through a program; through control only `across_waves`.
-    pub fn new(program: &Program, rules: &Rules, across_waves: bool) -> Taint {
+    /// The taint for proofs about one wave, to which it does not matter.
+    pub fn none(insts: usize, blocks: usize) -> Taint {
+        Taint { results: vec![false; insts], parted: vec![Words::default(); blocks], tests_parted: vec![false; blocks] }
+    }
+
+    /// Follows the ids through a program.
+    pub fn new(program: &Program, rules: &Rules, launch: &Launch) -> Taint {
         let (function, graph, count) = (&program.function, &program.graph, program.function.blocks.len());
-        let mut start = Words::default();
-        start.set(Reg::VECTORS, true);
-        for word in Reg::SCALARS.word_range().map(|word| Reg::words(word, 1)) {
-            let entry = program.formulas.get(&format!("entry_{word}"), rules);
-            let has_id = entry.is_some_and(|it| program.formulas.mentions(&it, "wave", rules, 0));
-            start.set(word, has_id || function.launch.may_hold_wave_id(word));
-        }
+        let transfers: Vec<Transfer> = (0..function.insts.len()).map(|at| Transfer::new(program, rules, at)).collect();
+        let start = at_start(program, rules, launch);
         let written = |block: usize| {
             let mut words = Words::default();
             function.insts[function.blocks[block].insts.clone()]
@@ -66,12 +142,11 @@ impl Taint {
                 .for_each(|it| words.set(it, true));
             words
         };
-        let (written, ends): (Vec<Words>, _) =
-            if across_waves { ((0..count).map(written).collect(), post_dominators(graph)) } else { Default::default() };
+        let (written, ends): (Vec<Words>, _) = ((0..count).map(written).collect(), post_dominators(graph));
         let (mut joined, mut followed) = (vec![Words::default(); count], BTreeSet::new());
         loop {
-            let (taint, parting) = Taint::flow(program, rules, start, &joined);
-            let new: Vec<usize> = parting.into_iter().filter(|&it| across_waves && followed.insert(it)).collect();
+            let (taint, parting) = Taint::flow(program, &transfers, start, &joined);
+            let new: Vec<usize> = parting.into_iter().filter(|&it| followed.insert(it)).collect();
             if new.is_empty() {
                 return taint;
             }
@@ -89,27 +164,20 @@ impl Taint {
     }
 
     /// The taint if each block adds what has been `joined` there, and the blocks at whose end waves may part.
-    fn flow(program: &Program, rules: &Rules, start: Words, joined: &[Words]) -> (Taint, BTreeSet<usize>) {
+    fn flow(program: &Program, transfers: &[Transfer], start: Words, joined: &[Words]) -> (Taint, BTreeSet<usize>) {
         let (function, mut parting) = (&program.function, BTreeSet::new());
-        let mut taint = Taint {
-            results: vec![false; function.insts.len()],
-            parted: joined.to_vec(),
-            tests_parted: vec![false; joined.len()],
-        };
+        let mut taint = Taint::none(transfers.len(), joined.len());
         let flow = |block: usize, before: &State| {
             let mut state = *before;
             state.iter_mut().for_each(|words| _ = words.add(&joined[block]));
             taint.parted[block] = state[1];
             let mut last = [false; 2];
             for at in function.blocks[block].insts.clone() {
-                let inst = &function.insts[at];
-                last = [0, 1].map(|kind| reads(inst, &state[kind], rules));
-                last[0] |= changed(inst).next().is_some() && is_of("differs_by_wave", inst, rules);
+                let transfer = &transfers[at];
+                last = [transfer.apply(&mut state[0], transfer.differs), transfer.apply(&mut state[1], false)];
                 taint.results[at] = last[0];
-                for (words, is_tainted) in state.iter_mut().zip(last) {
-                    changed(inst)
-                        .filter(|reg| is_tainted || program.replaces(at, *reg))
-                        .for_each(|reg| words.set(reg, is_tainted));
+                if transfer.spills {
+                    state[0].set(OWN_MEMORY, true);
                 }
             }
             taint.tests_parted[block] = last[1];

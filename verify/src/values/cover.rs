@@ -1,0 +1,136 @@
+//! Where every lane of a wave is certainly active.
+//!
+//! Code that switches lanes off keeps them in other masks, and later joins those with EXEC again. A *cover* is a set of
+//! scalar registers in which, taken together, every bit is set. Bitwise instructions turn covers into covers, and all
+//! lanes are active where each word of EXEC is a cover by itself. To forget a cover is always sound.
+
+use super::formula::{Evaluator, Scope};
+use super::launch::Launch;
+use super::program::{Program, changed, is_of, is_storage};
+use super::term::{Term, Terms};
+use itertools::Itertools;
+use smallvec::SmallVec;
+use waitless_ir::{Field, Inst, Reg, Rules, Value};
+
+/// How many covers are kept, the smallest first.
+const MOST_COVERS: usize = 64;
+/// The operands of a bitwise formula, each with its column of a truth table.
+const COLUMNS: [(&str, u8); 3] = [("src0", 0xaa), ("src1", 0xcc), ("exec", 0xf0)];
+
+/// Scalar registers, one bit each.
+type Cover = u128;
+
+fn cover(reg: Reg) -> Cover {
+    reg.word_range().filter_map(|word| Cover::checked_shl(1, word.into())).fold(0, |all, bit| all | bit)
+}
+
+/// The covers that hold no other.
+fn minimal(mut all: Vec<Cover>) -> Vec<Cover> {
+    all.sort_unstable_by_key(|&it| (it.count_ones(), it));
+    let mut kept: Vec<Cover> = Vec::new();
+    for new in all {
+        kept.extend((kept.len() < MOST_COVERS && kept.iter().all(|old| old & !new != 0)).then_some(new));
+    }
+    kept
+}
+
+struct Columns<'c>(&'c mut Terms);
+
+impl Scope for Columns<'_> {
+    fn terms(&mut self) -> &mut Terms {
+        self.0
+    }
+
+    fn word(&mut self, name: &str, _: u16) -> Option<Term> {
+        COLUMNS.iter().find(|it| it.0 == name).map(|it| self.0.constant(it.1.into()))
+    }
+
+    fn anything(&mut self, _: u64) -> Option<Term> {
+        None
+    }
+}
+
+/// What a bitwise instruction does to one word of its operands.
+struct Logic {
+    /// The rows of the truth table that its constants leave.
+    rows: u8,
+    /// The registers that it reads and writes, each with its column.
+    inputs: SmallVec<[(Cover, u8); 3]>,
+    outputs: SmallVec<[(Cover, u8); 2]>,
+}
+
+impl Logic {
+    /// One for each word of the result.
+    fn of(inst: &Inst, program: &Program, rules: &Rules, terms: &mut Terms) -> Option<Vec<Logic>> {
+        let is_plain = |reg: &Reg| is_storage(*reg) && cover(*reg) != 0;
+        let result = inst.writes().next().filter(|it| is_plain(it) && is_of("bitwise", inst, rules))?;
+        let [Some(formula), _] = program.model(inst, rules) else { return None };
+        let columns = Evaluator::new(Columns(terms), &program.formulas, rules).results(&formula);
+        let logic = |at: u16| {
+            let word = |reg: Reg| reg.slice(at.into(), 1).filter(is_plain).map(cover);
+            let mut logic = Logic { rows: u8::MAX, inputs: SmallVec::new(), outputs: SmallVec::new() };
+            let [src0, src1] = [Field::Src0, Field::Src1].map(|field| inst.operand(field).map(|it| it.value));
+            for (value, (_, column)) in [src0, src1, Some(Value::Reg(Reg::EXEC))].into_iter().zip(COLUMNS) {
+                match value {
+                    Some(Value::Reg(reg)) => logic.inputs.extend(word(reg).map(|word| (word, column))),
+                    Some(Value::Imm(0)) => logic.rows &= !column,
+                    Some(Value::Imm(value)) if (value >> (32 * at)) as u32 == u32::MAX => logic.rows &= column,
+                    _ => {}
+                }
+            }
+            for [this, that] in logic.inputs.iter().array_combinations() {
+                logic.rows &= if this.0 == that.0 { !(this.1 ^ that.1) } else { u8::MAX };
+            }
+            for &(place, column) in columns.iter().filter(|it| it.0 != "scc") {
+                logic
+                    .outputs
+                    .push((word(if place == "exec" { Reg::EXEC } else { result })?, terms.value(column)? as u8));
+            }
+            logic.outputs.iter().map(|it| it.0).all_unique().then_some(logic)
+        };
+        (0..result.word_count()).map(logic).collect()
+    }
+
+    fn apply(&self, covers: &[Cover]) -> Vec<Cover> {
+        let union = |all: (Cover, u8), more: &(Cover, u8)| (all.0 | more.0, all.1 | more.1);
+        let [(read, _), (written, _)] = [&self.inputs[..], &self.outputs].map(|it| it.iter().fold((0, 0), union));
+        let rows = self.inputs.iter().filter(|it| covers.contains(&it.0)).fold(self.rows, |rows, it| rows & it.1);
+        let after = self.inputs.iter().filter(|it| it.0 & written == 0).chain(&self.outputs).collect_vec();
+        let unions = after.iter().copied().powerset().map(|set| set.into_iter().fold((0, 0), union)).collect_vec();
+        let mut new = after.iter().filter(|it| rows & !it.1 == 0).map(|it| it.0).collect_vec();
+        for &old in covers.iter().filter(|&old| old & !read & written == 0) {
+            // Where its other registers lack a bit, one of its inputs has it.
+            let rows = rows & self.inputs.iter().filter(|it| it.0 & old != 0).fold((0, 0), union).1;
+            new.extend(unions.iter().filter(|it| rows & !it.1 == 0).map(|it| old & !read | it.0));
+        }
+        minimal(new)
+    }
+}
+
+/// Whether all lanes are active before each instruction.
+pub fn all_active(program: &Program, rules: &Rules, launch: &Launch) -> Vec<bool> {
+    let (function, terms) = (&program.function, &mut launch.terms());
+    let logic = function.insts.iter().map(|inst| Logic::of(inst, program, rules, terms)).collect_vec();
+    let whole = program.exec().word_range().map(|word| cover(Reg::words(word, 1))).collect_vec();
+    let mut are_active = vec![false; function.insts.len()];
+    let flow = |block: usize, before: &Vec<Cover>| {
+        let mut covers = before.clone();
+        for at in function.blocks[block].insts.clone() {
+            are_active[at] = whole.iter().all(|word| covers.contains(word));
+            match &logic[at] {
+                Some(words) => words.iter().for_each(|logic| covers = logic.apply(&covers)),
+                None => changed(&function.insts[at])
+                    .filter(|reg| reg.overlaps(Reg::SCALARS))
+                    .map(cover)
+                    .for_each(|written| covers.retain(|it| it & written == 0)),
+            }
+        }
+        covers
+    };
+    let join = |known: &mut Vec<Cover>, more: &Vec<Cover>| {
+        let both = minimal(known.iter().cartesian_product(more).map(|(this, that)| this | that).collect());
+        std::mem::replace(known, both) != *known
+    };
+    program.graph.solve(if launch.has_whole_waves() { whole.clone() } else { Vec::new() }, flow, join);
+    are_active
+}
