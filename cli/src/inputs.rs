@@ -29,10 +29,17 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     read.with_context(|| path.display().to_string())
 }
 
+/// Whether a file of a directory is to be read. Objects and numbered libraries are, unless they are only for the host.
+fn is_code(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    let ends_in = |extension: &str| name.strip_suffix(extension).is_some_and(|stem| stem.ends_with('.'));
+    let is_numbered = name.trim_end_matches(|it: char| it == '.' || it.is_ascii_digit()).ends_with(".so");
+    let is_for_host = || std::fs::read(path).is_ok_and(|bytes| waitless_ir::is_host_only(&bytes));
+    EXTENSIONS.into_iter().any(ends_in) || (ends_in("o") || is_numbered) && !is_for_host()
+}
+
 /// The paths, with each directory's files in its place, sorted by name.
 pub fn expand(paths: &[PathBuf]) -> Vec<Input> {
-    let is_code =
-        |path: &Path| path.extension().is_some_and(|it| EXTENSIONS.iter().any(|known| it.eq_ignore_ascii_case(known)));
     let files = |path: &PathBuf| {
         if !path.is_dir() {
             return vec![(path.clone(), None)];

@@ -22,6 +22,19 @@ pub fn complain(message: impl Display) {
     _ = writeln!(anstream::stderr(), "error: {message}");
 }
 
+/// Refuses a page that would take the place of one of the files that a command reads or writes.
+pub fn keep_apart<'p>(page: Option<&Path>, others: impl IntoIterator<Item = &'p Path>) -> anyhow::Result<()> {
+    let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    let Some(page) = page.filter(|&it| it != Path::new("-")) else { return Ok(()) };
+    let is_taken = others.into_iter().any(|other| real(other) == real(page));
+    anyhow::ensure!(
+        !is_taken,
+        "--html would overwrite the code in {}; give the page a name of its own",
+        page.display()
+    );
+    Ok(())
+}
+
 /// Replaces a file in one step, so that a kill or a full disk leaves the old one. `-` is standard output.
 pub fn write_file(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
     let write = || {

@@ -2,8 +2,9 @@
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use itertools::Itertools;
+use waitless_ir::spec::RuleFamily;
 use waitless_ir::{Remark, Source};
-use waitless_verify::{Finding, Report};
+use waitless_verify::{Finding, Options, Report};
 
 /// Lines that lie further apart are shown in snippets of their own.
 const NEAR: u32 = 2000;
@@ -85,6 +86,12 @@ pub fn report(source: &Source, report: &Report) -> String {
     let violations = report.findings.iter().map(|it| finding(source, it, violation()));
     let warnings = report.warnings.iter().map(|it| finding(source, it, Level::WARNING));
     violations.chain(warnings).chain(report.unknowns.iter().map(|it| unknown(source, &report.name, it))).collect()
+}
+
+/// A line that names the groups of rules that a verdict leaves out, if there are any.
+pub fn unchecked(checked: &[RuleFamily]) -> String {
+    let others = Options::default().families.into_iter().filter(|it| !checked.contains(it)).join(", ");
+    if others.is_empty() { others } else { format!("  not checked: {others}\n") }
 }
 
 /// A count with its noun, as in "2 functions".

@@ -155,7 +155,8 @@ impl Auditor<'_> {
             self.known.clear();
         }
         if self.reader.hint.processor().is_none() && self.audit.failure.is_none() {
-            let stated = stated.ok_or_else(|| Error::new("it does not name its processor; give --mcpu"))?;
+            let stated =
+                stated.ok_or_else(|| Error::new("it has no \"target-cpu\"; give LLVM IR or MIR, and --mcpu"))?;
             self.reader.hint = self.reader.hint.over(&waitless_ir::TargetHint::new(Some(&stated), None)?);
             self.llc.flags.push(format!("-mcpu={stated}"));
         }

@@ -4,13 +4,15 @@ use crate::kernels::{FORMAT, at};
 use crate::speed::{RUNS, Results, time};
 use std::fmt::Write;
 use std::path::Path;
-use waitless_ir::{Reader, Result, Spec, TargetHint, Tools};
+use waitless_ir::{Error, Reader, Result, Spec, TargetHint, Tools};
 
 /// The numbers of loops in the kernels that llc compiles.
 const LOOPS: [usize; 4] = [32, 100, 320, 1000];
 /// The sizes of the assembly that only `check` gets: llc and `opt` would take too long.
 const LARGE: [usize; 3] = [5_000, 50_000, 500_000];
 const TARGET: [&str; 3] = ["-mtriple=amdgcn-amd-amdhsa", "-mcpu=gfx900", "-mattr=-xnack"];
+/// llc leaves the order of the source, so that `opt` has something to gain and `validate` something to prove.
+const UNSCHEDULED: [&str; 2] = ["-enable-misched=0", "-enable-post-misched=0"];
 
 /// One safe function of about this many instructions: loops, within one large loop, that load, compute and store.
 fn large_function(instructions: usize) -> String {
@@ -80,7 +82,7 @@ pub fn run(waitless: &Path, spec: &Spec, tools: &Tools) -> Result<Results> {
     let (llc, objdump, mut rows) = (tools.find("llc")?, tools.find("llvm-objdump")?, Vec::new());
     for loops in LOOPS {
         at(&ir, std::fs::write(&ir, kernel(loops)))?;
-        let compile = time("llc", (0, 1), &llc, &[&TARGET[..], &["-O3", "-o"]].concat(), &[&code, &ir])?;
+        let compile = time("llc", (0, 1), &llc, &[&TARGET[..], &UNSCHEDULED, &["-O3", "-o"]].concat(), &[&code, &ir])?;
         let text = at(&code, std::fs::read(&code))?;
         let size = Reader::new(spec, TargetHint::default()).text("k.s", text.clone())?.instructions;
         let assemble = ["-triple=amdgcn-amd-amdhsa", TARGET[1], TARGET[2], "-filetype=obj", "-o=-"].map(String::from);
@@ -92,6 +94,9 @@ pub fn run(waitless: &Path, spec: &Spec, tools: &Tools) -> Result<Results> {
             time("opt", (size, 1), waitless, &["opt", "--jobs=1", "-o"], &[&optimised, &code])?,
             time("validate", (size, RUNS), waitless, &["validate", "--jobs=1"], &[&code, &optimised])?,
         ]);
+        if at(&optimised, std::fs::read(&optimised))? == text {
+            return Err(Error::new("opt has changed nothing, so the times would be those of a trivial case"));
+        }
     }
     for size in LARGE {
         at(&code, std::fs::write(&code, large_function(size)))?;

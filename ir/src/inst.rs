@@ -56,7 +56,7 @@ pub struct Operand {
     pub tied: bool,
     /// Whether it belongs to the second half of a dual instruction.
     pub second: bool,
-    /// Whether M0 picks the register, so that the value is only the range in which it lies.
+    /// Whether M0 or an image's descriptor picks the register, so that the value is only the range in which it lies.
     pub indexed: bool,
     /// Whether MIR says that its value does not matter.
     pub undef: bool,
@@ -173,6 +173,8 @@ pub enum Mark {
     Caller,
     /// A scheduling barrier stands directly before it.
     Pinned,
+    /// Something other than a branch names its place, or a symbol changes its meaning there.
+    Anchored,
     /// Its text names all of VCC as a lane mask.
     WideMask,
     /// Its text names a lane mask of 32 bits.

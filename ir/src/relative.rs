@@ -14,6 +14,8 @@ pub(crate) static RELATIVE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!(r"({symbol})(?:\s*([+-])\s*(\d{{1,15}})\b)?")).expect("a valid pattern")
 });
 
+/// How many instructions after `s_getpc` may measure from it.
+pub const PC_REACH: usize = 8;
 /// The size of a wait or a nop.
 const FILLER_BYTES: i64 = 4;
 

@@ -11,6 +11,8 @@ const BANK_SIZE: u16 = 256;
 /// The operands that the bits of an index mode stand for.
 const INDEXED: [Field; 4] = [Field::Src0, Field::Src1, Field::Src2, Field::Vdst];
 
+const ADDRESS_WIDTH: &str = "an image instruction reads no more address registers than its text names";
+
 pub(crate) fn settle(
     function: &mut Function,
     spec: &Spec,
@@ -23,9 +25,12 @@ pub(crate) fn settle(
     function.target = settle_wave_size(function, spec, hint)?;
     let rules = spec.rules(&function.target)?;
     let mut has_modes = function.target.has("expert-scheduling");
-    let wave_size = function.target.wave_size();
+    let (wave_size, mut trusts_width) = (function.target.wave_size(), false);
     for (index, inst) in function.insts.iter_mut().enumerate() {
         inst.origin = Some(index as u32);
+        if inst.operands.iter().any(|it| it.value == Value::Reg(Reg::VCCZ)) {
+            add_read(inst, Field::Implicit, Reg::VCC);
+        }
         narrow_masks(inst, wave_size);
         let plan = rules.plan(inst.opcode);
         has_modes |= plan.sets_mode;
@@ -42,7 +47,17 @@ pub(crate) fn settle(
             }
         }
         index_operands(inst, plan.value(rules.classes.relative_operands, Site::alone(inst)) as u8);
+        if plan.holds(rules.classes.reads_result, Site::alone(inst)) {
+            let result = inst.writes().next();
+            result.into_iter().for_each(|result| add_read(inst, Field::Old, result));
+        }
+        match (plan.value(rules.classes.unstated_address_words, Site::alone(inst)), format) {
+            (0, _) | (_, Format::Mir) => {}
+            (words, Format::Listing) => widen_address(inst, words as u16),
+            _ => trusts_width = true,
+        }
     }
+    function.assumptions.extend(trusts_width.then(|| ADDRESS_WIDTH.into()));
     if has_modes {
         follow_modes(function, &rules, format);
     }
@@ -54,6 +69,20 @@ pub(crate) fn settle(
     function.gaps.sort();
     function.gaps.dedup();
     Ok(())
+}
+
+/// Adds a read that LLVM's tables do not list.
+fn add_read(inst: &mut Inst, field: Field, reg: Reg) {
+    if !inst.operands.iter().any(|it| !it.written && (it.field, it.value) == (field, Value::Reg(reg))) {
+        inst.operands.push(Operand { tied: field == Field::Old, ..Operand::new(field, Value::Reg(reg)) });
+    }
+}
+
+/// Adds the registers that an image's address may go on into, as a disassembler names only the fewest.
+fn widen_address(inst: &mut Inst, words: u16) {
+    let further = inst.reg(Field::Vaddr).map(|address| Reg::words(address.word_range().end, words));
+    let operand = |reg| Operand { indexed: true, ..Operand::new(Field::Vaddr1, Value::Reg(reg)) };
+    inst.operands.extend(further.filter(|&it| Reg::VGPRS.contains(it)).map(operand));
 }
 
 /// Gives a jump that leaves the function the opcode that MIR has for it, by which the rules know a return or a call.

@@ -1,10 +1,10 @@
 //! What all parts of the search share while they work on one function.
 
 use crate::cost::Cost;
+use crate::facts::Classifier;
 use crate::merge::Families;
 use crate::model::{Model, Timer};
 use crate::settings::Settings;
-use crate::units::Classifier;
 use std::borrow::Cow;
 use waitless_ir::{Format, Function, Mark, Result, Rules, Site};
 use waitless_verify::counters::Counters;

@@ -8,9 +8,10 @@ use crate::cost::cost;
 use crate::improve::{Guard, improve};
 use crate::model::Model;
 use crate::outcome::FunctionOutcome;
+use crate::rewrite::Family;
 use crate::settings::Settings;
 use rayon::prelude::*;
-use waitless_ir::{Error, Function, Module, Reader, Remark, Spec};
+use waitless_ir::{Error, Function, Mark, Module, Reader, Remark, Spec};
 use waitless_verify::{Machine, Options, Proved, Refusal, Report, Verdict, admits, check};
 
 /// A module that has been searched and proved.
@@ -68,7 +69,12 @@ impl Job<'_> {
         let unchanged = Settings { rewrites: Vec::new(), ..Settings::default() };
         // Where another function keeps the module from being checked, nothing would prove a change to this one safe.
         let is_unproved = self.first_free.is_some() && Machine::new(function, &rules).is_allocated();
-        let settings = if is_unproved { &unchanged } else { self.settings };
+        let in_place = self.settings.clone().only(&[Family::Waits]);
+        let settings = match function.insts.iter().any(|inst| inst.marked(Mark::Anchored)) {
+            _ if is_unproved => &unchanged,
+            true => &in_place,
+            false => self.settings,
+        };
         let context = Context::new(function, format, (&rules, self.options), (self.model, settings))?;
         Ok(improve(function, &context, self.first_free, guard))
     }

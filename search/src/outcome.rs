@@ -24,6 +24,8 @@ pub enum Claim {
     OptimalNearby(u8),
     /// No placement of waits scores less, in the order of the input.
     OptimalInPlace,
+    /// No schedule scores less, of those that the rewrites which are switched on can reach.
+    OptimalWithFewerRewrites,
     /// The search had to drop schedules that might have been better.
     OutOfEffort,
     /// The time limit was reached.
@@ -40,6 +42,7 @@ impl std::fmt::Display for Claim {
             Claim::Optimal => f.write_str("optimal in any order"),
             Claim::OptimalNearby(reach) => write!(f, "optimal among the orders within {} places", reach - 1),
             Claim::OptimalInPlace => f.write_str("optimal in the given order"),
+            Claim::OptimalWithFewerRewrites => f.write_str("optimal for the rewrites that are on"),
             Claim::OutOfEffort => f.write_str("stopped by --effort"),
             Claim::OutOfTime => f.write_str("stopped by the time limit"),
             Claim::NoGainOverall => f.write_str("kept, as its best schedule does not make the function faster"),
@@ -87,8 +90,8 @@ pub struct FunctionOutcome {
     pub cycles_before: f64,
     /// Its modelled cycles in the output.
     pub cycles_after: f64,
-    /// No order of the instructions within their blocks takes less, whatever its waits are. It is 0 before
-    /// register allocation, where the code is not yet what will run.
+    /// No order of the instructions within their blocks takes less, with any waits that keep the input's orders. It is
+    /// 0 before register allocation, where the code is not yet what will run.
     pub lower_bound: f64,
     /// The rewrites that concern more than one region.
     pub rewrites: Vec<Use>,

@@ -10,7 +10,9 @@
 //! assumption. What the input completes under this strict reading is owed too, so no wait goes on the strength of it.
 
 use crate::context::Context;
-use crate::units::{Facts, Unit, keep_order, units};
+use crate::dependence::keep_order;
+use crate::facts::Facts;
+use crate::units::{Unit, units};
 use smallvec::SmallVec;
 use std::ops::Range;
 use waitless_ir::spec::{Counts, Level};

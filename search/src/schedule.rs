@@ -166,8 +166,17 @@ pub(crate) fn search(region: &Region) -> Searched {
     let (bounds, written) = (Bounds::new(region, true), region.written_score());
     let bound = bounds.floor(region, &region.start, &region.entry, bounds.rests(region.all));
     let mut search = Search { region, bounds, schedules: Schedules::new(region), known: written, best: None };
+    const WAITS: [Rewrite; 2] = [Rewrite::CombineWaits, Rewrite::AwaitEarly];
+    const MOVES: [Rewrite; 2] = [Rewrite::HoistAccess, Rewrite::FillShadow];
+    let settings = region.needs.context.settings;
+    let lacks = |rewrites: &[Rewrite]| rewrites.iter().any(|&it| !settings.allows(it));
+    let is_narrowed = lacks(&WAITS) || settings.has(Family::Motion) && lacks(&MOVES);
     let claim = match if written <= bound { Claim::Optimal } else { search.run(bound) } {
-        Claim::OutOfEffort if region.needs.context.settings.is_late() => Claim::OutOfTime,
+        Claim::OutOfEffort if settings.is_late() => Claim::OutOfTime,
+        Claim::Optimal | Claim::OptimalNearby(_) if search.known > bound && is_narrowed => {
+            Claim::OptimalWithFewerRewrites
+        }
+        Claim::OptimalInPlace if lacks(&WAITS) => Claim::OptimalWithFewerRewrites,
         claim => claim,
     };
     let bound = if claim == Claim::Optimal { search.known } else { bound };

@@ -232,6 +232,49 @@ fn a_new_name_does_not_leave_a_program_counter_behind() {
 }
 
 #[test]
+fn nothing_moves_past_a_place_that_has_a_meaning() {
+    let moves = |between: &str, source: &str, after: &str| {
+        let rest = format!("v_mov_b32 v1, {source} / v_xor_b32 v1, v1, v0 / global_store_dword v[8:9], v1, off");
+        let text =
+            format!("k: / {LOAD} / s_waitcnt vmcnt(0) / v_not_b32 v0, v0 / {between} / {rest} / s_endpgm / {after}");
+        let found = output("gfx900", &text, false, &Settings::default());
+        found.find("v_mov_b32") < found.find("v_not_b32")
+    };
+    assert!(moves(".Lplace:", "7", ".section .debug_line / .quad .Lplace"));
+    assert!(!moves(".Lplace:", "7", ".section .rodata / .quad .Lplace"));
+    assert!(!moves(".globl second / second:", "7", ""));
+    assert!(!moves(".set c, outside+2", "c", ""));
+    assert!(!moves("", ".-k", ""));
+}
+
+#[test]
+fn a_candidate_that_moves_past_an_exported_label_is_refused() {
+    let (module, _) = read("gfx900", "k:\nv_mov_b32 v0, 0\n.globl second\nsecond:\nv_mov_b32 v1, 0\ns_endpgm\n");
+    let function = &module.functions[0];
+    let candidate = [function.with_blocks([[1, 0, 2].map(|at| function.insts[at].clone()).to_vec()])];
+    let refusal = Proved::optimised(&reader("gfx900"), &module, &candidate, &options(false)).err().unwrap();
+    assert_has(&refusal.to_string(), "the place of line 5 has a meaning");
+}
+
+#[test]
+fn a_wait_stays_before_what_could_observe_it() {
+    for observer in ["s_sethalt 1", "s_icache_inv", "s_ttracedata", "s_getreg_b32 s0, hwreg(HW_REG_IB_STS)"] {
+        let text = format!("global_store_dword v[8:9], v1, off / s_waitcnt vmcnt(0) / {observer} / s_nop 0 / s_endpgm");
+        assert_has(&output("gfx900", &text, true, &Settings::default()), &format!("vmcnt(0) / {observer}"));
+    }
+}
+
+#[test]
+fn a_search_that_lacks_a_rewrite_does_not_claim_every_order() {
+    let text =
+        format!("{LOAD} / s_waitcnt vmcnt(0) / v_not_b32 v0, v0 / global_load_dword v1, v[10:11], off / s_endpgm");
+    let region = |settings| run("gfx900", &text, true, &settings).unwrap().functions[0].regions[0].clone();
+    let (all, fewer) = (region(Settings::default()), region(Settings::default().without(Rewrite::HoistAccess)));
+    assert_eq!((all.claim, fewer.claim), (Claim::Optimal, Claim::OptimalWithFewerRewrites));
+    assert!(fewer.lower_bound <= all.cycles_after && all.cycles_after < fewer.cycles_after);
+}
+
+#[test]
 fn a_hint_keeps_naming_its_second_instruction_when_a_wait_goes() {
     let text = "v_mov_b32 v0, 0 / s_delay_alu instid0(VALU_DEP_1) | instskip(SKIP_1) | instid1(VALU_DEP_1) / \
         v_mov_b32 v1, v0 / s_waitcnt vmcnt(0) / v_mov_b32 v2, v1 / s_endpgm";

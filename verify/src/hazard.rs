@@ -131,5 +131,6 @@ impl Found {
 
 /// The assumption behind dismissing an operation whose track is saturated.
 pub const SATURATION: &str = "issue stalls while a counter is full, so a counter never overflows";
-/// The doubt about an operand to which M0 is added.
-pub const INDEXED: &str = "M0 picks the register, and its value is not known";
+/// The doubt about an operand that stands for all the registers that it might be.
+pub const INDEXED: &str =
+    "whether this register is meant depends on M0 or on an image's dimensions, which are not known";

@@ -26,7 +26,7 @@ pub mod witness;
 pub use check::{check, hazards, with_flat_assumption};
 pub use hazard::{Cause, Found, Hazard, Options};
 pub use machine::{Machine, Track};
-pub use proved::{Proved, Refusal, admits};
+pub use proved::{PLAIN_ACCESSES, Proved, Refusal, admits};
 pub use report::{Finding, Report, Verdict, counts_text};
 pub use validate::validate;
 pub use values::Fact;

@@ -9,7 +9,11 @@ use crate::report::{Report, Verdict};
 use itertools::Itertools;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
-use waitless_ir::{Error, Function, Inst, Module, Reader, Reg, Rules, Site, Trait};
+use waitless_ir::{Error, Function, Inst, Mark, Module, Reader, Reg, Rules, Site, Trait};
+
+/// What a result rests on if [`Options::plain_accesses`] is set.
+pub const PLAIN_ACCESSES: &str = "loads and stores without scope bits do not synchronise. That is false of code with atomic \
+    or volatile loads or stores that look plain, as atomic stores do before gfx942 and on gfx10 and gfx11";
 
 /// Why a candidate may not be written.
 #[derive(Clone, Debug)]
@@ -186,6 +190,9 @@ fn keeps_meaning(before: &Function, after: &Function, rules: &Rules, options: &O
         return refuse(format!("it would break {}, which the input does not", rules.rules[usize::from(rule)].name));
     }
     let Some(partners) = pair_in_place(&old, after) else {
+        if let Some(inst) = before.insts.iter().find(|inst| inst.marked(Mark::Anchored)) {
+            return refuse(format!("only its waits may change, as the place of line {} has a meaning", inst.line));
+        }
         let options = crate::validate::Options { check: options.clone(), ..Default::default() };
         let validation = crate::validate(before, after, rules, &options);
         let findings = validation.findings.iter().map(|it| (it.line, &it.message));

@@ -119,7 +119,9 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     }
     let (model, reader) = (args.model.model()?, context.reader());
     let page = Page::default();
-    let status = inputs::for_each(inputs::expand(&args.files), |(path, error): Input, _| {
+    let files = inputs::expand(&args.files);
+    output::keep_apart(args.html.as_deref(), files.iter().map(|it| it.0.as_path()))?;
+    let status = inputs::for_each(files, |(path, error): Input, _| {
         let mut all = FileCost { file: path.display().to_string(), ..FileCost::default() };
         let read = || {
             let bytes = error.map_or_else(|| inputs::read(&path), Err)?;

@@ -98,8 +98,8 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         Name::Optimality => to_value(experiments::optimality::run(input()?, spec, &share)?),
         Name::SecondOpinion => to_value(experiments::second_opinion::run(input()?, spec, tools, &share)?),
         Name::Ablation => to_value(experiments::ablation::run(input()?, spec, &share)?),
-        Name::Recovery => to_value(experiments::ablation::recovery(input()?, spec, &share)?),
-        Name::Merges => to_value(experiments::ablation::merges(input()?, spec, tools, &share)?),
+        Name::Recovery => to_value(experiments::recovery::run(input()?, spec, &share)?),
+        Name::Merges => to_value(experiments::merges::run(input()?, spec, tools, &share)?),
         Name::Speed => to_value(experiments::speed::objects(input()?, &program, tools)?),
         Name::History => to_value(experiments::history::run(input()?, &program, tools, &share)?),
         Name::Survey => to_value(experiments::survey::run(input()?, spec, &context.hint, &share)?),
@@ -117,6 +117,10 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         let (path, Some(bytes)) = (args.output.join(&name).with_extension(extension), bytes) else { continue };
         output::write_file(&path, &bytes)?;
         output::print(format!("{}\n", path.display()))?;
+    }
+    let rows = results["rows"].as_array().into_iter().flatten();
+    for (row, cause) in rows.filter_map(|row| Some((row, row["failure"].as_str()?))) {
+        anstream::eprintln!("warning: {}: {cause}", row["kernel"].as_str().unwrap_or("a row"));
     }
     Ok(Status::Safe)
 }

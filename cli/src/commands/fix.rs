@@ -53,7 +53,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let text = match context.format {
         Format::Json => output::json(&json!({
             "file": file, "verdict": Status::Safe, "changed": changed, "instructions_before": before,
-            "instructions_after": after, "warnings": warnings, "assumptions": assumptions,
+            "instructions_after": after, "warnings": warnings, "assumptions": assumptions, "checked": options.families,
         })),
         _ => {
             let change = if changed {
@@ -67,7 +67,8 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
                 format!(", with {}", render::count(warnings.len(), "warning"))
             };
             let assumed = assumptions.iter().map(|it| format!("  assumed: {it}\n")).join("");
-            format!("{file}: {change}; {} is safe{warned}\n{assumed}", args.output.display())
+            let unchecked = render::unchecked(&options.families);
+            format!("{file}: {change}; {} is safe{warned}\n{unchecked}{assumed}", args.output.display())
         }
     };
     // Standard output is taken if the code goes there.

@@ -40,7 +40,10 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let merges = args.rule.is_empty() || args.rule.iter().any(|rule| rule == generate::MERGES);
     let suite = Suite::new(&context.spec, &cases, if merges { &targets } else { &[] }, llc.as_deref(), &context.tools)?;
     if suite.functions == 0 {
-        bail!("there is no such test: `waitless rules --mcpu` lists a target's rules, and --enable switches one on");
+        bail!(
+            "there is no such test: the rule is off (see --enable), is not this target's (see `waitless rules --mcpu`), \
+            or none of the built-in sample instructions is of its classes"
+        );
     }
     let write = || {
         let stale = FOLDERS.iter().map(|folder| directory.join(folder)).filter(|path| path.exists());

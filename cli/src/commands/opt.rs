@@ -10,10 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use waitless_ir::Source;
 use waitless_search::{Declined, Family, FunctionOutcome, Optimised, Rewrite, Settings, Use, optimise};
-use waitless_verify::Report;
-
-const PLAIN_ACCESSES: &str = "loads and stores without scope bits do not synchronise. That is false of code with atomic \
-    or volatile loads or stores that look plain, as atomic stores do before gfx942 and on gfx10 and gfx11";
+use waitless_verify::{PLAIN_ACCESSES, Report};
 
 /// Searches for faster code, proves it, and writes it
 #[derive(clap::Args)]
@@ -166,6 +163,7 @@ fn patch(source: &Source, new: &[u8]) -> Vec<u8> {
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let is_piped = args.output.as_deref() == Some(Path::new("-"));
     anyhow::ensure!(!(is_piped && args.diff), "--diff and `-o -` would both write to standard output");
+    output::keep_apart(args.html.as_deref(), args.output.iter().chain([&args.file]).map(PathBuf::as_path))?;
     let (options, model, module) = (args.assumed.options(), args.model.model()?, context.module(&args.file)?);
     // Standard output is taken if code or a patch goes there.
     let is_taken = is_piped || args.diff && context.format == Format::Text;

@@ -155,3 +155,40 @@ fn a_wait_between_two_stores_is_needless_only_if_accesses_are_plain() {
     };
     assert_eq!((count(""), count("--assume plain-accesses")), (0, 1));
 }
+
+#[test]
+fn a_page_never_takes_the_place_of_code() {
+    let folder = folder();
+    for command in ["check all", "cost all/good.s", "opt all/good.s -o out.s", "opt all/bad.s -o all/good.s"] {
+        let run = folder.run(&format!("{command} --html ./all/good.s"));
+        assert_eq!((run.code, run.err.contains("would overwrite")), (2, true), "{command}");
+    }
+    assert_eq!(folder.run("opt all/good.s -o new.s --html new.s").code, 2);
+    assert_eq!(folder.run("check all/good.s").code, 0);
+}
+
+#[test]
+fn a_verdict_says_what_it_has_left_out() {
+    let folder = folder();
+    assert!(folder.run("fix --only counters all/bad.s -o out.s").out.contains("not checked: wait-states, ordering"));
+    assert!(folder.run("check --no-certify all/good.s").out.contains("not certified"));
+    assert!(!folder.run("check all/good.s").out.contains("not c"));
+}
+
+#[test]
+fn objects_and_numbered_libraries_of_a_directory_are_read_unless_they_are_only_for_the_host() {
+    let folder = Folder::with(&[("lib/good.s", &load_and_use(0))]);
+    std::fs::copy("/bin/sh", folder.path("lib/host.o")).unwrap();
+    assert_eq!(folder.run("check lib").code, 0);
+    for name in ["lib/k.o", "lib/libk.so.1.2"] {
+        folder.write(name, &load_and_use(1));
+        assert!(folder.run("check lib").out.contains(&format!("{name}: violation")));
+    }
+}
+
+#[test]
+fn a_baseline_knows_its_files_with_or_without_a_leading_dot() {
+    let folder = folder();
+    folder.write("known.json", &folder.run("check --format json all").out);
+    assert_eq!(folder.run("check --baseline known.json ./all").code, 0);
+}

@@ -7,7 +7,7 @@ use crate::{Error, Result};
 use std::time::Duration;
 
 /// Directives that only the assembler can expand.
-const EXPANDED: [&str; 8] = [".macro", ".rep", ".irp", ".if", ".include", ".altmacro", ".subsection", ".incbin"];
+const EXPANDED: [&str; 7] = [".macro", ".rep", ".irp", ".if", ".include", ".altmacro", ".incbin"];
 const MOST_LINES: u64 = 2_000_000;
 const DEEPEST: usize = 256;
 /// A macro may never end, so the assembler gets this long, and more for each line that can be foreseen.

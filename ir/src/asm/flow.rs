@@ -1,21 +1,17 @@
 //! Finds the functions and the control flow in one section of assembly.
 //!
 //! A function is all that control can reach from its start. Starts are the labels that are declared as functions,
-//! the targets of calls, and the labels, other than local ones, that nothing else reaches.
+//! the targets of calls, code whose address is taken, and the labels, other than local ones, that nothing else reaches.
 
 use super::declared::{Declaration, Declared};
-use super::operand::names;
-use crate::error::quote;
-use crate::{Block, Entry, Error, Exit, Field, Function, Inst, Reg, Remark, Result, Target, Trait, Value};
+use super::jumps::{Jump, Walk};
+use crate::{Block, Entry, Error, Function, Inst, Mark, Remark, Result, Target, Trait, Value};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 /// How far the second entry of a kernel that preloads its arguments lies behind the first, in bytes.
 const PRELOAD_ENTRY: u64 = 256;
 /// Each function gets a copy of the code that it shares with others. This many copied instructions bound the memory.
 const MOST_SHARED: usize = 2_000_000;
-/// Where LLVM's calling convention keeps the return address.
-const RETURN_ADDRESS: Reg = Reg::words(30, 2);
 
 /// An instruction, or something else that takes up room in code.
 pub(super) struct Line<'t> {
@@ -55,29 +51,10 @@ pub(super) struct Label<'t> {
 pub(super) struct Code<'t> {
     pub lines: Vec<Line<'t>>,
     pub labels: Vec<Label<'t>>,
-    /// The places at which a function is said to end.
-    pub ends: Vec<usize>,
+    /// The symbols whose sizes are stated, and where.
+    pub ends: Vec<(&'t str, usize)>,
     /// The places at which the assembler pads.
     pub paddings: Vec<usize>,
-}
-
-/// Where an instruction may send control, besides the next line.
-enum Jump {
-    None,
-    To(usize),
-    Out(Exit),
-    Lost(String),
-}
-
-struct Walk<'c, 't> {
-    code: &'c Code<'t>,
-    declared: &'c Declared,
-    named: FxHashMap<&'t str, SmallVec<[usize; 1]>>,
-    /// Each line's address, sorted; empty unless the text is a listing.
-    addresses: Vec<(u64, usize)>,
-    /// Whether control does not fall into a line from the one before it.
-    walls: Vec<bool>,
-    starts: Vec<bool>,
 }
 
 /// A function whose instructions are still lines of the section.
@@ -169,6 +146,8 @@ impl<'t> Code<'t> {
                 }
             };
             function.insts = found.lines.iter().map(take).collect();
+            // No motion takes an instruction past the start of its function.
+            function.insts.iter_mut().take(1).for_each(|inst| inst.unmark(Mark::Anchored));
             (function.blocks, function.gaps) = (found.blocks, found.gaps);
             // A jump whose target is known names a block, as in MIR.
             for block in function.blocks.iter().filter(|block| block.taken.is_some()) {
@@ -186,126 +165,7 @@ fn is_local(label: &str) -> bool {
     [".L", "BB"].iter().any(|prefix| label.starts_with(prefix)) || label.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-impl<'c, 't> Walk<'c, 't> {
-    fn new(code: &'c Code<'t>, declared: &'c Declared) -> Self {
-        let count = code.lines.len();
-        let mut addresses: Vec<_> =
-            code.lines.iter().enumerate().filter_map(|(at, it)| Some((it.address?, at))).collect();
-        addresses.sort_unstable();
-        let mut walk = Walk {
-            code,
-            declared,
-            named: FxHashMap::default(),
-            addresses,
-            walls: vec![false; count + 1],
-            starts: vec![false; count + 1],
-        };
-        code.ends.iter().chain([&count]).for_each(|&at| walk.walls[at] = true);
-        for label in &code.labels {
-            walk.named.entry(label.name).or_default().push(label.at);
-            walk.walls[label.at] |= label.name.starts_with(".Lfunc_end");
-            if let Some(declaration) = declared.functions.get(label.name) {
-                walk.starts[label.at] = true;
-                declaration.end.and_then(|end| walk.at_address(end)).into_iter().for_each(|end| walk.walls[end] = true);
-            }
-        }
-        for (at, line) in code.lines.iter().enumerate() {
-            walk.walls[at] |= line.inst.opcode.name == "S_CODE_END";
-            if line.inst.opcode.name == "S_CALL_B64"
-                && let Jump::To(callee) = walk.direct(at)
-            {
-                walk.starts[callee] = true;
-            }
-        }
-        walk
-    }
-
-    fn at_address(&self, address: u64) -> Option<usize> {
-        self.addresses.binary_search_by_key(&address, |it| it.0).ok().map(|found| self.addresses[found].1)
-    }
-
-    /// The line that a label stands before, as seen from line `from`: `1f` and `1b` are the nearest `1`.
-    fn label(&self, name: &str, from: usize) -> Option<Jump> {
-        let numbered = |suffix| name.strip_suffix(suffix).filter(|it| it.bytes().all(|byte| byte.is_ascii_digit()));
-        let at = match (numbered('f'), numbered('b')) {
-            (Some(number), _) if !number.is_empty() => self.named.get(number)?.iter().find(|&&at| at > from),
-            (_, Some(number)) if !number.is_empty() => self.named.get(number)?.iter().rfind(|&&at| at <= from),
-            _ => match &self.named.get(name)?[..] {
-                [at] => Some(at),
-                _ => return Some(Jump::Lost(format!("label {} is defined more than once", quote(name)))),
-            },
-        };
-        at.map(|&at| Jump::To(at))
-    }
-
-    fn address(&self, address: u64) -> Jump {
-        self.at_address(address).map_or_else(|| Jump::Lost(format!("no instruction stands at {address:#x}")), Jump::To)
-    }
-
-    /// The target of a branch or call that names it.
-    fn direct(&self, at: usize) -> Jump {
-        let line = &self.code.lines[at];
-        match (line.address.zip(line.offset), line.symbol) {
-            (Some((address, words)), _) => self.address(address.wrapping_add_signed(4 + 4 * i64::from(words))),
-            (None, Some(name)) => self
-                .label(name.trim_matches('"'), at)
-                .unwrap_or_else(|| Jump::Lost(format!("there is no label {}", quote(name)))),
-            _ if line.inst.imm(Field::Simm16) == Some(0) => Jump::To(at + 1),
-            _ => Jump::Lost("this branch gives its target as a distance; name a label".into()),
-        }
-    }
-
-    /// Where a jump through a register leads. LLVM computes far targets by adding to the program counter.
-    fn indirect(&self, at: usize, is_kernel: bool) -> Jump {
-        let (lines, lost) = (&self.code.lines, || Jump::Lost("the target of this indirect jump is not known".into()));
-        let through = |line: &Line, next: Option<u64>| match (line.symbol, next) {
-            (Some(text), _) if text.contains('@') => Some(Jump::Out(Exit::TailCall)),
-            (Some(text), _) => self.label(names(text).next()?, at),
-            (None, next) => {
-                let distance = line.inst.operands.iter().find_map(|it| line.inst.imm(it.field))?;
-                let address = next?.wrapping_add_signed((distance as i32).into());
-                let is_function = self.declared.starts.contains(&address);
-                Some(if is_function { Jump::Out(Exit::TailCall) } else { self.address(address) })
-            }
-        };
-        let Some(target) = lines[at].inst.reg(Field::Src0) else {
-            return through(&lines[at], lines.get(at + 1).and_then(|next| next.address)).unwrap_or_else(lost);
-        };
-        let low = Reg::words(target.first_word(), 1);
-        let earlier = (0..at).rev().take_while(|&before| !self.starts[before + 1] && !self.walls[before + 1]);
-        let mut writers = earlier.filter(|&before| lines[before].inst.writes().any(|it| it.overlaps(low)));
-        let (last, before_last) = (writers.next(), writers.next());
-        let is =
-            |line: Option<usize>, prefix| line.is_some_and(|line| lines[line].inst.opcode.name.starts_with(prefix));
-        let jump = match (last, before_last) {
-            (Some(add), Some(base)) if is(last, "S_ADD") && is(before_last, "S_GETPC") => {
-                through(&lines[add], lines[base + 1].address).unwrap_or_else(lost)
-            }
-            _ if is_kernel => lost(),
-            (Some(load), Some(add))
-                if lines[load].inst.is(Trait::Smem) && lines[add].symbol.is_some_and(|it| it.contains('@')) =>
-            {
-                Jump::Out(Exit::TailCall)
-            }
-            _ if target == RETURN_ADDRESS || last.is_none() || is(last, "V_READLANE") => Jump::Out(Exit::Return),
-            _ => lost(),
-        };
-        match jump {
-            Jump::To(callee) if self.starts[callee] => Jump::Out(Exit::TailCall),
-            jump => jump,
-        }
-    }
-
-    fn jump(&self, at: usize, is_kernel: bool) -> Jump {
-        let inst = &self.code.lines[at].inst;
-        match (inst.is(Trait::Branch), inst.opcode.has(Field::Simm16)) {
-            (true, true) => self.direct(at),
-            (true, false) => self.indirect(at, is_kernel),
-            _ if inst.is(Trait::Returns) || inst.opcode.name.starts_with("S_RFE") => Jump::Out(Exit::End),
-            _ => Jump::None,
-        }
-    }
-
+impl Walk<'_, '_> {
     fn function(&self, start: usize, label: Option<usize>, declaration: Option<&Declaration>) -> Found {
         let lines = &self.code.lines;
         let is_kernel = declaration.is_some_and(|it| it.entry.is_some());
@@ -371,10 +231,26 @@ impl<'c, 't> Walk<'c, 't> {
                 }
                 Jump::None | Jump::To(_) => {}
             }
+            if self.runs_past_end(*end, jump) {
+                let reason = "control runs on past the stated end of the function".into();
+                found.gaps.push(Remark { line: lines[end - 1].inst.line, reason });
+            }
             found.blocks.push(block);
         }
         found.blocks.extend(needs_exit.then(|| Block::new(found.lines.len()..found.lines.len(), [])));
         found
+    }
+
+    /// Whether a run falls through a wall into code that no label makes a function of its own.
+    fn runs_past_end(&self, end: usize, jump: &Jump) -> bool {
+        let (lines, labels) = (&self.code.lines, &self.code.labels);
+        let here = labels[labels.partition_point(|label| label.at < end)..].iter().take_while(|label| label.at == end);
+        self.walls[end]
+            && !self.starts[end]
+            && !lines[end - 1].inst.is(Trait::NoFallThrough)
+            && !matches!(jump, Jump::Out(_))
+            && lines.get(end).is_some_and(|next| !next.is_padding())
+            && here.into_iter().all(|label| is_local(label.name))
     }
 
     /// The line into which control falls from the run `first..end`.

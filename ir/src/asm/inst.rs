@@ -180,6 +180,10 @@ impl<'r> Parser<'r> {
                     None if word.eq_ignore_ascii_case("a16") && !is_modifier() => {
                         arguments.operands.push(operand(word, symbols)?)
                     }
+                    // A label may have the name of a modifier, as `done` has.
+                    None if opcode.is(Trait::Branch) || opcode.is(Trait::Call) => {
+                        arguments.operands.push(operand(word, symbols)?)
+                    }
                     None => self.argument(word, &mut arguments, symbols)?,
                 }
             }
@@ -278,6 +282,12 @@ impl<'r> Parser<'r> {
                         values[usize::from(at)] = Some(Value::Reg(first.through(*last)));
                     } else {
                         listed.extend(written.rest.iter().map(|&reg| Operand::new(Field::Vaddr1, Value::Reg(reg))));
+                        // The members of a list stand in the slots that follow, where some are written in place.
+                        for (slot, &reg) in opcode.slots[usize::from(at) + 1..].iter().zip(&written.rest) {
+                            let is_member = matches!(slot.field, Field::Vaddr1 | Field::Vaddr2 | Field::Vaddr3);
+                            let result = slot.tied.filter(|_| is_member).map(usize::from);
+                            result.into_iter().for_each(|result| values[result] = Some(Value::Reg(reg)));
+                        }
                     }
                 }
                 Part::Vcc if written.value == Value::Reg(Reg::VCC) => inst.mark(Mark::WideMask),
@@ -287,6 +297,9 @@ impl<'r> Parser<'r> {
         }
         for (at, slot) in opcode.slots.iter().enumerate() {
             if let Some(result) = slot.tied.map(usize::from) {
+                if values[result].or(values[at]).is_none() && !listed.is_empty() {
+                    return Err("its list of addresses is too short".into());
+                }
                 values[result] = values[result].or(values[at]);
                 values[at] = values[at].or(values[result]);
             }

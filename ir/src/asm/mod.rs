@@ -1,11 +1,13 @@
 //! The reader of assembly, and of what `llvm-objdump` prints.
 
+mod anchors;
 mod declared;
 mod descriptor;
 mod expansion;
 mod flow;
 mod immediate;
 mod inst;
+mod jumps;
 pub(crate) mod lex;
 pub(crate) mod number;
 mod operand;
@@ -18,6 +20,7 @@ use crate::error::quote;
 use crate::relative::Padding;
 use crate::settle::settle;
 use crate::{Error, Format, Function, Inst, Mark, Result, Rules, Spec, TargetHint, Trait};
+use anchors::Anchors;
 use flow::{Code, Label, Line};
 use indexmap::IndexMap;
 use inst::Parsed;
@@ -27,9 +30,10 @@ use rustc_hash::FxHashMap;
 
 /// Directives that put bytes where they stand.
 #[rustfmt::skip]
-const DATA: [&str; 24] = [
+const DATA: [&str; 26] = [
     ".byte", ".short", ".hword", ".word", ".long", ".int", ".quad", ".octa", ".2byte", ".4byte", ".8byte", ".fill",
     ".zero", ".space", ".skip", ".org", ".ascii", ".asciz", ".string", ".float", ".single", ".double", ".inst", ".dc",
+    ".dcb", ".ds",
 ];
 /// The encoding of `s_nop 0` on every processor.
 const NOP_WORD: i64 = 0xbf80_0000;
@@ -102,11 +106,12 @@ impl<'t> Text<'t> {
         let mut memo = Memo { parser: Parser::new(rules), symbols: Symbols::default(), read: FxHashMap::default() };
         sections[0].lines.reserve(self.items.len());
         let (mut in_asm, mut pinned, mut padding) = (false, false, Padding::default());
+        let (mut anchors, mut anchored, mut in_subsection) = (Anchors::default(), false, false);
         for &(line, item) in &self.items {
             let code = &mut sections[current];
             match item {
                 Item::Label(name) => code.labels.push(Label { name, at: code.lines.len(), line }),
-                Item::Assignment(name, value) => memo.assign(name, value),
+                Item::Assignment(name, value) => anchored |= !memo.assign(name, value, &mut anchors),
                 Item::Comment(text) => match text.trim_start_matches([';', '#', '/', ' ']) {
                     text if text.starts_with("ASMSTART") => in_asm = true,
                     text if text.starts_with("ASMEND") => in_asm = false,
@@ -130,27 +135,49 @@ impl<'t> Text<'t> {
                     if std::mem::take(&mut pinned) {
                         read.inst.mark(Mark::Pinned);
                     }
+                    if std::mem::take(&mut anchored) {
+                        read.inst.mark(Mark::Anchored);
+                    }
                     code.lines.push(read);
                 }
                 Item::Directive(".loc", _) => {}
                 Item::Directive(name, arguments) => {
                     let (first, rest) = arguments.split_once(',').unwrap_or((arguments, ""));
-                    let mut enter = |name| {
+                    let is_debug = sections.get_index(current).is_some_and(|it| is_debug_section(it.0));
+                    let mut enter = |name: &'t str| {
+                        let name = name.trim().trim_matches('"');
                         sections.get_index_of(name).unwrap_or_else(|| sections.insert_full(name, Code::default()).0)
                     };
-                    match name.to_ascii_lowercase().as_str() {
-                        ".set" | ".equ" | ".equiv" => memo.assign(first.trim(), rest),
+                    let lower = name.to_ascii_lowercase();
+                    match lower.as_str() {
+                        ".set" | ".equ" | ".equiv" => anchored |= !memo.assign(first.trim(), rest, &mut anchors),
+                        ".globl" | ".global" | ".weak" => anchors.add(arguments),
                         ".text" => (previous, current) = (current, 0),
                         ".data" | ".bss" | ".rodata" => (previous, current) = (current, enter(name)),
-                        ".section" => (previous, current) = (current, enter(first.trim().trim_matches('"'))),
-                        ".pushsection" => pushed.push(std::mem::replace(&mut current, enter(first.trim()))),
+                        ".section" => (previous, current) = (current, enter(first)),
+                        ".pushsection" => pushed.push(std::mem::replace(&mut current, enter(first))),
                         ".popsection" => current = pushed.pop().unwrap_or(current),
                         ".previous" => std::mem::swap(&mut current, &mut previous),
-                        name => sections[current].directive(line, name, arguments, &memo.symbols),
+                        name => {
+                            anchors.add(if !is_debug && is_data(name) { arguments } else { "" });
+                            sections[current].directive(line, name, arguments, &memo.symbols)
+                        }
+                    }
+                    let number = match lower.as_str() {
+                        ".text" | ".subsection" => first,
+                        ".pushsection" if !rest.contains('"') => rest,
+                        _ => continue,
+                    };
+                    let is_further = !["", "0"].contains(&number.trim());
+                    if std::mem::replace(&mut in_subsection, is_further) || is_further {
+                        let cause = "subsections put code in another order than the text has".into();
+                        sections[current].lines.push(Line::gap(line, cause));
                     }
                 }
             }
         }
+        sections.values().for_each(|code| anchors.add_operands(code));
+        sections.values_mut().for_each(|code| anchors.mark(code));
         sections.retain(|name, code| name.starts_with(".text") || code.lines.iter().any(|line| !line.is_data));
         sections
     }
@@ -177,30 +204,41 @@ impl<'t> Memo<'_, 't> {
         self.parser.parse(text, &self.symbols).inspect(|parsed| drop(self.read.insert(text, parsed.clone())))
     }
 
-    fn assign(&mut self, name: &'t str, value: &str) {
-        match number::evaluate(value, &|name| self.symbols.get(name).copied()) {
+    /// Says whether the value is known. Otherwise the same text may mean something else from here on.
+    fn assign(&mut self, name: &'t str, text: &'t str, anchors: &mut Anchors<'t>) -> bool {
+        let value = number::evaluate(text, &|name| self.symbols.get(name).copied());
+        match value {
             Some(value) => self.symbols.insert(name, value),
             None => self.symbols.remove(name),
         };
+        anchors.add(text);
         self.read = FxHashMap::default();
+        value.is_some()
     }
 }
 
-impl Code<'_> {
+fn is_data(directive: &str) -> bool {
+    DATA.iter().any(|data| directive.strip_prefix(data).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
+}
+
+fn is_debug_section(name: &str) -> bool {
+    name.starts_with(".debug") || name == ".eh_frame"
+}
+
+impl<'t> Code<'t> {
     /// Notes what a directive does to the code around it.
-    fn directive(&mut self, line: u32, name: &str, arguments: &str, symbols: &Symbols) {
+    fn directive(&mut self, line: u32, name: &str, arguments: &'t str, symbols: &Symbols) {
         let at = self.lines.len();
         let value = |word: &str| number::evaluate(word, &|name| symbols.get(name).copied());
         let fill = || arguments.split(',').map(value).collect::<Vec<_>>();
         if name == ".size" {
-            self.ends.push(at);
+            self.ends.push((lex::split_name(arguments.trim_start()).0, at));
+        } else if name == ".reloc" {
+            self.lines.push(Line::gap(line, "`.reloc` lets the linker change an instruction".into()));
         } else if name.contains("align") || name == ".fill" && matches!(fill()[..], [_, Some(4), Some(NOP_WORD)]) {
             // The assembler pads code with `s_nop`, which can only help.
             self.paddings.push(at);
-        } else if DATA
-            .iter()
-            .any(|data| name.strip_prefix(data).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
-        {
+        } else if is_data(name) {
             let goes_on =
                 self.lines.last().is_some_and(|last| last.is_data) && self.labels.last().is_none_or(|it| it.at < at);
             if !goes_on {

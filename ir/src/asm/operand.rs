@@ -165,3 +165,8 @@ pub(crate) fn names(mut text: &str) -> impl Iterator<Item = &str> {
         Some(name)
     })
 }
+
+/// The same without what follows an `@`, which only tells the linker how to refer to them.
+pub(super) fn unqualified(text: &str) -> impl Iterator<Item = &str> {
+    names(text).filter_map(|name| name.split('@').next())
+}

@@ -13,6 +13,9 @@ use object::read::elf::{ElfFile64, ElfSection64};
 use object::{Endianness, Object, ObjectSection, SectionKind};
 use std::borrow::Cow;
 
+/// The section in which a host file holds its GPU code.
+const FAT_BINARY: &str = ".hip_fatbin";
+
 /// A text or a code object that can be read by itself.
 #[derive(Clone, Debug)]
 pub struct Part<'b> {
@@ -60,6 +63,11 @@ fn elf(bytes: &[u8]) -> Result<ElfFile64<'_, Endianness>> {
     }
 }
 
+/// Whether a file is a whole ELF file for another machine, with no GPU code inside.
+pub fn is_host_only(bytes: &[u8]) -> bool {
+    elf(bytes).is_ok_and(|file| !code::is_amdgpu(&file) && file.section_by_name(FAT_BINARY).is_none())
+}
+
 /// The section of code, if there is just one.
 fn only_code_section<'b, 'f>(file: &'f ElfFile64<'b, Endianness>) -> Option<ElfSection64<'b, 'f, Endianness>> {
     file.sections().filter(|it| it.kind() == SectionKind::Text && it.size() > 0).exactly_one().ok()
@@ -83,7 +91,7 @@ pub(crate) fn parts<'b>(name: &str, bytes: &'b [u8], hint: &TargetHint) -> Resul
         }
         let none =
             || Error::new("this ELF file is not for an AMD GPU, and has no .hip_fatbin section with code for one");
-        file.section_by_name(".hip_fatbin").ok_or_else(none)?.data().map_err(damaged)?
+        file.section_by_name(FAT_BINARY).ok_or_else(none)?.data().map_err(damaged)?
     };
     let mut entries = bundle::entries(bundles)?;
     entries.retain(|entry| entry.id.contains("amdgcn-") && entry.size > 0);

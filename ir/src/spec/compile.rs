@@ -117,7 +117,12 @@ impl Compiler {
             self.active.pop();
             return Ok(self.define(name.to_owned(), code?));
         }
-        self.built_in(name).ok_or_else(|| Fault::Here(format!("unknown class {}", quote(name))))
+        let hint = || match name.starts_with("gfx") {
+            true => "; targets are families, as in `gfx942..gfx950` or `gfx11`",
+            false if crate::Opcode::all().any(|it| it.stem.eq_ignore_ascii_case(name)) => "; opcodes are in capitals",
+            false => "",
+        };
+        self.built_in(name).ok_or_else(|| Fault::Here(format!("unknown class {}{}", quote(name), hint())))
     }
 
     fn built_in(&self, name: &str) -> Option<Code> {

@@ -247,7 +247,7 @@ classes! {
     wait_states, longest_nop, leaves, memory_operation, synchronises, memories, written_memories, barrier_arrive,
     barrier_leave, cache_control, invalidate, write_back, observes, flat_to_lds, valu, flat_may_be_global,
     inert, whole_register, mask_bits, new_banks, new_index_mode, new_skip, new_expert, relative_operands,
-    route, overtaken_by, filler, padding, lowered, leaves_dirty_lines,
+    route, overtaken_by, filler, padding, lowered, leaves_dirty_lines, reads_result, unstated_address_words,
 }
 
 /// What can apply to one opcode.
@@ -358,7 +358,9 @@ impl Rules {
             lds: those(&self.lds, |it| may(it.is)),
             is_special: self.halves.iter().any(|it| may(it.0))
                 || self.unmodelled.iter().any(|it| may(it.0))
-                || may(self.classes.relative_operands),
+                || may(self.classes.relative_operands)
+                || may(self.classes.reads_result)
+                || may(self.classes.unstated_address_words),
             sets_mode: [
                 self.classes.new_banks,
                 self.classes.new_index_mode,

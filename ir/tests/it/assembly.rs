@@ -20,6 +20,11 @@ fn each_operand_gets_its_role() {
         ("gfx900", "buffer_load_dword v1, off, s[4:7], 0 lds", "BUFFER_LOAD_DWORD_LDS_OFFSET <- s[4:7] m0"),
         ("gfx803", "ds_write2_b32 v0, v1, v2 offset1:1", "DS_WRITE2_B32 <- v0 v1 v2 m0"),
         ("gfx90a", "V_ACCVGPR_READ_B32 v0, acc16", "V_ACCVGPR_READ_B32_e64 v0 <- a16"),
+        ("gfx942", "v_pk_fmac_f16 v1, v2, v3", "V_PK_FMAC_F16_e32 v1 <- v2 v3 v1"),
+        ("gfx900", "s_cmov_b32 s0, s1", "S_CMOV_B32 s0 <- s1 scc s0"),
+        ("gfx900", "s_mov_b32 s0, src_vccz", "S_MOV_B32 s0 <- vccz vcc"),
+        ("gfx1201", "image_bvh8_intersect_ray v[12:21], [v[0:1], v[10:11], v[3:5], v[6:8], v9], s[0:3]",
+            "IMAGE_BVH8_INTERSECT_RAY_gfx12 v[12:21] v[3:5] v[6:8] <- v[0:1] v[3:5] v[6:8] s[0:3] v[10:11] v[3:5] v[6:8] v9"),
         ("gfx1030", "ds_gws_sema_p gds", "DS_GWS_SEMA_P <- m0"),
         ("gfx1100", "v_interp_p2_f32 v9, v2, v1, v5 wait_exp:7", "V_INTERP_P2_F32_inreg v9 <- v2 v1 v5 m0"),
         ("gfx1100", "v_mov_b16_e32 v0.h, v1.l", "V_MOV_B16_t16_e32 v0.h <- v1.l"),
@@ -41,6 +46,8 @@ fn banks_and_index_modes_change_the_registers_that_are_meant() {
     assert_eq!(first("gfx1250", "s_set_vgpr_msb 0x48\nv_add_f32 v1, v2, v3")[1], "V_ADD_F32_e32 v257 <- v2 v515");
     let indexed = first("gfx900", "s_set_gpr_idx_on s0, gpr_idx(SRC0)\nv_mov_b32 v0, v4");
     assert_eq!(indexed[1], "V_MOV_B32_e32 v0 <- v[4:1023]");
+    let switched = first("gfx900", "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 27, 1), 1\nv_mov_b32 v0, v4");
+    assert_eq!(switched[1], "V_MOV_B32_e32 v[0:1023] <- v[4:1023]");
 }
 
 #[test]

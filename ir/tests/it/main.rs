@@ -3,6 +3,7 @@
 mod against_llvm;
 mod assembly;
 mod containers;
+mod control;
 mod fuzz;
 mod mir;
 mod printing;

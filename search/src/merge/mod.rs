@@ -12,7 +12,8 @@ pub(crate) use family::Families;
 pub(crate) use promote::promoted;
 
 use crate::context::Context;
-use crate::units::{Facts, units};
+use crate::facts::Facts;
+use crate::units::units;
 use family::{Access, Merged};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;

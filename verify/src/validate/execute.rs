@@ -9,14 +9,12 @@ use super::state::{NOTHING, State, is_vector, places};
 use super::term::{Arena, Op, Place, Term, Terms, print_of};
 use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
-use waitless_ir::{Field, Inst, Mark, Operand, Reg, Site, Trait, Value};
+use waitless_ir::{Field, Inst, Mark, Operand, PC_REACH, Reg, Site, Trait, Value};
 
 /// A register's new words, and the lanes that get them.
 pub type Writes = SmallVec<[(Value, Terms, Option<Term>); 2]>;
 
 const MODE: Place = Place::Physical(Reg::MODE.first_word());
-/// How many instructions after `s_getpc` may hold an offset from it.
-const PC_REACH: u8 = 8;
 /// The constants that an operand of 64 bits takes in full, whatever its type.
 const INLINE_INTEGERS: std::ops::RangeInclusive<i64> = -16..=64;
 
@@ -124,7 +122,7 @@ impl Executor<'_, '_> {
         self.since_pc = match self.since_pc {
             _ if self.facts.holds(Fact::ReadsPc, inst) => Some((1, 0)),
             same if is_in_addend(inst) => same,
-            Some((hash, count)) if count < PC_REACH => Some((print_of((hash, inst.opcode.id)), count + 1)),
+            Some((hash, count)) if usize::from(count) < PC_REACH => Some((print_of((hash, inst.opcode.id)), count + 1)),
             _ => None,
         };
         self.adds_to_pc = self.since_pc.is_some() && self.facts.holds(Fact::AddsToPc, inst);
@@ -175,7 +173,7 @@ impl Executor<'_, '_> {
             print_of((hash, inst.opcode.id, constants.collect_vec()))
         };
         let after = &function.insts[index + 1..function.blocks[function.block_of(index)].insts.end];
-        let rest = after.iter().filter(|it| !is_in_addend(it)).take(PC_REACH.into());
+        let rest = after.iter().filter(|it| !is_in_addend(it)).take(PC_REACH);
         let distance = function.insts[index].writes().next().and_then(|whole| {
             let is_low = |reg: Reg| reg.word_range().contains(&whole.first_word());
             let (at, user) = rest.clone().find_position(|it| it.reads().any(is_low))?;

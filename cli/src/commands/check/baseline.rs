@@ -9,7 +9,7 @@ use anyhow::{Context as _, ensure};
 use itertools::Itertools;
 use serde::Deserialize;
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 #[derive(Deserialize)]
 struct Entry {
@@ -36,9 +36,14 @@ fn key(function: &str, rule: &str, text: &str) -> Key {
     [function.into(), rule.into(), code.split_whitespace().join(" ").to_lowercase()]
 }
 
+/// A path without `./`, which one run may have and another not.
+fn plain(path: &str) -> PathBuf {
+    Path::new(path).components().filter(|it| *it != Component::CurDir).collect()
+}
+
 /// For each file, how often each finding is accepted.
 #[derive(Default)]
-pub struct Baseline(HashMap<String, HashMap<Key, usize>>);
+pub struct Baseline(HashMap<PathBuf, HashMap<Key, usize>>);
 
 impl Baseline {
     pub fn read(path: &Path) -> anyhow::Result<Baseline> {
@@ -54,7 +59,7 @@ impl Baseline {
                 stored.format
             );
             let entries = stored.findings.iter().chain(&stored.warnings).chain(&stored.unknowns);
-            baseline.0.insert(stored.file, entries.counts_by(|it| key(&it.function, &it.rule, &it.text)));
+            baseline.0.insert(plain(&stored.file), entries.counts_by(|it| key(&it.function, &it.rule, &it.text)));
         }
         Ok(baseline)
     }
@@ -69,7 +74,7 @@ impl Baseline {
             }
             items.iter().filter(|it| it.accepted).count()
         }
-        let mut left = self.0.get(&result.file).cloned().unwrap_or_default();
+        let mut left = self.0.get(&plain(&result.file)).cloned().unwrap_or_default();
         let findings = accept(&mut result.findings, &mut left, |it| (&it.function, &it.rule));
         let unknowns = accept(&mut result.unknowns, &mut left, |it| (&it.function, ""));
         accept(&mut result.warnings, &mut left, |it| (&it.function, &it.rule));

@@ -143,6 +143,9 @@ impl Job<'_> {
         let text = match self.context.format {
             _ if self.context.sarif => String::new(),
             Format::Json => output::json(&all),
+            Format::Text if self.needless && status == Status::Safe && all.needless.is_empty() => {
+                all.text(status) + "  nothing in it is needless\n"
+            }
             Format::Text => all.text(status),
         };
         self.kept.lock().unwrap_or_else(PoisonError::into_inner).extend(self.context.sarif.then_some(all));
@@ -164,6 +167,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         kept: Mutex::default(),
     };
     let files = args.shard.unwrap_or_default().take(inputs::expand(&args.files));
+    output::keep_apart(args.html.as_deref(), files.iter().map(|it| it.0.as_path()))?;
     let status = inputs::for_each(files, |input, progress| job.file(input, progress))?;
     job.page.zip(args.html).map_or(Ok(()), |(page, path)| page.write(&path))?;
     if context.sarif {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use std::fmt::Write;
 use waitless_ir::spec::RuleFamily;
 use waitless_ir::{Format as Language, Source};
-use waitless_verify::{Finding, Options, Verdict};
+use waitless_verify::{Finding, Verdict};
 
 /// The version of the JSON, which users store as a baseline.
 pub const FORMAT: u32 = 1;
@@ -127,9 +127,9 @@ impl FileResult {
             .join(", ");
         let targets = self.functions.iter().map(|it| &it.target).unique().join(", ");
         let mut text = format!("{}: {} ({counts}; {targets})\n", self.file, format!("{status:?}").to_lowercase());
-        let unchecked = Options::default().families.into_iter().filter(|it| !self.checked.contains(it)).join(", ");
-        if !unchecked.is_empty() {
-            _ = writeln!(text, "  not checked: {unchecked}");
+        text += &render::unchecked(&self.checked);
+        if !self.certified && status == Status::Safe {
+            text += "  not certified: z3 has not checked the invariants\n";
         }
         if self.accepted > 0 {
             _ = writeln!(text, "  accepted by the baseline: {}", self.accepted);

@@ -1,0 +1,261 @@
+//! Where each branch and call of one section leads.
+//!
+//! A jump through a register is followed only where `s_getpc` and one addition make its target, and no other path
+//! joins between them and the jump. Code whose address is made in that way for any other use starts a function.
+
+use super::declared::Declared;
+use super::flow::Code;
+use super::number::evaluate;
+use super::operand::{names, unqualified};
+use crate::error::quote;
+use crate::{Exit, Field, Reg, Trait};
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+/// Where LLVM's calling convention keeps the return address.
+const RETURN_ADDRESS: Reg = Reg::words(30, 2);
+/// How many lines after the making of an address are searched for the jump to it.
+const JUMP_REACH: usize = 64;
+/// The size of `s_getpc`, whose result is the address of the instruction behind it.
+const GETPC_BYTES: i64 = 4;
+
+/// Where an instruction may send control, besides the next line.
+pub(super) enum Jump {
+    None,
+    To(usize),
+    Out(Exit),
+    Lost(String),
+}
+
+pub(super) struct Walk<'c, 't> {
+    pub code: &'c Code<'t>,
+    declared: &'c Declared,
+    named: FxHashMap<&'t str, SmallVec<[usize; 1]>>,
+    /// Each line's address, sorted; empty unless the text is a listing.
+    addresses: Vec<(u64, usize)>,
+    /// Whether control does not fall into a line from the one before it.
+    pub walls: Vec<bool>,
+    pub starts: Vec<bool>,
+    /// Whether a jump may lead to a line.
+    joins: Vec<bool>,
+}
+
+fn lost() -> Jump {
+    Jump::Lost("the target of this indirect jump is not known".into())
+}
+
+impl<'c, 't> Walk<'c, 't> {
+    pub fn new(code: &'c Code<'t>, declared: &'c Declared) -> Self {
+        let count = code.lines.len();
+        let mut addresses: Vec<_> =
+            code.lines.iter().enumerate().filter_map(|(at, it)| Some((it.address?, at))).collect();
+        addresses.sort_unstable();
+        let [walls, starts, joins] = [(); 3].map(|()| vec![false; count + 1]);
+        let mut walk = Walk { code, declared, named: FxHashMap::default(), addresses, walls, starts, joins };
+        for label in &code.labels {
+            walk.named.entry(label.name).or_default().push(label.at);
+            walk.walls[label.at] |= label.name.starts_with(".Lfunc_end");
+            if let Some(declaration) = declared.functions.get(label.name) {
+                walk.starts[label.at] = true;
+                declaration.end.and_then(|end| walk.at_address(end)).into_iter().for_each(|end| walk.walls[end] = true);
+            }
+        }
+        code.ends.iter().filter(|it| walk.named.contains_key(it.0)).for_each(|it| walk.walls[it.1] = true);
+        walk.walls[count] = true;
+        let mut sums = Vec::new();
+        for (at, line) in code.lines.iter().enumerate() {
+            let inst = &line.inst;
+            walk.walls[at] |= inst.opcode.name == "S_CODE_END";
+            if (inst.is(Trait::Branch) || inst.is(Trait::Call)) && inst.reg(Field::Src0).is_none() {
+                let jump = if inst.opcode.has(Field::Simm16) { walk.direct(at) } else { walk.pointed(at, at) };
+                if let Jump::To(target) = jump {
+                    walk.joins[target] = true;
+                    walk.starts[target] |= inst.is(Trait::Call);
+                }
+            } else if inst.opcode.name.starts_with("S_GETPC") {
+                sums.extend(walk.addition(at).map(|add| (at, add)));
+            }
+        }
+        walk.follow_addresses(&sums);
+        walk
+    }
+
+    /// Notes the code that each `s_getpc` and its addition point to.
+    fn follow_addresses(&mut self, sums: &[(usize, usize)]) {
+        let target = |&(base, add): &(usize, usize)| match self.pointed(base, add) {
+            Jump::To(target) if self.code.lines.get(target).is_some_and(|it| !it.is_data) => Some((base, add, target)),
+            _ => None,
+        };
+        let targets = sums.iter().filter_map(target).collect_vec();
+        targets.iter().for_each(|it| self.joins[it.2] = true);
+        for (base, add, target) in targets {
+            let lines = &self.code.lines;
+            let jump =
+                (add + 1..lines.len()).take(JUMP_REACH).find(|&at| self.joins[at] || lines[at].inst.is(Trait::Branch));
+            let is_jumped_to = jump.is_some_and(|at| !self.joins[at] && self.sum_before(at) == Some((base, add)));
+            self.starts[target] |= !is_jumped_to;
+        }
+    }
+
+    /// The line that adds to the low word of the `s_getpc` on line `base`.
+    fn addition(&self, base: usize) -> Option<usize> {
+        let lines = &self.code.lines;
+        let low = Reg::words(lines[base].inst.writes().next()?.first_word(), 1);
+        let names_low = |at: &usize| lines[*at].inst.reads().chain(lines[*at].inst.writes()).any(|it| it.overlaps(low));
+        let add = (base + 1..lines.len()).take(crate::PC_REACH).find(names_low)?;
+        lines[add].inst.opcode.name.starts_with("S_ADD").then_some(add)
+    }
+
+    /// The lines before `at` in its function that write the low word of its target, the nearest first.
+    fn writers(&self, at: usize) -> impl Iterator<Item = usize> {
+        let lines = &self.code.lines;
+        let low = lines[at].inst.reg(Field::Src0).map_or(Reg::NONE, |target| Reg::words(target.first_word(), 1));
+        let earlier = (0..at).rev().take_while(|&before| !self.starts[before + 1] && !self.walls[before + 1]);
+        earlier.filter(move |&before| lines[before].inst.writes().any(|it| it.overlaps(low)))
+    }
+
+    /// The `s_getpc` and the addition that, in the order of the text, make the target of the jump on line `at`.
+    fn sum_before(&self, at: usize) -> Option<(usize, usize)> {
+        self.code.lines[at].inst.reg(Field::Src0)?;
+        let (add, base) = self.writers(at).next_tuple()?;
+        (self.is(base, "S_GETPC") && self.is(add, "S_ADD")).then_some((base, add))
+    }
+
+    fn is(&self, at: usize, prefix: &str) -> bool {
+        self.code.lines[at].inst.opcode.name.starts_with(prefix)
+    }
+
+    pub fn at_address(&self, address: u64) -> Option<usize> {
+        self.addresses.binary_search_by_key(&address, |it| it.0).ok().map(|found| self.addresses[found].1)
+    }
+
+    /// The line that a label stands before, as seen from line `from`: `1f` and `1b` are the nearest `1`.
+    fn label(&self, name: &str, from: usize) -> Option<Jump> {
+        let numbered = |suffix| name.strip_suffix(suffix).filter(|it| it.bytes().all(|byte| byte.is_ascii_digit()));
+        let at = match (numbered('f'), numbered('b')) {
+            (Some(number), _) if !number.is_empty() => self.named.get(number)?.iter().find(|&&at| at > from),
+            (_, Some(number)) if !number.is_empty() => self.named.get(number)?.iter().rfind(|&&at| at <= from),
+            _ => match &self.named.get(name)?[..] {
+                [at] => Some(at),
+                _ => return Some(Jump::Lost(format!("label {} is defined more than once", quote(name)))),
+            },
+        };
+        at.map(|&at| Jump::To(at))
+    }
+
+    fn line_of(&self, name: &str, from: usize) -> Option<usize> {
+        match self.label(name.trim_matches('"'), from)? {
+            Jump::To(at) => Some(at),
+            _ => None,
+        }
+    }
+
+    fn address(&self, address: u64) -> Jump {
+        let is_inserted = |at: usize| self.code.lines[at].address.is_none() && !self.code.lines[at].is_data;
+        match self.at_address(address) {
+            Some(at) if at.checked_sub(1).is_some_and(is_inserted) => {
+                Jump::Lost(format!("the line before {address:#x} has no address, so this jump may lead to either"))
+            }
+            Some(at) => Jump::To(at),
+            None => Jump::Lost(format!("no instruction stands at {address:#x}")),
+        }
+    }
+
+    /// The target of a branch or call that names it. A label outranks the comment of a listing, which edits leave behind.
+    fn direct(&self, at: usize) -> Jump {
+        let line = &self.code.lines[at];
+        match (line.address.zip(line.offset), line.symbol) {
+            (Some((address, words)), name) => match name.and_then(|name| self.line_of(name, at)) {
+                Some(target) => Jump::To(target),
+                None => self.address(address.wrapping_add_signed(4 + 4 * i64::from(words))),
+            },
+            (None, Some(name)) => self
+                .label(name.trim_matches('"'), at)
+                .unwrap_or_else(|| Jump::Lost(format!("there is no label {}", quote(name)))),
+            _ if line.inst.imm(Field::Simm16) == Some(0) => Jump::To(at + 1),
+            _ => Jump::Lost("this branch gives its target as a distance; name a label".into()),
+        }
+    }
+
+    /// What line `add` points to, which adds to the address behind line `base`. What is not in the section is a callee.
+    fn pointed(&self, base: usize, add: usize) -> Jump {
+        let lines = &self.code.lines;
+        let in_listing = || {
+            let distance = lines[add].inst.operands.iter().find_map(|it| lines[add].inst.imm(it.field))?;
+            let address = lines.get(base + 1)?.address?.wrapping_add_signed((distance as i32).into());
+            // Before linking, the distance to a symbol is 0.
+            let is_function = self.declared.starts.contains(&address) || distance == 0 && base < add;
+            Some(if is_function { Jump::Out(Exit::TailCall) } else { self.address(address) })
+        };
+        match lines[add].symbol {
+            Some(text) if text.contains('@') => unqualified(text)
+                .next()
+                .and_then(|name| self.line_of(name, add))
+                .map_or(Jump::Out(Exit::TailCall), Jump::To),
+            Some(text) => self.label_at_distance(text, base, add).map_or_else(lost, Jump::To),
+            None => in_listing().unwrap_or_else(lost),
+        }
+    }
+
+    /// The line of the label whose exact distance from the address behind line `base` an expression gives.
+    fn label_at_distance(&self, text: &str, base: usize, add: usize) -> Option<usize> {
+        // Two made-up origins and distances tell whether the expression follows the distance alone.
+        const TRIED: [(i64, i64); 2] = [(0x10_0000, 0x1234), (0x23_4560, -0x5678)];
+        let place = |name: &str| if name == "." { Some(add) } else { self.line_of(name, add) };
+        let target = place(names(text).next()?)?;
+        let is_exact = |(origin, distance): (i64, i64)| {
+            let address = |name: &str| match place(name)? {
+                at if at == target => Some(origin + distance),
+                at if at == base + 1 => Some(origin),
+                at => (at == base && base < add).then_some(origin - GETPC_BYTES),
+            };
+            evaluate(text, &address).is_some_and(|value| value as i32 == distance as i32)
+        };
+        TRIED.into_iter().all(is_exact).then_some(target)
+    }
+
+    /// Where a jump through a register leads. LLVM computes far targets by adding to the program counter.
+    fn indirect(&self, at: usize, is_kernel: bool) -> Jump {
+        let lines = &self.code.lines;
+        let target = lines[at].inst.reg(Field::Src0);
+        // `s_add_pc` does all of it in one instruction.
+        if let Some((base, add)) = if target.is_some() { self.sum_before(at) } else { Some((at, at)) } {
+            let is_joined = self.joins[base + 1..at + 1].contains(&true);
+            // The addend of a relative symbol is not checked, so only a function is taken to be what it names.
+            let is_exact = lines[add].symbol.is_none_or(|it| !it.contains('@'));
+            return match self.pointed(base, add) {
+                Jump::To(target) if !is_joined && is_exact && !self.starts[target] => Jump::To(target),
+                Jump::To(target) if !self.starts[target] => lost(),
+                // What another path may bring starts a function too, but a kernel has no caller to stand in for.
+                Jump::To(_) | Jump::Out(_) if is_joined && is_kernel => lost(),
+                Jump::Out(_) if is_kernel && is_exact => lost(),
+                Jump::To(_) => Jump::Out(Exit::TailCall),
+                jump => jump,
+            };
+        }
+        let mut writers = self.writers(at);
+        match (writers.next(), writers.next()) {
+            _ if is_kernel => lost(),
+            (Some(load), Some(add))
+                if lines[load].inst.is(Trait::Smem) && lines[add].symbol.is_some_and(|it| it.contains('@')) =>
+            {
+                Jump::Out(Exit::TailCall)
+            }
+            (last, _) if target == Some(RETURN_ADDRESS) || last.is_none_or(|it| self.is(it, "V_READLANE")) => {
+                Jump::Out(Exit::Return)
+            }
+            _ => lost(),
+        }
+    }
+
+    pub fn jump(&self, at: usize, is_kernel: bool) -> Jump {
+        let inst = &self.code.lines[at].inst;
+        match (inst.is(Trait::Branch), inst.opcode.has(Field::Simm16)) {
+            (true, true) => self.direct(at),
+            (true, false) => self.indirect(at, is_kernel),
+            _ if inst.is(Trait::Returns) || inst.opcode.name.starts_with("S_RFE") => Jump::Out(Exit::End),
+            _ => Jump::None,
+        }
+    }
+}

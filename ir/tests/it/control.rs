@@ -1,0 +1,104 @@
+//! Jumps through registers, and the directives and edits that decide which code follows which.
+
+use crate::{complaint, has, outline, read, reader, run};
+use waitless_ir::{Exit, Module};
+
+const KERNEL: &str = ".amdgpu_hsa_kernel k\nk:\n";
+
+/// A kernel whose lines are parted by ` / `.
+fn kernel(body: &str) -> String {
+    format!("{KERNEL}{}\n", body.replace(" / ", "\n"))
+}
+
+/// The address of a label in s[4:5], measured from another that this defines.
+fn address(target: &str, post: &str) -> String {
+    format!("s_getpc_b64 s[4:5] / {post}: / s_add_u32 s4, s4, {target}-{post} / s_addc_u32 s5, s5, 0")
+}
+
+fn object(text: &str) -> Module {
+    let text = text.replace(KERNEL, ".type k,@function\nk:\n");
+    let bytes = run("llvm-mc", "-triple=amdgcn-amd-amdhsa -mcpu=gfx900 -filetype=obj", text).unwrap();
+    reader("").load(&reader("").open("input", &bytes).unwrap()[0]).unwrap()
+}
+
+#[test]
+fn a_far_branch_is_followed_only_to_exactly_a_label() {
+    let jump = |sum: &str| {
+        let address = format!(".Lget: / s_getpc_b64 s[4:5] / .Lpost: / s_add_u32 s4, s4, {sum}");
+        kernel(&format!("{address} / s_setpc_b64 s[4:5] / s_nop 1 / .Lto: / s_nop 2 / s_endpgm"))
+    };
+    for exact in [".Lto-.Lpost", "(.Lto-.Lpost)&4294967295", ".Lto-(.Lget+4)", ".Lto-."] {
+        let function = &read("gfx900", jump(exact)).unwrap().functions[0];
+        assert_eq!((&function.gaps[..], function.insts.len()), (&[][..], 5), "{exact}");
+    }
+    for other in [".Lto+4-.Lpost", ".Lto-.Lget", ".Lto", "(.Lto-.Lpost)*2", ".Lto@rel32@lo+8"] {
+        assert!(complaint("gfx900", &jump(other)).contains("indirect jump"), "{other}");
+    }
+}
+
+#[test]
+fn a_jump_that_two_paths_aim_is_not_followed_to_one_of_them() {
+    let (first, second) = (address(".La", ".Lp"), address(".Lb", ".Lq"));
+    let rest = ".Lj: / s_setpc_b64 s[4:5] / .Lb: / s_waitcnt 0 / .La: / v_mov_b32 v0, v1 / s_endpgm";
+    let text = kernel(&format!("{first} / s_cbranch_scc1 .Lj / {second} / {rest}"));
+    assert!(complaint("gfx900", &text).contains("indirect jump"));
+}
+
+#[test]
+fn a_subroutine_without_a_symbol_is_a_function() {
+    let call = format!("{} / s_swappc_b64 s[30:31], s[4:5] / s_endpgm", address(".Lsub", ".Lp"));
+    let text = kernel(&format!("{call} / .Lsub: / v_mov_b32 v0, v1 / s_setpc_b64 s[30:31]"));
+    let objects = (has("llvm-mc") && has("llvm-objdump")).then(|| object(&text));
+    for module in objects.into_iter().chain([read("gfx900", &text).unwrap()]) {
+        let [_, callee] = &module.functions[..] else { panic!("{:?}", module.functions) };
+        assert_eq!((callee.insts.len(), callee.blocks[0].exit), (2, Exit::Return));
+    }
+}
+
+#[test]
+fn a_label_may_be_named_like_a_modifier() {
+    for name in ["done", "high", "lds", "clamp", "format"] {
+        let function = &read("gfx900", kernel(&format!("s_cbranch_scc1 {name} / s_nop 0 / {name}: / s_endpgm")));
+        assert_eq!(function.as_ref().unwrap().functions[0].blocks[0].taken, Some(2), "{name}");
+    }
+}
+
+#[test]
+fn a_line_that_is_put_into_a_listing_is_not_jumped_over() {
+    let listing = |target: &str| {
+        let branch = format!("s_cbranch_scc1 {target} // 000000001000: BF850001 / s_nop 0 // 000000001004: BF800000");
+        kernel(&format!("{branch} / to: / v_mov_b32 v0, v1 / s_endpgm // 000000001008: BF810000"))
+    };
+    let function = &read("gfx900", listing("to")).unwrap().functions[0];
+    assert_eq!(function.blocks[function.blocks[0].taken.unwrap()].insts, 2..4);
+    assert!(complaint("gfx900", &listing("1")).contains("has no address"));
+}
+
+#[test]
+fn no_directive_parts_or_hides_code_in_silence() {
+    let around = |lines: &str| kernel(&format!("s_nop 0 / {lines} / v_mov_b32 v0, v1 / s_endpgm"));
+    for lines in [".rodata / table: .long 1 / .text / .size table, 4", ".section .rodata / .pushsection \".text\""] {
+        assert_eq!(read("gfx900", around(lines)).unwrap().functions[0].insts.len(), 3, "{lines}");
+    }
+    for (lines, cause) in [
+        (".size k, .-k", "past the stated end"),
+        (".Lfunc_end0:", "past the stated end"),
+        (".text 1 / s_endpgm / .text", "subsections"),
+        (".subsection 2", "subsections"),
+        (".dcb.l 1, 0x02080301", "reaches the data"),
+        (".reloc .+4, R_AMDGPU_ABS32_LO, symbol", "the linker"),
+    ] {
+        assert!(complaint("gfx900", &around(lines)).contains(cause), "{lines}");
+    }
+}
+
+#[test]
+fn the_address_of_an_image_may_be_longer_than_a_disassembler_says() {
+    let text = kernel("image_load v[8:11], v[4:5], s[8:15] dmask:0xf unorm / s_endpgm");
+    let written = &read("gfx900", &text).unwrap().functions[0];
+    assert!(outline(written)[0].ends_with("<- v[4:5] s[8:15]"));
+    assert!(written.assumptions.iter().any(|it| it.contains("address registers")));
+    if has("llvm-mc") && has("llvm-objdump") {
+        assert!(outline(&object(&text).functions[0])[0].ends_with("<- v4 s[8:15] v[5:7]"));
+    }
+}
