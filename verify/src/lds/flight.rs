@@ -7,10 +7,14 @@ use super::study::Kind;
 use crate::hazard::{Cause, Found, Hazard, Options};
 use crate::machine::{Machine, Track};
 use crate::values::Program;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use std::rc::Rc;
 use waitless_ir::Function;
 use waitless_ir::spec::Builtin;
+
+/// How many trails of one walk may lead to a place in one state. Nested loops have exponentially many.
+const MOST_TRAILS: usize = 16;
 
 /// An instruction that waits, raises an event, touches LDS or is a barrier.
 struct Step {
@@ -187,13 +191,13 @@ struct Visit<S> {
 struct Walk<S> {
     class: u32,
     visits: Vec<Visit<S>>,
-    seen: FxHashSet<(usize, S, Trail)>,
+    seen: FxHashMap<(usize, S), SmallVec<[Trail; 1]>>,
 }
 
 impl<S: Copy + Eq + std::hash::Hash> Walk<S> {
     fn new(class: u32, place: usize, from: usize, state: S, is_followed: bool) -> Self {
         let first = Visit { place, from, state, trail: Trail(is_followed.then(Default::default)), parent: None };
-        Walk { class, visits: vec![first], seen: FxHashSet::default() }
+        Walk { class, visits: vec![first], seen: FxHashMap::default() }
     }
 
     fn go_on(&mut self, layout: &Layout, visit: usize, state: S) {
@@ -202,7 +206,10 @@ impl<S: Copy + Eq + std::hash::Hash> Walk<S> {
             layout.unfolding.places[place].edges.iter().enumerate().filter(|it| it.1.waves & self.class != 0)
         {
             let trail = self.visits[visit].trail.extended(edge.bindings.as_ref().map(|_| (place, number)).as_slice());
-            if self.seen.insert((edge.to, state, trail.clone())) {
+            let seen = self.seen.entry((edge.to, state)).or_default();
+            let trail = if seen.len() < MOST_TRAILS || seen.contains(&trail) { trail } else { Trail(None) };
+            if !seen.contains(&trail) {
+                seen.push(trail.clone());
                 self.visits.push(Visit { place: edge.to, from: 0, state, trail, parent: Some(visit) });
             }
         }

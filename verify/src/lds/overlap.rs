@@ -3,7 +3,7 @@
 //! Addresses that depend on ids alone are listed for every lane of every wave, which is exact. Otherwise ranges may
 //! keep the two apart, and z3 decides the rest.
 
-use crate::values::{APPROXIMATE, Op, Outcome, Query, Reading, Side, Term, Terms, WORD};
+use crate::values::{APPROXIMATE, Op, Outcome, Query, Reading, SEARCH_EFFORT, Side, Term, Terms, WORD};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -11,7 +11,7 @@ use std::cell::OnceCell;
 use waitless_ir::{Rules, Site};
 use z3::ast::{BV, Bool};
 
-/// How many pairs of one layout z3 is asked about. The others count as overlapping.
+/// How many pairs of one layout z3 is asked about, if its effort lasts. The others count as overlapping.
 const MOST_QUERIES: usize = 1000;
 /// Enough bits for the sum of an address and a length.
 const SUM_BITS: u32 = 33;
@@ -122,12 +122,14 @@ pub struct Overlaps {
     ids: FxHashMap<Touch, TouchId>,
     listed: FxHashMap<(TouchId, TouchId, Waves), bool>,
     solved: FxHashMap<(TouchId, TouchId, Waves), bool>,
+    /// The work that z3 has spent.
+    spent: u64,
 }
 
 impl Overlaps {
     pub fn new(terms: Terms, premises: Vec<Term>, rules: &Rules) -> Overlaps {
         let (known, ids, listed, solved) = Default::default();
-        Overlaps { terms, premises, size: lds_size(rules), known, ids, listed, solved }
+        Overlaps { terms, premises, size: lds_size(rules), known, ids, listed, solved, spent: 0 }
     }
 
     pub fn add(&mut self, touch: Touch) -> TouchId {
@@ -233,9 +235,8 @@ impl Overlaps {
 
     /// Whether two touches may overlap: false only if their masks or z3 prove that they do not.
     pub fn with_solver(&mut self, first: TouchId, second: TouchId, waves: Waves) -> bool {
-        if let Some(answer) =
-            self.solved.get(&(first, second, waves)).copied().or((self.solved.len() >= MOST_QUERIES).then_some(true))
-        {
+        let is_spent = self.solved.len() >= MOST_QUERIES || self.spent >= SEARCH_EFFORT;
+        if let Some(answer) = self.solved.get(&(first, second, waves)).copied().or(is_spent.then_some(true)) {
             return answer;
         }
         if matches!(waves, Waves::One(among) if self.take_turns(first, second, among)) {
@@ -249,6 +250,7 @@ impl Overlaps {
         let [_, inside] = sharing(&mut query, touches, sides, self.size);
         query.assert(inside);
         let answer = !matches!(query.check(), Outcome::Impossible(_));
+        self.spent += query.spent.get();
         self.solved.insert((first, second, waves), answer);
         answer
     }

@@ -401,6 +401,8 @@ fn parted_by(mcpu: &str, code: &str, facts: &[&str]) -> String {
 /// Switches off all waves but the first, and on again.
 const NARROW: &str = "v_cmp_gt_u32 vcc, 64, v0; s_and_saveexec_b64 s[8:9], vcc";
 const WIDEN: &str = "s_or_b64 exec, exec, s[8:9]";
+const LOCK: &str = "spin:; ds_wrxchg_rtn_b32 v6, v1, v0 offset:256; s_waitcnt lgkmcnt(0); v_cmp_ne_u32 vcc, 0, v6; \
+                    s_cbranch_vccnz spin";
 /// Takes v5 to s4 through an instruction without a formula.
 const HIDE: &str = "v_cvt_u32_f32 v5, v5; v_readfirstlane_b32 s4, v5";
 
@@ -437,6 +439,7 @@ fn waves_part_on_whatever_carries_their_ids() {
         ),
         format!("global_load_dword v5, v1, s[0:1] glc; {reload}"),
         format!("ds_add_rtn_u32 v5, v1, v1 offset:256; {reload}"),
+        format!("{LOCK}; ds_read_b32 v5, v1 offset:260; {reload}"),
         // The wave's own state.
         "s_getreg_b32 s4, hwreg(HW_REG_GPR_ALLOC)".into(),
         "s_mov_b32 s4, flat_scratch_lo".into(),
@@ -475,4 +478,13 @@ fn waves_stay_together_once_their_lanes_are_back() {
     assert_eq!(parted_by("gfx1030", half, &[]), HANDOVER);
     let load = "buffer_load_dword v5, off, s[0:3], 0; s_waitcnt vmcnt(0); v_readfirstlane_b32 s4, v5";
     assert_eq!(parted_by("gfx90a", load, &[]), "safe");
+    assert_eq!(parted_by("gfx90a", &format!("{LOCK}; s_barrier; {load}"), &[]), "safe");
+}
+
+#[test]
+fn a_write_by_an_elected_lane_has_a_witness() {
+    let elect = "global_load_dword v5, v1, s[0:1]; s_waitcnt vmcnt(0); v_cmp_eq_u32 vcc_lo, 7, v5; \
+                 v_xor_b32 v6, vcc_lo, v5; v_not_b32 v6, v6; v_mbcnt_lo_u32_b32 v6, v6, 0; v_cmpx_eq_u32 0, v6";
+    let code = format!("{WORDS}; {elect}; ds_write_b32 v1, v0; s_mov_b32 exec_lo, -1; s_barrier; ds_read_b32 v4, v2");
+    assert_eq!(outcome("gfx1030", &code, &[]), HANDOVER);
 }

@@ -9,7 +9,7 @@ use super::layout::Layout;
 use super::meeting::Stop;
 use super::overlap::{Touch, Waves, lds_size, sharing};
 use super::study::Study;
-use crate::values::{APPROXIMATE, Ids, Launch, Outcome, Query, Run, Terms};
+use crate::values::{APPROXIMATE, Ids, Launch, Outcome, Query, Run, SEARCH_EFFORT, Side, Terms};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
@@ -55,6 +55,8 @@ struct Route {
 pub struct Witnesses {
     terms: Option<Terms>,
     judged: FxHashMap<(Vec<Route>, Waves), Judgement>,
+    /// The work that z3 has spent.
+    spent: u64,
 }
 
 /// Edges between blocks.
@@ -128,7 +130,9 @@ impl Witnesses {
         // The shortest ways to a conflict skip all that they can, which two waves often cannot both do.
         for _ in 0..=MOST_DETOURS {
             let Some(routes) = routes(study, layout, conflict, &avoided) else { break };
-            let judge = |(routes, waves): &(Vec<Route>, Waves)| judge(rules, study, &launch, terms, routes, *waves);
+            let judge = |(routes, waves): &(Vec<Route>, Waves)| {
+                judge(rules, study, &launch, terms, routes, *waves, &mut self.spent)
+            };
             match self.judged.entry((routes.clone(), conflict.waves)).or_insert_with_key(judge) {
                 Judgement::Doubtful(UNPAIRED, blocks) => {
                     let edges = routes.iter().flat_map(|it| it.blocks.iter().copied().tuple_windows().take(it.lead));
@@ -149,7 +153,11 @@ fn judge(
     terms: &mut Terms,
     routes: &[Route],
     waves: Waves,
+    spent: &mut u64,
 ) -> Judgement {
+    if *spent >= SEARCH_EFFORT {
+        return Judgement::Doubtful(GAVE_UP, Vec::new());
+    }
     let runs = routes
         .iter()
         .map(|it| Run::new(&study.program, rules, terms, launch, &it.blocks, it.lead, &it.accesses))
@@ -171,10 +179,25 @@ fn judge(
             branches.push((wave, block));
         }
     }
-    let [anywhere, inside] = sharing(&mut query, touches, sides, size);
+    let judgement = seek(&mut query, launch, touches, sides, &branches, size);
+    *spent += query.spent.get();
+    judgement
+}
+
+/// Asks for a shared byte below `size`. `branches` has the wave and the block of each optional assertion.
+fn seek(
+    query: &mut Query,
+    launch: &Launch,
+    touches: [&Touch; 2],
+    sides: [Side; 2],
+    branches: &[(usize, usize)],
+    size: u64,
+) -> Judgement {
+    let (terms, [anywhere, inside]) = (query.terms, sharing(query, touches, sides, size));
     let usual_waves = if launch.most.is_some() { terms.waves } else { USUAL_WORKGROUP / terms.lanes };
     let usual = query.is_below(sides[0], usual_waves) & query.is_below(sides[1], usual_waves);
-    let model = match query.check_with(&(&inside & usual)) {
+    let mut wanted = &inside & usual;
+    let mut model = match query.check_with(&wanted) {
         Outcome::Possible(model) => model,
         Outcome::Undecided => return Judgement::Doubtful(GAVE_UP, Vec::new()),
         Outcome::Impossible(_)
@@ -191,6 +214,15 @@ fn judge(
             return Judgement::Doubtful(why, core.into_iter().map(|at| branches[at].1).collect());
         }
     };
+    // A query is loose about other lanes' bits in a mask. Code that elects a lane counts those below it, and the
+    // first lane has none.
+    for (touch, side) in touches.into_iter().zip(sides) {
+        if query.replay(&model, touch.active, side) != 1 {
+            wanted &= query.is_first_lane(side);
+            let Outcome::Possible(other) = query.check_with(&wanted) else { break };
+            model = other;
+        }
+    }
     let [first, second] = [0, 1].map(|at| {
         let value = |term| query.replay(&model, term, sides[at]);
         touches[at]

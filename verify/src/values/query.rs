@@ -7,11 +7,14 @@
 use super::bounds::low_bits;
 use super::term::{APPROXIMATE, BY_LANE, BY_WAVE, FROM_IDS, Node, Op, Term, Terms};
 use rustc_hash::FxHashMap;
+use std::cell::Cell;
 use z3::ast::{BV, Bool};
-use z3::{FuncDecl, Model, SatResult, Solver, Sort};
+use z3::{FuncDecl, Model, SatResult, Solver, Sort, StatisticsValue};
 
 /// The work that z3 may spend on a query. Unlike a time limit, this gives the same answer on every machine.
 const EFFORT: u32 = 4_000_000;
+/// The same for all the queries of one search.
+pub const SEARCH_EFFORT: u64 = 6 * EFFORT as u64;
 /// A product is encoded if one factor has at most this many bits, or is constant.
 const NARROW_FACTOR: u32 = 12;
 /// The bits of the number of a wave or a lane.
@@ -32,7 +35,7 @@ pub enum Outcome {
 }
 
 pub struct Query<'q> {
-    terms: &'q Terms,
+    pub terms: &'q Terms,
     solver: Solver,
     waves: Vec<BV>,
     lanes: Vec<BV>,
@@ -40,6 +43,8 @@ pub struct Query<'q> {
     named_lanes: FxHashMap<(Side, Term), usize>,
     encoded: FxHashMap<(Term, Side, u32), BV>,
     optional: Vec<Bool>,
+    /// The work that z3 has spent on it.
+    pub spent: Cell<u64>,
     /// Whether the waves agree on all that is not computed from their ids, as they must in a witness.
     pub are_alike: bool,
 }
@@ -70,8 +75,8 @@ impl<'q> Query<'q> {
         let solver = crate::smt::solver_with_effort(effort);
         // A solver that has been pushed skips the set-up of its tactics, which takes longer than most of these queries.
         solver.push();
-        let (waves, lanes, named_lanes, encoded, optional) = Default::default();
-        Query { terms, solver, waves, lanes, named_lanes, encoded, optional, are_alike: false }
+        let (waves, lanes, named_lanes, encoded, optional, spent) = Default::default();
+        Query { terms, solver, waves, lanes, named_lanes, encoded, optional, spent, are_alike: false }
     }
 
     fn id(&self, name: &str, count: usize) -> BV {
@@ -100,6 +105,11 @@ impl<'q> Query<'q> {
         self.waves[side.wave].bvult(number(count as u64, ID_BITS))
     }
 
+    /// Whether a side is the first lane of its wave.
+    pub fn is_first_lane(&self, side: Side) -> Bool {
+        self.lanes[side.lane].eq(number(0, ID_BITS))
+    }
+
     pub fn assert(&self, claim: Bool) {
         self.solver.assert(claim);
     }
@@ -123,8 +133,19 @@ impl<'q> Query<'q> {
         }
     }
 
+    /// The work that z3 has done in this thread, cut to 32 bits.
+    fn work(&self) -> u32 {
+        match self.solver.get_statistics().value("rlimit count") {
+            Some(StatisticsValue::UInt(count)) => count,
+            Some(StatisticsValue::Double(count)) => count as u64 as u32,
+            None => 0,
+        }
+    }
+
     pub fn check(&self) -> Outcome {
-        match self.solver.check_assumptions(&self.optional) {
+        let (before, result) = (self.work(), self.solver.check_assumptions(&self.optional));
+        self.spent.update(|spent| spent + u64::from(self.work().wrapping_sub(before)));
+        match result {
             SatResult::Sat => self.solver.get_model().map_or(Outcome::Undecided, Outcome::Possible),
             SatResult::Unknown => Outcome::Undecided,
             SatResult::Unsat => {

@@ -13,8 +13,10 @@ use smallvec::SmallVec;
 use std::collections::BTreeSet;
 use waitless_ir::{Field, Graph, Operand, Reg, Rules, Trait};
 
-/// A word that is no register. It stands for the memory that a wave has to itself.
+/// Words that are no registers. One stands for the memory that a wave has to itself, and the other for the memory
+/// that it shares, which it may have to itself from when it takes a lock until the next barrier.
 const OWN_MEMORY: Reg = Reg::words(Reg::VECTORS.first_word() - 1, 1);
+const SHARED_MEMORY: Reg = Reg::words(Reg::VECTORS.first_word() - 2, 1);
 
 /// The registers that depend on ids in any way, and those that do through control.
 type State = [Words; 2];
@@ -56,15 +58,21 @@ struct Transfer {
     differs: bool,
     /// The registers that it may change, each with whether it leaves nothing of what that held.
     results: SmallVec<[(Reg, bool); 2]>,
-    /// Whether it may write to the wave's own memory.
-    spills: bool,
+    /// The memories that it affects, each with whether it is tainted afterwards.
+    memories: SmallVec<[(Reg, bool); 2]>,
 }
 
 impl Transfer {
     fn new(program: &Program, rules: &Rules, at: usize) -> Transfer {
         let (inst, exec, are_all_active) = (&program.function.insts[at], program.exec(), program.are_all_active[at]);
         let is = |class: &str| is_of(class, inst, rules);
-        let mut transfer = Transfer { spills: is("may_spill"), ..Transfer::default() };
+        let effects = [
+            ("may_spill", OWN_MEMORY, true),
+            ("may_lock", SHARED_MEMORY, true),
+            ("barrier_leave", SHARED_MEMORY, false),
+        ];
+        let memories = effects.into_iter().filter(|it| is(it.0)).map(|it| (it.1, it.2)).collect();
+        let mut transfer = Transfer { memories, ..Transfer::default() };
         if changed(inst).next().is_none() && !inst.is(Trait::Branch) {
             return transfer;
         }
@@ -93,6 +101,7 @@ impl Transfer {
             (exec, changed(inst).any(|reg| reg.overlaps(Reg::VECTORS))),
             (Reg::M0, is_indexed),
             (OWN_MEMORY, is("may_reload")),
+            (SHARED_MEMORY, is("loads_shared")),
         ];
         let all = named.chain(hidden.into_iter().filter(|it| it.1).map(|it| it.0));
         transfer.sources = all.filter(|&reg| !(are_all_active && exec.contains(reg))).collect();
@@ -176,9 +185,7 @@ impl Taint {
                 let transfer = &transfers[at];
                 last = [transfer.apply(&mut state[0], transfer.differs), transfer.apply(&mut state[1], false)];
                 taint.results[at] = last[0];
-                if transfer.spills {
-                    state[0].set(OWN_MEMORY, true);
-                }
+                transfer.memories.iter().for_each(|&(memory, is_tainted)| state[0].set(memory, is_tainted));
             }
             taint.tests_parted[block] = last[1];
             parting.extend((last[0] && program.graph.successors[block].len() > 1).then_some(block));
