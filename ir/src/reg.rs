@@ -94,8 +94,6 @@ impl Reg {
     pub const EXECZ: Reg = Reg::words(141, 1);
     /// The MODE register.
     pub const MODE: Reg = Reg::words(139, 1);
-    /// The flag that tells whether VCC is zero.
-    pub(crate) const VCCZ: Reg = Reg::words(140, 1);
 
     /// `count` 32-bit words from word `first` of the axis.
     pub const fn words(first: u16, count: u16) -> Reg {
