@@ -21,7 +21,7 @@
   one costs speed. We describe one declarative specification of those hazards, from gfx6 to gfx1250, and three tools
   that read it: a checker whose invariants z3 certifies and whose witnesses a simulator replays, a translation
   validator for LLVM's passes, and a search over waits and instruction orders in an e-graph. The checker accepts
-  #share(tests.outputs_safe, tests.outputs) of what LLVM 22 makes of its own tests. Together the tools show
+  #share(tests.outputs_safe, tests.outputs) of what LLVM 22 makes of LLVM's tests of those hazards. Together the tools show
   #history.rows.filter(row => row.release == 22 and row.is_faulty == true).len() faults in that release, each with a reproducer of a few lines.
   The search saves #gain(optimality.ratios.default.at(0)) of modelled cycles on #optimality.rows.len() kernels, in
   geometric mean, where plain accesses are stated not to synchronise, and #gain(optimality.ratios.no-assumption.at(0))
@@ -186,7 +186,7 @@ giving a value another register, or moving an instruction to another block. Each
 function to the class of its input, and the fastest form is extracted. That choice shares no structure and is not claimed
 to be optimal. Merges have an e-graph of their own, in which leaving two accesses apart competes with every pairing.
 
-The latency model is data, apart from the safety specification, and was fixed before the search was written. One wave
+The latency model is data, apart from the safety specification, and its figures were fixed before the search was written. One wave
 issues in order; memory latencies are published measurements, and issue costs come from LLVM's scheduling model. A
 wrong figure can cost speed, but cannot change a verdict.
 
@@ -200,7 +200,7 @@ compiled by llc 22. Times are processor times on a machine with two cores.
 
 == Does the checker agree with LLVM?
 
-We run LLVM's own tests of its wait and hazard passes through llc 22. Of #count(tests.outputs) outputs, #count(tests.outputs_safe)
+We run LLVM 21's tests of its wait and hazard passes through llc 22. Of #count(tests.outputs) outputs, #count(tests.outputs_safe)
 (#share(tests.outputs_safe, tests.outputs)) are safe under the rules of that pass. Where a hazard pass changed a
 function, its input is a violation in #count(tests.changed_inputs_violating) of #count(tests.changed_inputs) cases
 (#share(tests.changed_inputs_violating, tests.changed_inputs)). Most of the others wait after a lane mask is
@@ -212,7 +212,7 @@ overwritten though nothing reads it again.
 compiled library, and on a library of hand-written kernels. We traced each violation in compiled code to a fault of
 LLVM, or to sources that disagree (@findings). Hand-written code is another matter: nearly every kernel breaks some rule.
 
-#ruled([Verdicts on functions. The corpus counts twice, as assembly and as machine IR.],
+#ruled([Verdicts on functions, without z3's certificate. The corpus counts twice, as assembly and as machine IR.],
   ([Code], [Safe], [Violation], [Unknown]),
   (("kernels", [The corpus, from llc 22]), ("triton", [Triton 3.6 and 3.9]), ("rocrand", [rocRAND 5.3.3]), ("aiter", [AITER 0.1.7]))
     .map(((code, name)) => (name, verdicts(survey(code).verdicts))),
@@ -223,13 +223,14 @@ LLVM, or to sources that disagree (@findings). Hand-written code is another matt
 We change safe kernels one instruction at a time (@mutation). A _weaker_ mutant lacks one wait, or has one count
 raised by one. Of #count(total(mutation.totals.weaker)), #count(mutants("weaker", "caught")) are violations with a
 replayed witness and #mutants("weaker", "unknown") are unknown. In #mutants("weaker", "ruled_out"), every hazard lies on
-a path that z3 rules out. The rest are called safe outright, and the simulator, run on random paths with the slowest
+a path that z3 rules out, for which we have no second opinion. The rest are called safe outright, and the simulator, run on random paths with the slowest
 completions, fails #mutants("weaker", "missed") of them.
 
 An _ordering_ mutant lacks one wait or cache operation beside an atomic access or before a barrier. The ordering rules
 alone catch #mutants("ordering", "caught") of #total(mutation.totals.ordering). In
 #mutants("ordering", "harmless", "not_for_order"), a separate proof shows that no order needs the instruction. In
-#mutants("ordering", "fence_only"), only a fence that the code no longer shows asked for it, and the validator objects.
+#mutants("ordering", "fence_only"), the wait stands before a barrier, the checker finds no write to LDS that needs it, and the validator objects to
+its loss. We take these for fences that the code no longer shows, but a miss of the checker would look the same.
 That leaves #mutants("ordering", "unknown") unknown and #mutants("ordering", "missed") missed. A _stronger_ mutant has a count lowered or a wait doubled, so any
 complaint is a false alarm: there are #mutants("stronger", "false_alarm") in #total(mutation.totals.stronger).
 
@@ -264,14 +265,15 @@ The theorems about LLVM's algorithms are about models, so we compare each model 
   }),
 ) <agreement>
 
-Repair can stand in for two of the passes. Given the machine IR from before wait insertion, its result takes
+Repair can stand in for two of the passes. The means that follow leave out #repairs.rows.filter(row => row.failure != none).map(row => row.kernel).dedup().len() kernel that a later pass of llc breaks. Given the machine IR from before wait insertion, its result takes
 #round(repairs.ratios.at(0).at(1), digits: 3) times the modelled cycles of LLVM's own, in geometric mean, and from before
 the memory legalizer #round(repairs.ratios.at(1).at(1), digits: 3) times.
 
 == How far from optimal is LLVM?
 
 #let ratios = optimality.rows.map(row => row.ratios.default).sorted()
-@optimality shows each kernel's cycles after the search, and a bound that holds for any order within blocks. Where the
+@optimality shows each kernel's cycles after the search, and a bound that holds for any order within blocks. Where LLVM's
+code is unsafe, its repair stands in for it. Where the
 source has no atomic or volatile load or store, we state that plain accesses do not synchronise. The search then saves
 #gain(optimality.ratios.default.at(0)) in geometric mean, and at least a tenth on #optimality.ratios.default.at(1)
 kernels. The gain is uneven: the median kernel saves #gain(ratios.at(calc.quo(ratios.len(), 2))), and the best
@@ -283,7 +285,7 @@ computes the exact optimum too, and agrees on #optimality.cross_checks.at(1). @s
 other models.
 
 #let ablated(name) = gain(ablation.ratios.at(name).at(0))
-@ablation switches rewrites off, on #ablation.rows.len() of the kernels and at the lowest effort, where all rewrites together save
+@ablation switches rewrites off, on #ablation.rows.len() kernels and at the lowest effort, where all rewrites together save
 #ablated("all"). Better waits alone save #ablated("only waits"): LLVM's counts are nearly always the weakest that its order allows.
 The gain lies in motion, and without new names for registers it falls to #ablated("without rename-register"). A greedy list
 scheduler in place of the e-graph reaches #ablated("greedy"), so most of what the e-graph adds is the bound. Merges gain nothing
@@ -367,9 +369,9 @@ transcribed it, and not that it is right. A finding means that LLVM breaks its o
 *The trusted base is not small.* It holds the readers, the opcode tables, the specification, the encodings and z3. The
 simulator shares the specification and the readers with the checker, so their agreement says nothing about either.
 
-*The tools have had faults of their own.* On a second reading, the proofs about LDS addresses and the validator were each
-found to call some faulty programs safe. Nearly all of those are mended and are tests now, and the manual states the rest
-as limits. They show that this part of the trusted base is large enough to hide more.
+*The tools have had faults of their own.* Every review of the readers, the proofs about LDS addresses and the validator
+has found faulty programs that they called safe, most of them written by hand for the purpose. Nearly all of those are
+mended and are tests now, and the manual states the rest as limits. The trusted base is large enough to hide more.
 
 *The corpus is ours.* Its kernels were written for this project, and the search was developed on them. The test cases, and
 the sorting of findings by cause, are model-labelled.
