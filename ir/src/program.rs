@@ -187,6 +187,8 @@ pub struct Function {
     pub assumptions: Vec<String>,
     /// Whether it still has virtual registers.
     pub has_virtual_registers: bool,
+    /// Whether MIR says that it is no longer in SSA form.
+    pub has_left_ssa: bool,
 }
 
 impl Function {
@@ -194,7 +196,19 @@ impl Function {
     pub fn new(name: &str, line: u32, target: Target) -> Function {
         let (launch, insts, blocks, gaps, assumptions) = Default::default();
         let (name, entry) = (name.to_owned(), Entry::Kernel);
-        Function { name, line, target, entry, launch, insts, blocks, gaps, assumptions, has_virtual_registers: false }
+        Function {
+            name,
+            line,
+            target,
+            entry,
+            launch,
+            insts,
+            blocks,
+            gaps,
+            assumptions,
+            has_virtual_registers: false,
+            has_left_ssa: false,
+        }
     }
 
     /// The blocks' successors, as a graph.

@@ -423,6 +423,41 @@ fn stores_merge_unless_a_load_between_them_may_read_the_first() {
 }
 
 #[test]
+fn a_merged_scalar_load_keeps_the_encoding_of_its_far_offset() {
+    let load = |at: u32| {
+        format!(
+            "%{at}:sgpr_32 = S_BUFFER_LOAD_DWORD_IMM_ci %3, {at}, 0 :: (dereferenceable invariant load (s32), addrspace 4)"
+        )
+    };
+    let found = merged_mir("gfx700", &format!("{} / {}", load(300), load(301)), ", implicit %300, implicit %301");
+    assert_has(&found, "S_BUFFER_LOAD_DWORDX2_IMM_ci %3, 300");
+}
+
+#[test]
+fn no_merge_needs_what_later_passes_would_not_supply() {
+    let last = "GLOBAL_STORE_DWORD $vgpr0_vgpr1, $vgpr5, 0, 0, implicit $exec :: (store (s32), addrspace 1)";
+    let merges = |keys: &str, access: &dyn Fn(u32) -> String| {
+        let body = format!("    {}\n    {}\n    {last}\n    S_ENDPGM 0\n", access(0), access(1));
+        let text = format!("---\nname: f\n{keys}body: |\n  bb.0:\n{body}...");
+        output("gfx1030", &text, true, &Settings::default()).contains("DWORDX2")
+    };
+    let store = |at: u32| {
+        let value = format!("%{at}:vgpr_32 = COPY $vgpr{at}\n    ");
+        format!(
+            "{value}GLOBAL_STORE_DWORD $vgpr2_vgpr3, %{at}, {}, 0, implicit $exec :: (store (s32), addrspace 1)",
+            4 * at
+        )
+    };
+    assert!(merges("", &store) && !merges("isSSA: false\n", &store));
+    let spill = |at: u32, more: &str| {
+        let operands = format!("$sgpr0, {}, 0, implicit $exec{}", 4 * at, if at == 0 { more } else { "" });
+        format!("SCRATCH_STORE_DWORD_SADDR $vgpr{at}, {operands} :: (store (s32), addrspace 5)")
+    };
+    assert!(merges("", &|at| spill(at, "")));
+    assert!(!merges("", &|at| spill(at, ", implicit-def $vgpr0_vgpr1_vgpr2")));
+}
+
+#[test]
 fn a_global_load_and_a_flat_one_merge_into_a_flat_one() {
     let body = "%10:vgpr_32 = GLOBAL_LOAD_DWORD %1, 0, 0, implicit $exec :: (load (s32), addrspace 1) / \
         %11:vgpr_32 = FLAT_LOAD_DWORD %1, 4, 0, implicit $exec, implicit $flat_scr :: (load (s32))";

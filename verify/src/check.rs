@@ -98,6 +98,14 @@ pub fn check(function: &Function, rules: &Rules, options: &Options) -> Report {
             "the function has virtual registers, and register hazards exist only after their allocation".into();
         unknowns.push(Remark { line: function.line, reason });
     }
+    if machine.is_allocated() && options.families.contains(&RuleFamily::WaitStates) {
+        let is_unexpanded = |inst: &&waitless_ir::Inst| {
+            inst.is(waitless_ir::Trait::Pseudo) && rules.holds(rules.classes.unexpanded, Site::alone(inst))
+        };
+        let reason = "a later pass expands this into moves whose wait states are not known yet";
+        let first = function.insts.iter().find(is_unexpanded);
+        unknowns.extend(first.map(|inst| Remark { line: inst.line, reason: reason.into() }));
+    }
     assumptions.splice(0..0, function.assumptions.iter().cloned());
     assumptions.extend((function.has_virtual_registers && machine.is_allocated()).then(|| UNUSED_VIRTUAL.into()));
     assumptions.extend(machine.effects.iter().any(|it| it.calls).then(|| CALLS.into()));

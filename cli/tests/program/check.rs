@@ -192,3 +192,16 @@ fn a_baseline_knows_its_files_with_or_without_a_leading_dot() {
     folder.write("known.json", &folder.run("check --format json all").out);
     assert_eq!(folder.run("check --baseline known.json ./all").code, 0);
 }
+
+#[test]
+fn what_mir_names_but_does_not_run_is_neither_a_read_nor_a_wait_state() {
+    let check = |body: &str, flags: &str| {
+        let text = format!("name: k\nbody: |\n  bb.0:\n    {}\n    S_ENDPGM 0\n", body.replace(" / ", "\n    "));
+        Folder::with(&[("k.mir", &format!("---\n{text}...\n"))]).run(&format!("check --mcpu gfx900 {flags} k.mir")).code
+    };
+    let load = "$vgpr0 = GLOBAL_LOAD_DWORD $vgpr2_vgpr3, 0, 0, implicit $exec";
+    let export = |first| format!("{load} / EXP_DONE 9, {first}, undef $vgpr0, undef $vgpr0, undef $vgpr0, 1, 0, 1");
+    assert_eq!((check(&export("$vgpr1"), ""), check(&export("$vgpr0"), "")), (0, 1));
+    let copy = "$m0 = S_MOV_B32 0 / $vgpr9 = COPY $vgpr9 / S_SENDMSG 1, implicit $exec, implicit $m0";
+    assert_eq!((check(copy, ""), check(copy, "--only counters")), (3, 0));
+}

@@ -25,11 +25,18 @@ pub(crate) struct Declared {
     pub functions: FxHashMap<String, Declaration>,
     /// For a piece of a code object, the addresses of the functions of all its pieces.
     pub starts: FxHashSet<u64>,
+    /// Whether it is known that no branch is left for the linker to aim.
+    pub has_final_branches: bool,
 }
 
 impl Default for Declared {
     fn default() -> Self {
-        Declared { target: Ok(TargetHint::default()), functions: FxHashMap::default(), starts: FxHashSet::default() }
+        Declared {
+            target: Ok(TargetHint::default()),
+            functions: FxHashMap::default(),
+            starts: FxHashSet::default(),
+            has_final_branches: false,
+        }
     }
 }
 

@@ -5,7 +5,7 @@
 
 use super::declared::{Declaration, Declared};
 use super::jumps::{Jump, Walk};
-use crate::{Block, Entry, Error, Function, Inst, Mark, Remark, Result, Target, Trait, Value};
+use crate::{Block, Entry, Error, Exit, Function, Inst, Mark, Remark, Result, Target, Trait, Value};
 use rustc_hash::FxHashMap;
 
 /// How far the second entry of a kernel that preloads its arguments lies behind the first, in bytes.
@@ -129,8 +129,17 @@ impl<'t> Code<'t> {
                 let declaration = declaration(it.label).cloned().unwrap_or_default();
                 let mut function = Function::new(name, line, target.clone());
                 function.launch = declaration.launch;
-                function.assumptions.extend(unreached.first().map(note));
-                (function, declaration.entry)
+                let is_call = |&at: &usize| self.lines[at].inst.is(Trait::Call);
+                let calls = it.lines.iter().any(is_call) || it.blocks.iter().any(|it| it.exit == Exit::TailCall);
+                match unreached.first() {
+                    Some(&first) if calls && unreached.iter().any(|&at| self.lines[at].inst.is(Trait::Branch)) => {
+                        let reason = "no branch leads here, but one of the function's calls might".into();
+                        function.gaps.push(Remark { line: self.lines[first].inst.line, reason });
+                    }
+                    first => function.assumptions.extend(first.map(note)),
+                }
+                let is_called = walk.callees[it.lines[0]];
+                (function, declaration.entry.or(is_called.then_some(Entry::Callable)))
             })
             .collect();
         drop(walk);
@@ -148,7 +157,8 @@ impl<'t> Code<'t> {
             function.insts = found.lines.iter().map(take).collect();
             // No motion takes an instruction past the start of its function.
             function.insts.iter_mut().take(1).for_each(|inst| inst.unmark(Mark::Anchored));
-            (function.blocks, function.gaps) = (found.blocks, found.gaps);
+            function.blocks = found.blocks;
+            function.gaps.extend(found.gaps);
             // A jump whose target is known names a block, as in MIR.
             for block in function.blocks.iter().filter(|block| block.taken.is_some()) {
                 let inst = &mut function.insts[block.insts.end - 1];
@@ -197,8 +207,9 @@ impl Walk<'_, '_> {
             while end < limit && matches!(jump, Jump::None) && (end == first || !self.walls[end]) {
                 (end, jump) = (end + 1, self.jump(end, is_kernel));
             }
-            if let Jump::To(target) = jump {
-                work.push(target);
+            if let Jump::To(target) = &mut jump {
+                *target = if self.is_own_end(end - 1, *target) { lines.len() } else { *target };
+                work.push(*target);
             }
             work.extend(self.falls_from(first, end, &jump));
             runs.insert(first, (end, jump));
@@ -241,16 +252,35 @@ impl Walk<'_, '_> {
         found
     }
 
+    /// Whether a line is neither padding nor, by its label, the start of a function.
+    fn is_nameless_code(&self, at: usize) -> bool {
+        let labels = &self.code.labels;
+        let mut here = labels[labels.partition_point(|label| label.at < at)..].iter().take_while(|it| it.at == at);
+        !self.starts[at]
+            && self.code.lines.get(at).is_some_and(|line| !line.is_padding())
+            && here.all(|label| is_local(label.name))
+    }
+
+    /// Whether a branch leads to the end of its function, as LLVM's do for a block that is never reached.
+    fn is_own_end(&self, branch: usize, target: usize) -> bool {
+        let line = &self.code.lines[branch];
+        let means_next = match line.address {
+            Some(_) => self.starts[target] && line.inst.is(Trait::NoFallThrough),
+            None => line.symbol.is_some_and(|name| !is_local(name)),
+        };
+        target > branch
+            && self.walls[target]
+            && !means_next
+            && !self.is_nameless_code(target)
+            && !self.walls[branch + 1..target].contains(&true)
+    }
+
     /// Whether a run falls through a wall into code that no label makes a function of its own.
     fn runs_past_end(&self, end: usize, jump: &Jump) -> bool {
-        let (lines, labels) = (&self.code.lines, &self.code.labels);
-        let here = labels[labels.partition_point(|label| label.at < end)..].iter().take_while(|label| label.at == end);
         self.walls[end]
-            && !self.starts[end]
-            && !lines[end - 1].inst.is(Trait::NoFallThrough)
+            && self.is_nameless_code(end)
+            && !self.code.lines[end - 1].inst.is(Trait::NoFallThrough)
             && !matches!(jump, Jump::Out(_))
-            && lines.get(end).is_some_and(|next| !next.is_padding())
-            && here.into_iter().all(|label| is_local(label.name))
     }
 
     /// The line into which control falls from the run `first..end`.

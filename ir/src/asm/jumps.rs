@@ -37,6 +37,8 @@ pub(super) struct Walk<'c, 't> {
     /// Whether control does not fall into a line from the one before it.
     pub walls: Vec<bool>,
     pub starts: Vec<bool>,
+    /// Whether a call or a tail call may lead to a line.
+    pub callees: Vec<bool>,
     /// Whether a jump may lead to a line.
     joins: Vec<bool>,
 }
@@ -51,8 +53,8 @@ impl<'c, 't> Walk<'c, 't> {
         let mut addresses: Vec<_> =
             code.lines.iter().enumerate().filter_map(|(at, it)| Some((it.address?, at))).collect();
         addresses.sort_unstable();
-        let [walls, starts, joins] = [(); 3].map(|()| vec![false; count + 1]);
-        let mut walk = Walk { code, declared, named: FxHashMap::default(), addresses, walls, starts, joins };
+        let [walls, starts, callees, joins] = [(); 4].map(|()| vec![false; count + 1]);
+        let mut walk = Walk { code, declared, named: FxHashMap::default(), addresses, walls, starts, callees, joins };
         for label in &code.labels {
             walk.named.entry(label.name).or_default().push(label.at);
             walk.walls[label.at] |= label.name.starts_with(".Lfunc_end");
@@ -72,6 +74,7 @@ impl<'c, 't> Walk<'c, 't> {
                 if let Jump::To(target) = jump {
                     walk.joins[target] = true;
                     walk.starts[target] |= inst.is(Trait::Call);
+                    walk.callees[target] |= inst.is(Trait::Call);
                 }
             } else if inst.opcode.name.starts_with("S_GETPC") {
                 sums.extend(walk.addition(at).map(|add| (at, add)));
@@ -95,6 +98,7 @@ impl<'c, 't> Walk<'c, 't> {
                 (add + 1..lines.len()).take(JUMP_REACH).find(|&at| self.joins[at] || lines[at].inst.is(Trait::Branch));
             let is_jumped_to = jump.is_some_and(|at| !self.joins[at] && self.sum_before(at) == Some((base, add)));
             self.starts[target] |= !is_jumped_to;
+            self.callees[target] |= self.starts[target];
         }
     }
 
@@ -158,6 +162,11 @@ impl<'c, 't> Walk<'c, 't> {
                 Jump::Lost(format!("the line before {address:#x} has no address, so this jump may lead to either"))
             }
             Some(at) => Jump::To(at),
+            None if self.declared.functions.values().any(|it| it.end == Some(address))
+                && self.addresses.last().is_some_and(|it| it.0 < address) =>
+            {
+                Jump::To(self.code.lines.len())
+            }
             None => Jump::Lost(format!("no instruction stands at {address:#x}")),
         }
     }
@@ -168,6 +177,9 @@ impl<'c, 't> Walk<'c, 't> {
         match (line.address.zip(line.offset), line.symbol) {
             (Some((address, words)), name) => match name.and_then(|name| self.line_of(name, at)) {
                 Some(target) => Jump::To(target),
+                None if words == -1 && !self.declared.has_final_branches => {
+                    Jump::Lost("this branch may be one that the linker has yet to aim; check the linked code".into())
+                }
                 None => self.address(address.wrapping_add_signed(4 + 4 * i64::from(words))),
             },
             (None, Some(name)) => self
@@ -238,7 +250,7 @@ impl<'c, 't> Walk<'c, 't> {
         match (writers.next(), writers.next()) {
             _ if is_kernel => lost(),
             (Some(load), Some(add))
-                if lines[load].inst.is(Trait::Smem) && lines[add].symbol.is_some_and(|it| it.contains('@')) =>
+                if lines[load].inst.is(Trait::Smem) && lines[add].symbol.is_some_and(|it| it.contains("@gotpcrel")) =>
             {
                 Jump::Out(Exit::TailCall)
             }

@@ -119,7 +119,7 @@ pub(crate) fn items(text: &str) -> Result<Vec<(u32, Item<'_>)>> {
             continue;
         }
         if let Some(section) = whole.strip_prefix("Disassembly of section ") {
-            found.push((line, Item::Directive(".section", section.trim_end_matches(':'))));
+            found.push((line, Item::Directive(super::LISTED_SECTION, section.trim_end_matches(':'))));
             continue;
         }
         let (code, comment) = whole.split_at(comment_start(whole));

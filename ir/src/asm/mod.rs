@@ -35,6 +35,8 @@ const DATA: [&str; 26] = [
     ".zero", ".space", ".skip", ".org", ".ascii", ".asciz", ".string", ".float", ".single", ".double", ".inst", ".dc",
     ".dcb", ".ds",
 ];
+/// What the heading of a section in a listing is read as. Sections there may have the same name and addresses.
+const LISTED_SECTION: &str = "disassembly of section";
 /// The encoding of `s_nop 0` on every processor.
 const NOP_WORD: i64 = 0xbf80_0000;
 
@@ -100,8 +102,8 @@ impl<'t> Text<'t> {
         Ok((functions, count, format))
     }
 
-    fn sections(&self, rules: &Rules) -> IndexMap<&'t str, Code<'t>> {
-        let mut sections: IndexMap<&str, Code> = IndexMap::from([(".text", Code::default())]);
+    fn sections(&self, rules: &Rules) -> IndexMap<(&'t str, u32), Code<'t>> {
+        let mut sections = IndexMap::from([((".text", 0), Code::default())]);
         let (mut current, mut previous, mut pushed) = (0, 0, Vec::new());
         let mut memo = Memo { parser: Parser::new(rules), symbols: Symbols::default(), read: FxHashMap::default() };
         sections[0].lines.reserve(self.items.len());
@@ -143,10 +145,10 @@ impl<'t> Text<'t> {
                 Item::Directive(".loc", _) => {}
                 Item::Directive(name, arguments) => {
                     let (first, rest) = arguments.split_once(',').unwrap_or((arguments, ""));
-                    let is_debug = sections.get_index(current).is_some_and(|it| is_debug_section(it.0));
-                    let mut enter = |name: &'t str| {
-                        let name = name.trim().trim_matches('"');
-                        sections.get_index_of(name).unwrap_or_else(|| sections.insert_full(name, Code::default()).0)
+                    let is_debug = sections.get_index(current).is_some_and(|it| is_debug_section(it.0.0));
+                    let mut enter = |section: &'t str| {
+                        let key = (section.trim().trim_matches('"'), if name == LISTED_SECTION { line } else { 0 });
+                        sections.get_index_of(&key).unwrap_or_else(|| sections.insert_full(key, Code::default()).0)
                     };
                     let lower = name.to_ascii_lowercase();
                     match lower.as_str() {
@@ -154,7 +156,7 @@ impl<'t> Text<'t> {
                         ".globl" | ".global" | ".weak" => anchors.add(arguments),
                         ".text" => (previous, current) = (current, 0),
                         ".data" | ".bss" | ".rodata" => (previous, current) = (current, enter(name)),
-                        ".section" => (previous, current) = (current, enter(first)),
+                        ".section" | LISTED_SECTION => (previous, current) = (current, enter(first)),
                         ".pushsection" => pushed.push(std::mem::replace(&mut current, enter(first))),
                         ".popsection" => current = pushed.pop().unwrap_or(current),
                         ".previous" => std::mem::swap(&mut current, &mut previous),
@@ -178,7 +180,7 @@ impl<'t> Text<'t> {
         }
         sections.values().for_each(|code| anchors.add_operands(code));
         sections.values_mut().for_each(|code| anchors.mark(code));
-        sections.retain(|name, code| name.starts_with(".text") || code.lines.iter().any(|line| !line.is_data));
+        sections.retain(|(name, _), code| name.starts_with(".text") || code.lines.iter().any(|line| !line.is_data));
         sections
     }
 }

@@ -141,6 +141,11 @@ impl Context<'_, '_> {
                 fit(opcode, &results, line)?
             }
         };
+        if !parts.name.ends_with("_ci")
+            && self.rules.holds(self.rules.classes.literal_offset, crate::Site::alone(&inst))
+        {
+            return Err(format!("the offset does not fit into {}", quote(parts.name)));
+        }
         if inst.opcode.name == "S_DELAY_ALU"
             && let Some(delay) = crate::Delay::parse(parts.operands)
         {
@@ -244,6 +249,10 @@ fn fit(opcode: &'static Opcode, operands: &[Operand], line: u32) -> Result<Inst,
         if slot.field == Field::Cpol {
             rest = fold_cache_bits(&mut inst, rest);
         }
+    }
+    // An export names a register even for a source that is switched off.
+    for unused in inst.operands.iter_mut().filter(|it| it.undef && opcode.is(Trait::Exp)) {
+        unused.value = Value::Reg(crate::Reg::NULL);
     }
     inst.operands.extend(rest.iter().copied());
     Ok(inst)

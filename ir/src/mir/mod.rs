@@ -68,6 +68,7 @@ pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<(Vec<Fu
         function.launch = declared.launch;
         let classes = keys().map(|it| it.1);
         body::read(&mut function, &document[body + 1..end], classes, &module, &rules)?;
+        function.has_left_ssa = keys().any(|(_, line)| value_of(line, "isSSA") == Some("false"));
         let is_entry = keys().any(|(_, line)| value_of(line, "isEntryFunction") == Some("true"));
         settle(&mut function, spec, &hint, declared.entry.or(is_entry.then_some(Entry::Kernel)), Format::Mir)?;
         functions.push(function);

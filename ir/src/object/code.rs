@@ -5,10 +5,11 @@ use super::{damaged, elf};
 use crate::asm::{Declared, Metadata};
 use crate::{Entry, Error, Processor, Reg, Result, TargetHint, Tools};
 use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
-use object::{Endianness, Object, ObjectSection, ObjectSymbol, SymbolKind};
+use object::{Endianness, Object, ObjectSection, ObjectSymbol, RelocationFlags, SymbolKind};
 use std::ops::Range;
 
 const NT_AMDGPU_METADATA: u32 = 32;
+const R_AMDGPU_REL16: u32 = 14;
 const STT_AMDGPU_HSA_KERNEL: u8 = 10;
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
 
@@ -24,7 +25,9 @@ pub(crate) fn disassemble(
     tools: &Tools,
 ) -> Result<(Vec<u8>, Declared)> {
     let file = elf(bytes)?;
-    let mut declared = Declared { target: target(&file), ..Declared::default() };
+    let mut relocations = file.sections().flat_map(|section| section.relocations().map(|it| it.1.flags()));
+    let has_final_branches = !relocations.any(|it| it == RelocationFlags::Elf { r_type: R_AMDGPU_REL16 });
+    let mut declared = Declared { target: target(&file), has_final_branches, ..Declared::default() };
     let processor = match (user.processor(), &declared.target) {
         (Some(processor), _) => processor,
         (None, stated) => stated.clone()?.target()?.processor(),

@@ -188,6 +188,9 @@ impl Names {
             let others = slots.iter().filter(|slot| slot.field == Field::Other).count();
             operands.extend(inst.operands.iter().filter(|it| it.field == Field::Other).skip(others));
         }
+        if rules.holds(rules.classes.literal_offset, crate::Site::alone(inst)) {
+            name += "_ci";
+        }
         // The tables leave the width of an image instruction's data out of its name.
         if name.starts_with("IMAGE_")
             && let Some(at) =

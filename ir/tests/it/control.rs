@@ -1,7 +1,7 @@
 //! Jumps through registers, and the directives and edits that decide which code follows which.
 
 use crate::{complaint, has, outline, read, reader, run};
-use waitless_ir::{Exit, Module};
+use waitless_ir::{Entry, Exit, Module};
 
 const KERNEL: &str = ".amdgpu_hsa_kernel k\nk:\n";
 
@@ -101,4 +101,49 @@ fn the_address_of_an_image_may_be_longer_than_a_disassembler_says() {
     if has("llvm-mc") && has("llvm-objdump") {
         assert!(outline(&object(&text).functions[0])[0].ends_with("<- v4 s[8:15] v[5:7]"));
     }
+}
+
+#[test]
+fn a_branch_to_the_end_of_its_function_does_not_run_into_the_next() {
+    let next = ".type next,@function / next: / v_mov_b32 v0, v1 / s_setpc_b64 s[30:31]";
+    for next in [next, ""] {
+        let text = kernel(&format!("s_cbranch_scc1 .Lnever / s_endpgm / .Lnever: / .size k, .-k / {next}"));
+        let objects = (has("llvm-mc") && has("llvm-objdump")).then(|| object(&text));
+        for module in objects.into_iter().chain([read("gfx900", &text).unwrap()]) {
+            assert_eq!((module.functions[0].insts.len(), &module.functions[0].gaps[..]), (2, &[][..]));
+        }
+    }
+    let shared = read("gfx900", kernel(&format!("s_branch next / .size k, .-k / {next}"))).unwrap();
+    assert_eq!(shared.functions[0].insts.len(), 3);
+}
+
+#[test]
+fn a_callee_that_never_returns_is_no_kernel() {
+    let call = "s_getpc_b64 s[4:5] / s_add_u32 s4, s4, die@rel32@lo+4 / s_swappc_b64 s[30:31], s[4:5] / s_endpgm";
+    let module = read("gfx900", kernel(&format!("{call} / .type die,@function / die: / s_endpgm"))).unwrap();
+    assert_eq!(module.functions[1].entry, Entry::Callable);
+}
+
+#[test]
+fn code_that_only_a_call_could_reach_is_not_said_never_to_run() {
+    let text = kernel("s_swappc_b64 s[30:31], s[4:5] / s_endpgm / .Lsub: / v_mov_b32 v0, v1 / s_setpc_b64 s[30:31]");
+    assert!(complaint("gfx900", &text).contains("calls might"));
+    let table = "f:\ns_getpc_b64 s[4:5]\ns_add_u32 s4, s4, t@rel32@lo+4\ns_load_dwordx2 s[4:5], s[4:5], s6\ns_setpc_b64 s[4:5]\n";
+    assert!(complaint("gfx900", table).contains("indirect jump"));
+}
+
+#[test]
+fn an_object_that_is_not_linked_has_its_branches_where_they_will_lead_or_nowhere() {
+    if !has("llvm-mc") || !has("llvm-objdump") {
+        return;
+    }
+    let exported = object(&kernel("s_cbranch_scc1 tail / s_nop 0 / .globl tail / tail: / s_endpgm"));
+    assert!(exported.functions[0].gaps[0].reason.contains("the linker"));
+    assert_eq!(object(&kernel(".Lloop: / s_cbranch_scc1 .Lloop / s_endpgm")).functions[0].gaps, []);
+    let twin = |name: &str| {
+        let section = format!(".section .text,\"axG\",@progbits,{name},comdat\n.type {name},@function\n");
+        format!("{section}{name}:\ns_cbranch_scc1 1f\ns_nop 0\n1: s_endpgm\n")
+    };
+    let sizes: Vec<_> = object(&(twin("a") + &twin("b"))).functions.iter().map(|it| it.insts.len()).collect();
+    assert_eq!(sizes, [3, 3]);
 }

@@ -88,3 +88,11 @@ fn what_cannot_be_followed_is_named_with_its_line() {
         assert!(found.starts_with(expected), "{line}: {found}");
     }
 }
+
+#[test]
+fn a_far_scalar_offset_needs_the_opcode_that_has_room_for_it() {
+    let load = |name: &str| format!("$sgpr2 = {name} $sgpr0_sgpr1, 300, 0");
+    assert_eq!(function("gfx700", &load("S_LOAD_DWORD_IMM_ci")).insts[0].imm(Field::Offset), Some(300));
+    let short = machine_function(&format!("bb.0:\n{}", load("S_LOAD_DWORD_IMM")));
+    assert!(complaint("gfx700", &short).contains("the offset does not fit"));
+}

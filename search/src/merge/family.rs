@@ -153,7 +153,9 @@ impl<'a> Families<'a> {
     pub(super) fn access(&self, inst: &Inst) -> Option<Access> {
         let family = self.formulas[NAMES.len()..].iter().position(|is| is.value(Site::alone(inst)) != 0)?;
         let is_plain = |it: &Operand| !it.tied && !it.undef && !it.indexed && !matches!(it.value, Value::Symbol(_));
-        if self.value(Class::Mergeable, inst) == 0 || !inst.operands.iter().all(is_plain) {
+        // The first part of a spill may define the whole tuple, which the merged access would no longer do.
+        let defines_more = inst.listed.iter().any(|it| it.written);
+        if self.value(Class::Mergeable, inst) == 0 || defines_more || !inst.operands.iter().all(is_plain) {
             return None;
         }
         let data = *inst.operands.iter().find(|it| DATA.contains(&it.field))?;

@@ -13,6 +13,8 @@ const GDS: u32 = 1 << 2;
 const LDS: u32 = 1 << 3;
 pub const PRIVATE: u32 = 1 << 5;
 const CONSTANT: u32 = 1 << 4 | 1 << 6;
+/// Those that `global_*` instructions can reach.
+pub const GLOBAL_SPACES: u32 = 1 << 1 | CONSTANT;
 
 pub const ACROSS_LANES: &str = "one lane's address in the first can be another lane's in the second";
 pub const LANES: &str = "lanes do not pass data to each other through plain accesses that were moved or merged";

@@ -135,6 +135,7 @@ fn attempt(before: &Function, after: &Function, rules: &Rules, options: &Options
             }
         }
         legality::check_operands(functions, &facts, &mut outcome);
+        legality::check_undefined(functions, &mut outcome);
         legality::check_descriptors(functions, &mut outcome);
     }
     after.assumptions.iter().for_each(|it| outcome.assume(it));

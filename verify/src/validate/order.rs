@@ -11,8 +11,6 @@ use waitless_ir::{Field, Function, Inst, Trait};
 
 /// How many changes of order one region reports.
 const MOST_LISTED: usize = 20;
-/// LLVM's address spaces that `global_*` instructions can reach, one bit each.
-const GLOBAL_SPACES: u32 = 1 << 1 | 1 << 4 | 1 << 6;
 
 const FLAT_REACHES_GLOBAL: &str = "a global address means the same bytes to a FLAT access";
 const BASE_STAYS_INSIDE: &str = "where a constant has moved between an offset and its base, both bases lie in the same aperture and inside its bounds";
@@ -180,6 +178,7 @@ impl<'r> Review<'r> {
             && let Some(new) = that.memory.as_deref()
             && (old.volatile && !new.volatile
                 || old.ordering != new.ordering && new.ordering != waitless_ir::Ordering::SeqCst
+                || old.ordering != waitless_ir::Ordering::Plain && new.one_space && !old.one_space
                 || old.scope > new.scope)
         {
             self.differ("order-lost", "the access is no longer as volatile or as atomic as it was".into(), &[pair]);
@@ -189,7 +188,10 @@ impl<'r> Review<'r> {
         }
         match [this, that].map(|it| facts.holds(Fact::GenericFlat, it)) {
             [true, false]
-                if !this.memory.as_deref().is_some_and(|it| it.spaces != 0 && it.spaces & !GLOBAL_SPACES == 0) =>
+                if !this
+                    .memory
+                    .as_deref()
+                    .is_some_and(|it| it.spaces != 0 && it.spaces & !super::alias::GLOBAL_SPACES == 0) =>
             {
                 self.differ(
                     "address-differs",
