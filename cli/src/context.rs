@@ -83,6 +83,17 @@ impl Assumed {
     }
 }
 
+/// Warns of each fact about a line on which a file has no instruction.
+pub fn warn_of_stray_facts(options: &Options, module: &Module) {
+    let has = |line| module.functions.iter().flat_map(|it| &it.insts).any(|inst| inst.line == line);
+    for text in &options.facts {
+        if let Some(line) = waitless_verify::Fact::parse(text).ok().and_then(|it| it.line()).filter(|&it| !has(it)) {
+            let file = &module.source.name;
+            anstream::eprintln!("warning: {file} has no instruction on line {line}, so `{text}` is not used");
+        }
+    }
+}
+
 /// The groups of rules that a command keeps to.
 #[derive(clap::Args)]
 pub struct Only {

@@ -435,11 +435,12 @@ fn a_merged_scalar_load_keeps_the_encoding_of_its_far_offset() {
 
 #[test]
 fn no_merge_needs_what_later_passes_would_not_supply() {
-    let last = "GLOBAL_STORE_DWORD $vgpr0_vgpr1, $vgpr5, 0, 0, implicit $exec :: (store (s32), addrspace 1)";
+    let last = "$vgpr5 = V_MOV_B32_e32 $vgpr4, implicit $exec\n    \
+        GLOBAL_STORE_DWORD $vgpr0_vgpr1, $vgpr5, 0, 0, implicit $exec :: (store (s32), addrspace 1)";
     let merges = |keys: &str, access: &dyn Fn(u32) -> String| {
-        let body = format!("    {}\n    {}\n    {last}\n    S_ENDPGM 0\n", access(0), access(1));
+        let body = format!("    {}\n    {last}\n    S_ENDPGM 0\n", (0..3).map(access).join("\n    "));
         let text = format!("---\nname: f\n{keys}body: |\n  bb.0:\n{body}...");
-        output("gfx1030", &text, true, &Settings::default()).contains("DWORDX2")
+        output("gfx1030", &text, false, &Settings::default()).contains("DWORDX3")
     };
     let store = |at: u32| {
         let value = format!("%{at}:vgpr_32 = COPY $vgpr{at}\n    ");

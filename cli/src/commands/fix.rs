@@ -28,6 +28,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let mut options = args.assumed.options();
     args.only.select(&mut options);
     let module = context.module(&args.file)?;
+    crate::context::warn_of_stray_facts(&options, &module);
     let file = &module.source.name;
     let proved = match Proved::repaired(&context.reader(), &module, &options) {
         Ok(proved) => proved,

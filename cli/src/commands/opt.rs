@@ -165,6 +165,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     anyhow::ensure!(!(is_piped && args.diff), "--diff and `-o -` would both write to standard output");
     output::keep_apart(args.html.as_deref(), args.output.iter().chain([&args.file]).map(PathBuf::as_path))?;
     let (options, model, module) = (args.assumed.options(), args.model.model()?, context.module(&args.file)?);
+    crate::context::warn_of_stray_facts(&options, &module);
     // Standard output is taken if code or a patch goes there.
     let is_taken = is_piped || args.diff && context.format == Format::Text;
     let say = |text: String| {

@@ -173,6 +173,8 @@ fn a_verdict_says_what_it_has_left_out() {
     assert!(folder.run("fix --only counters all/bad.s -o out.s").out.contains("not checked: wait-states, ordering"));
     assert!(folder.run("check --no-certify all/good.s").out.contains("not certified"));
     assert!(!folder.run("check all/good.s").out.contains("not c"));
+    let warns = |line| folder.run(&format!("check --fact {line}:v3<4 all/good.s")).err.contains("is not used");
+    assert!(warns(99) && !warns(6));
 }
 
 #[test]

@@ -46,13 +46,24 @@ pub(super) struct Label<'t> {
     pub line: u32,
 }
 
+impl Label<'_> {
+    pub fn ends_function(&self) -> bool {
+        self.name.starts_with(".Lfunc_end")
+    }
+}
+
+/// Those of some sorted labels that stand before a line.
+fn standing_at<'l, 't>(labels: &'l [Label<'t>], at: usize) -> impl Iterator<Item = &'l Label<'t>> {
+    labels[labels.partition_point(|label| label.at < at)..].iter().take_while(move |label| label.at == at)
+}
+
 /// The content of one section. Each list is in the order of the text.
 #[derive(Default)]
 pub(super) struct Code<'t> {
     pub lines: Vec<Line<'t>>,
     pub labels: Vec<Label<'t>>,
     /// The symbols whose sizes are stated, and where.
-    pub ends: Vec<(&'t str, usize)>,
+    pub ends: Vec<Label<'t>>,
     /// The places at which the assembler pads.
     pub paddings: Vec<usize>,
 }
@@ -205,11 +216,10 @@ impl Walk<'_, '_> {
             let limit = runs.range(first..).next().map_or(lines.len(), |(&next, _)| next);
             let (mut end, mut jump) = (first, Jump::None);
             while end < limit && matches!(jump, Jump::None) && (end == first || !self.walls[end]) {
-                (end, jump) = (end + 1, self.jump(end, is_kernel));
+                (end, jump) = (end + 1, self.jump_within(end, is_kernel));
             }
-            if let Jump::To(target) = &mut jump {
-                *target = if self.is_own_end(end - 1, *target) { lines.len() } else { *target };
-                work.push(*target);
+            if let Jump::To(target) = jump {
+                work.push(target);
             }
             work.extend(self.falls_from(first, end, &jump));
             runs.insert(first, (end, jump));
@@ -252,27 +262,37 @@ impl Walk<'_, '_> {
         found
     }
 
-    /// Whether a line is neither padding nor, by its label, the start of a function.
+    /// Whether the first line from `at` on that is no nop is code, and no label on the way starts a function.
     fn is_nameless_code(&self, at: usize) -> bool {
-        let labels = &self.code.labels;
-        let mut here = labels[labels.partition_point(|label| label.at < at)..].iter().take_while(|it| it.at == at);
-        !self.starts[at]
-            && self.code.lines.get(at).is_some_and(|line| !line.is_padding())
-            && here.all(|label| is_local(label.name))
+        let (lines, labels) = (&self.code.lines, &self.code.labels);
+        // In a code object, only symbols say what is a function.
+        let is_named = |at: usize| {
+            self.starts[at] || lines[at].address.is_none() && standing_at(labels, at).any(|it| !is_local(it.name))
+        };
+        let first = (at..lines.len()).find(|&at| is_named(at) || lines[at].inst.opcode.name != "S_NOP");
+        first.is_some_and(|at| !is_named(at) && !lines[at].is_padding())
     }
 
-    /// Whether a branch leads to the end of its function, as LLVM's do for a block that is never reached.
-    fn is_own_end(&self, branch: usize, target: usize) -> bool {
-        let line = &self.code.lines[branch];
-        let means_next = match line.address {
-            Some(_) => self.starts[target] && line.inst.is(Trait::NoFallThrough),
-            None => line.symbol.is_some_and(|name| !is_local(name)),
+    /// Where a jump leads. LLVM lets a branch to a block that is never reached lead to the end of the function.
+    fn jump_within(&self, at: usize, is_kernel: bool) -> Jump {
+        let (jump, code) = (self.jump(at, is_kernel), self.code);
+        let Jump::To(target) = jump else { return jump };
+        if target <= at || !self.walls[target] || self.walls[at + 1..target].contains(&true) {
+            return jump;
+        }
+        let is_own_end = match (code.lines[at].address, self.starts[target]) {
+            (None, _) => {
+                let ends = standing_at(&code.labels, target).filter(|it| it.ends_function());
+                let end = ends.chain(standing_at(&code.ends, target)).map(|it| it.line).min();
+                let name = self.target_name(at);
+                standing_at(&code.labels, target).any(|it| Some(it.name) == name && Some(it.line) <= end)
+            }
+            (Some(_), true) => {
+                return Jump::Lost("this branch may mean the end of its function or the start of the next".into());
+            }
+            (Some(_), false) => true,
         };
-        target > branch
-            && self.walls[target]
-            && !means_next
-            && !self.is_nameless_code(target)
-            && !self.walls[branch + 1..target].contains(&true)
+        if is_own_end && !self.is_nameless_code(target) { Jump::To(code.lines.len()) } else { jump }
     }
 
     /// Whether a run falls through a wall into code that no label makes a function of its own.

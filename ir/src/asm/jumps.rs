@@ -1,7 +1,7 @@
 //! Where each branch and call of one section leads.
 //!
 //! A jump through a register is followed only where `s_getpc` and one addition make its target, and no other path
-//! joins between them and the jump. Code whose address is made in that way for any other use starts a function.
+//! joins between them and the jump. Code whose address is made in that way starts a function, if a call may use it.
 
 use super::declared::Declared;
 use super::flow::Code;
@@ -15,8 +15,8 @@ use smallvec::SmallVec;
 
 /// Where LLVM's calling convention keeps the return address.
 const RETURN_ADDRESS: Reg = Reg::words(30, 2);
-/// How many lines after the making of an address are searched for the jump to it.
-const JUMP_REACH: usize = 64;
+/// How many lines after the making of an address are searched for its use.
+const USE_REACH: usize = 64;
 /// The size of `s_getpc`, whose result is the address of the instruction behind it.
 const GETPC_BYTES: i64 = 4;
 
@@ -57,13 +57,13 @@ impl<'c, 't> Walk<'c, 't> {
         let mut walk = Walk { code, declared, named: FxHashMap::default(), addresses, walls, starts, callees, joins };
         for label in &code.labels {
             walk.named.entry(label.name).or_default().push(label.at);
-            walk.walls[label.at] |= label.name.starts_with(".Lfunc_end");
+            walk.walls[label.at] |= label.ends_function();
             if let Some(declaration) = declared.functions.get(label.name) {
                 walk.starts[label.at] = true;
                 declaration.end.and_then(|end| walk.at_address(end)).into_iter().for_each(|end| walk.walls[end] = true);
             }
         }
-        code.ends.iter().filter(|it| walk.named.contains_key(it.0)).for_each(|it| walk.walls[it.1] = true);
+        code.ends.iter().filter(|it| walk.named.contains_key(it.name)).for_each(|it| walk.walls[it.at] = true);
         walk.walls[count] = true;
         let mut sums = Vec::new();
         for (at, line) in code.lines.iter().enumerate() {
@@ -92,13 +92,18 @@ impl<'c, 't> Walk<'c, 't> {
         };
         let targets = sums.iter().filter_map(target).collect_vec();
         targets.iter().for_each(|it| self.joins[it.2] = true);
+        let lines = &self.code.lines;
+        let has_calls = lines.iter().any(|it| it.inst.is(Trait::Call) && it.inst.reg(Field::Src0).is_some());
         for (base, add, target) in targets {
-            let lines = &self.code.lines;
-            let jump =
-                (add + 1..lines.len()).take(JUMP_REACH).find(|&at| self.joins[at] || lines[at].inst.is(Trait::Branch));
-            let is_jumped_to = jump.is_some_and(|at| !self.joins[at] && self.sum_before(at) == Some((base, add)));
-            self.starts[target] |= !is_jumped_to;
-            self.callees[target] |= self.starts[target];
+            let low = lines[add].inst.writes().next().unwrap_or(Reg::NONE);
+            let reads_low = |at: usize| lines[at].inst.reads().any(|it| it.overlaps(low));
+            let user = (add + 1..lines.len()).take(USE_REACH).find(|&at| self.joins[at] || reads_low(at));
+            let user = user.filter(|&at| !self.joins[at]).map(|at| (at, &lines[at].inst));
+            let is_jumped_to =
+                user.is_some_and(|it| it.1.is(Trait::Branch) && self.sum_before(it.0) == Some((base, add)));
+            let is_called = has_calls && !is_jumped_to && !user.is_some_and(|it| it.1.is(Trait::Smem));
+            self.starts[target] |= is_called;
+            self.callees[target] |= is_called || is_jumped_to && self.starts[target];
         }
     }
 
@@ -259,6 +264,12 @@ impl<'c, 't> Walk<'c, 't> {
             }
             _ => lost(),
         }
+    }
+
+    /// The label by which the jump on line `at` names its target.
+    pub fn target_name(&self, at: usize) -> Option<&'t str> {
+        let naming = self.sum_before(at).map_or(at, |(_, add)| add);
+        names(self.code.lines[naming].symbol?).next()
     }
 
     pub fn jump(&self, at: usize, is_kernel: bool) -> Jump {

@@ -234,7 +234,7 @@ impl<'t> Code<'t> {
         let value = |word: &str| number::evaluate(word, &|name| symbols.get(name).copied());
         let fill = || arguments.split(',').map(value).collect::<Vec<_>>();
         if name == ".size" {
-            self.ends.push((lex::split_name(arguments.trim_start()).0, at));
+            self.ends.push(Label { name: lex::split_name(arguments.trim_start()).0, at, line });
         } else if name == ".reloc" {
             self.lines.push(Line::gap(line, "`.reloc` lets the linker change an instruction".into()));
         } else if name.contains("align") || name == ".fill" && matches!(fill()[..], [_, Some(4), Some(NOP_WORD)]) {

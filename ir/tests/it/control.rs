@@ -105,7 +105,7 @@ fn the_address_of_an_image_may_be_longer_than_a_disassembler_says() {
 
 #[test]
 fn a_branch_to_the_end_of_its_function_does_not_run_into_the_next() {
-    let next = ".type next,@function / next: / v_mov_b32 v0, v1 / s_setpc_b64 s[30:31]";
+    let next = ".p2align 6 / .type next,@function / next: / v_mov_b32 v0, v1 / s_setpc_b64 s[30:31]";
     for next in [next, ""] {
         let text = kernel(&format!("s_cbranch_scc1 .Lnever / s_endpgm / .Lnever: / .size k, .-k / {next}"));
         let objects = (has("llvm-mc") && has("llvm-objdump")).then(|| object(&text));
@@ -146,4 +146,33 @@ fn an_object_that_is_not_linked_has_its_branches_where_they_will_lead_or_nowhere
     };
     let sizes: Vec<_> = object(&(twin("a") + &twin("b"))).functions.iter().map(|it| it.insts.len()).collect();
     assert_eq!(sizes, [3, 3]);
+}
+
+#[test]
+fn a_branch_to_code_behind_the_end_of_its_function_is_not_dropped() {
+    let far = format!("{} / s_setpc_b64 s[4:5]", address("cold", ".Lp"));
+    for (branch, behind) in [
+        ("s_cbranch_scc1 next / s_endpgm", ".type next,@function / next:"),
+        ("s_branch .Ltail", ".type next,@function / next: / .Ltail:"),
+        ("s_branch .Lcold", ".Lcold: / s_nop 0"),
+        (&far, "cold:"),
+        ("s_nop 1", "s_nop 0"),
+    ] {
+        let text = kernel(&format!("{branch} / .size k, .-k / {behind} / v_mov_b32 v0, v1 / s_endpgm"));
+        let objects = (has("llvm-mc") && has("llvm-objdump")).then(|| object(&text));
+        for module in objects.into_iter().chain([read("gfx900", &text).unwrap()]) {
+            let own = &module.functions[0];
+            assert!(!own.gaps.is_empty() || outline(own).iter().any(|it| it.starts_with("V_MOV")), "{text}");
+        }
+    }
+}
+
+#[test]
+fn code_that_is_only_loaded_or_jumped_to_is_no_callee() {
+    let call = "s_swappc_b64 s[30:31], s[8:9]";
+    for user in ["s_load_dword s0, s[4:5], 0", "s_cbranch_scc1 .Lout / s_setpc_b64 s[4:5]"] {
+        let rest = ".Lto: / v_mov_b32 v0, v1 / .Lout: / s_endpgm";
+        let module = read("gfx900", kernel(&format!("{call} / {} / {user} / {rest}", address(".Lto", ".Lp")))).unwrap();
+        assert_eq!((module.functions.len(), &module.functions[0].gaps[..]), (1, &[][..]), "{user}");
+    }
 }

@@ -55,6 +55,11 @@ impl Fact {
         Ok(Fact { text: text.trim().to_owned(), claim })
     }
 
+    /// The line that it is about, if it names one.
+    pub fn line(&self) -> Option<u32> {
+        if let Claim::Holds(line, _) = self.claim { line } else { None }
+    }
+
     fn claim(text: &str) -> Result<Claim, String> {
         let (line, rest) = match text.split_once(':') {
             Some((line, rest)) => {

@@ -112,6 +112,7 @@ impl Job<'_> {
 
     fn piece(&self, part: &Part, progress: &Progress) -> anyhow::Result<FileResult> {
         let module = self.context.reader().load(part)?;
+        crate::context::warn_of_stray_facts(&self.options, &module);
         progress.add(module.functions.len());
         let checked = module
             .functions
