@@ -10,9 +10,10 @@ use regex::Regex;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use waitless_ir::{Format, Function, Inst, Mark, Module, Reader, Reg, Trait};
 
-const TEXTS: [(&str, &str); 5] = [
+const TEXTS: [(&str, &str); 6] = [
     ("gfx942", include_str!("../samples/written.gfx942.s")),
     ("gfx1250", include_str!("../samples/written.gfx1250.s")),
+    ("gfx900", include_str!("../samples/jumps.gfx900.s")),
     ("gfx1030", include_str!("../samples/listing.gfx1030.txt")),
     ("gfx1100", include_str!("../samples/final.gfx1100.mir")),
     ("gfx900", include_str!("../samples/ssa.gfx900.mir")),

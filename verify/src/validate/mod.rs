@@ -34,6 +34,7 @@ pub use outcome::{Assignment, Difference, Validation};
 
 use crate::Verdict;
 use outcome::Outcome;
+use partners::Choice;
 use rayon::prelude::*;
 use waitless_ir::{Function, Mark, Module, Rules, Site, Spec};
 
@@ -103,17 +104,18 @@ pub struct Options {
 
 /// Proves that `after` refines `before`, or shows how they differ. `rules` are those of their target.
 pub fn validate(before: &Function, after: &Function, rules: &Rules, options: &Options) -> Validation {
-    let first = attempt(before, after, rules, options, false);
-    // A cache operation of BEFORE may be either of two in AFTER, and one choice that works is a proof.
-    let controls_caches = |inst| rules.holds(rules.classes.cache_control, Site::alone(inst));
-    let is_open = !first.findings.is_empty() && before.insts.iter().any(controls_caches);
-    is_open
-        .then(|| attempt(before, after, rules, options, true))
-        .filter(|it| it.verdict == Verdict::Safe)
-        .unwrap_or(first)
+    let first = attempt(before, after, rules, options, Choice::First);
+    if first.findings.is_empty() {
+        return first;
+    }
+    let has = |class| before.insts.iter().any(|inst| rules.holds(class, Site::alone(inst)));
+    let others =
+        [(Choice::LastCacheOperation, rules.classes.cache_control), (Choice::AnySegment, rules.classes.flat_to_lds)];
+    let mut others = others.into_iter().filter(|it| has(it.1)).map(|it| attempt(before, after, rules, options, it.0));
+    others.find(|it| it.verdict == Verdict::Safe).unwrap_or(first)
 }
 
-fn attempt(before: &Function, after: &Function, rules: &Rules, options: &Options, pairs_last: bool) -> Validation {
+fn attempt(before: &Function, after: &Function, rules: &Rules, options: &Options, choice: Choice) -> Validation {
     let mut outcome = Outcome::default();
     outcome.unknowns.extend(after.gaps.iter().cloned());
     for gap in before.gaps.iter().filter(|gap| after.gaps.iter().all(|it| it.reason != gap.reason)) {
@@ -128,7 +130,7 @@ fn attempt(before: &Function, after: &Function, rules: &Rules, options: &Options
     } else if !functions.iter().flat_map(|it| &it.insts).any(|inst| inst.marked(Mark::Opaque)) {
         let facts = facts::Facts::new(rules);
         if let Some(regions) = run::regions(functions, &facts, &mut outcome) {
-            run::compare(functions, &regions, &facts, options, pairs_last, &mut outcome);
+            run::compare(functions, &regions, &facts, options, choice, &mut outcome);
             // The duties rest on the partners, which a difference may have upset.
             if outcome.differences.is_empty() {
                 duties::Duties { before, after, facts: &facts, options, outcome: &mut outcome }.run(&regions);

@@ -26,6 +26,16 @@ pub struct Expected {
     pub is_free: bool,
 }
 
+/// How to choose where an effect has two possible partners. One choice that works is a proof.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Choice {
+    First,
+    /// Of two equal cache operations in AFTER, the last is the one that BEFORE has.
+    LastCacheOperation,
+    /// A FLAT access may have been a global one, though BEFORE has the same FLAT access later.
+    AnySegment,
+}
+
 /// The effects of one region.
 #[derive(Default)]
 pub struct Partners {
@@ -36,6 +46,8 @@ pub struct Partners {
     by_print: [FxHashMap<u32, VecDeque<usize>>; 2],
     /// The first effect that a later one may be a repetition of.
     pub repeats_from: usize,
+    /// Whether a global access and a FLAT one to the same bytes are told apart only by their order.
+    pub mixes_segments: bool,
     /// No effect before this one is still waiting for a partner that it must have in order.
     settled: usize,
 }
@@ -45,9 +57,9 @@ fn terms(effect: &Effect) -> impl Iterator<Item = Term> + Clone {
     effect.address.iter().chain(&effect.frame).chain(&effect.context).chain(data).copied()
 }
 
-fn prints(effect: &Effect, inst: &Inst, arena: &Arena) -> [u32; 2] {
+fn prints(effect: &Effect, inst: &Inst, mixes_segments: bool, arena: &Arena) -> [u32; 2] {
     let all = terms(effect).map(|it| arena[it].print).collect_vec();
-    let policy = (inst.imm(Field::Cpol).unwrap_or(0), inst.is(Trait::Global));
+    let policy = (inst.imm(Field::Cpol).unwrap_or(0), inst.is(Trait::Global) && !mixes_segments);
     [print_of((effect.kind, &all, policy)), print_of((effect.kind, &all[..all.len() - effect.data.len()]))]
 }
 
@@ -65,7 +77,7 @@ impl Partners {
     /// Adds an effect of BEFORE, and returns the number of its values: `fresh`, unless it repeats an earlier load.
     pub fn expect(&mut self, effect: Effect, fresh: u32, aliasing: &Aliasing) -> u32 {
         let (inst, facts) = (&aliasing.function.insts[effect.inst], aliasing.facts);
-        let prints = prints(&effect, inst, aliasing.arena);
+        let prints = prints(&effect, inst, self.mixes_segments, aliasing.arena);
         let earlier = self.by_print[1].get(&prints[1]).and_then(|it| it.back().copied());
         let repeated = earlier.filter(|&at| {
             let is_apart = |it: &Expected| matches!(aliasing.conflict(&it.effect, &effect), Conflict::None(_));
@@ -95,7 +107,7 @@ impl Partners {
             let mut due = (passed.map_or(0, |at| at + 1)..self.settled).filter(is_open);
             return due.find(|&at| is_identical(&expected[at].effect, effect));
         }
-        for (index, print) in self.by_print.iter_mut().zip(prints(effect, inst, arena)) {
+        for (index, print) in self.by_print.iter_mut().zip(prints(effect, inst, self.mixes_segments, arena)) {
             let Some(bucket) = index.get_mut(&print) else { continue };
             bucket.drain(..bucket.iter().take_while(|&&at| expected[at].partner.is_some()).count());
             let mut open = bucket.iter().copied().filter(is_open);

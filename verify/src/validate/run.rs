@@ -8,7 +8,7 @@ use super::execute::Executor;
 use super::facts::{Fact, Facts};
 use super::order::Review;
 use super::outcome::{Difference, Outcome};
-use super::partners::{Partners, goals};
+use super::partners::{Choice, Partners, goals};
 use super::regions::{Mismatch, Regions};
 use super::state::{Layout, State, places};
 use super::term::{Arena, Place, Side, Terms};
@@ -31,7 +31,7 @@ struct Run<'r> {
     unpaired: [Vec<(usize, Effect)>; 2],
     /// How many `IMPLICIT_DEF`s each side has run, if they are paired in their order.
     undefined: [Option<u64>; 2],
-    pairs_last: bool,
+    choice: Choice,
     numbers: u32,
     outcome: &'r mut Outcome,
 }
@@ -62,14 +62,13 @@ pub fn regions(functions: [&Function; 2], facts: &Facts, outcome: &mut Outcome) 
     None
 }
 
-/// Compares values, bytes and the order of issue. Of equal cache operations in a row, the first is taken for the one
-/// that BEFORE has, or with `pairs_last` the last.
+/// Compares values, bytes and the order of issue.
 pub fn compare(
     functions: [&Function; 2],
     regions: &Regions,
     facts: &Facts,
     options: &Options,
-    pairs_last: bool,
+    choice: Choice,
     outcome: &mut Outcome,
 ) {
     let defined = functions.map(|function| {
@@ -91,7 +90,7 @@ pub fn compare(
         conditions,
         unpaired,
         undefined,
-        pairs_last,
+        choice,
         numbers: 0,
         outcome,
     };
@@ -124,6 +123,7 @@ pub fn compare(
 impl<'r> Run<'r> {
     fn region(&mut self, states: &mut [State<'r>; 2], region: usize, varying: Option<&[bool]>) {
         let (mut partners, insts) = (Partners::default(), &self.regions.insts[region]);
+        partners.mixes_segments = self.choice == Choice::AnySegment;
         for (side, state) in states.iter_mut().enumerate() {
             let function = self.functions[side];
             self.arena.at = (state.side, insts[side].first().map_or(function.line, |&it| function.insts[it].line));
@@ -222,7 +222,7 @@ impl<'r> Run<'r> {
             let only_orders = |it: &&Inst| facts.holds(Fact::OnlyOrders, it) || facts.holds(Fact::NoEffect, it);
             rest.iter().map(|&it| &after.insts[it]).take_while(only_orders).any(|it| it.same_as(inst))
         };
-        let is_new = self.pairs_last && is_repeated();
+        let is_new = self.choice == Choice::LastCacheOperation && is_repeated();
         let Some(found) = (!is_new).then(|| partners.find(&effect, inst, facts, &self.arena)).flatten() else {
             match facts.holds(Fact::OnlyOrders, inst) {
                 true => {
