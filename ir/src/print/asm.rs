@@ -211,7 +211,9 @@ pub(super) fn edited(code: &str, old: &Inst, new: &Inst, rules: &Rules) -> Resul
     }) else {
         return new.to_asm(rules);
     };
-    let (name, rest) = split_name(code);
+    // A comment between operands, such as llc's note of a VGPR's full number, may no longer be true.
+    let code = crate::asm::lex::without_block_comments(code)?;
+    let (name, rest) = split_name(&code);
     let (slots, written) = (&form.opcode.slots, words(rest));
     let positional = written.iter().take_while(|word| Word::new(word, rules).rank == 0 || **word == "a16").count();
     let positional = positional.min(form.parts.len());

@@ -209,3 +209,11 @@ fn counts_take_the_fewest_waits() {
     assert_eq!(waits("gfx1200", &[("storecnt", 1), ("dscnt", 2)]), "s_wait_storecnt_dscnt 0x102");
     assert_eq!(waits("gfx1200", &[("dscnt", 2), ("va_vdst", 0)]), "s_wait_dscnt 2; s_wait_alu depctr_va_vdst(0)");
 }
+
+#[test]
+fn a_changed_operand_keeps_what_follows_a_comment() {
+    let output = edited("gfx900", "ds_read_b32 v1, v2 /*v258*/ offset:32 ; why\n", |blocks, parse| {
+        blocks[0][0].operands = parse("ds_read_b32 v1, v3 offset:32").operands;
+    });
+    assert_eq!(output.unwrap(), "ds_read_b32 v1, v3 offset:32 ; why\n");
+}
