@@ -265,9 +265,10 @@ The theorems about LLVM's algorithms are about models, so we compare each model 
   }),
 ) <agreement>
 
-Repair can stand in for two of the passes. The means that follow leave out #repairs.rows.filter(row => row.failure != none).map(row => row.kernel).dedup().len() kernel that a later pass of llc breaks. Given the machine IR from before wait insertion, its result takes
+Repair can stand in for two of the passes. Given the machine IR from before wait insertion, its result takes
 #round(repairs.ratios.at(0).at(1), digits: 3) times the modelled cycles of LLVM's own, in geometric mean, and from before
 the memory legalizer #round(repairs.ratios.at(1).at(1), digits: 3) times.
+Both means leave out #repairs.rows.filter(row => row.failure != none).map(row => row.kernel).dedup().len() kernel that a later pass of llc breaks.
 
 == How far from optimal is LLVM?
 
@@ -276,7 +277,7 @@ the memory legalizer #round(repairs.ratios.at(1).at(1), digits: 3) times.
 code is unsafe, its repair stands in for it. Where the
 source has no atomic or volatile load or store, we state that plain accesses do not synchronise. The search then saves
 #gain(optimality.ratios.default.at(0)) in geometric mean, and at least a tenth on #optimality.ratios.default.at(1)
-kernels. The gain is uneven: the median kernel saves #gain(ratios.at(calc.quo(ratios.len(), 2))), and the best
+kernels. The gain is uneven: the median kernel saves #gain((-1, 0).map(side => ratios.at(calc.quo(ratios.len() + side, 2))).sum() / 2), and the best
 #gain(ratios.first()). The results lie #round(100 * (optimality.over_bound - 1))% above the bound, which is loose, as it
 counts no latency that crosses a block. Of #count(total(optimality.claims)) blocks of 10 to 100 instructions,
 #share(optimality.claims.at("optimal in any order"), total(optimality.claims)) are proved optimal in any order. They hold
@@ -309,7 +310,8 @@ after llc has made its own.
 On the code objects of Debian's rocrand, `check` takes #round(seconds("check") / seconds("llvm-objdump -d"), digits: 2)
 times as long as `llvm-objdump -d`, and without z3's certificate
 #round(seconds("check --no-certify") / seconds("llvm-objdump -d"), digits: 2) times. That includes decoding, for which
-LLVM's disassembler sees each distinct encoding once. @scaling shows one generated function of growing size. At
+LLVM's disassembler sees each distinct encoding once. @scaling shows one generated function of growing size, which llc
+compiles without its schedulers, so that the search has something to gain. At
 #count(largest("check, large").instructions) instructions, `check` takes #round(largest("check, large").cpu_seconds) s and
 #calc.round(largest("check, large").megabytes) MB.
 
@@ -322,7 +324,7 @@ same across branches, loops, calls and bundles, with expectations that never com
 #count(suite.safety.functions) such safety tests for #suite.rules rules, llc 22 fails #count(suite.safety.failing_functions).
 A random hunt, steered towards rules and shapes of control flow that it has not yet covered, audited
 #count(total(hunt.programs)) programs in #calc.round(hunt.seconds / 60) minutes, and reduced what failed to #hunt.groups.len()
-groups. Some groups are the input's fault or our own, and far fewer causes lie behind both numbers. @history has a
+groups. Some groups are the input's fault, and far fewer causes lie behind both numbers. @history has a
 reproducer for each fault of LLVM's, and for some that older releases had.
 
 Most fall into four kinds. In the first, an instruction has the wrong class: LLVM marks copies into LDS as vector
@@ -369,8 +371,8 @@ transcribed it, and not that it is right. A finding means that LLVM breaks its o
 *The trusted base is not small.* It holds the readers, the opcode tables, the specification, the encodings and z3. The
 simulator shares the specification and the readers with the checker, so their agreement says nothing about either.
 
-*The tools have had faults of their own.* Every review of the readers, the proofs about LDS addresses and the validator
-has found faulty programs that they called safe, most of them written by hand for the purpose. Nearly all of those are
+*The tools have had faults of their own.* Each time that a language model has reviewed the readers, the proofs about LDS addresses or the validator,
+it has found faulty programs that they called safe, most of them written for the purpose. Nearly all of those are
 mended and are tests now, and the manual states the rest as limits. The trusted base is large enough to hide more.
 
 *The corpus is ours.* Its kernels were written for this project, and the search was developed on them. The test cases, and
@@ -381,4 +383,5 @@ the sorting of findings by cause, are model-labelled.
 The hazards of AMD's GPUs are many, but regular enough to be data. With them in one specification, a proof of safety
 costs little more than a disassembly, the compiler's faults become short reproducers, and a search can try what it likes.
 
+#show bibliography: set text(size: 9.5pt)
 #bibliography("references.yml", style: "association-for-computing-machinery", title: "References")
