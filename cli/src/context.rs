@@ -1,11 +1,10 @@
 //! The options that all commands take, and what they set up.
 
-use crate::inputs;
+use crate::{inputs, memory, output};
 use anyhow::{Context as _, bail};
 use serde::Serialize;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use waitless_ir::spec::{Level, RuleFamily};
 use waitless_ir::{Module, Reader, Spec, TargetHint, Tools};
 use waitless_verify::{Options, Verdict};
@@ -89,7 +88,7 @@ pub fn warn_of_stray_facts(options: &Options, module: &Module) {
     for text in &options.facts {
         if let Some(line) = waitless_verify::Fact::parse(text).ok().and_then(|it| it.line()).filter(|&it| !has(it)) {
             let file = &module.source.name;
-            anstream::eprintln!("warning: {file} has no instruction on line {line}, so `{text}` is not used");
+            output::warn(format_args!("{file} has no instruction on line {line}, so `{text}` is not used"));
         }
     }
 }
@@ -132,19 +131,21 @@ impl From<Verdict> for Status {
     }
 }
 
-impl From<Status> for ExitCode {
-    fn from(status: Status) -> ExitCode {
-        ExitCode::from(match status {
+impl Status {
+    pub fn code(self) -> u8 {
+        match self {
             Status::Safe => 0,
             Status::Violation => 1,
             Status::Unreadable => 2,
             Status::Unknown => 3,
-        })
+        }
     }
 }
 
 pub struct Context {
     pub spec: Spec,
+    /// The files that were added to it.
+    pub spec_files: Vec<PathBuf>,
     pub hint: TargetHint,
     pub tools: Tools,
     pub format: Format,
@@ -154,7 +155,8 @@ pub struct Context {
 
 impl Context {
     pub fn new(common: Common) -> anyhow::Result<Context> {
-        let threads = rayon::ThreadPoolBuilder::new().num_threads(common.jobs.map_or(0, NonZeroUsize::get));
+        let jobs = common.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
+        let threads = rayon::ThreadPoolBuilder::new().num_threads(jobs.min(memory::most_threads()));
         threads.use_current_thread().stack_size(64 << 20).build_global()?;
         let mut spec = Spec::default();
         for path in &common.spec {
@@ -164,6 +166,7 @@ impl Context {
         spec = common.enable.iter().try_fold(spec, |spec, rule| spec.with_level(rule, Level::Error))?;
         Ok(Context {
             spec: if common.warnings_as_errors { spec.with_warnings_as_errors() } else { spec },
+            spec_files: common.spec,
             hint: TargetHint::new(common.mcpu.as_deref(), common.mattr.as_deref())?,
             tools: Tools { directory: common.llvm_dir, ..Tools::default() },
             format: if common.format == FormatName::Text { Format::Text } else { Format::Json },

@@ -1,8 +1,10 @@
 //! The `waitless` program: arguments, progress and rendering.
 
 mod commands;
+mod compiler;
 mod context;
 mod inputs;
+mod memory;
 mod output;
 mod page;
 mod render;
@@ -10,10 +12,6 @@ mod render;
 use clap::{CommandFactory, Parser, Subcommand};
 use context::{Context, Status};
 use std::process::ExitCode;
-
-/// Reading a library makes and drops millions of small values, on which the system's allocator is slow.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -91,5 +89,5 @@ fn main() -> ExitCode {
         }
         Status::Unreadable
     });
-    status.into()
+    status.code().into()
 }

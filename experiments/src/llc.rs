@@ -91,6 +91,16 @@ impl Llc {
         Ok(hint.over(&own))
     }
 
+    /// How it hangs, if it does not even get through an empty module.
+    ///
+    /// # Errors
+    /// If the program cannot be started.
+    pub fn stuck(&self) -> Result<Option<Failure>> {
+        let empty = tempfile::NamedTempFile::new().map_err(|error| Error::new(error.to_string()))?;
+        let printed = self.run(empty.path(), &["-mtriple=amdgcn".into()], &mut Duration::default())?;
+        Ok(printed.err().filter(|it| it.kind == FailureKind::Hang))
+    }
+
     /// Compiles a file with more flags. The time is added to `spent`.
     ///
     /// # Errors

@@ -122,6 +122,8 @@ pub enum Exit {
     None,
     /// The program ends, or control is said never to get here.
     End,
+    /// It runs on into code that is not shown, as a shader does into its epilogue.
+    Open,
     /// It returns to its caller.
     Return,
     /// It jumps to another function, which returns in its place.
@@ -238,6 +240,15 @@ impl Function {
             blocks,
             ..*self
         }
+    }
+
+    /// The function with a return at each [`Exit::Open`], by which the rules show what it hands on; none if it has no such end.
+    pub fn with_ends_closed(&self) -> Option<Function> {
+        let content = |block: &Block| {
+            let end = (block.exit == Exit::Open).then(|| Inst::new(crate::Opcode::known("SI_RETURN_TO_EPILOG"), 0));
+            self.insts[block.insts.clone()].iter().cloned().chain(end).collect()
+        };
+        self.blocks.iter().any(|it| it.exit == Exit::Open).then(|| self.with_blocks(self.blocks.iter().map(content)))
     }
 
     /// Settles `entry` where no descriptor or calling convention has.

@@ -109,6 +109,7 @@ fn reject_other_content(text: &str) -> Result<()> {
     } else if let Some(at) = memchr::memmem::find(text.as_bytes(), b"\ndefine ")
         .map(|at| at + 1)
         .or(text.starts_with("define ").then_some(0))
+        .filter(|&at| text[at..].lines().next().is_some_and(|line| line.contains('@')))
     {
         Err(Error::at(line_of(at), "this is LLVM IR; compile it with llc first, or give it to `waitless audit`"))
     } else {

@@ -62,6 +62,7 @@ pub(crate) fn settle(
         follow_modes(function, &rules, format);
     }
     let graph = function.graph();
+    open_ends(function, &graph.order, &rules, format);
     let unreached = function.blocks.iter().zip(&graph.rank).filter(|it| *it.1 == usize::MAX && !it.0.insts.is_empty());
     if let Some(first) = unreached.map(|(block, _)| function.insts[block.insts.start].line).next() {
         function.assumptions.push(format!("no control flow leads to the block on line {first}: it never runs"));
@@ -90,6 +91,26 @@ fn name_exits(function: &mut Function) {
     for block in function.blocks.iter().filter(|block| matches!(block.exit, Exit::Return | Exit::TailCall)) {
         if let Some(jump) = function.insts[block.insts.clone()].last_mut().filter(|it| !it.is(Trait::Returns)) {
             jump.opcode = Opcode::known(if block.exit == Exit::Return { "S_SETPC_B64_return" } else { "SI_TCRETURN" });
+        }
+    }
+}
+
+/// Notes where control runs off the end. LLVM leaves such an end where it is never reached, and before an epilogue.
+fn open_ends(function: &mut Function, reached: &[usize], rules: &Rules, format: Format) {
+    for &at in reached {
+        let block = &function.blocks[at];
+        let last = function.insts[block.insts.clone()].last();
+        let stops = last.is_some_and(|it| rules.named_value("may_end_code", Site::alone(it)) != Some(0));
+        let is_epilogue = function.entry == Entry::Shader && at + 1 == function.blocks.len();
+        if block.exit != Exit::End || stops || format == Format::Mir && !is_epilogue {
+            continue;
+        }
+        let line = last.map_or(block.line.max(function.line), |it| it.line);
+        function
+            .assumptions
+            .push(format!("no code that needs a wait follows line {line}, where control runs off the end"));
+        if function.entry != Entry::Kernel {
+            function.blocks[at].exit = Exit::Open;
         }
     }
 }
@@ -183,6 +204,8 @@ fn follow_modes(function: &mut Function, rules: &Rules, format: Format) {
         function.insts[function.blocks[block].insts.clone()].iter().fold(*modes, |modes, inst| modes.after(inst, rules))
     };
     let before = function.graph().solve(entry, flow, Modes::join);
+    // MIR has the full numbers. Once a pass has selected banks for them, only their low bits are encoded.
+    let has_banks = format != Format::Mir || function.insts.iter().any(|it| it.opcode.stem == "S_SET_VGPR_MSB");
     for (block, mut modes) in function.blocks.iter().zip(before).filter_map(|(block, modes)| Some((block, modes?))) {
         for inst in &mut function.insts[block.insts.clone()] {
             if modes.expert {
@@ -194,30 +217,42 @@ fn follow_modes(function: &mut Function, rules: &Rules, format: Format) {
             if modes.indexed != 0 && rules.holds(rules.classes.valu, Site::alone(inst)) {
                 index_operands(inst, modes.indexed);
             }
-            // MIR has the full numbers already.
-            match modes.banks.filter(|_| format != Format::Mir) {
-                Some(banks) => add_banks(inst, banks),
-                None if format != Format::Mir
-                    && inst.operands.iter().filter_map(Operand::reg).any(|it| Reg::VGPRS.contains(it)) =>
-                {
-                    let reason = "the paths that lead here select different banks of VGPRs".into();
-                    function.gaps.push(Remark { line: inst.line, reason });
+            let reason = match modes.banks {
+                _ if !has_banks => None,
+                Some(banks) if format == Format::Mir => (!inst.marked(Mark::InlineAsm) && !fits_banks(inst, banks))
+                    .then_some("this names a VGPR outside the bank that is selected for it"),
+                Some(banks) => {
+                    add_banks(inst, banks);
+                    None
                 }
-                None => {}
-            }
+                None => (inst.operands.iter().filter_map(Operand::reg).any(|it| Reg::VGPRS.contains(it)))
+                    .then_some("the paths that lead here select different banks of VGPRs"),
+            };
+            function.gaps.extend(reason.map(|reason| Remark { line: inst.line, reason: reason.into() }));
             modes = modes.after(inst, rules);
         }
     }
 }
 
+/// An operand's VGPR, and the bank that is selected for it.
+fn bank_of(inst: &Inst, operand: &Operand, banks: u8) -> Option<(Reg, u16)> {
+    let reg = operand.reg().filter(|&reg| Reg::VGPRS.contains(reg))?;
+    let slots = &inst.dual.filter(|_| operand.second).unwrap_or(inst.opcode).slots;
+    let slot = slots.iter().find(|slot| slot.field == operand.field)?;
+    let place = slot.tied.map_or(slot, |result| &slots[usize::from(result)]).bank?;
+    Some((reg, (banks >> (2 * place) & 3).into()))
+}
+
+fn fits_banks(inst: &Inst, banks: u8) -> bool {
+    let mut named = inst.operands.iter().filter(|it| !it.indexed).filter_map(|it| bank_of(inst, it, banks));
+    named.all(|(reg, bank)| (reg.first_word() - Reg::VGPRS.first_word()) / BANK_SIZE == bank)
+}
+
 fn add_banks(inst: &mut Inst, banks: u8) {
-    for operand in &mut inst.operands {
-        let slots = &inst.dual.filter(|_| operand.second).unwrap_or(inst.opcode).slots;
-        let slot = slots.iter().find(|slot| slot.field == operand.field);
-        let bank = slot.and_then(|slot| slot.tied.map_or(slot, |result| &slots[usize::from(result)]).bank);
-        if let Some((reg, bank)) = operand.reg().filter(|&reg| Reg::VGPRS.contains(reg)).zip(bank) {
-            let moved = reg.shifted(BANK_SIZE * u16::from(banks >> (2 * bank) & 3));
-            operand.value = Value::Reg(if Reg::VGPRS.contains(moved) { moved } else { reg });
+    for at in 0..inst.operands.len() {
+        let moved = bank_of(inst, &inst.operands[at], banks).map(|(reg, bank)| reg.shifted(BANK_SIZE * bank));
+        if let Some(moved) = moved.filter(|&it| Reg::VGPRS.contains(it)) {
+            inst.operands[at].value = Value::Reg(moved);
         }
     }
 }

@@ -5,11 +5,11 @@
 //! whichever block that is. `hoist-wait` also completes some events at the end of chosen blocks.
 
 use crate::hints;
-use crate::pending::{Needs, Open, weakest};
+use crate::pending::{Needs, Open, Pending, weakest};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
 use waitless_ir::spec::Counts;
-use waitless_ir::{Function, Inst};
+use waitless_ir::{Exit, Function, Inst};
 
 /// Events to complete early.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,9 +50,12 @@ impl Deferrer<'_> {
         let hoisted = self.hoists.iter().filter(|hoist| hoist.blocks.contains(&block)).collect_vec();
         for (at, unit) in units.iter().enumerate() {
             unit.fillers.clone().for_each(|index| needs.step(open, index, !self.is_dropped(index)));
-            let is_hoisted = |holder| at + 1 == units.len() && hoisted.iter().any(|it| it.holders.contains(holder));
-            let due =
-                open.events.iter().filter(|it| is_hoisted(&it.holder) || needs.first_needing(**it, unit).is_some());
+            let is_due_at_end = |pending: &Pending| {
+                pending.given.is_none() && needs.function.blocks[block].exit == Exit::Open
+                    || hoisted.iter().any(|it| it.holders.contains(&pending.holder))
+            };
+            let due = (open.events.iter())
+                .filter(|it| at + 1 == units.len() && is_due_at_end(it) || needs.first_needing(**it, unit).is_some());
             let due = due.collect_vec();
             let counts = weakest(due.iter().map(|it| it.placed), needs.context.rules);
             place(at, &counts, due.iter().map(|it| it.holder).collect());

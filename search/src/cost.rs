@@ -14,6 +14,8 @@ use waitless_ir::{Function, Graph, Loop, Result, Rules};
 const MOST_TIMELINES: usize = 8;
 /// A loop that holds loops nested this deep is run only once, as each level doubles the work.
 const DEEPEST: usize = 6;
+/// No block is taken to run more often, so that the cycles of any nest of loops are a number.
+const MOST_RUNS: f64 = 1e100;
 
 /// The modelled time of a function.
 #[derive(Clone, Debug, Serialize)]
@@ -191,7 +193,7 @@ impl<'a> Flow<'a> {
             let factor = if trip == early { 1.0 / (1.0 - stay.powi(repeated)) } else { 1.0 };
             let mut entered = 0.0;
             for &node in &order {
-                self.waiting[node].iter_mut().for_each(|it| it.0 *= factor);
+                self.waiting[node].iter_mut().for_each(|it| it.0 = MOST_RUNS.min(it.0 * factor));
                 entered += total(&self.waiting[node]);
             }
             self.running.push((at, Vec::new()));

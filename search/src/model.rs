@@ -46,7 +46,7 @@ struct File {
 #[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Group {
-    names: Option<Vec<String>>,
+    names: Option<Vec<Text>>,
     latency: Option<Text>,
     transfer: Option<Text>,
     memory: Option<bool>,
@@ -90,14 +90,14 @@ impl Model {
             if !KEYS.contains(&key.as_str()) {
                 return Err(text.error(format!("unknown key {key:?}; the keys are {}", KEYS.join(", "))));
             }
-            text.expr()?;
+            check_figure(&text)?;
             self.instruction.insert(key, text);
         }
         for (key, added) in file.events {
-            added.latency.iter().chain(&added.transfer).try_for_each(|text| text.expr().map(drop))?;
+            added.latency.iter().chain(&added.transfer).try_for_each(check_figure)?;
             if let Some(names) = &added.names {
                 let others = self.events.values_mut().filter_map(|group| group.names.as_mut());
-                others.for_each(|listed| listed.retain(|name| !names.contains(name)));
+                others.for_each(|listed| listed.retain(|name| names.iter().all(|it| it.as_str() != name.as_str())));
             }
             let old = self.events.remove(&key).unwrap_or_default();
             let group = Group {
@@ -164,11 +164,22 @@ impl Model {
         if let Some(formulas) = compiled.get(&rules.target) {
             return Ok(formulas.clone());
         }
+        let mut names = self.events.values().flat_map(|group| group.names.iter().flatten());
+        if let Some(name) = names.find(|name| !rules.knows_event(name.as_str())) {
+            return Err(name.error(format!("the spec has no event {:?}", name.as_str())));
+        }
         let zero = Text::from("0");
         let of_groups = self.events.values().flat_map(|group| [&group.latency, &group.transfer]);
         let texts = KEYS.iter().map(|key| self.instruction.get(*key)).chain(of_groups.map(Option::as_ref));
         let formulas = Arc::new(Formulas(rules.formulas(texts.map(|text| text.unwrap_or(&zero)))?));
         Ok(compiled.entry(rules.target.clone()).or_insert(formulas).clone())
+    }
+}
+
+fn check_figure(text: &Text) -> Result<()> {
+    match text.as_str().parse::<i64>() {
+        Ok(figure) if !(0..=LONGEST).contains(&figure) => Err(text.error(format!("a figure is from 0 to {LONGEST}"))),
+        _ => text.expr().map(drop),
     }
 }
 
@@ -205,7 +216,7 @@ impl<'a> Timer<'a> {
             model.events.iter().enumerate().find(|(_, (key, group))| wanted(key, group)).map(|(at, it)| (at, it.1))
         };
         let events = rules.events.iter().zip(queues(rules)).filter_map(|(event, queue)| {
-            let named = place(&|_, group| group.names.iter().flatten().any(|name| *name == event.name));
+            let named = place(&|_, group| group.names.iter().flatten().any(|name| name.as_str() == event.name));
             let (at, group) = named.or_else(|| place(&|key, _| key == OTHER))?;
             Some((queue, KEYS.len() + 2 * at, if group.memory == Some(false) { 1.0 } else { model.memory_scale }))
         });

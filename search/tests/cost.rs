@@ -110,3 +110,23 @@ fn a_faulty_model_file_is_refused_with_its_line() {
     assert!(fault("format = 1\n[events.lds]\nlatency = \"1 +\"").starts_with("m.toml:3:"));
     assert!(fault("format = 1\ntrips = 0").contains("trip count"));
 }
+
+#[test]
+fn a_figure_or_an_event_that_cannot_be_meant_is_refused() {
+    let model = |keys: &str| Model::default().with_file("m.toml", &format!("format = 1\n[events.lds]\n{keys}"));
+    for (keys, cause) in [("latency = -5", "from 0 to"), ("latency = 300.5", "whole number")] {
+        assert!(model(keys).err().unwrap().to_string().contains(cause), "{keys}");
+    }
+    let spec = Spec::default();
+    let module = Reader::new(&spec, TargetHint::new(Some("gfx900"), None).unwrap()).text("k", b"s_endpgm".into());
+    let function = &module.unwrap().functions[0];
+    let found = cost(function, &spec.rules(&function.target).unwrap(), &model("names = ['typo']").unwrap());
+    assert_eq!(found.unwrap_err().to_string(), "m.toml:3: the spec has no event \"typo\"");
+}
+
+#[test]
+fn a_deep_nest_of_loops_costs_a_finite_time() {
+    let heads: String = (0..400).map(|at| format!(".L{at}:; s_nop 0; ")).collect();
+    let tails: String = (0..400).rev().map(|at| format!("s_cbranch_scc1 .L{at}; ")).collect();
+    assert!(time("gfx900", &round(), &format!("{heads}{tails}s_endpgm")).cycles.is_finite());
+}

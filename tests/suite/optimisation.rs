@@ -486,3 +486,43 @@ fn loads_share_the_sum_of_a_base_and_a_constant_as_far_as_their_offsets_reach() 
     assert_eq!(promoted(&[8192, 12288, 16000, 14000]), [1, 4]);
     assert_eq!(promoted(&[8192, 32768]), [2, 2]);
 }
+
+#[test]
+fn what_is_over_where_code_runs_into_an_epilogue_stays_over() {
+    let shader = format!("ps: / {LOAD} / s_waitcnt vmcnt(0)");
+    assert_eq!(output("gfx900", &shader, true, &Settings::default()), shader);
+    let branching = format!(
+        "ps: / {LOAD} / s_waitcnt vmcnt(0) / s_cbranch_scc1 .Lend / v_mov_b32 v1, 0 / .Lend: / v_mov_b32 v2, 0"
+    );
+    assert_has(&output("gfx900", &branching, true, &Settings::default()), "s_waitcnt vmcnt(0)");
+    let matrix = run("gfx942", "ps: / v_mfma_f32_4x4x1_16b_f32 v[4:7], v1, v2, 0 / s_nop 7", true, &waits()).unwrap();
+    assert_has(&String::from_utf8_lossy(matrix.proved.bytes()), "s_nop");
+    let (module, rules) = read("gfx900", &shader.replace(" / ", "\n"));
+    let candidate = [module.functions[0].with_blocks([module.functions[0].insts[..1].to_vec()])];
+    assert!(Proved::optimised(&reader("gfx900"), &module, &candidate, &options(true)).is_err());
+    assert!(waitless_verify::needless::needless(&module.functions[0], &rules, &options(true)).is_empty());
+}
+
+#[test]
+fn a_plain_store_stays_complete_before_a_load_that_takes_another_way_to_memory() {
+    for (mcpu, store, wait, load) in [
+        ("gfx900", "global_store_dword v0, v5, s[0:1]", "s_waitcnt vmcnt(0)", "s_load_dword s4, s[0:1], 0"),
+        ("gfx1250", "global_store_b32 v[2:3], v5, off", "s_wait_storecnt 0", "tensor_load_to_lds s[0:3], s[4:11]"),
+        (
+            "gfx1250",
+            "global_store_b32 v[2:3], v5, off",
+            "s_wait_storecnt 0",
+            "global_load_async_to_lds_b32 v1, v[2:3], off",
+        ),
+    ] {
+        let found = output(mcpu, &format!("{store} / {wait} / {load} / s_endpgm"), true, &Settings::default());
+        assert_has(&found, &format!("{store} / {wait}"));
+    }
+}
+
+#[test]
+fn a_flat_access_stays_behind_the_write_of_m0_that_bounds_it() {
+    let start = "s_load_dword s4, s[0:1], 0 / s_waitcnt lgkmcnt(0) / s_mov_b32 m0, s4 / flat_load_dword v0, v[2:3]";
+    let text = format!("{start} / s_waitcnt vmcnt(0) lgkmcnt(0) / flat_store_dword v[4:5], v0 / s_endpgm");
+    assert_has(&output("gfx803", &text, true, &Settings::default()), start);
+}

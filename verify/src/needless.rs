@@ -110,6 +110,10 @@ fn keys(found: &Found) -> FxHashSet<(u16, usize)> {
     found.hazards.iter().map(|it| (it.rule, it.consumer)).collect()
 }
 
+fn handed_on(function: &Function, rules: &Rules, options: &Options) -> FxHashSet<(u16, usize)> {
+    function.with_ends_closed().map(|it| keys(&hazards(&Machine::new(&it, rules), options))).unwrap_or_default()
+}
+
 struct Trials<'a> {
     original: &'a Machine<'a>,
     /// The function whose orders are to be kept, if there is one, at the same indices.
@@ -119,6 +123,8 @@ struct Trials<'a> {
     current: Function,
     /// What the analyses find in the original, with each set of assumptions that it is checked under.
     known: Vec<FxHashSet<(u16, usize)>>,
+    /// What they find with its open ends closed.
+    handed_on: FxHashSet<(u16, usize)>,
     counters: Counters<'a>,
     sequences: Sequences<'a>,
 }
@@ -167,7 +173,8 @@ impl Trials<'_> {
                     .is_some_and(|found| found.unknowns.is_empty() && keys(&found).is_subset(known))
         };
         let stands = !self.fails_soon(index, &state.0, &state.1)
-            && Self::readings(&self.current).iter().zip(&self.known).rev().all(holds);
+            && Self::readings(&self.current).iter().zip(&self.known).rev().all(holds)
+            && handed_on(&self.current, self.original.rules, self.options).is_subset(&self.handed_on);
         if !stands {
             self.current.insts[index] = old;
         }
@@ -268,8 +275,8 @@ pub(crate) fn weaken(
     let known = Trials::readings(function).iter().map(|it| keys(&hazards(&Machine::new(it, rules), options))).collect();
     let (counters, sequences) = (Counters::new(machine, options), Sequences::new(machine, options));
     let (tokens, threats, most) = (counters.invariants(machine), sequences.invariants(machine), most_pending(machine));
-    let mut trials =
-        Trials { original: machine, ordered, options, current: function.clone(), known, counters, sequences };
+    let (current, handed_on) = (function.clone(), handed_on(function, rules, options));
+    let mut trials = Trials { original: machine, ordered, options, current, known, handed_on, counters, sequences };
     let mut found = Vec::new();
     // Cache operations go first, as waits may be there for their sake.
     for index in machine

@@ -7,15 +7,15 @@
 use crate::hazard::Options;
 use crate::machine::{Machine, Track};
 use rustc_hash::FxHashSet;
-use waitless_ir::Trait;
+use waitless_ir::{Exit, Trait};
 
 /// An order that is lost, by the indices of its operations in the first function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lost {
     /// The operation that has to complete; none if the caller started it.
     pub first: Option<usize>,
-    /// The operation that may now start before that.
-    pub second: usize,
+    /// The operation that may now start before that; none if it lies behind the function's open end.
+    pub second: Option<usize>,
 }
 
 /// What decides whether the order of two operations matters.
@@ -184,8 +184,11 @@ pub fn lost_order(
     let mut seen = FxHashSet::default();
     while let Some((block, pair, from, first)) = work.pop() {
         match walk.through(block, pair, from) {
-            Err(second) => return Some(Lost { first, second }),
+            Err(second) => return Some(Lost { first, second: Some(second) }),
             Ok(None) => {}
+            Ok(Some(Pair { before: None, .. })) if before.function.blocks[block].exit == Exit::Open => {
+                return Some(Lost { first, second: None });
+            }
             Ok(Some(pair)) => {
                 let successors = before.graph.successors[block].iter().filter(|&&next| seen.insert((next, pair)));
                 work.extend(successors.map(|&next| (next, pair, (0, 0), first)));

@@ -82,7 +82,9 @@ impl Proved {
         };
         let functions: Vec<Result<Function, Refusal>> = module.functions.par_iter().map(repair).collect();
         let functions: Vec<Function> = functions.into_iter().collect::<Result<_, _>>()?;
-        Proved::new(reader, module, module.print(&functions, reader.spec)?, options, |_, _, _| Ok(()))
+        let proved = Proved::new(reader, module, module.print(&functions, reader.spec)?, options, |_, _, _| Ok(()))?;
+        functions.iter().zip(&proved.module.functions).try_for_each(|(meant, read)| keeps_vectors(meant, read))?;
+        Ok(proved)
     }
 
     fn new(
@@ -132,6 +134,22 @@ fn safe(function: &Function, rules: &Rules, options: &Options) -> Result<Report,
     if report.verdict == Verdict::Safe { Ok(report) } else { Err(Refusal::Unsafe(Box::new(report))) }
 }
 
+/// A mode, such as the banks of VGPRs, can make the text of a repair name other registers than were meant.
+fn keeps_vectors(meant: &Function, read: &Function) -> Result<(), Refusal> {
+    fn vectors(function: &Function) -> impl Iterator<Item = (u32, Reg)> {
+        let named =
+            function.insts.iter().flat_map(|inst| inst.reads().chain(inst.writes()).map(|reg| (inst.line, reg)));
+        named.filter(|it| Reg::VECTORS.contains(it.1))
+    }
+    vectors(meant).zip(vectors(read)).find(|(meant, read)| meant.1 != read.1).map_or(
+        Ok(()),
+        |((_, reg), (line, other))| {
+            let reason = format!("a repair needs {reg}, but on line {line} of the result a mode makes that {other}");
+            Err(Refusal::Changed(meant.name.clone(), reason))
+        },
+    )
+}
+
 /// Whether [`Proved::optimised`] can be expected to accept a candidate. It prints nothing, and allows nothing.
 pub fn admits(before: &Function, after: &Function, rules: &Rules, options: &Options) -> Result<(), Refusal> {
     safe(after, rules, &Options { certify: false, ..options.clone() })?;
@@ -178,6 +196,9 @@ fn keeps_meaning(before: &Function, after: &Function, rules: &Rules, options: &O
     let (old, new) = (Machine::new(before, rules), Machine::new(after, rules));
     // Nothing is assumed of FLAT accesses here, so no wait can go on the strength of that assumption.
     let doubts = |machine: &Machine| {
+        let closed = machine.function.with_ends_closed();
+        let closed = closed.as_ref().map(|it| Machine::new(it, rules));
+        let machine = closed.as_ref().unwrap_or(machine);
         let producer =
             |at: Option<usize>| at.map(|at| (machine.function.block_of(at), machine.function.insts[at].opcode.id));
         let found = hazards(machine, options).hazards.into_iter();
@@ -204,7 +225,8 @@ fn keeps_meaning(before: &Function, after: &Function, rules: &Rules, options: &O
         Some(lost) => {
             let first =
                 lost.first.map_or("what the caller started".into(), |it| format!("line {}", before.insts[it].line));
-            refuse(format!("{first} would no longer complete before line {}", before.insts[lost.second].line))
+            let second = lost.second.map_or("the end".into(), |it| format!("line {}", before.insts[it].line));
+            refuse(format!("{first} would no longer complete before {second}"))
         }
     }
 }

@@ -1,6 +1,7 @@
 //! `waitless audit`.
 
 use super::validate::{Listing, describe};
+use crate::compiler::Timeout;
 use crate::context::{Assumed, Context, Format, Status};
 use crate::inputs::{self, Outcome};
 use crate::{output, render};
@@ -8,7 +9,6 @@ use itertools::Itertools;
 use serde::Serialize;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 use waitless_experiments::audit::{Audit, Blame, audit};
 use waitless_experiments::llc::{Failure, Llc};
 use waitless_verify::{Report, Verdict};
@@ -28,9 +28,8 @@ pub struct Args {
     /// A flag for llc; all words after -- are such flags too
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
     llc_flag: Vec<String>,
-    /// After how many seconds a run of llc counts as a hang
-    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u64).range(1..))]
-    timeout: u64,
+    #[command(flatten)]
+    timeout: Timeout,
     /// Writes the MIR and the assembly that the lines refer to into this directory
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
@@ -140,8 +139,7 @@ fn keep(path: &Path, audit: &Audit, directory: &Path) -> anyhow::Result<()> {
 
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let program = args.llc.clone().map_or_else(|| context.tools.find("llc"), Ok)?;
-    let llc =
-        Llc { program, flags: [&args.llc_flag[..], &args.flags].concat(), limit: Duration::from_secs(args.timeout) };
+    let llc = Llc { program, flags: [&args.llc_flag[..], &args.flags].concat(), limit: args.timeout.limit() };
     let options = args.assumed.options();
     inputs::for_each(args.files.clone(), |path, progress| {
         progress.add(1);

@@ -40,7 +40,7 @@ pub struct Args {
 pub struct ModelArgs {
     /// A file whose keys replace those of the built-in model
     #[arg(long, value_name = "FILE")]
-    model: Vec<PathBuf>,
+    pub model: Vec<PathBuf>,
     /// A factor on every memory latency
     #[arg(long, value_name = "FACTOR", default_value = "1")]
     memory_scale: f64,
@@ -120,7 +120,10 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let (model, reader) = (args.model.model()?, context.reader());
     let page = Page::default();
     let files = inputs::expand(&args.files);
-    output::keep_apart(args.html.as_deref(), files.iter().map(|it| it.0.as_path()))?;
+    output::keep_apart(
+        args.html.as_deref(),
+        files.iter().map(|it| &it.0).chain(&args.model.model).chain(&context.spec_files),
+    )?;
     let status = inputs::for_each(files, |(path, error): Input, _| {
         let mut all = FileCost { file: path.display().to_string(), ..FileCost::default() };
         let read = || {

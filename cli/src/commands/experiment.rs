@@ -120,7 +120,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     }
     let rows = results["rows"].as_array().into_iter().flatten();
     for (row, cause) in rows.filter_map(|row| Some((row, row["failure"].as_str()?))) {
-        anstream::eprintln!("warning: {}: {cause}", row["kernel"].as_str().unwrap_or("a row"));
+        output::warn(format_args!("{}: {cause}", row["kernel"].as_str().unwrap_or("a row")));
     }
     Ok(Status::Safe)
 }

@@ -1,10 +1,11 @@
 //! `waitless fix`.
 
 use crate::context::{Assumed, Context, Format, Only, Status};
+use crate::output::Report;
 use crate::{output, render};
 use itertools::Itertools;
 use serde_json::json;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use waitless_verify::{Proved, Refusal};
 
 /// Adds the cheapest waits, nops and cache operations that make the code safe
@@ -25,6 +26,11 @@ pub struct Args {
 }
 
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
+    let report = Report::beside(Some(&args.output));
+    report.or_unreadable(context, &args.file, fix(context, &args, report))
+}
+
+fn fix(context: &Context, args: &Args, report: Report) -> anyhow::Result<Status> {
     let mut options = args.assumed.options();
     args.only.select(&mut options);
     let module = context.module(&args.file)?;
@@ -32,17 +38,17 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let file = &module.source.name;
     let proved = match Proved::repaired(&context.reader(), &module, &options) {
         Ok(proved) => proved,
-        Err(Refusal::Unsafe(report)) => {
-            output::print(match context.format {
+        Err(Refusal::Unsafe(left)) => {
+            report.print(match context.format {
                 Format::Json => output::json(
-                    &json!({ "file": file, "verdict": report.verdict, "findings": report.findings, "unknowns": report.unknowns }),
+                    &json!({ "file": file, "verdict": left.verdict, "findings": left.findings, "unknowns": left.unknowns }),
                 ),
                 _ => {
-                    render::report(&module.source, &report)
-                        + &format!("{file}: {}: no repair is known for this; nothing is written\n", report.verdict)
+                    render::report(&module.source, &left)
+                        + &format!("{file}: {}: no repair is known for this; nothing is written\n", left.verdict)
                 }
             })?;
-            return Ok(report.verdict.into());
+            return Ok(left.verdict.into());
         }
         Err(refusal) => return Err(refusal.into()),
     };
@@ -72,11 +78,6 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
             format!("{file}: {change}; {} is safe{warned}\n{unchecked}{assumed}", args.output.display())
         }
     };
-    // Standard output is taken if the code goes there.
-    if args.output == Path::new("-") {
-        eprint!("{text}")
-    } else {
-        output::print(text)?
-    }
+    report.print(text)?;
     Ok(Status::Safe)
 }

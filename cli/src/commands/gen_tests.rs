@@ -1,12 +1,14 @@
 //! `waitless gen-tests`.
 
+use crate::compiler::{Timeout, is_stuck};
 use crate::context::{Context, Format, Status};
 use crate::{output, render};
 use anyhow::{Context as _, bail};
 use itertools::Itertools;
 use serde_json::json;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use waitless_experiments::generate::{self, Demand, Suite};
+use waitless_ir::Tools;
 
 /// Writes lit tests from the spec, and the same cases as assembly for other checkers
 #[derive(clap::Args)]
@@ -23,39 +25,54 @@ pub struct Args {
     /// Only these rules; `merges` names the tests of merged accesses [default: all]
     #[arg(long, value_delimiter = ',', value_name = "LIST")]
     rule: Vec<String>,
+    #[command(flatten)]
+    timeout: Timeout,
 }
 
 /// The folders of a suite, which are replaced whole so that no test of an earlier run stays behind.
 const FOLDERS: [&str; 3] = ["safety", "tightness", "checker"];
+/// Where a suite is written, before it takes the place of the old one.
+const UNFINISHED: &str = ".unfinished";
+
+fn write(suite: &Suite, directory: &Path) -> std::io::Result<()> {
+    let staged = directory.join(UNFINISHED);
+    let remove = |path: &Path| if path.exists() { std::fs::remove_dir_all(path) } else { Ok(()) };
+    remove(&staged)?;
+    for (path, text) in &suite.files {
+        let path = staged.join(path);
+        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        std::fs::write(path, text)?;
+    }
+    FOLDERS.iter().try_for_each(|folder| remove(&directory.join(folder)))?;
+    for entry in staged.read_dir()?.collect::<Result<Vec<_>, _>>()? {
+        std::fs::rename(entry.path(), directory.join(entry.file_name()))?;
+    }
+    std::fs::remove_dir(staged)
+}
 
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let directory = &args.output;
-    let is_own = ["cases.json", "lit.cfg.py"].iter().all(|name| directory.join(name).exists());
+    let is_own = ["cases.json", "lit.cfg.py"].iter().all(|name| directory.join(name).exists())
+        || directory.join(UNFINISHED).exists();
     if !is_own && directory.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
         bail!("{} holds other files; name an empty or a new directory", directory.display());
     }
-    let llc = args.llc.as_deref().map(waitless_ir::Tools::locate).transpose()?;
+    let llc = args.llc.as_deref().map(|program| args.timeout.compiler(program, Vec::new())).transpose()?;
+    if llc.as_ref().map_or(Ok(false), is_stuck)? {
+        return Ok(Status::Unknown);
+    }
+    let (llc, tools) = (llc.map(|it| it.program), Tools { limit: args.timeout.limit(), ..context.tools.clone() });
     let targets = generate::targets(&context.spec, &context.hint)?;
     let cases = generate::cases(&context.spec, &targets, &args.rule)?;
     let merges = args.rule.is_empty() || args.rule.iter().any(|rule| rule == generate::MERGES);
-    let suite = Suite::new(&context.spec, &cases, if merges { &targets } else { &[] }, llc.as_deref(), &context.tools)?;
+    let suite = Suite::new(&context.spec, &cases, if merges { &targets } else { &[] }, llc.as_deref(), &tools)?;
     if suite.functions == 0 {
         bail!(
             "there is no such test: the rule is off (see --enable), is not this target's (see `waitless rules --mcpu`), \
             or none of the built-in sample instructions is of its classes"
         );
     }
-    let write = || {
-        let stale = FOLDERS.iter().map(|folder| directory.join(folder)).filter(|path| path.exists());
-        stale.into_iter().try_for_each(std::fs::remove_dir_all)?;
-        // The files at the top come first, so that a run that is cut short can be repeated.
-        suite.files.iter().sorted_by_key(|it| it.0.components().count()).try_for_each(|(path, text)| {
-            let path = directory.join(path);
-            path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-            std::fs::write(path, text)
-        })
-    };
-    write().with_context(|| format!("cannot write into {}", directory.display()))?;
+    write(&suite, directory).with_context(|| format!("cannot write into {}", directory.display()))?;
     let tests = suite.files.keys().filter(|path| FOLDERS[..2].iter().any(|folder| path.starts_with(folder))).count();
     output::print(match context.format {
         Format::Json => output::json(&json!({

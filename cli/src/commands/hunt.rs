@@ -1,6 +1,6 @@
 //! `waitless hunt`.
 
-use super::reduce::{compiler, version};
+use crate::compiler::{Timeout, is_stuck, version};
 use crate::context::{Context, Format, Status};
 use crate::inputs::{self, Progress, Shard};
 use crate::{output, render};
@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 use waitless_experiments::generate;
 use waitless_experiments::hunt::{FORMAT, Hunt, Record};
+use waitless_experiments::llc::Llc;
 
 const RECORD: &str = "record.json";
 
@@ -43,6 +44,8 @@ pub struct Args {
     /// Looks for what the hazard passes add and the spec does not ask for: their waste, or a gap in the spec
     #[arg(long)]
     needless: bool,
+    #[command(flatten)]
+    timeout: Timeout,
     /// Runs only the Kth of N parts of the rounds
     #[arg(long, value_name = "K/N", default_value = "1/1")]
     shard: Shard,
@@ -73,9 +76,8 @@ fn store(record: &Record, directory: &Path, written: &mut BTreeMap<String, Strin
     output::write_file(&directory.join("hunt.json"), output::json(&record.summary()).as_bytes())
 }
 
-fn hunt(context: &Context, args: &Args, program: &Path) -> anyhow::Result<Record> {
-    let (start, llc) = (Instant::now(), compiler(program, Vec::new())?);
-    let version = version(&llc, &context.tools)?;
+fn hunt(context: &Context, args: &Args, llc: Llc) -> anyhow::Result<Record> {
+    let (start, version) = (Instant::now(), version(&llc)?);
     let hunt =
         Hunt::new(&context.spec, llc, args.seed, args.needless, generate::targets(&context.spec, &context.hint)?)?;
     let (mut record, mut written) = (hunt.record(&version), BTreeMap::new());
@@ -121,8 +123,9 @@ fn text(record: &Record, directory: &Path) -> String {
 }
 
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
-    let record = match &args.llc {
-        Some(program) => hunt(context, &args, program)?,
+    let record = match args.llc.as_deref().map(|program| args.timeout.compiler(program, Vec::new())).transpose()? {
+        Some(llc) if is_stuck(&llc)? => return Ok(Status::Unknown),
+        Some(llc) => hunt(context, &args, llc)?,
         None => {
             let record = Record::merged(args.merge.iter().map(|it| load(it)).try_collect()?)?;
             store(&record, &args.output, &mut BTreeMap::new())?;

@@ -161,20 +161,17 @@ fn patch(source: &Source, new: &[u8]) -> Vec<u8> {
 }
 
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
-    let is_piped = args.output.as_deref() == Some(Path::new("-"));
+    let is_piped = output::Report::beside(args.output.as_deref()).is_displaced;
     anyhow::ensure!(!(is_piped && args.diff), "--diff and `-o -` would both write to standard output");
-    output::keep_apart(args.html.as_deref(), args.output.iter().chain([&args.file]).map(PathBuf::as_path))?;
+    let files = args.output.iter().chain([&args.file]).chain(&args.model.model).chain(&context.spec_files);
+    output::keep_apart(args.html.as_deref(), files)?;
+    let report = output::Report { is_displaced: is_piped || args.diff && context.format == Format::Text };
+    report.or_unreadable(context, &args.file, opt(context, &args, |text| report.print(text)))
+}
+
+fn opt(context: &Context, args: &Args, say: impl Fn(String) -> anyhow::Result<()>) -> anyhow::Result<Status> {
     let (options, model, module) = (args.assumed.options(), args.model.model()?, context.module(&args.file)?);
     crate::context::warn_of_stray_facts(&options, &module);
-    // Standard output is taken if code or a patch goes there.
-    let is_taken = is_piped || args.diff && context.format == Format::Text;
-    let say = |text: String| {
-        if !is_taken {
-            return output::print(text);
-        }
-        anstream::eprint!("{text}");
-        Ok(())
-    };
     let optimised = match optimise(&context.reader(), &module, &options, &model, &args.settings()) {
         Ok(optimised) => optimised,
         Err(Declined::Error(error)) => return Err(error.into()),

@@ -1,16 +1,14 @@
 //! `waitless reduce`.
 
+use crate::compiler::{Timeout, version};
 use crate::context::{Assumed, Context, Format, Only, Status};
+use crate::output::Report;
 use crate::{inputs, output, render};
 use anyhow::{Context as _, bail, ensure};
 use itertools::Itertools;
 use serde_json::json;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::Duration;
-use waitless_experiments::llc::Llc;
-use waitless_experiments::reduce::{Fault, Probe, Reduced, Sighting, is_ir};
-use waitless_ir::Tools;
+use waitless_experiments::reduce::{Fault, Probe, Reduced, Sighting, Untaken, is_ir};
 use waitless_verify::validate::Pass;
 
 /// llvm-reduce starts this program again with its arguments, then this word, a fault's mark, llc's flags and a file.
@@ -48,26 +46,16 @@ pub struct Args {
     only: Only,
     #[command(flatten)]
     assumed: Assumed,
+    #[command(flatten)]
+    timeout: Timeout,
     /// More flags for the compiler
     #[arg(last = true, value_name = "LLC FLAGS", requires = "llc")]
     flags: Vec<String>,
 }
 
-/// The compiler that the user names. A run that takes a minute counts as a hang.
-pub fn compiler(program: &Path, flags: Vec<String>) -> anyhow::Result<Llc> {
-    Ok(Llc { program: Tools::locate(program)?, flags, limit: Duration::from_secs(60) })
-}
-
-/// The line in which a compiler states its version.
-pub fn version(llc: &Llc, tools: &Tools) -> anyhow::Result<String> {
-    let printed = tools.run(Command::new(&llc.program).arg("--version"))?.map(|it| it.stdout).unwrap_or_default();
-    let line = String::from_utf8_lossy(&printed).lines().find(|it| it.contains("version")).map(|it| it.trim().into());
-    line.with_context(|| format!("{} states no version, so it is no llc", llc.program.display()))
-}
-
 fn draft(reduced: &Reduced, probe: &Probe, path: &Path) -> anyhow::Result<String> {
     let Reduced { sighting, module, .. } = reduced;
-    let compiler = probe.llc.as_ref().map(|llc| version(llc, &probe.reader.tools)).transpose()?;
+    let compiler = probe.llc.as_ref().map(version).transpose()?;
     let indented = |text: &str| text.lines().map(|line| format!("    {line}\n")).collect::<String>();
     let (source, witness) = match &sighting.breach {
         Some((finding, _)) => (&*finding.source, render::finding(&module.source, finding, render::violation())),
@@ -103,7 +91,7 @@ fn probe<'c>(context: &'c Context, args: &Args, text: &str) -> anyhow::Result<Pr
     let (name, mut reader, mut options) = (args.file.display().to_string(), context.reader(), args.assumed.options());
     args.only.select(&mut options);
     options.certify = false;
-    let mut llc = args.llc.as_deref().map(|program| compiler(program, args.flags.clone())).transpose()?;
+    let mut llc = args.llc.as_deref().map(|program| args.timeout.compiler(program, args.flags.clone())).transpose()?;
     // The lines that name the target may be dropped, so the flags have to.
     if let Some(llc) = &mut llc {
         let stated = |key: &str| Some(text.split_once(key)?.1.split('"').next()?.to_owned());
@@ -125,7 +113,8 @@ fn probe<'c>(context: &'c Context, args: &Args, text: &str) -> anyhow::Result<Pr
         None if args.missed_merge => Fault::MissedMerge,
         None => Fault::Breach,
     };
-    Ok(Probe { reader, llc, fault, rule: args.rule.clone(), options })
+    let spec_files = context.spec_files.iter().map(|it| std::path::absolute(it).map(|it| it.display().to_string()));
+    Ok(Probe { reader, llc, fault, rule: args.rule.clone(), options, spec_files: spec_files.try_collect()? })
 }
 
 pub fn run(context: &Context, mut args: Args) -> anyhow::Result<Status> {
@@ -135,8 +124,21 @@ pub fn run(context: &Context, mut args: Args) -> anyhow::Result<Status> {
         let text = read(candidate.as_ref())?;
         return Ok(if probe(context, &args, &text)?.shows(&text, mark)? { Status::Safe } else { Status::Violation });
     }
+    let report = Report::beside(Some(&args.output));
+    report.or_unreadable(context, &args.file, reduce(context, &args, report))
+}
+
+fn reduce(context: &Context, args: &Args, report: Report) -> anyhow::Result<Status> {
     let (name, text) = (args.file.display().to_string(), read(&args.file)?);
-    let (probe, program) = (probe(context, &args, &text)?, std::env::current_exe()?);
+    let (probe, program) = (probe(context, args, &text)?, std::env::current_exe()?);
+    if let Err(Untaken { reason, is_hang: true }) = probe.look(&text)? {
+        return report
+            .print(match context.format {
+                Format::Json => output::json(&json!({ "file": name, "verdict": Status::Unknown, "errors": [reason] })),
+                Format::Text => format!("{name}: unknown: {reason}\n"),
+            })
+            .map(|()| Status::Unknown);
+    }
     let judge = |sighting: &Sighting| {
         let own = std::env::args_os().skip(1).map(|it| it.to_string_lossy().into_owned()).take_while(|it| it != "--");
         let marked = ["--", JUDGE, &sighting.mark].map(str::to_owned);
@@ -145,14 +147,14 @@ pub fn run(context: &Context, mut args: Args) -> anyhow::Result<Status> {
     };
     let reduced = probe.reduce(&text, judge).with_context(|| name.clone())?;
     output::write_file(&args.output, reduced.test.as_bytes())?;
-    let report = draft(&reduced, &probe, &args.output)?;
-    output::print(match context.format {
+    let draft = draft(&reduced, &probe, &args.output)?;
+    report.print(match context.format {
         Format::Json => output::json(&json!({
             "file": name, "test": args.output, "instructions": reduced.instructions, "rule": reduced.sighting.rule,
             "finding": reduced.sighting.breach.as_ref().map(|it| &it.0),
-            "report": anstream::adapter::strip_str(&report).to_string(),
+            "report": anstream::adapter::strip_str(&draft).to_string(),
         })),
-        _ => report,
+        _ => draft,
     })?;
     Ok(Status::Safe)
 }

@@ -207,3 +207,27 @@ fn what_mir_names_but_does_not_run_is_neither_a_read_nor_a_wait_state() {
     let copy = "$m0 = S_MOV_B32 0 / $vgpr9 = COPY $vgpr9 / S_SENDMSG 1, implicit $exec, implicit $m0";
     assert_eq!((check(copy, ""), check(copy, "--only counters")), (3, 0));
 }
+
+#[test]
+fn a_baseline_accepts_as_many_unlisted_findings_as_it_has_counted() {
+    let faults =
+        |count: usize| "global_load_dword v1, v[4:5], off\nv_mov_b32 v2, v1\ns_waitcnt 0\n".repeat(count) + "s_endpgm";
+    let folder = Folder::with(&[("k.s", &faults(110))]);
+    folder.write("known.json", &folder.run("check --mcpu gfx900 --format json k.s").out);
+    assert_eq!(folder.run("check --mcpu gfx900 --baseline known.json k.s").code, 0);
+    folder.write("k.s", &faults(111));
+    assert_eq!(folder.run("check --mcpu gfx900 --baseline known.json k.s").code, 1);
+    assert_eq!(folder.run("check --mcpu gfx900 --baseline known.json --html known.json k.s").code, 2);
+}
+
+#[test]
+fn a_rule_holds_for_each_form_of_its_instructions() {
+    for (mcpu, first, second, rule) in [
+        ("gfx1100", "v_cmpx_class_f32_e64 v0, v1", "v_permlane16_b32 v2, v3, s0, s1", "cmpx-then-permlane"),
+        ("gfx942", "v_cvt_pk_fp8_f32 v0, v1, v2 op_sel:[0,0,1,0]", "v_mov_b32 v3, v0", "partial-write-then-valu"),
+        ("gfx1250", "v_sqrt_f32 v0, v1", "v_swap_b32 v2, v1", "trans-coexecution"),
+    ] {
+        let folder = Folder::with(&[("k.s", &format!("{first}\n{second}\ns_endpgm"))]);
+        assert_eq!(folder.run(&format!("check --mcpu {mcpu} --format json k.s")).json()["findings"][0]["rule"], rule);
+    }
+}

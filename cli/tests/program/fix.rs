@@ -62,3 +62,21 @@ fn nothing_is_written_where_the_result_cannot_be_proved() {
     assert_eq!(folder.run("fix in.s -o out.s").code, 3);
     assert!(!folder.path("out.s").exists());
 }
+
+#[test]
+fn a_repair_whose_registers_the_banks_would_change_is_refused() {
+    let text = |banks: u8| {
+        format!("s_set_vgpr_msb {banks}\nv_cmpx_eq_u32 v0, v1\nv_permlane16_b32 v2, v3, s0, s1\ns_endpgm\n")
+    };
+    let fix = |banks| Folder::with(&[("in.s", &text(banks))]).run("fix --mcpu gfx1250 in.s -o -");
+    assert!(fix(0x41).out.contains("v_mov_b32"));
+    assert!(fix(1).out.is_empty() && fix(1).err.contains("a mode makes that"));
+}
+
+#[test]
+fn an_input_that_cannot_be_read_gets_its_json_object() {
+    for command in ["fix", "opt", "reduce"] {
+        let run = Folder::with(&[]).run(&format!("{command} absent.s -o out.s --format json"));
+        assert_eq!((run.code, &run.json()["verdict"]), (2, &"unreadable".into()), "{command}");
+    }
+}

@@ -133,3 +133,12 @@ fn checks_that_gnu_parallel_shares_out_print_what_one_run_does() {
     assert_eq!((merged.code, merged.out), (whole.code, whole.out));
     assert_eq!(run_in(&folder.path(""), "check --shard 5/4 .").code, 2);
 }
+
+#[test]
+fn a_reduced_test_keeps_the_users_options_and_none_of_the_inputs_run_lines() {
+    let text = load_and_use(1).replace("v1, v2", "v1, v2 ; RUN: stray");
+    let folder = Folder::with(&[("in.s", &text), ("own.toml", "format = 1\n")]);
+    let test = folder.run("reduce in.s --spec own.toml --fact s0==1 -o -").out;
+    assert_eq!(test.matches("RUN:").count(), 1, "{test}");
+    assert!(test.contains("--fact=s0==1") && test.contains("own.toml") && !test.contains("Versions"), "{test}");
+}

@@ -15,7 +15,7 @@ pub use record::{FORMAT, Group, Lane, Record};
 
 use crate::generate::{self, samples, samples::Samples};
 use crate::llc::Llc;
-use crate::reduce::{Fault, Probe, Sighting};
+use crate::reduce::{Fault, Probe, Sighting, Untaken};
 use allocated::Material;
 use itertools::Itertools;
 use rand::seq::IndexedRandom;
@@ -79,7 +79,7 @@ impl Round<'_> {
                     Ok(all) => {
                         failed.extend(all.into_iter().unique_by(|it| it.rule.clone()).map(|it| (program.clone(), it)))
                     }
-                    Err(reason) => {
+                    Err(Untaken { reason, .. }) => {
                         judged -= 1;
                         *self.found.refused.entry(reason.replace(char::is_numeric, "")).or_default() += 1;
                     }
@@ -177,8 +177,14 @@ impl<'h> Hunt<'h> {
         options.certify = false;
         let authors = [Builtin::LdsHandover, Builtin::LdsReuse].into_iter().filter_map(|it| rules.builtin(it));
         let authors = authors.map(|rule| rules.rules[usize::from(rule)].name.clone()).collect();
-        let probe =
-            Probe { reader: material.samples.reader.clone(), llc: None, fault: Fault::Breach, rule: None, options };
+        let probe = Probe {
+            reader: material.samples.reader.clone(),
+            llc: None,
+            fault: Fault::Breach,
+            rule: None,
+            options,
+            spec_files: Vec::new(),
+        };
         let mut round = Round { number, probe, authors, found: Record::default() };
         let compiler = |flags| Some(Llc { flags, ..self.llc.clone() });
         match (state.rounds + lane) % 8 {

@@ -42,7 +42,7 @@ pub fn judge<S: Specimen>(probe: &Probe, all: &[&S]) -> Result<Vec<Taken<Vec<Sig
         Ok(seen) => {
             let mut found = seen.sightings.into_iter().into_group_map_by(|it| it.function.clone());
             let of = |index: usize| match seen.module.functions.get(index).and_then(|it| it.gaps.first()) {
-                Some(gap) => Err(gap.reason.clone()),
+                Some(gap) => Err(gap.reason.clone().into()),
                 None => Ok(found.remove(&name(index)).unwrap_or_default()),
             };
             Ok((0..all.len()).map(of).collect())

@@ -5,7 +5,7 @@
 
 mod probe;
 
-pub use probe::{Fault, Probe, Seen, Sighting, Taken, is_mir, quoted};
+pub use probe::{Fault, Probe, Seen, Sighting, Taken, Untaken, is_mir, quoted};
 
 use itertools::Itertools;
 use probe::temporary;
@@ -35,6 +35,14 @@ pub fn is_ir(text: &str) -> bool {
 /// How many instructions the functions of a text of IR hold.
 pub(crate) fn ir_instructions(text: &str) -> usize {
     text.lines().filter(|line| line.starts_with(' ') && !line.trim().is_empty()).count()
+}
+
+/// A line without the comment in which lit would find a command or a condition.
+fn without_lit_words(line: &str) -> &str {
+    let words = ["RUN:", "XFAIL:", "REQUIRES:", "UNSUPPORTED:", "ALLOW_RETRIES:", "DEFINE:", "END."];
+    let first = words.iter().filter_map(|word| line.find(word)).min();
+    let comment = first.and_then(|at| line[..at].find([';', '#']).or(line[..at].find("//")));
+    &line[..comment.unwrap_or(line.len())]
 }
 
 /// The lines that are left when none, and no short run of them, can be dropped with `keeps` still true.
@@ -82,9 +90,10 @@ impl Probe<'_> {
     /// # Errors
     /// If the text shows no such fault.
     pub fn reduce(&self, text: &str, judge: impl FnOnce(&Sighting) -> Vec<String>) -> Result<Reduced> {
+        let text = &*(text.lines().map(without_lit_words).join("\n") + "\n");
         let absent = |why: &str| Error::new(format!("there is nothing to reduce: {why}"));
         let place = if self.llc.is_some() { "the compiler's output" } else { "it" };
-        let first = self.look(text)?.map_err(|why| absent(&why))?.sightings.into_iter().next();
+        let first = self.look(text)?.map_err(|why| absent(&why.reason))?.sightings.into_iter().next();
         let first = first.ok_or_else(|| absent(&format!("{place} shows no such fault")))?;
         let smaller = if is_ir(text) { self.reduce_ir(text, &judge(&first))? } else { String::new() };
         // llvm-reduce writes the IR of its own release, which an older compiler may not read.
@@ -93,7 +102,7 @@ impl Probe<'_> {
         let mut lines = text.lines().filter(|line| !is_idle(line)).collect_vec();
         let keeps = |lines: &[&str]| self.shows(&(lines.join("\n") + "\n"), &first.mark);
         if !keeps(&lines)? {
-            lines = text.lines().filter(|line| !line.contains("RUN:")).collect();
+            lines = text.lines().collect();
         }
         let text = shrink(lines, keeps)?.join("\n") + "\n";
         let find = |text: &str| {
@@ -137,7 +146,14 @@ mod tests {
             s_waitcnt vmcnt(2)\nv_mov_b32 v8, 0\nv_mov_b32 v4, v0\ns_endpgm\n";
         let spec = Spec::default();
         let reader = Reader::new(&spec, TargetHint::new(Some("gfx900"), None).unwrap());
-        let probe = Probe { reader, llc: None, fault: Fault::Breach, rule: None, options: Options::default() };
+        let probe = Probe {
+            reader,
+            llc: None,
+            fault: Fault::Breach,
+            rule: None,
+            options: Options::default(),
+            spec_files: Vec::new(),
+        };
         let reduced = probe.reduce(text, |_| Vec::new()).unwrap();
         let left = "global_load_dword v0, v[2:3], off\nglobal_load_dword v1, v[2:3], off\ns_waitcnt vmcnt(2)\nv_mov_b32 v4, v0\n";
         assert_eq!(reduced.test.split_once("\n\n").unwrap().1, left);

@@ -1,6 +1,6 @@
 //! Looks for one kind of fault in a text, or in what a compiler makes of it, and says which commands do the same.
 
-use crate::llc::Llc;
+use crate::llc::{Failure, FailureKind, Llc};
 use itertools::Itertools;
 use std::time::Duration;
 use waitless_ir::spec::RuleFamily;
@@ -63,10 +63,27 @@ pub struct Probe<'p> {
     pub rule: Option<String>,
     /// The groups of rules to look at.
     pub options: Options,
+    /// The files that were added to the reader's spec.
+    pub spec_files: Vec<String>,
 }
 
-/// A result, or why the compiler or the reader does not take a text.
-pub type Taken<T> = std::result::Result<T, String>;
+/// Why the compiler or the reader does not take a text.
+#[derive(Clone, Debug)]
+pub struct Untaken {
+    /// What it says.
+    pub reason: String,
+    /// Whether the compiler has run into its time limit.
+    pub is_hang: bool,
+}
+
+impl From<String> for Untaken {
+    fn from(reason: String) -> Untaken {
+        Untaken { reason, is_hang: false }
+    }
+}
+
+/// A result, unless the text is not taken.
+pub type Taken<T> = std::result::Result<T, Untaken>;
 
 pub(super) fn temporary(error: std::io::Error) -> Error {
     Error::new(format!("cannot write a temporary file: {error}"))
@@ -110,7 +127,7 @@ fn sighting(function: &Function, rule: &str, message: &str, witness: Vec<String>
 
 impl Probe<'_> {
     fn read(&self, bytes: Vec<u8>) -> Taken<Module> {
-        self.reader.text("the test", bytes).map_err(|error| error.to_string())
+        self.reader.text("the test", bytes).map_err(|error| error.to_string().into())
     }
 
     fn output(&self, text: &str, more: Option<String>) -> Result<Taken<Module>> {
@@ -119,7 +136,10 @@ impl Probe<'_> {
         let file = tempfile::Builder::new().suffix(suffix).tempfile().map_err(temporary)?;
         std::fs::write(&file, text).map_err(temporary)?;
         let printed = llc.run(file.path(), more.as_slice(), &mut Duration::default())?;
-        let plain = |failure: crate::llc::Failure| failure.to_string().replace(&*file.path().to_string_lossy(), "test");
+        let plain = |failure: Failure| Untaken {
+            reason: failure.to_string().replace(&*file.path().to_string_lossy(), "test"),
+            is_hang: failure.kind == FailureKind::Hang,
+        };
         Ok(printed.map_err(plain).and_then(|it| self.read(it.code)))
     }
 
@@ -245,7 +265,9 @@ impl Probe<'_> {
             None => (Vec::new(), "%s"),
         };
         let assumed = if self.options.plain_accesses { " --assume plain-accesses" } else { "" };
-        let target = target_flags(&sighting.target) + assumed;
+        let facts = self.options.facts.iter().map(|it| format!(" --fact={}", quoted(it)));
+        let specs = self.spec_files.iter().map(|it| format!(" --spec={}", quoted(it)));
+        let target = target_flags(&sighting.target) + assumed + &facts.chain(specs).join("");
         match (self.fault, &sighting.breach) {
             (Fault::Miscompile(Some(pass)), _) => {
                 let name = pass.name();

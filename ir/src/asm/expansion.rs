@@ -35,7 +35,10 @@ impl Text<'_> {
                 Item::Directive(".rept" | ".rep" | ".irp" | ".irpc", count) => {
                     repeats.push((factor.saturating_mul(value(count).unwrap_or(1).max(0) as u64), line));
                 }
-                Item::Directive(".endr", _) => drop(repeats.pop()),
+                Item::Directive(".endr", _) => {
+                    repeats.pop();
+                    continue;
+                }
                 Item::Assignment(name, text) => symbols.extend(value(text).map(|value| (name, value))),
                 Item::Directive(".set" | ".equ", text) => {
                     symbols.extend(text.split_once(',').and_then(|(name, text)| Some((name.trim(), value(text)?))));

@@ -68,6 +68,15 @@ pub(super) struct Code<'t> {
     pub paddings: Vec<usize>,
 }
 
+/// A function as its section shows it.
+pub(super) struct Unsettled<'t> {
+    pub function: Function,
+    /// What the section says of how it comes to run.
+    pub entry: Option<Entry>,
+    /// The blocks that fall on into another from a call, each with the callee.
+    pub last_calls: Vec<(usize, &'t str)>,
+}
+
 /// A function whose instructions are still lines of the section.
 struct Found {
     label: Option<usize>,
@@ -77,8 +86,7 @@ struct Found {
 }
 
 impl<'t> Code<'t> {
-    /// The functions, each with what the file says of how it comes to run.
-    pub fn functions(self, declared: &Declared, target: &Target) -> Result<Vec<(Function, Option<Entry>)>> {
+    pub fn functions(self, declared: &Declared, target: &Target) -> Result<Vec<Unsettled<'t>>> {
         let declaration = |label: Option<usize>| declared.functions.get(self.labels[label?].name);
         let (walk, count) = (Walk::new(&self, declared), self.lines.len());
         let mut users = vec![0u32; count];
@@ -112,7 +120,11 @@ impl<'t> Code<'t> {
             is_outside = (is_outside || walk.walls[at]) && users[at] == 0;
             // In a code object, symbols say what is a function; a label may be all that is left of a branch's target.
             let is_named = || name_of(at).is_some() && (line.address.is_none() || declared.functions.is_empty());
-            let is_filler = line.is_data || line.inst.opcode.name == "S_CODE_END";
+            // Data that runs into nameless code may be that code's first instructions.
+            let leads_on =
+                || line.address.is_none() && !walk.walls[at + 1] && users[at + 1] == 0 && name_of(at + 1).is_none();
+            let is_filler =
+                line.is_data && !(leads_on() && !self.lines[at + 1].is_data) || line.inst.opcode.name == "S_CODE_END";
             let is_start =
                 is_outside && !line.is_padding() || !is_filler && (is_named() || at == 0 && line.address.is_none());
             if users[at] == 0 && is_start {
@@ -142,20 +154,31 @@ impl<'t> Code<'t> {
                 function.launch = declaration.launch;
                 let is_call = |&at: &usize| self.lines[at].inst.is(Trait::Call);
                 let calls = it.lines.iter().any(is_call) || it.blocks.iter().any(|it| it.exit == Exit::TailCall);
+                let jumps_away = calls || it.blocks.iter().any(|it| it.exit == Exit::Return);
+                let may_be_entered =
+                    |inst: &Inst| calls && inst.is(Trait::Branch) || jumps_away && inst.marked(Mark::Anchored);
                 match unreached.first() {
-                    Some(&first) if calls && unreached.iter().any(|&at| self.lines[at].inst.is(Trait::Branch)) => {
-                        let reason = "no branch leads here, but one of the function's calls might".into();
+                    Some(&first) if unreached.iter().any(|&at| may_be_entered(&self.lines[at].inst)) => {
+                        let reason = "no branch leads here, but one of the function's returns or calls might".into();
                         function.gaps.push(Remark { line: self.lines[first].inst.line, reason });
                     }
                     first => function.assumptions.extend(first.map(note)),
                 }
-                let is_called = walk.callees[it.lines[0]];
-                (function, declaration.entry.or(is_called.then_some(Entry::Callable)))
+                let callee = |block: &Block| {
+                    let last = it.lines[block.insts.clone()]
+                        .last()
+                        .filter(|at| is_call(at) && !block.successors.is_empty())?;
+                    walk.callee(*last, |start| Some(labels[name_of(start)?].name))
+                };
+                let last_calls =
+                    it.blocks.iter().enumerate().filter_map(|(at, block)| Some((at, callee(block)?))).collect();
+                let entry = declaration.entry.or(walk.callees[it.lines[0]].then_some(Entry::Callable));
+                Unsettled { function, entry, last_calls }
             })
             .collect();
         drop(walk);
         let mut insts: Vec<Inst> = self.lines.into_iter().map(|line| line.inst).collect();
-        for ((function, _), found) in functions.iter_mut().zip(found) {
+        for (Unsettled { function, .. }, found) in functions.iter_mut().zip(found) {
             let take = |&at: &usize| {
                 users[at] -= 1;
                 if users[at] > 0 {

@@ -13,6 +13,8 @@ use std::borrow::Cow;
 
 /// The encodings that the assembler tries for a mnemonic that names none.
 const SUFFIXES: [&str; 6] = ["", "_e32", "_e64", "_dpp", "_e64_dpp", "_sdwa"];
+/// The starts of mnemonics that the assembler also takes without this end.
+const SHORTENED: [(&str, &str); 2] = [("v_accvgpr_", "_b32"), ("v_mfma_", "_1k")];
 const SOURCE_MODIFIERS: [Field; 3] = [Field::Src0Modifiers, Field::Src1Modifiers, Field::Src2Modifiers];
 const SOURCES: [Field; 4] = [Field::Src0, Field::Src1, Field::Src2, Field::Src3];
 /// The bits of a source's modifiers that select its high half, and that of the result.
@@ -43,15 +45,16 @@ impl Arguments<'_> {
         self.fields.iter().any(|it| it.field == field)
     }
 
-    /// Moves each bit of `op_sel` into the modifiers of its source, as MIR has them. A bit beyond the sources is the
-    /// result's; of two such bits, which select a byte of an 8-bit result, the first stands where a third source's would.
+    /// Moves each bit of `op_sel` into the modifiers of its source, as MIR has them. The bit beyond the sources is the
+    /// result's, and the assembler ignores any more. Of two bits that select a byte of the result, the first stands where
+    /// a third source's would.
     fn spread_op_sel(&mut self, opcode: &Opcode) {
-        let (bits, count) = (self.op_sel.0, usize::from(self.op_sel.1));
-        for at in (0..count).filter(|at| bits >> at & 1 == 1) {
-            match at + 1 < count || at < 3 && opcode.has(SOURCES[at]) {
-                true => self.add_bits(SOURCE_MODIFIERS[at], HIGH_SOURCE),
-                false => self.add_bits(Field::Src0Modifiers, HIGH_RESULT),
-            }
+        let sources =
+            (0..3).rfind(|&at| opcode.has(SOURCES[at]) || opcode.has(SOURCE_MODIFIERS[at])).map_or(0, |at| at + 1);
+        let bits = self.op_sel.0;
+        (0..sources).filter(|at| bits >> at & 1 == 1).for_each(|at| self.add_bits(SOURCE_MODIFIERS[at], HIGH_SOURCE));
+        if bits >> sources & 1 == 1 {
+            self.add_bits(Field::Src0Modifiers, HIGH_RESULT);
         }
     }
 
@@ -104,9 +107,12 @@ impl<'r> Parser<'r> {
 
     fn forms_of(&self, name: &str) -> Result<Vec<&'static Form>, String> {
         let processor = self.rules.target.processor();
-        let bare = ["_e32", "_e64"].iter().find_map(|suffix| name.strip_suffix(suffix));
+        let bare = ["_e32", "_e64", "_dpp"].iter().find_map(|suffix| name.strip_suffix(suffix));
         let mut known: Vec<_> = SUFFIXES.iter().filter_map(|it| Mnemonic::named(&format!("{name}{it}"))).collect();
         known.extend(bare.and_then(Mnemonic::named));
+        if known.is_empty() {
+            known = aliased(name);
+        }
         let mut forms = Vec::new();
         // gfx12 has this one only as half of a dual instruction.
         let is_half = name == "v_dot2acc_f32_f16" && self.rules.target.has("vopd");
@@ -341,6 +347,16 @@ impl<'r> Parser<'r> {
             inst.operands.push(Operand { tied: true, ..Operand::new(Field::Old, Value::Reg(result)) });
         }
     }
+}
+
+/// What a name stands for that LLVM never prints: a mnemonic without its end, or the name that its opcode has in MIR.
+fn aliased(name: &str) -> Vec<&'static Mnemonic> {
+    let whole =
+        SHORTENED.iter().filter(|it| name.starts_with(it.0)).find_map(|it| Mnemonic::named(&format!("{name}{}", it.1)));
+    let stem = name.to_ascii_uppercase();
+    let is_opcode = whole.is_none() && SUFFIXES.iter().any(|it| Opcode::named(&format!("{stem}{it}")).is_some());
+    let has_stem = |mnemonic: &&Mnemonic| mnemonic.forms.iter().all(|form| form.opcode.stem == stem);
+    if is_opcode { Mnemonic::all().filter(has_stem).collect() } else { Vec::from_iter(whole) }
 }
 
 fn unknown(name: &str) -> String {

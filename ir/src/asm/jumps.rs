@@ -266,6 +266,22 @@ impl<'c, 't> Walk<'c, 't> {
         }
     }
 
+    /// The name of the function that the call on line `at` leads to on every path. `name_at` names one of this section.
+    pub fn callee(&self, at: usize, name_at: impl Fn(usize) -> Option<&'t str>) -> Option<&'t str> {
+        let jump = match self.sum_before(at) {
+            Some((base, _)) if self.joins[base + 1..at + 1].contains(&true) => return None,
+            Some((base, add)) => match self.code.lines[add].symbol.filter(|it| it.contains("@rel")) {
+                Some(symbol) => return unqualified(symbol).next(),
+                None => self.pointed(base, add),
+            },
+            None => self.code.lines[at].inst.opcode.has(Field::Simm16).then(|| self.direct(at))?,
+        };
+        match jump {
+            Jump::To(start) if self.starts[start] => name_at(start),
+            _ => None,
+        }
+    }
+
     /// The label by which the jump on line `at` names its target.
     pub fn target_name(&self, at: usize) -> Option<&'t str> {
         let naming = self.sum_before(at).map_or(at, |(_, add)| add);

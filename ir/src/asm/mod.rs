@@ -1,8 +1,10 @@
 //! The reader of assembly, and of what `llvm-objdump` prints.
 
 mod anchors;
+mod calls;
 mod declared;
 mod descriptor;
+mod directive;
 mod expansion;
 mod flow;
 mod immediate;
@@ -16,29 +18,19 @@ pub(crate) use declared::{Declared, Metadata, target_of_triple};
 pub(crate) use inst::Parser;
 pub(crate) use operand::{names, register};
 
-use crate::error::quote;
 use crate::relative::Padding;
 use crate::settle::settle;
-use crate::{Error, Format, Function, Inst, Mark, Result, Rules, Spec, TargetHint, Trait};
+use crate::{Entry, Error, Format, Function, Inst, Mark, Result, Rules, Spec, TargetHint, Trait};
 use anchors::Anchors;
-use flow::{Code, Label, Line};
+use flow::{Code, Label, Line, Unsettled};
 use indexmap::IndexMap;
 use inst::Parsed;
 use lex::Item;
 use number::Symbols;
 use rustc_hash::FxHashMap;
 
-/// Directives that put bytes where they stand.
-#[rustfmt::skip]
-const DATA: [&str; 26] = [
-    ".byte", ".short", ".hword", ".word", ".long", ".int", ".quad", ".octa", ".2byte", ".4byte", ".8byte", ".fill",
-    ".zero", ".space", ".skip", ".org", ".ascii", ".asciz", ".string", ".float", ".single", ".double", ".inst", ".dc",
-    ".dcb", ".ds",
-];
 /// What the heading of a section in a listing is read as. Sections there may have the same name and addresses.
 const LISTED_SECTION: &str = "disassembly of section";
-/// The encoding of `s_nop 0` on every processor.
-const NOP_WORD: i64 = 0xbf80_0000;
 
 /// The address in the comment that `llvm-objdump` puts after an instruction.
 pub(crate) fn listed_address(line: &str) -> Option<u64> {
@@ -89,14 +81,19 @@ impl<'t> Text<'t> {
         let format = if lines().any(|line| line.address.is_some()) { Format::Listing } else { Format::Asm };
         let mut functions = Vec::new();
         let mut descriptors = descriptor::descriptors(&self.items);
+        let called = calls::named_callees(lines());
+        let mut found = Vec::new();
         for code in sections.into_values() {
-            for (mut function, stated) in code.functions(&self.declared, &rules.target)? {
-                let own = self.declared.functions.get(&function.name).map(|it| &it.hint);
-                let hint = user.over(&own.map_or(hint.clone(), |own| own.over(&hint)));
-                function.launch.descriptor = descriptors.remove(function.name.as_str()).unwrap_or_default();
-                settle(&mut function, spec, &hint, stated, format)?;
-                functions.push(function);
-            }
+            found.extend(code.functions(&self.declared, &rules.target)?);
+        }
+        calls::end_at_final_calls(&mut found, &self.items);
+        for Unsettled { mut function, entry, .. } in found {
+            let own = self.declared.functions.get(&function.name).map(|it| &it.hint);
+            let hint = user.over(&own.map_or(hint.clone(), |own| own.over(&hint)));
+            function.launch.descriptor = descriptors.remove(function.name.as_str()).unwrap_or_default();
+            let entry = entry.or(called.contains(function.name.as_str()).then_some(Entry::Callable));
+            settle(&mut function, spec, &hint, entry, format)?;
+            functions.push(function);
         }
         functions.sort_by_key(|function| function.line);
         Ok((functions, count, format))
@@ -106,7 +103,8 @@ impl<'t> Text<'t> {
         let mut sections = IndexMap::from([((".text", 0), Code::default())]);
         let (mut current, mut previous, mut pushed) = (0, 0, Vec::new());
         let mut memo = Memo { parser: Parser::new(rules), symbols: Symbols::default(), read: FxHashMap::default() };
-        sections[0].lines.reserve(self.items.len());
+        // Most files have all their code in one section, which would take up to twice the room if it grew by doubling.
+        let mut room = self.items.len();
         let (mut in_asm, mut pinned, mut padding) = (false, false, Padding::default());
         let (mut anchors, mut anchored, mut in_subsection) = (Anchors::default(), false, false);
         for &(line, item) in &self.items {
@@ -140,6 +138,7 @@ impl<'t> Text<'t> {
                     if std::mem::take(&mut anchored) {
                         read.inst.mark(Mark::Anchored);
                     }
+                    code.lines.reserve(std::mem::take(&mut room));
                     code.lines.push(read);
                 }
                 Item::Directive(".loc", _) => {}
@@ -161,7 +160,7 @@ impl<'t> Text<'t> {
                         ".popsection" => current = pushed.pop().unwrap_or(current),
                         ".previous" => std::mem::swap(&mut current, &mut previous),
                         name => {
-                            anchors.add(if !is_debug && is_data(name) { arguments } else { "" });
+                            anchors.add(if !is_debug && directive::may_hold_data(name) { arguments } else { "" });
                             sections[current].directive(line, name, arguments, &memo.symbols)
                         }
                     }
@@ -219,36 +218,8 @@ impl<'t> Memo<'_, 't> {
     }
 }
 
-fn is_data(directive: &str) -> bool {
-    DATA.iter().any(|data| directive.strip_prefix(data).is_some_and(|rest| rest.is_empty() || rest.starts_with('.')))
-}
-
 fn is_debug_section(name: &str) -> bool {
     name.starts_with(".debug") || name == ".eh_frame"
-}
-
-impl<'t> Code<'t> {
-    /// Notes what a directive does to the code around it.
-    fn directive(&mut self, line: u32, name: &str, arguments: &'t str, symbols: &Symbols) {
-        let at = self.lines.len();
-        let value = |word: &str| number::evaluate(word, &|name| symbols.get(name).copied());
-        let fill = || arguments.split(',').map(value).collect::<Vec<_>>();
-        if name == ".size" {
-            self.ends.push(Label { name: lex::split_name(arguments.trim_start()).0, at, line });
-        } else if name == ".reloc" {
-            self.lines.push(Line::gap(line, "`.reloc` lets the linker change an instruction".into()));
-        } else if name.contains("align") || name == ".fill" && matches!(fill()[..], [_, Some(4), Some(NOP_WORD)]) {
-            // The assembler pads code with `s_nop`, which can only help.
-            self.paddings.push(at);
-        } else if is_data(name) {
-            let goes_on =
-                self.lines.last().is_some_and(|last| last.is_data) && self.labels.last().is_none_or(|it| it.at < at);
-            if !goes_on {
-                let cause = format!("control reaches the data of {}, which is not decoded", quote(name));
-                self.lines.push(Line { is_data: true, ..Line::gap(line, cause) });
-            }
-        }
-    }
 }
 
 impl Inst {

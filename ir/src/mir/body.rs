@@ -7,7 +7,7 @@ use super::inst::{Context, Parts, virtual_parts};
 use super::words::{code, split};
 use super::{Lines, inline, ir, names};
 use crate::relative::Padding;
-use crate::{Block, Error, Exit, Function, Inst, Mark, Remark, Result, Rules, Trait, Value};
+use crate::{Block, Error, Exit, Function, Inst, Mark, Operand, Remark, Result, Rules, Trait, Value};
 use rustc_hash::FxHashMap;
 
 /// A block as MIR has it.
@@ -135,6 +135,15 @@ fn connect(function: &mut Function, written: &[Written]) -> Result<()> {
         };
         for &number in block.successors.iter().flatten() {
             find(number, block.line)?;
+        }
+        // A far branch names only a symbol, but is the one way out of its block.
+        if let (Some(&[only]), Some(last)) =
+            (block.successors.as_deref(), function.blocks[parts.end - 1].insts.clone().last())
+            && let Inst { opcode, operands, .. } = &mut function.insts[last]
+            && opcode.name == "S_ADD_PC_I64"
+            && let Some(Operand { value: value @ Value::Symbol(_), .. }) = operands.first_mut()
+        {
+            *value = Value::Block(only);
         }
         let last_of = |part: usize| function.insts[function.blocks[part].insts.clone()].last();
         let named: Vec<u32> = parts.clone().filter_map(|part| target(last_of(part)?)).collect();

@@ -14,7 +14,10 @@ pub(crate) mod words;
 pub(crate) use inst::{Parts, virtual_id, virtual_parts};
 
 use crate::settle::settle;
-use crate::{Entry, Error, Format, Function, Result, Spec, TargetHint};
+use crate::{Entry, Error, Format, Function, Opcode, Result, Spec, TargetHint};
+use regex::Regex;
+use rustc_hash::FxHashSet;
+use std::sync::LazyLock;
 
 /// Lines with their numbers.
 type Lines<'l, 't> = &'l [(u32, &'t str)];
@@ -43,10 +46,19 @@ pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<(Vec<Fu
     let is_ir =
         |document: &&Lines| document[0].1.strip_prefix("---").is_some_and(|it| it.trim_start().starts_with('|'));
     let module = ir::Module::read(documents.iter().find(is_ir).copied().unwrap_or_default(), text);
+    let code = documents.iter().filter(|document| !is_ir(document)).flat_map(|it| it.iter());
+    let symbols = code.filter(|it| it.1.contains('@')).flat_map(|it| words::code(it.1).split('@').skip(1));
+    let called: FxHashSet<&str> = symbols.map(|rest| crate::asm::lex::split_name(rest).0).collect();
     let mut functions = Vec::new();
     for document in documents.iter().filter(|document| !is_ir(document)) {
         let indent = |line: &str| line.len() - line.trim_start().len();
-        let Some(body) = document.iter().position(|(_, line)| value_of(line, "body").is_some()) else { continue };
+        let Some(body) = document.iter().position(|(_, line)| value_of(line, "body").is_some()) else {
+            refuse_stray_code(document.iter())?;
+            continue;
+        };
+        if value_of(document[body].1, "body").is_some_and(|it| !it.is_empty() && !it.starts_with('|')) {
+            return Err(Error::at(document[body].0, "write the body as a block, after `body: |`"));
+        }
         let depth = indent(document[body].1);
         let is_inside =
             |line: &str| line.is_empty() || indent(line) > depth || line.trim_start().starts_with(['#', ';']);
@@ -55,6 +67,7 @@ pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<(Vec<Fu
         if let Some(&(line, text)) = document[end..].iter().find(|(_, line)| !is_inside(line) && !is_key(line)) {
             return Err(Error::at(line, format!("{} is not indented as part of the body", crate::error::quote(text))));
         }
+        refuse_stray_code(keys())?;
         let name =
             keys().filter(|it| indent(it.1) == depth).find_map(|&(line, text)| Some((line, value_of(text, "name")?)));
         let (line, name) = name.ok_or_else(|| Error::at(document[body].0, "this machine function has no name"))?;
@@ -70,11 +83,24 @@ pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<(Vec<Fu
         body::read(&mut function, &document[body + 1..end], classes, &module, &rules)?;
         function.has_left_ssa = keys().any(|(_, line)| value_of(line, "isSSA") == Some("false"));
         let is_entry = keys().any(|(_, line)| value_of(line, "isEntryFunction") == Some("true"));
-        settle(&mut function, spec, &hint, declared.entry.or(is_entry.then_some(Entry::Kernel)), Format::Mir)?;
+        let entry = declared.entry.or(is_entry.then_some(Entry::Kernel));
+        settle(&mut function, spec, &hint, entry.or(called.contains(name).then_some(Entry::Callable)), Format::Mir)?;
         functions.push(function);
     }
     let count = functions.iter().flat_map(|it| &it.insts).filter(|inst| !inst.is(crate::Trait::Meta)).count();
     Ok((functions, count))
+}
+
+/// Refuses a body, a block or an instruction among lines that are not read as code.
+fn refuse_stray_code<'l, 't: 'l>(lines: impl Iterator<Item = &'l (u32, &'t str)>) -> Result<()> {
+    static PART: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"(?i)^\s*bb\.\d|(^|[{,])\s*["']?body["']?\s*:"#).expect("a valid pattern"));
+    let is_code = |line: &str| PART.is_match(line) || Opcode::named(Parts::new(line.trim_start()).name).is_some();
+    let mut stated = lines.filter(|it| !it.1.trim_start().starts_with(['#', ';']));
+    stated.find(|it| is_code(it.1)).map_or(Ok(()), |&(line, text)| {
+        let cause = "would not be read; a function needs a `---` of its own, and its code indented under `body: |`";
+        Err(Error::at(line, format!("{} {cause}", crate::error::quote(text.trim_start()))))
+    })
 }
 
 fn is_key(line: &str) -> bool {

@@ -4,7 +4,7 @@
 //! written next to one of those.
 
 use super::lines::{Edits, Lines};
-use super::{asm, inline, layout, mir};
+use super::{asm, clauses, distances, inline, mir};
 use crate::{Error, Field, Function, Inst, Mark, Result, Rules, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
@@ -36,8 +36,8 @@ pub(super) fn edits(old: &Function, new: &Function, lines: &Lines, rules: &Rules
     if old.blocks == new.blocks && new.insts.iter().enumerate().all(is_kept) {
         return Ok(Edits::new());
     }
-    let new = &layout::with_clauses_fitted(old, new);
-    let shifts = layout::shifts(old, new, lines)?;
+    let new = &clauses::fitted(old, new, rules);
+    let shifts = distances::shifts(old, new, lines)?;
     let names = if lines.is_mir() { mir::Names::new(old, new, lines.source) } else { mir::Names::default() };
     let mut diff = Diff { old, new, lines, rules, names, shifts, edits: Edits::new() };
     (0..old.blocks.len()).try_for_each(|block| diff.block(block))?;

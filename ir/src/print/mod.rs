@@ -4,9 +4,11 @@
 //! instruction had, and only the lines that an edit concerns are touched.
 
 mod asm;
+mod clauses;
 mod diff;
+mod distances;
 mod inline;
-mod layout;
+mod insertion;
 mod lines;
 mod mir;
 mod modifiers;

@@ -58,7 +58,7 @@ impl<'de> Deserialize<'de> for Text {
     fn deserialize<D: serde::Deserializer<'de>>(from: D) -> std::result::Result<Text, D::Error> {
         /// A bare number is the expression that it spells.
         #[derive(Deserialize)]
-        #[serde(untagged, expecting = "a string")]
+        #[serde(untagged, expecting = "expected a string or a whole number")]
         enum Written {
             Text(String),
             Number(i64),

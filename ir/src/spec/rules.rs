@@ -454,6 +454,11 @@ impl Rules {
         self.compiler.class(name).map(|code| Formula(code.for_opcode(opcode, &mut Vec::new())))
     }
 
+    /// Whether the spec has an event of this name, on any target.
+    pub fn knows_event(&self, name: &str) -> bool {
+        self.compiler.file.event.iter().any(|event| event.name.as_str() == name)
+    }
+
     /// The number behind one of the spec's symbols.
     pub fn symbol(&self, name: &str) -> Option<i64> {
         self.compiler.file.symbols.get(name).copied()

@@ -114,3 +114,25 @@ fn macros_are_expanded_and_keep_the_line_of_their_use() {
         assert!(complaint("gfx900", ".macro again\n again\n.endm\n again\n").contains("nested"));
     }
 }
+
+#[test]
+fn a_name_that_llvm_takes_but_never_prints_means_the_same() {
+    for (mcpu, alias, printed, rest) in [
+        ("gfx942", "v_accvgpr_write", "v_accvgpr_write_b32", "a0, v1"),
+        ("gfx942", "v_mfma_f32_16x16x16bf16", "v_mfma_f32_16x16x16_bf16", "a[0:3], v[0:1], v[2:3], 0"),
+        ("gfx1100", "v_cmp_lt_f32_dpp", "v_cmp_lt_f32", "vcc_lo, v0, v1 row_shl:1"),
+        ("gfx1200", "s_add_u64", "s_add_nc_u64", "s[0:1], s[2:3], s[4:5]"),
+    ] {
+        let [this, that] = [alias, printed].map(|name| read(mcpu, format!("{name} {rest}")).unwrap());
+        assert!(this.functions[0].insts[0].same_as(&that.functions[0].insts[0]), "{alias}");
+    }
+}
+
+#[test]
+fn the_opcode_decides_which_bit_of_op_sel_is_the_results() {
+    let modifiers = |bits: &str| {
+        let module = read("gfx942", format!("v_cvt_pk_fp8_f32 v0, v1, v2 op_sel:[{bits}]")).unwrap();
+        module.functions[0].insts[0].imm(waitless_ir::Field::Src0Modifiers)
+    };
+    assert_eq!(["0,0,1", "0,0,1,0", "0,0,0,1"].map(modifiers), [Some(8), Some(8), None]);
+}

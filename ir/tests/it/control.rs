@@ -176,3 +176,63 @@ fn code_that_is_only_loaded_or_jumped_to_is_no_callee() {
         assert_eq!((module.functions.len(), &module.functions[0].gaps[..]), (1, &[][..]), "{user}");
     }
 }
+
+const CALL: &str = "s_getpc_b64 s[4:5] / s_add_u32 s4, s4, die@rel32@lo+4 / s_swappc_b64 s[30:31], s[4:5]";
+
+#[test]
+fn a_callee_is_one_in_any_section_and_however_its_address_is_made() {
+    for call in [
+        CALL,
+        "s_mov_b32 s4, die@abs32@lo / s_swappc_b64 s[30:31], s[4:5]",
+        "s_add_i32 s6, die, 4 / s_swappc_b64 s[30:31], s[4:5]",
+    ] {
+        let text = kernel(&format!("{call} / s_endpgm / .section .text.unlikely. / die: / s_endpgm"));
+        assert_eq!(read("gfx900", text).unwrap().functions[1].entry, Entry::Callable, "{call}");
+    }
+}
+
+#[test]
+fn only_a_call_that_surely_never_returns_ends_its_block() {
+    let exit = |callee: &str| {
+        let text = kernel(&format!("s_cbranch_scc1 .Lon / {CALL} / .Lon: / s_endpgm / .section .text.cold / {callee}"));
+        read("gfx900", text).unwrap().functions[0].blocks[1].exit
+    };
+    assert_eq!(exit("die: / s_trap 2"), Exit::End);
+    for callee in ["die: / s_setpc_b64 s[30:31]", ".weak die / die: / s_trap 2", "die: / s_nop 0", "other: / s_trap 2"]
+    {
+        assert_eq!(exit(callee), Exit::None, "{callee}");
+    }
+}
+
+#[test]
+fn code_whose_address_is_taken_is_not_said_never_to_run() {
+    for jump in ["s_swappc_b64 s[30:31], s[4:5] / s_endpgm", "s_setpc_b64 s[8:9]"] {
+        let text = format!("f: / s_mov_b32 s4, .Lsub / {jump} / .Lsub: / v_mov_b32 v0, v1 / s_endpgm");
+        assert!(complaint("gfx900", &text.replace(" / ", "\n")).contains("calls might"), "{jump}");
+    }
+}
+
+#[test]
+fn a_directive_that_may_put_bytes_into_code_is_never_skipped() {
+    for directive in [".value 1", ".uleb128 5", ".base64 \"AAAA\"", ".p2alignl 4, 0x7e000301", ".lnog 1", ".end"] {
+        for before in ["", "k:\n", "k:\ns_nop 0\n"] {
+            let text = format!("{before}{directive}\nv_mov_b32 v0, v1\ns_endpgm\n");
+            assert!(complaint("gfx900", &text).contains("reaches the data"), "{text}");
+        }
+    }
+    for directive in [".p2align 4", ".p2align 6,,8", ".p2alignl 4, 0xbf800000", ".cfi_startproc", ".file 1 \"a.c\""] {
+        assert_eq!(complaint("gfx900", &kernel(&format!("s_nop 0 / {directive} / s_endpgm"))), "", "{directive}");
+    }
+    assert_eq!(complaint("gfx900", "table:\n.long 1\nk:\nv_mov_b32 v0, v1\ns_endpgm\n"), "");
+}
+
+#[test]
+fn an_end_without_an_instruction_is_open_and_says_so() {
+    let end = |text: &str| {
+        let function = read("gfx900", text).unwrap().functions.remove(0);
+        (function.blocks[0].exit, function.assumptions.iter().any(|it| it.contains("runs off the end")))
+    };
+    assert_eq!(end("ps:\nv_mov_b32 v0, v1\n"), (Exit::Open, true));
+    assert_eq!(end(&kernel("v_mov_b32 v0, v1")), (Exit::End, true));
+    assert_eq!(end("ps:\nv_mov_b32 v0, v1\ns_trap 2\n"), (Exit::End, false));
+}

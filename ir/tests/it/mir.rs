@@ -96,3 +96,44 @@ fn a_far_scalar_offset_needs_the_opcode_that_has_room_for_it() {
     let short = machine_function(&format!("bb.0:\n{}", load("S_LOAD_DWORD_IMM")));
     assert!(complaint("gfx700", &short).contains("the offset does not fit"));
 }
+
+#[test]
+fn code_outside_a_body_is_refused_and_not_skipped() {
+    let (first, code) = (machine_function("bb.0:\nS_ENDPGM 0"), "  bb.0:\n    S_NOP 0\n");
+    for text in [
+        format!("{first}---\nname: g\n\"body\": |\n{code}"),
+        format!("{first}---\nname: g\nBody: |\n{code}"),
+        format!("{first}---\nname: g\nbody: \"bb.0:\\n S_NOP 0\"\n"),
+        format!("{first}--- {{ name: g, body: \"bb.0:\" }}\n"),
+        format!("{first}    S_NOP 0\n"),
+        first.replace("...\n", &format!("name: g\nbody: |\n{code}")),
+        first.replace("...\n", "liveins: $vgpr0\n    S_NOP 0\n"),
+    ] {
+        assert!(complaint("gfx900", &text).contains("`body: |`"), "{text}");
+    }
+    assert_eq!(complaint("gfx900", &format!("From the build of May\n{first}---\nname: declared\n...\n")), "");
+}
+
+#[test]
+fn a_function_that_another_names_is_no_kernel() {
+    let caller = machine_function("bb.0:\n$sgpr4 = S_MOV_B32 target-flags(amdgpu-abs32-lo) @die\nS_ENDPGM 0");
+    let callee = machine_function("bb.0:\nS_ENDPGM 0").replace("name: f", "name: die");
+    let entries: Vec<_> = read("gfx900", caller + &callee).unwrap().functions.iter().map(|it| it.entry).collect();
+    assert_eq!(entries, [waitless_ir::Entry::AssumedKernel, waitless_ir::Entry::Callable]);
+}
+
+#[test]
+fn once_banks_are_selected_each_vgpr_has_to_lie_in_its_own() {
+    let store = |data: &str| {
+        let store = format!("DS_WRITE2_B32_gfx9 $vgpr0, $vgpr300, {data}, 0, 16, 0, implicit $exec");
+        complaint("gfx1250", &machine_function(&format!("bb.0:\nS_SET_VGPR_MSB 4, implicit-def $mode\n{store}")))
+    };
+    assert!(store("$vgpr54").is_empty() && store("$vgpr310").contains("outside the bank"));
+}
+
+#[test]
+fn a_far_branch_leads_to_its_blocks_only_successor() {
+    let body = "bb.0:\nsuccessors: %bb.2\nS_ADD_PC_I64 <mcsymbol >\nbb.1:\nS_ENDPGM 0\nbb.2:\nS_ENDPGM 0";
+    let function = read("gfx1250", machine_function(body)).unwrap().functions.remove(0);
+    assert_eq!((&function.gaps[..], &function.blocks[0].successors[..]), (&[][..], &[2][..]));
+}

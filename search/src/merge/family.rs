@@ -9,8 +9,6 @@ use waitless_ir::{Field, Inst, Memory, Opcode, Operand, Reg, Result, Rules, Site
 
 /// The suffix of the opcodes whose result lies apart from their sources.
 const APART: &str = "_ec";
-/// The largest offset of a pair, in strides.
-const FARTHEST: i64 = 255;
 const DATA: [Field; 4] = [Field::Vdst, Field::Sdst, Field::Vdata, Field::Data0];
 const NAMES: [&str; 8] = [
     "mergeable",
@@ -49,6 +47,8 @@ struct Family {
     widths: BTreeMap<String, u16>,
     #[serde(default)]
     pairs: BTreeMap<String, i64>,
+    #[serde(default)]
+    most_strides: i64,
     #[serde(default)]
     joins: BTreeMap<String, String>,
 }
@@ -288,7 +288,8 @@ impl<'a> Families<'a> {
         let (suffix, stride, rebase) =
             strides().rev().map(|(suffix, stride)| (suffix, stride, 0)).chain(rebased).find(|&(_, stride, base)| {
                 [low, high].iter().all(|it| {
-                    (it.offset - base) % stride == 0 && (0..=FARTHEST).contains(&((it.offset - base) / stride))
+                    (it.offset - base) % stride == 0
+                        && (0..=family.most_strides).contains(&((it.offset - base) / stride))
                 })
             })?;
         let (before, after) = &low.kind.name;

@@ -97,7 +97,8 @@ impl Webs {
         builder.pin(Reg::ALL, &live, units.len());
         for (at, unit) in units.iter().enumerate().rev() {
             // A program counter that stayed behind in a register would depend on the size of all code before it.
-            let is_anchored = context.classifier.facts(&function.insts[unit.insts.start]).anchor;
+            let is_anchored =
+                function.insts[unit.insts.clone()].first().is_some_and(|it| context.classifier.facts(it).anchor);
             for (index, inst) in unit.insts.clone().zip(&function.insts[unit.insts.clone()]).rev() {
                 let facts = context.classifier.facts(inst);
                 if changes_lanes(inst) {

@@ -488,3 +488,12 @@ fn a_write_by_an_elected_lane_has_a_witness() {
     let code = format!("{WORDS}; {elect}; ds_write_b32 v1, v0; s_mov_b32 exec_lo, -1; s_barrier; ds_read_b32 v4, v2");
     assert_eq!(outcome("gfx1030", &code, &[]), HANDOVER);
 }
+
+#[test]
+fn a_hazard_whose_shortest_path_cannot_run_is_found_on_a_longer_one() {
+    let guarded =
+        |at: usize| format!("s_cmp_eq_u32 s4, 0; s_cbranch_scc{} on{at}; s_add_u32 s9, s9, {at}; on{at}:", at % 2);
+    let tests = (0..16).map(guarded).collect::<Vec<_>>().join("; ");
+    let code = format!("global_load_dword v4, v[8:9], off; {tests}; v_mov_b32 v6, v4");
+    assert_eq!(outcome("gfx942", &code, &[]), "read-before-wait");
+}

@@ -106,12 +106,13 @@ impl Duties<'_> {
             let partners: FxHashMap<usize, usize> = pairs.iter().copied().collect();
             let partner = |at: usize| places.get(partners.get(&old[at])?).copied();
             if let Some(lost) = lost_order(&machines[0], &machines[1], partner, &self.options.check) {
-                let both = || lost.first.into_iter().chain([lost.second]);
+                let both = || lost.first.into_iter().chain(lost.second);
                 let before: Vec<u32> = both().map(|it| before.insts[it].line).collect();
                 let after: Vec<u32> = both().filter_map(partner).map(|it| after.insts[it].line).collect();
                 let first = if lost.first.is_some() { "the first of these" } else { "what the caller started" };
+                let second = if lost.second.is_some() { "this starts" } else { "its code ends" };
                 let message =
-                    format!("BEFORE waits for {first} to complete before this starts, and on some path AFTER does not");
+                    format!("BEFORE waits for {first} to complete before {second}, and on some path AFTER does not");
                 return self.outcome.differences.push(Difference::new("wait-order-lost", message, &before, &after));
             }
             pairs.reverse();

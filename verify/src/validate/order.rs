@@ -52,8 +52,14 @@ impl<'r> Review<'r> {
                 self.outcome.pairs.push((pair.0.inst, pair.1.inst));
                 self.check_policy(pair);
             }
-            if parts.len() > 1 || halves[&parts[0].0.inst] > 1 {
+            let is_regrouped = parts.len() > 1 || halves[&parts[0].0.inst] > 1;
+            if is_regrouped {
                 self.check_regrouping(&group);
+            }
+            let insts = [&self.aliasing.function.insts[parts[0].0.inst], &self.after.insts[parts[0].1.inst]];
+            let [had, needs] = insts.map(|it| self.aliasing.facts.value(Fact::NeededAlignment, it));
+            if is_regrouped || had < needs {
+                self.check_alignment(&group);
             }
         }
     }
@@ -238,6 +244,12 @@ impl<'r> Review<'r> {
         if inst.is(Trait::Mtbuf) {
             self.outcome.assume(TYPED_BOUNDS);
         }
+    }
+
+    /// The pieces of one instruction of AFTER, which may need a more aligned address than they had.
+    fn check_alignment(&mut self, group: &[(&Effect, &Effect)]) {
+        let (facts, before) = (self.aliasing.facts, self.aliasing.function);
+        let inst = &self.after.insts[group[0].1.inst];
         let needed = facts.value(Fact::NeededAlignment, inst);
         for (old, _) in
             group.iter().filter(|it| it.1.within == 0 && matches!(it.1.kind, Kind::Piece { .. }) && needed > 0)

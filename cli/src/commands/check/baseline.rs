@@ -21,9 +21,16 @@ struct Entry {
 }
 
 #[derive(Deserialize)]
+struct StoredFunction {
+    name: String,
+    omitted: usize,
+}
+
+#[derive(Deserialize)]
 struct Stored {
     format: u32,
     file: String,
+    functions: Vec<StoredFunction>,
     findings: Vec<Entry>,
     warnings: Vec<Entry>,
     unknowns: Vec<Entry>,
@@ -34,6 +41,11 @@ type Key = [String; 3];
 fn key(function: &str, rule: &str, text: &str) -> Key {
     let code = text.split(';').next().and_then(|it| it.split("//").next()).unwrap_or_default();
     [function.into(), rule.into(), code.split_whitespace().join(" ").to_lowercase()]
+}
+
+/// Stands for the findings of a function that are only counted.
+fn unlisted(function: &str) -> Key {
+    key(function, "(not listed)", "")
 }
 
 /// A path without `./`, which one run may have and another not.
@@ -59,7 +71,9 @@ impl Baseline {
                 stored.format
             );
             let entries = stored.findings.iter().chain(&stored.warnings).chain(&stored.unknowns);
-            baseline.0.insert(plain(&stored.file), entries.counts_by(|it| key(&it.function, &it.rule, &it.text)));
+            let mut counts = entries.counts_by(|it| key(&it.function, &it.rule, &it.text));
+            stored.functions.iter().for_each(|it| *counts.entry(unlisted(&it.name)).or_default() += it.omitted);
+            baseline.0.insert(plain(&stored.file), counts);
         }
         Ok(baseline)
     }
@@ -79,9 +93,9 @@ impl Baseline {
         let unknowns = accept(&mut result.unknowns, &mut left, |it| (&it.function, ""));
         accept(&mut result.warnings, &mut left, |it| (&it.function, &it.rule));
         result.accepted = findings + unknowns;
-        // What is not listed cannot have been accepted.
-        let has_unlisted =
-            result.functions.iter().any(|it| it.omitted > 0 && it.verdict == waitless_verify::Verdict::Violation);
+        let violations = result.functions.iter().filter(|it| it.verdict == waitless_verify::Verdict::Violation);
+        let omitted = violations.map(|it| (unlisted(&it.name), it.omitted)).into_grouping_map().sum();
+        let has_unlisted = omitted.iter().any(|(key, count)| count > left.get(key).unwrap_or(&0));
         match (findings < result.findings.len() || has_unlisted, unknowns < result.unknowns.len()) {
             (true, _) => Status::Violation,
             (_, true) => Status::Unknown,

@@ -19,7 +19,7 @@ use waitless_ir::{Function, Part, Remark, Source};
 use waitless_verify::{Finding, Options, Report, Verdict};
 
 /// How much of a code object is read at a time.
-const PIECE_BYTES: u64 = 6 << 20;
+const PIECE_BYTES: u64 = 3 << 20;
 
 /// Proves that every wait, wait state and fence is there, or shows a witness
 #[derive(clap::Args)]
@@ -168,7 +168,10 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         kept: Mutex::default(),
     };
     let files = args.shard.unwrap_or_default().take(inputs::expand(&args.files));
-    output::keep_apart(args.html.as_deref(), files.iter().map(|it| it.0.as_path()))?;
+    output::keep_apart(
+        args.html.as_deref(),
+        files.iter().map(|it| &it.0).chain(&args.baseline).chain(&context.spec_files),
+    )?;
     let status = inputs::for_each(files, |input, progress| job.file(input, progress))?;
     job.page.zip(args.html).map_or(Ok(()), |(page, path)| page.write(&path))?;
     if context.sarif {

@@ -12,6 +12,8 @@ use waitless_verify::{Finding, Verdict};
 
 /// The version of the JSON, which users store as a baseline.
 pub const FORMAT: u32 = 1;
+/// How many open questions the text shows of one file.
+const MOST_SHOWN: usize = 100;
 
 /// Something about a line, with what locates it in a code object.
 #[derive(Serialize)]
@@ -103,7 +105,7 @@ impl FileResult {
         }
         let all = shown(&self.findings)
             .chain(shown(&self.warnings))
-            .chain(shown(&self.unknowns))
+            .chain(shown(&self.unknowns).take(MOST_SHOWN))
             .chain(shown(&self.needless));
         all.collect::<String>() + &self.summary(status)
     }
@@ -133,6 +135,9 @@ impl FileResult {
         }
         if self.accepted > 0 {
             _ = writeln!(text, "  accepted by the baseline: {}", self.accepted);
+        }
+        if self.unknowns.iter().filter(|it| !it.accepted).count() > MOST_SHOWN {
+            _ = writeln!(text, "  only the first {MOST_SHOWN} open questions are shown; --format json has all");
         }
         for function in self.functions.iter().filter(|it| it.omitted > 0) {
             _ = writeln!(text, "  not listed: up to {} more findings in {}", function.omitted, function.name);

@@ -5,15 +5,17 @@
 //! unfolded so that each block remembers the branches that contradict each other, and the analyses run on the
 //! unfolded function, which has every run of the original and fewer other paths. This repeats while z3 names new
 //! branches. Values are right up to the first hazard of a run, so no run that has a hazard loses its first.
+//! Where the rounds end with nothing but contradictory witnesses, other paths of those hazards are tried.
+
+mod routes;
 
 use crate::hazard::{Found, Hazard, INDEXED, Options};
 use crate::machine::Machine;
 use crate::sequences::Sequences;
-use crate::values::{
-    Fact, Ids, Launch, Limits, Outcome, Probes, Program, Query, Run, Terms, Unfolding, has_example, is_of,
-};
-use crate::witness::{self, Progress};
+use crate::values::{Fact, Ids, Launch, Limits, Program, Unfolding, is_of};
+use crate::witness;
 use itertools::Itertools;
+use routes::{Answer, Route, Routes, blocks_of};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -56,11 +58,8 @@ struct Refiner<'r> {
     machine: &'r Machine<'r>,
     options: &'r Options,
     facts: &'r [Fact],
-    launch: Launch,
-    /// The function with all its branches followed, and the terms of its runs.
-    exact: Option<(Program, Terms)>,
-    /// The branches that rule out each path that has been asked about.
-    refutations: FxHashMap<(Vec<usize>, usize), Vec<usize>>,
+    launch: &'r Launch,
+    routes: Routes<'r>,
 }
 
 /// What `analyse` finds on the paths that can run.
@@ -72,20 +71,20 @@ pub fn refine(machine: &Machine, options: &Options, facts: &[Fact], analyse: imp
     if function.has_virtual_registers || !narrows && function.blocks.iter().all(|it| it.successors.len() < 2) {
         return found;
     }
-    let launch = Launch::new(function, facts, Ids::Free);
-    let mut refiner = Refiner { machine, options, facts, launch, exact: None, refutations: FxHashMap::default() };
+    let launch = &Launch::new(function, facts, Ids::Free);
+    let mut refiner = Refiner { machine, options, facts, launch, routes: Routes::new(machine, launch, facts) };
     let (mut remembered, mut unfolded) = (BTreeSet::new(), None::<Unfolded>);
     for round in 0.. {
         let refuted = refiner.refute(unfolded.as_ref(), &mut found.hazards);
         let before = remembered.len();
         remembered.extend(refuted.iter().flat_map(|it| &it.blocks));
         let standing = found.hazards.iter().filter(|it| it.is_error(rules) && it.doubt.is_none()).count();
-        let is_worthwhile = standing <= refuted.len() || refiner.refutations.len() <= MOST_PATHS_IN_VAIN;
+        let is_worthwhile = standing <= refuted.len() || refiner.routes.asked() <= MOST_PATHS_IN_VAIN;
         let goes_on =
             (std::mem::take(&mut narrows) || remembered.len() > before && is_worthwhile) && round < MOST_ROUNDS;
         let Some(next) = goes_on.then(|| refiner.unfold(&remembered)).flatten() else {
             for refuted in refuted.into_iter().filter(|it| !it.needs_more_trips) {
-                found.hazards[refuted.hazard].doubt = Some(CONTRADICTORY.into());
+                found.hazards[refuted.hazard].doubt.get_or_insert_with(|| CONTRADICTORY.into());
             }
             break;
         };
@@ -93,6 +92,13 @@ pub fn refine(machine: &Machine, options: &Options, facts: &[Fact], analyse: imp
         unfolded = Some(next);
     }
     unfolded.into_iter().for_each(|unfolded| unfolded.fold(rules, options, &mut found.hazards));
+    if !found.hazards.iter().any(|it| it.is_error(rules) && it.doubt.is_none()) {
+        for hazard in found.hazards.iter_mut().filter(|it| it.doubt.as_deref() == Some(CONTRADICTORY)) {
+            if let Some(path) = refiner.routes.detour(hazard, options) {
+                (hazard.path, hazard.doubt) = (path, None);
+            }
+        }
+    }
     found
 }
 
@@ -155,18 +161,10 @@ impl Refiner<'_> {
                 .iter()
                 .dropping_back(1)
                 .any(|&it| self.machine.function.blocks[original(it)].successors.len() > 1);
-            let Some(&first) = hazard.path.first().filter(|_| passes_branch) else { continue };
-            let arrives = |(): &mut (), at| if at == first { Progress::Arrived } else { Progress::Onward };
-            let mut path =
-                witness::search(machine, None, (), arrives).map_or(Vec::new(), |lead| blocks_of(function, &lead));
-            if function.blocks[0].insts.is_empty() {
-                path = [vec![0], through_empty(function, 0, path[0]), path].concat();
-            }
-            let lead = path.len().saturating_sub(1);
-            path.extend(&blocks_of(function, &hazard.path)[1..]);
-            let path = path.into_iter().map(original).collect_vec();
-            let blocks = self.refutation(path.clone(), lead);
-            let Some((program, _)) = &self.exact else { continue };
+            let Some(route) = passes_branch.then(|| Route::through(machine, &hazard.path)).flatten() else { continue };
+            let (path, lead) = (route.blocks.into_iter().map(original).collect_vec(), route.lead);
+            let Answer::Contradicts(blocks) = self.routes.ask(Route { blocks: path.clone(), lead }) else { continue };
+            let Some(program) = self.routes.program() else { continue };
             let left = blocks.iter().flat_map(|&block| program.loops_left(block)).collect_vec();
             let starts_inside =
                 hazard.producer.is_some() && program.around[path[lead]].iter().any(|it| left.contains(it));
@@ -178,36 +176,6 @@ impl Refiner<'_> {
         refuted
     }
 
-    /// The blocks whose branches cannot all go the way of a path; none if z3 does not rule it out.
-    fn refutation(&mut self, path: Vec<usize>, lead: usize) -> Vec<usize> {
-        let (function, rules, launch) = (self.machine.function, self.machine.rules, &self.launch);
-        let (program, terms) = self.exact.get_or_insert_with(|| {
-            (Program::new(function.clone(), rules, Probes::default(), |_| true, self.facts), launch.terms())
-        });
-        let refute = |(path, lead): &(Vec<usize>, usize)| {
-            let run = Run::new(program, rules, terms, launch, path, *lead, &[]);
-            if let Some(&(block, _)) = run.conditions.iter().find(|it| it.1 == Terms::ZERO) {
-                return vec![block];
-            }
-            let conditions = run.conditions.iter().unique_by(|it| it.1).collect_vec();
-            if has_example(terms, &conditions.iter().map(|it| it.1).chain(run.facts.iter().copied()).collect_vec()) {
-                return Vec::new();
-            }
-            let mut query = Query::new(terms);
-            let side = query.wave(u32::MAX);
-            query.assert_all(&run.facts, side);
-            for &&(_, condition) in &conditions {
-                let holds = query.holds(condition, side);
-                query.assert_optional(holds);
-            }
-            match query.check() {
-                Outcome::Impossible(core) => core.into_iter().map(|at| conditions[at].0).collect(),
-                Outcome::Possible(_) | Outcome::Undecided => Vec::new(),
-            }
-        };
-        self.refutations.entry((path, lead)).or_insert_with_key(refute).clone()
-    }
-
     fn unfold(&self, remembered: &BTreeSet<usize>) -> Option<Unfolded> {
         let (original, rules) = (self.machine.function, self.machine.rules);
         let index: Rc<[Expr]> = Rc::new([Expr::Name("register_index".into())]);
@@ -216,7 +184,7 @@ impl Refiner<'_> {
         let program = Program::new(original.clone(), rules, probes, |block| remembered.contains(&block), self.facts);
         let (terms, unfolding) = LIMITS.iter().find_map(|&limits| {
             let mut terms = self.launch.terms();
-            let unfolding = Unfolding::new(&program, rules, &mut terms, &self.launch, remembered, limits)?;
+            let unfolding = Unfolding::new(&program, rules, &mut terms, self.launch, remembered, limits)?;
             let size: usize = unfolding.places.iter().map(|it| original.blocks[it.block].insts.len()).sum();
             (size <= MOST_INSTS.0 + MOST_INSTS.1 * original.insts.len() && unfolding.impossible.is_none())
                 .then_some((terms, unfolding))
@@ -246,36 +214,6 @@ impl Refiner<'_> {
         }
         Some(Unfolded { function, insts, blocks: unfolding.places.iter().map(|it| it.block).collect() })
     }
-}
-
-/// The blocks that a path of instructions goes through, with the empty ones between them.
-fn blocks_of(function: &Function, path: &[usize]) -> Vec<usize> {
-    let mut blocks: Vec<usize> = Vec::new();
-    for &at in path {
-        let block = function.block_of(at);
-        if blocks.is_empty() || function.blocks[block].insts.start == at {
-            blocks.extend(blocks.last().map_or(Vec::new(), |&from| through_empty(function, from, block)));
-            blocks.push(block);
-        }
-    }
-    blocks
-}
-
-/// The fewest empty blocks through which one block leads to another.
-fn through_empty(function: &Function, from: usize, to: usize) -> Vec<usize> {
-    let (mut routes, mut next) = (vec![vec![from]], 0);
-    while let Some(route) = routes.get(next).cloned() {
-        let successors = &function.blocks[route[route.len() - 1]].successors;
-        if successors.contains(&to) {
-            return route[1..].to_vec();
-        }
-        let is_new =
-            |block: &&usize| function.blocks[**block].insts.is_empty() && !routes.iter().any(|it| it.contains(block));
-        let onward = successors.iter().filter(is_new).map(|&block| [&route[..], &[block]].concat()).collect_vec();
-        routes.extend(onward);
-        next += 1;
-    }
-    Vec::new()
 }
 
 /// Narrows the operands that stand for the rest of their file to what an index in a range can pick.

@@ -1,62 +1,9 @@
-//! What depends on where instructions stand: terminators, clause lengths, and offsets from the program counter.
+//! How an edit changes the distance from `s_getpc` to the symbols that are measured from it.
 
 use super::lines::Lines;
 use crate::relative::RELATIVE;
-use crate::{Error, Field, Format, Function, Inst, Result, Trait, Value};
+use crate::{Error, Field, Function, Inst, Result, Trait, Value};
 use rustc_hash::FxHashMap;
-
-/// The bits of `s_clause` that hold its length, less one.
-const CLAUSE_LENGTH: i64 = 63;
-
-impl Function {
-    /// The nearest index, at or before `index`, before whose instruction a new one may stand.
-    ///
-    /// In MIR that is neither inside one `INLINEASM` nor after a terminator, so it may lie in an earlier part of the
-    /// same MIR block.
-    pub fn insertion_point(&self, format: Format, index: usize) -> usize {
-        if format != Format::Mir || index >= self.insts.len() {
-            return index;
-        }
-        let label = |at: usize| self.blocks[self.block_of(at)].label;
-        let is_barred = |&at: &usize| {
-            let (before, inst) = (&self.insts[at - 1], &self.insts[at]);
-            let shares_line = before.origin.is_some() && inst.origin.is_some() && before.line == inst.line;
-            shares_line || is_terminator(before) && label(at - 1) == label(at)
-        };
-        index - (1..=index).rev().take_while(is_barred).count()
-    }
-}
-
-fn is_terminator(inst: &Inst) -> bool {
-    let name = inst.opcode.name;
-    let jumps = inst.operands.iter().any(|it| matches!(it.value, Value::Block(_))) && !name.ends_with("PHI");
-    jumps
-        || inst.is(Trait::Branch)
-        || inst.is(Trait::Returns)
-        || name.ends_with("_term")
-        || name.ends_with("TERMINATOR")
-}
-
-/// The edited function, with each `s_clause` cut down to the members that still follow it, or dropped with them.
-pub(super) fn with_clauses_fitted(old: &Function, new: &Function) -> Function {
-    let is_issued = |inst: &&Inst| !inst.is(Trait::Meta);
-    let fitted = |at: usize| {
-        let mut inst = new.insts[at].clone();
-        let origin = inst.origin.map(|origin| origin as usize).filter(|&origin| old.insts[origin].same_as(&inst));
-        if let Some((origin, bits)) = origin.filter(|_| inst.opcode.name == "S_CLAUSE").zip(inst.imm(Field::Simm16)) {
-            let members = old.insts[origin + 1..].iter().filter(is_issued).take((bits & CLAUSE_LENGTH) as usize + 1);
-            let members: Vec<_> = members.map(|member| member.origin).collect();
-            let following = new.insts[at + 1..].iter().filter(is_issued);
-            match following.take_while(|next| members.contains(&next.origin)).count() {
-                length if length >= members.len() => {}
-                0 | 1 => return None,
-                length => inst.set_imm(Field::Simm16, bits & !CLAUSE_LENGTH | (length as i64 - 1)),
-            }
-        }
-        Some(inst)
-    };
-    new.with_blocks(new.blocks.iter().map(|block| block.insts.clone().filter_map(fitted).collect()))
-}
 
 /// The size of an instruction in bytes, where its opcode and operands show it.
 fn size(inst: &Inst) -> Option<i64> {
