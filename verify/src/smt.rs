@@ -41,6 +41,12 @@ fn limited(effort: u32, time: Duration) -> Solver {
     solver
 }
 
+/// Runs `work` with a z3 that has seen nothing else. Its cores, models and effort depend on all that it has seen, and
+/// so would a function's findings on the functions that its thread has checked before.
+pub(crate) fn afresh<T: Send + Sync>(work: impl FnOnce() -> T + Send + Sync) -> T {
+    z3::with_z3_config(&z3::Config::new(), work)
+}
+
 /// Whether `claim` follows from `premises` and what `solver` holds. The solver is left as it was.
 pub fn prove(solver: &Solver, premises: &[Bool], claim: &Bool) -> Answer {
     solver.push();

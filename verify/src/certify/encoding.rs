@@ -8,8 +8,8 @@
 use crate::smt::{self, Answer};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
-use z3::Solver;
 use z3::ast::{Bool, Int};
+use z3::{Context, Solver};
 
 /// What happens to one event between the start of a block, or its issue, and a claim about it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,6 +35,11 @@ pub(super) enum Claim {
 
 thread_local! {
     static SOLVER: Solver = smt::solver();
+    /// The solver gets a context of its own, as it outlives those in which claims come up.
+    static CONTEXT: Context = {
+        smt::afresh(|| SOLVER.with(|_| ()));
+        SOLVER.with(|solver| solver.get_context().clone())
+    };
     /// Claims name no register and no instruction, so the same few recur in all code.
     static ANSWERS: RefCell<FxHashMap<Claim, bool>> = RefCell::default();
 }
@@ -42,12 +47,12 @@ thread_local! {
 impl Claim {
     /// Whether z3 proves it.
     pub fn holds(self) -> bool {
-        ANSWERS.with_borrow_mut(|answers| {
-            *answers.entry(self).or_insert_with(|| {
-                let (premises, claim) = self.encode();
-                SOLVER.with(|solver| matches!(smt::prove(solver, &premises, &claim), Answer::Proved))
-            })
-        })
+        let prove = || {
+            let (premises, claim) = self.encode();
+            SOLVER.with(|solver| matches!(smt::prove(solver, &premises, &claim), Answer::Proved))
+        };
+        let ask = || CONTEXT.with(|context| z3::with_z3_context(context, prove));
+        ANSWERS.with_borrow_mut(|answers| *answers.entry(self).or_insert_with(ask))
     }
 
     fn encode(self) -> (Vec<Bool>, Bool) {

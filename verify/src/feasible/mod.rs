@@ -63,14 +63,31 @@ struct Refiner<'r> {
 }
 
 /// What `analyse` finds on the paths that can run.
-pub fn refine(machine: &Machine, options: &Options, facts: &[Fact], analyse: impl Fn(&Machine) -> Found) -> Found {
-    let mut found = analyse(machine);
-    let (function, rules) = (machine.function, machine.rules);
-    let is_indexed = |it: &Hazard| it.is_error(rules) && it.doubt.as_deref() == Some(INDEXED);
-    let mut narrows = found.hazards.iter().any(is_indexed);
-    if function.has_virtual_registers || !narrows && function.blocks.iter().all(|it| it.successors.len() < 2) {
+pub fn refine(
+    machine: &Machine,
+    options: &Options,
+    facts: &[Fact],
+    analyse: impl Fn(&Machine) -> Found + Sync,
+) -> Found {
+    let (found, function) = (analyse(machine), machine.function);
+    let errors = || found.hazards.iter().filter(|it| it.is_error(machine.rules));
+    let narrows = errors().any(|it| it.doubt.as_deref() == Some(INDEXED));
+    let branches = errors().next().is_some() && function.blocks.iter().any(|it| it.successors.len() > 1);
+    if function.has_virtual_registers || !narrows && !branches {
         return found;
     }
+    crate::smt::afresh(|| in_rounds(machine, options, facts, &analyse, (found, narrows)))
+}
+
+/// Goes on from what has been found, and whether some of that rests on indexed operands.
+fn in_rounds(
+    machine: &Machine,
+    options: &Options,
+    facts: &[Fact],
+    analyse: impl Fn(&Machine) -> Found,
+    (mut found, mut narrows): (Found, bool),
+) -> Found {
+    let (function, rules) = (machine.function, machine.rules);
     let launch = &Launch::new(function, facts, Ids::Free);
     let mut refiner = Refiner { machine, options, facts, launch, routes: Routes::new(machine, launch, facts) };
     let (mut remembered, mut unfolded) = (BTreeSet::new(), None::<Unfolded>);

@@ -82,6 +82,10 @@ pub(crate) fn facts(machine: &Machine, options: &Options, found: &mut Found) -> 
 /// Adds the LDS hazards of a function.
 pub(crate) fn hazards(machine: &Machine, options: &Options, facts: &[Fact], found: &mut Found) {
     let Some(steps) = Steps::new(machine, options) else { return };
+    crate::smt::afresh(|| follow(machine, &steps, facts, found));
+}
+
+fn follow(machine: &Machine, steps: &Steps, facts: &[Fact], found: &mut Found) {
     study::with_study(machine, facts, |study, indices| {
         let (mut remembered, mut witnesses) = (BTreeSet::new(), Witnesses::default());
         for round in 1.. {
@@ -94,7 +98,7 @@ pub(crate) fn hazards(machine: &Machine, options: &Options, facts: &[Fact], foun
                     .unknowns
                     .push(Remark { line: machine.function.line, reason: format!("the fact `{fact}` cannot hold") });
             }
-            let mut flights = Flights::follow(machine, &steps, &study.program, layout, indices);
+            let mut flights = Flights::follow(machine, steps, &study.program, layout, indices);
             let judgements = judge(machine, study, layout, &mut flights.conflicts, &mut witnesses);
             let errors = flights.conflicts.iter().zip(&judgements).filter(|it| is_error(machine, it.0.rule));
             // Once one conflict is real, ruling out the others would not change the verdict.
