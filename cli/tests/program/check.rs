@@ -226,6 +226,8 @@ fn a_rule_holds_for_each_form_of_its_instructions() {
         ("gfx1100", "v_cmpx_class_f32_e64 v0, v1", "v_permlane16_b32 v2, v3, s0, s1", "cmpx-then-permlane"),
         ("gfx942", "v_cvt_pk_fp8_f32 v0, v1, v2 op_sel:[0,0,1,0]", "v_mov_b32 v3, v0", "partial-write-then-valu"),
         ("gfx1250", "v_sqrt_f32 v0, v1", "v_swap_b32 v2, v1", "trans-coexecution"),
+        ("gfx900", "s_mov_b32 m0, s0", "v_interp_p1ll_f16 v1, v0, attr2.y", "m0-then-index"),
+        ("gfx900", "s_mov_b32 m0, s0", "v_interp_p1_f32_e64 v1, v0, attr2.y", "m0-then-index"),
     ] {
         let folder = Folder::with(&[("k.s", &format!("{first}\n{second}\ns_endpgm"))]);
         assert_eq!(folder.run(&format!("check --mcpu {mcpu} --format json k.s")).json()["findings"][0]["rule"], rule);
