@@ -124,7 +124,7 @@ impl<'t> Code<'t> {
             let leads_on =
                 || line.address.is_none() && !walk.walls[at + 1] && users[at + 1] == 0 && name_of(at + 1).is_none();
             let is_filler =
-                line.is_data && !(leads_on() && !self.lines[at + 1].is_data) || line.inst.opcode.name == "S_CODE_END";
+                line.is_data && (!leads_on() || self.lines[at + 1].is_data) || line.inst.opcode.name == "S_CODE_END";
             let is_start =
                 is_outside && !line.is_padding() || !is_filler && (is_named() || at == 0 && line.address.is_none());
             if users[at] == 0 && is_start {
