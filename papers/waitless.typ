@@ -50,7 +50,7 @@ do drains a software pipeline on every trip. LLVM places waits, nops and fences 
 a fourth. Their rules differ by generation, and people who write assembly must apply them by hand.
 
 We make three claims. First, the hazards of all generations fit one small machine model and a specification that is
-data. Second, safety under that model can be proved for every path and trip count at about the cost of disassembling the
+data. Second, safety under that model can be proved for every path and trip count at a small multiple of the cost of disassembling the
 code. Third, once a checker is there, the search for better code need not be trusted, and can be bold.
 
 = The machine model
@@ -381,7 +381,7 @@ the sorting of findings by cause, are model-labelled.
 = Conclusion
 
 The hazards of AMD's GPUs are many, but regular enough to be data. With them in one specification, a proof of safety
-costs little more than a disassembly, the compiler's faults become short reproducers, and a search can try what it likes.
+costs about as much as two disassemblies, the compiler's faults become short reproducers, and a search can try what it likes.
 
 #show bibliography: set text(size: 9.5pt)
 #bibliography("references.yml", style: "association-for-computing-machinery", title: "References")
