@@ -19,7 +19,7 @@
 #let seconds(command) = speed.rows.find(row => row.command == command).cpu_seconds
 #let largest(command) = scaling.rows.filter(row => row.command == command).last()
 
-#let plot(name, caption) = figure(image("results/" + name + ".svg", width: 86%), caption: caption, placement: auto)
+#let plot(name, caption) = figure(image("results/" + name + ".svg", width: 76%), caption: caption, placement: auto)
 #let ruled(caption, head, rows, texts: 1) = figure(caption: caption, placement: auto, table(
   columns: head.len(),
   align: (x, _) => if x < texts { left } else { right },

@@ -222,7 +222,7 @@ LLVM, or to sources that disagree (@findings). Hand-written code is another matt
 
 We change safe kernels one instruction at a time (@mutation). A _weaker_ mutant lacks one wait, or has one count
 raised by one. Of #count(total(mutation.totals.weaker)), #count(mutants("weaker", "caught")) are violations with a
-replayed witness and #mutants("weaker", "unknown") are unknown. In #mutants("weaker", "ruled_out"), every hazard lies on
+replayed witness, and the verdict on #mutants("weaker", "unknown") is unknown. In #mutants("weaker", "ruled_out"), every hazard lies on
 a path that z3 rules out, for which we have no second opinion. The rest are called safe outright, and the simulator, run on random paths with the slowest
 completions, fails #mutants("weaker", "missed") of them.
 
@@ -381,7 +381,7 @@ the sorting of findings by cause, are model-labelled.
 = Conclusion
 
 The hazards of AMD's GPUs are many, but regular enough to be data. With them in one specification, a proof of safety
-costs about as much as two disassemblies, the compiler's faults become short reproducers, and a search can try what it likes.
+costs a small multiple of a disassembly, the compiler's faults become short reproducers, and a search can try what it likes.
 
 #show bibliography: set text(size: 9.5pt)
 #bibliography("references.yml", style: "association-for-computing-machinery", title: "References")
