@@ -64,6 +64,13 @@ impl Processor {
         self.aliases.split_whitespace()
     }
 
+    /// The processors on which its code runs. An ordinary processor is its own only member.
+    pub fn members(&self) -> Vec<&'static Processor> {
+        let mut generics = rows(include_str!("../tables/generic.tsv")).filter_map(|row| row.split_once('\t'));
+        let names = generics.find(|(name, _)| *name == self.name).map_or(self.name, |(_, members)| members);
+        Processor::all().iter().filter(|it| names.split(' ').any(|name| name == it.name)).collect()
+    }
+
     pub(crate) fn has(&self, feature: &str) -> bool {
         self.features.binary_search(&feature).is_ok()
     }
@@ -214,5 +221,25 @@ impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.processor.name)?;
         self.changes.iter().try_for_each(|(name, &on)| write!(f, ":{name}{}", if on { '+' } else { '-' }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_generic_processor_has_other_members_than_itself() {
+        for processor in Processor::all() {
+            let members = processor.members();
+            if processor.name.ends_with("-generic") {
+                assert!(members.len() > 1, "{} is not in the table", processor.name);
+                assert!(members.iter().all(|it| it.major == processor.major && it.members() == [*it]));
+            } else {
+                assert_eq!(members, [processor]);
+            }
+        }
+        let members = Processor::named("gfx9-4-generic").unwrap().members();
+        assert_eq!(members.iter().map(|it| it.name).collect::<Vec<_>>(), ["gfx942", "gfx950"]);
     }
 }
