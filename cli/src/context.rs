@@ -59,13 +59,15 @@ pub struct Common {
 enum Assumption {
     /// Loads and stores without scope bits do not synchronise
     PlainAccesses,
+    /// The rules are complete, so padding that none of them explains may go
+    CompleteRules,
 }
 
 /// What the user states that the code does not show.
 #[derive(clap::Args)]
 pub struct Assumed {
-    /// Something to take for granted
-    #[arg(long, value_enum)]
+    /// Something to take for granted; may be given twice
+    #[arg(long, value_enum, value_delimiter = ',')]
     assume: Vec<Assumption>,
     /// A fact about registers, such as "s4 >= 4096" at the start, "120: v3 < 256" on a line, or
     /// "workgroup_size <= 256"; the verdict lists it as an assumption
@@ -77,6 +79,7 @@ impl Assumed {
     pub fn options(&self) -> Options {
         let mut options = Options::default();
         options.plain_accesses = self.assume.contains(&Assumption::PlainAccesses);
+        options.complete_rules = self.assume.contains(&Assumption::CompleteRules);
         options.facts = self.fact.clone();
         options
     }

@@ -14,7 +14,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
 use waitless_ir::{Field, Function, Inst, Operand, Reg, Rules, Site, Trait, Value};
-use waitless_verify::needless::is_filler;
+use waitless_verify::keep::is_filler;
 use waitless_verify::simulate::{Flight, Operation};
 use waitless_verify::{Options, with_flat_assumption};
 

@@ -17,7 +17,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use waitless_ir::spec::{Level, RuleFamily};
 use waitless_ir::{Field, Function, Inst, Ordering, Result, Rules, Site, Spec, Trait};
-use waitless_verify::needless::{is_filler, needless};
+use waitless_verify::keep::is_filler;
+use waitless_verify::needless::needless;
 use waitless_verify::{Machine, Options, Verdict, check, hazards, simulate, validate, with_flat_assumption};
 
 /// How many mutants of each kind, other than `ordering`, a function gives at most.

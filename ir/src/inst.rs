@@ -60,12 +60,23 @@ pub struct Operand {
     pub indexed: bool,
     /// Whether MIR says that its value does not matter.
     pub undef: bool,
+    /// Whether assembly names it as a lane mask, which has one bit for each lane of the wave.
+    pub is_mask: bool,
 }
 
 impl Operand {
     /// An operand that is read.
     pub fn new(field: Field, value: Value) -> Operand {
-        Operand { value, field, written: false, tied: false, second: false, indexed: false, undef: false }
+        Operand {
+            value,
+            field,
+            written: false,
+            tied: false,
+            second: false,
+            indexed: false,
+            undef: false,
+            is_mask: false,
+        }
     }
 
     pub(crate) fn implicit(&(reg, written): &(Reg, bool)) -> Operand {
@@ -181,6 +192,23 @@ pub enum Mark {
     NarrowMask,
     /// It stands for text that could not be read, and may do anything. Its function has a gap for it.
     Opaque,
+    /// It is an image instruction whose text names no more address registers than any such has.
+    ShortestAddress,
+    /// It makes the address of the entry for its [`Inst::destination`] in the global offset table.
+    OffsetTable,
+    /// A change must leave it where it is, and as it is.
+    Kept,
+    /// It has a modifier that makes it depend on its neighbours, or one of which nothing is known.
+    HasStrangeModifier,
+}
+
+/// Code that an instruction calls, or whose address it makes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Destination {
+    /// A function of the input, by its place in [`crate::Function::callees`].
+    Inside(u32),
+    /// A symbol that the input does not define.
+    Outside,
 }
 
 /// An instruction.
@@ -200,6 +228,8 @@ pub struct Inst {
     pub line: u32,
     /// Its index in the function as it was read; none if it has been added since.
     pub origin: Option<u32>,
+    /// Where it leads, if it is a call whose callee is known.
+    pub destination: Option<Destination>,
     marks: u16,
 }
 
@@ -207,7 +237,7 @@ impl Inst {
     /// An instruction without operands.
     pub fn new(opcode: &'static Opcode, line: u32) -> Inst {
         let (operands, listed) = Default::default();
-        Inst { opcode, dual: None, operands, listed, memory: None, line, origin: None, marks: 0 }
+        Inst { opcode, dual: None, operands, listed, memory: None, line, origin: None, destination: None, marks: 0 }
     }
 
     /// What stands for text that could not be read.
@@ -227,6 +257,21 @@ impl Inst {
         self.dual = Some(second.opcode);
         self.marks |= second.marks;
         self.operands.extend(second.operands.into_iter().map(|operand| Operand { second: true, ..operand }));
+    }
+
+    /// The operations that it does: itself, or the two halves of a dual instruction, each as an instruction of its own.
+    pub fn parts(&self) -> SmallVec<[Inst; 2]> {
+        let half = |opcode, is_second| {
+            let mut half = Inst { opcode, dual: None, ..self.clone() };
+            half.operands.retain(|it| it.second == is_second);
+            half
+        };
+        [half(self.opcode, false)].into_iter().chain(self.dual.map(|opcode| half(opcode, true))).collect()
+    }
+
+    /// Whether a modifier, such as `d16`, is among the words of its assembly that no field holds.
+    pub fn says(&self, modifier: &str) -> bool {
+        self.operands.iter().any(|it| it.value == Value::symbol(modifier))
     }
 
     /// Whether its opcode has a property.
@@ -265,11 +310,9 @@ impl Inst {
     }
 
     /// Refuses a count or other 16-bit constant that does not fit. The bits above it may all be set, as they are in
-    /// the complement of a mask, and a message keeps a hash of its arguments there.
+    /// the complement of a mask.
     pub(crate) fn with_encodable_constant(self) -> Result<Inst, String> {
-        let fits = |value: i64| {
-            (-0x1_0000..=0xffff).contains(&value) || value >> 16 == 0xffff || self.opcode.stem.starts_with("S_SENDMSG")
-        };
+        let fits = |value: i64| (-0x1_0000..=0xffff).contains(&value) || value >> 16 == 0xffff;
         match self.imm(Field::Simm16) {
             Some(value) if !fits(value) => Err(format!("{value} does not fit into the instruction's 16 bits")),
             _ => Ok(self),

@@ -3,6 +3,7 @@
 //! This crate serves the other crates of waitless. The stable interface is that of the `waitless` crate.
 
 mod asm;
+mod calls;
 mod delay;
 mod error;
 mod graph;
@@ -19,17 +20,21 @@ mod settle;
 pub mod spec;
 mod target;
 mod tools;
+mod variant;
+mod wave;
 
+pub use calls::{Callees, Home, Linked};
 pub use delay::Delay;
 pub use error::{Error, Result};
 pub use graph::{Graph, Loop};
-pub use inst::{Inst, Mark, Memory, Operand, Ordering, Scope, Value, Virtual};
+pub use inst::{Destination, Inst, Mark, Memory, Operand, Ordering, Scope, Value, Virtual};
 pub use object::{Part, is_host_only};
 pub use opcode::{Field, Opcode, Slot, SlotKind, Trait};
-pub use program::{Block, Entry, Exit, Format, Function, Launch, Module, Remark, Source};
+pub use program::{Block, Datum, Entry, Exit, Format, Function, Launch, Module, Remark, Source};
 pub use reader::Reader;
 pub use reg::Reg;
 pub use relative::PC_REACH;
 pub use spec::{Rules, Site, Spec};
 pub use target::{Processor, Target, TargetHint};
 pub use tools::{Output, Tools};
+pub use variant::Variant;

@@ -218,6 +218,8 @@ pub(crate) struct Form {
     pub parts: Vec<Part>,
     /// One bit for each of [`KEYWORDS`].
     pub keywords: u8,
+    /// The registers that its parts take: for each encoding, one word for each part. `asm/widths.rs` reads them.
+    pub registers: &'static str,
 }
 
 /// An assembly mnemonic.
@@ -263,6 +265,7 @@ impl Form {
             majors: words(1).fold(0, |majors, major| majors | 1 << cell::<u16>(major)),
             parts: words(2).map(part).collect(),
             keywords: words(3).fold(0, |keywords, word| keywords | keyword(word)),
+            registers: columns[4],
         }
     }
 }

@@ -76,6 +76,19 @@ pub struct Module {
     pub functions: Vec<Function>,
     /// How many instructions it holds, those that cannot run included.
     pub instructions: usize,
+    /// All else that it holds and that can matter when it runs, in the order of the text.
+    pub data: Vec<Datum>,
+}
+
+/// Something other than code: a constant, a descriptor's field, a symbol's definition, metadata.
+#[derive(Clone, Debug)]
+pub struct Datum {
+    /// What it is, in words. In MIR, where a key may be left out, two files' data are paired by this.
+    pub name: String,
+    /// Its content, in a spelling that does not depend on where it stands.
+    pub content: Vec<u8>,
+    /// Its line, or 0.
+    pub line: u32,
 }
 
 /// How a function comes to run.
@@ -102,6 +115,8 @@ pub struct Launch {
     pub id_dimensions: Option<u8>,
     /// How many VGPRs it declares.
     pub vgprs: Option<u32>,
+    /// How many bytes of LDS it declares. A launch may add more.
+    pub lds_bytes: Option<u32>,
     /// The SGPRs of which one receives the workgroup's information, which has the number of the wave.
     pub workgroup_info: Option<Reg>,
     /// The fields that its descriptor states in assembly, without `.amdhsa_`, and the text of their values.
@@ -191,6 +206,14 @@ pub struct Function {
     pub has_virtual_registers: bool,
     /// Whether MIR says that it is no longer in SSA form.
     pub has_left_ssa: bool,
+    /// Whether nothing says or shows how many lanes its waves have. Its target then has the processor's default.
+    pub is_wave_size_open: bool,
+    /// Whether its file shows that a compiler made it.
+    pub is_compiled: bool,
+    /// The flags of its module of LLVM IR, by name.
+    pub module_flags: std::collections::BTreeMap<String, i64>,
+    /// The functions of its input that its calls may lead to, as they were read.
+    pub callees: crate::Callees,
 }
 
 impl Function {
@@ -210,6 +233,10 @@ impl Function {
             assumptions,
             has_virtual_registers: false,
             has_left_ssa: false,
+            is_wave_size_open: false,
+            is_compiled: false,
+            module_flags: Default::default(),
+            callees: Default::default(),
         }
     }
 
@@ -236,6 +263,8 @@ impl Function {
             launch: self.launch.clone(),
             gaps: self.gaps.clone(),
             assumptions: self.assumptions.clone(),
+            module_flags: self.module_flags.clone(),
+            callees: self.callees.clone(),
             insts,
             blocks,
             ..*self

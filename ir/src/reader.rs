@@ -1,8 +1,8 @@
 //! Tells the formats apart, and hands each to its reader.
 
-use crate::asm::{self, Declared, lex};
+use crate::asm::{self, Content, Declared, lex};
 use crate::object::{self, Part};
-use crate::{Error, Format, Function, Module, Result, Source, Spec, TargetHint, Tools, mir};
+use crate::{Error, Format, Module, Result, Source, Spec, TargetHint, Tools, mir};
 use std::borrow::Cow;
 use std::path::Path;
 
@@ -37,8 +37,9 @@ impl<'s> Reader<'s> {
         let read = || {
             let (listing, declared) = object::disassemble(&bytes, part.piece.as_ref(), &self.hint, &self.tools)?;
             let text = decoded(&listing);
-            let (functions, instructions, _) = asm::Text::new(&text, declared)?.read(self.spec, &self.hint)?;
-            Ok(Module { source: Source::new(&part.name, Format::Object, listing), functions, instructions })
+            let Content { functions, instructions, data, .. } =
+                asm::Text::new(&text, declared)?.read(self.spec, &self.hint)?;
+            Ok(Module { source: Source::new(&part.name, Format::Object, listing), functions, instructions, data })
         };
         read().map_err(|error: Error| error.in_file(&part.name))
     }
@@ -50,23 +51,26 @@ impl<'s> Reader<'s> {
             let text = text.trim_start_matches('\u{feff}');
             reject_other_content(text)?;
             match mir::is_mir(text) {
-                true => {
-                    mir::read(text, self.spec, &self.hint).map(|(functions, count)| (functions, count, Format::Mir))
-                }
+                true => mir::read(text, self.spec, &self.hint).map(|content| (content, Format::Mir)),
                 false => self.assembly(name, text),
             }
         };
-        let (functions, instructions, format) = read().map_err(|error: Error| error.in_file(name))?;
+        let (Content { functions, instructions, data, .. }, format) =
+            read().map_err(|error: Error| error.in_file(name))?;
         if functions.is_empty() {
             return Err(Error::new("the file holds no function with instructions").in_file(name));
         }
-        Ok(Module { source: Source::new(name, format, bytes), functions, instructions })
+        Ok(Module { source: Source::new(name, format, bytes), functions, instructions, data })
     }
 
-    fn assembly(&self, name: &str, text: &str) -> Result<(Vec<Function>, usize, Format)> {
+    fn assembly(&self, name: &str, text: &str) -> Result<(Content, Format)> {
         let plain = lex::without_block_comments(text)?;
         let split = asm::Text::new(&plain, Declared::default())?;
-        let Some(line) = split.first_macro() else { return split.read(self.spec, &self.hint) };
+        let Some(line) = split.first_macro() else {
+            let content = split.read(self.spec, &self.hint)?;
+            let format = if content.is_listing { Format::Listing } else { Format::Asm };
+            return Ok((content, format));
+        };
         let limit = self.tools.limit.min(split.expansion_time()?);
         let hint = split.hint(&self.hint)?;
         let arguments = [
@@ -83,7 +87,7 @@ impl<'s> Reader<'s> {
         let expanded = lex::without_block_comments(&expanded)?;
         let mut split = asm::Text::new(&expanded, Declared::default())?;
         split.follow_locations();
-        split.read(self.spec, &hint).map(|(functions, count, _)| (functions, count, Format::MacroAsm))
+        split.read(self.spec, &hint).map(|content| (content, Format::MacroAsm))
     }
 }
 

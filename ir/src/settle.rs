@@ -1,37 +1,63 @@
-//! The last step of every reader: settles a function's target, and what its operands mean under the modes in force.
+//! The last step of every reader: settles calls and targets, and what operands mean under the modes in force.
 
 use crate::spec::Test;
 use crate::{
-    Entry, Exit, Field, Format, Function, Inst, Mark, Opcode, Operand, Reg, Remark, Result, Rules, Site, Spec, Target,
-    TargetHint, Trait, Value,
+    Entry, Exit, Field, Format, Function, Inst, Mark, Operand, Reg, Remark, Result, Rules, Site, Spec, TargetHint,
+    Trait, Value,
 };
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 /// `s_set_vgpr_msb` selects among banks of this many VGPRs.
 const BANK_SIZE: u16 = 256;
 /// The operands that the bits of an index mode stand for.
 const INDEXED: [Field; 4] = [Field::Src0, Field::Src1, Field::Src2, Field::Vdst];
 
-const ADDRESS_WIDTH: &str = "an image instruction reads no more address registers than its text names";
+const ADDRESS_WIDTH: &str =
+    "an image instruction whose text names more address registers than the fewest names them all";
 
+/// A function as a reader has found it.
+pub(crate) struct Unsettled {
+    pub function: Function,
+    /// What the user and the file say about its target.
+    pub hint: TargetHint,
+    /// What the file says of how it comes to run.
+    pub entry: Option<Entry>,
+    /// Whether data holds its address.
+    pub is_named_by_data: bool,
+}
+
+/// Settles the functions of one input, among which calls may lead. `weak` are those that the linker may replace.
 pub(crate) fn settle(
-    function: &mut Function,
+    found: Vec<Unsettled>,
+    weak: &FxHashSet<&str>,
     spec: &Spec,
-    hint: &TargetHint,
-    stated: Option<Entry>,
     format: Format,
-) -> Result<()> {
-    function.settle_entry(stated);
-    name_exits(function);
-    function.target = settle_wave_size(function, spec, hint)?;
+) -> Result<Vec<Function>> {
+    let (mut functions, hints, entries, in_data): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
+        found.into_iter().map(|it| (it.function, it.hint, it.entry, it.is_named_by_data)).multiunzip();
+    let is_named =
+        crate::calls::resolve(&mut functions, weak).into_iter().zip(in_data).map(|it| it.0 || it.1).collect_vec();
+    functions.iter_mut().zip(entries).for_each(|(function, entry)| function.settle_entry(entry));
+    crate::wave::settle(&mut functions, &hints, spec, format)?;
+    functions.iter_mut().try_for_each(|function| settle_operands(function, spec, format))?;
+    crate::calls::attach(&mut functions, &is_named);
+    Ok(functions)
+}
+
+fn settle_operands(function: &mut Function, spec: &Spec, format: Format) -> Result<()> {
     let rules = spec.rules(&function.target)?;
     let mut has_modes = function.target.has("expert-scheduling");
     let (wave_size, mut trusts_width) = (function.target.wave_size(), false);
     for (index, inst) in function.insts.iter_mut().enumerate() {
         inst.origin = Some(index as u32);
         if inst.operands.iter().any(|it| it.value == Value::Reg(Reg::VCCZ)) {
-            add_read(inst, Field::Implicit, Reg::VCC);
+            add_read(inst, Field::Implicit, Reg::words(Reg::VCC.first_word(), wave_size as u16 / 32));
         }
-        narrow_masks(inst, wave_size);
+        trusts_width |= format != Format::Mir
+            && inst.is(Trait::Mimg)
+            && !inst.marked(Mark::ShortestAddress)
+            && rules.target.processor().major < 10;
         let plan = rules.plan(inst.opcode);
         has_modes |= plan.sets_mode;
         if !plan.is_special {
@@ -51,10 +77,8 @@ pub(crate) fn settle(
             let result = inst.writes().next();
             result.into_iter().for_each(|result| add_read(inst, Field::Old, result));
         }
-        match (plan.value(rules.classes.unstated_address_words, Site::alone(inst)), format) {
-            (0, _) | (_, Format::Mir) => {}
-            (words, Format::Listing) => widen_address(inst, words as u16),
-            _ => trusts_width = true,
+        if let words @ 1.. = plan.value(rules.classes.unstated_address_words, Site::alone(inst)) {
+            widen_address(inst, words as u16);
         }
     }
     function.assumptions.extend(trusts_width.then(|| ADDRESS_WIDTH.into()));
@@ -86,15 +110,6 @@ fn widen_address(inst: &mut Inst, words: u16) {
     inst.operands.extend(further.filter(|&it| Reg::VGPRS.contains(it)).map(operand));
 }
 
-/// Gives a jump that leaves the function the opcode that MIR has for it, by which the rules know a return or a call.
-fn name_exits(function: &mut Function) {
-    for block in function.blocks.iter().filter(|block| matches!(block.exit, Exit::Return | Exit::TailCall)) {
-        if let Some(jump) = function.insts[block.insts.clone()].last_mut().filter(|it| !it.is(Trait::Returns)) {
-            jump.opcode = Opcode::known(if block.exit == Exit::Return { "S_SETPC_B64_return" } else { "SI_TCRETURN" });
-        }
-    }
-}
-
 /// Notes where control runs off the end. LLVM leaves such an end where it is never reached, and before an epilogue.
 fn open_ends(function: &mut Function, reached: &[usize], rules: &Rules, format: Format) {
     for &at in reached {
@@ -108,37 +123,8 @@ fn open_ends(function: &mut Function, reached: &[usize], rules: &Rules, format: 
         let line = last.map_or(block.line.max(function.line), |it| it.line);
         function
             .assumptions
-            .push(format!("no code that needs a wait follows line {line}, where control runs off the end"));
-        if function.entry != Entry::Kernel {
-            function.blocks[at].exit = Exit::Open;
-        }
-    }
-}
-
-fn settle_wave_size(function: &mut Function, spec: &Spec, hint: &TargetHint) -> Result<Target> {
-    let (default, mut wide) = (hint.target()?, hint.clone());
-    wide.set("wavefrontsize64", true);
-    let wide = wide.target()?;
-    if hint.states("wavefrontsize64") || default == wide {
-        return Ok(default);
-    }
-    let rules = spec.rules(&default)?;
-    let widths = function.insts.iter().map(|inst| rules.value(rules.classes.mask_bits, Site::alone(inst)));
-    let narrowest = widths.filter(|&bits| bits > 0).min();
-    function.assumptions.push(match narrowest {
-        Some(bits) => format!("a wave has {bits} lanes, as its lane masks have"),
-        None => format!("a wave has {} lanes, the processor's default", default.wave_size()),
-    });
-    Ok(if narrowest == Some(64) { wide } else { default })
-}
-
-/// In a wave of 32 lanes, an opcode's implicit VCC and EXEC are their low halves.
-pub(crate) fn narrow_masks(inst: &mut Inst, wave_size: u32) {
-    let is_wide = |operand: &&mut Operand| {
-        operand.field == Field::Implicit && matches!(operand.value, Value::Reg(Reg::VCC | Reg::EXEC))
-    };
-    for operand in inst.operands.iter_mut().filter(is_wide).take_while(|_| wave_size == 32) {
-        operand.value = operand.reg().and_then(|reg| reg.slice(0, 1)).map_or(operand.value, Value::Reg);
+            .push(format!("the code that follows line {line}, where control runs off the end, needs no wait state"));
+        function.blocks[at].exit = Exit::Open;
     }
 }
 
@@ -199,7 +185,8 @@ impl Modes {
 }
 
 fn follow_modes(function: &mut Function, rules: &Rules, format: Format) {
-    let entry = Modes { banks: Some(0), indexed: 0, skips: false, expert: function.target.has("expert-scheduling") };
+    let is_always_expert = function.target.has("expert-scheduling");
+    let entry = Modes { banks: Some(0), indexed: 0, skips: false, expert: is_always_expert };
     let flow = |block: usize, modes: &Modes| {
         function.insts[function.blocks[block].insts.clone()].iter().fold(*modes, |modes, inst| modes.after(inst, rules))
     };
@@ -216,6 +203,12 @@ fn follow_modes(function: &mut Function, rules: &Rules, format: Format) {
             }
             if modes.indexed != 0 && rules.holds(rules.classes.valu, Site::alone(inst)) {
                 index_operands(inst, modes.indexed);
+            }
+            let is_default =
+                Modes { expert: modes.expert && !is_always_expert, ..modes } == Modes { expert: false, ..entry };
+            if !is_default && rules.holds(rules.classes.leaves, Site::alone(inst)) {
+                let reason = "other code starts here under a mode that changes what its instructions mean".into();
+                function.gaps.push(Remark { line: inst.line, reason });
             }
             let reason = match modes.banks {
                 _ if !has_banks => None,

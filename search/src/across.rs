@@ -12,6 +12,7 @@ use crate::units::{Unit, registers};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 use waitless_ir::{Function, Inst, Mark, Reg, Trait};
+use waitless_verify::keep::Traps;
 
 /// How many blocks may lie between the two.
 const MOST_BETWEEN: usize = 16;
@@ -54,12 +55,19 @@ pub(crate) struct Crosser<'a> {
     cost: &'a Cost,
     ends: Vec<Live>,
     dominators: Vec<usize>,
+    traps: Traps,
 }
 
 impl<'a> Crosser<'a> {
     /// None if the function's liveness cannot be told from its text.
     pub fn new(needs: &'a Needs<'a>, cost: &'a Cost) -> Option<Self> {
-        Some(Crosser { needs, cost, ends: live::at_ends(needs)?, dominators: needs.machine.graph.dominators() })
+        Some(Crosser {
+            needs,
+            cost,
+            ends: live::at_ends(needs)?,
+            dominators: needs.machine.graph.dominators(),
+            traps: Traps::of(needs.function, needs.context.rules),
+        })
     }
 
     fn insts(&self, unit: &Unit) -> &'a [Inst] {
@@ -71,14 +79,16 @@ impl<'a> Crosser<'a> {
         let ([inst], false) = (self.insts(unit), unit.is_fixed) else { return None };
         let facts = &self.needs.facts[unit.insts.start];
         let is_plain = inst.writes().all(|reg| !reg.overlaps(Reg::EXEC) && !reg.overlaps(Reg::MODE));
-        (is_plain && !facts.is_access && !facts.ordered && inst.writes().next().is_some()).then_some(inst)
+        let may_trap = facts.may_trap && self.traps != Traps::Off;
+        (is_plain && !may_trap && !facts.is_access && !facts.ordered && inst.writes().next().is_some()).then_some(inst)
     }
 
     /// Whether nothing may cross a unit. A jump within the function is no such thing.
     fn bars(&self, block: usize, unit: &Unit) -> bool {
         let is_jump = |inst: &Inst| inst.is(Trait::Branch) && self.needs.function.blocks[block].taken.is_some();
         let is_pinned = |inst: &Inst| inst.marked(Mark::Pinned) && !self.needs.context.settings.move_pinned;
-        unit.is_fixed && !self.insts(unit).iter().all(|inst| is_jump(inst) && !is_pinned(inst))
+        unit.is_fixed
+            && !self.insts(unit).iter().all(|inst| is_jump(inst) && !is_pinned(inst) && !inst.marked(Mark::Kept))
     }
 
     /// The cycles for which one run of a block stalls.

@@ -1,15 +1,17 @@
 //! What all parts of the search share while they work on one function.
 
 use crate::cost::Cost;
+use crate::distances::Distances;
 use crate::facts::Classifier;
 use crate::merge::Families;
 use crate::model::{Model, Timer};
 use crate::settings::Settings;
-use std::borrow::Cow;
-use waitless_ir::{Format, Function, Mark, Result, Rules, Site};
+use rustc_hash::FxHashSet;
+use waitless_ir::spec::Level;
+use waitless_ir::{Format, Function, Mark, Result, Rules};
 use waitless_verify::counters::Counters;
 use waitless_verify::sequences::Sequences;
-use waitless_verify::{Found, Machine, Options, repair, with_flat_assumption};
+use waitless_verify::{Found, Machine, Options, faults_elsewhere, repair, with_flat_assumption};
 
 pub(crate) struct Context<'a> {
     pub rules: &'a Rules,
@@ -19,8 +21,9 @@ pub(crate) struct Context<'a> {
     pub classifier: Classifier<'a>,
     pub families: Families<'a>,
     format: Format,
-    /// Whether the input is safe only if its FLAT accesses are not to LDS.
-    assumes_global: bool,
+    /// The origins of the FLAT accesses that must miss LDS for the input to be safe.
+    assumed_global: FxHashSet<Option<u32>>,
+    distances: Distances,
     /// How many warnings the input earns.
     warnings: usize,
 }
@@ -32,18 +35,31 @@ impl<'a> Context<'a> {
         (rules, options): (&'a Rules, &'a Options),
         (model, settings): (&'a Model, &'a Settings),
     ) -> Result<Context<'a>> {
-        let assumes_global = matches!(with_flat_assumption(input, rules, options), Cow::Owned(_));
+        let assumed = with_flat_assumption(input, rules, options);
+        let assumed_global =
+            assumed.insts.iter().filter(|it| it.marked(Mark::AssumedGlobal)).map(|it| it.origin).collect();
+        let distances = if options.complete_rules { Distances::default() } else { Distances::of(input, rules) };
         let (timer, classifier, families) = (Timer::new(rules, model)?, Classifier::new(rules)?, Families::new(rules)?);
-        let context =
-            Context { rules, options, settings, timer, classifier, families, format, assumes_global, warnings: 0 };
+        let context = Context {
+            rules,
+            options,
+            settings,
+            timer,
+            classifier,
+            families,
+            format,
+            assumed_global,
+            distances,
+            warnings: 0,
+        };
         Ok(Context { warnings: context.breaches(input).1, ..context })
     }
 
     /// A function as the checker reads it, where that rests on the assumption about FLAT accesses.
     pub fn assumed(&self, function: &Function) -> Option<Function> {
-        let mut assumed = self.assumes_global.then(|| function.clone())?;
+        let mut assumed = (!self.assumed_global.is_empty()).then(|| function.clone())?;
         for inst in &mut assumed.insts {
-            if self.rules.holds(self.rules.classes.flat_may_be_global, Site::alone(inst)) {
+            if self.assumed_global.contains(&inst.origin) {
                 inst.mark(Mark::AssumedGlobal);
             }
         }
@@ -58,12 +74,14 @@ impl<'a> Context<'a> {
         counters.solve(&machine, &mut found);
         sequences.solve(&machine, &mut found);
         let errors = found.hazards.iter().filter(|hazard| hazard.is_error(self.rules)).count();
-        (errors, found.hazards.len() - errors)
+        let elsewhere = faults_elsewhere(machine.function, self.rules, self.options);
+        let errors = errors + elsewhere.iter().filter(|fault| fault.level == Level::Error).count();
+        (errors, found.hazards.len() + elsewhere.len() - errors)
     }
 
     /// A candidate with what it lacks across its blocks, and its cost.
     pub fn finished(&self, candidate: Function) -> Option<(Function, Cost)> {
-        let mended = self.mend(candidate)?;
+        let mended = self.distances.restored(self.mend(candidate)?, self);
         let cost = self.timer.cost(&mended);
         Some((mended, cost))
     }

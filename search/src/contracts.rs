@@ -33,12 +33,14 @@ pub(crate) fn forms(function: &Function, cost: &Cost, context: &Context, hoists:
 
 fn without_needless(old: &Function, context: &Context) -> Option<Form> {
     let (settings, waits) =
-        (context.settings, old.insts.iter().filter(|it| needless::is_filler(it, context.rules)).count());
+        (context.settings, old.insts.iter().filter(|it| waitless_verify::keep::is_filler(it, context.rules)).count());
     if !settings.allows(Rewrite::DropNeedless) || waits * old.insts.len() > NEEDLESS_BUDGET * settings.effort as usize {
         return None;
     }
-    let mut changes = needless::needless(old, context.rules, context.options);
-    changes.retain(|it| settings.move_pinned || !old.insts[it.index].marked(Mark::InlineAsm));
+    let is_free = |at: usize| {
+        !old.insts[at].marked(Mark::Kept) && (settings.move_pinned || !old.insts[at].marked(Mark::InlineAsm))
+    };
+    let changes = needless::needless_among(old, context.rules, context.options, is_free);
     let uses = changes.iter().map(|it| Use { rewrite: Rewrite::DropNeedless, line: old.insts[it.index].line });
     let (uses, new) = (Some(uses.collect_vec()).filter(|it| !it.is_empty())?, needless::apply(old, &changes));
     let aim = |(new_block, old_block): (&Block, &Block)| {

@@ -3,11 +3,12 @@
 use crate::facts::Facts;
 use waitless_ir::{Field, Inst, Operand};
 
+fn is_constant((inst, facts): (&Inst, &Facts)) -> bool {
+    facts.written_memories == 0 && inst.memory.as_deref().is_some_and(|it| it.invariant)
+}
+
 /// Whether MIR's memory operands say that a write of one plain access cannot reach the other.
 pub(crate) fn are_told_apart(pair: [(&Inst, &Facts); 2]) -> bool {
-    let is_constant = |(inst, facts): (&Inst, &Facts)| {
-        facts.written_memories == 0 && inst.memory.as_deref().is_some_and(|it| it.invariant)
-    };
     let memories = pair[0].0.memory.as_deref().zip(pair[1].0.memory.as_deref());
     pair.into_iter().any(is_constant) || memories.is_some_and(|(this, that)| this.is_apart_from(that))
 }
@@ -37,8 +38,17 @@ pub(crate) fn keep_order(pair: [(&Inst, &Facts); 2], plain_accesses: bool) -> bo
     if this.ordered || that.ordered || this.synchronises || that.synchronises {
         return true;
     }
+    // An atomic access may look like a plain one, and its order of issue may be all that a release consists of.
+    let may_be_atomic = |inst: &Inst| !plain_accesses && inst.memory.as_deref().is_none_or(|it| it.spaces == 0);
+    let writes = |(inst, facts): (&Inst, &Facts)| facts.written_memories != 0 || inst.is(waitless_ir::Trait::Exp);
+    if pair.iter().any(|it| may_be_atomic(it.0)) && pair.into_iter().any(writes) && !pair.into_iter().any(is_constant) {
+        return true;
+    }
     // Two loads that look plain may be atomic, and those of one address must not see its values out of order.
     let may_meet = this.may_collide(that)
-        || this.memories & that.memories != 0 && !plain_accesses && !this.unordered && !that.unordered;
+        || (this.memories & that.memories != 0 || pair.iter().any(|it| may_be_atomic(it.0)))
+            && !plain_accesses
+            && !this.unordered
+            && !that.unordered;
     may_meet && !are_told_apart(pair) && !(plain_accesses && lie_apart(pair))
 }

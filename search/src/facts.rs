@@ -6,9 +6,9 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use waitless_ir::spec::{Formula, Text, Version, read_toml};
-use waitless_ir::{Field, Inst, Reg, Result, Rules, Site};
+use waitless_ir::{Field, Inst, Mark, Reg, Result, Rules, Site};
 
-const NAMES: [&str; 16] = [
+const NAMES: [&str; 18] = [
     "fixed",
     "ordered",
     "unordered",
@@ -20,6 +20,8 @@ const NAMES: [&str; 16] = [
     "private_bytes",
     "hides_registers",
     "keeps_registers",
+    "pipeline",
+    "suspect_distance",
     "vector_step",
     "dual_step",
     "vector_alignment",
@@ -27,7 +29,7 @@ const NAMES: [&str; 16] = [
     "vector_reach",
 ];
 /// How many of them go into [`Facts`].
-const FACTS: usize = 11;
+const FACTS: usize = 13;
 
 #[derive(Deserialize)]
 struct File {
@@ -54,12 +56,16 @@ pub(crate) struct Facts {
     pub private_bytes: u8,
     pub hides_registers: bool,
     pub keeps_registers: bool,
+    pub pipeline: u8,
+    pub suspect_distance: u8,
+    pub awaits_completion: bool,
+    pub may_trap: bool,
     pub lane_wise: bool,
     pub writes_any_lane: bool,
     pub keeps_old_bits: bool,
     /// The registers that other code reads at it, though no operand names them.
     pub shows: Option<Reg>,
-    /// Whether it is a wait, a nop or a hint.
+    /// Whether it is a wait, a nop or a hint that the search may drop.
     pub is_filler: bool,
     pub is_access: bool,
     pub synchronises: bool,
@@ -113,14 +119,27 @@ impl<'a> Classifier<'a> {
 
     fn compute(&self, inst: &Inst) -> Facts {
         let (site, rules) = (Site::alone(inst), self.rules);
-        let [fixed, ordered, unordered, clause, anchor, hint, hinted, settles_alu, private_bytes, hides, keeps]: [i64;
-            FACTS] = std::array::from_fn(|at| self.formulas[at].value(site));
+        let [
+            fixed,
+            ordered,
+            unordered,
+            clause,
+            anchor,
+            hint,
+            hinted,
+            settles_alu,
+            private_bytes,
+            hides,
+            keeps,
+            pipeline,
+            suspect_distance,
+        ]: [i64; FACTS] = std::array::from_fn(|at| self.formulas[at].value(site));
         let is = |class: &str| rules.named_value(class, site).is_some_and(|value| value != 0);
         let is_padding = rules.holds(rules.classes.padding, site)
             && inst.listed.iter().all(|it| it.reg().is_some_and(|reg| reg.overlaps(Reg::EXEC)));
         let is_readable = hint != 0 && inst.imm(Field::Simm16).is_some();
         Facts {
-            fixed: fixed != 0,
+            fixed: fixed != 0 || inst.marked(Mark::Kept),
             ordered: ordered != 0,
             unordered: unordered != 0,
             clause: clause as u8,
@@ -130,12 +149,16 @@ impl<'a> Classifier<'a> {
             settles_alu: settles_alu != 0,
             private_bytes: private_bytes as u8,
             hides_registers: hides != 0,
-            keeps_registers: keeps != 0,
+            keeps_registers: keeps != 0 || inst.marked(Mark::Kept),
+            pipeline: pipeline as u8,
+            suspect_distance: suspect_distance as u8,
+            awaits_completion: rules.holds(rules.classes.awaits_completion, site),
+            may_trap: rules.holds(rules.classes.may_trap, site),
             lane_wise: is("lane_wise"),
             writes_any_lane: is("writes_any_lane"),
             keeps_old_bits: is("keeps_old_bits"),
             shows: rules.named_value("shown_sgprs", site).and_then(|it| Reg::SGPRS.slice(0, it as u32)),
-            is_filler: is_padding || is_readable || rules.wait_form(inst).is_some(),
+            is_filler: (is_padding || is_readable || rules.wait_form(inst).is_some()) && !inst.marked(Mark::Kept),
             is_access: rules.holds(rules.classes.memory_operation, site),
             synchronises: rules.holds(rules.classes.synchronises, site),
             memories: rules.value(rules.classes.memories, site) as u8,

@@ -10,6 +10,7 @@ mod context;
 mod contracts;
 mod cost;
 mod dependence;
+mod distances;
 mod egraph;
 mod exact;
 mod extract;

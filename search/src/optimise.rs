@@ -11,8 +11,8 @@ use crate::outcome::FunctionOutcome;
 use crate::rewrite::Family;
 use crate::settings::Settings;
 use rayon::prelude::*;
-use waitless_ir::{Error, Function, Mark, Module, Reader, Remark, Spec};
-use waitless_verify::{Machine, Options, Proved, Refusal, Report, Verdict, admits, check};
+use waitless_ir::{Entry, Error, Function, Mark, Module, Reader, Remark, Spec};
+use waitless_verify::{Machine, Options, Proved, Refusal, Report, Verdict, admits, check, keep};
 
 /// A module that has been searched and proved.
 pub struct Optimised {
@@ -75,6 +75,10 @@ impl Job<'_> {
             true => &in_place,
             false => self.settings,
         };
+        let mut function = function.clone();
+        let pins = keep::pins(&Machine::new(&function, &rules), self.options);
+        function.insts.iter_mut().zip(pins).filter(|it| it.1.is_some()).for_each(|it| it.0.mark(Mark::Kept));
+        let function = &function;
         let context = Context::new(function, format, (&rules, self.options), (self.model, settings))?;
         Ok(improve(function, &context, self.first_free, guard))
     }
@@ -85,7 +89,14 @@ impl Job<'_> {
         functions[at] = candidate.clone();
         let read = self.reader.text(&self.module.source.name, self.module.print(&functions, self.reader.spec)?)?;
         let after = read.functions.get(at).ok_or_else(|| Error::new("a function is missing from what was printed"))?;
-        admits(&self.module.functions[at], after, &*self.reader.spec.rules(&after.target)?, self.options)
+        admits(&self.module.functions[at], after, &*self.reader.spec.rules(&after.target)?, self.options)?;
+        // Its callers count on its distances too.
+        let is_called = after.entry == Entry::Callable;
+        let callers =
+            self.module.functions.iter().zip(&read.functions).filter(|it| is_called && !it.1.callees.is_empty());
+        callers
+            .into_iter()
+            .try_for_each(|(old, new)| admits(old, new, &*self.reader.spec.rules(&new.target)?, self.options))
     }
 
     fn prove(&self, improved: &[Improved]) -> Result<Proved, Refusal> {
@@ -126,6 +137,7 @@ pub fn optimise(
     let (first_free, mut options) = (first_free_register(module, reader.spec), options.clone());
     // Hazards and fences are for later passes to mend, so before allocation the proof is one of refinement alone.
     options.families.retain(|_| first_free.is_none());
+    options.keep_warnings = true;
     let (mut quick, options) = (options.clone(), &options);
     quick.certify = false;
     let report = |function: &Function| Ok(check(function, &*reader.spec.rules(&function.target)?, &quick));

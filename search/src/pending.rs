@@ -117,8 +117,7 @@ impl<'a> Needs<'a> {
         let counters = Counters::new(&machine, context.options);
         let facts: Vec<Facts> = function.insts.iter().map(|inst| context.classifier.facts(inst)).collect();
         let foreign = |only_outliving: bool| {
-            let is_left =
-                |event: &waitless_ir::spec::Event| event.is_access && (event.outlives_calls || !only_outliving);
+            let is_left = |event: &waitless_ir::spec::Event| event.outlives_calls || event.is_access && !only_outliving;
             rules.events.iter().enumerate().fold(0u64, |mask, (id, event)| mask | u64::from(is_left(event)) << id)
         };
         let (mut holders, mut born, count) = (Vec::new(), Vec::new(), function.insts.len());
@@ -186,6 +185,11 @@ impl<'a> Needs<'a> {
         self.context.rules.events[usize::from(self.holders[holder as usize].event)].is_access
     }
 
+    /// Whether an event belongs to an access, so that later effects may count on its being over.
+    pub fn is_of_access(&self, holder: u32) -> bool {
+        self.holders[holder as usize].inst.is_none_or(|inst| self.facts[inst].is_access) || self.is_access(holder)
+    }
+
     /// What is pending at the start of the function.
     pub fn entry(&self) -> Open {
         let pending = |holder| {
@@ -206,7 +210,7 @@ impl<'a> Needs<'a> {
                 is_owed || held.reading == 0 && is_error && conflict.register.is_some()
             })
         };
-        held.subjects.iter().any(conflicts) || is_owed && self.is_access(holder) && self.keeps_order(held.inst, index)
+        held.subjects.iter().any(conflicts) || is_owed && self.keeps_order(held.inst, index)
     }
 
     /// Whether two instructions must start in the order that they have, for the sake of memory.
@@ -218,11 +222,13 @@ impl<'a> Needs<'a> {
     /// Whether it matters that the input has an access complete before an instruction starts.
     fn keeps_order(&self, access: Option<usize>, index: usize) -> bool {
         let (this, that) = (access.map(|it| &self.facts[it]), &self.facts[index]);
-        let Some(this) = this else { return that.is_access };
+        let Some(this) = this else { return that.awaits_completion };
         let can_overtake =
             this.overtaken_by & that.route != 0 || this.lds_copy.zip(that.lds_copy).is_some_and(|it| it.0 || it.1);
         let is_plain = self.context.options.plain_accesses && !this.synchronises && !that.synchronises;
-        this.is_access && that.is_access && (!is_plain || this.may_collide(that) && can_overtake)
+        this.is_access
+            && that.awaits_completion
+            && (!is_plain || !that.is_access || this.may_collide(that) && can_overtake)
     }
 
     /// Takes an event across an instruction, of which `is_placed` says whether it stays in the program.

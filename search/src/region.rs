@@ -236,7 +236,7 @@ impl<'a> Region<'a> {
             }
         }
         let true_users = users;
-        if must_end && pending.given.is_none() && needs.is_access(pending.holder) {
+        if must_end && pending.given.is_none() && needs.is_of_access(pending.holder) {
             users.insert(self.nodes.len() - 1);
         }
         (

@@ -53,7 +53,10 @@ pub(crate) fn units(function: &Function, block: usize, facts: &[Facts], move_pin
         found.push(Unit { fillers: start..first, insts: first..end, is_fixed });
         start = end;
     }
-    let stops = function.blocks[block].successors.is_empty() && range.clone().last().is_some_and(|at| facts(at).fixed);
+    let is_final = |at: usize| {
+        facts(at).fixed && (!insts[at].marked(Mark::Kept) || function.blocks[block].exit != waitless_ir::Exit::Open)
+    };
+    let stops = function.blocks[block].successors.is_empty() && range.clone().last().is_some_and(is_final);
     let ends_itself = function.blocks[block].taken.is_some() || stops;
     match found.last_mut().filter(|_| ends_itself && start == range.end) {
         Some(last) => last.is_fixed = true,

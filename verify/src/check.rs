@@ -1,23 +1,25 @@
 //! Puts the analyses together, and turns what they find into a verdict.
 
-use crate::counters::Counters;
+use crate::counters::{Counters, Subject, Token};
+use crate::flat::with_flat_assumption;
 use crate::hazard::{Cause, Found, Hazard, Options};
 use crate::machine::Machine;
+use crate::readings::{self, Reading};
 use crate::report::{Finding, Report, Verdict};
 use crate::sequences::Sequences;
 use crate::{Fact, certify, feasible, lds, witness};
-use std::borrow::Cow;
+use itertools::Itertools;
 use std::cmp::Reverse;
 use waitless_ir::spec::RuleFamily;
-use waitless_ir::{Function, Mark, Remark, Rules, Site};
+use waitless_ir::{Destination, Exit, Function, Remark, Rules, Site, Trait};
 
 /// How many breaches of each rule in one function get a witness and are listed.
 const MOST_LISTED: usize = 100;
 
-const CALLS: &str =
-    "functions that it calls keep LLVM's calling convention: they wait at their start and before they return";
+const CALLS: &str = "code outside the input that it calls keeps LLVM's calling convention: that code waits at its start and before \
+it returns, and no hazard of wait states reaches into it or out of it";
+const CALLERS: &str = "no hazard of wait states reaches from a caller outside the input into it, or back";
 const UNUSED_VIRTUAL: &str = "its virtual registers, which carry no value, get registers that nothing else uses";
-const FLAT_IS_GLOBAL: &str = "its FLAT accesses are not to LDS, as the code waits on vmcnt alone";
 
 /// Runs all analyses but that of LDS, without witnesses. With `certify`, z3 checks the invariants of a function that seems safe.
 pub(crate) fn analyse(machine: &Machine, options: &Options, certify: bool) -> Found {
@@ -52,31 +54,6 @@ pub fn hazards(machine: &Machine, options: &Options) -> Found {
     with_lds(machine, options, |_| analyse(machine, options, false))
 }
 
-/// The function with the assumption that its FLAT accesses are global, where that is open and explains its waits.
-pub fn with_flat_assumption<'f>(function: &'f Function, rules: &Rules, options: &Options) -> Cow<'f, Function> {
-    let is_open = |inst: &waitless_ir::Inst| rules.holds(rules.classes.flat_may_be_global, Site::alone(inst));
-    if !function.insts.iter().any(is_open) {
-        return Cow::Borrowed(function);
-    }
-    let errors = |function, asks_lds: bool| {
-        let machine = Machine::new(function, rules);
-        let mut found = if asks_lds { hazards(&machine, options) } else { Found::default() };
-        if !asks_lds {
-            Counters::new(&machine, options).solve(&machine, &mut found);
-        }
-        found.hazards.iter().filter(|it| it.is_error(rules)).count()
-    };
-    // Addresses take long to work out, so they are asked only if nothing else tells.
-    let Some((asks_lds, strict)) = [false, true].into_iter().map(|it| (it, errors(function, it))).find(|it| it.1 > 0)
-    else {
-        return Cow::Borrowed(function);
-    };
-    let mut assumed = function.clone();
-    assumed.insts.iter_mut().filter(|inst| is_open(inst)).for_each(|inst| inst.mark(Mark::AssumedGlobal));
-    assumed.assumptions.push(FLAT_IS_GLOBAL.into());
-    if errors(&assumed, asks_lds) < strict { Cow::Owned(assumed) } else { Cow::Borrowed(function) }
-}
-
 /// How much a hazard asks for, to pick the worst of those that one instruction meets under one rule.
 fn demand(hazard: &Hazard, rules: &Rules) -> (u8, u8) {
     match hazard.cause {
@@ -85,14 +62,69 @@ fn demand(hazard: &Hazard, rules: &Rules) -> (u8, u8) {
     }
 }
 
+/// The results that may be pending where control runs off the end of the code, each with its block.
+pub(crate) fn left_pending(machine: &Machine, options: &Options) -> Vec<(usize, Token)> {
+    let blocks = &machine.function.blocks;
+    if blocks.iter().all(|it| it.exit != Exit::Open) {
+        return Vec::new();
+    }
+    let (counters, mut found) = (Counters::new(machine, options), Vec::new());
+    for (block, tokens) in
+        counters.invariants(machine).into_iter().enumerate().filter(|it| blocks[it.0].exit == Exit::Open)
+    {
+        let Some(mut tokens) = tokens else { continue };
+        for index in blocks[block].insts.clone() {
+            counters.step(&mut tokens, index, machine.site(index), &machine.effects[index], |_, _| true);
+        }
+        let holds_registers =
+            |it: &Token| !matches!(it.subject, Subject::Duty(..)) && !it.track.is_saturated(machine.rules);
+        found.extend(tokens.into_iter().filter(holds_registers).map(|token| (block, token)));
+    }
+    found
+}
+
+fn describe_left(function: &Function, (block, token): (usize, Token)) -> Remark {
+    let line = function.insts[..function.blocks[block].insts.end].last().map_or(function.line, |it| it.line);
+    let first = token.origin.map_or("the caller".into(), |at| format!("line {}", function.insts[at as usize].line));
+    let reason =
+        format!("control runs off the end of the code, while an operation of {first} may still use its registers");
+    Remark { line, reason }
+}
+
 /// Proves a function safe, or finds witnesses that it is not.
 pub fn check(function: &Function, rules: &Rules, options: &Options) -> Report {
     let function = &*with_flat_assumption(function, rules, options);
+    let mut report = check_reading(function, rules, options, None);
+    let others = readings::others(function, rules).unwrap_or_else(|error| {
+        report.unknowns.push(Remark { line: function.line, reason: error.to_string() });
+        Vec::new()
+    });
+    for reading in &others {
+        let other =
+            check_reading(&reading.function, reading.rules(rules), &reading.options(rules, options), Some(reading));
+        report.absorb(other, &function.target, &reading.function.target);
+    }
+    report.conclude()
+}
+
+fn check_reading(function: &Function, rules: &Rules, options: &Options, reading: Option<&Reading>) -> Report {
     let machine = Machine::new(function, rules);
     let Found { mut hazards, mut unknowns, mut assumptions } = with_lds(&machine, options, |facts| {
         feasible::refine(&machine, options, facts, |it| analyse(it, options, options.certify))
     });
     unknowns.extend(function.gaps.iter().cloned());
+    if let Some(reading) = reading.filter(|it| it.homes.is_some()) {
+        hazards.retain(|it| reading.owns(it));
+        for hazard in &mut hazards {
+            if hazard.producer.into_iter().chain([hazard.consumer]).any(|at| reading.home(at).is_guessed) {
+                hazard.doubt.get_or_insert_with(|| "a call through a pointer may lead there".into());
+            }
+        }
+    } else {
+        unknowns.extend(
+            left_pending(&machine, options).into_iter().unique_by(|it| it.0).map(|it| describe_left(function, it)),
+        );
+    }
     if !machine.is_allocated() && options.families.iter().any(|&it| it != RuleFamily::Ordering) {
         let reason =
             "the function has virtual registers, and register hazards exist only after their allocation".into();
@@ -108,7 +140,10 @@ pub fn check(function: &Function, rules: &Rules, options: &Options) -> Report {
     }
     assumptions.splice(0..0, function.assumptions.iter().cloned());
     assumptions.extend((function.has_virtual_registers && machine.is_allocated()).then(|| UNUSED_VIRTUAL.into()));
-    assumptions.extend(machine.effects.iter().any(|it| it.calls).then(|| CALLS.into()));
+    let leaves_input =
+        |inst: &waitless_ir::Inst| inst.is(Trait::Call) && !matches!(inst.destination, Some(Destination::Inside(_)));
+    assumptions.extend(function.insts.iter().any(leaves_input).then(|| CALLS.into()));
+    assumptions.extend(machine.is_callable().then(|| CALLERS.into()));
     hazards.sort_by_key(|it| (it.consumer, it.rule, it.doubt.is_some(), demand(it, rules), Reverse(it.producer)));
     hazards.dedup_by_key(|it| (it.consumer, it.rule, demand(it, rules).0));
     let (mut findings, mut warnings, mut omitted) = (Vec::new(), Vec::new(), 0);
@@ -142,11 +177,13 @@ pub fn check(function: &Function, rules: &Rules, options: &Options) -> Report {
         let reason = format!("{} may be broken{after}: {doubt}", rules.rules[usize::from(hazard.rule)].name);
         unknowns.extend(is_error.then_some(Remark { line, reason }));
     }
-    unknowns.sort();
-    let verdict = match (findings.is_empty(), unknowns.is_empty()) {
-        (false, _) => Verdict::Violation,
-        (true, false) => Verdict::Unknown,
-        (true, true) => Verdict::Safe,
-    };
-    Report { name: function.name.clone(), verdict, findings, warnings, omitted, unknowns, assumptions }
+    Report {
+        name: function.name.clone(),
+        verdict: Verdict::Unknown,
+        findings,
+        warnings,
+        omitted,
+        unknowns,
+        assumptions,
+    }
 }

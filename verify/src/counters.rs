@@ -86,6 +86,7 @@ pub struct Counters<'a> {
     source: Option<u16>,
     /// Whether each duty is to be checked, and some instruction calls it in.
     duties: Vec<bool>,
+    every_use: bool,
 }
 
 impl<'a> Counters<'a> {
@@ -104,7 +105,7 @@ impl<'a> Counters<'a> {
         let builtin = |builtin| rules.builtin(builtin).filter(is_wanted);
         let [read, overwrite, disputed, source] =
             [Builtin::Read, Builtin::Overwrite, Builtin::OverwriteDisputed, Builtin::Source].map(builtin);
-        Counters { rules, read, overwrite, disputed, source, duties }
+        Counters { rules, read, overwrite, disputed, source, duties, every_use: options.every_use }
     }
 
     fn checks_registers(&self) -> bool {
@@ -254,7 +255,7 @@ impl<'a> Counters<'a> {
     /// A token goes at its first certain violation, so that one missing wait is not reported at every later use.
     fn stays(&self, token: &Token, conflict: Conflict) -> bool {
         let is_error = self.rules.rules[usize::from(conflict.rule)].level == Level::Error;
-        !token.track.is_saturated(self.rules) && (!is_error || token.is_rough || conflict.is_rough)
+        !token.track.is_saturated(self.rules) && (self.every_use || !is_error || token.is_rough || conflict.is_rough)
     }
 
     /// The tokens after a block, given those before it. `found` gets the block's hazards.

@@ -15,6 +15,10 @@ pub struct Options {
     pub certify: bool,
     /// Whether loads and stores without scope bits are taken not to synchronise.
     pub plain_accesses: bool,
+    /// Whether the rules are taken to be complete, so that padding which none of them explains may go.
+    pub complete_rules: bool,
+    /// Whether repair leaves warnings as they are.
+    pub keep_warnings: bool,
     /// What the user knows about registers and the code does not show.
     pub facts: Vec<String>,
     /// Whether the rules that need LDS addresses are among those to check.
@@ -23,16 +27,37 @@ pub struct Options {
     /// If set, only the wait-state rules that this pass of LLVM owes.
     #[doc(hidden)]
     pub owed_by: Option<Pass>,
+    /// Whether a hazard is followed past its first violation, to every instruction that it affects.
+    pub(crate) every_use: bool,
 }
 
 impl Default for Options {
     fn default() -> Options {
         let families = vec![RuleFamily::Counters, RuleFamily::WaitStates, RuleFamily::Ordering];
-        Options { families, certify: true, plain_accesses: false, facts: Vec::new(), lds: true, owed_by: None }
+        Options {
+            families,
+            certify: true,
+            plain_accesses: false,
+            complete_rules: false,
+            keep_warnings: false,
+            every_use: false,
+            facts: Vec::new(),
+            lds: true,
+            owed_by: None,
+        }
     }
 }
 
 impl Options {
+    /// What a change rests on because these options grant it.
+    #[doc(hidden)]
+    pub fn granted<'t>(&self) -> impl Iterator<Item = &'t str> + use<'t> {
+        const PLAIN_ACCESSES: &str = "loads and stores without scope bits do not synchronise. That is false of code with atomic \
+            or volatile loads or stores that look plain, as atomic stores do before gfx942 and on gfx10 and gfx11";
+        const COMPLETE_RULES: &str = "the rules are complete, so padding that none of them explains is needless";
+        self.plain_accesses.then_some(PLAIN_ACCESSES).into_iter().chain(self.complete_rules.then_some(COMPLETE_RULES))
+    }
+
     /// Whether a rule is among those to check.
     #[doc(hidden)]
     pub fn checks(&self, rule: u16, rules: &Rules) -> bool {

@@ -6,8 +6,9 @@
 use crate::check::hazards;
 use crate::counters::{Counters, Token};
 use crate::hazard::{Found, Options};
+use crate::keep::{Pin, lost_order, pins};
 use crate::machine::{Effect, Machine, bits};
-use crate::order::lost_order;
+use crate::readings::faults_elsewhere;
 use crate::report::counts_text;
 use crate::sequences::{Outcome, Sequences, Threat};
 use rustc_hash::FxHashSet;
@@ -35,11 +36,6 @@ pub fn apply(function: &Function, changes: &[Needless]) -> Function {
     function.with_blocks(
         function.blocks.iter().map(|block| block.insts.clone().filter_map(|at| insts[at].take()).collect()),
     )
-}
-
-/// Whether an instruction only waits, lets time pass or gives a hint, and so computes nothing.
-pub fn is_filler(inst: &Inst, rules: &Rules) -> bool {
-    rules.wait_form(inst).is_some() || rules.holds(rules.classes.filler, Site::alone(inst))
 }
 
 /// Whether a cache operation has nothing to act on: no memory operation has started or completed since the same cache
@@ -125,6 +121,8 @@ struct Trials<'a> {
     known: Vec<FxHashSet<(u16, usize)>>,
     /// What they find with its open ends closed.
     handed_on: FxHashSet<(u16, usize)>,
+    /// What they find under its other readings.
+    elsewhere: FxHashSet<crate::Fault>,
     counters: Counters<'a>,
     sequences: Sequences<'a>,
 }
@@ -168,13 +166,16 @@ impl Trials<'_> {
         let holds = |(function, known): (&std::borrow::Cow<Function>, &FxHashSet<_>)| {
             let machine = Machine::new(function, self.original.rules);
             let partner = |at: usize| (!function.insts[at].is(Trait::Meta)).then_some(at);
-            self.ordered.is_none_or(|ordered| lost_order(ordered, &machine, partner, self.options).is_none())
+            self.ordered.is_none_or(|ordered| lost_order(ordered, &machine, partner, &[], self.options).is_none())
                 && Some(hazards(&machine, self.options))
                     .is_some_and(|found| found.unknowns.is_empty() && keys(&found).is_subset(known))
         };
         let stands = !self.fails_soon(index, &state.0, &state.1)
             && Self::readings(&self.current).iter().zip(&self.known).rev().all(holds)
-            && handed_on(&self.current, self.original.rules, self.options).is_subset(&self.handed_on);
+            && handed_on(&self.current, self.original.rules, self.options).is_subset(&self.handed_on)
+            && faults_elsewhere(&self.current, self.original.rules, self.options)
+                .iter()
+                .all(|it| self.elsewhere.contains(it));
         if !stands {
             self.current.insts[index] = old;
         }
@@ -255,9 +256,9 @@ impl Trials<'_> {
         };
         let by = self.highest(index, (0, length), shorter, state);
         let reason = if by == length {
-            "no hazard needs it".into()
+            "no known rule needs this".into()
         } else {
-            format!("no hazard needs more than {} of its {length} wait states", length - by)
+            format!("no known rule needs more than {} of its {length} wait states", length - by)
         };
         (by > 0).then(|| Needless { index, replacement: shorter(by), reason })
     }
@@ -269,19 +270,20 @@ pub(crate) fn weaken(
     machine: &Machine,
     ordered: Option<&Machine>,
     options: &Options,
-    is_free: impl Fn(&Inst) -> bool,
+    is_free: impl Fn(usize) -> bool,
 ) -> Vec<Needless> {
     let (function, rules) = (machine.function, machine.rules);
     let known = Trials::readings(function).iter().map(|it| keys(&hazards(&Machine::new(it, rules), options))).collect();
     let (counters, sequences) = (Counters::new(machine, options), Sequences::new(machine, options));
     let (tokens, threats, most) = (counters.invariants(machine), sequences.invariants(machine), most_pending(machine));
     let (current, handed_on) = (function.clone(), handed_on(function, rules, options));
-    let mut trials = Trials { original: machine, ordered, options, current, known, handed_on, counters, sequences };
+    let elsewhere = faults_elsewhere(function, rules, options).into_iter().collect();
+    let mut trials =
+        Trials { original: machine, ordered, options, current, known, handed_on, elsewhere, counters, sequences };
     let mut found = Vec::new();
     // Cache operations go first, as waits may be there for their sake.
-    for index in machine
-        .reachable()
-        .filter(|&it| rules.holds(rules.classes.cache_control, machine.site(it)) && is_free(&function.insts[it]))
+    for index in
+        machine.reachable().filter(|&it| rules.holds(rules.classes.cache_control, machine.site(it)) && is_free(it))
     {
         if is_idle_cache_control(machine, index) && trials.stands(index, None, &Default::default()) {
             let reason =
@@ -297,7 +299,7 @@ pub(crate) fn weaken(
                 let (inst, waits) = (&function.insts[index], &machine.effects[index].waits);
                 let is_met =
                     rules.wait_form(inst).is_some() && waits.iter().all(|it| most[index][usize::from(it.0)] <= it.1);
-                if is_met == already_met && is_free(inst) {
+                if is_met == already_met && is_free(index) {
                     found.extend(match rules.holds(rules.classes.padding, machine.site(index)) {
                         true => trials.shorten_nop(index, &state),
                         false => trials.weaken_wait(index, &most[index], &state),
@@ -313,12 +315,35 @@ pub(crate) fn weaken(
     found
 }
 
-/// What can be weakened or removed in a function that has been proved safe.
-pub fn needless(function: &Function, rules: &Rules, options: &Options) -> Vec<Needless> {
+/// What can be weakened or removed in a safe function, among the instructions that `is_free` allows.
+pub fn needless_among(
+    function: &Function,
+    rules: &Rules,
+    options: &Options,
+    is_free: impl Fn(usize) -> bool,
+) -> Vec<Needless> {
     let all = Options { families: Options::default().families, ..options.clone() };
     let assumed = crate::with_flat_assumption(function, rules, &all);
     if !function.gaps.is_empty() || function.has_virtual_registers {
         return Vec::new();
     }
-    weaken(&Machine::new(&assumed, rules), Some(&Machine::new(function, rules)), &all, |_| true)
+    weaken(&Machine::new(&assumed, rules), Some(&Machine::new(function, rules)), &all, is_free)
+}
+
+/// What can be weakened or removed in a function that has been proved safe.
+///
+/// That includes padding which no rule explains, though a change may drop it only if the rules are taken to be complete.
+pub fn needless(function: &Function, rules: &Rules, options: &Options) -> Vec<Needless> {
+    let machine = Machine::new(function, rules);
+    let pins = pins(&machine, options);
+    let mut found =
+        needless_among(function, rules, options, |index| matches!(pins[index], None | Some(Pin::Unexplained)));
+    for change in
+        found.iter_mut().filter(|it| pins[it.index].is_some() && rules.wait_form(&function.insts[it.index]).is_some())
+    {
+        change.reason =
+            if change.replacement.is_some() { "no known rule needs all of this" } else { "no known rule needs this" }
+                .into();
+    }
+    found
 }

@@ -2,18 +2,15 @@
 
 use crate::check::{check, hazards};
 use crate::hazard::Options;
+use crate::keep::{self, is_filler, lost_order};
 use crate::machine::Machine;
-use crate::needless::{is_filler, is_idle_cache_control};
-use crate::order::lost_order;
+use crate::needless::is_idle_cache_control;
+use crate::readings::faults_elsewhere;
 use crate::report::{Report, Verdict};
 use itertools::Itertools;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
-use waitless_ir::{Error, Function, Inst, Mark, Module, Reader, Reg, Rules, Site, Trait};
-
-/// What a result rests on if [`Options::plain_accesses`] is set.
-pub const PLAIN_ACCESSES: &str = "loads and stores without scope bits do not synchronise. That is false of code with atomic \
-    or volatile loads or stores that look plain, as atomic stores do before gfx942 and on gfx10 and gfx11";
+use waitless_ir::{Error, Function, Inst, Mark, Module, Reader, Reg, Remark, Rules, Site, Trait};
 
 /// Why a candidate may not be written.
 #[derive(Clone, Debug)]
@@ -68,7 +65,13 @@ impl Proved {
 
     /// Proves that the functions of `text` are safe and do all that the module's do.
     pub fn rewritten(reader: &Reader, module: &Module, text: Vec<u8>, options: &Options) -> Result<Proved, Refusal> {
-        Proved::new(reader, module, text, options, |before, after, rules| keeps_meaning(before, after, rules, options))
+        let proved = Proved::new(reader, module, text, options, |before, after, rules| {
+            keeps_meaning(before, after, rules, options)
+        })?;
+        match crate::validate::differing_data(module, &proved.module) {
+            Some(Remark { line, reason }) => Err(Error::at(line, reason).in_file(&module.source.name).into()),
+            None => Ok(proved),
+        }
     }
 
     /// Repairs every function of a module, and proves the result safe.
@@ -95,6 +98,9 @@ impl Proved {
         relation: impl Fn(&Function, &Function, &Rules) -> Result<(), Refusal> + Sync,
     ) -> Result<Proved, Refusal> {
         let module = reader.text(&original.source.name, text)?;
+        if module.source.bytes() != original.source.bytes() {
+            module.confirm_distances(&reader.tools)?;
+        }
         let outline = |module: &Module| {
             module.functions.iter().map(|it| (it.name.clone(), it.target.clone(), it.entry)).collect_vec()
         };
@@ -202,13 +208,16 @@ fn keeps_meaning(before: &Function, after: &Function, rules: &Rules, options: &O
         let producer =
             |at: Option<usize>| at.map(|at| (machine.function.block_of(at), machine.function.insts[at].opcode.id));
         let found = hazards(machine, options).hazards.into_iter();
-        found.map(|it| (it.rule, producer(it.producer), it.register)).collect::<FxHashSet<_>>()
+        let found =
+            found.map(|it| (rules.rules[usize::from(it.rule)].name.clone(), producer(it.producer), it.register));
+        let elsewhere = faults_elsewhere(machine.function, rules, options).into_iter();
+        found.chain(elsewhere.map(|it| (it.rule, producer(it.producer), None))).collect::<FxHashSet<_>>()
     };
     if let Some(rule) = Some(doubts(&new))
         .filter(|new| !new.is_empty())
-        .and_then(|new| new.difference(&doubts(&old)).map(|it| it.0).min())
+        .and_then(|new| new.difference(&doubts(&old)).map(|it| it.0.clone()).min())
     {
-        return refuse(format!("it would break {}, which the input does not", rules.rules[usize::from(rule)].name));
+        return refuse(format!("it would break {rule}, which the input does not"));
     }
     let Some(partners) = pair_in_place(&old, after) else {
         if let Some(inst) = before.insts.iter().find(|inst| inst.marked(Mark::Anchored)) {
@@ -220,7 +229,16 @@ fn keeps_meaning(before: &Function, after: &Function, rules: &Rules, options: &O
         let first = findings.chain(validation.unknowns.iter().map(|it| (it.line, &it.reason))).next();
         return first.map_or(Ok(()), |(line, reason)| refuse(format!("line {line} of the result: {reason}")));
     };
-    match lost_order(&old, &new, |index| partners[index], options) {
+    if let Some(found) = keep::disturbed(&old, &new, &partners, &keep::pins(&old, options)) {
+        return refuse(format!("line {}: {}", before.insts[found.index].line, found.reason));
+    }
+    if let Some((index, rule)) = keep::exposed(&old, &new) {
+        return refuse(format!(
+            "line {} of the result leaves less distance for {rule} than the input does",
+            after.insts[index].line
+        ));
+    }
+    match lost_order(&old, &new, |index| partners[index], &[], options) {
         None => Ok(()),
         Some(lost) => {
             let first =

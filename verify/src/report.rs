@@ -5,7 +5,7 @@ use crate::machine::Machine;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use waitless_ir::spec::{Builtin, CounterId, FOREVER, Repair};
-use waitless_ir::{Remark, Rules, Trait};
+use waitless_ir::{Remark, Rules, Target, Trait};
 
 /// How much is known. A graver verdict is the greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -17,6 +17,16 @@ pub enum Verdict {
     Unknown,
     /// There is a witness, which the simulator has replayed.
     Violation,
+}
+
+impl Verdict {
+    pub(crate) fn of(has_findings: bool, has_unknowns: bool) -> Verdict {
+        match (has_findings, has_unknowns) {
+            (true, _) => Verdict::Violation,
+            (false, true) => Verdict::Unknown,
+            (false, false) => Verdict::Safe,
+        }
+    }
 }
 
 impl std::fmt::Display for Verdict {
@@ -69,6 +79,54 @@ pub struct Report {
     pub unknowns: Vec<Remark>,
     /// What the verdict rests on.
     pub assumptions: Vec<String>,
+}
+
+impl Report {
+    /// Adds what another reading of the function shows and this one does not.
+    pub(crate) fn absorb(&mut self, other: Report, own: &Target, read_as: &Target) {
+        let is_same = |this: &Finding, that: &Finding| (&this.rule, this.line) == (&that.rule, that.line);
+        let is_other_size = own.wave_size() != read_as.wave_size();
+        let placed = |mut finding: Finding| {
+            if own.processor() != read_as.processor() {
+                finding.message +=
+                    &format!(" (on {}, which runs {} code)", read_as.processor().name, own.processor().name);
+            }
+            if is_other_size {
+                finding.message += &format!(" (with {} lanes)", read_as.wave_size());
+            }
+            finding
+        };
+        for finding in other.findings.into_iter().map(placed) {
+            match self.findings.iter().any(|known| is_same(known, &finding)) {
+                true => {}
+                false if is_other_size => self.unknowns.push(Remark {
+                    line: finding.line,
+                    reason: format!(
+                        "{}: {}, and nothing tells the size of a wave; give it with --mattr",
+                        finding.rule, finding.message
+                    ),
+                }),
+                false => self.findings.push(finding),
+            }
+        }
+        for warning in other.warnings.into_iter().map(placed) {
+            if !self.warnings.iter().any(|known| is_same(known, &warning)) {
+                self.warnings.push(warning);
+            }
+        }
+        self.omitted = self.omitted.max(other.omitted);
+        self.unknowns.extend(other.unknowns);
+        self.assumptions =
+            std::mem::take(&mut self.assumptions).into_iter().chain(other.assumptions).unique().collect();
+    }
+
+    /// Gives it the verdict that its findings and open questions amount to.
+    pub(crate) fn conclude(mut self) -> Report {
+        self.unknowns.sort();
+        self.unknowns.dedup();
+        self.verdict = Verdict::of(!self.findings.is_empty(), !self.unknowns.is_empty());
+        self
+    }
 }
 
 /// Counts as assembly writes them.

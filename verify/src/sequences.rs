@@ -85,6 +85,7 @@ pub struct Sequences<'a> {
     rules: &'a Rules,
     /// Whether each is to be checked, and some instruction is its consumer.
     live: Vec<bool>,
+    every_use: bool,
 }
 
 impl<'a> Sequences<'a> {
@@ -104,7 +105,12 @@ impl<'a> Sequences<'a> {
             }
         }
         live.iter_mut().zip(&rules.sequences).for_each(|(live, sequence)| *live &= is_wanted(sequence));
-        Sequences { rules, live }
+        Sequences { rules, live, every_use: options.every_use }
+    }
+
+    /// All sequences, as code that is not shown may hold the consumer of any.
+    pub(crate) fn all(rules: &'a Rules) -> Self {
+        Sequences { rules, live: vec![true; rules.sequences.len()], every_use: true }
     }
 
     /// The threats at the start of a function.
@@ -218,7 +224,7 @@ impl<'a> Sequences<'a> {
 
     /// A threat goes at its first certain strike, so that one fault is not reported at every later use.
     fn stays(&self, threat: &Threat, outcome: &Outcome) -> bool {
-        matches!(outcome, Outcome::Strikes(_, _, true)) || !self.is_error(threat)
+        self.every_use || matches!(outcome, Outcome::Strikes(_, _, true)) || !self.is_error(threat)
     }
 
     /// The threats after a block, given those before it. `found` gets the block's hazards.

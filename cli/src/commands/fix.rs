@@ -19,6 +19,9 @@ pub struct Args {
     /// Where the result goes, once it is proved; - is standard output
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    /// Mends only violations, and leaves warnings as they are
+    #[arg(long)]
+    keep_warnings: bool,
     #[command(flatten)]
     only: Only,
     #[command(flatten)]
@@ -33,6 +36,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
 fn fix(context: &Context, args: &Args, report: Report) -> anyhow::Result<Status> {
     let mut options = args.assumed.options();
     args.only.select(&mut options);
+    options.keep_warnings = args.keep_warnings;
     let module = context.module(&args.file)?;
     crate::context::warn_of_stray_facts(&options, &module);
     let file = &module.source.name;

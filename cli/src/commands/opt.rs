@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use waitless_ir::Source;
 use waitless_search::{Declined, Family, FunctionOutcome, Optimised, Rewrite, Settings, Use, optimise};
-use waitless_verify::{PLAIN_ACCESSES, Report};
+use waitless_verify::Report;
 
 /// Searches for faster code, proves it, and writes it
 #[derive(clap::Args)]
@@ -188,7 +188,7 @@ fn opt(context: &Context, args: &Args, say: impl Fn(String) -> anyhow::Result<()
         page.write(path)?;
     }
     let assumed = optimised.proved.reports().iter().flat_map(|it| &it.assumptions).map(String::as_str);
-    let assumptions = assumed.chain(options.plain_accesses.then_some(PLAIN_ACCESSES)).unique().collect_vec();
+    let assumptions = assumed.chain(options.granted()).unique().collect_vec();
     if context.format == Format::Json {
         let sum = |part: fn(&FunctionOutcome) -> f64| optimised.functions.iter().map(part).sum::<f64>();
         let diff = args.diff.then(|| String::from_utf8_lossy(&patch(source, bytes)).into_owned());

@@ -17,7 +17,7 @@ use rand_chacha::ChaCha8Rng;
 use std::sync::Arc;
 use waitless_ir::spec::{FOREVER, Level};
 use waitless_ir::{Result, Rules, Site, Trait};
-use waitless_verify::needless::is_filler;
+use waitless_verify::keep::is_filler;
 use waitless_verify::{Machine, Options, hazards};
 
 /// `P` is a plot's producer, `C` its consumer and `.` a place for other instructions. `:1` starts a block, to which

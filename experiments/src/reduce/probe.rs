@@ -6,7 +6,8 @@ use std::time::Duration;
 use waitless_ir::spec::RuleFamily;
 use waitless_ir::{Error, Function, Inst, Module, Reader, Result, Target, Trait};
 use waitless_search::{Family, Model, Settings, optimise};
-use waitless_verify::needless::{is_filler, needless};
+use waitless_verify::keep::is_filler;
+use waitless_verify::needless::needless;
 use waitless_verify::validate::{self, Pass, validate};
 use waitless_verify::{Finding, Options, Verdict, check};
 

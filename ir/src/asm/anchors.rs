@@ -14,6 +14,10 @@ impl<'t> Anchors<'t> {
         self.0.extend(unqualified(text).filter(|name| !name.starts_with(|first: char| first.is_ascii_digit())));
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains(name)
+    }
+
     /// Takes in the operands of a section, but for those that only say where it branches to.
     pub fn add_operands(&mut self, code: &Code<'t>) {
         for (at, line) in code.lines.iter().enumerate() {

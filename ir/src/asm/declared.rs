@@ -1,7 +1,7 @@
 //! What directives, kernel descriptors and metadata say about a file's target and functions.
 
 use super::lex::{Item, split_name};
-use super::number::integer;
+use super::number::{Symbols, evaluate, integer};
 use crate::{Entry, Error, Launch, Reg, Result, TargetHint};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
@@ -27,6 +27,8 @@ pub(crate) struct Declared {
     pub starts: FxHashSet<u64>,
     /// Whether it is known that no branch is left for the linker to aim.
     pub has_final_branches: bool,
+    /// Whether the file names the compiler that made it.
+    pub is_compiled: bool,
 }
 
 impl Default for Declared {
@@ -36,6 +38,7 @@ impl Default for Declared {
             functions: FxHashMap::default(),
             starts: FxHashSet::default(),
             has_final_branches: false,
+            is_compiled: false,
         }
     }
 }
@@ -55,6 +58,8 @@ struct KernelMetadata {
     max_size: Option<u32>,
     #[serde(rename = ".reqd_workgroup_size")]
     size: Option<[u32; 3]>,
+    #[serde(rename = ".wavefront_size")]
+    wave_size: Option<u32>,
 }
 
 /// The target at the end of a triple such as `amdgcn-amd-amdhsa--gfx90a:xnack-`.
@@ -75,12 +80,19 @@ impl Declared {
             let function = self.function(kernel.symbol.strip_suffix(".kd").unwrap_or(&kernel.symbol));
             function.entry = Some(Entry::Kernel);
             (function.launch.max_size, function.launch.size) = (kernel.max_size, kernel.size);
+            if let Some(size) = kernel.wave_size.filter(|_| !function.hint.states("wavefrontsize64")) {
+                function.hint.set("wavefrontsize64", size == 64);
+            }
         }
     }
 
     pub(super) fn read(&mut self, items: &[(u32, Item)]) -> Result<()> {
-        let (mut kernel, mut label) = ("", "");
+        let (mut kernel, mut label, mut symbols) = ("", "", Symbols::default());
         for &(line, item) in items {
+            if let Some((name, text)) = item.assignment() {
+                super::number::assign(&mut symbols, name, text);
+            }
+            let number = |text: &str| evaluate(text, &|name| symbols.get(name).copied());
             let (name, arguments) = match item {
                 Item::Label(name) if !name.starts_with(".L") => {
                     label = name;
@@ -110,16 +122,17 @@ impl Declared {
                     kernel = first;
                     self.function(first).entry = Some(Entry::Kernel);
                 }
+                ".ident" => self.is_compiled = true,
                 ".amd_kernel_code_t" => {
                     self.function(label).entry = Some(Entry::Kernel);
                     let entries = arguments.lines().filter_map(|entry| entry.split_once('='));
-                    entries.for_each(|(key, value)| self.function(label).set(key.trim(), value));
+                    entries.for_each(|(key, value)| self.function(label).set(key.trim(), number(value)));
                 }
                 // Metadata only narrows what a launch can be, so a proof without it holds as well.
                 ".amdgpu_metadata" => self.add_metadata(serde_norway::from_str(arguments).unwrap_or_default()),
                 name => {
                     if let Some(key) = name.strip_prefix(".amdhsa_").filter(|_| !kernel.is_empty()) {
-                        self.function(kernel).set(key, arguments);
+                        self.function(kernel).set(key, number(arguments));
                     }
                 }
             }
@@ -129,9 +142,14 @@ impl Declared {
 }
 
 impl Declaration {
-    /// Takes in one field of a kernel descriptor.
-    fn set(&mut self, key: &str, value: &str) {
-        let Some(value) = integer(value.trim()).and_then(|value| u32::try_from(value).ok()) else { return };
+    /// Takes in one field of a kernel descriptor. Where its value is not known, it may have any.
+    fn set(&mut self, key: &str, value: Option<i64>) {
+        let worst = match key {
+            "user_sgpr_kernarg_preload_length" | "system_sgpr_workgroup_info" | "enable_sgpr_workgroup_info" => Some(1),
+            "system_vgpr_workitem_id" | "enable_vgpr_workitem_id" => Some(2),
+            _ => None,
+        };
+        let Some(value) = value.or(worst).and_then(|value| u32::try_from(value).ok()) else { return };
         match key {
             "wavefront_size32" => self.hint.set("wavefrontsize32", value != 0),
             "wavefront_size" => self.hint.set("wavefrontsize32", value == 5),
@@ -144,6 +162,7 @@ impl Declaration {
             "system_sgpr_workgroup_info" | "enable_sgpr_workgroup_info" => {
                 self.launch.workgroup_info = (value != 0).then_some(Reg::SGPRS)
             }
+            "group_segment_fixed_size" | "workgroup_group_segment_byte_size" => self.launch.lds_bytes = Some(value),
             "next_free_vgpr" | "workitem_vgpr_count" => self.launch.vgprs = Some(value),
             _ => {}
         }

@@ -16,7 +16,7 @@ const INERT: [&str; 36] = [
 /// The encoding of `s_nop 0` on every processor.
 const NOP_WORD: i64 = 0xbf80_0000;
 
-pub(super) fn may_hold_data(directive: &str) -> bool {
+pub(crate) fn may_hold_data(directive: &str) -> bool {
     !INERT.iter().any(|start| directive.starts_with(start))
 }
 

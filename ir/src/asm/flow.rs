@@ -5,11 +5,12 @@
 
 use super::declared::{Declaration, Declared};
 use super::jumps::{Jump, Walk};
-use crate::{Block, Entry, Error, Exit, Function, Inst, Mark, Remark, Result, Target, Trait, Value};
+use crate::{Block, Destination, Entry, Error, Exit, Function, Inst, Mark, Remark, Result, Target, Trait, Value};
 use rustc_hash::FxHashMap;
 
 /// How far the second entry of a kernel that preloads its arguments lies behind the first, in bytes.
 const PRELOAD_ENTRY: u64 = 256;
+const NOP_BYTES: u64 = 4;
 /// Each function gets a copy of the code that it shares with others. This many copied instructions bound the memory.
 const MOST_SHARED: usize = 2_000_000;
 
@@ -23,11 +24,13 @@ pub(super) struct Line<'t> {
     pub offset: Option<i16>,
     pub gap: Option<String>,
     pub is_data: bool,
+    /// Its place among the items of the text. Until the functions are known, a [`Destination`] is such a number.
+    pub number: u32,
 }
 
 impl Line<'_> {
     pub fn new(inst: Inst) -> Self {
-        Line { inst, symbol: None, address: None, offset: None, gap: None, is_data: false }
+        Line { inst, symbol: None, address: None, offset: None, gap: None, is_data: false, number: u32::MAX }
     }
 
     pub fn gap(line: u32, cause: String) -> Self {
@@ -69,12 +72,12 @@ pub(super) struct Code<'t> {
 }
 
 /// A function as its section shows it.
-pub(super) struct Unsettled<'t> {
+pub(super) struct Shown {
     pub function: Function,
     /// What the section says of how it comes to run.
     pub entry: Option<Entry>,
-    /// The blocks that fall on into another from a call, each with the callee.
-    pub last_calls: Vec<(usize, &'t str)>,
+    /// The [`Line::number`] of its first line.
+    pub start: u32,
 }
 
 /// A function whose instructions are still lines of the section.
@@ -86,7 +89,7 @@ struct Found {
 }
 
 impl<'t> Code<'t> {
-    pub fn functions(self, declared: &Declared, target: &Target) -> Result<Vec<Unsettled<'t>>> {
+    pub fn functions(self, declared: &Declared, target: &Target) -> Result<Vec<Shown>> {
         let declaration = |label: Option<usize>| declared.functions.get(self.labels[label?].name);
         let (walk, count) = (Walk::new(&self, declared), self.lines.len());
         let mut users = vec![0u32; count];
@@ -135,6 +138,7 @@ impl<'t> Code<'t> {
         }
         dead.retain(|&at| users[at] == 0);
         found.sort_by_key(|it| it.lines[0]);
+        let is_compiled = declared.is_compiled || labels.iter().any(Label::ends_function);
         let mut functions: Vec<_> = (found.iter().enumerate())
             .map(|(index, it)| {
                 let until = found.get(index + 1).map_or(count, |next| next.lines[0]);
@@ -164,21 +168,23 @@ impl<'t> Code<'t> {
                     }
                     first => function.assumptions.extend(first.map(note)),
                 }
-                let callee = |block: &Block| {
-                    let last = it.lines[block.insts.clone()]
-                        .last()
-                        .filter(|at| is_call(at) && !block.successors.is_empty())?;
-                    walk.callee(*last, |start| Some(labels[name_of(start)?].name))
-                };
-                let last_calls =
-                    it.blocks.iter().enumerate().filter_map(|(at, block)| Some((at, callee(block)?))).collect();
+                function.is_compiled = is_compiled;
                 let entry = declaration.entry.or(walk.callees[it.lines[0]].then_some(Entry::Callable));
-                Unsettled { function, entry, last_calls }
+                Shown { function, entry, start: self.lines[it.lines[0]].number }
             })
             .collect();
+        let destination = |line: Option<usize>| match line {
+            Some(line) => self.lines.get(line).map(|it| Destination::Inside(it.number)),
+            None => Some(Destination::Outside),
+        };
+        let references: Vec<_> = walk.references().into_iter().map(|(from, to)| (from, destination(to))).collect();
         drop(walk);
         let mut insts: Vec<Inst> = self.lines.into_iter().map(|line| line.inst).collect();
-        for (Unsettled { function, .. }, found) in functions.iter_mut().zip(found) {
+        for (from, to) in references {
+            // A symbol has been looked up in all sections.
+            insts[from].destination = insts[from].destination.or(to);
+        }
+        for (Shown { function, .. }, found) in functions.iter_mut().zip(found) {
             let take = |&at: &usize| {
                 users[at] -= 1;
                 if users[at] > 0 {
@@ -213,16 +219,9 @@ impl Walk<'_, '_> {
     fn function(&self, start: usize, label: Option<usize>, declaration: Option<&Declaration>) -> Found {
         let lines = &self.code.lines;
         let is_kernel = declaration.is_some_and(|it| it.entry.is_some());
-        let second_entry = declaration.filter(|it| it.preloads).and_then(|_| match lines[start].address {
-            Some(address) => self.at_address(address.wrapping_add(PRELOAD_ENTRY)),
-            None => self
-                .code
-                .paddings
-                .iter()
-                .copied()
-                .find(|&at| at > start)
-                .filter(|&at| !self.walls[start + 1..=at].contains(&true)),
-        });
+        let preloads = declaration.is_some_and(|it| it.preloads);
+        let preload_entry = preloads.then(|| self.preload_entry(start)).flatten();
+        let second_entry = preload_entry.filter(|&it| it != start);
         // Each run of lines that control passes through, by its first line: its end, and where its last line jumps.
         let mut runs: std::collections::BTreeMap<usize, (usize, Jump)> = Default::default();
         let mut work: Vec<usize> = second_entry.into_iter().chain([start]).collect();
@@ -254,6 +253,12 @@ impl Walk<'_, '_> {
         let mut found = Found { label, lines: Vec::new(), blocks: Vec::new(), gaps: Vec::new() };
         found.blocks.extend(second_entry.map(|second| Block::new(0..0, [numbers[&start], numbers[&second]])));
         let mut needs_exit = false;
+        if preloads && preload_entry.is_none() {
+            let reason = format!(
+                "firmware that preloads arguments enters {PRELOAD_ENTRY} bytes on, and which instruction stands there is not known"
+            );
+            found.gaps.push(Remark { line: lines[start].inst.line, reason });
+        }
         for (&first, (end, jump)) in order {
             let range = found.lines.len()..found.lines.len() + end - first;
             found.lines.extend(first..*end);
@@ -283,6 +288,21 @@ impl Walk<'_, '_> {
         }
         found.blocks.extend(needs_exit.then(|| Block::new(found.lines.len()..found.lines.len(), [])));
         found
+    }
+
+    /// Where firmware that preloads arguments enters a kernel. Behind nothing but nops, that is as good as its start.
+    fn preload_entry(&self, start: usize) -> Option<usize> {
+        let lines = &self.code.lines;
+        if let Some(address) = lines[start].address {
+            return self.at_address(address.wrapping_add(PRELOAD_ENTRY));
+        }
+        let nops = lines[start..].iter().take_while(|it| it.inst.opcode.name == "S_NOP").count();
+        if nops as u64 * NOP_BYTES >= PRELOAD_ENTRY {
+            return Some(start);
+        }
+        let padded = self.code.paddings.iter().copied().find(|&at| at > start)?;
+        let header: u64 = lines[start..padded].iter().map(|it| crate::print::most_bytes(&it.inst)).sum();
+        (header <= PRELOAD_ENTRY && !self.walls[start + 1..=padded].contains(&true)).then_some(padded)
     }
 
     /// Whether the first line from `at` on that is no nop is code, and no label on the way starts a function.

@@ -52,12 +52,11 @@ pub(super) fn packed(word: &str, rules: &Rules, symbols: &Symbols) -> Option<i64
         ("hwreg", &[Some(id @ 0..64), Some(offset @ 0..32), Some(size @ 1..33)]) => {
             Some(id | offset << 6 | (size - 1) << 11)
         }
-        // A message that no rule names gets a value that no rule names.
-        ("sendmsg", [None, ..]) if arguments.trim_start().to_ascii_uppercase().starts_with("MSG_") => {
-            Some(i64::from(crate::inst::hash(arguments) as u16) << 16)
-        }
         ("sendmsg", &[id]) => id,
-        ("sendmsg", &[id, ..]) => Some(id? | i64::from(crate::inst::hash(arguments) as u16) << 16),
+        ("sendmsg", &[Some(id @ 0..16), Some(operation @ 0..8)]) => Some(id | operation << 4),
+        ("sendmsg", &[Some(id @ 0..16), Some(operation @ 0..8), Some(stream @ 0..4)]) => {
+            Some(id | operation << 4 | stream << 8)
+        }
         ("gpr_idx", _) => values.iter().try_fold(0, |bits, value| Some(bits | (*value)?)),
         _ => None,
     }

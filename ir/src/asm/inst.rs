@@ -2,8 +2,9 @@
 
 use super::immediate;
 use super::lex::{split_name, words};
-use super::number::Symbols;
+use super::number::{Symbols, evaluate, substituted};
 use super::operand::{Written, names_register, operand, plain};
+use super::widths::{self, Fit};
 use crate::error::quote;
 use crate::opcode::{Form, KEYWORDS, Mnemonic, Part};
 use crate::{Field, Inst, Mark, Opcode, Operand, Reg, Rules, Site, SlotKind, Trait, Value};
@@ -38,6 +39,8 @@ struct Arguments<'t> {
     keywords: u8,
     /// The bits of `op_sel`, and how many are written.
     op_sel: (u8, u8),
+    /// Whether a modifier ties the instruction to its neighbours.
+    pins: bool,
 }
 
 impl Arguments<'_> {
@@ -68,6 +71,18 @@ impl Arguments<'_> {
 
 fn lower(word: &str) -> Cow<'_, str> {
     if word.bytes().any(|byte| byte.is_ascii_uppercase()) { word.to_ascii_lowercase().into() } else { word.into() }
+}
+
+/// A modifier's value, or its list of values, in one spelling and free of the file's symbols.
+fn worked_out(value: &str, symbols: &Symbols) -> String {
+    let one = |text: &str| match evaluate(text, &|name| symbols.get(name).copied()) {
+        Some(number) => number.to_string(),
+        None => lower(&substituted(text, symbols)).replace([' ', '\t'], ""),
+    };
+    match value.strip_prefix('[').and_then(|list| list.strip_suffix(']')) {
+        Some(list) => format!("[{}]", itertools::join(list.split(',').map(one), ",")),
+        None => one(value),
+    }
 }
 
 impl<'r> Parser<'r> {
@@ -148,10 +163,17 @@ impl<'r> Parser<'r> {
             arguments.operands.remove(0);
             chosen = choose(forms, &arguments, name);
         }
-        let form = chosen.ok_or_else(|| format!("these operands fit no form of {}", quote(name)))?;
+        let (form, fit) =
+            chosen.ok_or_else(|| format!("these operands, or their widths, fit no form of {}", quote(name)))?;
         let symbol = arguments.operands.iter().rev().find(|it| matches!(it.value, Value::Symbol(_)) && !it.is_off());
         let symbol = symbol.map(|it| it.text);
-        let inst = self.build(form, arguments)?.with_encodable_constant()?;
+        let mut inst = self.build(form, &fit, arguments)?.with_encodable_constant()?;
+        if let Some(shortest) = widths::shortest_address(form) {
+            widths::check_image(&inst, shortest, self.rules)?;
+            if widths::address_words(&inst) == shortest {
+                inst.mark(Mark::ShortestAddress);
+            }
+        }
         let takes_any =
             inst.is(Trait::Branch) || inst.is(Trait::Call) || ["S_DELAY_ALU", "S_VERSION"].contains(&opcode.name);
         match symbol.filter(|_| !takes_any && inst.opcode.has(Field::Simm16) && inst.imm(Field::Simm16).is_none()) {
@@ -176,7 +198,9 @@ impl<'r> Parser<'r> {
         } else if opcode.name == "S_DELAY_ALU" && !names_register(text, symbols) {
             let bits = crate::Delay::parse(text).map(crate::Delay::encode);
             let bits = bits.or_else(|| immediate::named_value(text, self.rules, symbols));
-            arguments.operands.push(Written::new(text, bits.map_or(Value::symbol(text), Value::Imm)));
+            arguments
+                .operands
+                .push(Written::new(text, bits.map_or(Value::symbol(&substituted(text, symbols)), Value::Imm)));
         } else {
             for word in words(text) {
                 // `a16` is a register, but for a modifier that follows the operands of an image instruction.
@@ -208,6 +232,7 @@ impl<'r> Parser<'r> {
             let name = lower(name);
             let (bit, modifier) = (keyword(&name), self.rules.modifiers.get(&*name));
             arguments.keywords |= bit;
+            arguments.pins |= modifier.is_some() && self.rules.modifier_pins(&name);
             match (modifier, value) {
                 (Some(&(Field::OpSel, ..)), Some(list)) => {
                     let bit =
@@ -219,12 +244,15 @@ impl<'r> Parser<'r> {
                     arguments.op_sel = (bits.iter().rev().fold(0, |all, &bit| all << 1 | bit as u8), bits.len() as u8);
                 }
                 (Some(&(field @ (Field::Other | Field::DppCtrl | Field::Format), ..)), _) => {
-                    arguments.fields.push(Operand::new(field, Value::symbol(&lower(word).replace([' ', '\t'], ""))))
+                    let text = value.map_or(name.to_string(), |value| format!("{name}:{}", worked_out(value, symbols)));
+                    arguments.fields.push(Operand::new(field, Value::symbol(&text)))
                 }
                 (Some(&(field, Some(bits), _)), None) => arguments.add_bits(field, bits),
                 (Some(&(field, _, shift)), Some(text)) => match immediate::named_value(text, self.rules, symbols) {
                     Some(value) => arguments.add_bits(field, value << shift),
-                    None if field == Field::Offset => arguments.fields.push(Operand::new(field, Value::symbol(text))),
+                    None if field == Field::Offset => {
+                        arguments.fields.push(Operand::new(field, Value::symbol(&substituted(text, symbols))))
+                    }
                     None => return Err(format!("the value of {} is not known", quote(word))),
                 },
                 (None, Some(_)) => return Err(format!("unknown modifier {}", quote(word))),
@@ -257,15 +285,23 @@ impl<'r> Parser<'r> {
         Ok(inst)
     }
 
-    fn build(&self, form: &Form, mut arguments: Arguments) -> Result<Inst, String> {
+    fn build(&self, form: &Form, fit: &Fit, mut arguments: Arguments) -> Result<Inst, String> {
         let (opcode, operands) = (form.opcode, std::mem::take(&mut arguments.operands));
         let mut inst = Inst::new(opcode, 0);
         let mut values: SmallVec<[Option<Value>; 16]> = SmallVec::from_elem(None, opcode.slots.len());
         let mut listed: SmallVec<[Operand; 4]> = SmallVec::new();
-        for (part, written) in parts(form, operands.len()).zip(&operands) {
+        let mut masks: SmallVec<[Field; 2]> = SmallVec::new();
+        let show_lanes =
+            |inst: &mut Inst, lanes| inst.mark(if lanes == 64 { Mark::WideMask } else { Mark::NarrowMask });
+        fit.wave_size.into_iter().for_each(|lanes| show_lanes(&mut inst, lanes));
+        for (place, (part, written)) in parts(form, operands.len()).zip(&operands).enumerate() {
             match part {
                 Part::Slot(at) => {
                     let field = opcode.slots[usize::from(at)].field;
+                    if let (Value::Reg(mask), true) = (written.value, fit.masks.contains(&place)) {
+                        masks.push(field);
+                        show_lanes(&mut inst, mask.bits());
+                    }
                     values[usize::from(at)] = Some(match written.float.map(f64::to_bits) {
                         // The tables have no types of operands, so the pattern of another width is not known.
                         Some(bits @ 1..) if !self.holds("reads_floats_as_f32", &inst) => {
@@ -313,8 +349,16 @@ impl<'r> Parser<'r> {
         for (slot, value) in opcode.slots.iter().zip(values) {
             let is_unread = slot.field == Field::Old && opcode.is(Trait::TiedUnread);
             let (written, tied) = (slot.kind == SlotKind::Result, slot.tied.is_some());
-            let operand = |value| Operand { written, tied, ..Operand::new(slot.field, value) };
+            let operand = |value| Operand {
+                written,
+                tied,
+                is_mask: masks.contains(&slot.field),
+                ..Operand::new(slot.field, value)
+            };
             inst.operands.extend(value.filter(|_| !is_unread).map(operand));
+        }
+        if arguments.pins {
+            inst.mark(Mark::HasStrangeModifier);
         }
         arguments.spread_op_sel(opcode);
         inst.operands.extend(listed.into_iter().chain(arguments.fields));
@@ -373,7 +417,7 @@ fn parts(form: &Form, count: usize) -> impl Iterator<Item = Part> {
     form.parts.iter().copied().filter(move |&part| !(is_short && part == Part::Vcc))
 }
 
-fn choose(forms: &[&'static Form], arguments: &Arguments, name: &str) -> Option<&'static Form> {
+fn choose(forms: &[&'static Form], arguments: &Arguments, name: &str) -> Option<(&'static Form, Fit)> {
     let selecting = forms.iter().fold(0, |bits, form| bits | form.keywords) | !keyword("tfe");
     let wants_sdwa =
         [Field::DstSel, Field::DstUnused, Field::Src0Sel, Field::Src1Sel].iter().any(|&it| arguments.has(it));
@@ -416,7 +460,12 @@ fn choose(forms: &[&'static Form], arguments: &Arguments, name: &str) -> Option<
         let is_atomic = form.opcode.stem.contains("ATOMIC");
         (!is_atomic || has_results(form) == returns) && !(needs_fields && form.opcode.name.ends_with("_e32"))
     };
-    let mut fitting = forms.iter().filter(fits).copied();
+    let with_widths = |&form: &&'static Form| {
+        let is_written = |at: &usize| count >= form.parts.len() || form.parts[*at] != Part::Vcc;
+        let places: SmallVec<[usize; 8]> = (0..form.parts.len()).filter(is_written).collect();
+        Some((form, widths::fit(form, &places, &arguments.operands)?))
+    };
+    let mut fitting = forms.iter().filter(fits).filter_map(with_widths);
     let first = fitting.next()?;
-    Some(if suits(first) { first } else { fitting.find(|form| suits(form)).unwrap_or(first) })
+    Some(if suits(first.0) { first } else { fitting.find(|it| suits(it.0)).unwrap_or(first) })
 }

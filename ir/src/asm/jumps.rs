@@ -13,8 +13,6 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-/// Where LLVM's calling convention keeps the return address.
-const RETURN_ADDRESS: Reg = Reg::words(30, 2);
 /// How many lines after the making of an address are searched for its use.
 const USE_REACH: usize = 64;
 /// The size of `s_getpc`, whose result is the address of the instruction behind it.
@@ -251,35 +249,27 @@ impl<'c, 't> Walk<'c, 't> {
                 jump => jump,
             };
         }
-        let mut writers = self.writers(at);
-        match (writers.next(), writers.next()) {
-            _ if is_kernel => lost(),
-            (Some(load), Some(add))
-                if lines[load].inst.is(Trait::Smem) && lines[add].symbol.is_some_and(|it| it.contains("@gotpcrel")) =>
-            {
-                Jump::Out(Exit::TailCall)
-            }
-            (last, _) if target == Some(RETURN_ADDRESS) || last.is_none_or(|it| self.is(it, "V_READLANE")) => {
-                Jump::Out(Exit::Return)
-            }
-            _ => lost(),
-        }
+        // What the register holds is worked out once the function is whole.
+        if is_kernel { lost() } else { Jump::Out(Exit::Return) }
     }
 
-    /// The name of the function that the call on line `at` leads to on every path. `name_at` names one of this section.
-    pub fn callee(&self, at: usize, name_at: impl Fn(usize) -> Option<&'t str>) -> Option<&'t str> {
-        let jump = match self.sum_before(at) {
-            Some((base, _)) if self.joins[base + 1..at + 1].contains(&true) => return None,
-            Some((base, add)) => match self.code.lines[add].symbol.filter(|it| it.contains("@rel")) {
-                Some(symbol) => return unqualified(symbol).next(),
-                None => self.pointed(base, add),
-            },
-            None => self.code.lines[at].inst.opcode.has(Field::Simm16).then(|| self.direct(at))?,
+    /// The lines that call code or make its address, each with the line of that code; none if it is not in the section.
+    pub fn references(&self) -> Vec<(usize, Option<usize>)> {
+        let reference = |(at, line): (usize, &super::flow::Line)| {
+            let inst = &line.inst;
+            let (from, jump) = match inst.opcode.name {
+                _ if inst.is(Trait::Call) && inst.opcode.has(Field::Simm16) => (at, self.direct(at)),
+                "S_ADD_PC_I64" if inst.reg(Field::Src0).is_none() => (at, self.pointed(at, at)),
+                name if name.starts_with("S_GETPC") => self.addition(at).map(|add| (add, self.pointed(at, add)))?,
+                _ => return None,
+            };
+            match jump {
+                Jump::To(target) => Some((from, Some(target))),
+                Jump::Out(_) => Some((from, None)),
+                Jump::None | Jump::Lost(_) => None,
+            }
         };
-        match jump {
-            Jump::To(start) if self.starts[start] => name_at(start),
-            _ => None,
-        }
+        self.code.lines.iter().enumerate().filter_map(reference).collect()
     }
 
     /// The label by which the jump on line `at` names its target.

@@ -17,6 +17,22 @@ pub(crate) enum Item<'t> {
     Comment(&'t str),
 }
 
+impl<'t> Item<'t> {
+    /// The symbol that it defines, in any of the ways to write that, and the text of its value.
+    pub fn assignment(self) -> Option<(&'t str, &'t str)> {
+        match self {
+            Item::Assignment(name, value) => Some((name, value)),
+            Item::Directive(name, arguments)
+                if [".set", ".equ", ".equiv"].iter().any(|it| it.eq_ignore_ascii_case(name)) =>
+            {
+                let (name, value) = arguments.split_once(',').unwrap_or((arguments, ""));
+                Some((name.trim().trim_matches('"'), value))
+            }
+            _ => None,
+        }
+    }
+}
+
 /// Directives whose content is not assembly. Each ends at `.end_` and its name.
 const BLOCKS: [&str; 4] = ["amdgpu_metadata", "amdgpu_pal_metadata", "amd_amdgpu_hsa_metadata", "amd_kernel_code_t"];
 

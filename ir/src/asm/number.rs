@@ -2,6 +2,7 @@
 
 use super::lex::split_name;
 use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 
 /// The values that `.set` and `=` have given so far.
 pub(crate) type Symbols<'t> = FxHashMap<&'t str, i64>;
@@ -31,6 +32,27 @@ pub(crate) fn integer(word: &str) -> Option<i64> {
 pub(crate) fn evaluate(text: &str, lookup: &dyn Fn(&str) -> Option<i64>) -> Option<i64> {
     let mut parser = Parser { rest: text, lookup };
     parser.binary(0, 0).filter(|_| parser.rest.trim().is_empty())
+}
+
+/// Gives a symbol the value of an expression, or takes its value away if that is not known. Says whether it is.
+pub(crate) fn assign<'t>(symbols: &mut Symbols<'t>, name: &'t str, text: &str) -> bool {
+    let value = evaluate(text, &|name| symbols.get(name).copied());
+    match value {
+        Some(value) => symbols.insert(name, value),
+        None => symbols.remove(name),
+    };
+    value.is_some()
+}
+
+/// A text with the value of each symbol in place of its name, so that it means the same wherever it stands.
+pub(crate) fn substituted<'t>(text: &'t str, symbols: &Symbols) -> Cow<'t, str> {
+    let (mut result, mut copied) = (String::new(), 0);
+    for (name, value) in super::operand::names(text).filter_map(|name| Some((name, symbols.get(name)?))) {
+        let start = name.as_ptr() as usize - text.as_ptr() as usize;
+        result += &format!("{}{value}", &text[copied..start]);
+        copied = start + name.len();
+    }
+    if copied == 0 { text.into() } else { (result + &text[copied..]).into() }
 }
 
 struct Parser<'a> {

@@ -1,7 +1,7 @@
 //! One operand of an instruction: a register, a constant, or something that the linker fills in.
 
 use super::lex::{call, split_name, words};
-use super::number::{Symbols, evaluate, integer};
+use super::number::{Symbols, evaluate, integer, substituted};
 use crate::error::quote;
 use crate::{Reg, Value};
 use smallvec::SmallVec;
@@ -147,7 +147,7 @@ pub(super) fn operand<'t>(text: &'t str, symbols: &Symbols) -> Result<Written<'t
             quote(text)
         ));
     }
-    Ok(Written { value: Value::symbol(text), modifiers: 0, ..written })
+    Ok(Written { value: Value::symbol(&substituted(text, symbols)), modifiers: 0, ..written })
 }
 
 /// Whether a register's name stands anywhere in a text.

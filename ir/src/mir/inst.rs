@@ -165,6 +165,11 @@ impl Context<'_, '_> {
         if let Some(offset) = inst.imm(Field::Offset).filter(|_| inst.is(Trait::Ds)) {
             inst.set_imm(Field::Offset, offset & 0xffff);
         }
+        // The tables do not name the constants that hold a WMMA's hints of reuse, so any that is set may be one.
+        let is_set = |it: &Operand| it.field == Field::Other && matches!(it.value, Value::Imm(-1 | 1));
+        if inst.is(Trait::XdlUnit) && !inst.is(Trait::Mai) && inst.operands.iter().any(is_set) {
+            inst.mark(Mark::HasStrangeModifier);
+        }
         add_implicit(&mut inst, implicit);
         inst.memory = match (inst.opcode.name, &inst.operands[..]) {
             (

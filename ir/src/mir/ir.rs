@@ -22,6 +22,8 @@ pub(super) struct Module<'t> {
     scopes: Vec<&'t str>,
     /// Whether some function has a `noalias` parameter.
     pub has_restrict: bool,
+    /// The list of the nodes that are its flags.
+    flags: &'t str,
 }
 
 pub(super) struct Declared {
@@ -56,6 +58,8 @@ impl<'t> Module<'t> {
                 module.definitions.insert(crate::asm::lex::split_name(name).0, (number, line));
             } else if let Some((id, list)) = line.strip_prefix("attributes ").and_then(|rest| rest.split_once(" =")) {
                 module.attributes.insert(id, list);
+            } else if let Some(list) = line.strip_prefix("!llvm.module.flags = !{") {
+                module.flags = list;
             } else if let Some((id, node)) = reference(line).zip(line.split_once("!{")) {
                 module.metadata.insert(id, node.1.trim_end_matches('}'));
             }
@@ -90,6 +94,15 @@ impl<'t> Module<'t> {
             ..Launch::default()
         };
         Declared { entry, hint, launch }
+    }
+
+    /// The module's flags whose values are numbers.
+    pub fn flags(&self) -> std::collections::BTreeMap<String, i64> {
+        let flag = |node: u32| {
+            let [_, name, value] = self.elements(node).collect_array()?;
+            Some((name.trim_matches(['!', '"']).to_owned(), value.rsplit(' ').next()?.parse().ok()?))
+        };
+        self.flags.split(',').filter_map(reference).filter_map(flag).collect()
     }
 
     /// The scope that an `ATOMIC_FENCE` names by its number.

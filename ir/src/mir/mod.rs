@@ -4,6 +4,7 @@
 //! documents are split by their lines.
 
 mod body;
+mod data;
 mod inline;
 mod inst;
 mod ir;
@@ -13,10 +14,11 @@ pub(crate) mod words;
 
 pub(crate) use inst::{Parts, virtual_id, virtual_parts};
 
-use crate::settle::settle;
-use crate::{Entry, Error, Format, Function, Opcode, Result, Spec, TargetHint};
+use crate::asm::Content;
+use crate::settle::{Unsettled, settle};
+use crate::{Destination, Entry, Error, Format, Function, Opcode, Result, Spec, TargetHint, Trait, Value};
 use regex::Regex;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::LazyLock;
 
 /// Lines with their numbers.
@@ -38,14 +40,17 @@ fn value_of<'t>(line: &'t str, key: &str) -> Option<&'t str> {
     Some(value.split(" #").next().unwrap_or(value).trim().trim_matches(['\'', '"']))
 }
 
-/// The functions, and how many instructions they hold.
-pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<(Vec<Function>, usize)> {
+pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<Content> {
     let lines: Vec<(u32, &str)> = (1..).zip(crate::asm::lex::lines(text).map(str::trim_ascii_end)).collect();
     let is_marker = |line: &str| line.starts_with("---") || line.starts_with("...");
     let documents: Vec<Lines> = lines.chunk_by(|_, next| !is_marker(next.1)).collect();
     let is_ir =
         |document: &&Lines| document[0].1.strip_prefix("---").is_some_and(|it| it.trim_start().starts_with('|'));
-    let module = ir::Module::read(documents.iter().find(is_ir).copied().unwrap_or_default(), text);
+    let ir_lines = documents.iter().find(is_ir).copied().unwrap_or_default();
+    let (module, mut data) = (ir::Module::read(ir_lines, text), data::globals(ir_lines).collect::<Vec<_>>());
+    let stored =
+        ir_lines.iter().filter(|it| !it.1.trim_start().starts_with("define ")).flat_map(|it| it.1.split('@').skip(1));
+    let stored: FxHashSet<&str> = stored.map(|rest| crate::asm::lex::split_name(rest).0).collect();
     let code = documents.iter().filter(|document| !is_ir(document)).flat_map(|it| it.iter());
     let symbols = code.filter(|it| it.1.contains('@')).flat_map(|it| words::code(it.1).split('@').skip(1));
     let called: FxHashSet<&str> = symbols.map(|rest| crate::asm::lex::split_name(rest).0).collect();
@@ -84,11 +89,28 @@ pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<(Vec<Fu
         function.has_left_ssa = keys().any(|(_, line)| value_of(line, "isSSA") == Some("false"));
         let is_entry = keys().any(|(_, line)| value_of(line, "isEntryFunction") == Some("true"));
         let entry = declared.entry.or(is_entry.then_some(Entry::Kernel));
-        settle(&mut function, spec, &hint, entry.or(called.contains(name).then_some(Entry::Callable)), Format::Mir)?;
-        functions.push(function);
+        (function.is_compiled, function.module_flags) = (true, module.flags());
+        data.extend(data::of_function(name, &keys().copied().collect::<Vec<_>>()));
+        let entry = entry.or(called.contains(name).then_some(Entry::Callable));
+        functions.push(Unsettled { function, hint, entry, is_named_by_data: stored.contains(name) });
     }
-    let count = functions.iter().flat_map(|it| &it.insts).filter(|inst| !inst.is(crate::Trait::Meta)).count();
-    Ok((functions, count))
+    name_callees(&mut functions);
+    let functions = settle(functions, &FxHashSet::default(), spec, Format::Mir)?;
+    let instructions = functions.iter().flat_map(|it| &it.insts).filter(|inst| !inst.is(Trait::Meta)).count();
+    Ok(Content { functions, instructions, data, is_listing: false })
+}
+
+/// A call of MIR names its callee beside the register that holds its address.
+fn name_callees(functions: &mut [Unsettled]) {
+    let names =
+        functions.iter().flat_map(|it| [format!("@{}", it.function.name), format!("@\"{}\"", it.function.name)]);
+    let places: FxHashMap<Value, u32> = names.zip(0..).map(|(name, at)| (Value::symbol(&name), at / 2)).collect();
+    for call in functions.iter_mut().flat_map(|it| &mut it.function.insts).filter(|inst| inst.is(Trait::Call)) {
+        let mut values =
+            call.operands.iter().map(|it| it.value).skip_while(|it| matches!(it, Value::Reg(_) | Value::Virtual(_)));
+        let callee = values.next().filter(|it| matches!(it, Value::Symbol(_)));
+        call.destination = callee.map(|it| places.get(&it).map_or(Destination::Outside, |&at| Destination::Inside(at)));
+    }
 }
 
 /// Refuses a body, a block or an instruction among lines that are not read as code.

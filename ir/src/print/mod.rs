@@ -12,6 +12,9 @@ mod insertion;
 mod lines;
 mod mir;
 mod modifiers;
+mod reach;
+
+pub(crate) use reach::most_bytes;
 
 use crate::spec::{CounterId, WaitForm};
 use crate::{Error, Field, Format, Function, Inst, Module, Operand, Reg, Result, Rules, Spec, Value};

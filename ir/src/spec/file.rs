@@ -185,6 +185,9 @@ pub(crate) struct Modifier {
     pub bits: Option<i64>,
     #[serde(default)]
     pub shift: u8,
+    /// Whether an instruction that has it must stay next to its neighbours.
+    #[serde(default)]
+    pub pins: bool,
 }
 
 #[derive(Clone, Deserialize)]
@@ -347,8 +350,9 @@ macro_rules! case_keys {
             pub family: RuleFamily,
             #[serde(default)]
             pub level: Level,
-            #[serde(default)]
-            pub mended: bool,
+            /// A key of format 1 that has no effect, as `fix` mends every warning.
+            #[serde(default, rename = "mended")]
+            _mended: bool,
             pub on: Option<Text>,
             pub about: String,
             pub source: String,

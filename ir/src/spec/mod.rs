@@ -42,7 +42,8 @@ static BUILT_IN: LazyLock<Arc<File>> = LazyLock::new(|| {
         "memory.toml",
         "lds.toml",
         "accesses.toml",
-        "values.toml"
+        "values.toml",
+        "changes.toml"
     );
     for (name, text) in files {
         all.add(read_toml(name, text).unwrap_or_else(|error| panic!("the built-in spec is broken: {error}")));

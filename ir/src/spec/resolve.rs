@@ -41,8 +41,8 @@ pub(super) fn resolve(file: &Arc<File>, target: &Target, open: bool) -> Result<R
                 _ => return Err(rule.name.error("a rule needs either `consumer`, or both `pending` and `before`")),
             }
         }
-        let file::Rule { name, family, level, mended: is_mended, about, source, builtin, .. } = rule.clone();
-        rules.push(Rule { name: name.as_str().to_owned(), family, level, is_mended, about, source, builtin });
+        let file::Rule { name, family, level, about, source, builtin, .. } = rule.clone();
+        rules.push(Rule { name: name.as_str().to_owned(), family, level, about, source, builtin });
     }
     let (mut lds, mut halves, mut unmodelled) = (Vec::new(), Vec::new(), Vec::new());
     for entry in resolver.applying(&file.lds, |it| &it.on)? {
@@ -69,6 +69,7 @@ pub(super) fn resolve(file: &Arc<File>, target: &Target, open: bool) -> Result<R
         family: file.family[compiler.family].name.as_str().to_owned(),
         modifiers: file.modifiers.iter().map(modifier).collect::<Result<_>>()?,
         plans: (0..Opcode::count()).map(|_| OnceLock::new()).collect(),
+        relatives: Default::default(),
         counters,
         waits,
         events,

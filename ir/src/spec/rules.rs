@@ -8,7 +8,7 @@ use super::select::Selector;
 use crate::{Field, Inst, Mark, Opcode, Result, Target};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 /// An expression of the spec, by its number in [`Rules`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,8 +111,6 @@ pub struct Rule {
     pub family: RuleFamily,
     /// What breaking it means.
     pub level: Level,
-    /// Whether repair mends it though it is only a warning.
-    pub is_mended: bool,
     /// What it forbids, in a sentence.
     pub about: String,
     /// Where it comes from.
@@ -246,8 +244,17 @@ macro_rules! classes {
 classes! {
     wait_states, longest_nop, leaves, memory_operation, synchronises, memories, written_memories, barrier_arrive,
     barrier_leave, cache_control, invalidate, write_back, observes, flat_to_lds, valu, flat_may_be_global,
-    inert, whole_register, mask_bits, new_banks, new_index_mode, new_skip, new_expert, relative_operands,
+    inert, whole_register, mask_bits,
+    saved_exec_bits,
+    named_exec_bits, new_banks, new_index_mode, new_skip, new_expert, relative_operands,
     route, overtaken_by, filler, padding, lowered, leaves_dirty_lines, literal_offset, unexpanded, reads_result, unstated_address_words,
+stranger,
+alu_wait,
+hint,
+longest_hazard,
+awaits_completion,
+may_trap,
+touches_exceptions,
 }
 
 /// What can apply to one opcode.
@@ -328,6 +335,8 @@ pub struct Rules {
     pub(crate) tests: Vec<Code>,
     pub(crate) compiler: Compiler,
     pub(crate) plans: Vec<OnceLock<Box<Plan>>>,
+    /// The rules of the other targets that code for this one may run on, once they are asked for.
+    pub(crate) relatives: Mutex<FxHashMap<Target, Arc<Rules>>>,
 }
 
 impl Rules {
@@ -371,6 +380,15 @@ impl Rules {
             .any(|test| plan.code[usize::from(test.0)].constant() != Some(-1)),
             ..plan
         }
+    }
+
+    /// The rules that the same spec gives another target.
+    pub(crate) fn for_target(&self, target: &Target) -> Result<Arc<Rules>> {
+        let mut known = self.relatives.lock().unwrap_or_else(PoisonError::into_inner);
+        if !known.contains_key(target) {
+            known.insert(target.clone(), Arc::new(super::resolve::resolve(&self.compiler.file, target, false)?));
+        }
+        Ok(known[target].clone())
     }
 
     /// The value of a test for an instruction.
@@ -457,6 +475,11 @@ impl Rules {
     /// Whether the spec has an event of this name, on any target.
     pub fn knows_event(&self, name: &str) -> bool {
         self.compiler.file.event.iter().any(|event| event.name.as_str() == name)
+    }
+
+    /// Whether a modifier of assembly ties its instruction to the neighbours.
+    pub(crate) fn modifier_pins(&self, word: &str) -> bool {
+        self.compiler.file.modifiers.get(word).is_some_and(|it| it.pins)
     }
 
     /// The number behind one of the spec's symbols.

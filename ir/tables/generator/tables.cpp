@@ -269,10 +269,34 @@ static std::vector<string> split(const string &Text, std::vector<string> &Traili
   return Parts;
 }
 
+// The registers that an operand takes: `m` for a lane mask, `-` for none, or else its words and its files.
+static string registers(const MCOperandInfo &Operand) {
+  std::set<unsigned> Bits;
+  std::set<char> Files;
+  for (unsigned Mode = 0; Operand.RegClass >= 0 && Mode < 4; ++Mode) {
+    int Id = Instrs->getOpRegClassID(Operand, Mode);
+    if (Id < 0)
+      continue;
+    Bits.insert(Regs->getRegClass(Id).getSizeInBits());
+    for (MCPhysReg Reg : Regs->getRegClass(Id)) {
+      StringRef Name = Regs->getName(Reg);
+      Files.insert(Name.starts_with("VGPR") ? 'v' : Name.starts_with("AGPR") ? 'a' : 's');
+    }
+  }
+  if (Bits.empty())
+    return "-";
+  if (Bits.size() > 1 || *Bits.begin() == 1)
+    return "m";
+  return std::to_string((*Bits.begin() + 31) / 32) + string(Files.begin(), Files.end());
+}
+
+struct Syntax {
+  string Mnemonic, Parts, Registers;
+};
+
 // How `Real` is written: for each printed operand, the operand of `Named` that it is, or its fixed text.
 // Each operand is found by changing it and seeing which part of the printed text changes.
-static std::pair<string, string> syntax(MCInstPrinter &Printer, const MCSubtargetInfo &Sub, unsigned Real,
-                                        unsigned Named) {
+static Syntax syntax(MCInstPrinter &Printer, const MCSubtargetInfo &Sub, unsigned Real, unsigned Named) {
   const MCInstrDesc &Desc = Instrs->get(Real), &NamedDesc = Instrs->get(Named);
   auto build = [&](int Changed) {
     MCInst Inst;
@@ -288,6 +312,7 @@ static std::pair<string, string> syntax(MCInstPrinter &Printer, const MCSubtarge
   std::vector<string> Trailing, Ignored;
   std::vector<string> Base = split(build(-1), Trailing), Slots(Base.begin() + 1, Base.end());
   std::vector<bool> Found(Slots.size());
+  std::vector<string> Taken(Slots.size(), "-");
   for (string &Slot : Slots)
     Slot = Slot == "off" ? "off" : StringRef(Slot).starts_with("vcc") ? "vcc" : Slot == "null" ? "null" : "?";
   for (int Index = 0; Index < Desc.getNumOperands(); ++Index) {
@@ -304,17 +329,21 @@ static std::pair<string, string> syntax(MCInstPrinter &Printer, const MCSubtarge
         if (fieldId(Named, Other) == fieldId(Real, Index) && fieldId(Real, Index) != fieldId(ByName["PHI"], 0))
           Match = Other;
       if (Match >= 0)
-        Slots[At - 1] = std::to_string(Match), Found[At - 1] = true;
+        Slots[At - 1] = std::to_string(Match), Found[At - 1] = true, Taken[At - 1] = registers(Desc.operands()[Index]);
     }
   }
   // An instruction without operands shows its first modifier in an operand's place.
   if (!Slots.empty() && (Base.back() == "gds" || Base.back() == "lds"))
-    Slots.pop_back();
+    Slots.pop_back(), Taken.pop_back();
   std::vector<string> Keywords;
   for (const string &Word : Trailing)
     if (Word == "offen" || Word == "idxen" || Word == "addr64" || Word == "lds" || Word == "tfe")
       Keywords.push_back(Word);
-  return {Base[0], join(Slots) + "\t" + join(Keywords)};
+  // The matrix instructions of RDNA have other widths for each size of wave.
+  for (string Size : {"w32", "w64"})
+    if (Desc.TSFlags & (1ull << 59 | 1ull << 63) && Instrs->getName(Real).contains("_" + Size))
+      Taken.push_back(Size);
+  return {Base[0], join(Slots) + "\t" + join(Keywords), join(Taken)};
 }
 
 // Which of `Mnemonics` the assembler knows for `Cpu`, aliases included.
@@ -395,17 +424,23 @@ static unsigned namedForm(unsigned Real) {
 
 // Returns the opcodes that the rows refer to.
 static std::set<unsigned> writeMnemonics(const string &Folder) {
-  std::map<string, std::map<string, std::pair<unsigned, std::set<int>>>> Rows;
+  struct Form {
+    unsigned Opcode;
+    std::set<int> Majors;
+    std::set<string> Registers;
+  };
+  std::map<string, std::map<string, Form>> Rows;
   std::set<unsigned> Mapped, Used;
   auto add = [&](MCInstPrinter &Printer, const MCSubtargetInfo &Sub, int Major, unsigned Real, unsigned Named) {
-    auto [Mnemonic, Syntax] = syntax(Printer, Sub, Real, Named);
+    auto [Mnemonic, Parts, Registers] = syntax(Printer, Sub, Real, Named);
     if (Mnemonic.empty() || !islower(Mnemonic[0]))
       return;
     // Forms that print alike and have the same traits are one row, under the plainest name.
-    auto &Row = Rows[Mnemonic].try_emplace(Syntax + "\n" + shape(Named), Named, std::set<int>()).first->second;
-    if (Instrs->getName(Named).size() < Instrs->getName(Row.first).size())
-      Row.first = Named;
-    Row.second.insert(Major);
+    auto &Row = Rows[Mnemonic].try_emplace(Parts + "\n" + shape(Named), Form{Named, {}, {}}).first->second;
+    if (Instrs->getName(Named).size() < Instrs->getName(Row.Opcode).size())
+      Row.Opcode = Named;
+    Row.Majors.insert(Major);
+    Row.Registers.insert(Registers);
   };
   std::unique_ptr<MCInstPrinter> Printer(TheTarget->createMCInstPrinter(TheTriple, 0, *AsmInfo, *Instrs, *Regs));
   for (auto &Dialect : Dialects) {
@@ -475,12 +510,13 @@ static std::set<unsigned> writeMnemonics(const string &Folder) {
     File << Mnemonics[At] << "\t" << std::hex << Where[At] << std::dec;
     for (auto &[Key, Row] : Rows[Mnemonics[At]]) {
       std::vector<string> Majors;
-      for (int Major : Row.second)
+      for (int Major : Row.Majors)
         Majors.push_back(std::to_string(Major));
-      string Syntax = Key.substr(0, Key.find('\n'));
-      Syntax[Syntax.find('\t')] = ';';
-      File << "\t" << tableName(Row.first) << ";" << join(Majors) << ";" << Syntax;
-      Used.insert(Row.first);
+      string Parts = Key.substr(0, Key.find('\n'));
+      Parts[Parts.find('\t')] = ';';
+      File << "\t" << tableName(Row.Opcode) << ";" << join(Majors) << ";" << Parts << ";"
+           << join({Row.Registers.begin(), Row.Registers.end()}, ",");
+      Used.insert(Row.Opcode);
     }
     File << "\n";
   }

@@ -74,7 +74,7 @@ impl<'m> Edits<'m> {
         let mut left: Counts =
             counts.iter().map(|&(counter, count)| (counter, count.saturating_sub(issued(counter)))).collect();
         let standing =
-            self.preceding(place).take_while(|&at| crate::needless::is_filler(&self.machine.function.insts[at], rules));
+            self.preceding(place).take_while(|&at| crate::keep::is_filler(&self.machine.function.insts[at], rules));
         for at in standing.collect::<Vec<_>>() {
             let mut inst = self.inst(at).clone();
             let Some(form) = rules.wait_form(&inst) else { continue };

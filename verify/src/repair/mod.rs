@@ -7,18 +7,21 @@
 mod edits;
 mod sweep;
 
-use crate::check::{analyse, hazards};
+use crate::check::{analyse, hazards, left_pending};
 use crate::hazard::{Cause, Found, Hazard, Options};
 use crate::machine::Machine;
 use crate::needless::{apply, weaken};
+use crate::readings;
 use edits::Edits;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use waitless_ir::spec::{Builtin, RuleFamily};
+use waitless_ir::spec::{Builtin, Level, RuleFamily};
 use waitless_ir::{Field, Format, Function, Inst, Opcode, Rules, Site};
 
 /// More rounds than any repair that gets somewhere takes.
 const MOST_ROUNDS: usize = 1000;
+/// How often the other readings of a function are turned to.
+const MOST_READINGS: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
@@ -83,10 +86,78 @@ fn strengthen(mut function: Function, rules: &Rules, format: Format, options: &O
     function
 }
 
+/// Which of a target's rules are mended.
+fn mended_rules(rules: &Rules, options: &Options) -> Vec<bool> {
+    rules.rules.iter().map(|rule| rule.level == Level::Error || !options.keep_warnings).collect()
+}
+
 /// The function with what it lacks, and with its fences and soft waits lowered. One that needs nothing is unchanged.
 ///
 /// The result is not proved, and is not safe where no repair is known or there is no place for one.
 pub fn repair(function: &Function, rules: &Rules, format: Format, options: &Options) -> Function {
+    let mut current = repair_alone(function, rules, format, options);
+    for _ in 0..MOST_READINGS {
+        let assumed = crate::with_flat_assumption(&current, rules, options);
+        let Some(mended) =
+            close_ends(&assumed, rules, format, options).or_else(|| mend_a_reading(&assumed, rules, format, options))
+        else {
+            break;
+        };
+        current = strengthen(mended, rules, format, options, &mended_rules(rules, options));
+    }
+    current
+}
+
+/// Completes what may be pending where control runs off the end, if anything may.
+fn close_ends(function: &Function, rules: &Rules, format: Format, options: &Options) -> Option<Function> {
+    let machine = Machine::new(function, rules);
+    let mut edits = Edits::new(&machine, format);
+    for (block, tokens) in left_pending(&machine, options).into_iter().into_group_map() {
+        let counts = tokens.iter().map(|it| it.track.own.weakest_wait(rules)).collect_vec();
+        match function.blocks[block].insts.clone().last() {
+            Some(last) => edits.insert_after(last, rules.wait_insts(&counts)),
+            // A branch leads to the end itself, so the wait has to stand before that branch.
+            None => {
+                let lasts =
+                    machine.graph.predecessors[block].iter().filter_map(|&it| function.blocks[it].insts.clone().last());
+                lasts.for_each(|last| edits.wait(last, &counts));
+            }
+        }
+    }
+    (!edits.is_empty()).then(|| edits.apply())
+}
+
+/// Mends the first of the function's other readings that lacks something.
+fn mend_a_reading(function: &Function, rules: &Rules, format: Format, options: &Options) -> Option<Function> {
+    let readings = readings::others(function, rules).ok().filter(|it| !it.is_empty())?;
+    if is_fine(&crate::check(function, rules, &Options { certify: false, ..options.clone() }), options) {
+        return None;
+    }
+    readings.iter().find_map(|reading| {
+        let (own, mends) = (reading.rules(rules), mended_rules(reading.rules(rules), options));
+        let due = reading.hazards(rules, options).into_iter().filter(|it| mends[usize::from(it.rule)]).collect_vec();
+        let read = due.first().map(|_| function.retargeted(&reading.function.target))?;
+        let mended = if reading.homes.is_some() {
+            let machine = Machine::new(&read, own);
+            let mut edits = Edits::new(&machine, format);
+            sweep::across_calls(&mut edits, reading, due.into_iter());
+            edits.apply()
+        } else {
+            strengthen(read.clone(), own, format, options, &mends)
+        };
+        let is_same =
+            mended.insts.len() == read.insts.len() && mended.insts.iter().zip(&read.insts).all(|it| it.0.same_as(it.1));
+        (!is_same).then(|| mended.retargeted(&function.target))
+    })
+}
+
+/// Whether a report leaves nothing to mend.
+fn is_fine(report: &crate::Report, options: &Options) -> bool {
+    report.verdict == crate::Verdict::Safe && (options.keep_warnings || report.warnings.is_empty())
+}
+
+/// Repairs a function by itself, for its own target.
+fn repair_alone(function: &Function, rules: &Rules, format: Format, options: &Options) -> Function {
     let is_request = |inst: &Inst| rules.holds(rules.classes.lowered, Site::alone(inst));
     // Code that has no waits yet shows no intent, so nothing is assumed of its FLAT accesses.
     let has_waits = function.insts.iter().any(|inst| rules.wait_form(inst).is_some());
@@ -96,13 +167,12 @@ pub fn repair(function: &Function, rules: &Rules, format: Format, options: &Opti
     // Requests order nothing yet, so what is in flight in LDS before they are lowered says little.
     let machine = Machine::new(&current, rules);
     let before = if is_unfinished { analyse(&machine, options, false) } else { hazards(&machine, options) };
+    let mut mends = mended_rules(rules, options);
     // A hazard may lie only on paths that cannot run.
-    let is_safe = || crate::check(function, rules, options).verdict == crate::Verdict::Safe;
-    if !is_unfinished && (!before.hazards.iter().any(|it| it.is_error(rules)) || is_safe()) {
+    let is_safe = || is_fine(&crate::check(function, rules, &Options { certify: false, ..options.clone() }), options);
+    if !is_unfinished && (!before.hazards.iter().any(|it| mends[usize::from(it.rule)]) || is_safe()) {
         return function.clone();
     }
-    let mut mends: Vec<bool> =
-        rules.rules.iter().map(|rule| rule.level == waitless_ir::spec::Level::Error || rule.is_mended).collect();
     current = strengthen(current, rules, format, options, &mends);
     current = trim(&current, function, rules, options);
     let lower = |inst: &Inst| {
@@ -133,7 +203,9 @@ fn trim(current: &Function, input: &Function, rules: &Rules, options: &Options) 
     for inst in ordered.insts.iter_mut().filter(|inst| rules.wait_form(inst).is_some()) {
         inst.set_imm(Field::Simm16, inst.origin.and_then(|origin| stated.get(&origin).copied()).unwrap_or(-1));
     }
-    let is_free =
-        |inst: &Inst| crate::needless::is_filler(inst, rules) && (inst.origin.is_none() || hardened(inst).is_some());
+    let is_free = |index: usize| {
+        let inst = &current.insts[index];
+        crate::keep::is_filler(inst, rules) && (inst.origin.is_none() || hardened(inst).is_some())
+    };
     apply(current, &weaken(&Machine::new(current, rules), Some(&Machine::new(&ordered, rules)), options, is_free))
 }

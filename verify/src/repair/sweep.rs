@@ -4,6 +4,7 @@ use super::edits::{Edits, lower};
 use crate::counters::{self, Counters};
 use crate::hazard::{Cause, Hazard, Options};
 use crate::machine::{Effect, Machine};
+use crate::readings::Reading;
 use crate::sequences::{self, Outcome, Sequences};
 use itertools::Itertools;
 use waitless_ir::spec::{Counts, FOREVER, Repair};
@@ -112,6 +113,29 @@ pub(super) fn sequences(edits: &mut Edits, options: &Options, with_loops: bool, 
             analysis.step(threats, index, machine.site(index), |_, _| true);
         },
     );
+}
+
+/// Mends the hazards of a reading that holds callees. What a callee lacks goes before the call.
+pub(super) fn across_calls(edits: &mut Edits, reading: &Reading, hazards: impl Iterator<Item = Hazard>) {
+    let rules = edits.machine.rules;
+    let missing = |hazard: &Hazard| if let Cause::Sequence(_, missing) = hazard.cause { missing } else { FOREVER };
+    let worst_first = hazards.sorted_by_key(|it| std::cmp::Reverse(missing(it)));
+    for hazard in worst_first.unique_by(|it| reading.home(it.consumer).index) {
+        let home = reading.home(hazard.consumer);
+        match hazard.cause {
+            Cause::Pending(track) | Cause::Owed(_, track) => {
+                let (counter, count) = track.own.weakest_wait(rules);
+                edits.wait(home.index, &[(counter, if home.is_in_callee { 0 } else { count })]);
+            }
+            Cause::Sequence(at, missing) => {
+                let repair = &rules.sequences[usize::from(at)].repair;
+                let changes_consumer = matches!(repair, Repair::Lower(_) | Repair::Cpol(_) | Repair::Swap(_));
+                if !(home.is_in_callee && changes_consumer) {
+                    mend(edits, repair, home.index, missing, hazard.producer.map(|it| reading.home(it).index));
+                }
+            }
+        }
+    }
 }
 
 /// Applies a repair, and returns what now runs directly before the consumer and did not before.

@@ -18,6 +18,7 @@ pub const GLOBAL_SPACES: u32 = 1 << 1 | CONSTANT;
 
 pub const ACROSS_LANES: &str = "one lane's address in the first can be another lane's in the second";
 pub const LANES: &str = "lanes do not pass data to each other through plain accesses that were moved or merged";
+const LOADS_DO_NOT_ACQUIRE: &str = "loads that have changed places with no wait between them are not atomic";
 const IR_FACTS: &str = "the alias scopes, address spaces and invariance that memory operands state are true";
 
 pub enum Conflict {
@@ -61,7 +62,30 @@ fn in_other_spaces(this: &Memory, that: &Memory) -> bool {
 }
 
 impl Aliasing<'_> {
+    /// Whether two effects may issue in the other order.
     pub fn conflict(&self, this: &Effect, that: &Effect) -> Conflict {
+        let by_bytes = self.overlap(this, that);
+        let (rules, insts) = (self.facts.rules, [this, that].map(|it| &self.function.insts[it.inst]));
+        let value = |class, inst: &Inst| rules.value(class, Site::alone(inst));
+        // An atomic access may look like a plain one, and its order of issue may be all that a release consists of.
+        let may_synchronise =
+            |inst: &&Inst| !self.options.check.plain_accesses && inst.memory.as_deref().is_none_or(|it| it.spaces == 0);
+        let are_accesses =
+            insts.iter().all(|it| value(rules.classes.memories, it) != 0 && !is_invariant(it, self.facts));
+        let writes =
+            |inst: &&Inst| value(rules.classes.written_memories, inst) != 0 || inst.is(waitless_ir::Trait::Exp);
+        match by_bytes {
+            Conflict::None(_) if are_accesses && insts.iter().any(may_synchronise) => match insts.iter().any(writes) {
+                true => Conflict::Open("nothing says that they are not atomic, so that their order may publish data"),
+                false if insts.iter().any(|it| it.is(waitless_ir::Trait::Smem)) => by_bytes,
+                false => Conflict::None(Some(LOADS_DO_NOT_ACQUIRE)),
+            },
+            _ => by_bytes,
+        }
+    }
+
+    /// Whether one of two effects orders memory, or may write what the other touches.
+    pub fn overlap(&self, this: &Effect, that: &Effect) -> Conflict {
         let (rules, insts) = (self.facts.rules, [this, that].map(|it| &self.function.insts[it.inst]));
         let [touched, written] = [rules.classes.memories, rules.classes.written_memories]
             .map(|class| insts.map(|inst| rules.value(class, Site::alone(inst))));

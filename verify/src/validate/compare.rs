@@ -261,7 +261,7 @@ impl Prover<'_> {
         let [before, after] = goal.lines;
         let witness = match failure {
             Failure::GaveUp => Err("z3 gave up"),
-            Failure::Differ(_) if goal.is_doubtful => Err("a result may keep bits of its register, which differ"),
+            Failure::Differ(_) if goal.is_doubtful => Err("it differs in bits that may or may not be used"),
             Failure::Differ(_) if self.is_open(goal.terms) => {
                 Err("it is computed by other operations, whose meaning is not known")
             }

@@ -1,12 +1,14 @@
 //! The orders that fences, atomics and waits demand, and what each of LLVM's passes owes besides.
 
 use super::facts::{Fact, Facts};
+use super::faults::new_faults;
+use super::kept::Keeper;
 use super::outcome::{Difference, Gap, Outcome};
+use super::pairing::Pairing;
 use super::regions::Regions;
 use super::{Options, Pass, fences};
-use crate::order::lost_order;
-use crate::{Finding, Machine, Report, check, counts_text};
-use rustc_hash::FxHashMap;
+use crate::{Finding, Report, check, counts_text};
+
 use waitless_ir::spec::RuleFamily;
 use waitless_ir::{Function, Inst, Mark, Ordering, Site};
 
@@ -30,9 +32,16 @@ fn is_from(finding: &Finding, function: &Function, is: impl Fn(&Inst) -> bool) -
 
 impl Duties<'_> {
     pub fn run(mut self, regions: &Regions) {
-        self.keep_wait_orders(regions);
+        let (programs, rules) = ([self.before, self.after], self.facts.rules);
+        let pairing = Pairing::new(programs, regions, self.outcome, rules);
+        let (report, excused) = match self.options.pass.is_none() && self.options.new_hazards {
+            true => new_faults(programs, &pairing, rules, &self.options.check, self.outcome),
+            false => Default::default(),
+        };
+        report.into_iter().for_each(|report| self.adopt(report, &[], |_| true));
+        Keeper { before: self.before, pairing: &pairing, rules, options: self.options, outcome: self.outcome }
+            .run(regions, &excused);
         self.keep_memory_model();
-        let rules = self.facts.rules;
         match self.options.pass {
             Some(Pass::InsertWaitcnts) => {
                 self.keep_hard_waits();
@@ -47,19 +56,6 @@ impl Duties<'_> {
             Some(pass @ (Pass::HazardRecognizer | Pass::WaitSgprHazards)) => {
                 let options = crate::Options { owed_by: Some(pass), ..self.only(RuleFamily::WaitStates, false) };
                 self.adopt(check(self.after, rules, &options), &[], |_| true);
-            }
-            // No pass follows assembly, so a hazard that BEFORE does not have is AFTER's fault.
-            None if self.options.new_hazards && self.after.blocks[0].label.is_none() => {
-                let mut report = check(self.after, rules, &self.options.check);
-                if report.verdict != crate::Verdict::Safe {
-                    let old =
-                        check(self.before, rules, &crate::Options { certify: false, ..self.options.check.clone() });
-                    let count =
-                        |report: &Report, rule: &str| report.findings.iter().filter(|it| it.rule == rule).count();
-                    let all = report.clone();
-                    report.unknowns.retain(|_| all.unknowns.len() > old.unknowns.len());
-                    self.adopt(report, &[], |finding| count(&all, &finding.rule) > count(&old, &finding.rule));
-                }
             }
             Some(Pass::LoadStoreOpt | Pass::MemoryLegalizer) | None => {}
         }
@@ -87,36 +83,6 @@ impl Duties<'_> {
         }
         self.outcome.unknowns.extend(report.unknowns);
         report.assumptions.iter().for_each(|it| self.outcome.assume(it));
-    }
-
-    /// Wherever BEFORE's waits complete one memory operation before another starts, AFTER's must.
-    fn keep_wait_orders(&mut self, regions: &Regions) {
-        let rules = self.facts.rules;
-        if self.before.insts.iter().all(|it| rules.counts(Site::alone(it)).is_empty()) {
-            return;
-        }
-        let [(before, old), (after, new)] =
-            [(self.before, 0), (self.after, 1)].map(|(function, side)| regions.aligned(function, side));
-        let places: FxHashMap<usize, usize> = new.iter().enumerate().map(|(at, &index)| (index, at)).collect();
-        // An access that has been split has several partners, and the earliest and the latest both count.
-        let mut pairs = self.outcome.pairs.clone();
-        let is_split = !itertools::Itertools::all_unique(&mut pairs.iter().map(|it| it.0));
-        let machines = [&before, &after].map(|it| Machine::new(it, rules));
-        for _ in 0..=usize::from(is_split) {
-            let partners: FxHashMap<usize, usize> = pairs.iter().copied().collect();
-            let partner = |at: usize| places.get(partners.get(&old[at])?).copied();
-            if let Some(lost) = lost_order(&machines[0], &machines[1], partner, &self.options.check) {
-                let both = || lost.first.into_iter().chain(lost.second);
-                let before: Vec<u32> = both().map(|it| before.insts[it].line).collect();
-                let after: Vec<u32> = both().filter_map(partner).map(|it| after.insts[it].line).collect();
-                let first = if lost.first.is_some() { "the first of these" } else { "what the caller started" };
-                let second = if lost.second.is_some() { "this starts" } else { "its code ends" };
-                let message =
-                    format!("BEFORE waits for {first} to complete before {second}, and on some path AFTER does not");
-                return self.outcome.differences.push(Difference::new("wait-order-lost", message, &before, &after));
-            }
-            pairs.reverse();
-        }
     }
 
     /// Once AFTER has begun to lower the memory model, it must do all that BEFORE's fences and atomics ask.

@@ -50,6 +50,10 @@ pub struct Effect {
     pub offset: i64,
     /// The words of FLAT_SCRATCH, if it is a FLAT access that may reach scratch. A global partner has none.
     pub flat_scratch: Vec<(Term, Place)>,
+    /// Its place among the pieces of its instruction.
+    pub piece: usize,
+    /// The register that a scalar access adds to its base. Each summand loses its low bits by itself.
+    pub scalar_offset: Option<Term>,
 }
 
 fn flat_scratch() -> Reg {
@@ -77,6 +81,8 @@ impl Executor<'_, '_> {
             within,
             offset,
             flat_scratch,
+            piece: 0,
+            scalar_offset: None,
         };
         match self.facts.value(Fact::Addressing, inst) {
             0 => {}
@@ -222,6 +228,11 @@ impl Executor<'_, '_> {
             let words = places(Value::Reg(flat_scratch()));
             effect.flat_scratch = words.map(|place| (self.state.get(place, self.arena), place)).collect();
         }
+        if let Some(added) =
+            inst.operand(Field::Soffset).filter(|it| inst.is(Trait::Smem) && places(it.value).count() > 0)
+        {
+            effect.scalar_offset = self.argument(added, mask).first().copied();
+        }
         effect.offset = offset;
         effect.context.extend(self.hidden(inst));
         let (base, form) = (base.filter(|_| is_known).unwrap_or_default(), facts.value(Fact::AddressForm, inst));
@@ -242,7 +253,7 @@ impl Executor<'_, '_> {
         let (data, element) = (std::mem::take(&mut effect.data), if is_pair { count / 2 } else { count });
         let channels = channels.collect_vec();
         let piece = |at: usize| {
-            let mut piece = effect.clone();
+            let mut piece = Effect { piece: at, ..effect.clone() };
             piece.data.extend(data.get(at));
             if addressing == IN_IMAGE {
                 (piece.kind, piece.bytes) = (Kind::Channel(image_name(inst)), 0);

@@ -116,6 +116,15 @@ impl Executor<'_, '_> {
         }
     }
 
+    /// A fingerprint of the operation that an instruction is about to do, and of the values that it reads.
+    pub fn fingerprint(&mut self, inst: &Inst) -> u32 {
+        let mask = self.read_mask(inst);
+        let read = inst.operands.iter().filter(|it| !it.written && !matches!(it.value, Value::Symbol(_)));
+        let words = read.flat_map(|operand| self.argument(operand, mask)).collect_vec();
+        let prints = words.into_iter().map(|word| self.arena[word].print).sorted().collect_vec();
+        print_of((inst.opcode.stem, inst.dual.map(|it| it.stem), prints)) | 1
+    }
+
     /// Runs an instruction that has no effect, or else describes its effects, whose results are yet to be written.
     pub fn step(&mut self, inst: &Inst, index: usize) -> Vec<Effect> {
         self.arena.at.1 = inst.line;
@@ -144,15 +153,7 @@ impl Executor<'_, '_> {
         }
         let mut writes = match inst.dual {
             None => self.compute(inst),
-            Some(second) => {
-                let halves = [(inst.opcode, false), (second, true)].map(|(opcode, is_second)| {
-                    let mut half = inst.clone();
-                    (half.opcode, half.dual) = (opcode, None);
-                    half.operands.retain(|it| it.second == is_second);
-                    half
-                });
-                halves.iter().flat_map(|half| self.compute(half)).collect()
-            }
+            Some(_) => inst.parts().iter().flat_map(|half| self.compute(half)).collect(),
         };
         if self.facts.holds(Fact::ReadsPc, inst)
             && let Some(low) = writes.first_mut().and_then(|it| it.1.first_mut())

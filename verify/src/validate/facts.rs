@@ -35,6 +35,13 @@ facts! {
     ClobberedSources = "clobbered_sources", DualResultBanks = "dual_result_banks",
     DualSourceBanks = "dual_source_banks", DualThirdBanks = "dual_third_banks",
     DualSharesSources = "dual_shares_sources", DualReadsAnyBank = "dual_reads_any_bank",
+    DualFirstWritesEarly = "dual_first_writes_early",
+    MayBeFirstHalf = "may_be_first_half",
+    MayBeSecondHalf = "may_be_second_half",
+    ScalarSources = "scalar_sources",
+    TakesLiteral = "takes_literal",
+    SingleVectorAlignment = "single_vector_alignment",
+    ReplayAlignment = "replay_alignment",
 }
 
 type Folded = [OnceCell<Formula>; NAMES.len()];

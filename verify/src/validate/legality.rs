@@ -1,7 +1,7 @@
 //! Whether AFTER may name the registers that it does.
 //!
 //! Symbolic execution takes all registers to be alike, and the hardware does not. A constraint counts against AFTER
-//! only if it breaks it with some operation more often than BEFORE does.
+//! unless BEFORE breaks it with the very same instruction, on the same values.
 
 use super::facts::{Fact, Facts};
 use super::outcome::{Difference, Outcome};
@@ -14,6 +14,9 @@ enum Fault {
     Clobbers,
     SharesBank,
     MayBeOutOfReach,
+    FirstHalfClobbers,
+    NoSuchPair,
+    TooManyScalars,
 }
 
 /// The registers that an instruction's text names.
@@ -23,14 +26,16 @@ fn named(inst: &Inst) -> impl Iterator<Item = (&Operand, Reg)> {
 }
 
 fn is_misaligned(inst: &Inst, facts: &Facts) -> bool {
-    named(inst).filter(|it| it.1.word_count() > 1).any(|(_, reg)| {
+    named(inst).any(|(operand, reg)| {
         let files = [
             (Reg::SGPRS, Fact::ScalarTupleAlignment),
             (Reg::VGPRS, Fact::VectorTupleAlignment),
             (Reg::AGPRS, Fact::VectorTupleAlignment),
         ];
         files.into_iter().filter(|it| it.0.contains(reg)).any(|(file, fact)| {
-            let alignment = reg.word_count().next_power_of_two().min(facts.value(fact, inst) as u16);
+            let is_read_as_tuple = file != Reg::SGPRS && matches!(operand.field, Field::Vaddr | Field::Data0);
+            let least = if is_read_as_tuple { facts.value(Fact::SingleVectorAlignment, inst) as u16 } else { 1 };
+            let alignment = reg.word_count().next_power_of_two().min(facts.value(fact, inst) as u16).max(least);
             !(reg.first_word() - file.first_word()).is_multiple_of(alignment.max(1))
         })
     })
@@ -72,34 +77,84 @@ fn may_be_out_of_reach(inst: &Inst, facts: &Facts) -> bool {
     !inst.is(Trait::Vop3) && named(inst).any(|(_, reg)| Reg::VGPRS.contains(reg) && place(reg) >= reach)
 }
 
-fn faults<'f>(function: &'f Function, facts: &Facts) -> Vec<(Fault, &'f Inst)> {
-    let of = |inst: &'f Inst| {
+fn first_half_clobbers(inst: &Inst, facts: &Facts) -> bool {
+    let [first, second] = &inst.parts()[..] else { return false };
+    facts.holds(Fact::DualFirstWritesEarly, first)
+        && first.writes().any(|result| second.reads().any(|it| it.overlaps(result)))
+}
+
+fn is_no_pair(inst: &Inst, facts: &Facts) -> bool {
+    let [first, second] = &inst.parts()[..] else { return false };
+    let has_modifiers = |half: &Inst| {
+        half.is(Trait::Dpp) || half.is(Trait::Sdwa) || half.is(Trait::Vop3) && !facts.rules.target.has("gfx1250-insts")
+    };
+    let overlap = first.writes().any(|this| second.writes().any(|that| this.overlaps(that)));
+    !facts.holds(Fact::MayBeFirstHalf, first)
+        || !facts.holds(Fact::MayBeSecondHalf, second)
+        || has_modifiers(first)
+        || has_modifiers(second)
+        || overlap
+}
+
+/// Whether it reads more scalar registers and literals than the constant bus carries.
+fn has_too_many_scalars(inst: &Inst, facts: &Facts) -> bool {
+    const INLINE_FLOATS: [f32; 5] = [0.5, 1.0, 2.0, 4.0, 0.5 * std::f32::consts::FRAC_1_PI];
+    let is_source =
+        |it: &&Operand| !it.written && matches!(it.field, Field::Src0 | Field::Src1 | Field::Src2 | Field::Imm);
+    let is_inline = |value: i64| {
+        (-16..=64).contains(&(value as i32)) || INLINE_FLOATS.iter().any(|it| it.to_bits() == value as u32 & !(1 << 31))
+    };
+    // The patterns of other widths than 32 bits are not known.
+    let is_plain = facts.rules.named_value("reads_floats_as_f32", waitless_ir::Site::alone(inst)) != Some(0);
+    let is_literal = |it: &&Operand| matches!(it.value, Value::Imm(value) if is_plain && !is_inline(value));
+    let literals = inst.operands.iter().filter(is_source).filter(is_literal).map(|it| it.value).unique().count();
+    let is_mask =
+        |it: &&Operand| !it.written && it.field == Field::Implicit && it.reg().is_some_and(|it| it.overlaps(Reg::VCC));
+    let read = inst.operands.iter().filter(|it| is_source(it) || is_mask(it)).filter_map(Operand::reg);
+    let scalars = read.filter(|it| Reg::SCALARS.contains(*it)).map(Reg::first_word).unique().count();
+    let most_literals = usize::from(facts.holds(Fact::TakesLiteral, inst));
+    inst.is(Trait::Valu)
+        && (literals > most_literals || (scalars + literals) as i64 > facts.value(Fact::ScalarSources, inst))
+}
+
+/// The constraints that a function breaks, each with the instruction and its fingerprint.
+fn faults<'f>(function: &'f Function, fingerprints: &[u32], facts: &Facts) -> Vec<(Fault, &'f Inst, Option<u32>)> {
+    let of = |(at, inst): (usize, &'f Inst)| {
         let tests = [
             (Fault::Misaligned, is_misaligned(inst, facts)),
             (Fault::Clobbers, clobbers(inst, facts)),
             (Fault::SharesBank, shares_bank(inst, facts)),
             (Fault::MayBeOutOfReach, may_be_out_of_reach(inst, facts)),
+            (Fault::FirstHalfClobbers, first_half_clobbers(inst, facts)),
+            (Fault::NoSuchPair, is_no_pair(inst, facts)),
+            (Fault::TooManyScalars, has_too_many_scalars(inst, facts)),
         ];
-        tests.into_iter().filter(|it| it.1).map(move |it| (it.0, inst))
+        let fingerprint = fingerprints.get(at).copied();
+        tests.into_iter().filter(|it| it.1).map(move |it| (it.0, inst, fingerprint))
     };
-    function.insts.iter().filter(|it| !it.is(Trait::Pseudo)).flat_map(of).collect()
+    function.insts.iter().enumerate().filter(|it| !it.1.is(Trait::Pseudo)).flat_map(of).collect()
 }
 
 pub fn check_operands([before, after]: [&Function; 2], facts: &Facts, outcome: &mut Outcome) {
-    let new = faults(after, facts);
+    let new = faults(after, &outcome.fingerprints[1], facts);
     if new.is_empty() {
         return;
     }
-    let old = faults(before, facts);
-    let key = |it: &(Fault, &Inst)| (it.0, it.1.opcode.stem);
-    let [had, has] = [&old, &new].map(|faults| faults.iter().counts_by(key));
-    let is_old = |it: &(Fault, &Inst)| old.iter().any(|old| old.1.same_as(it.1));
-    let grown = new.iter().filter(|it| has.get(&key(it)) > had.get(&key(it)));
-    for &(fault, inst) in grown.sorted_by_key(|it| is_old(it)).unique_by(|it| key(it)) {
+    let old =
+        faults(before, &outcome.fingerprints[0], facts).into_iter().map(|it| ((it.0, it.2), it.1)).into_group_map();
+    let is_old = |it: &(Fault, &Inst, Option<u32>)| {
+        // A register that may be out of reach is surely in reach where BEFORE, which assembles, has one such too.
+        old.get(&(it.0, it.2))
+            .is_some_and(|insts| it.0 == Fault::MayBeOutOfReach || insts.iter().any(|old| old.same_as(it.1)))
+    };
+    for (fault, inst, _) in new.into_iter().filter(|it| !is_old(it)).unique_by(|it| (it.0, it.1.opcode.stem)) {
         let message = match fault {
             Fault::Misaligned => "a tuple of registers is not aligned",
             Fault::Clobbers => "the result overlaps a source that may be read after it is written",
             Fault::SharesBank => "the two halves use the same bank of VGPRs",
+            Fault::FirstHalfClobbers => "the first half overwrites a source of the second",
+            Fault::NoSuchPair => "these two operations cannot be the halves of a dual instruction",
+            Fault::TooManyScalars => "it reads more scalar registers and literals than its encoding can",
             Fault::MayBeOutOfReach => {
                 outcome.undecided(inst.line, "the short encoding of this operation may not reach its registers");
                 continue;
@@ -122,12 +177,10 @@ fn provided(function: &Function, file: Reg) -> Option<u32> {
 }
 
 pub fn check_descriptors([before, after]: [&Function; 2], outcome: &mut Outcome) {
-    let [old, new] = [before, after].map(|it| &it.launch.descriptor);
-    if new.is_empty() {
+    if after.launch.descriptor.is_empty() && after.entry != waitless_ir::Entry::Kernel
+        || after.blocks[0].label.is_some()
+    {
         return;
-    }
-    if let Some(key) = old.keys().chain(new.keys()).find(|&key| !old.is_empty() && old.get(key) != new.get(key)) {
-        outcome.undecided(after.line, format!("the kernel descriptors differ in `{key}`"));
     }
     for file in [Reg::SGPRS, Reg::VGPRS, Reg::AGPRS] {
         let highest = |function: &Function| {

@@ -6,7 +6,8 @@
 //!
 //! - partners have equal addresses, data, lanes and modes (`compare`), and equal cache policies;
 //! - no two effects that may alias, or of which one orders memory, have changed places (`order`, `alias`);
-//! - every order that BEFORE's fences, atomics and waits demand still holds (`fences`, `duties`);
+//! - every order that BEFORE's fences and atomics demand still holds (`fences`, `duties`);
+//! - it keeps what any change must (`pairing`, `kept`), and has no hazard that BEFORE lacks (`faults`);
 //! - it names only registers that its instructions and its descriptor allow (`legality`).
 //!
 //! By induction on the effects, partners then see the same memory and return the same values.
@@ -16,27 +17,32 @@
 
 mod alias;
 mod compare;
+mod data;
 mod duties;
 mod effect;
 mod execute;
 mod facts;
+mod faults;
 mod fences;
+mod kept;
 mod legality;
 mod order;
 mod outcome;
+mod pairing;
 mod partners;
 mod regions;
 mod run;
 mod state;
 mod term;
 
+pub use data::differing_data;
 pub use outcome::{Assignment, Difference, Validation};
 
 use crate::Verdict;
 use outcome::Outcome;
 use partners::Choice;
 use rayon::prelude::*;
-use waitless_ir::{Function, Mark, Module, Rules, Site, Spec};
+use waitless_ir::{Entry, Function, Mark, Module, Remark, Rules, Site, Spec};
 
 /// A pass of LLVM that has a duty of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -96,7 +102,7 @@ pub struct Options {
     pub check: crate::Options,
     /// The pass whose own duty is added.
     pub pass: Option<Pass>,
-    /// Whether a hazard that only AFTER has counts against it, if it is assembly.
+    /// Whether a hazard that only AFTER has counts against it, unless it is MIR that later passes have yet to mend.
     pub new_hazards: bool,
     /// Whether lanes may be assumed not to pass data to each other through global memory without a wait.
     pub lanes_apart: bool,
@@ -104,6 +110,24 @@ pub struct Options {
 
 /// Proves that `after` refines `before`, or shows how they differ. `rules` are those of their target.
 pub fn validate(before: &Function, after: &Function, rules: &Rules, options: &Options) -> Validation {
+    let own = validate_for_target(before, after, rules, options);
+    let open = if after.is_wave_size_open { after } else { before };
+    let variants = open.variants(rules).unwrap_or_default();
+    let wider = variants.iter().find(|it| it.function.target.wave_size() != open.target.wave_size());
+    let Some(wider) = wider.filter(|_| own.verdict == Verdict::Safe) else { return own };
+    let [before, after] =
+        [before, after].map(|it| Function { is_wave_size_open: false, ..it.retargeted(&wider.function.target) });
+    match validate_for_target(&before, &after, &wider.rules, options).verdict {
+        Verdict::Safe => own,
+        _ => {
+            let reason =
+                "this is not proved for 64 lanes, and nothing tells the size of a wave; give it with --mattr".into();
+            Validation { verdict: Verdict::Unknown, unknowns: vec![Remark { line: after.line, reason }], ..own }
+        }
+    }
+}
+
+fn validate_for_target(before: &Function, after: &Function, rules: &Rules, options: &Options) -> Validation {
     let first = attempt(before, after, rules, options, Choice::First);
     if first.findings.is_empty() {
         return first;
@@ -127,6 +151,8 @@ fn attempt(before: &Function, after: &Function, rules: &Rules, options: &Options
         outcome.undecided(after.line, "both must have a body, and both be MIR or both assembly");
     } else if before.target != after.target {
         outcome.undecided(after.line, format!("BEFORE is for {} and AFTER for {}", before.target, after.target));
+    } else if (before.entry == Entry::Callable) != (after.entry == Entry::Callable) {
+        outcome.undecided(after.line, "one of the two is an entry point, and the other is called");
     } else if !functions.iter().flat_map(|it| &it.insts).any(|inst| inst.marked(Mark::Opaque)) {
         let facts = facts::Facts::new(rules);
         if let Some(regions) = run::regions(functions, &facts, &mut outcome) {
@@ -141,6 +167,7 @@ fn attempt(before: &Function, after: &Function, rules: &Rules, options: &Options
         legality::check_descriptors(functions, &mut outcome);
     }
     after.assumptions.iter().for_each(|it| outcome.assume(it));
+    options.check.granted().for_each(|it| outcome.assume(it));
     Validation::new(&after.name, outcome)
 }
 
@@ -168,6 +195,12 @@ pub fn validate_modules(
         }
     };
     let mut all = pairs.into_par_iter().map(one).collect::<waitless_ir::Result<Vec<_>>>()?;
+    if let Some(remark) = differing_data(before, after) {
+        for validation in &mut all {
+            validation.unknowns.push(remark.clone());
+            validation.verdict = validation.verdict.max(Verdict::Unknown);
+        }
+    }
     all.extend(left.into_iter().map(|lost| {
         let difference =
             Difference::new("effect-lost", "AFTER has no function of this name".into(), &[lost.line], &[1]);

@@ -13,9 +13,14 @@ use waitless_ir::{Field, Function, Inst, Trait};
 const MOST_LISTED: usize = 20;
 
 const FLAT_REACHES_GLOBAL: &str = "a global address means the same bytes to a FLAT access";
-const BASE_STAYS_INSIDE: &str = "where a constant has moved between an offset and its base, both bases lie in the same aperture and inside its bounds";
-const TYPED_BOUNDS: &str =
-    "a merged typed buffer access is aligned for its format, and lies wholly inside its buffer or wholly outside";
+const TYPED_BOUNDS: &str = "a merged typed buffer access is aligned for its format, and its module's flag lets it \
+count as wholly outside its buffer if a part is";
+
+/// The flags of a module that say how exactly accesses out of a buffer's bounds behave, and two of their values.
+const TYPED_BOUNDS_FLAG: &str = "amdgpu.tbuffer.oob.mode";
+const UNTYPED_BOUNDS_FLAG: &str = "amdgpu.buffer.oob.mode";
+const RELAXED: i64 = 1;
+const STRICT: i64 = 2;
 
 /// One region, after both programs have run through it.
 pub struct Review<'r> {
@@ -69,7 +74,10 @@ impl<'r> Review<'r> {
         let (mut sorted, mut listed) = (Vec::<(&Effect, &Effect)>::new(), 0);
         for pair in self.pairs() {
             let at = sorted.partition_point(|it| places[&it.1.inst] < places[&pair.1.inst]);
-            for &earlier in sorted[at..].iter().filter(|it| it.0.inst != pair.0.inst || it.1.inst != pair.1.inst) {
+            let stays_beside = |it: &(&Effect, &Effect)| {
+                (it.0.inst, it.1.inst) == (pair.0.inst, pair.1.inst) && it.1.piece < pair.1.piece
+            };
+            for &earlier in sorted[at..].iter().filter(|it| !stays_beside(it)) {
                 let change = if earlier.1.inst == pair.1.inst { "have been merged" } else { "have changed places" };
                 match self.aliasing.conflict(earlier.0, pair.0) {
                     Conflict::None(assumption) => {
@@ -77,7 +85,10 @@ impl<'r> Review<'r> {
                         continue;
                     }
                     Conflict::Overlap(ACROSS_LANES)
-                        if earlier.1.inst == pair.1.inst && self.aliasing.options.lanes_apart =>
+                        if earlier.1.inst == pair.1.inst
+                            && earlier.0.inst != pair.0.inst
+                            && self.aliasing.options.lanes_apart
+                            && self.after.blocks[0].label.is_some() =>
                     {
                         self.outcome.assume(LANES);
                         continue;
@@ -189,6 +200,10 @@ impl<'r> Review<'r> {
         {
             self.differ("order-lost", "the access is no longer as volatile or as atomic as it was".into(), &[pair]);
         }
+        let is_invariant = |inst: &Inst| inst.memory.as_deref().is_some_and(|it| it.invariant);
+        if is_invariant(that) && !is_invariant(this) {
+            self.outcome.undecided(that.line, "the access is newly marked as invariant, which later passes rely on");
+        }
         if facts.holds(Fact::OffsetFits, this) && !facts.holds(Fact::OffsetFits, that) {
             self.differ("address-differs", "the offset does not fit into the instruction".into(), &[pair]);
         }
@@ -209,7 +224,16 @@ impl<'r> Review<'r> {
             _ => {}
         }
         if pair.0.offset != pair.1.offset && [this, that].iter().any(|it| facts.holds(Fact::ChecksBaseAlone, it)) {
-            self.outcome.assume(BASE_STAYS_INSIDE);
+            let reason = "a constant has moved between the offset and the base, which alone picks the aperture or is checked for bounds";
+            self.outcome.undecided(that.line, reason);
+        }
+        let low_bits = |it: &Effect| (it.offset & 3, it.scalar_offset.is_some());
+        if this.is(Trait::Smem) && low_bits(pair.0) != low_bits(pair.1) {
+            self.outcome
+                .undecided(that.line, "the address is split into other summands, each of which loses its low bits");
+        }
+        if this.opcode.name.ends_with("_ec") && !that.opcode.name.ends_with("_ec") && self.after.has_virtual_registers {
+            self.outcome.undecided(that.line, "the result may now be given a register that the access reads");
         }
         if this.is(Trait::Smem) != that.is(Trait::Smem) {
             self.differ(
@@ -241,8 +265,24 @@ impl<'r> Review<'r> {
                 "the descriptor of private memory may swizzle, so its words need not be adjacent",
             );
         }
-        if inst.is(Trait::Mtbuf) {
+        let flag = |name: &str| before.module_flags.get(name).copied();
+        if inst.is(Trait::Mtbuf) && flag(TYPED_BOUNDS_FLAG) == Some(RELAXED) {
             self.outcome.assume(TYPED_BOUNDS);
+        } else if inst.is(Trait::Mtbuf) || inst.is(Trait::Mubuf) && flag(UNTYPED_BOUNDS_FLAG) == Some(STRICT) {
+            let reason = "if a part of this access is out of bounds, all of it may count as such, and no flag of the module allows that";
+            self.outcome.undecided(inst.line, reason);
+        }
+        // The register allocator has to be told. Allocated code shows its registers, and a rule covers those.
+        let first = group.iter().min_by_key(|it| it.1.piece).map(|it| (it.0.within, &before.insts[it.0.inst]));
+        let alignment =
+            first.and_then(|(within, it)| it.memory.as_deref().filter(|_| within == 0)).map_or(0, |it| it.align);
+        if self.after.has_virtual_registers
+            && i64::from(alignment) < facts.value(Fact::ReplayAlignment, inst)
+            && !inst.opcode.name.ends_with("_ec")
+        {
+            let reason =
+                "this load may cross a page and be replayed, and its result may be given the registers of its address";
+            self.outcome.undecided(inst.line, reason);
         }
     }
 

@@ -74,6 +74,8 @@ pub(super) struct Outcome {
     pub waits: Vec<Gap>,
     /// Whether AFTER has cache operations or cache bits that BEFORE lacks.
     pub controls_caches: bool,
+    /// For each side and instruction, a fingerprint of its operation and of the values that it reads; 0 if it never runs.
+    pub fingerprints: [Vec<u32>; 2],
 }
 
 impl Outcome {
@@ -118,11 +120,7 @@ impl Validation {
         findings.dedup_by(|this, that| (&this.rule, this.line) == (&that.rule, that.line));
         unknowns.sort();
         unknowns.dedup();
-        let verdict = match (findings.is_empty(), unknowns.is_empty()) {
-            (false, _) => Verdict::Violation,
-            (true, false) => Verdict::Unknown,
-            (true, true) => Verdict::Safe,
-        };
+        let verdict = Verdict::of(!findings.is_empty(), !unknowns.is_empty());
         Validation { name: name.to_owned(), verdict, findings, unknowns, assumptions, obligations, queries, pairs }
     }
 }

@@ -80,7 +80,7 @@ impl Partners {
         let prints = prints(&effect, inst, self.mixes_segments, aliasing.arena);
         let earlier = self.by_print[1].get(&prints[1]).and_then(|it| it.back().copied());
         let repeated = earlier.filter(|&at| {
-            let is_apart = |it: &Expected| matches!(aliasing.conflict(&it.effect, &effect), Conflict::None(_));
+            let is_apart = |it: &Expected| matches!(aliasing.overlap(&it.effect, &effect), Conflict::None(_));
             at >= self.repeats_from
                 && is_identical(&self.expected[at].effect, &effect)
                 && self.expected[at..].iter().all(is_apart)
@@ -132,10 +132,13 @@ pub fn goals(this: &Effect, that: &Effect, lines: [u32; 2]) -> impl Iterator<Ite
     let subjects = subjects.chain(this.data.iter().map(|it| it.1.map_or(Subject::Operand, Subject::Register)));
     let scratch = this.flat_scratch.iter().zip(&that.flat_scratch);
     let scratch = scratch.map(|(this, that)| ((this.0, that.0), Subject::Register(this.1)));
-    terms(this).zip(terms(that)).zip(subjects).chain(scratch).map(move |((this, that), subject)| Goal {
-        terms: [this, that],
-        lines,
-        subject,
-        is_doubtful: false,
-    })
+    let summands = this.scalar_offset.zip(that.scalar_offset);
+    let summands =
+        summands.map(|(this, that)| Goal { terms: [this, that], lines, subject: Subject::Address, is_doubtful: true });
+    terms(this)
+        .zip(terms(that))
+        .zip(subjects)
+        .chain(scratch)
+        .map(move |((this, that), subject)| Goal { terms: [this, that], lines, subject, is_doubtful: false })
+        .chain(summands)
 }

@@ -79,6 +79,7 @@ pub fn compare(
     let (layout, mut arena) = (Layout::new(functions, regions), Arena::new());
     let mut states = [Side::Before, Side::After]
         .map(|side| State::new(functions[side as usize], side, &layout, regions.insts.len(), &mut arena));
+    outcome.fingerprints = functions.map(|it| vec![0; it.insts.len()]);
     let (goals, conditions, unpaired) = Default::default();
     let mut run = Run {
         functions,
@@ -140,8 +141,11 @@ impl<'r> Run<'r> {
                     partners.repeats_from = partners.expected.len();
                 }
                 let mut executor = self.executor(state, since_pc);
+                executor.arena.at.1 = inst.line;
+                let fingerprint = executor.fingerprint(inst);
                 let effects = executor.step(inst, index);
                 since_pc = executor.since_pc;
+                self.outcome.fingerprints[side][index] = fingerprint;
                 if !effects.is_empty() {
                     let number =
                         |effect: &Effect| self.pair(&mut partners, effect.clone(), side, &insts[side][at + 1..]);

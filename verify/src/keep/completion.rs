@@ -1,8 +1,8 @@
-//! Proves that one function keeps every order between two memory operations that another's waits guarantee.
+//! Proves that whatever one function's waits complete before an instruction with an effect, another's complete too.
 //!
-//! A wait that no register needs may be a fence. So wherever, on some path, the first function has completed an
-//! operation before it starts another, the second must have as well. Each operation is followed through both
-//! functions at once, block by block, until the second has completed it.
+//! A wait that no register needs may be a fence, or keep an access from being replayed with a later one. So wherever,
+//! on some path, the first function has completed an event of any counter before such an instruction starts, the second
+//! must have as well. Each event is followed through both functions at once, until the second has completed it.
 
 use crate::hazard::Options;
 use crate::machine::{Machine, Track};
@@ -30,6 +30,8 @@ struct Kind {
 
 impl Kind {
     const ANY: Kind = Kind { synchronises: true, memories: 0, written: 0, route: 0, overtaken_by: 0 };
+    /// A load of memory that never changes. It matters only for what it holds, to what synchronises.
+    const CONSTANT: Kind = Kind { synchronises: false, ..Kind::ANY };
 
     fn of(machine: &Machine, index: usize, options: &Options) -> Option<Kind> {
         let (classes, site) = (&machine.rules.classes, machine.site(index));
@@ -38,8 +40,10 @@ impl Kind {
         let is_constant = site.inst.memory.as_ref().is_some_and(|it| it.invariant)
             && value(classes.written_memories) == 0
             && !machine.rules.holds(classes.synchronises, site);
-        (machine.rules.holds(classes.memory_operation, site) && !is_constant).then(|| match options.plain_accesses {
-            true if !machine.rules.holds(classes.synchronises, site) => Kind {
+        let is_access = machine.rules.holds(classes.memory_operation, site);
+        machine.rules.holds(classes.awaits_completion, site).then(|| match options.plain_accesses {
+            _ if is_constant => Kind::CONSTANT,
+            true if is_access && !machine.rules.holds(classes.synchronises, site) => Kind {
                 synchronises: false,
                 memories: value(classes.memories),
                 written: value(classes.written_memories),
@@ -53,7 +57,8 @@ impl Kind {
     /// Plain accesses matter to each other only if the later can overtake the earlier on its way to the same bytes.
     fn must_precede(self, later: Kind) -> bool {
         let may_collide = self.memories & later.written | self.written & later.memories != 0;
-        self.synchronises || later.synchronises || may_collide && self.overtaken_by & later.route != 0
+        later != Kind::CONSTANT && (self.synchronises || later.synchronises)
+            || may_collide && self.overtaken_by & later.route != 0
     }
 }
 
@@ -129,10 +134,12 @@ impl Walk<'_> {
 
 /// An order that `after` loses, if there is one. The two have the same blocks, and `partner` gives the index in
 /// `after` of each memory operation of `before` that is still there, which must lie in the same block.
+/// `observers` are further instructions of `before` that count as having an effect.
 pub fn lost_order(
     before: &Machine,
     after: &Machine,
     partner: impl Fn(usize) -> Option<usize>,
+    observers: &[usize],
     options: &Options,
 ) -> Option<Lost> {
     let outline = |block: usize| {
@@ -142,7 +149,10 @@ pub fn lost_order(
         let issued =
             before.function.blocks[block].insts.clone().filter(|&it| !before.function.insts[it].is(Trait::Meta));
         let operations: Vec<_> = issued
-            .filter_map(|it| Kind::of(before, it, options).and_then(|kind| Some((it, partner(it)?, kind))))
+            .filter_map(|it| {
+                let kind = observers.contains(&it).then_some(Kind::ANY).or_else(|| Kind::of(before, it, options))?;
+                Some((it, partner(it).filter(|at| after.function.blocks[block].insts.contains(at))?, kind))
+            })
             .collect();
         let mut latest: Vec<(usize, usize)> = operations.iter().map(|it| (it.1, it.0)).collect();
         latest.sort_unstable();
@@ -152,7 +162,7 @@ pub fn lost_order(
     let walk = Walk { before, after, outlines: (0..before.function.blocks.len()).map(outline).collect() };
     let rules = before.rules;
     let foreign = |after_call: bool| {
-        let events = (0..).zip(&rules.events).filter(move |(_, it)| it.is_access && (!after_call || it.outlives_calls));
+        let events = (0..).zip(&rules.events).filter(move |(_, it)| it.outlives_calls || it.is_access && !after_call);
         events.map(|(id, _)| Track::foreign(id, rules)).map(|track| Pair {
             kind: Kind::ANY,
             before: Some(track),
@@ -163,7 +173,9 @@ pub fn lost_order(
     let mut work = Vec::new();
     for &block in before.graph.order.iter().rev() {
         for &(first, partner, kind) in walk.outlines[block].operations.iter().rev() {
-            let tracks = before.born(first).filter(|it| rules.events[usize::from(it.own.event)].is_access);
+            let tracks = before
+                .born(first)
+                .filter(|it| kind != Kind::CONSTANT || !rules.events[usize::from(it.own.event)].is_access);
             let pair = |track: Track| {
                 Some(Pair {
                     kind,

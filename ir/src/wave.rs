@@ -1,0 +1,93 @@
+//! How many lanes a function's waves have: as the file or the user states, or as its code shows.
+
+use crate::{Field, Format, Function, Inst, Operand, Reg, Remark, Result, Rules, Site, Spec, TargetHint, Value};
+use itertools::Itertools;
+
+const WAVE64: &str = "wavefrontsize64";
+
+/// The sizes that some instructions show, each with the line of the first that does.
+fn shown(function: &Function, bits: impl Fn(&Inst) -> i64) -> Vec<(u32, u32)> {
+    let sizes = function.insts.iter().map(|inst| (bits(inst) as u32, inst.line));
+    sizes.filter(|it| it.0 != 0).unique_by(|it| it.0).collect()
+}
+
+/// What the masks of a function show. A disassembler prints them as wide as it is told to, and by default narrow.
+fn shown_by_masks(function: &Function, rules: &Rules, format: Format) -> Vec<(u32, u32)> {
+    shown(function, |inst| match rules.value(rules.classes.mask_bits, Site::alone(inst)) {
+        _ if inst.dual.is_some() => 32,
+        32 if format == Format::Listing => 0,
+        bits => bits,
+    })
+}
+
+/// The size that a function's own code shows, if it shows one.
+fn evidence(function: &Function, rules: &Rules, format: Format) -> Option<u32> {
+    let by_class = |class| shown(function, |inst| rules.value(class, Site::alone(inst)));
+    let masks = Some(shown_by_masks(function, rules, format)).filter(|it| !it.is_empty());
+    match masks.unwrap_or_else(|| by_class(rules.classes.saved_exec_bits))[..] {
+        [(size, _)] => Some(size),
+        // Code for 64 lanes may name the halves of EXEC one by one.
+        [] => by_class(rules.classes.named_exec_bits).into_iter().map(|it| it.0).max(),
+        _ => None,
+    }
+}
+
+/// Gives each function its target. One that shows no size has that of the others, if they agree; else its size is open.
+pub(crate) fn settle(functions: &mut [Function], hints: &[TargetHint], spec: &Spec, format: Format) -> Result<()> {
+    let with_size = |hint: &TargetHint, size: u32| {
+        let mut hint = hint.clone();
+        hint.set(WAVE64, size == 64);
+        hint.target()
+    };
+    let mut sizes = Vec::new();
+    for (function, hint) in functions.iter().zip(hints) {
+        let default = hint.target()?;
+        let is_stated = hint.states(WAVE64) || default == with_size(hint, 64)?;
+        let size =
+            if is_stated { Some(default.wave_size()) } else { evidence(function, &*spec.rules(&default)?, format) };
+        sizes.push((size, is_stated));
+    }
+    let common = sizes.iter().filter_map(|it| it.0).all_equal_value().ok();
+    for ((function, hint), (own, is_stated)) in functions.iter_mut().zip(hints).zip(sizes) {
+        // A kernel is launched by itself, so its neighbours say nothing of it.
+        let size = own.or(common.filter(|_| function.entry == crate::Entry::Callable));
+        function.target = size.map_or_else(|| hint.target(), |size| with_size(hint, size))?;
+        function.is_wave_size_open = size.is_none();
+        if let Some(size) = size.filter(|_| !is_stated) {
+            let witness = if own.is_some() { "its code shows" } else { "the other functions of its file have" };
+            function.assumptions.push(format!("a wave has {size} lanes, as {witness}"));
+        }
+        // LLVM's own tests run one MIR with both sizes.
+        if format != Format::Mir {
+            let masks = shown_by_masks(function, &*spec.rules(&function.target)?, format);
+            let other = masks.into_iter().find(|it| it.0 != function.target.wave_size());
+            function.gaps.extend(other.map(|(size, line)| Remark {
+                line,
+                reason: format!(
+                    "this is code for {size} lanes, and the function's waves have {}",
+                    function.target.wave_size()
+                ),
+            }));
+        }
+        let size = function.target.wave_size();
+        function.insts.iter_mut().for_each(|inst| resize_masks(inst, size));
+    }
+    Ok(())
+}
+
+/// Gives an instruction's lane masks the width of a wave. An opcode's implicit VCC and EXEC are such masks.
+pub(crate) fn resize_masks(inst: &mut Inst, wave_size: u32) {
+    let opcodes = [Some(inst.opcode), inst.dual];
+    for operand in &mut inst.operands {
+        let Some(reg) = operand.reg() else { continue };
+        let whole = Reg::words(reg.first_word(), 2);
+        let is_own =
+            |it: &Operand| opcodes.iter().flatten().any(|opcode| opcode.implicit.contains(&(whole, it.written)));
+        let is_implicit = operand.field == Field::Implicit && matches!(whole, Reg::VCC | Reg::EXEC);
+        if wave_size == 32 && is_implicit {
+            operand.value = Value::Reg(Reg::words(reg.first_word(), 1));
+        } else if wave_size == 64 && (operand.is_mask || is_implicit && is_own(operand)) {
+            operand.value = Value::Reg(whole);
+        }
+    }
+}

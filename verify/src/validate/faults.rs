@@ -1,0 +1,106 @@
+//! The hazards that AFTER has and BEFORE does not. A fault in BEFORE excuses only that very fault.
+
+use super::outcome::Outcome;
+use super::pairing::Pairing;
+use crate::check::hazards;
+use crate::readings::{Fault, faults_elsewhere};
+use crate::{Finding, Machine, Options, Report, Verdict, check, with_flat_assumption};
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+use waitless_ir::spec::{Level, RuleFamily};
+use waitless_ir::{Function, Remark, Rules, Trait};
+
+const LATER_PASSES: &str =
+    "the MIR has yet to pass si-insert-waitcnts and the hazard passes, which mend the hazards of its registers";
+
+/// All that may be wrong in a function, at every instruction that it affects.
+fn faults(function: &Function, rules: &Rules, options: &Options) -> Vec<Fault> {
+    let (function, options) =
+        (with_flat_assumption(function, rules, options), Options { every_use: true, ..options.clone() });
+    let own = hazards(&Machine::new(&function, rules), &options).hazards;
+    own.iter().map(|it| Fault::new(it, rules, |at| at)).chain(faults_elsewhere(&function, rules, &options)).collect()
+}
+
+/// Whether MIR has its waits, so that no later pass can be counted on.
+fn is_finished(function: &Function, rules: &Rules, options: &Options) -> bool {
+    let waits = function.insts.iter().filter(|inst| rules.wait_form(inst).is_some()).collect_vec();
+    let counters = Options { families: vec![RuleFamily::Counters], lds: false, ..options.clone() };
+    let has_padding = function.insts.iter().any(|it| rules.holds(rules.classes.padding, waitless_ir::Site::alone(it)));
+    Machine::new(function, rules).is_allocated()
+        && !waits.iter().any(|inst| inst.is(Trait::Pseudo))
+        && (!waits.is_empty() || has_padding)
+        && faults(function, rules, &counters).iter().all(|it| it.level != Level::Error)
+}
+
+/// What counts against AFTER, and the instructions of BEFORE whose faults are excused.
+pub fn new_faults(
+    [before, after]: [&Function; 2],
+    pairing: &Pairing,
+    rules: &Rules,
+    options: &Options,
+    outcome: &mut Outcome,
+) -> (Option<Report>, FxHashSet<usize>) {
+    let mut options = options.clone();
+    if before.blocks[0].label.is_some() {
+        // The memory model has a proof of its own.
+        options.families.retain(|&it| it != RuleFamily::Ordering);
+        if !is_finished(before, rules, &options) {
+            outcome.assume(LATER_PASSES);
+            return Default::default();
+        }
+    }
+    let (mut report, found) = (check(after, rules, &options), faults(after, rules, &options));
+    if report.verdict == Verdict::Safe && report.warnings.is_empty() {
+        return (Some(report), FxHashSet::default());
+    }
+    let (old_report, old_faults) =
+        (check(before, rules, &Options { certify: false, ..options.clone() }), faults(before, rules, &options));
+    let partners = pairing.as_read();
+    let moved = |fault: &Fault| {
+        let producer = fault.producer.map_or(Some(None), |it| partners.get(&it).copied().map(Some))?;
+        Some((fault.rule.clone(), producer, *partners.get(&fault.consumer)?))
+    };
+    let excused = old_faults.iter().filter_map(|it| Some((moved(it)?, it.missing))).into_grouping_map().max();
+    let is_new =
+        |it: &&Fault| excused.get(&(it.rule.clone(), it.producer, it.consumer)).is_none_or(|&old| old < it.missing);
+    let new = found.iter().filter(is_new).collect_vec();
+
+    // The same hazard may have lain only on paths that cannot run, so BEFORE's report must have it too.
+    let lines: FxHashMap<u32, u32> =
+        partners.iter().map(|(&this, &that)| (before.insts[this].line, after.insts[that].line)).collect();
+    let is_own = |function: &Function, line: u32| function.insts.iter().any(|it| it.line == line);
+    let is_twin = |old: u32, line: u32| match lines.get(&old) {
+        Some(&moved) => moved == line,
+        None => {
+            !is_own(after, line) || before.insts.iter().any(|it| it.line == old && crate::keep::is_spacer(it, rules))
+        }
+    };
+    let has_new_at = |line: u32, rule: &str| {
+        new.iter().any(|it| it.rule == rule && (after.insts[it.consumer].line == line || !is_own(after, line)))
+    };
+    let counts = |it: &Finding, known: &[Finding]| {
+        has_new_at(it.line, &it.rule) || !known.iter().any(|old| old.rule == it.rule && is_twin(old.line, it.line))
+    };
+    let was_violation = report.verdict != Verdict::Safe;
+    report.findings.retain(|it| counts(it, &old_report.findings));
+    report.unknowns.retain(|it| {
+        !old_report
+            .unknowns
+            .iter()
+            .any(|old| is_twin(old.line, it.line) || (old.line, it.line) == (before.line, after.line))
+    });
+    let warned = report.warnings.iter().filter(|it| counts(it, &old_report.warnings));
+    report
+        .unknowns
+        .extend(warned.map(|it| Remark { line: it.line, reason: format!("{} is new here: {}", it.rule, it.message) }));
+    if let Some(hidden) =
+        new.iter().find(|it| was_violation && it.level == Level::Error).filter(|_| report.findings.is_empty())
+    {
+        let reason = format!("{} may be broken here, where BEFORE keeps it", hidden.rule);
+        report.unknowns.push(Remark { line: after.insts[hidden.consumer].line, reason });
+    }
+    (
+        Some(report),
+        old_faults.iter().filter(|it| it.level == Level::Error && was_violation).map(|it| it.consumer).collect(),
+    )
+}

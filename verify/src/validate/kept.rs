@@ -1,0 +1,116 @@
+//! Holds AFTER to all that [`crate::keep`] asks of a change.
+
+use super::Options;
+use super::outcome::{Difference, Outcome};
+use super::pairing::Pairing;
+use super::regions::Regions;
+use crate::keep::{self, Traps, lost_order};
+use crate::machine::Machine;
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
+use waitless_ir::{Function, Inst, Rules, Site};
+
+pub struct Keeper<'k> {
+    /// BEFORE as it was read.
+    pub before: &'k Function,
+    pub pairing: &'k Pairing,
+    pub rules: &'k Rules,
+    pub options: &'k Options,
+    pub outcome: &'k mut Outcome,
+}
+
+impl Keeper<'_> {
+    /// `observers` are instructions of BEFORE, as it was read, that must find no less complete than they did.
+    pub fn run(mut self, regions: &Regions, observers: &FxHashSet<usize>) {
+        let [before, after] = self.pairing.functions.each_ref().map(|it| Machine::new(it, self.rules));
+        let observers = self.pairing.indices[0].iter().positions(|it| observers.contains(it)).collect_vec();
+        self.keep_completion(&before, &after, &observers);
+        if before.is_allocated() && after.is_allocated() {
+            self.keep_places(&before, &after);
+            self.keep_traps(regions);
+        }
+    }
+
+    fn keep_completion(&mut self, before: &Machine, after: &Machine, observers: &[usize]) {
+        if before.effects.iter().all(|it| it.waits.is_empty()) {
+            return;
+        }
+        // An access that has been split has several partners, and the earliest and the latest both count.
+        for partners in [&self.pairing.partners, &self.pairing.last_partners].into_iter().dedup() {
+            let Some(lost) = lost_order(before, after, |at| partners[at], observers, &self.options.check) else {
+                continue;
+            };
+            let both = || lost.first.into_iter().chain(lost.second);
+            let old = both().map(|it| before.function.insts[it].line).collect_vec();
+            let mut new = both().filter_map(|it| partners[it]).map(|it| after.function.insts[it].line).collect_vec();
+            new.extend(new.is_empty().then_some(after.function.line));
+            let first = if lost.first.is_some() { "the first of these" } else { "what the caller started" };
+            let second = if lost.second.is_some() { "this starts" } else { "its code ends" };
+            let message =
+                format!("BEFORE waits for {first} to complete before {second}, and on some path AFTER does not");
+            return self.outcome.differences.push(Difference::new("wait-order-lost", message, &old, &new));
+        }
+    }
+
+    fn keep_places(&mut self, before: &Machine, after: &Machine) {
+        let line_near = |at: usize| {
+            after.function.insts.get(at).or(after.function.insts.last()).map_or(after.function.line, |it| it.line)
+        };
+        let pins = keep::pins(&Machine::new(self.before, self.rules), &self.options.check);
+        let pins = self.pairing.indices[0].iter().map(|&index| pins[index]).collect_vec();
+        if let Some(found) = keep::disturbed(before, after, &self.pairing.partners, &pins) {
+            let line = before.function.insts[found.index].line;
+            self.outcome.undecided(line_near(found.near), format!("line {line} of BEFORE: {}", found.reason));
+        }
+        // A pass that only adds instructions shortens no distance.
+        if let Some((index, rule)) = self.options.pass.is_none().then(|| keep::exposed(before, after)).flatten() {
+            let reason = format!(
+                "code outside the input may break {rule}, for which this leaves less distance than BEFORE does"
+            );
+            self.outcome.undecided(line_near(index), reason);
+        }
+    }
+
+    /// An operation that may trap runs on the same paths and lanes. If traps are known to be seen, none may be lost either.
+    fn keep_traps(&mut self, regions: &Regions) {
+        let (rules, [before, after]) = (self.rules, &self.pairing.functions);
+        let traps = Traps::of(self.before, rules);
+        let may_trap = |inst: &Inst| traps != Traps::Off && rules.holds(rules.classes.may_trap, Site::alone(inst));
+        let runs_alike = |&(this, that): &(usize, usize)| {
+            let blocks = [before.block_of(this), after.block_of(that)];
+            blocks[0] == blocks[1]
+                || blocks.iter().all(|&it| it < regions.insts.len()) && regions.run_alike(blocks[0], blocks[1])
+        };
+        let pairs = self.pairing.partners.iter().enumerate().filter(|it| may_trap(&before.insts[it.0]));
+        let (old, new): (FxHashSet<usize>, FxHashSet<usize>) =
+            pairs.filter_map(|(at, partner)| Some((at, (*partner)?))).filter(runs_alike).unzip();
+        // The halves of a dual instruction have no partners of their own.
+        let count = |function: &Function, block: usize, paired: &FxHashSet<usize>| -> usize {
+            let own =
+                function.blocks[block].insts.clone().filter(|at| !paired.contains(at)).map(|at| &function.insts[at]);
+            own.map(|inst| inst.parts().iter().filter(|it| may_trap(it)).count()).sum()
+        };
+        for block in 0..before.blocks.len() {
+            let (had, has) = (count(before, block, &old), count(after, block, &new));
+            let first = |function: &Function, paired: &FxHashSet<usize>| {
+                let mut own = function.blocks[block]
+                    .insts
+                    .clone()
+                    .filter(|at| !paired.contains(at))
+                    .map(|at| &function.insts[at]);
+                own.find(|inst| inst.parts().iter().any(may_trap)).map(|inst| inst.line)
+            };
+            let is_strict = traps == Traps::Observed && had + has > 0;
+            if let Some(line) = first(after, &new).filter(|_| has > had || is_strict) {
+                return self
+                    .outcome
+                    .undecided(line, "this may raise an exception on a path or in a lane where BEFORE does not");
+            } else if let Some(line) = first(before, &old).filter(|_| is_strict) {
+                return self.outcome.undecided(
+                    after.line,
+                    format!("line {line} of BEFORE may raise an exception that AFTER does not"),
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Both programs with the same blocks, and the partner of every instruction that computes something.
+//!
+//! An effect has the partner that the proof of values gave it. Any other instruction has the first one that does the
+//! same to the same values: in its own block if there is one, and else in another.
+
+use super::outcome::Outcome;
+use super::regions::Regions;
+use crate::keep::is_spacer;
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::VecDeque;
+use waitless_ir::{Function, Rules};
+
+pub struct Pairing {
+    /// BEFORE and AFTER, with blocks that match.
+    pub functions: [Function; 2],
+    /// The index that each of their instructions has in the program as it was read.
+    pub indices: [Vec<usize>; 2],
+    /// For each instruction of BEFORE, its partner. Of several, as for an access that has been split, it has the first.
+    pub partners: Vec<Option<usize>>,
+    /// The same with the last of several.
+    pub last_partners: Vec<Option<usize>>,
+}
+
+impl Pairing {
+    pub fn new(programs: [&Function; 2], regions: &Regions, outcome: &Outcome, rules: &Rules) -> Pairing {
+        let [(before, old), (after, new)] = [0, 1].map(|side| regions.aligned(programs[side], side));
+        let places: [FxHashMap<usize, usize>; 2] =
+            [&old, &new].map(|indices| indices.iter().copied().zip(0..).collect());
+        let (mut partners, mut last_partners) = (vec![None; old.len()], vec![None; old.len()]);
+        for (this, that) in outcome.pairs.iter().filter_map(|it| Some((*places[0].get(&it.0)?, *places[1].get(&it.1)?)))
+        {
+            partners[this] = Some(partners[this].map_or(that, |known: usize| known.min(that)));
+            last_partners[this] = last_partners[this].max(Some(that));
+        }
+        let mut taken: FxHashSet<usize> = outcome.pairs.iter().filter_map(|it| places[1].get(&it.1).copied()).collect();
+        for stays_in_block in [true, false] {
+            let key = |function: &Function, side: usize, at: usize, index: usize| {
+                (
+                    outcome.fingerprints[side][index],
+                    function.insts[at].opcode.stem,
+                    stays_in_block.then(|| function.block_of(at)),
+                )
+            };
+            let mut open: FxHashMap<_, VecDeque<usize>> = FxHashMap::default();
+            for at in (0..new.len()).filter(|at| !taken.contains(at) && !is_spacer(&after.insts[*at], rules)) {
+                open.entry(key(&after, 1, at, new[at])).or_default().push_back(at);
+            }
+            for at in partners.iter().positions(Option::is_none).collect_vec() {
+                partners[at] = open.get_mut(&key(&before, 0, at, old[at])).and_then(VecDeque::pop_front);
+                last_partners[at] = partners[at];
+                taken.extend(partners[at]);
+            }
+        }
+        Pairing { functions: [before, after], indices: [old, new], partners, last_partners }
+    }
+
+    /// The partner of each instruction of BEFORE, both by their indices as they were read.
+    pub fn as_read(&self) -> FxHashMap<usize, usize> {
+        let pairs = self.partners.iter().enumerate().filter_map(|(at, partner)| Some((at, (*partner)?)));
+        pairs.map(|(this, that)| (self.indices[0][this], self.indices[1][that])).collect()
+    }
+}
