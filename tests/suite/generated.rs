@@ -6,7 +6,7 @@ use itertools::Itertools;
 use std::process::Command;
 use waitless_experiments::generate::{self, Case, Demand, MARK, Suite};
 use waitless_ir::spec::Level;
-use waitless_ir::{Processor, Reader, Spec, Target, TargetHint, Tools};
+use waitless_ir::{Processor, Reader, Rules, Spec, Target, TargetHint, Tools};
 use waitless_verify::{Options, check};
 
 fn target(mcpu: &str) -> Target {
@@ -32,6 +32,12 @@ fn difference(spec: &Spec, case: &Case) -> Option<String> {
     (!is_right || report.verdict != case.verdict).then_some(said)
 }
 
+/// Whether a compiler's passes can mend a rule. The others have their cases in `tests/cases/requirements`.
+pub fn is_generated(rules: &Rules, rule: u16) -> bool {
+    let mut sequences = rules.sequences.iter().filter(|it| it.rule == rule);
+    !rules.rules[usize::from(rule)].name.starts_with("clause-") && sequences.all(generate::has_cure)
+}
+
 fn assert_covered(spec: &Spec, targets: &[Target], wanted: &[String]) {
     let (cases, mut faults) = (generate::cases(spec, targets, wanted).unwrap(), Vec::new());
     faults.extend(
@@ -41,7 +47,8 @@ fn assert_covered(spec: &Spec, targets: &[Target], wanted: &[String]) {
         cases.iter().map(|it| (&it.rule, it.target.processor(), it.demand == Demand::Safety)).collect();
     for target in cases.iter().map(|case| &case.target).chain(targets).unique() {
         let rules = spec.rules(target).unwrap();
-        for (rule, breaks) in rules.rules.iter().cartesian_product([true, false]) {
+        let generated = (0..).zip(&rules.rules).filter(|it| is_generated(&rules, it.0)).map(|it| it.1);
+        for (rule, breaks) in generated.cartesian_product([true, false]) {
             let is_missing = !kinds.contains(&(&rule.name, target.processor(), breaks))
                 && (wanted.is_empty() || wanted.contains(&rule.name));
             faults.extend(is_missing.then(|| {

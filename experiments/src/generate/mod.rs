@@ -20,6 +20,7 @@ pub(crate) use lit::{ALL_FAMILIES, comment, features, llc_arguments, target_argu
 pub use lit::{Failure, Suite};
 pub(crate) use merges::spelled;
 pub(crate) use plot::{Origin, Plot, is_plain};
+pub use sequence::has_cure;
 
 use itertools::Itertools;
 use rayon::prelude::*;

@@ -131,7 +131,9 @@ impl Plot {
             is_same_part && module.source.line(function.insts[hazard.consumer].line).ends_with(super::MARK.trim_end())
         };
         let found = hazards(&Machine::new(function, rules), &Options::default()).hazards;
-        Some(found.iter().filter(|it| !is_own(it)).map(|it| (it.is_error(rules), it.rule)).collect())
+        // A warning about a missing prologue holds for any program, and so tells nothing of this one.
+        let is_general = |it: &Hazard| it.producer.is_none() && !it.is_error(rules) && it.rule != self.rule;
+        Some(found.iter().filter(|it| !is_own(it) && !is_general(it)).map(|it| (it.is_error(rules), it.rule)).collect())
     }
 
     /// Its instructions in a row, with `gap` in the place of the cure, and the place of the consumer.

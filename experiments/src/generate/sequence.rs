@@ -3,15 +3,20 @@
 use super::plot::{Choice, Origin, Plot, kind};
 use super::samples::{Op, Samples, Tie, can_meet};
 use itertools::Itertools;
-use waitless_ir::spec::{FOREVER, Match, RuleFamily, Sequence, Step};
+use waitless_ir::spec::{FOREVER, Match, Repair, RuleFamily, Sequence, Step};
 use waitless_ir::{Reg, Rules, Site, Trait};
 
 /// The words by which a register that only overlaps another is set off from it. Tuples start at even numbers.
 const SHIFT: u32 = 2;
 
 pub fn plots(samples: &Samples, is_wanted: impl Fn(u16) -> bool) -> Vec<Plot> {
-    let sequences = (0..).zip(&samples.rules.sequences).filter(|it| is_wanted(it.1.rule));
+    let sequences = (0..).zip(&samples.rules.sequences).filter(|it| is_wanted(it.1.rule) && has_cure(it.1));
     sequences.flat_map(|(at, sequence)| of_sequence(samples, at, sequence)).collect()
+}
+
+/// Whether the spec says what mends a sequence. Nops do not where no distance ends it.
+pub fn has_cure(sequence: &Sequence) -> bool {
+    !matches!(sequence.repair, Repair::Nops) || sequence.steps.iter().any(|step| step.needs.is_some())
 }
 
 fn picked(step: &Step, op: &Op) -> Vec<Reg> {

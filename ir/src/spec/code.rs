@@ -52,6 +52,8 @@ pub(crate) enum Attribute {
     OverwritesSource,
     /// How many instructions with its opcode stand in a row up to here, in its block.
     Run,
+    /// Whether it was not in the input. The printer ends a clause before such an instruction.
+    Added,
 }
 
 #[derive(Clone, Debug)]
@@ -70,9 +72,14 @@ pub(crate) enum Code {
     Attribute(Attribute),
     Count(Arc<Selector>),
     Width(Arc<Selector>),
-    /// Whether it writes one of the registers that this picks from its reads.
-    Rewrites(Arc<Selector>),
-    EndsAllocation(Field),
+    /// Whether the two pick a common register.
+    Overlaps(Arc<[Selector; 2]>),
+    /// The number of the first VGPR that this picks, or -1.
+    VgprNumber(Arc<Selector>),
+    /// Whether this picks the last allocated VGPR, where they are allocated in blocks of this many.
+    EndsAllocation(Arc<Selector>, u16),
+    /// Whether its assembly has this modifier, which is kept as text.
+    Says(Value),
     /// A class, by its number: folding an opcode into it is done once.
     Class(usize, Arc<Code>),
     Binary(Operator, Arc<[Code; 2]>),
@@ -123,7 +130,7 @@ impl Code {
             }
             Code::Field(field) if !opcode.has(*field) => Code::Const(0),
             Code::Mark(Mark::Entry | Mark::Caller) if opcode.name != ENTRY_OPCODE => Code::Const(0),
-            Code::Attribute(Attribute::OverwritesSource | Attribute::Run) => self.clone(),
+            Code::Attribute(Attribute::OverwritesSource | Attribute::Run | Attribute::Added) => self.clone(),
             Code::Attribute(_)
                 if !(opcode.is(Trait::Loads) || opcode.is(Trait::Stores) || opcode.is(Trait::Pseudo)) =>
             {
@@ -175,10 +182,14 @@ impl Code {
             Code::Attribute(attribute) => attribute.of(site),
             Code::Count(selector) => selector.regs(inst).count() as i64,
             Code::Width(selector) => selector.width(inst).into(),
-            Code::Rewrites(selector) => {
-                selector.regs(inst).any(|read| inst.writes().any(|written| written.overlaps(read))).into()
+            Code::Overlaps(pair) => {
+                pair[0].regs(inst).any(|this| pair[1].regs(inst).any(|that| this.overlaps(that))).into()
             }
-            Code::EndsAllocation(field) => inst.reg(*field).is_some_and(|reg| ends_allocation(reg, site)).into(),
+            Code::VgprNumber(selector) => selector.regs(inst).find_map(vgpr_number).map_or(-1, i64::from),
+            Code::EndsAllocation(selector, block) => {
+                selector.regs(inst).any(|reg| ends_allocation(reg, *block, site)).into()
+            }
+            Code::Says(word) => inst.operands.iter().any(|it| it.field == Field::Other && it.value == *word).into(),
             Code::Class(_, code) => code.eval(site),
             Code::Binary(operator, parts) => match (operator, parts[0].eval(site)) {
                 (Operator::And, 0) => 0,
@@ -202,6 +213,7 @@ impl Attribute {
                 let issued = site.earlier().filter(|other| !other.inst.is(Trait::Meta));
                 1 + issued.take_while(|other| other.inst.opcode == inst.opcode).take(63).count() as i64
             }
+            (Attribute::Added, _) => inst.origin.is_none().into(),
             (_, None) => 0,
             (Attribute::Ordering, Some(memory)) => memory.ordering as i64,
             (Attribute::Scope, Some(memory)) => memory.scope as i64,
@@ -214,14 +226,18 @@ impl Attribute {
     }
 }
 
-/// Whether `reg` is the last VGPR of a block of eight, with nothing to show that the next one is allocated.
-fn ends_allocation(reg: Reg, site: Site) -> bool {
-    let number = u32::from(reg.first_word().wrapping_sub(Reg::VGPRS.first_word()));
+fn vgpr_number(reg: Reg) -> Option<u16> {
+    Reg::VGPRS.contains(reg).then(|| reg.first_word() - Reg::VGPRS.first_word())
+}
+
+/// Whether `reg` is the last VGPR of a block, with nothing to show that the next one is allocated.
+fn ends_allocation(reg: Reg, block: u16, site: Site) -> bool {
+    let Some(number) = vgpr_number(reg) else { return false };
     let next_is_allocated = |(function, _): (&Function, usize)| {
         let above = reg.shifted(1).through(Reg::VGPRS);
         let mut regs = function.insts.iter().flat_map(|inst| &inst.operands).filter(|it| !it.indexed);
-        function.launch.vgprs.is_some_and(|count| count > number + 1)
+        function.launch.vgprs.is_some_and(|count| count > u32::from(number) + 1)
             || regs.any(|operand| operand.reg().is_some_and(|used| used.overlaps(above)))
     };
-    Reg::VGPRS.contains(reg) && number % 8 == 7 && !site.place.is_some_and(next_is_allocated)
+    number % block == block - 1 && !site.place.is_some_and(next_is_allocated)
 }

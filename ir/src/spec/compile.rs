@@ -5,7 +5,7 @@ use super::expr::{Expr, Operator};
 use super::file::{File, Text};
 use super::select::Selector;
 use crate::error::quote;
-use crate::{Error, Field, Mark, Result, Target, Trait};
+use crate::{Error, Field, Mark, Processor, Result, Target, Trait, Value};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use wildmatch::WildMatch;
@@ -153,32 +153,54 @@ impl Compiler {
     }
 
     fn call(&mut self, name: &str, arguments: &[Expr]) -> Compiled {
-        if let ("if", [condition, then, otherwise]) = (name, arguments) {
-            return Ok(Code::choice(self.expr(condition)?, self.expr(then)?, self.expr(otherwise)?));
-        }
         let misused = || Fault::Here(format!("unknown function {}, or wrong arguments for it", quote(name)));
-        let [argument] = arguments else { return Err(misused()) };
-        let words = argument.words().ok_or_else(misused)?;
-        let selector = |first: Option<&str>| {
-            let all = first.into_iter().chain(words.iter().map(String::as_str));
-            Selector::parse(all).map(Arc::new).map_err(Fault::Here)
+        let selector = |first: Option<&str>, argument: &Expr| {
+            let words = argument.words().ok_or_else(misused)?.iter().map(String::as_str);
+            Selector::parse(first.into_iter().chain(words)).map_err(Fault::Here)
         };
-        let field = |word: &String| word.parse().map_err(|_| Fault::Here(format!("unknown field {}", quote(word))));
-        match (name, words) {
-            ("reads" | "writes", _) => {
-                Ok(Code::binary(Operator::Ne, Code::Count(selector(Some(name))?), Code::Const(0)))
+        match (name, arguments) {
+            ("if", [condition, then, otherwise]) => {
+                Ok(Code::choice(self.expr(condition)?, self.expr(then)?, self.expr(otherwise)?))
             }
-            ("count", _) => Ok(Code::Count(selector(None)?)),
-            ("width", _) => Ok(Code::Width(selector(None)?)),
-            ("rewrites", _) => Ok(Code::Rewrites(selector(Some("reads"))?)),
-            ("has", [word]) if word == "block" => Ok(Code::HasBlock),
-            ("has", [word]) => Ok(Code::Has(field(word)?)),
-            ("ends_allocation", [word]) => Ok(Code::EndsAllocation(field(word)?)),
-            ("waits", [word]) if self.file.wait.iter().any(|wait| wait.counts.contains_key(word)) => {
-                Ok(self.known.get(&format!("waits({word})")).cloned().unwrap_or(Code::Const(NO_WAIT)))
+            ("reads" | "writes", [regs]) => {
+                Ok(Code::binary(Operator::Ne, Code::Count(selector(Some(name), regs)?.into()), Code::Const(0)))
             }
-            ("waits", [word]) => Err(Fault::Here(format!("unknown counter {}", quote(word)))),
+            ("count", [regs]) => Ok(Code::Count(selector(None, regs)?.into())),
+            ("width", [regs]) => Ok(Code::Width(selector(None, regs)?.into())),
+            ("vgpr_number", [regs]) => Ok(Code::VgprNumber(selector(None, regs)?.into())),
+            ("overlaps", [these, those]) => Ok(Code::Overlaps([selector(None, these)?, selector(None, those)?].into())),
+            ("rewrites", [regs]) => {
+                let written = Selector::parse(["writes"]).map_err(Fault::Here)?;
+                Ok(Code::Overlaps([selector(Some("reads"), regs)?, written].into()))
+            }
+            ("ends_allocation", [regs]) => Ok(Code::EndsAllocation(selector(None, regs)?.into(), 8)),
+            ("ends_allocation", [regs, Expr::Number(block @ 1..=256)]) => {
+                Ok(Code::EndsAllocation(selector(None, regs)?.into(), *block as u16))
+            }
+            (_, [Expr::Name(word)]) => self.call_with_word(name, word)?.ok_or_else(misused),
             _ => Err(misused()),
         }
+    }
+
+    /// A function whose argument is the name of a field, counter, modifier or processor.
+    fn call_with_word(&self, name: &str, word: &str) -> std::result::Result<Option<Code>, Fault> {
+        let unknown = |kind: &str| Fault::Here(format!("unknown {kind} {}", quote(word)));
+        Ok(Some(match name {
+            "has" if word == "block" => Code::HasBlock,
+            "has" => Code::Has(word.parse().map_err(|_| unknown("field"))?),
+            "waits" if self.file.wait.iter().any(|wait| wait.counts.contains_key(word)) => {
+                self.known.get(&format!("waits({word})")).cloned().unwrap_or(Code::Const(NO_WAIT))
+            }
+            "waits" => return Err(unknown("counter")),
+            "says" if self.file.modifiers.get(word).is_some_and(|it| it.field.as_str() == "other") => {
+                Code::Says(Value::symbol(word))
+            }
+            "says" => return Err(unknown("textual modifier")),
+            "processor" => {
+                let is_it = Processor::named(word).map_err(|_| unknown("processor"))? == self.target.processor();
+                if self.open { Code::Open } else { Code::Const(is_it.into()) }
+            }
+            _ => return Ok(None),
+        }))
     }
 }

@@ -10,6 +10,8 @@ use smallvec::SmallVec;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Selector {
     written: Option<bool>,
+    /// Which half of a dual instruction is meant. Any other instruction has only a first.
+    second: Option<bool>,
     explicit: bool,
     defined: bool,
     pairs: bool,
@@ -23,6 +25,7 @@ impl Selector {
         for word in words {
             match word {
                 "reads" | "writes" => selector.written = Some(word == "writes"),
+                "first" | "second" => selector.second = Some(word == "second"),
                 "explicit" => selector.explicit = true,
                 "defined" => selector.defined = true,
                 "pairs" => selector.pairs = true,
@@ -44,6 +47,7 @@ impl Selector {
     #[inline]
     fn has_role(&self, operand: &Operand) -> bool {
         self.written.is_none_or(|written| written == operand.written)
+            && self.second.is_none_or(|second| second == operand.second)
             && (self.fields == 0 || self.fields >> operand.field as u32 & 1 == 1)
             && !(self.explicit && operand.field == Field::Implicit)
             && !(self.defined && operand.undef)

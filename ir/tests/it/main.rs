@@ -7,6 +7,7 @@ mod control;
 mod fuzz;
 mod mir;
 mod printing;
+mod requirements;
 
 use itertools::Itertools;
 use std::sync::LazyLock;

@@ -1,0 +1,7 @@
+k:
+	global_wb
+	v_nop
+	s_wait_storecnt 0
+	global_load_b32 v0, v[2:3], off
+	s_sleep 0x8000
+	s_endpgm

@@ -1,0 +1,8 @@
+k:
+	global_wb
+	v_nop
+	s_wait_storecnt 0
+	s_clause 1
+	global_load_b32 v0, v[100:101], off
+	global_store_b32 v[100:101], v1, off
+	s_endpgm

@@ -1,0 +1,5 @@
+k:
+	v_mov_b32 v0, 0
+	s_nop 0
+	s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)
+	s_endpgm

@@ -1,0 +1,4 @@
+k:
+	export dual_src_blend0 v0, v0, v0, v0
+	export dual_src_blend1 v1, v1, v1, v1
+	s_endpgm

@@ -1,0 +1,5 @@
+k:
+	ds_gws_sema_v gds
+	s_waitcnt lgkmcnt(0)
+	s_nop 0
+	s_endpgm

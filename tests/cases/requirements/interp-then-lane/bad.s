@@ -1,0 +1,4 @@
+k:
+	v_interp_p2_f32 v0, v1, attr0.x
+	v_readfirstlane_b32 s0, v0
+	s_endpgm

@@ -1,0 +1,4 @@
+k:
+	s_mov_b32 m0, 0
+	buffer_store_lds_dword s[0:3], 0 lds
+	s_endpgm

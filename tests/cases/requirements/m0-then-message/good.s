@@ -1,0 +1,5 @@
+k:
+	s_mov_b32 m0, 0
+	s_nop 0
+	s_ttracedata
+	s_endpgm

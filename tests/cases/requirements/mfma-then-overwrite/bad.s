@@ -1,0 +1,6 @@
+k:
+	v_mfma_f32_16x16x16f16 v[0:3], v[10:11], v[12:13], v[4:7]
+	s_nop 7
+	s_nop 1
+	ds_read_b32 v0, v8
+	s_endpgm

@@ -1,0 +1,6 @@
+k:
+	global_wb
+	v_nop
+	s_wait_storecnt 0
+	global_load_block v[0:31], v[32:33], off
+	s_endpgm

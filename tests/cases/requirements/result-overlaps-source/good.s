@@ -1,0 +1,3 @@
+k:
+	v_mad_u64_u32 v[0:1], null, v3, v2, 0
+	s_endpgm

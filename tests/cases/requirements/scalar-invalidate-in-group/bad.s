@@ -1,0 +1,4 @@
+k:
+	s_load_dword s2, s[0:1], 0
+	s_dcache_inv
+	s_endpgm

@@ -1,0 +1,5 @@
+k:
+	s_dcache_inv
+	s_waitcnt lgkmcnt(0)
+	s_load_b32 s2, s[0:1], 0
+	s_endpgm

@@ -1,0 +1,5 @@
+k:
+	s_store_dword s4, s[0:1], 8 glc
+	s_nop 0
+	s_load_dword s5, s[2:3], 8
+	s_endpgm

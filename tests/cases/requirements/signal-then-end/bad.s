@@ -1,0 +1,3 @@
+k:
+	s_barrier_signal -1
+	s_endpgm

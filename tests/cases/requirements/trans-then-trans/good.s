@@ -1,0 +1,5 @@
+k:
+	v_log_f32 v0, v1
+	v_nop
+	v_exp_f32 v2, v0
+	s_endpgm

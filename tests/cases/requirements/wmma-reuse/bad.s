@@ -1,0 +1,4 @@
+k:
+	v_wmma_f32_16x16x64_fp8_fp8 v[24:31], v[8:15], v[16:23], v[24:31]
+	v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7] matrix_a_reuse
+	s_endpgm

@@ -1,0 +1,4 @@
+k:
+	s_wait_idle
+	s_getreg_b32 s0, hwreg(HW_REG_XNACK_STATE_PRIV)
+	s_endpgm
