@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 use wait4::Wait4;
-use waitless_ir::{Error, Result, Tools};
+use waitless_ir::{Error, Result, Tools, Watchdog};
 
 /// Each command runs this often, and its fastest run counts.
 pub(crate) const RUNS: usize = 3;
@@ -42,7 +42,8 @@ pub(crate) fn time<A: AsRef<OsStr>>(
 ) -> Result<Row> {
     let mut fastest: Option<Row> = None;
     for _ in 0..runs {
-        let (start, mut command) = (Instant::now(), Command::new(program));
+        let mut command = Command::new(program);
+        let (_watchdog, start) = (at(program, Watchdog::over(&mut command))?, Instant::now());
         let usage = at(
             program,
             command.args(arguments).args(inputs).stdout(Stdio::null()).spawn().and_then(|mut child| child.wait4()),

@@ -22,6 +22,7 @@ mod target;
 mod tools;
 mod variant;
 mod wave;
+mod watchdog;
 
 pub use calls::{Callees, Home, Linked};
 pub use delay::Delay;
@@ -38,3 +39,4 @@ pub use spec::{Rules, Site, Spec};
 pub use target::{Processor, Target, TargetHint};
 pub use tools::{Output, Tools};
 pub use variant::Variant;
+pub use watchdog::Watchdog;

@@ -1,6 +1,6 @@
 //! Finds LLVM's programs, and runs them under a time limit.
 
-use crate::{Error, Result};
+use crate::{Error, Result, Watchdog};
 use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
@@ -57,7 +57,7 @@ impl Tools {
         which::which(program).map_err(|_| Error::new(format!("{} is not a program that can be run", program.display())))
     }
 
-    /// Runs a command. There is no output if it had to be ended at the time limit.
+    /// Runs a command. There is no output if it had to be ended at the time limit, with all that it has started.
     pub fn run(&self, command: &mut Command) -> Result<Option<Output>> {
         let program = Path::new(command.get_program()).display().to_string();
         self.run_to_files(command).map_err(|error| Error::new(format!("cannot run {program}: {error}")))
@@ -66,11 +66,14 @@ impl Tools {
     /// Files take the output, as a pipe that nobody reads would stop the program.
     fn run_to_files(&self, command: &mut Command) -> std::io::Result<Option<Output>> {
         let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+        let watchdog = Watchdog::over(command)?;
         let mut child = command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn()?;
         let Some(status) = child.wait_timeout(self.limit)? else {
+            drop(watchdog);
             child.kill()?;
             return child.wait().map(|_| None);
         };
+        watchdog.dismiss();
         let read = |mut file: std::fs::File| {
             let mut bytes = Vec::new();
             file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map(|_| bytes)

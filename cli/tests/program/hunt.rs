@@ -1,16 +1,8 @@
 //! `hunt`, `reduce`, the reproducers of the ledger, and the script for several machines. They need llc 22.
 
-use crate::support::{Folder, Run, load_and_use, root, run_in};
+use crate::support::{Folder, Run, has, load_and_use, root, run_in};
 use serde_json::Value;
 use std::process::Command;
-
-fn has(program: &str) -> bool {
-    let is_there = waitless_ir::Tools::locate(program.as_ref()).is_ok();
-    if !is_there {
-        eprintln!("skipped: {program} is not installed");
-    }
-    is_there
-}
 
 /// A hunt's record without its times, which no two runs share.
 fn record(folder: &Folder, directory: &str) -> Value {

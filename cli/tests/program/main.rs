@@ -9,6 +9,7 @@ mod hunt;
 mod interruption;
 mod library;
 mod opt;
+mod orphans;
 mod page;
 mod prove;
 mod spec;

@@ -16,6 +16,15 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
+/// Whether a program is installed.
+pub fn has(program: &str) -> bool {
+    let is_there = waitless_ir::Tools::locate(program.as_ref()).is_ok();
+    if !is_there {
+        eprintln!("skipped: {program} is not installed");
+    }
+    is_there
+}
+
 pub struct Run {
     pub code: i32,
     pub out: String,
@@ -61,6 +70,12 @@ impl Folder {
     pub fn write(&self, name: &str, text: &str) {
         std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), text).unwrap();
+    }
+
+    /// Writes a program of the shell. A child does it, as a file that a thread of ours has open cannot be run.
+    pub fn script(&self, name: &str, lines: &str) {
+        let write = ["-c", r#"printf '#!/bin/sh\n%s\n' "$1" >"$0" && chmod +x "$0""#, name, lines];
+        assert!(Command::new("sh").args(write).current_dir(&self.0).status().unwrap().success());
     }
 
     pub fn read(&self, name: &str) -> String {
