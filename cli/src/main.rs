@@ -3,6 +3,7 @@
 mod commands;
 mod compiler;
 mod context;
+mod folder;
 mod inputs;
 mod memory;
 mod output;

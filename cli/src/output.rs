@@ -1,7 +1,8 @@
 //! Standard output, standard error, and files that are written whole or not at all.
 
 use crate::context::{Context, Format, Status};
-use anyhow::Context as _;
+use crate::folder::in_the_way;
+use anyhow::{Context as _, ensure};
 use serde::Serialize;
 use std::fmt::Display;
 use std::io::Write;
@@ -61,13 +62,32 @@ fn is_standard(path: &Path) -> bool {
     ["-", "/dev/stdout"].map(Path::new).contains(&path)
 }
 
-/// Refuses a page that would take the place of the report, or of a file that a command reads or writes.
-pub fn keep_apart<'p>(page: Option<&Path>, others: impl IntoIterator<Item = &'p PathBuf>) -> anyhow::Result<()> {
+/// Whether a path leads to the same file as one of some others.
+pub fn is_among<'p>(path: &Path, others: impl IntoIterator<Item = &'p PathBuf>) -> bool {
     let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-    let Some(page) = page else { return Ok(()) };
-    let is_taken = is_standard(page) || others.into_iter().any(|other| real(other) == real(page));
-    anyhow::ensure!(!is_taken, "--html would overwrite what is in {}; give the page a name of its own", page.display());
+    others.into_iter().any(|other| real(other) == real(path))
+}
+
+/// Refuses to let an output replace a file with content of which `is_own` does not hold.
+pub fn ensure_replaceable(path: &Path, is_own: impl FnOnce(&str) -> bool) -> anyhow::Result<()> {
+    if !is_standard(path) && !is_descriptor(path) && path.is_file() {
+        let bytes = std::fs::read(path).with_context(|| format!("cannot tell what {} is", path.display()))?;
+        ensure!(bytes.is_empty() || is_own(&String::from_utf8_lossy(&bytes)), in_the_way(path));
+    }
     Ok(())
+}
+
+/// Refuses a page that would take the place of the report, of a command's other files, or of anything but a page.
+pub fn keep_apart<'p>(page: Option<&Path>, others: impl IntoIterator<Item = &'p PathBuf>) -> anyhow::Result<()> {
+    let Some(page) = page else { return Ok(()) };
+    let is_taken = is_standard(page) || is_among(page, others);
+    ensure!(!is_taken, "--html would overwrite what is in {}; give the page a name of its own", page.display());
+    let is_page = |text: &str| text.starts_with("<!doctype html>") && text.contains("<title>waitless</title>");
+    ensure_replaceable(page, is_page).context("--html would overwrite a file that is no page")
+}
+
+fn is_descriptor(path: &Path) -> bool {
+    ["/dev/stderr", "/dev/fd", "/proc"].iter().any(|it| path.starts_with(it))
 }
 
 /// Replaces a file in one step, so that a kill or a full disk leaves the old one. `-` is standard output.
@@ -80,8 +100,7 @@ fn write(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
         return std::io::stdout().write_all(bytes).and_then(|()| std::io::stdout().flush());
     }
     // A device, a pipe or an open descriptor cannot be replaced.
-    let is_descriptor = ["/dev/stderr", "/dev/fd", "/proc"].iter().any(|it| path.starts_with(it));
-    if is_descriptor || path.try_exists()? && !path.is_file() {
+    if is_descriptor(path) || path.try_exists()? && !path.is_file() {
         return std::fs::File::options().append(true).open(path)?.write_all(bytes);
     }
     // A link should keep pointing at the result.

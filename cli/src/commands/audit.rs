@@ -3,10 +3,12 @@
 use super::validate::{Listing, describe};
 use crate::compiler::Timeout;
 use crate::context::{Assumed, Context, Format, Status};
+use crate::folder::Folder;
 use crate::inputs::{self, Outcome};
 use crate::{output, render};
 use itertools::Itertools;
 use serde::Serialize;
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use waitless_experiments::audit::{Audit, Blame, audit};
@@ -125,36 +127,54 @@ fn text(path: &Path, audit: &Audit) -> String {
     text
 }
 
-fn keep(path: &Path, audit: &Audit, directory: &Path) -> anyhow::Result<()> {
-    std::fs::create_dir_all(directory)?;
-    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+/// What the kept files of an input start with. Of inputs with the same name, each but the first gets its number.
+fn stem(files: &[PathBuf], at: usize) -> String {
+    let stem = files[at].file_stem().unwrap_or_default().to_string_lossy();
+    if files[..at].iter().all(|other| other.file_stem() != files[at].file_stem()) {
+        return stem.into_owned();
+    }
+    let stem = format!("{stem}.input-{}", at + 1);
+    output::warn(format_args!("the files of {} are kept as {stem}.*", files[at].display()));
+    stem
+}
+
+fn keep(stem: &str, audit: &Audit, directory: &Path) -> anyhow::Result<()> {
     let passes = audit.passes.iter().flat_map(|it| {
         ["before", "after"].map(|side| format!("{}.{side}.mir", it.pass.name())).into_iter().zip(&it.modules)
     });
     let finals = ["s", "final.mir"].map(str::to_owned).into_iter().zip(audit.finals.iter().map(|it| &it.module));
-    passes.chain(finals).try_for_each(|(ending, module)| {
-        output::write_file(&directory.join(format!("{stem}.{ending}")), module.source.bytes())
-    })
+    let files = passes.chain(finals).map(|(ending, module)| (format!("{stem}.{ending}").into(), module.source.bytes()));
+    // Assembly may be anyone's, but not if the MIR of an audit stands beside it.
+    let is_mir = |bytes: &[u8]| bytes.starts_with(b"--- |");
+    let is_earlier = |_: &Path, bytes: &[u8]| {
+        is_mir(bytes)
+            || String::from_utf8_lossy(bytes).contains("\n.Lfunc_end0:")
+                && std::fs::read(directory.join(format!("{stem}.final.mir"))).is_ok_and(|it| is_mir(&it))
+    };
+    Folder { path: directory, is_earlier: &is_earlier }.write(&files.collect(), &BTreeSet::new())
 }
 
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let program = args.llc.clone().map_or_else(|| context.tools.find("llc"), Ok)?;
     let llc = Llc { program, flags: [&args.llc_flag[..], &args.flags].concat(), limit: args.timeout.limit() };
     let options = args.assumed.options();
-    inputs::for_each(args.files.clone(), |path, progress| {
+    inputs::for_each(args.files.iter().enumerate().collect(), |(at, path), progress| {
         progress.add(1);
         progress.step(&path.display().to_string());
-        let (audit, mut errors) = match audit(&path, &llc, &context.reader(), &options) {
+        let (audit, mut errors) = match audit(path, &llc, &context.reader(), &options) {
             Ok(audit) => (audit, Vec::new()),
             Err(error) => (Audit::default(), vec![error.to_string()]),
         };
         errors.extend(
-            args.keep.as_ref().and_then(|directory| keep(&path, &audit, directory).err()).map(|it| format!("{it:#}")),
+            args.keep
+                .as_ref()
+                .and_then(|directory| keep(&stem(&args.files, at), &audit, directory).err())
+                .map(|it| format!("{it:#}")),
         );
         let status = if errors.is_empty() { audit.verdict().into() } else { Status::Unreadable };
         let text = match context.format {
-            Format::Json => json(&path, &audit, status, &errors),
-            Format::Text if errors.is_empty() => text(&path, &audit),
+            Format::Json => json(path, &audit, status, &errors),
+            Format::Text if errors.is_empty() => text(path, &audit),
             Format::Text => String::new(),
         };
         Outcome { status, text, errors }

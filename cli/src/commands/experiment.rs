@@ -1,11 +1,13 @@
 //! `waitless experiment`.
 
 use crate::context::{Context, Status};
+use crate::folder::Folder;
 use crate::{inputs, output};
 use anyhow::Context as _;
 use clap::ValueEnum;
 use experiments::share::{Shard, Share};
 use serde_json::to_value;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use waitless_experiments as experiments;
 
@@ -73,6 +75,14 @@ fn read_shard(path: &Path) -> anyhow::Result<Shard> {
     serde_json::from_slice(&inputs::read(path)?).with_context(|| format!("{}: this is no shard", path.display()))
 }
 
+/// Whether a file of a folder has what an experiment's results, their table or their plot start with.
+fn is_result(folder: &Path, name: &Path, bytes: &[u8]) -> bool {
+    let results = std::fs::read(folder.join(name).with_extension("json")).unwrap_or_default();
+    let parsed: serde_json::Value = serde_json::from_slice(&results).unwrap_or_default();
+    let starts = [&results[..], b"format,", b"<svg width="];
+    parsed["format"].is_u64() && !results.contains(&b'\n') && starts.iter().any(|it| bytes.starts_with(it))
+}
+
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let (spec, tools, program) = (&context.spec, &context.tools, std::env::current_exe()?);
     let input = || args.input.as_deref().context("this experiment needs --input");
@@ -86,6 +96,13 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
             Share::merge(&name, paths.iter().map(|path| read_shard(path)).collect::<anyhow::Result<_>>()?)?
         }
     };
+    let folder = Folder { path: &args.output, is_earlier: &|name, bytes| is_result(&args.output, name, bytes) };
+    let file = |extension: &str| Path::new(&name).with_extension(extension);
+    let shard_file = args.shard.map(|it| args.output.join(format!("{name}.{}-of-{}.shard", it.index, it.count)));
+    match &shard_file {
+        Some(path) => output::ensure_replaceable(path, |text| serde_json::from_str::<Shard>(text).is_ok())?,
+        None => folder.reserve(&file("json"))?,
+    }
     let results = match args.name {
         Name::LlvmTests => to_value(experiments::llvm_tests::run(input()?, spec, tools, &share)?),
         Name::Mutation => to_value(experiments::mutation::run(input()?, spec, &share)?),
@@ -105,18 +122,18 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         Name::Survey => to_value(experiments::survey::run(input()?, spec, &context.hint, &share)?),
         Name::Scaling => to_value(experiments::scaling::run(&program, spec, tools)?),
     }?;
-    std::fs::create_dir_all(&args.output).with_context(|| args.output.display().to_string())?;
-    if let Some(shard) = share.into_shard() {
-        let path = args.output.join(format!("{name}.{}-of-{}.shard", shard.index, shard.count));
+    if let Some((shard, path)) = share.into_shard().zip(shard_file) {
+        std::fs::create_dir_all(&args.output).with_context(|| args.output.display().to_string())?;
         output::write_file(&path, &serde_json::to_vec(&shard)?)?;
         return output::print(format!("{}\n", path.display())).map(|()| Status::Safe);
     }
     let table = experiments::table::csv(&results)?;
     let plot = experiments::figures::plot(&name, &results)?.map(String::into_bytes);
     for (extension, bytes) in [("json", Some(serde_json::to_vec(&results)?)), ("csv", table), ("svg", plot)] {
-        let (path, Some(bytes)) = (args.output.join(&name).with_extension(extension), bytes) else { continue };
-        output::write_file(&path, &bytes)?;
-        output::print(format!("{}\n", path.display()))?;
+        let Some(bytes) = bytes else { continue };
+        // One at a time, so that a table of the user's that is in the way does not cost the results.
+        folder.write(&[(file(extension), bytes)].into(), &BTreeSet::new())?;
+        output::print(format!("{}\n", args.output.join(file(extension)).display()))?;
     }
     let rows = results["rows"].as_array().into_iter().flatten();
     for (row, cause) in rows.filter_map(|row| Some((row, row["failure"].as_str()?))) {

@@ -2,12 +2,13 @@
 
 use crate::compiler::{Timeout, is_stuck};
 use crate::context::{Context, Format, Status};
+use crate::folder::{self, Folder};
 use crate::{output, render};
-use anyhow::{Context as _, bail};
+use anyhow::bail;
 use itertools::Itertools;
 use serde_json::json;
 use std::path::{Path, PathBuf};
-use waitless_experiments::generate::{self, Demand, Suite};
+use waitless_experiments::generate::{self, Demand, Suite, earlier};
 use waitless_ir::Tools;
 
 /// Writes lit tests from the spec, and the same cases as assembly for other checkers
@@ -29,31 +30,27 @@ pub struct Args {
     timeout: Timeout,
 }
 
-/// The folders of a suite, which are replaced whole so that no test of an earlier run stays behind.
+/// The folders of a suite, in which no test of an earlier run stays behind.
 const FOLDERS: [&str; 3] = ["safety", "tightness", "checker"];
-/// Where a suite is written, before it takes the place of the old one.
+/// The table of a suite's cases.
+const TABLE: &str = "cases.json";
+/// What an earlier release left of a suite that it could not finish.
 const UNFINISHED: &str = ".unfinished";
 
-fn write(suite: &Suite, directory: &Path) -> std::io::Result<()> {
-    let staged = directory.join(UNFINISHED);
-    let remove = |path: &Path| if path.exists() { std::fs::remove_dir_all(path) } else { Ok(()) };
-    remove(&staged)?;
-    for (path, text) in &suite.files {
-        let path = staged.join(path);
-        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-        std::fs::write(path, text)?;
-    }
-    FOLDERS.iter().try_for_each(|folder| remove(&directory.join(folder)))?;
-    for entry in staged.read_dir()?.collect::<Result<Vec<_>, _>>()? {
-        std::fs::rename(entry.path(), directory.join(entry.file_name()))?;
-    }
-    std::fs::remove_dir(staged)
+fn write(suite: &Suite, directory: &Path) -> anyhow::Result<()> {
+    let written = Folder { path: directory, is_earlier: &|_, _| false }.written()?;
+    let table = std::fs::read(directory.join(TABLE)).ok().filter(|_| !written.contains(&TABLE.into()));
+    let unlisted = table.and_then(|table| earlier::paths(&table));
+    let is_earlier = |path: &Path, bytes: &[u8]| unlisted.is_some() && earlier::looks_generated(path, bytes);
+    let known = written.into_iter().chain(unlisted.iter().flatten().cloned());
+    let outdated = known.filter(|path| FOLDERS.iter().any(|folder| path.starts_with(folder))).collect();
+    Folder { path: directory, is_earlier: &is_earlier }.write(&suite.files, &outdated)
 }
 
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let directory = &args.output;
-    let is_own = ["cases.json", "lit.cfg.py"].iter().all(|name| directory.join(name).exists())
-        || directory.join(UNFINISHED).exists();
+    let has = |name: &str| directory.join(name).exists();
+    let is_own = has(folder::PRIVATE) || has(UNFINISHED) || has(TABLE) && has("lit.cfg.py");
     if !is_own && directory.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
         bail!("{} holds other files; name an empty or a new directory", directory.display());
     }
@@ -72,7 +69,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
             or none of the built-in sample instructions is of its classes"
         );
     }
-    write(&suite, directory).with_context(|| format!("cannot write into {}", directory.display()))?;
+    write(&suite, directory)?;
     let tests = suite.files.keys().filter(|path| FOLDERS[..2].iter().any(|folder| path.starts_with(folder))).count();
     output::print(match context.format {
         Format::Json => output::json(&json!({

@@ -1,10 +1,12 @@
 //! `waitless prove`.
 
 use crate::context::{Context, Format, Status};
+use crate::folder::Folder;
 use crate::output;
-use anyhow::{Context as _, bail};
+use anyhow::bail;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rayon::prelude::*;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use waitless_search::Rewrite;
@@ -56,12 +58,22 @@ fn text(theorem: &Theorem, details: bool) -> String {
     text
 }
 
-/// Where a theorem's files go: its name as a path, in letters that every file system takes.
-fn directory(root: &Path, theorem: &Theorem) -> anyhow::Result<PathBuf> {
-    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "/+-".contains(letter);
-    let directory = root.join(theorem.name.replace(|letter| !is_plain(letter), "_"));
-    std::fs::create_dir_all(&directory).with_context(|| format!("cannot create {}", directory.display()))?;
-    Ok(directory)
+/// Writes the queries and counterexamples of theorems, each under its name in letters that every file system takes.
+fn emit(root: &Path, theorems: &[Theorem]) -> anyhow::Result<()> {
+    let mut files = BTreeMap::new();
+    for theorem in theorems {
+        let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "/+-".contains(letter);
+        let directory = PathBuf::from(theorem.name.replace(|letter| !is_plain(letter), "_"));
+        let scripts =
+            theorem.scripts.iter().enumerate().map(|(number, script)| (format!("{number:03}.smt2"), &**script));
+        let sides = theorem.counterexample.iter().flat_map(|it| [("before", &it.before), ("after", &it.after)]);
+        let all = scripts.chain(sides.map(|(side, text)| (format!("{side}.mir"), text.as_str())));
+        files.extend(all.map(|(name, text)| (directory.join(name), text)));
+    }
+    let is_earlier = |_: &Path, bytes: &[u8]| {
+        ["(check-sat", "\nbody:"].iter().any(|mark| String::from_utf8_lossy(bytes).contains(mark))
+    };
+    Folder { path: root, is_earlier: &is_earlier }.write(&files, &BTreeSet::new())
 }
 
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
@@ -79,17 +91,9 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     jobs.retain(|job| args.words.is_empty() || args.words.iter().any(|word| job.name.contains(word)));
     let mut verdicts = Vec::new();
     for batch in jobs.chunks(BATCH) {
-        for theorem in batch.par_iter().with_max_len(1).map(theorems::Job::run).collect::<Vec<_>>() {
-            if let Some(root) = &args.emit_smt {
-                let directory = directory(root, &theorem)?;
-                for (number, script) in theorem.scripts.iter().enumerate() {
-                    output::write_file(&directory.join(format!("{number:03}.smt2")), script.as_bytes())?;
-                }
-                if let Some(found) = &theorem.counterexample {
-                    output::write_file(&directory.join("before.mir"), found.before.as_bytes())?;
-                    output::write_file(&directory.join("after.mir"), found.after.as_bytes())?;
-                }
-            }
+        let theorems: Vec<Theorem> = batch.par_iter().with_max_len(1).map(theorems::Job::run).collect();
+        args.emit_smt.iter().try_for_each(|root| emit(root, &theorems))?;
+        for theorem in theorems {
             output::print(match context.format {
                 Format::Text => text(&theorem, args.details),
                 _ => output::json(&theorem),

@@ -8,7 +8,7 @@ use anyhow::{Context as _, bail, ensure};
 use itertools::Itertools;
 use serde_json::json;
 use std::path::{Path, PathBuf};
-use waitless_experiments::reduce::{Fault, Probe, Reduced, Sighting, Untaken, is_ir};
+use waitless_experiments::reduce::{FOUND_BY, Fault, Probe, Reduced, Sighting, Untaken, is_ir};
 use waitless_verify::validate::Pass;
 
 /// llvm-reduce starts this program again with its arguments, then this word, a fault's mark, llc's flags and a file.
@@ -87,6 +87,11 @@ fn read(path: &Path) -> anyhow::Result<String> {
     }
 }
 
+fn is_reduced_test(text: &str) -> bool {
+    let mut comments = text.lines().map_while(|line| line.strip_prefix([';', '#'])).map(str::trim_start);
+    comments.next().is_some_and(|it| it.starts_with("RUN: ")) && comments.any(|it| it.starts_with(FOUND_BY))
+}
+
 fn probe<'c>(context: &'c Context, args: &Args, text: &str) -> anyhow::Result<Probe<'c>> {
     let (name, mut reader, mut options) = (args.file.display().to_string(), context.reader(), args.assumed.options());
     args.only.select(&mut options);
@@ -130,6 +135,9 @@ pub fn run(context: &Context, mut args: Args) -> anyhow::Result<Status> {
 
 fn reduce(context: &Context, args: &Args, report: Report) -> anyhow::Result<Status> {
     let (name, text) = (args.file.display().to_string(), read(&args.file)?);
+    let is_input = !report.is_displaced && output::is_among(&args.output, [&args.file]);
+    ensure!(!is_input, "the test would overwrite {name}; give it a name of its own");
+    output::ensure_replaceable(&args.output, is_reduced_test)?;
     let (probe, program) = (probe(context, args, &text)?, std::env::current_exe()?);
     if let Err(Untaken { reason, is_hang: true }) = probe.look(&text)? {
         return report

@@ -10,6 +10,7 @@ mod interruption;
 mod library;
 mod opt;
 mod orphans;
+mod ownership;
 mod page;
 mod prove;
 mod spec;

@@ -6,6 +6,7 @@
 //! only about the *other* rules, to prefer the samples that disturb none of them, and a compiler is never asked.
 
 mod assembly;
+pub mod earlier;
 mod lit;
 mod merges;
 mod pattern;

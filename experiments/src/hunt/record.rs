@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
-use waitless_ir::{Error, Result};
+use waitless_ir::{Error, Processor, Result};
 
 /// The version of [`Record`].
 pub const FORMAT: u32 = 2;
@@ -50,6 +50,9 @@ pub struct Record {
     pub format: u32,
     /// What the rounds depend on: the seed, the compiler's version and the targets.
     pub setting: String,
+    /// A digest of each other thing that they depend on, by its name. Earlier releases kept none.
+    #[serde(default)]
+    pub digests: BTreeMap<String, String>,
     /// How long the runs have taken, added over all shards.
     pub seconds: u64,
     /// How many programs of each kind were judged.
@@ -92,6 +95,26 @@ impl Record {
         self.lanes.extend(other.lanes);
     }
 
+    /// What tells another hunt from this one, if anything does.
+    pub fn difference(&self, other: &Record) -> Option<String> {
+        if self.setting != other.setting {
+            return Some(format!("{}; {}", self.setting, other.setting));
+        }
+        let differs = |name: &&String| other.digests.get(*name).is_some_and(|it| *it != self.digests[*name]);
+        self.digests.keys().find(differs).map(|name| format!("the {name} is not the same"))
+    }
+
+    /// Whether it has done every round that another record of the same hunt has.
+    pub fn covers(&self, other: &Record) -> bool {
+        other.lanes.iter().all(|(number, lane)| self.lanes.get(number).is_some_and(|own| own.rounds >= lane.rounds))
+    }
+
+    /// The processors that its setting names.
+    pub fn processors(&self) -> Vec<&'static Processor> {
+        let targets = self.setting.rsplit(", ").find(|part| part.starts_with("gfx")).unwrap_or_default();
+        targets.split(' ').filter_map(|target| Processor::named(target.split(':').next()?).ok()).collect()
+    }
+
     /// The record of one hunt, from those of its shards.
     ///
     /// # Errors
@@ -100,13 +123,14 @@ impl Record {
         let setting = shards.first().map(|it| it.setting.clone()).unwrap_or_default();
         let mut all = Record { format: FORMAT, setting, ..Record::default() };
         for shard in shards {
-            if shard.setting != all.setting {
-                return Err(Error::new(format!("the shards are of two hunts: {}; {}", all.setting, shard.setting)));
+            if let Some(difference) = all.difference(&shard) {
+                return Err(Error::new(format!("the shards are of two hunts: {difference}")));
             }
             if shard.lanes.keys().any(|lane| all.lanes.contains_key(lane)) {
                 return Err(Error::new("two shards hold the same rounds; each needs its own K of the same N"));
             }
             all.seconds += shard.seconds;
+            all.digests.extend(shard.digests.clone());
             all.add(shard);
         }
         Ok(all)

@@ -1,20 +1,23 @@
 //! `waitless hunt`.
 
+mod store;
+
 use crate::compiler::{Timeout, is_stuck, version};
 use crate::context::{Context, Format, Status};
+use crate::folder::digest;
 use crate::inputs::{self, Progress, Shard};
 use crate::{output, render};
-use anyhow::{Context as _, ensure};
+use anyhow::{bail, ensure};
 use itertools::Itertools;
 use rayon::prelude::*;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
+use store::Store;
 use waitless_experiments::generate;
-use waitless_experiments::hunt::{FORMAT, Hunt, Record};
+use waitless_experiments::hunt::{Hunt, Record};
 use waitless_experiments::llc::Llc;
-
-const RECORD: &str = "record.json";
+use waitless_ir::{Target, TargetHint};
 
 /// Generates MIR and IR, checks and validates what llc makes of them, and reduces and groups what fails
 #[derive(clap::Args)]
@@ -54,43 +57,62 @@ pub struct Args {
     merge: Vec<PathBuf>,
 }
 
-fn load(directory: &Path) -> anyhow::Result<Record> {
-    let path = directory.join(RECORD);
-    let record = serde_json::from_slice::<Record>(&inputs::read(&path)?);
-    let record = record.with_context(|| format!("{} is no record of a hunt", path.display()))?;
-    ensure!(record.format == FORMAT, "{} has format {}, not {FORMAT}", path.display(), record.format);
-    let is_name = |name: &String| Path::new(name).file_name().is_some_and(|it| it == name.as_str());
-    ensure!(record.tests.keys().all(is_name), "{} names a test outside its directory", path.display());
-    Ok(record)
+/// What the rounds depend on beyond their setting: two compilers can state the same version.
+fn digests(context: &Context, llc: &Llc) -> anyhow::Result<BTreeMap<String, String>> {
+    let mut spec = output::json(&context.spec.list_rules(None)?).into_bytes();
+    for path in &context.spec_files {
+        spec.extend(inputs::read(path)?);
+    }
+    let contents = [("spec", spec), ("compiler", inputs::read(&llc.program)?)];
+    Ok(contents.map(|(name, bytes)| (name.to_owned(), format!("{:016x}", digest(&bytes)))).into())
 }
 
-/// Writes the record, which holds all there is, and then the files that follow from it and are not in `written`.
-fn store(record: &Record, directory: &Path, written: &mut BTreeMap<String, String>) -> anyhow::Result<()> {
-    std::fs::create_dir_all(directory).with_context(|| format!("cannot create {}", directory.display()))?;
-    output::write_file(&directory.join(RECORD), output::json(record).as_bytes())?;
-    for (name, text) in &record.tests {
-        if written.insert(name.clone(), text.clone()).as_ref() != Some(text) {
-            output::write_file(&directory.join(name), text.as_bytes())?;
-        }
+/// The targets of a hunt. One that goes on keeps its processors, though another release may choose others.
+fn targets(context: &Context, stored: Option<&Record>) -> waitless_ir::Result<Vec<Target>> {
+    let kept = stored.map(Record::processors).filter(|all| all.len() > 1 && context.hint.processor().is_none());
+    match kept {
+        Some(kept) => kept.into_iter().map(|it| context.hint.over(&TargetHint::of(it)).target()).collect(),
+        None => generate::targets(&context.spec, &context.hint),
     }
-    output::write_file(&directory.join("hunt.json"), output::json(&record.summary()).as_bytes())
+}
+
+fn ensure_same_hunt(stored: &Record, record: &Record, directory: &Path) -> anyhow::Result<()> {
+    match stored.difference(record) {
+        Some(difference) => bail!("{} is of another hunt ({difference}); name another", directory.display()),
+        None => Ok(()),
+    }
+}
+
+fn merge(args: &Args) -> anyhow::Result<Record> {
+    let record = Record::merged(args.merge.iter().map(|it| store::load(it)).try_collect()?)?;
+    let (mut store, stored) = Store::open(&args.output)?;
+    if let Some(stored) = stored {
+        ensure_same_hunt(&stored, &record, &args.output)?;
+        ensure!(record.covers(&stored), "{} has rounds that the shards lack; name another", args.output.display());
+    }
+    store.write(&record).map(|()| record)
 }
 
 fn hunt(context: &Context, args: &Args, llc: Llc) -> anyhow::Result<Record> {
-    let (start, version) = (Instant::now(), version(&llc)?);
-    let hunt =
-        Hunt::new(&context.spec, llc, args.seed, args.needless, generate::targets(&context.spec, &context.hint)?)?;
-    let (mut record, mut written) = (hunt.record(&version), BTreeMap::new());
-    if args.output.join(RECORD).exists() {
-        let (stored, name) = (load(&args.output)?, args.output.display());
-        ensure!(stored.setting == record.setting, "{name} is of another hunt ({}); name another", stored.setting);
-        record = stored;
+    let (start, version, digests) = (Instant::now(), version(&llc)?, digests(context, &llc)?);
+    let (mut store, stored) = Store::open(&args.output)?;
+    let hunt = Hunt::new(&context.spec, llc, args.seed, args.needless, targets(context, stored.as_ref())?)?;
+    let mut record = Record { digests, ..hunt.record(&version) };
+    if let Some(stored) = stored {
+        ensure_same_hunt(&stored, &record, &args.output)?;
+        if stored.digests.is_empty() {
+            let name = args.output.display();
+            output::warn(format_args!(
+                "{name} does not say which spec and build of llc it is of; it goes on with these"
+            ));
+        }
+        record = Record { digests: record.digests, ..stored };
     }
     ensure!(args.shard.count as u64 <= hunt.lanes(), "this hunt has at most {} shards; add seeds", hunt.lanes());
     let lanes = (args.shard.index as u64 - 1..hunt.lanes()).step_by(args.shard.count).collect_vec();
     let left = |lane: &u64| args.rounds.saturating_sub(hunt.next(*lane, &record)).div_ceil(hunt.lanes());
     let (progress, earlier) = (Progress::new(lanes.iter().map(left).sum::<u64>() as usize), record.seconds);
-    store(&record, &args.output, &mut written)?;
+    store.write(&record)?;
     while start.elapsed().as_secs() < args.seconds {
         let next = lanes.iter().map(|&lane| (hunt.next(lane, &record), lane)).filter(|it| it.0 < args.rounds);
         let next = next.k_smallest(rayon::current_num_threads()).collect_vec();
@@ -102,7 +124,7 @@ fn hunt(context: &Context, args: &Args, llc: Llc) -> anyhow::Result<Record> {
             record.seconds = earlier + start.elapsed().as_secs();
             round.groups.values_mut().for_each(|group| group.seconds = record.seconds);
             record.add(round);
-            store(&record, &args.output, &mut written)?;
+            store.write(&record)?;
             progress.step(&render::count(record.groups.len(), "group"));
         }
     }
@@ -126,11 +148,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let record = match args.llc.as_deref().map(|program| args.timeout.compiler(program, Vec::new())).transpose()? {
         Some(llc) if is_stuck(&llc)? => return Ok(Status::Unknown),
         Some(llc) => hunt(context, &args, llc)?,
-        None => {
-            let record = Record::merged(args.merge.iter().map(|it| load(it)).try_collect()?)?;
-            store(&record, &args.output, &mut BTreeMap::new())?;
-            record
-        }
+        None => merge(&args)?,
     };
     output::print(match context.format {
         Format::Json => record.groups.values().map(output::json).join(""),
