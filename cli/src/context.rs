@@ -184,8 +184,17 @@ impl Context {
     /// Reads a file that is one text or holds one code object; `-` is standard input.
     pub fn module(&self, path: &Path) -> anyhow::Result<Module> {
         let (reader, name, bytes) = (self.reader(), path.display().to_string(), inputs::read(path)?);
-        match &reader.open(&name, &bytes)?[..] {
-            [part] => Ok(reader.load(part)?),
+        let contents = reader.contents(&name, &bytes)?.unsplit();
+        inputs::warn_of_left_out(&name, &contents.left_out);
+        match &contents.parts[..] {
+            [part] => {
+                let module = reader.load(part)?;
+                // Written back, the text would take the place of all that its container holds.
+                if !part.is_whole() && module.source.format != waitless_ir::Format::Object {
+                    bail!("{}: this command takes assembly only as a file of its own", part.name);
+                }
+                Ok(module)
+            }
             parts => {
                 bail!("{name}: it holds {} code objects, and this command takes one; choose with --mcpu", parts.len())
             }

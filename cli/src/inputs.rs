@@ -1,19 +1,17 @@
 //! The files that a command is given, and working through them side by side.
 
 use crate::context::Status;
-use crate::output;
-use anyhow::{Context as _, anyhow};
+use crate::{output, walk};
+use anyhow::Context as _;
 use indicatif::{ProgressBar, ProgressStyle};
+use itertools::Itertools;
 use rayon::prelude::*;
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
-use walkdir::WalkDir;
-
-/// The files of a directory that are read.
-const EXTENSIONS: [&str; 9] = ["s", "asm", "amdgcn", "mir", "co", "hsaco", "hipfb", "bundle", "so"];
+use waitless_ir::Reader;
 
 /// A file to read, or why a directory gives none.
 pub type Input = (PathBuf, Option<anyhow::Error>);
@@ -29,30 +27,22 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     read.with_context(|| path.display().to_string())
 }
 
-/// Whether a file of a directory is to be read. Objects and numbered libraries are, unless they are only for the host.
-fn is_code(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-    let ends_in = |extension: &str| name.strip_suffix(extension).is_some_and(|stem| stem.ends_with('.'));
-    let is_numbered = name.trim_end_matches(|it: char| it == '.' || it.is_ascii_digit()).ends_with(".so");
-    let is_for_host = || std::fs::read(path).is_ok_and(|bytes| waitless_ir::is_host_only(&bytes));
-    EXTENSIONS.into_iter().any(ends_in) || (ends_in("o") || is_numbered) && !is_for_host()
+/// The paths, with each directory's files of GPU code in its place.
+pub fn expand(paths: &[PathBuf], reader: &Reader) -> Vec<Input> {
+    let files = |path: &PathBuf| if path.is_dir() { walk::inputs(path, reader) } else { vec![(path.clone(), None)] };
+    paths.iter().flat_map(files).collect()
 }
 
-/// The paths, with each directory's files in its place, sorted by name.
-pub fn expand(paths: &[PathBuf]) -> Vec<Input> {
-    let files = |path: &PathBuf| {
-        if !path.is_dir() {
-            return vec![(path.clone(), None)];
-        }
-        let input = |entry: walkdir::Result<walkdir::DirEntry>| match entry {
-            Ok(entry) => (entry.path().is_file() && is_code(entry.path())).then(|| (entry.into_path(), None)),
-            Err(error) => Some((error.path().unwrap_or(path).to_owned(), Some(error.into()))),
-        };
-        let found: Vec<Input> = WalkDir::new(path).sort_by_file_name().into_iter().filter_map(input).collect();
-        let none = || anyhow!("{}: the directory has no file that ends in .{}", path.display(), EXTENSIONS.join(", ."));
-        if found.is_empty() { vec![(path.clone(), Some(none()))] } else { found }
-    };
-    paths.iter().flat_map(files).collect()
+/// The words by which a result names the code that does not run on the user's processor.
+pub fn left_out(targets: &[String]) -> String {
+    format!("left out by --mcpu: the code for {}", targets.iter().unique().join(", "))
+}
+
+/// Warns of such code, if a file has any.
+pub fn warn_of_left_out(name: &str, targets: &[String]) {
+    if !targets.is_empty() {
+        output::warn(format_args!("{name}: {}", left_out(targets)));
+    }
 }
 
 /// The K-th of N equal runs of a list, counted from 1.

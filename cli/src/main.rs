@@ -9,6 +9,7 @@ mod memory;
 mod output;
 mod page;
 mod render;
+mod walk;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use context::{Context, Status};

@@ -29,7 +29,7 @@ pub use delay::Delay;
 pub use error::{Error, Result};
 pub use graph::{Graph, Loop};
 pub use inst::{Destination, Inst, Mark, Memory, Operand, Ordering, Scope, Value, Virtual};
-pub use object::{Part, is_host_only};
+pub use object::{Contents, Holds, Part};
 pub use opcode::{Field, Opcode, Slot, SlotKind, Trait};
 pub use program::{Block, Datum, Entry, Exit, Format, Function, Launch, Module, Remark, Source};
 pub use reader::Reader;

@@ -1,9 +1,10 @@
 //! Tells the formats apart, and hands each to its reader.
 
 use crate::asm::{self, Content, Declared, lex};
-use crate::object::{self, Part};
-use crate::{Error, Format, Module, Result, Source, Spec, TargetHint, Tools, mir};
+use crate::object::{self, Contents, Disassembly, Holds, Part};
+use crate::{Datum, Error, Format, Module, Result, Source, Spec, TargetHint, Tools, mir};
 use std::borrow::Cow;
+use std::io::{Read, Seek};
 use std::path::Path;
 
 /// Reads assembly, MIR, code objects and the files that hold them.
@@ -23,22 +24,40 @@ impl<'s> Reader<'s> {
         Reader { spec, hint, tools: Tools::default() }
     }
 
+    /// Whether a file that the user has not named, such as one of a directory, is to be opened.
+    pub fn holds(&self, name: &str, file: impl Read + Seek) -> Result<Holds> {
+        object::holds(name, file, &self.hint).map_err(|error| error.in_file(name))
+    }
+
+    /// The GPU code of a file that runs on the user's processor, and the targets of the rest.
+    pub fn contents<'b>(&self, name: &str, bytes: &'b [u8]) -> Result<Contents<'b>> {
+        object::contents(name, bytes, &self.hint).map_err(|error| error.in_file(name))
+    }
+
     /// The parts of a file that can be read by themselves: its code objects, or else all of it.
     pub fn open<'b>(&self, name: &str, bytes: &'b [u8]) -> Result<Vec<Part<'b>>> {
-        object::parts(name, bytes, &self.hint).map_err(|error| error.in_file(name))
+        Ok(self.contents(name, bytes)?.unsplit().parts)
     }
 
     /// Reads one part.
     pub fn load(&self, part: &Part) -> Result<Module> {
         let bytes = part.bytes().map_err(|error| error.in_file(&part.name))?;
-        if !part.is_code_object() {
-            return self.text(&part.name, bytes.into_owned());
+        if !object::is_code_object(&bytes) {
+            let hint = self.hint.over(&part.listed_for.clone().unwrap_or_default());
+            return Reader { hint, ..self.clone() }.text(&part.name, bytes.into_owned());
         }
         let read = || {
-            let (listing, declared) = object::disassemble(&bytes, part.piece.as_ref(), &self.hint, &self.tools)?;
-            let text = decoded(&listing);
-            let Content { functions, instructions, data, .. } =
-                asm::Text::new(&text, declared)?.read(self.spec, &self.hint)?;
+let hint = object::hint_for(&bytes, part.listed_for.as_ref(), &self.hint)?;
+            let Disassembly { listing, declared, unstated } =
+                object::disassemble(&bytes, part.piece.as_ref(), &hint, &self.tools)?;
+            let Content { mut functions, instructions, mut data, .. } = match part.is_whole() || object::has_code(&bytes) {
+                true => asm::Text::new(&decoded(&listing), declared)?.read(self.spec, &hint)?,
+                false => Content::default(),
+            };
+            functions.iter_mut().for_each(|function| unstated.note_in(function));
+            if part.piece.is_none() {
+                data.extend(object::data(&bytes).into_iter().map(|(name, content)| Datum { name, content, line: 1 }));
+            }
             Ok(Module { source: Source::new(&part.name, Format::Object, listing), functions, instructions, data })
         };
         read().map_err(|error: Error| error.in_file(&part.name))

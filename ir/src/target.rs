@@ -34,6 +34,9 @@ static TABLE: LazyLock<Vec<Processor>> = LazyLock::new(|| {
 /// Features that LLVM sets by function attribute or command line rather than by `-mattr`.
 const OWN_FEATURES: &str = "expert-scheduling";
 
+/// The features that a target id can state, in its order.
+const ID_FEATURES: [&str; 2] = ["sramecc", "xnack"];
+
 impl Processor {
     /// Every processor that LLVM 22 knows.
     pub fn all() -> &'static [Processor] {
@@ -134,6 +137,25 @@ impl TargetHint {
 
     pub(crate) fn states(&self, feature: &str) -> bool {
         self.features.contains_key(feature)
+    }
+
+    /// Whether a feature is on, if that is stated.
+    pub(crate) fn stated(&self, feature: &str) -> Option<bool> {
+        self.features.get(feature).copied()
+    }
+
+    /// Whether code for this target can run on every GPU that `gpu` describes, as far as the two say.
+    pub(crate) fn runs_on(&self, gpu: &TargetHint) -> bool {
+        let Some((own, wanted)) = self.processor.zip(gpu.processor) else { return true };
+        let agrees = |feature: &&str| self.stated(feature).zip(gpu.stated(feature)).is_none_or(|(own, its)| own == its);
+        let members = own.members();
+        wanted.members().iter().all(|it| members.contains(it)) && ID_FEATURES.iter().all(agrees)
+    }
+
+    /// Its target id, such as `gfx90a:xnack-`.
+    pub fn id(&self) -> String {
+        let word = |feature: &&str| Some(format!(":{feature}{}", if self.stated(feature)? { '+' } else { '-' }));
+        self.processor.map_or("", |it| it.name).to_owned() + &ID_FEATURES.iter().filter_map(word).collect::<String>()
     }
 
     /// The stated features, as LLVM's `-mattr` takes them.

@@ -119,7 +119,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     }
     let (model, reader) = (args.model.model()?, context.reader());
     let page = Page::default();
-    let files = inputs::expand(&args.files);
+    let files = inputs::expand(&args.files, &reader);
     output::keep_apart(
         args.html.as_deref(),
         files.iter().map(|it| &it.0).chain(&args.model.model).chain(&context.spec_files),
@@ -128,8 +128,9 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         let mut all = FileCost { file: path.display().to_string(), ..FileCost::default() };
         let read = || {
             let bytes = error.map_or_else(|| inputs::read(&path), Err)?;
-            let parts = reader.open(&path.display().to_string(), &bytes)?;
-            parts.iter().try_for_each(|part| {
+            let contents = reader.contents(&all.file, &bytes)?;
+            inputs::warn_of_left_out(&all.file, &contents.left_out);
+            contents.parts.iter().try_for_each(|part| {
                 let module = reader.load(part)?;
                 args.html.iter().try_for_each(|_| page.add(&module, &[], &context.spec, &model))?;
                 all.add(&module, context, &model, args.stalls)

@@ -5,6 +5,7 @@ mod check;
 mod docs;
 mod experiment;
 mod fix;
+mod folders;
 mod hunt;
 mod interruption;
 mod library;

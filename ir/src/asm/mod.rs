@@ -16,7 +16,7 @@ mod operand;
 mod targets;
 mod widths;
 
-pub(crate) use declared::{Declared, Metadata, target_of_triple};
+pub(crate) use declared::{Declared, Metadata};
 pub(crate) use directive::may_hold_data;
 pub(crate) use inst::Parser;
 pub(crate) use operand::{names, register};

@@ -1,116 +1,184 @@
-//! One code object: its target, symbols, kernel descriptors and metadata, as LLVM's "AMDGPUUsage" lays them out.
+//! One code object: its target, symbols and metadata, as LLVM's "AMDGPUUsage" lays them out.
 
+use super::descriptor::{self, Descriptor};
+use super::layout::{self, Functions, Place};
+use super::listing::Decoder;
 use super::pieces::Piece;
-use super::{damaged, elf};
+use super::waves::{Unstated, Waves};
+use super::{Elf, calls, damaged, elf, relocations};
 use crate::asm::{Declared, Metadata};
-use crate::{Entry, Error, Processor, Reg, Result, TargetHint, Tools};
-use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
-use object::{Endianness, Object, ObjectSection, ObjectSymbol, RelocationFlags, SymbolKind};
-use std::ops::Range;
+use crate::error::quote;
+use crate::{Entry, Error, Processor, Result, TargetHint, Tools};
+use object::read::elf::{FileHeader, Note, SectionHeader};
+use object::{Endianness, ObjectSection, ObjectSymbol};
 
 const NT_AMDGPU_METADATA: u32 = 32;
-const R_AMDGPU_REL16: u32 = 14;
-const STT_AMDGPU_HSA_KERNEL: u8 = 10;
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
-
-pub(super) fn is_amdgpu(file: &ElfFile64<Endianness>) -> bool {
-    file.elf_header().e_machine(file.endian()) == object::elf::EM_AMDGPU
-}
+/// The words that fill the room between functions: zero, `s_nop 0` and `s_code_end`.
+const FILLERS: [u32; 3] = [0, 0xbf80_0000, 0xbf9f_0000];
 
 /// What `llvm-objdump` prints for a code object or a piece of it, and what the object declares.
+pub(crate) struct Disassembly {
+    pub listing: Vec<u8>,
+    pub declared: Declared,
+    pub unstated: Unstated,
+}
+
 pub(crate) fn disassemble(
     bytes: &[u8],
     piece: Option<&Piece>,
     user: &TargetHint,
     tools: &Tools,
-) -> Result<(Vec<u8>, Declared)> {
+) -> Result<Disassembly> {
     let file = elf(bytes)?;
-    let mut relocations = file.sections().flat_map(|section| section.relocations().map(|it| it.1.flags()));
-    let has_final_branches = !relocations.any(|it| it == RelocationFlags::Elf { r_type: R_AMDGPU_REL16 });
-    let mut declared = Declared { target: target(&file), has_final_branches, ..Declared::default() };
-    let processor = match (user.processor(), &declared.target) {
-        (Some(processor), _) => processor,
-        (None, stated) => stated.clone()?.target()?.processor(),
+    let functions = Functions::of(&file);
+    let relocations = relocations::all(&file, &functions);
+    let descriptors = descriptor::all(&file, &relocations)?;
+    let stated = target(&file);
+    let processor = match user.processor() {
+        Some(processor) => processor,
+        None => stated.clone()?.target()?.processor(),
     };
-    for symbol in file.symbols().chain(file.dynamic_symbols()).filter(|symbol| !symbol.is_undefined()) {
-        let name = String::from_utf8_lossy(symbol.name_bytes().map_err(damaged)?);
-        if symbol.elf_symbol().st_type() == STT_AMDGPU_HSA_KERNEL {
-            declared.function(&name).entry = Some(Entry::Kernel);
-        } else if symbol.kind() == SymbolKind::Text {
-            declared.starts.extend(piece.map(|_| symbol.address()));
-            declared.function(&name).end = (symbol.size() > 0).then(|| symbol.address().wrapping_add(symbol.size()));
-        } else if let Some((kernel, section)) = name.strip_suffix(".kd").zip(symbol.section_index()) {
-            let descriptor = file.section_by_index(section).and_then(|it| it.data_range(symbol.address(), 64));
-            let cut = || Error::new(format!("the descriptor of {} is cut short", crate::error::quote(kernel)));
-            read_descriptor(&mut declared, kernel, descriptor.map_err(damaged)?.ok_or_else(cut)?, processor);
+    let has_final_branches = !relocations.iter().any(relocations::Relocation::is_open_branch);
+    let mut declared = Declared { target: stated, has_final_branches, ..Declared::default() };
+    declare(&mut declared, &file, &functions, &descriptors, processor)?;
+    declared.starts.extend(piece.iter().flat_map(|_| functions.0.keys().map(|it| it.address)));
+    let (linked, addresses) = (relocations::applied(&file, &relocations), piece.map(|it| &it.addresses));
+    let decoder = Decoder { file: &elf(&linked)?, addresses, processor, user, tools };
+    let (listing, unstated) = match user.stated("wavefrontsize64") {
+        // gfx1250 has only wave32.
+        _ if !processor.has("wavefrontsize32") || processor.has("gfx1250-insts") => {
+            (decoder.decode(None)?, Unstated::default())
         }
-    }
-    for section in file.elf_section_table().iter() {
-        let notes =
-            section.notes(file.endian(), bytes).ok().flatten().into_iter().flatten().map_while(|note| note.ok());
-        for note in notes.filter(|note| note.n_type(file.endian()) == NT_AMDGPU_METADATA) {
-            // Metadata only narrows what a launch can be, so a proof without it holds as well.
-            declared.add_metadata(rmp_serde::from_slice::<Metadata>(note.desc()).unwrap_or_default());
+        Some(is_wide) => (decoder.decode(Some(if is_wide { 64 } else { 32 }))?, Unstated::default()),
+        None => {
+            let mut waves = Waves::stated(&file, &functions, &descriptors);
+            if !waves.is_complete() {
+                waves.follow(&calls::all(decoder.file, &functions, &relocations, addresses));
+            }
+            waves.decode(&decoder, &functions, &mut declared)?
         }
-    }
-    let mut arguments = vec![format!("--mcpu={}", processor.name)];
-    arguments.extend(user.states("wavefrontsize64").then(|| format!("--mattr={}", user.stated_mattr())));
-    let addresses = piece.map(|it| &it.addresses);
-    let mut listing = match super::distinct::listing(&file, addresses, processor, &arguments, tools) {
-        Some(listing) => listing,
-        None => dump(bytes, addresses, arguments, tools)?,
     };
+    let mut listing = relocations::named(&file, &relocations, listing);
     if piece.is_some_and(|it| it.is_open) {
         // Control that runs off the end then meets data, which leaves its function undecided.
         listing.extend(b"\t.long 0\n");
     }
-    Ok((listing, declared))
+    Ok(Disassembly { listing, declared, unstated })
 }
 
-fn dump(bytes: &[u8], addresses: Option<&Range<u64>>, mut arguments: Vec<String>, tools: &Tools) -> Result<Vec<u8>> {
-    arguments.extend(["-d".into(), "-z".into()]);
-    if let Some(Range { start, end }) = addresses {
-        arguments.extend([format!("--start-address={start}"), format!("--stop-address={end}")]);
+/// Notes what symbols, descriptors and metadata say of each function.
+fn declare(
+    declared: &mut Declared,
+    file: &Elf,
+    functions: &Functions,
+    descriptors: &[Descriptor],
+    processor: &Processor,
+) -> Result<()> {
+    let kernels = descriptors.iter().filter_map(|it| Some((it.entry?, &*it.kernel)));
+    let mut starts = functions.0.iter().map(|(&start, names)| (start, &*names[0])).chain(kernels);
+    if let Some((_, name)) = starts.find(|(start, _)| !start.is_code(file)) {
+        return Err(Error::new(format!("the code of {} is in a section that is not executable", quote(name))));
     }
-    let mut listing = tools.filter("llvm-objdump", &arguments, bytes)?;
-    // Its heading names a temporary file.
-    let heading = memchr::memmem::find(&listing, b"Disassembly of section").unwrap_or(listing.len());
-    listing.drain(..heading);
-    Ok(listing)
+    for symbol in layout::symbols(file).filter(layout::is_function) {
+        let function = declared.function(&String::from_utf8_lossy(symbol.name_bytes().map_err(damaged)?));
+        if layout::has_header(&symbol) {
+            function.entry = Some(Entry::Kernel);
+        } else {
+            function.end = (symbol.size() > 0).then(|| symbol.address().wrapping_add(symbol.size()));
+        }
+    }
+    // A listing shows only one of the names that a place has, and a function's own descriptor has the last word.
+    for descriptor in descriptors {
+        let names = descriptor.entry.map_or(&[][..], |entry: Place| functions.names_at(entry));
+        names.iter().for_each(|name| descriptor.declare(declared, name, processor));
+    }
+    descriptors.iter().for_each(|it| it.declare(declared, &it.kernel, processor));
+    for note in metadata(file) {
+        // Metadata only narrows what a launch can be, so a proof without it holds as well.
+        declared.add_metadata(rmp_serde::from_slice::<Metadata>(note).unwrap_or_default());
+    }
+    Ok(())
 }
 
-fn target(file: &ElfFile64<Endianness>) -> Result<TargetHint> {
-    let (flags, ident) = (file.elf_header().e_flags(file.endian()), file.elf_header().e_ident);
+pub(super) fn notes<'b>(file: &Elf<'b>) -> impl Iterator<Item = Note<'b, object::elf::FileHeader64<Endianness>>> {
+    let sections = file.elf_section_table().iter().filter_map(|it| it.notes(file.endian(), file.data()).ok()?);
+    sections.flat_map(|notes| notes.map_while(|note| note.ok()))
+}
+
+/// The content of each note of metadata.
+pub(super) fn metadata<'b>(file: &Elf<'b>) -> impl Iterator<Item = &'b [u8]> {
+    notes(file).filter(|note| note.n_type(file.endian()) == NT_AMDGPU_METADATA).map(|note| note.desc())
+}
+
+/// Whether it may hold instructions. That of a source without kernels has none, or only padding.
+pub(crate) fn has_code(bytes: &[u8]) -> bool {
+    let is_padding = |code: &[u8]| code.chunks(4).all(|word| FILLERS.contains(&(super::number(word) as u32)));
+    elf(bytes).map_or(true, |file| {
+        layout::symbols(&file).any(|it| layout::is_function(&it) || layout::name(&it).ends_with(".kd"))
+            || layout::code_sections(&file).any(|it| !it.data().is_ok_and(is_padding))
+    })
+}
+
+pub(super) fn flags(file: &Elf) -> u32 {
+    file.elf_header().e_flags(file.endian())
+}
+
+pub(super) fn stated_processor(file: &Elf) -> Option<&'static Processor> {
+    Processor::for_elf_machine(flags(file) & 0xff)
+}
+
+/// Whether the header has two bits for each feature, which tell "any" (1) from off (2) and on (3).
+fn has_open_features(file: &Elf) -> bool {
+    let ident = file.elf_header().e_ident;
+    ident.os_abi == ELFOSABI_AMDGPU_HSA && ident.abi_version >= 2
+}
+
+fn target(file: &Elf) -> Result<TargetHint> {
+    let flags = flags(file);
     if flags & 0xff == 0 {
         return Ok(TargetHint::default());
     }
     let unknown = || Error::new(format!("the code object is for an unknown processor, number {:#x}", flags & 0xff));
-    let mut hint = TargetHint::of(Processor::for_elf_machine(flags & 0xff).ok_or_else(unknown)?);
-    // From code object version 4 on, two bits tell "any" (1) from off (2) and on (3).
-    match (ident.os_abi == ELFOSABI_AMDGPU_HSA && ident.abi_version >= 2, flags >> 8 & 3) {
+    let mut hint = TargetHint::of(stated_processor(file).ok_or_else(unknown)?);
+    match (has_open_features(file), flags >> 8 & 3) {
         (true, 0 | 1) => {}
         (_, bits) => hint.set("xnack", bits & 1 == 1),
     }
     Ok(hint)
 }
 
-fn read_descriptor(declared: &mut Declared, kernel: &str, bytes: &[u8], processor: &Processor) {
-    let bits = |byte: usize, first: u32, width: u32| {
-        bytes[byte..byte + 4].iter().rev().fold(0, |word, &it| word << 8 | u32::from(it)) >> first & ((1 << width) - 1)
+/// The target id that its header states, as in `gfx90a:xnack+`; empty if that names no processor.
+pub(super) fn target_id(file: &Elf) -> String {
+    let flags = flags(file);
+    let name = match (stated_processor(file), flags & 0xff) {
+        (Some(processor), _) => processor.name.to_owned(),
+        (None, 0) => return String::new(),
+        // Only code for a generic processor has a version.
+        (None, number) => format!("{}processor {number:#x}", if flags >> 24 == 0 { "" } else { "generic " }),
     };
-    let function = declared.function(kernel);
-    function.entry = Some(Entry::Kernel);
-    function.launch.id_dimensions = Some(bits(52, 11, 2).min(2) as u8 + 1);
-    // The information follows the user's SGPRs and the ids of the workgroup, unless those have registers of their own.
-    let info = Reg::SGPRS.slice(bits(52, 1, 5) + bits(52, 7, 3).count_ones(), 1).filter(|_| processor.major < 12);
-    function.launch.workgroup_info = (bits(52, 10, 1) == 1).then(|| info.unwrap_or(Reg::SGPRS));
-    function.preloads = bits(56, 16, 7) != 0;
-    if processor.has("gfx90a-insts") {
-        function.hint.set("tgsplit", bits(44, 16, 1) == 1);
-        function.launch.vgprs = Some(8 * (bits(48, 0, 6) + 1));
-    }
-    if processor.has("wavefrontsize32") {
-        function.hint.set("wavefrontsize32", bits(56, 10, 1) == 1);
-        function.hint.set("cumode", bits(48, 29, 1) == 0);
-    }
+    let stated = [("sramecc", flags >> 10 & 3), ("xnack", flags >> 8 & 3)].into_iter();
+    let stated = stated.filter(|&(_, bits)| has_open_features(file) && bits >= 2);
+    stated.fold(name, |id, (feature, bits)| format!("{id}:{feature}{}", if bits == 3 { '+' } else { '-' }))
+}
+
+/// What counts of the user's word on the target of a code object. `listed_for` is what its container says.
+pub(crate) fn hint_for(bytes: &[u8], listed_for: Option<&TargetHint>, user: &TargetHint) -> Result<TargetHint> {
+    let own = target(&elf(bytes)?);
+    let Some(listed_for) = listed_for else {
+        return match own.ok().and_then(|it| it.processor()).zip(user.processor()) {
+            Some((own, given)) if own.major != given.major => Err(Error::new(format!(
+                "it holds no code for {}, only for {}, which has other encodings",
+                given.name, own.name
+            ))),
+            _ => Ok(user.clone()),
+        };
+    };
+    // There the user's processor only picks, so the code is read as what its header says.
+    let own = own?;
+    Ok(match own.processor() {
+        None => user.over(listed_for),
+        Some(_) if own.runs_on(user) => user.clone(),
+        Some(_) => own.over(user),
+    })
 }

@@ -52,7 +52,7 @@ fn push_hex<const DIGITS: usize>(text: &mut Vec<u8>, value: u64) {
 type Section<'f> = (u64, &'f [u8], Vec<(usize, &'f str)>);
 
 fn plain_section<'f>(file: &ElfFile64<'f, Endianness>) -> Option<Section<'f>> {
-    let section = super::only_code_section(file)?;
+    let section = super::layout::only_code_section(file)?;
     let (address, code) = (section.address(), section.data().ok()?);
     let mut starts = BTreeSet::new();
     for symbol in file.symbols().chain(file.dynamic_symbols()).filter(|it| it.section_index() == Some(section.index()))

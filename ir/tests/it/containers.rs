@@ -2,7 +2,7 @@
 
 use crate::{SPEC, has, outline, read, reader, run};
 use std::io::Write;
-use waitless_ir::{Entry, Format, Module, Result};
+use waitless_ir::{Entry, Format, Module, Result, TargetHint};
 
 const KERNEL: &str = "
 .globl k
@@ -21,18 +21,25 @@ k:  global_load_dword v2, v[0:1], off
 .end_amdhsa_kernel
 ";
 
-pub fn code_object(mcpu: &str) -> Vec<u8> {
-    run("llvm-mc", &format!("-triple=amdgcn-amd-amdhsa -mcpu={mcpu} -filetype=obj"), KERNEL).unwrap()
+/// A code object for a target id.
+pub fn code_object(id: &str) -> Vec<u8> {
+    let hint = TargetHint::new(Some(id), None).unwrap();
+    let (mcpu, mattr) = (hint.processor().unwrap().name, hint.stated_mattr());
+    let text = if mcpu == "gfx90a" { KERNEL.replace(".end_", ".amdhsa_accum_offset 4\n.end_") } else { KERNEL.into() };
+    run("llvm-mc", &format!("-triple=amdgcn-amd-amdhsa -mcpu={mcpu} -mattr={mattr} -filetype=obj"), text).unwrap()
 }
 
-/// A plain bundle of a host entry and an entry for each processor.
-pub fn bundle(processors: &[&str]) -> Vec<u8> {
-    let device = processors.iter().map(|mcpu| (format!("hipv4-amdgcn-amd-amdhsa--{mcpu}"), code_object(mcpu)));
-    let entries: Vec<_> =
-        [("host-x86_64-unknown-linux-gnu-".to_owned(), Vec::new())].into_iter().chain(device).collect();
+/// A plain bundle of a host entry and an entry for each target id.
+pub fn bundle(ids: &[&str]) -> Vec<u8> {
+    let device: Vec<_> = ids.iter().map(|id| (format!("hipv4-amdgcn-amd-amdhsa--{id}"), code_object(id))).collect();
+    let device = device.iter().map(|(id, bytes)| (id.as_str(), bytes.as_slice()));
+    bundle_of(&[("host-x86_64-unknown-linux-gnu-", &[][..])].into_iter().chain(device).collect::<Vec<_>>())
+}
+
+pub fn bundle_of(entries: &[(&str, &[u8])]) -> Vec<u8> {
     let number = |value: usize| (value as u64).to_le_bytes();
     let (mut header, mut contents) = ([&b"__CLANG_OFFLOAD_BUNDLE__"[..], &number(entries.len())].concat(), Vec::new());
-    for (id, bytes) in entries {
+    for &(id, bytes) in entries {
         header.extend([4096 + contents.len(), bytes.len(), id.len()].into_iter().flat_map(number).chain(id.bytes()));
         contents.extend(bytes);
     }
@@ -58,12 +65,12 @@ pub fn host_library(section: &[u8]) -> Vec<u8> {
     run("llvm-mc", "-triple=x86_64-linux-gnu -filetype=obj", format!(".section .hip_fatbin\n.byte {bytes}\n")).unwrap()
 }
 
-fn load(mcpu: &str, bytes: &[u8]) -> Result<Vec<Module>> {
+pub fn load(mcpu: &str, bytes: &[u8]) -> Result<Vec<Module>> {
     let reader = reader(mcpu);
     reader.open("input", bytes)?.iter().map(|part| reader.load(part)).collect()
 }
 
-fn names(modules: Result<Vec<Module>>) -> Vec<String> {
+pub fn names(modules: Result<Vec<Module>>) -> Vec<String> {
     modules.unwrap().into_iter().map(|module| module.source.name).collect()
 }
 
@@ -126,15 +133,18 @@ fn listed_lines(listing: &[u8]) -> Vec<String> {
 
 #[test]
 fn decoding_each_encoding_once_gives_the_listing_of_objdump() {
-    if !has("llc") || !has("llvm-mc") || !has("llvm-objdump") {
+    if !has("llc") || !has("ld.lld") || !has("llvm-mc") || !has("llvm-objdump") {
         return;
     }
     let compiled = |mcpu| run("llc", &format!("-mcpu={mcpu} -filetype=obj -o -"), include_str!("../samples/mixed.ll"));
+    let compiled = |mcpu| run("ld.lld", "-shared -o -", compiled(mcpu)?);
     let mut objects = Vec::from(["gfx803", "gfx942", "gfx1030", "gfx1100", "gfx1201"].map(|it| compiled(it).unwrap()));
     let more = std::env::var_os("WAITLESS_OBJECTS").into_iter().flat_map(|it| std::fs::read_dir(it).unwrap());
     objects.extend(more.map(|entry| std::fs::read(entry.unwrap().path()).unwrap()));
     for object in objects {
-        let (ours, theirs) = (load("", &object).unwrap().remove(0), run("llvm-objdump", "-d -z", &object).unwrap());
+        let ours = load("", &object).unwrap().remove(0);
+        let halves = if ours.functions[0].target.has("true16") { "--mattr=+real-true16" } else { "" };
+        let theirs = run("llvm-objdump", &format!("-d -z {halves}"), &object).unwrap();
         assert!(listed_lines(ours.source.bytes()) == listed_lines(&theirs), "{}", ours.functions[0].target);
         assert!(!ours.source.line(4).contains("  "), "{} was left to llvm-objdump", ours.functions[0].target);
     }
@@ -165,8 +175,8 @@ fn the_pieces_of_a_code_object_hold_its_functions_and_none_runs_off_its_piece_un
         let pieces = part.in_pieces(1, |pieces| pieces.iter().map(|it| reader.load(it).unwrap()).collect::<Vec<_>>());
         let (pieces, whole) = (pieces.unwrap(), reader.load(&part).unwrap());
         assert_eq!(pieces.iter().map(|it| it.instructions).sum::<usize>(), whole.instructions);
-        for (piece, whole) in itertools::zip_eq(&pieces, &whole.functions) {
-            let own = &piece.functions[0];
+        assert_eq!(pieces.len(), 3, "a tail call holds the first two together");
+        for (own, whole) in itertools::zip_eq(pieces.iter().flat_map(|it| &it.functions), &whole.functions) {
             assert_eq!((&own.name, own.gaps.is_empty()), (&whole.name, whole.name != "open"));
             assert!(own.name == "open" || (outline(own), own.blocks[0].exit) == (outline(whole), whole.blocks[0].exit));
         }

@@ -2,7 +2,8 @@
 //! of its registers. `WAITLESS_FUZZ` sets how many inputs each test tries, and `WAITLESS_SEED` which.
 
 use crate::containers::{bundle, code_object, compressed, host_library};
-use crate::{SPEC, has, reader, setting};
+use crate::nesting::{archive, offloading};
+use crate::{SPEC, has, reader, run, setting};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -106,10 +107,21 @@ fn mutated_texts_lose_nothing_and_never_panic() {
 fn mutated_containers_never_panic() {
     if has("llvm-mc") {
         let plain = bundle(&["gfx900"]);
-        let samples =
-            [code_object("gfx1030"), compressed(&plain, 1, 0), compressed(&plain, 3, 1), host_library(&plain), plain];
-        fuzz(&samples.map(|bytes| ("", bytes)), 3000, |reader, input| {
-            reader.open("input", input).into_iter().flatten().for_each(|part| drop(reader.load(&part)));
+        let calls = "f: s_getpc_b64 s[0:1]\ns_add_u32 s0, s0, f@rel32@lo+4\ns_add_u32 s1, s1, g@rel32@hi\ns_branch h\n.data\nh:";
+        let samples = [
+            code_object("gfx1030"),
+            run("llvm-mc", "-triple=amdgcn-amd-amdhsa -mcpu=gfx1030 -filetype=obj", calls).unwrap(),
+            archive(&[("k.o", &offloading("gfx900", &code_object("gfx900")))]),
+            compressed(&plain, 1, 0),
+            compressed(&plain, 3, 1),
+            host_library(&plain),
+            plain,
+        ];
+        fuzz(&samples.map(|bytes| ("", bytes)), 5000, |reader, input| {
+            drop(reader.holds("input", std::io::Cursor::new(input)));
+            for part in reader.open("input", input).into_iter().flatten() {
+                drop((part.data(), part.in_pieces(1, |pieces| drop(reader.load(&pieces[0])))));
+            }
         });
     }
 }

@@ -2,10 +2,12 @@
 
 mod against_llvm;
 mod assembly;
+mod code_objects;
 mod containers;
 mod control;
 mod fuzz;
 mod mir;
+mod nesting;
 mod printing;
 mod requirements;
 

@@ -15,7 +15,7 @@ use rayon::prelude::*;
 use result::{FileResult, FunctionResult, Placed, Undecided};
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
-use waitless_ir::{Function, Part, Remark, Source};
+use waitless_ir::{Contents, Function, Part, Remark, Source};
 use waitless_verify::{Finding, Options, Report, Verdict};
 
 /// How much of a code object is read at a time.
@@ -130,10 +130,10 @@ impl Job<'_> {
         let file = path.display().to_string();
         let check = || {
             let bytes = error.map_or_else(|| inputs::read(&path), Err)?;
-            let parts = self.context.reader().open(&file, &bytes)?;
-            anyhow::Ok(
-                parts.par_iter().map(|part| self.part(part, progress)).reduce(FileResult::default, FileResult::and),
-            )
+            let Contents { parts, left_out } = self.context.reader().contents(&file, &bytes)?;
+            let all = parts.par_iter().map(|it| self.part(it, progress)).reduce(FileResult::default, FileResult::and);
+            anyhow::ensure!(!all.functions.is_empty() || !all.errors.is_empty(), "{file}: it holds no instructions");
+            Ok(FileResult { left_out, ..all })
         };
         let all = check().unwrap_or_else(FileResult::failed);
         let verdicts = all.functions.iter().map(|it| it.verdict.into());
@@ -167,7 +167,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         page: args.html.is_some().then(Page::default),
         kept: Mutex::default(),
     };
-    let files = args.shard.unwrap_or_default().take(inputs::expand(&args.files));
+    let files = args.shard.unwrap_or_default().take(inputs::expand(&args.files, &context.reader()));
     output::keep_apart(
         args.html.as_deref(),
         files.iter().map(|it| &it.0).chain(&args.baseline).chain(&context.spec_files),

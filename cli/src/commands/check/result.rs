@@ -78,6 +78,8 @@ pub struct FileResult {
     pub unknowns: Vec<Placed<Undecided>>,
     pub needless: Vec<Placed<Saving>>,
     pub errors: Vec<String>,
+    /// The targets of the code that does not run on the user's processor.
+    pub left_out: Vec<String>,
     /// How many of the findings and open questions a baseline accepts.
     pub accepted: usize,
 }
@@ -130,6 +132,9 @@ impl FileResult {
         let targets = self.functions.iter().map(|it| &it.target).unique().join(", ");
         let mut text = format!("{}: {} ({counts}; {targets})\n", self.file, format!("{status:?}").to_lowercase());
         text += &render::unchecked(&self.checked);
+        if !self.left_out.is_empty() {
+            _ = writeln!(text, "  {}", crate::inputs::left_out(&self.left_out));
+        }
         if !self.certified && status == Status::Safe {
             text += "  not certified: z3 has not checked the invariants\n";
         }

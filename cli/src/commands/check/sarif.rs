@@ -81,12 +81,16 @@ pub fn log(files: &[FileResult], rules: &[RuleEntry]) -> Value {
         .flat_map(|it| &it.errors)
         .map(|error| json!({ "level": "error", "message": message(error) }))
         .collect_vec();
+    let left_out = files.iter().filter(|it| !it.left_out.is_empty());
+    let left_out = left_out.map(|it| format!("{}: {}", it.file, crate::inputs::left_out(&it.left_out)));
+    let notes = left_out.map(|text| json!({ "level": "note", "message": message(&text) }));
+    let notifications = errors.iter().cloned().chain(notes).collect_vec();
     json!({
         "version": "2.1.0",
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "runs": [{
             "tool": { "driver": { "name": "waitless", "version": env!("CARGO_PKG_VERSION"), "rules": rules } },
-            "invocations": [{ "executionSuccessful": errors.is_empty(), "toolExecutionNotifications": errors }],
+            "invocations": [{ "executionSuccessful": errors.is_empty(), "toolExecutionNotifications": notifications }],
             "results": results,
         }],
     })
