@@ -27,6 +27,8 @@ pub struct Needless {
     pub replacement: Option<Inst>,
     /// Why that is enough.
     pub reason: String,
+    /// Whether it is a wait for counts that are met on every path without it.
+    pub is_already_met: bool,
 }
 
 /// The function with these changes made.
@@ -206,12 +208,13 @@ impl Trials<'_> {
             let repairs = |it: &waitless_ir::spec::Sequence| matches!(&it.repair, Repair::Wait(counts) if counts.iter().any(|it| it.0 == counter));
             rules.events.iter().any(|it| it.counter == counter) || rules.sequences.iter().any(repairs)
         };
+        let is_met = |&(counter, count): &(u8, u8)| {
+            most.get(usize::from(counter)).is_some_and(|&most| most <= count)
+                && rules.events.iter().any(|it| it.counter == counter)
+        };
+        let are_met = |counts: &[(u8, u8)]| counts.iter().all(is_met);
         let reason = |counts: &[(u8, u8)]| {
-            let is_met = |&(counter, count): &(u8, u8)| {
-                most.get(usize::from(counter)).is_some_and(|&most| most <= count)
-                    && rules.events.iter().any(|it| it.counter == counter)
-            };
-            match counts.iter().all(is_met) {
+            match are_met(counts) {
                 _ if counts.is_empty() => "it waits for nothing".to_owned(),
                 true => format!("{} is already met on every path", counts_text(counts, rules)),
                 false => {
@@ -220,7 +223,7 @@ impl Trials<'_> {
             }
         };
         if old.iter().all(|it| is_modelled(it.0)) && self.stands(index, None, state) {
-            return Some(Needless { index, replacement: None, reason: reason(old) });
+            return Some(Needless { index, replacement: None, reason: reason(old), is_already_met: are_met(old) });
         }
         let with = |counts: &Counts| {
             let mut new = inst.clone();
@@ -243,7 +246,7 @@ impl Trials<'_> {
             self.current.insts[index] = inst;
             return None;
         }
-        Some(Needless { index, replacement: Some(with(&counts)), reason: reason(&changed) })
+        Some(Needless { index, replacement: Some(with(&counts)), reason: reason(&changed), is_already_met: are_met(&changed) })
     }
 
     fn shorten_nop(&mut self, index: usize, state: &(Vec<Token>, Vec<Threat>)) -> Option<Needless> {
@@ -260,7 +263,7 @@ impl Trials<'_> {
         } else {
             format!("no known rule needs more than {} of its {length} wait states", length - by)
         };
-        (by > 0).then(|| Needless { index, replacement: shorter(by), reason })
+        (by > 0).then(|| Needless { index, replacement: shorter(by), reason, is_already_met: false })
     }
 }
 
@@ -288,7 +291,7 @@ pub(crate) fn weaken(
         if is_idle_cache_control(machine, index) && trials.stands(index, None, &Default::default()) {
             let reason =
                 "nothing that it could act on has happened since the same operation, or since the start".into();
-            found.push(Needless { index, replacement: None, reason });
+            found.push(Needless { index, replacement: None, reason, is_already_met: false });
         }
     }
     // Of two waits that do the same, the later is called needless, so those that are already met go first.
@@ -346,4 +349,12 @@ pub fn needless(function: &Function, rules: &Rules, options: &Options) -> Vec<Ne
                 .into();
     }
     found
+}
+
+/// The waits and nops of which no rule needs all, whatever orders they give. That is a measure of what the spec may
+/// lack, and allows no change.
+pub fn unexplained(function: &Function, rules: &Rules) -> Vec<Needless> {
+    let options = Options::default();
+    let assumed = crate::with_flat_assumption(function, rules, &options);
+    weaken(&Machine::new(&assumed, rules), None, &options, |index| crate::keep::is_filler(&function.insts[index], rules))
 }

@@ -33,6 +33,12 @@ enum Name {
     Optimality,
     /// What the simulator and the assembler make of opt's results
     SecondOpinion,
+    /// The waits and nops of llc's that no rule explains, on a directory of IR
+    Unexplained,
+    /// What llc's wait and hazard passes add to opt's MIR
+    HandBack,
+    /// What opt writes when the spec lacks a wait-state rule, and whether it keeps planted nops
+    Gaps,
     /// What each rewrite contributes
     Ablation,
     /// opt on kernels whose counts have all been set to 0
@@ -114,6 +120,9 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         Name::Repairs => to_value(experiments::repairs::run(input()?, spec, tools, &share)?),
         Name::Optimality => to_value(experiments::optimality::run(input()?, spec, &share)?),
         Name::SecondOpinion => to_value(experiments::second_opinion::run(input()?, spec, tools, &share)?),
+        Name::Unexplained => to_value(experiments::padding::unexplained(input()?, spec, tools, &share)?),
+        Name::HandBack => to_value(experiments::padding::hand_back(input()?, spec, tools, &share)?),
+        Name::Gaps => to_value(experiments::gaps::run(input()?, spec, &share)?),
         Name::Ablation => to_value(experiments::ablation::run(input()?, spec, &share)?),
         Name::Recovery => to_value(experiments::recovery::run(input()?, spec, &share)?),
         Name::Merges => to_value(experiments::merges::run(input()?, spec, tools, &share)?),

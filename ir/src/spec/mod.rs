@@ -88,6 +88,14 @@ impl Spec {
         Ok(Spec { file: self.file, resolved: Mutex::default() })
     }
 
+    /// The spec without a rule, to learn what such a gap would cost.
+    #[doc(hidden)]
+    pub fn without_rule(&self, rule: &str) -> Spec {
+        let mut file = File::clone(&self.file);
+        file.rule.retain(|it| it.name.as_str() != rule);
+        Spec { file: Arc::new(file), resolved: Mutex::default() }
+    }
+
     /// Makes every warning a violation.
     pub fn with_warnings_as_errors(mut self) -> Spec {
         let rules = &mut Arc::make_mut(&mut self.file).rule;

@@ -214,7 +214,8 @@ fn the_data_of_a_code_object_changes_with_all_but_its_code() {
     let source = functions + &kernel("k", 32, &(address_of("table") + &call("g"))) + table;
     let data = |text: &str| {
         let object = assemble("gfx1100", text);
-        [link(&object), object].map(|bytes| reader("").open("input", &bytes).unwrap()[0].data().unwrap())
+        let named = |datum: &waitless_ir::Datum| (datum.name.clone(), datum.content.clone());
+        [link(&object), object].map(|bytes| load("", &bytes).unwrap()[0].data.iter().map(named).collect::<Vec<_>>())
     };
     let before = data(&source);
     assert_eq!(before, data(&source.replace("s_nop 0", &"s_nop 0\n".repeat(2000))));
