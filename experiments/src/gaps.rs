@@ -95,7 +95,7 @@ pub fn planted_nops(reader: &Reader, module: &Module, seed: u64) -> Result<(usiz
     for function in &module.functions {
         let rules = reader.spec.rules(&function.target)?;
         // A nop within a clause would push its last instruction out.
- let mut clause_end = 0;
+        let mut clause_end = 0;
         for index in 0..function.insts.len() {
             if index >= clause_end && random.random_ratio(1, PLANT_EVERY) {
                 lines.insert(function.insts[index].line);
@@ -141,7 +141,8 @@ fn measure(kernel: &Kernel, spec: &Spec) -> Result<Row> {
 /// If the directory holds no kernels.
 pub fn run(directory: &Path, spec: &Spec, share: &Share) -> Result<Results> {
     let rows: Vec<Row> = share.map(&kernels(directory)?, |kernel| {
-        let failed = |error: Error| Row { kernel: kernel.name.clone(), failure: Some(error.to_string()), ..Row::default() };
+        let failed =
+            |error: Error| Row { kernel: kernel.name.clone(), failure: Some(error.to_string()), ..Row::default() };
         Ok(measure(kernel, spec).unwrap_or_else(failed))
     })?;
     let sum = |of: fn(&Row) -> usize| rows.iter().map(of).sum();

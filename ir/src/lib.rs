@@ -21,8 +21,8 @@ pub mod spec;
 mod target;
 mod tools;
 mod variant;
-mod wave;
 mod watchdog;
+mod wave;
 
 pub use calls::{Callees, Home, Linked};
 pub use delay::Delay;

@@ -47,13 +47,14 @@ impl<'s> Reader<'s> {
             return Reader { hint, ..self.clone() }.text(&part.name, bytes.into_owned());
         }
         let read = || {
-let hint = object::hint_for(&bytes, part.listed_for.as_ref(), &self.hint)?;
+            let hint = object::hint_for(&bytes, part.listed_for.as_ref(), &self.hint)?;
             let Disassembly { listing, declared, unstated } =
                 object::disassemble(&bytes, part.piece.as_ref(), &hint, &self.tools)?;
-            let Content { mut functions, instructions, mut data, .. } = match part.is_whole() || object::has_code(&bytes) {
-                true => asm::Text::new(&decoded(&listing), declared)?.read(self.spec, &hint)?,
-                false => Content::default(),
-            };
+            let Content { mut functions, instructions, mut data, .. } =
+                match part.is_whole() || object::has_code(&bytes) {
+                    true => asm::Text::new(&decoded(&listing), declared)?.read(self.spec, &hint)?,
+                    false => Content::default(),
+                };
             functions.iter_mut().for_each(|function| unstated.note_in(function));
             if part.piece.is_none() {
                 data.extend(object::data(&bytes).into_iter().map(|(name, content)| Datum { name, content, line: 1 }));

@@ -72,7 +72,10 @@ impl Bounds {
             let is_simple = |unit: &usize| nodes[*unit].pieces.len() <= 1;
             for token in region.tokens.iter().filter(|token| token.raiser == Some(at)) {
                 let direct = if in_context { token.users } else { token.true_users };
-                let waiting = closure(direct.iter().filter(|it| is_simple(it) || !nodes[*it].waits).collect());
+                // What ends a mere hold on registers does not stall for it.
+                let stalls =
+                    |unit: &usize| !nodes[*unit].waits || is_simple(unit) && region.needs.is_access(token.holder);
+                let waiting = closure(direct.iter().filter(stalls).collect());
                 if !waiting.is_empty() {
                     tail = tail.max(until(region.needs.holders[token.holder as usize].event) + bounds.rest(waiting));
                 }

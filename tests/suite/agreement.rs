@@ -56,7 +56,9 @@ fn all_that_is_listed_as_needless_can_go_together() {
         let (function, rules, options) =
             (repaired(&program), read(program.mcpu, &program.text()).1, Options::default());
         let changes = needless(&function, &rules, &options);
-        let weaker = apply(&function, &changes);
+        let (weaker, mut options) = (apply(&function, &changes), options);
+        // The list holds the padding that no rule explains.
+        options.complete_rules = true;
         match changes.is_empty() {
             true => TestResult::discard(),
             false => TestResult::from_bool(

@@ -39,9 +39,10 @@ impl Row {
     }
 }
 
+/// The options under which the search may drop all that the proof lets it.
 fn plain() -> Options {
     let mut options = Options::default();
-    options.plain_accesses = true;
+    (options.plain_accesses, options.complete_rules) = (true, true);
     options
 }
 

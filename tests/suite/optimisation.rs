@@ -94,7 +94,7 @@ fn a_wait_moves_to_the_branch_that_needs_it() {
 #[test]
 fn a_wait_is_hoisted_out_of_a_loop() {
     let text = include_str!("../../examples/wait-in-loop.s");
-    assert_has(&output("gfx90a", text, true, &waits()), "s_waitcnt vmcnt(0) / .Lloop: / v_add_f32");
+    assert_has(&output("gfx90a", text, true, &waits()), "s_waitcnt vmcnt(0) / .Lloop: / s_nop 0 / v_add_f32");
     assert_has(&output("gfx90a", text, true, &waits().without(Rewrite::HoistWait)), ".Lloop: / s_waitcnt vmcnt(0)");
 }
 
@@ -158,17 +158,18 @@ fn a_load_passes_a_store_to_another_slot_of_the_stack_but_not_to_its_own() {
 #[test]
 fn work_crosses_a_branch_into_a_stall_unless_the_other_way_needs_its_register() {
     let text = format!(
-        "{LOAD} / s_waitcnt vmcnt(0) / v_cmp_eq_u32 vcc, 0, v0 / s_cbranch_vccz .Lout / v_exp_f32 v2, v3 / \
+        "{LOAD} / s_waitcnt vmcnt(0) / v_cmp_eq_u32 vcc, 0, v0 / s_cbranch_vccz .Lout / v_mul_lo_u32 v2, v3, v3 / \
         ds_write_b32 v7, v2 / s_endpgm / .Lout: / ds_write_b32 v7, OTHER / s_endpgm"
     );
     let crosses = |text: &str, settings: &Settings| {
         let found = output("gfx900", text, true, settings);
-        found.find("v_exp_f32") < found.find("s_waitcnt vmcnt")
+        found.find("v_mul_") < found.find("s_waitcnt vmcnt")
     };
     let free = text.replace("OTHER", "v3");
     assert!(
         crosses(&free, &Settings::default()) && !crosses(&free, &Settings::default().without(Rewrite::CrossBlocks))
     );
+    assert!(!crosses(&free.replace("v_mul_lo_u32", "v_mul_f32"), &Settings::default()), "it may trap");
     assert!(!crosses(&text.replace("OTHER", "v2"), &Settings::default()));
     assert!(!crosses(&free.replace("s_cbranch_vccz", "s_mov_b64 exec, vcc / s_cbranch_execz"), &Settings::default()));
 }
@@ -176,9 +177,9 @@ fn work_crosses_a_branch_into_a_stall_unless_the_other_way_needs_its_register() 
 #[test]
 fn work_sinks_into_the_stall_of_the_only_block_that_reads_it() {
     let text = format!(
-        "v_exp_f32 v2, v3 / s_cbranch_scc1 .Lout / {LOAD} / s_waitcnt vmcnt(0) / ds_write_b32 v0, v2 / .Lout: / s_endpgm"
+        "v_mul_lo_u32 v2, v3, v3 / s_cbranch_scc1 .Lout / {LOAD} / s_waitcnt vmcnt(0) / ds_write_b32 v0, v2 / .Lout: / s_endpgm"
     );
-    assert_has(&output("gfx900", &text, true, &Settings::default()), "off / v_exp_f32 v2, v3 / s_waitcnt");
+    assert_has(&output("gfx900", &text, true, &Settings::default()), "off / v_mul_lo_u32 v2, v3, v3 / s_waitcnt");
 }
 
 #[test]
@@ -297,7 +298,7 @@ fn reordered_code_gets_new_hints() {
 #[test]
 fn no_wait_goes_on_the_assumption_that_flat_is_global() {
     let text = "flat_load_dword v0, v[8:9] / s_waitcnt vmcnt(0) lgkmcnt(0) / v_mov_b32 v2, v0 / \
-        flat_load_dword v1, v[8:9] / s_waitcnt vmcnt(0) / v_mov_b32 v3, v1 / s_endpgm";
+        flat_load_dword v1, v[10:11] / s_waitcnt vmcnt(0) / v_mov_b32 v3, v1 / s_endpgm / .ident \"clang\"";
     assert_has(&output("gfx803", text, true, &waits()), "s_waitcnt vmcnt(0) lgkmcnt(0) / v_mov_b32 v2, v0");
 }
 
@@ -327,16 +328,19 @@ fn allocated_loads_merge_only_into_an_aligned_tuple() {
 }
 
 /// Optimises a block of SSA MIR, in which `%0` is a VGPR, `%1` two, `%2` two SGPRs, `%3` four and `%4` eight.
+/// A module whose flag lets typed buffer accesses merge.
+const RELAXED_BOUNDS: &str = "--- |\n  define void @f() { ret void }\n  !llvm.module.flags = !{!0}\n  \
+    !0 = !{i32 7, !\"amdgpu.tbuffer.oob.mode\", i32 1}\n...\n";
+
 fn merged_mir(mcpu: &str, body: &str, used: &str) -> String {
     let classes = ["vgpr_32", "vreg_64", "sgpr_64", "sgpr_128", "sgpr_256"];
     let inputs = classes.iter().enumerate().map(|(at, class)| format!("%{at}:{class} = IMPLICIT_DEF"));
     let lines = inputs.chain(body.split(" / ").map(str::to_owned)).chain([format!("S_ENDPGM 0{used}")]);
-    output(
-        mcpu,
-        &format!("---\nname: f\nbody: |\n  bb.0:\n{}...", lines.map(|it| format!("    {it}\n")).join("")),
-        false,
-        &Settings::default(),
-    )
+    let text = format!(
+        "{RELAXED_BOUNDS}---\nname: f\nbody: |\n  bb.0:\n{}...",
+        lines.map(|it| format!("    {it}\n")).join("")
+    );
+    output(mcpu, &text, false, &Settings::default())
 }
 
 #[test]

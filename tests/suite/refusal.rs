@@ -9,7 +9,10 @@ fn without_wait(mcpu: &str, text: &str, plain_accesses: bool) -> Result<Proved, 
     let (module, _) = read(mcpu, text);
     let index =
         module.functions[0].insts.iter().position(|it| ["S_WAITCNT", "S_NOP"].contains(&it.opcode.name)).unwrap();
-    let candidate = apply(&module.functions[0], &[Needless { index, replacement: None, reason: String::new(), is_already_met: false }]);
+    let candidate = apply(
+        &module.functions[0],
+        &[Needless { index, replacement: None, reason: String::new(), is_already_met: false }],
+    );
     let mut options = Options::default();
     options.plain_accesses = plain_accesses;
     Proved::optimised(&reader(mcpu), &module, &[candidate], &options)

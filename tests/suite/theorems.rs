@@ -54,7 +54,7 @@ fn each_fault_breaks_a_proof_and_becomes_a_program_that_a_command_objects_to() {
     let expected = [
         (Fault::LdsDmaWait, "gfx900", "score-brackets", "check", "lds-copy-overlap"),
         (Fault::RedundantWait, "gfx900", "wait-merging", "check --needless", "already met"),
-        (Fault::GsRegFence, "gfx1100", "fence-lowering", "check --needless", "already met"),
+        (Fault::GsRegFence, "gfx1100", "fence-lowering", "check --needless", "nothing that it could act on"),
         (Fault::MergeSccWaw, "gfx803", "dependence-test", "validate", ""),
         (Fault::InlineasmWaitState, "gfx900", "wait-state-search", "check", "lane-select"),
         (Fault::DiamondShortPath, "gfx900", "wait-state-search", "check", "lane-select"),

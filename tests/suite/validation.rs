@@ -1,6 +1,6 @@
 //! `validate` on written cases, and against an interpreter on random programs.
 //!
-//! A case in `tests/validate/` starts with `=== GPU [PASS] EXPECTED: title`, where EXPECTED is `safe`, `unknown` or
+//! A case in `tests/validate/` starts with `=== GPU [PASS | plain] EXPECTED: title`, where EXPECTED is `safe`, `unknown` or
 //! the rule of the first finding. Its lines start with `-` if only BEFORE has them, and with `+` if only AFTER has.
 
 use crate::support::read;
@@ -33,8 +33,10 @@ fn each_written_case_gets_its_verdict_and_each_side_refines_itself() {
             let lines = case.lines().collect_vec();
             let words = lines[0].split(':').next().unwrap().split(' ').collect_vec();
             let (before, after) = (side(&lines[1..], '+'), side(&lines[1..], '-'));
-            let found =
-                compare(words[0], [&before, &after], &options((words.len() == 3).then(|| words[1].parse().unwrap())));
+            let mut own = options((words.len() == 3).then(|| words[1].parse().ok()).flatten());
+            own.check.plain_accesses = words[1] == "plain";
+            assert!(words.len() == 2 || own.pass.is_some() || own.check.plain_accesses, "{}", lines[0]);
+            let found = compare(words[0], [&before, &after], &own);
             let answer = found.findings.first().map_or(found.verdict.to_string(), |it| it.rule.clone());
             if answer != words[words.len() - 1] {
                 wrong.push(format!("{}: {answer} {:?} {:?}", lines[0], found.findings.first(), found.unknowns));
@@ -58,9 +60,9 @@ fn a_refutation_gives_both_lines_and_a_state_with_the_carry() {
 }
 
 #[test]
-fn a_constant_that_moves_into_an_offset_is_an_assumption_where_the_base_is_checked_alone() {
+fn a_constant_that_moves_into_an_offset_is_undecided_where_the_base_is_checked_alone() {
     let wide = "v_add_co_u32 v2, vcc, 16, v2\nv_addc_co_u32 v3, vcc, 0, v3, vcc";
-    for (mcpu, sum, access, is_assumed) in [
+    for (mcpu, sum, access, is_checked_alone) in [
         ("gfx900", wide, "flat_store_dword v[2:3], v0", true),
         ("gfx900", wide, "global_store_dword v[2:3], v0, off", false),
         ("gfx600", "v_add_i32 v2, vcc, 16, v2", "ds_write_b32 v2, v0", true),
@@ -68,8 +70,7 @@ fn a_constant_that_moves_into_an_offset_is_an_assumption_where_the_base_is_check
     ] {
         let texts = [format!("{sum}\n{access}\ns_endpgm"), format!("{access} offset:16\ns_endpgm")];
         let found = compare(mcpu, [&texts[0], &texts[1]], &options(None));
-        let is_listed = found.assumptions.iter().any(|it| it.contains("aperture"));
-        assert_eq!((found.verdict, is_listed), (Verdict::Safe, is_assumed), "{mcpu} {access}");
+        assert_eq!(found.verdict, if is_checked_alone { Verdict::Unknown } else { Verdict::Safe }, "{mcpu} {access}");
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::machine::{Machine, Track};
 use crate::validate::Pass;
+use crate::values::Effort;
 use waitless_ir::spec::{Builtin, Level, RuleFamily};
 use waitless_ir::{Reg, Remark, Rules};
 
@@ -29,6 +30,8 @@ pub struct Options {
     pub owed_by: Option<Pass>,
     /// Whether a hazard is followed past its first violation, to every instruction that it affects.
     pub(crate) every_use: bool,
+    /// How hard LDS addresses are compared.
+    pub(crate) effort: Effort,
 }
 
 impl Default for Options {
@@ -41,6 +44,7 @@ impl Default for Options {
             complete_rules: false,
             keep_warnings: false,
             every_use: false,
+            effort: Effort::Full,
             facts: Vec::new(),
             lds: true,
             owed_by: None,

@@ -12,7 +12,7 @@ use crate::readings::faults_elsewhere;
 use crate::report::counts_text;
 use crate::sequences::{Outcome, Sequences, Threat};
 use rustc_hash::FxHashSet;
-use waitless_ir::spec::{Counts, Repair};
+use waitless_ir::spec::{Counts, Level, Repair};
 use waitless_ir::{Field, Function, Inst, Mark, Opcode, Rules, Site, Trait};
 
 /// How far ahead the quick test of a trial looks.
@@ -112,6 +112,10 @@ fn handed_on(function: &Function, rules: &Rules, options: &Options) -> FxHashSet
     function.with_ends_closed().map(|it| keys(&hazards(&Machine::new(&it, rules), options))).unwrap_or_default()
 }
 
+fn is_safe(function: &Function, rules: &Rules, options: &Options) -> bool {
+    crate::check(function, rules, &Options { certify: false, ..options.clone() }).verdict == crate::Verdict::Safe
+}
+
 struct Trials<'a> {
     original: &'a Machine<'a>,
     /// The function whose orders are to be kept, if there is one, at the same indices.
@@ -125,6 +129,8 @@ struct Trials<'a> {
     handed_on: FxHashSet<(u16, usize)>,
     /// What they find under its other readings.
     elsewhere: FxHashSet<crate::Fault>,
+    /// Whether the original is safe only as its hazards lie on paths that cannot run. They could hide new ones.
+    rests_on_paths: bool,
     counters: Counters<'a>,
     sequences: Sequences<'a>,
 }
@@ -177,7 +183,8 @@ impl Trials<'_> {
             && handed_on(&self.current, self.original.rules, self.options).is_subset(&self.handed_on)
             && faults_elsewhere(&self.current, self.original.rules, self.options)
                 .iter()
-                .all(|it| self.elsewhere.contains(it));
+                .all(|it| self.elsewhere.contains(it))
+            && (!self.rests_on_paths || is_safe(&self.current, self.original.rules, self.options));
         if !stands {
             self.current.insts[index] = old;
         }
@@ -213,13 +220,11 @@ impl Trials<'_> {
                 && rules.events.iter().any(|it| it.counter == counter)
         };
         let are_met = |counts: &[(u8, u8)]| counts.iter().all(is_met);
-        let reason = |counts: &[(u8, u8)]| {
-            match are_met(counts) {
-                _ if counts.is_empty() => "it waits for nothing".to_owned(),
-                true => format!("{} is already met on every path", counts_text(counts, rules)),
-                false => {
-                    format!("no register, rule or order of memory operations needs {} here", counts_text(counts, rules))
-                }
+        let reason = |counts: &[(u8, u8)]| match are_met(counts) {
+            _ if counts.is_empty() => "it waits for nothing".to_owned(),
+            true => format!("{} is already met on every path", counts_text(counts, rules)),
+            false => {
+                format!("no register, rule or order of memory operations needs {} here", counts_text(counts, rules))
             }
         };
         if old.iter().all(|it| is_modelled(it.0)) && self.stands(index, None, state) {
@@ -246,7 +251,12 @@ impl Trials<'_> {
             self.current.insts[index] = inst;
             return None;
         }
-        Some(Needless { index, replacement: Some(with(&counts)), reason: reason(&changed), is_already_met: are_met(&changed) })
+        Some(Needless {
+            index,
+            replacement: Some(with(&counts)),
+            reason: reason(&changed),
+            is_already_met: are_met(&changed),
+        })
     }
 
     fn shorten_nop(&mut self, index: usize, state: &(Vec<Token>, Vec<Threat>)) -> Option<Needless> {
@@ -276,13 +286,26 @@ pub(crate) fn weaken(
     is_free: impl Fn(usize) -> bool,
 ) -> Vec<Needless> {
     let (function, rules) = (machine.function, machine.rules);
-    let known = Trials::readings(function).iter().map(|it| keys(&hazards(&Machine::new(it, rules), options))).collect();
+    let known: Vec<_> =
+        Trials::readings(function).iter().map(|it| keys(&hazards(&Machine::new(it, rules), options))).collect();
     let (counters, sequences) = (Counters::new(machine, options), Sequences::new(machine, options));
     let (tokens, threats, most) = (counters.invariants(machine), sequences.invariants(machine), most_pending(machine));
     let (current, handed_on) = (function.clone(), handed_on(function, rules, options));
     let elsewhere = faults_elsewhere(function, rules, options).into_iter().collect();
-    let mut trials =
-        Trials { original: machine, ordered, options, current, known, handed_on, elsewhere, counters, sequences };
+    let has_errors = known[0].iter().any(|it| rules.rules[usize::from(it.0)].level == Level::Error);
+    let rests_on_paths = has_errors && is_safe(function, rules, options);
+    let mut trials = Trials {
+        original: machine,
+        ordered,
+        options,
+        current,
+        known,
+        handed_on,
+        elsewhere,
+        rests_on_paths,
+        counters,
+        sequences,
+    };
     let mut found = Vec::new();
     // Cache operations go first, as waits may be there for their sake.
     for index in
@@ -356,5 +379,7 @@ pub fn needless(function: &Function, rules: &Rules, options: &Options) -> Vec<Ne
 pub fn unexplained(function: &Function, rules: &Rules) -> Vec<Needless> {
     let options = Options::default();
     let assumed = crate::with_flat_assumption(function, rules, &options);
-    weaken(&Machine::new(&assumed, rules), None, &options, |index| crate::keep::is_filler(&function.insts[index], rules))
+    weaken(&Machine::new(&assumed, rules), None, &options, |index| {
+        crate::keep::is_filler(&function.insts[index], rules)
+    })
 }

@@ -60,7 +60,8 @@ fn rows(kind: &str) -> Vec<Row> {
 fn assert_answers(kind: &str, answer: impl Fn(&Row) -> &'static str + Sync) {
     let describe = |row: &Row| {
         let answer = answer(row);
-        (!row.accepts(answer)).then(|| format!("{} {:?}: {answer}, not {}", row.folder.display(), row.files, row.expected))
+        (!row.accepts(answer))
+            .then(|| format!("{} {:?}: {answer}, not {}", row.folder.display(), row.files, row.expected))
     };
     let wrong: Vec<String> = rows(kind).par_iter().filter_map(describe).collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
@@ -92,7 +93,11 @@ fn validate_gives_each_pair_its_verdict() {
 #[test]
 fn needless_lists_something_in_just_the_loose_cases() {
     assert_answers("needless", |row| {
-        if lists(&row.run(&format!("check --needless --format json {}", row.files[0])), "needless") { "needless" } else { "tight" }
+        if lists(&row.run(&format!("check --needless --format json {}", row.files[0])), "needless") {
+            "needless"
+        } else {
+            "tight"
+        }
     });
 }
 
@@ -125,7 +130,7 @@ fn fix_mends_what_compilers_got_wrong_and_leaves_the_rest_alone() {
     let is_compiled = |row: &&Row| ["history", "reports"].iter().any(|it| row.folder.parent().unwrap().ends_with(it));
     for row in rows("check").iter().filter(is_compiled) {
         let is_unchanged = fixed(row, "--keep-warnings").map(|text| text == row.read(0));
-        assert_eq!(is_unchanged, Some(row.expected == "safe"), "{} {:?}", row.folder.display(), row.files);
+        assert_eq!(is_unchanged, Some(row.expected != "violation"), "{} {:?}", row.folder.display(), row.files);
     }
 }
 

@@ -26,7 +26,7 @@ const SHAPES: [Shape; 9] = [
     Shape { name: "_meta", about: "A meta instruction between them is not issued.", lines: &["$v99 = IMPLICIT_DEF"] },
     Shape { name: "_inline_asm", about: "Empty inline assembly between them issues nothing.", lines: &["INLINEASM &\"\", 1"] },
     Shape { name: "_bundle", about: "They stand in one bundle.", lines: &[] },
-    Shape { name: "_call", about: "A call stands between them.", lines: &["$s[30:31] = S_SWAPPC_B64 $s[40:41]"] },
+    Shape { name: "_call", about: "A call stands between them.", lines: &["$s[42:43] = S_SWAPPC_B64 $s[40:41]"] },
     Shape { name: "_branch", about: "A branch stands between them.", lines: &["S_BRANCH %bb.1", "bb.1"] },
     Shape {
         name: "_first_of_two_branches", about: "The branch after the one that is taken does not run.",

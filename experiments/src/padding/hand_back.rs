@@ -33,7 +33,8 @@ fn strength(function: &Function, run: &[usize], rules: &Rules) -> BTreeMap<Strin
 
 /// What `after` has beyond `before`: the counter or opcode, its index, and how many other instructions precede it.
 fn additions(before: &Function, after: &Function, rules: &Rules) -> Result<Vec<(String, usize, usize)>> {
-    let issued = |function: &Function| (0..function.insts.len()).filter(|&it| !function.insts[it].is(Trait::Meta)).collect_vec();
+    let issued =
+        |function: &Function| (0..function.insts.len()).filter(|&it| !function.insts[it].is(Trait::Meta)).collect_vec();
     let is_padding = |inst: &Inst| is_filler(inst, rules);
     let (old, new) = (issued(before), issued(after));
     let (mut old, mut new, mut found) = (&old[..], &new[..], Vec::new());
@@ -41,7 +42,9 @@ fn additions(before: &Function, after: &Function, rules: &Rules) -> Result<Vec<(
         let (old_run, rest) = old.split_at(old.iter().take_while(|&&it| is_padding(&before.insts[it])).count());
         let wanted = rest.first().map(|&it| &before.insts[it]);
         let is_partner = |&index: &usize| {
-            wanted.is_some_and(|it| it.opcode == after.insts[index].opcode && it.writes().next() == after.insts[index].writes().next())
+            wanted.is_some_and(|it| {
+                it.opcode == after.insts[index].opcode && it.writes().next() == after.insts[index].writes().next()
+            })
         };
         let (new_run, behind) = new.split_at(new.iter().take_while(|it| !is_partner(it)).count());
         let known = strength(before, old_run, rules);
@@ -71,7 +74,8 @@ fn sample(kernel: &Kernel, spec: &Spec, tools: &Tools) -> Result<Sample> {
     };
     let (control, handed_back, mut sample) = (through_llc(&input)?, through_llc(&output)?, Sample::default());
     let inputs = input.module().functions.iter().zip(&control.functions);
-    for ((input, control), (before, after)) in inputs.zip(output.module().functions.iter().zip(&handed_back.functions)) {
+    for ((input, control), (before, after)) in inputs.zip(output.module().functions.iter().zip(&handed_back.functions))
+    {
         let rules = spec.rules(&before.target)?;
         sample.family = Some(rules.family.clone());
         sample.fillers += before.insts.iter().filter(|it| is_filler(it, &rules)).count();

@@ -287,8 +287,12 @@ fn look_up_symbols(sections: &mut IndexMap<(&str, u32), Code>) {
     let labels = sections.values().flat_map(|code| code.labels.iter().map(move |it| (it.name, labelled(code, it))));
     let labels: FxHashMap<&str, u32> = labels.collect();
     for line in sections.values_mut().flat_map(|code| &mut code.lines) {
-        let Some(text) = line.symbol.filter(|it| it.contains('@') && !it.contains("@hi")) else { continue };
+        let Some(text) = line.symbol.filter(|it| !it.contains("@hi")) else { continue };
         let inside = unqualified(text).next().and_then(|name| labels.get(name));
+        let jumps = line.inst.is(Trait::Branch) || line.inst.is(Trait::Call);
+        if !text.contains('@') && (inside.is_none() || jumps || unqualified(text).count() > 1) {
+            continue;
+        }
         line.inst.destination = Some(inside.map_or(Destination::Outside, |&number| Destination::Inside(number)));
         if text.contains("@gotpcrel") {
             line.inst.mark(Mark::OffsetTable);

@@ -35,7 +35,8 @@ pub(super) fn fit(form: &Form, parts: &[usize], operands: &[Written]) -> Option<
                 _ if is_image_address(form, part) => (file == 'v').then_some(())?,
                 word => {
                     let files = word.trim_start_matches(|letter: char| letter.is_ascii_digit());
-                    (files.contains(file) && word[..word.len() - files.len()].parse() == Ok(words)).then_some(())?;
+                    let is_in_file = files.contains(file) || file == 'a' && is_lds_data(form, part);
+                    (is_in_file && word[..word.len() - files.len()].parse() == Ok(words)).then_some(())?;
                 }
             }
         }
@@ -45,6 +46,12 @@ pub(super) fn fit(form: &Form, parts: &[usize], operands: &[Written]) -> Option<
 
 fn file_letter(reg: Reg) -> Option<char> {
     [(Reg::VGPRS, 'v'), (Reg::AGPRS, 'a'), (Reg::SCALARS, 's')].into_iter().find(|it| it.0.contains(reg)).map(|it| it.1)
+}
+
+/// The tables leave out the twins of LDS instructions that have all their data in AGPRs.
+fn is_lds_data(form: &Form, part: usize) -> bool {
+    let is_data = |at: u8| form.opcode.slots[usize::from(at)].field != Field::Addr;
+    form.opcode.is(Trait::Ds) && matches!(form.parts[part], Part::Slot(at) if is_data(at))
 }
 
 fn is_image_address(form: &Form, part: usize) -> bool {

@@ -178,8 +178,7 @@ fn classify(function: &mut Function, at: usize, held: [Held; 2], links: &[Reg]) 
         }
         [Held::Address(_), _] => Exit::TailCall,
         _ => {
-            let reason =
-                "the target of this jump is not known: it is neither the return address nor a named function".into();
+            let reason = "the target of this indirect jump is neither the return address nor a named function".into();
             function.gaps.push(Remark { line: function.insts[at].line, reason });
             Exit::End
         }

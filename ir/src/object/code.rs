@@ -10,7 +10,7 @@ use crate::asm::{Declared, Metadata};
 use crate::error::quote;
 use crate::{Entry, Error, Processor, Result, TargetHint, Tools};
 use object::read::elf::{FileHeader, Note, SectionHeader};
-use object::{Endianness, ObjectSection, ObjectSymbol};
+use object::{Endianness, Object, ObjectSection, ObjectSymbol};
 
 const NT_AMDGPU_METADATA: u32 = 32;
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
@@ -40,7 +40,8 @@ pub(crate) fn disassemble(
         None => stated.clone()?.target()?.processor(),
     };
     let has_final_branches = !relocations.iter().any(relocations::Relocation::is_open_branch);
-    let mut declared = Declared { target: stated, has_final_branches, ..Declared::default() };
+    let mut declared =
+        Declared { target: stated, has_final_branches, is_compiled: names_compiler(&file), ..Declared::default() };
     declare(&mut declared, &file, &functions, &descriptors, processor)?;
     declared.starts.extend(piece.iter().flat_map(|_| functions.0.keys().map(|it| it.address)));
     let (linked, addresses) = (relocations::applied(&file, &relocations), piece.map(|it| &it.addresses));
@@ -65,6 +66,12 @@ pub(crate) fn disassemble(
         listing.extend(b"\t.long 0\n");
     }
     Ok(Disassembly { listing, declared, unstated })
+}
+
+/// Whether clang has signed it. The assembler leaves no comment, and the linker only its own name.
+fn names_compiler(file: &Elf) -> bool {
+    let comment = file.section_by_name(".comment").and_then(|it| it.data().ok());
+    comment.is_some_and(|text| memchr::memmem::find(text, b"clang version").is_some())
 }
 
 /// Notes what symbols, descriptors and metadata say of each function.

@@ -59,8 +59,6 @@ impl<'b> Part<'b> {
         })
     }
 
-    
-
     /// Its bytes, which are a code object or meant as text.
     pub(crate) fn bytes(&self) -> Result<Cow<'b, [u8]>> {
         let bytes = self.content.bytes()?;

@@ -138,7 +138,9 @@ fn an_object_that_is_not_linked_has_its_branches_where_they_will_lead_or_nowhere
         return;
     }
     let exported = object(&kernel("s_cbranch_scc1 tail / s_nop 0 / .globl tail / tail: / s_endpgm"));
-    assert!(exported.functions[0].gaps[0].reason.contains("the linker"));
+    assert_eq!((exported.functions[0].blocks[0].taken, &exported.functions[0].gaps[..]), (Some(2), &[][..]));
+    let elsewhere = object(&kernel("s_cbranch_scc1 tail / s_endpgm"));
+    assert!(elsewhere.functions[0].gaps[0].reason.contains("the linker"));
     assert_eq!(object(&kernel(".Lloop: / s_cbranch_scc1 .Lloop / s_endpgm")).functions[0].gaps, []);
     let twin = |name: &str| {
         let section = format!(".section .text,\"axG\",@progbits,{name},comdat\n.type {name},@function\n");
@@ -233,6 +235,6 @@ fn an_end_without_an_instruction_is_open_and_says_so() {
         (function.blocks[0].exit, function.assumptions.iter().any(|it| it.contains("runs off the end")))
     };
     assert_eq!(end("ps:\nv_mov_b32 v0, v1\n"), (Exit::Open, true));
-    assert_eq!(end(&kernel("v_mov_b32 v0, v1")), (Exit::End, true));
+    assert_eq!(end(&kernel("v_mov_b32 v0, v1")), (Exit::Open, true));
     assert_eq!(end("ps:\nv_mov_b32 v0, v1\ns_trap 2\n"), (Exit::End, false));
 }

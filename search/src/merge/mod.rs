@@ -278,7 +278,8 @@ pub(crate) fn merged(
         let at = unit.insts.start - range.start;
         // Without a memory operand, an access that looks plain may be atomic.
         let is_plain = context.options.plain_accesses || insts[at].memory.as_deref().is_some_and(|it| it.spaces != 0);
-        accesses[at] = (facts[at].is_access && is_plain).then(|| context.families.access(&insts[at])).flatten();
+        let may_merge = is_plain && waitless_verify::validate::may_share_bounds_check(function, &insts[at]);
+        accesses[at] = (facts[at].is_access && may_merge).then(|| context.families.access(&insts[at])).flatten();
         // A store's data is put together by a `REG_SEQUENCE`, which no pass lowers once SSA form has been left.
         accesses[at].take_if(|it| function.has_left_ssa && !it.data.written && it.data.reg().is_none());
     }

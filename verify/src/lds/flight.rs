@@ -6,7 +6,7 @@ use super::overlap::Waves;
 use super::study::Kind;
 use crate::hazard::{Cause, Found, Hazard, Options};
 use crate::machine::{Machine, Track};
-use crate::values::Program;
+use crate::values::{Effort, Program};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::rc::Rc;
@@ -235,6 +235,7 @@ struct Follower<'f> {
     program: &'f Program,
     layout: &'f mut Layout,
     indices: &'f [usize],
+    effort: Effort,
     phases: FxHashMap<(u32, Stop, bool), Rc<Phase>>,
     /// The youngest age at which each producer and consumer have a conflict.
     worst: FxHashMap<(usize, usize, bool), Option<u8>>,
@@ -249,9 +250,10 @@ impl Flights {
         program: &Program,
         layout: &mut Layout,
         indices: &[usize],
+        effort: Effort,
     ) -> Flights {
         let (phases, worst, flights) = Default::default();
-        let mut follower = Follower { machine, steps, program, layout, indices, phases, worst, flights };
+        let mut follower = Follower { machine, steps, program, layout, indices, effort, phases, worst, flights };
         for class in follower.layout.classes.clone() {
             let (mut reached, mut visit) = (Walk::new(class, 0, 0, (), false), 0);
             while let Some(place) = reached.visits.get(visit).map(|it| it.place) {
@@ -282,7 +284,9 @@ impl<'f> Follower<'f> {
 
     fn follow(&mut self, class: u32, producer: usize, first: AccessId, born: Track) {
         let (machine, access) = (self.machine, self.layout.access(first));
-        let (kind, moves) = (access.kind, self.layout.moves(self.program, access.touch));
+        // The trips between two accesses matter only to z3.
+        let moves = !self.layout.overlaps.is_spent(self.effort) && self.layout.moves(self.program, access.touch);
+        let kind = access.kind;
         let (mut walk, mut next) = (Walk::new(class, first.0, producer + 1, born, moves), 0..);
         'visits: while let Some((visit, here)) = next.next().and_then(|visit| Some((visit, walk.visits.get(visit)?))) {
             let (mut track, trail, place) = (here.state, here.trail.clone(), here.place);
@@ -347,7 +351,7 @@ impl<'f> Follower<'f> {
             self.flights.trusts_scopes = true;
             return None;
         }
-        self.layout.may_overlap(self.program, first, second, trail, waves).then_some(is_scoped)
+        self.layout.may_overlap(self.program, first, second, trail, waves, self.effort).then_some(is_scoped)
     }
 
     /// An access of another wave, after the barrier at `stop`, that may overlap `first`. One whose address is modelled

@@ -3,7 +3,7 @@
 use super::meeting::Meetings;
 use super::overlap::{Overlaps, Touch, TouchId, Waves};
 use super::study::{Kind, Study};
-use crate::values::{Birth, Ids, Launch, Limits, Program, Reading, Term, Terms, Unfolding, Var};
+use crate::values::{Birth, Effort, Ids, Launch, Limits, Program, Reading, Term, Terms, Unfolding, Var};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -107,6 +107,7 @@ impl Layout {
         second: TouchId,
         trail: &Trail,
         waves: Waves,
+        effort: Effort,
     ) -> bool {
         if let Some(answer) = self.overlaps.without_solver(first, second, waves) {
             return answer;
@@ -117,7 +118,7 @@ impl Layout {
             let moved = touch.map(|term| before(program, &self.unfolding, &mut self.overlaps.terms, trail, term));
             *self.moved.entry(key).or_insert(self.overlaps.add(moved))
         });
-        self.overlaps.with_solver(first, second, waves)
+        self.overlaps.with_solver(first, second, waves, effort)
     }
 
     /// Whether two instructions may overlap in one wave, at any two times.
@@ -127,7 +128,9 @@ impl Layout {
         };
         let mut pairs = touches(first).into_iter().cartesian_product(touches(second));
         self.unfolding.impossible.is_some()
-            || pairs.any(|(first, second)| self.may_overlap(program, first, second, &Trail(None), Waves::One(u32::MAX)))
+            || pairs.any(|(first, second)| {
+                self.may_overlap(program, first, second, &Trail(None), Waves::One(u32::MAX), Effort::Full)
+            })
     }
 }
 

@@ -21,7 +21,7 @@ mod witness;
 
 use crate::hazard::{Cause, Found, Hazard, Options, SATURATION};
 use crate::machine::Machine;
-use crate::values::{Claim, Fact, Ids, is_of};
+use crate::values::{Claim, Effort, Fact, Ids, is_of};
 use flight::{Conflict, Flights, Steps};
 use itertools::Itertools;
 use layout::Layout;
@@ -82,12 +82,17 @@ pub(crate) fn facts(machine: &Machine, options: &Options, found: &mut Found) -> 
 /// Adds the LDS hazards of a function.
 pub(crate) fn hazards(machine: &Machine, options: &Options, facts: &[Fact], found: &mut Found) {
     let Some(steps) = Steps::new(machine, options) else { return };
-    crate::smt::afresh(|| follow(machine, &steps, facts, found));
+    if options.effort == Effort::None {
+        return steps.give_up(machine, "their addresses have not been compared", found);
+    }
+    let is_settled = found.hazards.iter().any(|it| it.is_error(machine.rules) && it.doubt.is_none());
+    let effort = if is_settled && options.effort == Effort::Full { Effort::Reduced } else { options.effort };
+    crate::smt::afresh(|| follow(machine, &steps, facts, effort, found));
 }
 
-fn follow(machine: &Machine, steps: &Steps, facts: &[Fact], found: &mut Found) {
+fn follow(machine: &Machine, steps: &Steps, facts: &[Fact], effort: Effort, found: &mut Found) {
     study::with_study(machine, facts, |study, indices| {
-        let (mut remembered, mut witnesses) = (BTreeSet::new(), Witnesses::default());
+        let (mut remembered, mut witnesses) = (BTreeSet::new(), Witnesses::new(effort));
         for round in 1.. {
             let Some(layout) = study.layout(machine.rules, &remembered) else {
                 return steps.give_up(machine, "the function has too many states to follow its addresses", found);
@@ -98,14 +103,18 @@ fn follow(machine: &Machine, steps: &Steps, facts: &[Fact], found: &mut Found) {
                     .unknowns
                     .push(Remark { line: machine.function.line, reason: format!("the fact `{fact}` cannot hold") });
             }
-            let mut flights = Flights::follow(machine, steps, &study.program, layout, indices);
-            let judgements = judge(machine, study, layout, &mut flights.conflicts, &mut witnesses);
+            let mut flights = Flights::follow(machine, steps, &study.program, layout, indices, effort);
+            let judgements = match effort {
+                Effort::Brief => vec![Judgement::Untried; flights.conflicts.len()],
+                _ => judge(machine, study, layout, &mut flights.conflicts, &mut witnesses),
+            };
             let errors = flights.conflicts.iter().zip(&judgements).filter(|it| is_error(machine, it.0.rule));
             // Once one conflict is real, ruling out the others would not change the verdict.
             let is_settled = errors.clone().any(|it| matches!(it.1, Judgement::Real(_)));
             let before = remembered.len();
             remembered.extend(errors.flat_map(|it| it.1.refuting_branches()));
-            if is_settled || remembered.len() == before || round == MOST_ROUNDS {
+            // A larger unfolding would use up z3's budget again.
+            if is_settled || remembered.len() == before || round == MOST_ROUNDS || layout.overlaps.is_spent(effort) {
                 return report(machine, layout, indices, flights, judgements, found);
             }
         }

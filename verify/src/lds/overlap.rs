@@ -3,7 +3,7 @@
 //! Addresses that depend on ids alone are listed for every lane of every wave, which is exact. Otherwise ranges may
 //! keep the two apart, and z3 decides the rest.
 
-use crate::values::{APPROXIMATE, Op, Outcome, Query, Reading, SEARCH_EFFORT, Side, Term, Terms, WORD};
+use crate::values::{APPROXIMATE, Effort, Op, Outcome, Query, Reading, Side, Term, Terms, WORD};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -233,25 +233,34 @@ impl Overlaps {
         })
     }
 
+    /// Whether z3 is asked no more, with this effort.
+    pub fn is_spent(&self, effort: Effort) -> bool {
+        self.solved.len() >= MOST_QUERIES || self.spent >= effort.budget()
+    }
+
     /// Whether two touches may overlap: false only if their masks or z3 prove that they do not.
-    pub fn with_solver(&mut self, first: TouchId, second: TouchId, waves: Waves) -> bool {
-        let is_spent = self.solved.len() >= MOST_QUERIES || self.spent >= SEARCH_EFFORT;
+    pub fn with_solver(&mut self, first: TouchId, second: TouchId, waves: Waves, effort: Effort) -> bool {
+        let is_spent = self.is_spent(effort);
         if let Some(answer) = self.solved.get(&(first, second, waves)).copied().or(is_spent.then_some(true)) {
             return answer;
         }
         if matches!(waves, Waves::One(among) if self.take_turns(first, second, among)) {
             return *self.solved.entry((first, second, waves)).or_insert(false);
         }
-        let (touches, mut query) = ([self.touch(first), self.touch(second)], Query::new(&self.terms));
+        let (touches, mut query) = ([self.touch(first), self.touch(second)], effort.query(&self.terms));
         let sides = waves.sides(&mut query);
         for (touch, side) in touches.into_iter().zip(sides) {
             query.assert_all(&[&self.premises[..], &touch.facts, &[touch.active]].concat(), side);
         }
         let [_, inside] = sharing(&mut query, touches, sides, self.size);
         query.assert(inside);
-        let answer = !matches!(query.check(), Outcome::Impossible(_));
+        let outcome = query.check();
+        let answer = !matches!(outcome, Outcome::Impossible(_));
         self.spent += query.spent.get();
-        self.solved.insert((first, second, waves), answer);
+        // What a brief query leaves open, a later search may decide.
+        if effort != Effort::Brief || !matches!(outcome, Outcome::Undecided) {
+            self.solved.insert((first, second, waves), answer);
+        }
         answer
     }
 }

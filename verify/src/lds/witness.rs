@@ -9,7 +9,7 @@ use super::layout::Layout;
 use super::meeting::Stop;
 use super::overlap::{Touch, Waves, lds_size, sharing};
 use super::study::Study;
-use crate::values::{APPROXIMATE, Ids, Launch, Outcome, Query, Run, SEARCH_EFFORT, Side, Terms};
+use crate::values::{APPROXIMATE, Effort, Ids, Launch, Outcome, Query, Run, Side, Terms};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
@@ -55,8 +55,8 @@ struct Route {
 pub struct Witnesses {
     terms: Option<Terms>,
     judged: FxHashMap<(Vec<Route>, Waves), Judgement>,
-    /// The work that z3 has spent.
-    spent: u64,
+    /// How hard z3 tries, and the work that it has spent.
+    work: (Effort, u64),
 }
 
 /// Edges between blocks.
@@ -123,6 +123,10 @@ fn routes(study: &Study, layout: &Layout, conflict: &Conflict, avoided: &Edges) 
 }
 
 impl Witnesses {
+    pub fn new(effort: Effort) -> Witnesses {
+        Witnesses { work: (effort, 0), ..Witnesses::default() }
+    }
+
     pub fn judge(&mut self, rules: &Rules, study: &Study, layout: &Layout, conflict: &Conflict) -> Judgement {
         let launch = Launch::new(&study.program.function, &study.facts, Ids::Example);
         let (terms, mut avoided) = (self.terms.get_or_insert_with(|| launch.terms()), Edges::default());
@@ -131,7 +135,7 @@ impl Witnesses {
         for _ in 0..=MOST_DETOURS {
             let Some(routes) = routes(study, layout, conflict, &avoided) else { break };
             let judge = |(routes, waves): &(Vec<Route>, Waves)| {
-                judge(rules, study, &launch, terms, routes, *waves, &mut self.spent)
+                judge(rules, study, &launch, terms, routes, *waves, &mut self.work)
             };
             match self.judged.entry((routes.clone(), conflict.waves)).or_insert_with_key(judge) {
                 Judgement::Doubtful(UNPAIRED, blocks) => {
@@ -153,9 +157,9 @@ fn judge(
     terms: &mut Terms,
     routes: &[Route],
     waves: Waves,
-    spent: &mut u64,
+    (effort, spent): &mut (Effort, u64),
 ) -> Judgement {
-    if *spent >= SEARCH_EFFORT {
+    if *spent >= effort.budget() {
         return Judgement::Doubtful(GAVE_UP, Vec::new());
     }
     let runs = routes
@@ -165,7 +169,7 @@ fn judge(
     let readings = runs.iter().flat_map(|run| &run.readings);
     let touches = readings.map(|it| Touch::new(terms, it, study.accesses[&it.inst].per_wave)).collect_vec();
     let Some(touches) = touches.iter().collect_array() else { return Judgement::Untried };
-    let (mut query, size) = (Query::new(terms), lds_size(rules));
+    let (mut query, size) = (effort.query(terms), lds_size(rules));
     query.are_alike = true;
     let sides = waves.sides(&mut query);
     for (at, (touch, side)) in touches.into_iter().zip(sides).enumerate() {

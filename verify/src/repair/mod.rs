@@ -12,6 +12,7 @@ use crate::hazard::{Cause, Found, Hazard, Options};
 use crate::machine::Machine;
 use crate::needless::{apply, weaken};
 use crate::readings;
+use crate::values::Effort;
 use edits::Edits;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -165,16 +166,24 @@ fn repair_alone(function: &Function, rules: &Rules, format: Format, options: &Op
         if has_waits { crate::with_flat_assumption(function, rules, options).into_owned() } else { function.clone() };
     let is_unfinished = function.insts.iter().any(|inst| is_request(inst) || hardened(inst).is_some());
     // Requests order nothing yet, so what is in flight in LDS before they are lowered says little.
-    let machine = Machine::new(&current, rules);
+    let (machine, thorough) = (Machine::new(&current, rules), options);
+    let options = &Options { effort: Effort::Brief, ..options.clone() };
     let before = if is_unfinished { analyse(&machine, options, false) } else { hazards(&machine, options) };
     let mut mends = mended_rules(rules, options);
-    // A hazard may lie only on paths that cannot run.
-    let is_safe = || is_fine(&crate::check(function, rules, &Options { certify: false, ..options.clone() }), options);
-    if !is_unfinished && (!before.hazards.iter().any(|it| mends[usize::from(it.rule)]) || is_safe()) {
+    // A hazard may lie only on paths that cannot run. LDS addresses are the slowest to tell, and so are asked last.
+    let is_safe = |lds: bool| {
+        is_fine(
+            &crate::check(function, rules, &Options { certify: false, lds: lds && thorough.lds, ..thorough.clone() }),
+            options,
+        )
+    };
+    if !is_unfinished
+        && (!before.hazards.iter().any(|it| mends[usize::from(it.rule)]) || is_safe(false) && is_safe(true))
+    {
         return function.clone();
     }
     current = strengthen(current, rules, format, options, &mends);
-    current = trim(&current, function, rules, options);
+    current = trim(&current, function, rules, &Options { effort: Effort::None, ..options.clone() });
     let lower = |inst: &Inst| {
         let mut inst = inst.clone();
         inst.opcode = hardened(&inst).unwrap_or(inst.opcode);
@@ -192,7 +201,9 @@ fn repair_alone(function: &Function, rules: &Rules, format: Format, options: &Op
     for (rule, count) in tally(&hazards(&Machine::new(&current, rules), options)) {
         mends[usize::from(rule)] |= count > known.get(&rule).copied().unwrap_or(0);
     }
-    strengthen(current, rules, format, options, &mends)
+    current = strengthen(current, rules, format, options, &mends);
+    // Only a witness can show that alias scopes are wrong, and a brief search seeks none.
+    strengthen(current, rules, format, thorough, &mends)
 }
 
 /// Weakens the added and the soft waits and the added nops, and keeps the orders that the input's own waits give.

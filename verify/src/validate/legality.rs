@@ -182,6 +182,10 @@ pub fn check_descriptors([before, after]: [&Function; 2], outcome: &mut Outcome)
     {
         return;
     }
+    let [old, new] = [before, after].map(|it| &it.launch.descriptor);
+    if let Some(key) = old.keys().chain(new.keys()).find(|&key| old.get(key) != new.get(key)) {
+        outcome.undecided(after.line, format!("the kernel descriptors differ in `{key}`"));
+    }
     for file in [Reg::SGPRS, Reg::VGPRS, Reg::AGPRS] {
         let highest = |function: &Function| {
             let all = function.insts.iter().flat_map(|inst| named(inst).map(move |it| (it.1, inst.line)));

@@ -36,6 +36,7 @@ mod state;
 mod term;
 
 pub use data::differing_data;
+pub use order::may_share_bounds_check;
 pub use outcome::{Assignment, Difference, Validation};
 
 use crate::Verdict;

@@ -22,6 +22,15 @@ const UNTYPED_BOUNDS_FLAG: &str = "amdgpu.buffer.oob.mode";
 const RELAXED: i64 = 1;
 const STRICT: i64 = 2;
 
+/// Whether an access may become one with others, though the whole may be out of bounds where only a part was.
+pub fn may_share_bounds_check(function: &Function, inst: &Inst) -> bool {
+    let flag = |name: &str| function.module_flags.get(name).copied();
+    match inst.is(Trait::Mtbuf) {
+        true => flag(TYPED_BOUNDS_FLAG) == Some(RELAXED),
+        false => !inst.is(Trait::Mubuf) || flag(UNTYPED_BOUNDS_FLAG) != Some(STRICT),
+    }
+}
+
 /// One region, after both programs have run through it.
 pub struct Review<'r> {
     pub aliasing: Aliasing<'r>,
@@ -85,13 +94,15 @@ impl<'r> Review<'r> {
                         continue;
                     }
                     Conflict::Overlap(ACROSS_LANES)
-                        if earlier.1.inst == pair.1.inst
-                            && earlier.0.inst != pair.0.inst
-                            && self.aliasing.options.lanes_apart
-                            && self.after.blocks[0].label.is_some() =>
+                        if earlier.1.inst == pair.1.inst && earlier.0.inst != pair.0.inst =>
                     {
-                        self.outcome.assume(LANES);
-                        continue;
+                        if self.aliasing.options.lanes_apart && self.after.blocks[0].label.is_some() {
+                            self.outcome.assume(LANES);
+                            continue;
+                        }
+                        let reason =
+                            format!("two accesses have been merged and have no order now, though {ACROSS_LANES}");
+                        self.outcome.undecided(self.after.insts[pair.1.inst].line, reason);
                     }
                     Conflict::Orders => self.differ(
                         "order-lost",
@@ -265,12 +276,12 @@ impl<'r> Review<'r> {
                 "the descriptor of private memory may swizzle, so its words need not be adjacent",
             );
         }
-        let flag = |name: &str| before.module_flags.get(name).copied();
-        if inst.is(Trait::Mtbuf) && flag(TYPED_BOUNDS_FLAG) == Some(RELAXED) {
-            self.outcome.assume(TYPED_BOUNDS);
-        } else if inst.is(Trait::Mtbuf) || inst.is(Trait::Mubuf) && flag(UNTYPED_BOUNDS_FLAG) == Some(STRICT) {
-            let reason = "if a part of this access is out of bounds, all of it may count as such, and no flag of the module allows that";
+        if !may_share_bounds_check(before, inst) {
+            let reason = "if a part of this access is out of bounds, all of it may count as such, and no flag of the \
+                module allows that";
             self.outcome.undecided(inst.line, reason);
+        } else if inst.is(Trait::Mtbuf) {
+            self.outcome.assume(TYPED_BOUNDS);
         }
         // The register allocator has to be told. Allocated code shows its registers, and a rule covers those.
         let first = group.iter().min_by_key(|it| it.1.piece).map(|it| (it.0.within, &before.insts[it.0.inst]));

@@ -31,7 +31,7 @@ pub use fact::Fact;
 pub(crate) use feasibility::has_example;
 pub(crate) use launch::{Ids, Launch};
 pub(crate) use program::{Probes, Program, is_of};
-pub(crate) use query::{Outcome, Query, SEARCH_EFFORT, Side};
+pub(crate) use query::{Effort, Outcome, Query, Side};
 pub(crate) use run::Run;
 pub(crate) use simplify::WORD;
 pub(crate) use term::{APPROXIMATE, Birth, FROM_IDS, Op, Term, Terms, Var};

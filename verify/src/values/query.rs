@@ -13,12 +13,43 @@ use z3::{FuncDecl, Model, SatResult, Solver, Sort, StatisticsValue};
 
 /// The work that z3 may spend on a query. Unlike a time limit, this gives the same answer on every machine.
 const EFFORT: u32 = 4_000_000;
-/// The same for all the queries of one search.
-pub const SEARCH_EFFORT: u64 = 6 * EFFORT as u64;
+
 /// A product is encoded if one factor has at most this many bits, or is constant.
 const NARROW_FACTOR: u32 = 12;
 /// The bits of the number of a wave or a lane.
 const ID_BITS: u32 = 7;
+
+/// How hard a search for overlaps, or for their witnesses, tries.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Effort {
+    /// As hard as a verdict is worth.
+    #[default]
+    Full,
+    /// Where the verdict is settled, and the search can only add findings.
+    Reduced,
+    /// Where the price of giving up is one more wait.
+    Brief,
+    /// Not at all: any two accesses may overlap.
+    None,
+}
+
+impl Effort {
+    /// The work that z3 may spend on all the queries of the search.
+    pub fn budget(self) -> u64 {
+        let query = u64::from(EFFORT);
+        match self {
+            Effort::Full => 6 * query,
+            Effort::Reduced => query,
+            Effort::Brief => query / 10,
+            Effort::None => 0,
+        }
+    }
+
+    /// A query of the search.
+    pub fn query(self, terms: &Terms) -> Query<'_> {
+        if self == Effort::Brief { Query::brief(terms) } else { Query::new(terms) }
+    }
+}
 
 /// One lane of one wave.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
