@@ -2,12 +2,12 @@
 
 use super::layout::{AccessId, Layout, Trail};
 use super::meeting::Stop;
-use super::overlap::Waves;
+use super::overlap::{TouchId, Waves};
 use super::study::Kind;
 use crate::hazard::{Cause, Found, Hazard, Options};
 use crate::machine::{Machine, Track};
 use crate::values::{Effort, Program};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use std::rc::Rc;
 use waitless_ir::Function;
@@ -239,6 +239,8 @@ struct Follower<'f> {
     phases: FxHashMap<(u32, Stop, bool), Rc<Phase>>,
     /// The youngest age at which each producer and consumer have a conflict.
     worst: FxHashMap<(usize, usize, bool), Option<u8>>,
+    /// The places at which a class of waves has been followed with a producer's bytes pending, and no trail.
+    explored: FxHashSet<(u32, usize, TouchId, usize, Track)>,
     flights: Flights,
 }
 
@@ -252,8 +254,8 @@ impl Flights {
         indices: &[usize],
         effort: Effort,
     ) -> Flights {
-        let (phases, worst, flights) = Default::default();
-        let mut follower = Follower { machine, steps, program, layout, indices, effort, phases, worst, flights };
+        let (phases, worst, explored, flights) = Default::default();
+        let mut follower = Follower { machine, steps, program, layout, indices, effort, phases, worst, explored, flights };
         for class in follower.layout.classes.clone() {
             let (mut reached, mut visit) = (Walk::new(class, 0, 0, (), false), 0);
             while let Some(place) = reached.visits.get(visit).map(|it| it.place) {
@@ -286,10 +288,13 @@ impl<'f> Follower<'f> {
         let (machine, access) = (self.machine, self.layout.access(first));
         // The trips between two accesses matter only to z3.
         let moves = !self.layout.overlaps.is_spent(self.effort) && self.layout.moves(self.program, access.touch);
-        let kind = access.kind;
+        let (kind, touch) = (access.kind, access.touch);
         let (mut walk, mut next) = (Walk::new(class, first.0, producer + 1, born, moves), 0..);
         'visits: while let Some((visit, here)) = next.next().and_then(|visit| Some((visit, walk.visits.get(visit)?))) {
             let (mut track, trail, place) = (here.state, here.trail.clone(), here.place);
+            if visit > 0 && trail.0.is_none() && !self.explored.insert((class, producer, touch, place, track)) {
+                continue;
+            }
             for (step, second) in self.steps_of(place, here.from) {
                 let rule = self
                     .steps

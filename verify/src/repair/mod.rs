@@ -168,7 +168,8 @@ fn repair_alone(function: &Function, rules: &Rules, format: Format, options: &Op
     // Requests order nothing yet, so what is in flight in LDS before they are lowered says little.
     let (machine, thorough) = (Machine::new(&current, rules), options);
     let options = &Options { effort: Effort::Brief, ..options.clone() };
-    let before = if is_unfinished { analyse(&machine, options, false) } else { hazards(&machine, options) };
+    let hasty = &Options { effort: Effort::None, ..options.clone() };
+    let before = if is_unfinished { analyse(&machine, options, false) } else { hazards(&machine, hasty) };
     let mut mends = mended_rules(rules, options);
     // A hazard may lie only on paths that cannot run. LDS addresses are the slowest to tell, and so are asked last.
     let is_safe = |lds: bool| {
@@ -183,7 +184,7 @@ fn repair_alone(function: &Function, rules: &Rules, format: Format, options: &Op
         return function.clone();
     }
     current = strengthen(current, rules, format, options, &mends);
-    current = trim(&current, function, rules, &Options { effort: Effort::None, ..options.clone() });
+    current = trim(&current, function, rules, hasty);
     let lower = |inst: &Inst| {
         let mut inst = inst.clone();
         inst.opcode = hardened(&inst).unwrap_or(inst.opcode);
@@ -198,7 +199,7 @@ fn repair_alone(function: &Function, rules: &Rules, format: Format, options: &Op
     // What has been added may have brought a warning with it, and what has gone may have been a wait state.
     let tally = |found: &Found| found.hazards.iter().counts_by(|it| it.rule);
     let known = tally(&before);
-    for (rule, count) in tally(&hazards(&Machine::new(&current, rules), options)) {
+    for (rule, count) in tally(&hazards(&Machine::new(&current, rules), hasty)) {
         mends[usize::from(rule)] |= count > known.get(&rule).copied().unwrap_or(0);
     }
     current = strengthen(current, rules, format, options, &mends);
