@@ -24,7 +24,7 @@ mod variant;
 mod watchdog;
 mod wave;
 
-pub use calls::{Callees, Home, Linked};
+pub use calls::{Callees, Home, Linked, relink};
 pub use delay::Delay;
 pub use error::{Error, Result};
 pub use graph::{Graph, Loop};

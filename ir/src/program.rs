@@ -210,6 +210,8 @@ pub struct Function {
     pub is_wave_size_open: bool,
     /// Whether its file shows that a compiler made it.
     pub is_compiled: bool,
+    /// A line that takes an address at some number of bytes from an instruction. Then no code may change its size.
+    pub counts_bytes: Option<u32>,
     /// The flags of its module of LLVM IR, by name.
     pub module_flags: std::collections::BTreeMap<String, i64>,
     /// The functions of its input that its calls may lead to, as they were read.
@@ -235,6 +237,7 @@ impl Function {
             has_left_ssa: false,
             is_wave_size_open: false,
             is_compiled: false,
+            counts_bytes: None,
             module_flags: Default::default(),
             callees: Default::default(),
         }

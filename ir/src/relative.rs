@@ -4,7 +4,7 @@
 //! wait is put between them. Readers take that growth out again. The same address then reads as the same symbol, and
 //! an addend that was forgotten as another.
 
-use crate::{Inst, Trait, Value};
+use crate::{Function, Inst, Reg, Trait, Value};
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
@@ -55,4 +55,26 @@ impl Padding {
             }
         }
     }
+}
+
+/// The addend of an operand that is nothing but a relative symbol.
+pub(crate) fn addend(operand: &str) -> Option<i64> {
+    let found = RELATIVE.captures(operand)?;
+    let (whole, digits) = (found.get(0)?, found.get(3).map_or(Some(0), |it| it.as_str().parse::<i64>().ok())?);
+    let is_alone = whole.end() == operand.len() && !operand[..whole.start()].contains(['+', '-', '*', '(']);
+    is_alone.then_some(if found.get(2).is_some_and(|sign| sign.as_str() == "-") { -digits } else { digits })
+}
+
+/// The line of an `s_getpc` whose low word may be used as it is, without a symbol that makes up for where it stands.
+pub(crate) fn bare_counter(function: &Function) -> Option<u32> {
+    let is_bare = |at: usize| {
+        let low = function.insts[at].writes().next().map_or(Reg::NONE, |whole| Reg::words(whole.first_word(), 1));
+        let later = &function.insts[at + 1..function.blocks[function.block_of(at)].insts.end];
+        let user = later.iter().find(|it| it.reads().chain(it.writes()).any(|reg| reg.overlaps(low)));
+        let is_symbolic =
+            |inst: &Inst| inst.operands.iter().any(|it| matches!(it.value, Value::Symbol(_) | Value::Block(_)));
+        low != Reg::NONE && user.is_none_or(|it| it.reads().any(|reg| reg.overlaps(low)) && !is_symbolic(it))
+    };
+    let counters = (0..function.insts.len()).filter(|&at| function.insts[at].opcode.name.starts_with("S_GETPC"));
+    counters.filter(|&at| is_bare(at)).map(|at| function.insts[at].line).next()
 }

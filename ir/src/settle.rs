@@ -81,6 +81,10 @@ fn settle_operands(function: &mut Function, spec: &Spec, format: Format) -> Resu
             widen_address(inst, words as u16);
         }
     }
+    // A listing shows no symbols, and is never written.
+    if format != Format::Listing {
+        function.counts_bytes = function.counts_bytes.or(crate::relative::bare_counter(function));
+    }
     function.assumptions.extend(trusts_width.then(|| ADDRESS_WIDTH.into()));
     if has_modes {
         follow_modes(function, &rules, format);

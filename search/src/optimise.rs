@@ -71,7 +71,7 @@ impl Job<'_> {
         let is_unproved = self.first_free.is_some() && Machine::new(function, &rules).is_allocated();
         let in_place = self.settings.clone().only(&[Family::Waits]);
         let settings = match function.insts.iter().any(|inst| inst.marked(Mark::Anchored)) {
-            _ if is_unproved => &unchanged,
+            _ if is_unproved || self.module.functions.iter().any(|it| it.counts_bytes.is_some()) => &unchanged,
             true => &in_place,
             false => self.settings,
         };

@@ -19,6 +19,7 @@ const MOST_LISTED: usize = 100;
 const CALLS: &str = "code outside the input that it calls keeps LLVM's calling convention: that code waits at its start and before \
 it returns, and no hazard of wait states reaches into it or out of it";
 const CALLERS: &str = "no hazard of wait states reaches from a caller outside the input into it, or back";
+const POINTERS: &str = "a call through a pointer leads to the start of a function";
 const UNUSED_VIRTUAL: &str = "its virtual registers, which carry no value, get registers that nothing else uses";
 
 /// Runs all analyses but that of LDS, without witnesses. With `certify`, z3 checks the invariants of a function that seems safe.
@@ -143,6 +144,8 @@ fn check_reading(function: &Function, rules: &Rules, options: &Options, reading:
     let leaves_input =
         |inst: &waitless_ir::Inst| inst.is(Trait::Call) && !matches!(inst.destination, Some(Destination::Inside(_)));
     assumptions.extend(function.insts.iter().any(leaves_input).then(|| CALLS.into()));
+    let has_pointer = function.insts.iter().any(|inst| inst.is(Trait::Call) && inst.destination.is_none());
+    assumptions.extend(has_pointer.then(|| POINTERS.into()));
     assumptions.extend(machine.is_callable().then(|| CALLERS.into()));
     hazards.sort_by_key(|it| (it.consumer, it.rule, it.doubt.is_some(), demand(it, rules), Reverse(it.producer)));
     hazards.dedup_by_key(|it| (it.consumer, it.rule, demand(it, rules).0));

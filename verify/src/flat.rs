@@ -10,7 +10,10 @@ use crate::machine::Machine;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 use std::borrow::Cow;
-use waitless_ir::{Field, Function, Inst, Mark, Reg, Rules, Site, Trait};
+use waitless_ir::{Field, Function, Inst, Mark, Reg, Remark, Rules, Site, Trait};
+
+const UNEXPLAINED: &str =
+    "it waits for its FLAT accesses on vmcnt alone, and nothing shows that they miss the LDS that it has";
 
 /// Whether it is open if an access may reach LDS.
 pub(crate) fn is_open(inst: &Inst, rules: &Rules) -> bool {
@@ -58,8 +61,8 @@ fn share_pointer(function: &Function, this: usize, that: usize) -> bool {
         && function.insts[first..last].iter().flat_map(Inst::writes).all(|it| !it.overlaps(pointer))
 }
 
-/// Why the accesses may be taken to miss LDS, if anything shows it. `alone` are those that are waited for on vmcnt alone.
-fn evidence(function: &Function, rules: &Rules, alone: usize, has_lds_waits: bool) -> Option<&'static str> {
+/// Why the accesses may be taken to miss LDS, if anything shows it.
+fn evidence(function: &Function, rules: &Rules, has_lds_waits: bool) -> Option<&'static str> {
     // On these processors M0 bounds every access to LDS, so code that has any sets it.
     let touches_lds = |inst: &Inst| inst.is(Trait::Ds) || inst.writes().any(|it| it.overlaps(Reg::M0));
     let is_launched = function.entry != waitless_ir::Entry::Callable;
@@ -76,7 +79,7 @@ fn evidence(function: &Function, rules: &Rules, alone: usize, has_lds_waits: boo
         {
             Some("it declares and uses no LDS")
         }
-        false => (alone > 1).then_some("it waits for every one of them on vmcnt alone"),
+        false => None,
     }
 }
 
@@ -102,13 +105,20 @@ pub fn with_flat_assumption<'f>(function: &'f Function, rules: &Rules, options: 
     let machine = Machine::new(function, rules);
     let generic = waited_for_as_lds(&machine, &Counters::new(&machine, &Options::default()));
     let alone = strict.iter().flatten().unique().filter(|&&at| is_open(&function.insts[at], rules)).count();
-    let Some(reason) = evidence(function, rules, alone, !generic.is_empty()) else { return Cow::Borrowed(function) };
+    let reason = evidence(function, rules, !generic.is_empty());
+    if reason.is_none() && (alone < 2 || !generic.is_empty()) {
+        return Cow::Borrowed(function);
+    }
     let mut assumed = function.clone();
     for (at, inst) in assumed.insts.iter_mut().enumerate().filter(|it| is_open(it.1, rules)) {
         if !generic.iter().any(|&other| share_pointer(function, at, other)) {
             inst.mark(Mark::AssumedGlobal);
         }
     }
-    assumed.assumptions.push(format!("its FLAT accesses are not to LDS, as {reason}"));
+    match reason {
+        Some(reason) => assumed.assumptions.push(format!("its FLAT accesses are not to LDS, as {reason}")),
+        // That looks like a compiler's work, and so is no certain fault either.
+        None => assumed.gaps.push(Remark { line: function.line, reason: UNEXPLAINED.into() }),
+    }
     if errors(&assumed, asks_lds).len() < strict.len() { Cow::Owned(assumed) } else { Cow::Borrowed(function) }
 }

@@ -79,12 +79,23 @@ impl Proved {
         module.source.format.writable().map_err(|error| error.in_file(&module.source.name))?;
         let repair = |function: &Function| {
             let rules = reader.spec.rules(&function.target)?;
-            let repaired = crate::repair::repair(function, &rules, module.source.format, options);
-            // Checked here, what is left is reported on the lines of the input.
-            safe(&repaired, &rules, &Options { certify: false, ..options.clone() }).map(|_| repaired)
+            Ok(crate::repair::repair(function, &rules, module.source.format, options))
         };
-        let functions: Vec<Result<Function, Refusal>> = module.functions.par_iter().map(repair).collect();
-        let functions: Vec<Function> = functions.into_iter().collect::<Result<_, _>>()?;
+        // Each function first keeps the calling convention by itself, so that its callers need not make up for it.
+        let alone = |function: &Function| {
+            let repaired = repair(&Function { callees: Default::default(), ..function.clone() })?;
+            Ok(Function { callees: function.callees.clone(), ..repaired })
+        };
+        let mut functions: Vec<Function> = module.functions.par_iter().map(alone).collect::<Result<_, Error>>()?;
+        waitless_ir::relink(&mut functions);
+        for function in functions.iter_mut().filter(|it| !it.callees.is_empty()) {
+            *function = repair(function)?;
+        }
+        waitless_ir::relink(&mut functions);
+        // Checked here, what is left is reported on the lines of the input.
+        let quick = Options { certify: false, ..options.clone() };
+        let left: Vec<_> = functions.par_iter().map(|it| safe(it, &*reader.spec.rules(&it.target)?, &quick)).collect();
+        left.into_iter().try_for_each(|it| it.map(drop))?;
         let proved = Proved::new(reader, module, module.print(&functions, reader.spec)?, options, |_, _, _| Ok(()))?;
         functions.iter().zip(&proved.module.functions).try_for_each(|(meant, read)| keeps_vectors(meant, read))?;
         Ok(proved)
@@ -100,6 +111,9 @@ impl Proved {
         let module = reader.text(&original.source.name, text)?;
         if module.source.bytes() != original.source.bytes() {
             module.confirm_distances(&reader.tools)?;
+        }
+        if let Some(Remark { line, reason }) = crate::validate::miscounted_bytes(original, &module) {
+            return Err(Error::at(line, reason).in_file(&original.source.name).into());
         }
         let outline = |module: &Module| {
             module.functions.iter().map(|it| (it.name.clone(), it.target.clone(), it.entry)).collect_vec()

@@ -5,23 +5,11 @@ use super::number::{Symbols, assign, evaluate, substituted};
 use super::operand::unqualified;
 use crate::Datum;
 use itertools::Itertools;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The starts of the directives that only speak to debuggers, or say what follows from the code.
-const UNSEEN: [&str; 12] = [
-    ".loc",
-    ".file",
-    ".line",
-    ".cfi_",
-    ".cv_",
-    ".stab",
-    ".ident",
-    ".size",
-    ".addrsig",
-    ".print",
-    ".warning",
-    ".pseudoprobe",
-];
+const UNSEEN: [&str; 11] =
+    [".loc", ".file", ".line", ".cfi_", ".cv_", ".stab", ".ident", ".addrsig", ".print", ".warning", ".pseudoprobe"];
 
 /// Collects the data of a text, item by item.
 #[derive(Default)]
@@ -31,6 +19,10 @@ pub(super) struct Data<'t> {
     found: Vec<(Datum, Option<&'t str>)>,
     /// The names that something uses where their values are not known.
     unresolved: FxHashSet<&'t str>,
+    /// For each section of code, the labels and alignments since its last instruction. They count if data follows.
+    layout: FxHashMap<usize, Vec<Datum>>,
+    /// The attributes that sections have been given.
+    attributes: FxHashSet<String>,
 }
 
 impl<'t> Data<'t> {
@@ -41,8 +33,9 @@ impl<'t> Data<'t> {
 
     fn spelled(&mut self, text: &'t str) -> String {
         self.mention(text);
-        if text.contains('"') {
-            return text.replace('\r', "");
+        if text.contains(['"', '\'']) {
+            let values = unqualified(text).filter_map(|name| self.symbols.get(name)).join(",");
+            return format!("{} {values}", text.replace('\r', ""));
         }
         let value = |word: &str| match evaluate(word, &|name| self.symbols.get(name).copied()) {
             Some(number) => number.to_string(),
@@ -51,26 +44,63 @@ impl<'t> Data<'t> {
         text.split(',').map(value).join(",")
     }
 
-    /// Takes in a label, a definition or a directive of a section. `has_code` says whether instructions stand in it.
-    pub fn add(&mut self, line: u32, item: Item<'t>, section: &str, has_code: bool, aligns_code: bool) {
-        let (name, content, defined) = match (item.assignment(), item) {
+    /// Takes in a label, a definition or a directive of a section. `code` is its number if instructions stand in it.
+    pub fn add(&mut self, line: u32, item: Item<'t>, section: &str, code: Option<usize>) {
+        let (name, content, is_layout) = match (item.assignment(), item) {
             (Some((name, text)), _) => {
-                let content = self.spelled(text);
+                let content = self.spelled(text).into_bytes();
                 assign(&mut self.symbols, name, text);
-                (format!("the definition of {name}"), content, Some(name))
+                return self
+                    .found
+                    .push((Datum { name: format!("the definition of {name}"), content, line }, Some(name)));
             }
-            (_, Item::Label(name)) if !has_code => (format!("label {name} in {section}"), String::new(), None),
+            (_, Item::Label(name)) => (format!("label {name} in {section}"), String::new(), true),
             (_, Item::Directive(name, arguments)) => {
                 let name = name.to_ascii_lowercase();
-                if UNSEEN.iter().any(|it| name.starts_with(it)) || name.contains("align") && has_code && !aligns_code {
+                let (aligns, holds_data) = (name.contains("align"), super::directive::may_hold_data(&name));
+                if UNSEEN.iter().any(|it| name.starts_with(it)) {
                     return;
+                } else if let Some(code) = code.filter(|_| holds_data && ![".globl", ".global"].contains(&&*name)) {
+                    self.keep_layout(code);
                 }
-                let is_placed = name.contains("align") || super::directive::may_hold_data(&name);
-                (if is_placed { format!("{name} in {section}") } else { name }, self.spelled(arguments), None)
+                (
+                    if aligns || holds_data { format!("{name} in {section}") } else { name },
+                    self.spelled(arguments),
+                    aligns,
+                )
             }
             _ => return,
         };
-        self.found.push((Datum { name, content: content.into_bytes(), line }, defined));
+        let datum = Datum { name, content: content.into_bytes(), line };
+        match code.filter(|_| is_layout) {
+            Some(code) => self.layout.entry(code).or_default().push(datum),
+            None => self.found.push((datum, None)),
+        }
+    }
+
+    /// Counts the labels and alignments that stand directly before this place of a section of code.
+    pub fn keep_layout(&mut self, code: usize) {
+        self.found.extend(self.layout.remove(&code).into_iter().flatten().map(|datum| (datum, None)));
+    }
+
+    /// Takes in an instruction, whose own labels and alignment are no data.
+    pub fn pass_instruction(&mut self, code: usize) {
+        if !self.layout.is_empty() {
+            self.layout.remove(&code);
+        }
+    }
+
+    /// Takes in the flags, the type or the subsection that a switch of sections states.
+    pub fn add_attributes(&mut self, line: u32, item: Item<'t>) {
+        let Item::Directive(name, arguments) = item else { return };
+        let (name, content) = (name.to_ascii_lowercase(), arguments.split_whitespace().join(""));
+        let counts = match name.as_str() {
+            ".section" | ".pushsection" => {
+                content.contains(',') && (!content.contains('"') || self.attributes.insert(content.clone()))
+            }
+            name => name.starts_with('.') && !content.is_empty(),
+        };
+        self.found.extend(counts.then(|| (Datum { name, content: content.into_bytes(), line }, None)));
     }
 
     /// The data. A definition counts only if some use has not taken its value.

@@ -36,12 +36,18 @@ impl<'t> Item<'t> {
 /// Directives whose content is not assembly. Each ends at `.end_` and its name.
 const BLOCKS: [&str; 4] = ["amdgpu_metadata", "amdgpu_pal_metadata", "amd_amdgpu_hsa_metadata", "amd_kernel_code_t"];
 
+/// Whether a byte is all of a character literal, as in `';'` or `'\"'`.
+fn is_quoted_character(bytes: &[u8], at: usize) -> bool {
+    bytes.get(at + 1) == Some(&b'\'') && (bytes[..at].ends_with(b"'") || bytes[..at].ends_with(b"'\\"))
+}
+
 /// Where the comment of a line starts.
 pub(crate) fn comment_start(line: &str) -> usize {
     let bytes = line.as_bytes();
     let mut from = 0;
     while let Some(at) = memchr::memchr3(b';', b'/', b'"', &bytes[from..]).map(|at| from + at) {
         from = match bytes[at] {
+            _ if is_quoted_character(bytes, at) => at + 1,
             b'"' => string_end(bytes, at),
             b'/' if bytes.get(at + 1) != Some(&b'/') => at + 1,
             _ => return at,
@@ -72,6 +78,7 @@ pub(crate) fn without_block_comments(text: &str) -> Result<Cow<'_, str>> {
     let line_end = |at: usize| memchr::memchr(b'\n', &bytes[at..]).map_or(bytes.len(), |end| at + end);
     while at < bytes.len() {
         at = match (bytes[at], bytes.get(at + 1)) {
+            _ if is_quoted_character(bytes, at) => at + 1,
             (b'"', _) => string_end(bytes, at),
             (b';' | b'#', _) | (b'/', Some(b'/')) => line_end(at),
             (b'/', Some(b'*')) => {

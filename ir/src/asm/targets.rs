@@ -51,7 +51,10 @@ pub(super) fn parted(items: Items<'_>) -> Result<Vec<Items<'_>>> {
     let parts = [0].into_iter().chain(starts).chain([items.len()]).tuple_windows().map(|(from, to)| &items[from..to]);
     let is_wanted = |part: &&[(u32, Item)]| {
         part.iter().any(|it| matches!(it.1, Item::Inst(..)))
-            && !entry_id(part[0].1).is_some_and(|id| id.starts_with("host-"))
+            && (!entry_id(part[0].1).is_some_and(|id| id.starts_with("host-"))
+                || part.iter().any(|it| {
+                    named_target(it.1).is_some() || matches!(it.1, Item::Inst(text, _) if text.starts_with("s_endpgm"))
+                }))
     };
     Ok(parts.filter(is_wanted).map(<[_]>::to_vec).collect())
 }

@@ -12,6 +12,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 const RETURN_ADDRESS: Reg = Reg::words(30, 2);
 const RESTORED: &str = "the address that it restores from a spilled VGPR and jumps to is its return address";
 
+/// Stands for all lanes of a VGPR that have no entry of their own.
+const OTHER_LANES: i64 = -1;
+
 /// What a word holds.
 #[derive(Clone, Copy, PartialEq)]
 enum Held {
@@ -24,6 +27,12 @@ enum Held {
     /// A lane of a VGPR that has been through memory.
     Restored,
     Unknown,
+}
+
+impl Held {
+    fn is_address(self) -> bool {
+        matches!(self, Held::Address(_) | Held::TableEntry(_))
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -39,7 +48,8 @@ impl State {
         place.and_then(|place| self.scalars.get(place).copied()).unwrap_or(Held::Unknown)
     }
 
-    fn step(&mut self, inst: &Inst) {
+    /// `clobbered` says which scalar words a call may overwrite.
+    fn step(&mut self, inst: &Inst, clobbered: &dyn Fn(usize) -> bool) {
         let (source, lane) = (inst.reg(Field::Src0), inst.imm(Field::Src1));
         let result = inst.writes().next().unwrap_or(Reg::NONE);
         let lane_of = |reg: Option<Reg>| Some((reg?.first_word(), lane?));
@@ -48,9 +58,15 @@ impl State {
                 return self.lanes.extend(lane_of(Some(result)).zip(Some(self.word(source, 0))));
             }
             ("V_READLANE_B32", _) => {
-                [lane_of(source).and_then(|it| self.lanes.get(&it).copied()).unwrap_or(Held::Restored); 2]
+                let held =
+                    |(word, lane)| self.lanes.get(&(word, lane)).or(self.lanes.get(&(word, OTHER_LANES))).copied();
+                [lane_of(source).and_then(held).unwrap_or(Held::Restored); 2]
             }
-            _ if inst.is(Trait::Call) => [Held::Unknown; 2],
+            _ if inst.is(Trait::Call) => {
+                let lost = self.scalars.iter_mut().enumerate().filter(|it| it.1.is_address() && clobbered(it.0));
+                lost.for_each(|it| *it.1 = Held::Unknown);
+                [Held::Unknown; 2]
+            }
             (_, Some(to)) if inst.marked(Mark::OffsetTable) => [Held::TableEntry(to), Held::Unknown],
             (_, Some(to)) => [Held::Address(to), Held::Unknown],
             ("S_MOV_B32" | "S_MOV_B64" | "COPY", _) => [0, 1].map(|word| self.word(inst.reads().next(), word)),
@@ -59,12 +75,14 @@ impl State {
                 _ => [Held::Unknown; 2],
             },
         };
+        let copies_address = !inst.is(Trait::Loads) && inst.reads().any(|reg| self.word(Some(reg), 0).is_address());
         for written in inst.writes() {
             let written =
                 if inst.opcode.stem.starts_with("S_MOVREL") { written.through(Reg::SCALARS) } else { written };
             if Reg::VECTORS.contains(written) {
                 // A reload brings back what was spilled, and anything else leaves no address.
                 self.lanes.retain(|it, _| !inst.is(Trait::Loads) || !written.word_range().contains(&it.0));
+                self.lanes.extend(copies_address.then_some(((written.first_word(), OTHER_LANES), Held::Unknown)));
                 let lost = self.lanes.iter_mut().filter(|it| written.word_range().contains(&it.0.0));
                 lost.for_each(|it| *it.1 = Held::Unknown);
             }
@@ -98,7 +116,7 @@ fn is_presumed_return(function: &Function, at: usize) -> bool {
 }
 
 /// What both words of the target hold at each call and each presumed return that goes through a register.
-fn targets(function: &Function) -> Vec<(usize, [Held; 2])> {
+fn targets(function: &Function, clobbered: &dyn Fn(usize) -> bool) -> Vec<(usize, [Held; 2])> {
     let register = |inst: &Inst| inst.reads().next().filter(|it| Reg::SCALARS.contains(*it) && it.word_count() == 2);
     let is_wanted = |at: usize| {
         let inst = &function.insts[at];
@@ -115,7 +133,7 @@ fn targets(function: &Function) -> Vec<(usize, [Held; 2])> {
         for at in function.blocks[block].insts.clone() {
             let inst = &function.insts[at];
             found.extend(is_wanted(at).then(|| (at, [0, 1].map(|word| state.word(register(inst), word)))));
-            state.step(inst);
+            state.step(inst, clobbered);
         }
         state
     };
@@ -123,12 +141,29 @@ fn targets(function: &Function) -> Vec<(usize, [Held; 2])> {
     found.into_iter().sorted_by_key(|it| it.0).collect()
 }
 
+/// For each scalar word, up to two of the functions that write it and that can return.
+fn scalar_writers(functions: &[Function]) -> Vec<Vec<usize>> {
+    let mut writers = vec![Vec::new(); Reg::SCALARS.word_count().into()];
+    for (at, function) in functions.iter().enumerate().filter(|it| !never_returns(it.1)) {
+        for word in function.insts.iter().flat_map(Inst::writes).flat_map(|reg| reg.word_range()) {
+            writers
+                .get_mut(usize::from(word))
+                .filter(|it| it.len() < 2 && !it.contains(&at))
+                .into_iter()
+                .for_each(|it| it.push(at));
+        }
+    }
+    writers
+}
+
 /// Settles the calls and returns of a file's functions. `weak` are those that the linker may replace.
 ///
 /// The reader has given a [`Destination`] to each instruction that names code. Afterwards, only calls have one.
 /// Returns, for each function, whether its address is taken.
 pub(crate) fn resolve(functions: &mut [Function], weak: &FxHashSet<&str>) -> Vec<bool> {
-    let targets = functions.iter().map(targets).collect_vec();
+    let writers = std::cell::LazyCell::new(|| scalar_writers(functions));
+    let of = |(own, function)| targets(function, &|word| writers[word].iter().any(|&it| it != own));
+    let targets = functions.iter().enumerate().map(of).collect_vec();
     let (mut links, mut is_named) = (vec![Vec::new(); functions.len()], vec![false; functions.len()]);
     for (function, targets) in functions.iter_mut().zip(&targets) {
         let leaving: FxHashSet<usize> =

@@ -40,3 +40,14 @@ pub(crate) fn attach(functions: &mut [Function], is_named: &[bool]) {
     let callees: Callees = functions.iter().enumerate().map(callee).collect();
     callers.into_iter().for_each(|at| functions[at].callees = callees.clone());
 }
+
+/// Makes the calls among an input's functions lead to those functions as they are now.
+pub fn relink(functions: &mut [Function]) {
+    let Some(old) = functions.iter().map(|it| &it.callees).find(|it| !it.is_empty()) else { return };
+    let renewed = |(old, function): (&Option<Callee>, &Function)| {
+        let function = Function { callees: Callees::default(), ..function.clone() };
+        Some(Callee { function, is_named: old.as_ref()?.is_named })
+    };
+    let callees: Callees = old.iter().zip(&*functions).map(renewed).collect();
+    functions.iter_mut().filter(|it| !it.callees.is_empty()).for_each(|it| it.callees = callees.clone());
+}

@@ -18,6 +18,9 @@ const TABLES: [u32; 12] = [
 /// The sections that only follow from the size of the code, and that no kernel reads.
 const DERIVED: [&str; 3] = [".relro_padding", ".eh_frame", ".eh_frame_hdr"];
 
+/// What the address of a kernel's entry must be a multiple of.
+const ENTRY_ALIGNMENT: u64 = 256;
+
 #[derive(Default)]
 struct Data(IndexMap<String, Vec<u8>>);
 
@@ -101,6 +104,8 @@ impl Data {
             format!("the descriptor of {kernel}"),
             [&bytes[..CODE_OFFSET.start], &bytes[CODE_OFFSET.end..]].concat(),
         );
+        let offset = entry.map(|it| it.address % ENTRY_ALIGNMENT).unwrap_or_default();
+        self.add(format!("the alignment of {kernel}"), offset.to_string());
         let entry = entry.and_then(|it| functions.around(it)).map(|(function, offset)| format!("{function}+{offset}"));
         self.add(format!("the entry of {kernel}"), entry.unwrap_or_default());
     }

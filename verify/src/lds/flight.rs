@@ -255,7 +255,8 @@ impl Flights {
         effort: Effort,
     ) -> Flights {
         let (phases, worst, explored, flights) = Default::default();
-        let mut follower = Follower { machine, steps, program, layout, indices, effort, phases, worst, explored, flights };
+        let mut follower =
+            Follower { machine, steps, program, layout, indices, effort, phases, worst, explored, flights };
         for class in follower.layout.classes.clone() {
             let (mut reached, mut visit) = (Walk::new(class, 0, 0, (), false), 0);
             while let Some(place) = reached.visits.get(visit).map(|it| it.place) {

@@ -131,7 +131,13 @@ fn close_ends(function: &Function, rules: &Rules, format: Format, options: &Opti
 /// Mends the first of the function's other readings that lacks something.
 fn mend_a_reading(function: &Function, rules: &Rules, format: Format, options: &Options) -> Option<Function> {
     let readings = readings::others(function, rules).ok().filter(|it| !it.is_empty())?;
-    if is_fine(&crate::check(function, rules, &Options { certify: false, ..options.clone() }), options) {
+    let is_lacking = |reading: &readings::Reading| {
+        let found = reading.hazards(rules, &Options { lds: false, ..options.clone() });
+        found.iter().any(|it| is_evident(it, &reading.function, reading.rules(rules)))
+    };
+    if !readings.iter().any(is_lacking)
+        && is_fine(&crate::check(function, rules, &Options { certify: false, ..options.clone() }), options)
+    {
         return None;
     }
     readings.iter().find_map(|reading| {
@@ -152,6 +158,17 @@ fn mend_a_reading(function: &Function, rules: &Rules, format: Format, options: &
     })
 }
 
+/// Whether a hazard is an error that no choice of path avoids, so that z3 need not be asked whether its path can run.
+fn is_evident(hazard: &Hazard, function: &Function, rules: &Rules) -> bool {
+    let is_straight = match hazard.producer {
+        Some(producer) => {
+            producer < hazard.consumer && function.block_of(producer) == function.block_of(hazard.consumer)
+        }
+        None => function.block_of(hazard.consumer) == 0,
+    };
+    is_straight && hazard.doubt.is_none() && hazard.is_error(rules)
+}
+
 /// Whether a report leaves nothing to mend.
 fn is_fine(report: &crate::Report, options: &Options) -> bool {
     report.verdict == crate::Verdict::Safe && (options.keep_warnings || report.warnings.is_empty())
@@ -162,8 +179,8 @@ fn repair_alone(function: &Function, rules: &Rules, format: Format, options: &Op
     let is_request = |inst: &Inst| rules.holds(rules.classes.lowered, Site::alone(inst));
     // Code that has no waits yet shows no intent, so nothing is assumed of its FLAT accesses.
     let has_waits = function.insts.iter().any(|inst| rules.wait_form(inst).is_some());
-    let mut current =
-        if has_waits { crate::with_flat_assumption(function, rules, options).into_owned() } else { function.clone() };
+    let assumed = has_waits.then(|| crate::with_flat_assumption(function, rules, options).into_owned());
+    let mut current = assumed.filter(|it| it.gaps == function.gaps).unwrap_or_else(|| function.clone());
     let is_unfinished = function.insts.iter().any(|inst| is_request(inst) || hardened(inst).is_some());
     // Requests order nothing yet, so what is in flight in LDS before they are lowered says little.
     let (machine, thorough) = (Machine::new(&current, rules), options);
@@ -178,9 +195,8 @@ fn repair_alone(function: &Function, rules: &Rules, format: Format, options: &Op
             options,
         )
     };
-    if !is_unfinished
-        && (!before.hazards.iter().any(|it| mends[usize::from(it.rule)]) || is_safe(false) && is_safe(true))
-    {
+    let lacks = || before.hazards.iter().any(|it| is_evident(it, &current, rules)) || !is_safe(false) || !is_safe(true);
+    if !is_unfinished && !(before.hazards.iter().any(|it| mends[usize::from(it.rule)]) && lacks()) {
         return function.clone();
     }
     current = strengthen(current, rules, format, options, &mends);

@@ -2,20 +2,14 @@
 
 use itertools::{EitherOrBoth, Itertools};
 use rustc_hash::FxHashMap;
-use waitless_ir::{Datum, Format, Module, Remark};
+use waitless_ir::{Datum, Format, Inst, Module, Remark, Trait};
 
 /// The first datum that the two do not share, on a line of `after`.
 pub fn differing_data(before: &Module, after: &Module) -> Option<Remark> {
     let remark = |line: u32, reason: String| Remark { line: line.max(1), reason };
     let differs = |new: &Datum| remark(new.line, format!("{} is not what it is in BEFORE", new.name));
     if before.source.format == Format::Mir {
-        // MIR that is written by hand leaves out most keys.
-        let known: FxHashMap<&str, &[u8]> = before.data.iter().map(|it| (it.name.as_str(), &it.content[..])).collect();
-        return after
-            .data
-            .iter()
-            .find(|it| known.get(it.name.as_str()).is_some_and(|old| *old != it.content))
-            .map(differs);
+        return differing_keys(before, after);
     }
     before.data.iter().zip_longest(&after.data).find_map(|pair| match pair {
         EitherOrBoth::Both(old, new) if old.name == new.name => (old.content != new.content).then(|| differs(new)),
@@ -25,4 +19,43 @@ pub fn differing_data(before: &Module, after: &Module) -> Option<Remark> {
         EitherOrBoth::Left(old) => Some(remark(after.source.line_count(), format!("AFTER lacks {}", old.name))),
         EitherOrBoth::Right(new) => Some(remark(new.line, format!("BEFORE lacks {}", new.name))),
     })
+}
+
+/// MIR that is written by hand leaves out most keys, and llc prints them all. So a key that only one side has counts
+/// only if it changes how the code runs.
+fn differing_keys(before: &Module, after: &Module) -> Option<Remark> {
+    let [old, new] =
+        [before, after].map(|it| it.data.iter().map(|it| (it.name.as_str(), it)).collect::<FxHashMap<_, _>>());
+    let matters = |datum: &Datum| {
+        let (words, value) = (datum.name.split(' ').collect_vec(), String::from_utf8_lossy(&datum.content));
+        match words[..] {
+            [.., "machineFunctionInfo", "mode", _] => value == "false",
+            [.., "machineFunctionInfo", "ldsSize" | "gdsSize"] => value != "0",
+            _ => words.iter().any(|it| ["stack", "fixedStack", "constants", "jumpTable"].contains(it)),
+        }
+    };
+    // Without any such key, llc takes the values from the IR.
+    let states_info = |datum: &Datum| {
+        let function = datum.name.split(' ').next().unwrap_or_default();
+        old.keys().any(|it| it.starts_with(&format!("{function} machineFunctionInfo")))
+    };
+    let changed = after.data.iter().find(|it| match old.get(it.name.as_str()) {
+        Some(old) => old.content != it.content,
+        None => it.name.contains("machineFunctionInfo") && matters(it) && states_info(it),
+    });
+    let lost = || before.data.iter().find(|it| !new.contains_key(it.name.as_str()) && matters(it));
+    let changed =
+        changed.map(|it| Remark { line: it.line.max(1), reason: format!("{} is not what it is in BEFORE", it.name) });
+    changed.or_else(|| lost().map(|it| Remark { line: 1, reason: format!("AFTER lacks {}", it.name) }))
+}
+
+/// The line of `before` that counts bytes of code, if there is one and `after` has other code.
+pub fn miscounted_bytes(before: &Module, after: &Module) -> Option<Remark> {
+    let line = before.functions.iter().find_map(|it| it.counts_bytes)?;
+    // All waits and nops have one size.
+    let is_alike = |old: &Inst, new: &Inst| old.same_as(new) || old.opcode == new.opcode && old.is(Trait::Sopp);
+    let [old, new] = [before, after].map(|it| it.functions.iter().flat_map(|it| &it.insts));
+    let is_kept = old.zip_longest(new).all(|it| it.both().is_some_and(|(old, new)| is_alike(old, new)));
+    let reason = "this takes an address at some number of bytes from an instruction, so no code may move; use a label";
+    (!is_kept).then(|| Remark { line, reason: reason.into() })
 }

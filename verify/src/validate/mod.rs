@@ -35,7 +35,7 @@ mod run;
 mod state;
 mod term;
 
-pub use data::differing_data;
+pub use data::{differing_data, miscounted_bytes};
 pub use order::may_share_bounds_check;
 pub use outcome::{Assignment, Difference, Validation};
 
@@ -196,7 +196,7 @@ pub fn validate_modules(
         }
     };
     let mut all = pairs.into_par_iter().map(one).collect::<waitless_ir::Result<Vec<_>>>()?;
-    if let Some(remark) = differing_data(before, after) {
+    if let Some(remark) = differing_data(before, after).or_else(|| miscounted_bytes(before, after)) {
         for validation in &mut all {
             validation.unknowns.push(remark.clone());
             validation.verdict = validation.verdict.max(Verdict::Unknown);

@@ -1,0 +1,203 @@
+//! Sorts the items of a text into its sections, and parses their instructions.
+
+use super::anchors::Anchors;
+use super::data::Data;
+use super::flow::{Code, Label, Line};
+use super::inst::{Parsed, Parser};
+use super::lex::{Item, split_name};
+use super::number::{self, Symbols};
+use super::{LISTED_SECTION, Text, directive, listed};
+use crate::relative::Padding;
+use crate::{Datum, Mark, Rules, Trait};
+use indexmap::IndexMap;
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// A section's name, and what tells it from others of that name: its group and its number, or its line in a listing.
+pub(super) type Key<'t> = (&'t str, String);
+
+/// The sections of a text.
+pub(super) struct Sections<'t> {
+    pub code: IndexMap<Key<'t>, Code<'t>>,
+    pub data: Vec<Datum>,
+    /// The names that data holds.
+    pub stored: Anchors<'t>,
+    /// The expressions in data and in definitions whose values only the assembler knows, each with its line.
+    pub expressions: Vec<(u32, &'t str)>,
+    /// The definitions among them.
+    pub aliases: FxHashMap<&'t str, &'t str>,
+}
+
+impl<'t> Text<'t> {
+    pub(super) fn sections(&self, rules: &Rules) -> Sections<'t> {
+        let mut sections = IndexMap::from([((".text", String::new()), Code::default())]);
+        let (mut current, mut previous, mut pushed) = (0, 0, Vec::new());
+        let mut memo = Memo { parser: Parser::new(rules), symbols: Symbols::default(), read: FxHashMap::default() };
+        // Most files have all their code in one section, which would take up to twice the room if it grew by doubling.
+        let mut room = self.items.len();
+        let (mut in_asm, mut pinned, mut padding) = (false, false, Padding::default());
+        let (mut anchors, mut anchored, mut in_subsection) = (Anchors::default(), false, false);
+        let (mut data, mut stored) = (Data::default(), Anchors::default());
+        let (mut expressions, mut aliases, mut allocated) = (Vec::new(), FxHashMap::default(), FxHashSet::default());
+        let preloads = self.declared.functions.values().any(|it| it.preloads);
+        for (number, &(line, item)) in (0..).zip(&self.items) {
+            let Some((&(section, _), code)) = sections.get_index_mut(current) else { break };
+            let is_debug = is_debug_section(section) && !allocated.contains(section);
+            let is_function = |name: &str| self.declared.functions.contains_key(name);
+            match item {
+                Item::Inst(..) => data.pass_instruction(current),
+                Item::Comment(_) => {}
+                _ if switches_section(item) => data.add_attributes(line, item),
+                _ if is_debug && item.assignment().is_none() => {}
+                Item::Directive(".size", arguments) if is_function(split_name(arguments).0) => {}
+                _ => {
+                    let has_code = section.starts_with(".text") || code.lines.last().is_some_and(|it| !it.is_data);
+                    let is_kernel = |name| self.declared.functions.get(name).is_some_and(|it| it.entry.is_some());
+                    let is_entry = matches!(item, Item::Label(name) if is_kernel(name));
+                    data.add(
+                        line,
+                        item,
+                        section,
+                        (has_code && !preloads || matches!(item, Item::Label(_)) && has_code).then_some(current),
+                    );
+                    if is_entry {
+                        data.keep_layout(current);
+                    }
+                }
+            }
+            if let Some((name, value)) = item.assignment() {
+                if !memo.assign(name, value, &mut anchors) {
+                    anchored = true;
+                    expressions.push((line, value));
+                    aliases.insert(name, value.trim());
+                }
+                continue;
+            }
+            match item {
+                Item::Label(name) => code.labels.push(Label { name, at: code.lines.len(), line }),
+
+                Item::Comment(text) => match text.trim_start_matches([';', '#', '/', ' ']) {
+                    text if text.starts_with("ASMSTART") => in_asm = true,
+                    text if text.starts_with("ASMEND") => in_asm = false,
+                    text => pinned |= ["sched_barrier", "sched_group_barrier"].iter().any(|it| text.starts_with(it)),
+                },
+                Item::Inst(text, comment) => {
+                    let mut read = match memo.parse(text) {
+                        Ok((inst, symbol)) => Line { symbol, ..Line::new(inst.on_line(line)) },
+                        Err(cause) => Line::gap(line, cause),
+                    };
+                    read.number = number;
+                    if read.inst.operands.iter().any(|it| matches!(it.value, crate::Value::Symbol(_))) {
+                        data.mention(text);
+                    }
+                    padding
+                        .pass(&mut read.inst, read.symbol.map(|it| number::substituted(it, &memo.symbols)).as_deref());
+                    if let Some((address, word)) = listed(comment) {
+                        let jumps = read.inst.is(Trait::Branch) || read.inst.is(Trait::Call);
+                        (read.address, read.offset) = (Some(address), jumps.then_some(word as i16));
+                        // The linker fills gaps with zeros, which decode as an instruction.
+                        read.is_data = word == 0;
+                    }
+                    if in_asm {
+                        read.inst.mark(Mark::InlineAsm);
+                    }
+                    if std::mem::take(&mut pinned) {
+                        read.inst.mark(Mark::Pinned);
+                    }
+                    if std::mem::take(&mut anchored) {
+                        read.inst.mark(Mark::Anchored);
+                    }
+                    code.lines.reserve(std::mem::take(&mut room));
+                    code.lines.push(read);
+                }
+                Item::Directive(".loc", _) | Item::Assignment(..) => {}
+                Item::Directive(name, arguments) => {
+                    let (first, rest) = arguments.split_once(',').unwrap_or((arguments, ""));
+
+                    let mut enter = |section: &'t str| {
+                        let own = match name {
+                            LISTED_SECTION => line.to_string(),
+                            // The flags and the type come first.
+                            _ => rest.split(',').skip(2).map(str::trim).join(","),
+                        };
+                        let key = (section.trim().trim_matches('"'), own);
+                        let flags = rest.split(',').next().unwrap_or_default();
+                        allocated.extend((flags.contains('a') && key.0 != ".eh_frame").then_some(key.0));
+                        sections.get_index_of(&key).unwrap_or_else(|| sections.insert_full(key, Code::default()).0)
+                    };
+                    let lower = name.to_ascii_lowercase();
+                    match lower.as_str() {
+                        ".globl" | ".global" | ".weak" => anchors.add(arguments),
+                        ".text" => (previous, current) = (current, 0),
+                        ".data" | ".bss" | ".rodata" => (previous, current) = (current, enter(name)),
+                        ".section" | LISTED_SECTION => (previous, current) = (current, enter(first)),
+                        ".pushsection" => pushed.push(std::mem::replace(&mut current, enter(first))),
+                        ".popsection" => current = pushed.pop().unwrap_or(current),
+                        ".previous" => std::mem::swap(&mut current, &mut previous),
+                        name => {
+                            let held = if !is_debug && directive::may_hold_data(name) { arguments } else { "" };
+                            anchors.add(held);
+                            stored.add(held);
+                            expressions
+                                .extend(held.split(',').filter(|it| it.contains(['+', '-'])).map(|it| (line, it)));
+                            sections[current].directive(line, name, arguments, &memo.symbols)
+                        }
+                    }
+                    let number = match lower.as_str() {
+                        ".text" | ".subsection" => first,
+                        ".pushsection" if !rest.contains('"') => rest,
+                        _ => continue,
+                    };
+                    let is_further = !["", "0"].contains(&number.trim());
+                    if std::mem::replace(&mut in_subsection, is_further) || is_further {
+                        let cause = "subsections put code in another order than the text has".into();
+                        sections[current].lines.push(Line::gap(line, cause));
+                    }
+                }
+            }
+        }
+        sections.values().for_each(|code| anchors.add_operands(code));
+        sections.values_mut().for_each(|code| anchors.mark(code));
+        sections.retain(|(name, _), code| name.starts_with(".text") || code.lines.iter().any(|line| !line.is_data));
+        Sections { code: sections, data: data.finish(), stored, expressions, aliases }
+    }
+}
+
+fn switches_section(item: Item) -> bool {
+    const NAMES: [&str; 9] =
+        [".text", ".data", ".bss", ".rodata", ".section", ".pushsection", ".popsection", ".previous", LISTED_SECTION];
+    matches!(item, Item::Directive(name, _) if NAMES.iter().any(|it| it.eq_ignore_ascii_case(name)))
+}
+
+/// A parser that knows the file's symbols, and reads a text only once: most lines of large programs are repeats.
+struct Memo<'r, 't> {
+    parser: Parser<'r>,
+    symbols: Symbols<'t>,
+    read: FxHashMap<&'t str, Parsed<'t>>,
+}
+
+impl<'t> Memo<'_, 't> {
+    /// The most texts that are kept, so that they stay in the processor's cache.
+    const CAPACITY: usize = 14_000;
+
+    fn parse(&mut self, text: &'t str) -> std::result::Result<Parsed<'t>, String> {
+        if let Some(parsed) = self.read.get(text) {
+            return Ok(parsed.clone());
+        }
+        if self.read.len() == Self::CAPACITY {
+            self.read.clear();
+        }
+        self.parser.parse(text, &self.symbols).inspect(|parsed| drop(self.read.insert(text, parsed.clone())))
+    }
+
+    /// Says whether the value is known. Otherwise the same text may mean something else from here on.
+    fn assign(&mut self, name: &'t str, text: &'t str, anchors: &mut Anchors<'t>) -> bool {
+        anchors.add(text);
+        self.read = FxHashMap::default();
+        number::assign(&mut self.symbols, name, text)
+    }
+}
+
+fn is_debug_section(name: &str) -> bool {
+    name.starts_with(".debug") || name == ".eh_frame"
+}

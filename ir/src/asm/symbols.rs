@@ -1,0 +1,94 @@
+//! What the symbols in operands and data say about code: which function they name, or that they point into one.
+
+use super::flow::{Code, Label};
+use super::number::integer;
+use super::operand::unqualified;
+use super::sections::Sections;
+use crate::{Destination, Inst, Mark, PC_REACH, Trait, Value, relative};
+use rustc_hash::FxHashMap;
+
+/// How many definitions are followed from a name to its label.
+const MOST_ALIASES: usize = 16;
+const WORD_BYTES: i64 = 4;
+/// The integers that an instruction holds without a literal.
+const INLINE: std::ops::RangeInclusive<i64> = -16..=64;
+
+/// What a label stands before.
+#[derive(Clone, Copy)]
+struct Place {
+    /// The number of its line.
+    number: u32,
+    is_code: bool,
+}
+
+/// The addend with which a relative symbol on a line gives exactly the symbol's address.
+fn exact_addend(code: &Code, at: usize) -> Option<i64> {
+    let is_one_word = |inst: &Inst| {
+        let is_short =
+            |value| matches!(value, Value::Reg(_)) || matches!(value, Value::Imm(it) if INLINE.contains(&it));
+        inst.is(Trait::Sopp) || inst.is(Trait::Salu) && inst.operands.iter().all(|it| is_short(it.value))
+    };
+    let earlier = || code.lines[..at].iter().rev().map(|it| &it.inst);
+    let between = earlier().take(2 * PC_REACH).position(|it| it.opcode.name.starts_with("S_GETPC"))?;
+    earlier().take(between).all(is_one_word).then_some(WORD_BYTES * (between as i64 + 1))
+}
+
+/// Whether an expression has a number beside its names.
+fn has_offset(text: &str) -> bool {
+    text.contains(['+', '-']) && unqualified(text).any(|word| integer(word).is_some_and(|number| number != 0))
+}
+
+impl Sections<'_> {
+    fn places(&self) -> FxHashMap<String, Place> {
+        let place = |code: &Code, label: &Label| match code.lines.get(label.at) {
+            Some(line) => Place { number: line.number, is_code: !line.is_data },
+            None => Place { number: u32::MAX - 1, is_code: false },
+        };
+        let labels =
+            self.code.values().flat_map(|code| code.labels.iter().map(move |it| (it.name.into(), place(code, it))));
+        let mut places: FxHashMap<String, Place> = labels.collect();
+        for (&name, &value) in &self.aliases {
+            let mut chain = std::iter::successors(Some(value), |it| self.aliases.get(it).copied()).take(MOST_ALIASES);
+            let place = chain.find_map(|it| places.get(it.trim_matches('"')).copied());
+            places.extend(place.map(|place| (name.into(), place)));
+        }
+        places
+    }
+
+    /// Gives each instruction that the linker fills in with a symbol's address the code that has this name.
+    ///
+    /// Returns a line that takes an address at some number of bytes from a label of code, if there is one.
+    pub fn look_up_symbols(&mut self) -> Option<u32> {
+        let places = self.places();
+        let names_code = |text: &str| unqualified(text).any(|name| places.get(name).is_some_and(|it| it.is_code));
+        let mut counted = self.expressions.iter().find(|it| has_offset(it.1) && names_code(it.1)).map(|it| it.0);
+        for code in self.code.values_mut() {
+            for at in 0..code.lines.len() {
+                let Some(text) = code.lines[at].symbol.filter(|it| !it.contains("@hi")) else { continue };
+                let name = unqualified(text).next().unwrap_or_default();
+                let (inside, inst) = (places.get(name), &code.lines[at].inst);
+                let is_jump = inst.is(Trait::Branch) || inst.is(Trait::Call);
+                let is_exact = match relative::addend(text) {
+                    // This instruction measures from its own end, and its literal has two words.
+                    Some(addend) if is_jump => addend == -2 * WORD_BYTES,
+                    Some(addend) => Some(addend) == exact_addend(code, at),
+                    None => !has_offset(text),
+                };
+                let line = &mut code.lines[at];
+                let is_computed = inside.is_none() && self.aliases.get(name).is_some_and(|it| names_code(it));
+                if text.contains('@') && (is_computed || !is_exact && inside.is_some_and(|it| it.is_code)) {
+                    line.gap = Some("this address may lie within some code, and not at the label that it names".into());
+                } else if text.contains('@') || inside.is_some() && !is_jump && unqualified(text).count() == 1 {
+                    line.inst.destination =
+                        Some(inside.map_or(Destination::Outside, |it| Destination::Inside(it.number)));
+                } else if !is_exact && names_code(text) && !text.contains('-') {
+                    counted = counted.or(Some(line.inst.line));
+                }
+                if text.contains("@gotpcrel") {
+                    line.inst.mark(Mark::OffsetTable);
+                }
+            }
+        }
+        counted
+    }
+}

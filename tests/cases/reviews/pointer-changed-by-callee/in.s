@@ -1,0 +1,40 @@
+	.amdgcn_target "amdgcn-amd-amdhsa--gfx942"
+	.text
+	.globl k
+	.p2align 8
+	.type k,@function
+k:
+	s_getpc_b64 s[8:9]
+	s_add_u32 s8, s8, ok@rel32@lo+4
+	s_addc_u32 s9, s9, ok@rel32@hi+12
+	s_getpc_b64 s[10:11]
+	s_add_u32 s10, s10, sw@rel32@lo+4
+	s_addc_u32 s11, s11, sw@rel32@hi+12
+	s_swappc_b64 s[30:31], s[10:11]
+	v_readfirstlane_b32 s4, v2
+	s_swappc_b64 s[30:31], s[8:9]
+	s_endpgm
+	.type f,@function
+f:
+	s_waitcnt 0
+	global_store_dword v0, v1, s[4:5]
+	s_waitcnt 0
+	s_setpc_b64 s[30:31]
+	.type ok,@function
+ok:
+	s_waitcnt 0
+	s_setpc_b64 s[30:31]
+	.type sw,@function
+sw:
+	s_waitcnt 0
+	s_getpc_b64 s[8:9]
+	s_add_u32 s8, s8, f@rel32@lo+4
+	s_addc_u32 s9, s9, f@rel32@hi+12
+	s_setpc_b64 s[30:31]
+	.rodata
+	.p2align 6
+	.amdhsa_kernel k
+	.amdhsa_next_free_vgpr 128
+	.amdhsa_next_free_sgpr 64
+	.amdhsa_accum_offset 64
+	.end_amdhsa_kernel

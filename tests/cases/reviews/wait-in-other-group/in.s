@@ -1,0 +1,24 @@
+	.amdgcn_target "amdgcn-amd-amdhsa--gfx942"
+	.text
+	.globl k
+	.p2align 8
+	.type k,@function
+k:
+	.section .text.k,"axG",@progbits,a,comdat
+	.type j,@function
+j:
+	global_load_dword v1, v[2:3], off
+	.section .text.k,"axG",@progbits,b,comdat
+	s_waitcnt vmcnt(0)
+	.section .text.k,"axG",@progbits,a,comdat
+	v_mov_b32 v0, v1
+	s_endpgm
+	.text
+	s_endpgm
+	.rodata
+	.p2align 6
+	.amdhsa_kernel k
+	.amdhsa_next_free_vgpr 128
+	.amdhsa_next_free_sgpr 64
+	.amdhsa_accum_offset 64
+	.end_amdhsa_kernel
