@@ -65,16 +65,31 @@ pub(crate) fn addend(operand: &str) -> Option<i64> {
     is_alone.then_some(if found.get(2).is_some_and(|sign| sign.as_str() == "-") { -digits } else { digits })
 }
 
-/// The line of an `s_getpc` whose low word may be used as it is, without a symbol that makes up for where it stands.
-pub(crate) fn bare_counter(function: &Function) -> Option<u32> {
-    let is_bare = |at: usize| {
-        let low = function.insts[at].writes().next().map_or(Reg::NONE, |whole| Reg::words(whole.first_word(), 1));
+/// What becomes of the low word of an `s_getpc`.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum LowWord {
+    /// A symbol is added to it, which makes up for where it stands.
+    Completed,
+    /// It is overwritten unread, as shaders do that want only the high word.
+    Dropped,
+    /// It may be used as it is.
+    Bare,
+}
+
+/// The line of each `s_getpc`, and what becomes of its low word.
+pub(crate) fn counters(function: &Function) -> Vec<(u32, LowWord)> {
+    let fate = |at: usize| {
+        let low = Reg::words(function.insts[at].writes().next()?.first_word(), 1);
         let later = &function.insts[at + 1..function.blocks[function.block_of(at)].insts.end];
         let user = later.iter().find(|it| it.reads().chain(it.writes()).any(|reg| reg.overlaps(low)));
         let is_symbolic =
             |inst: &Inst| inst.operands.iter().any(|it| matches!(it.value, Value::Symbol(_) | Value::Block(_)));
-        low != Reg::NONE && user.is_none_or(|it| it.reads().any(|reg| reg.overlaps(low)) && !is_symbolic(it))
+        Some(match user {
+            Some(user) if !user.reads().any(|reg| reg.overlaps(low)) => LowWord::Dropped,
+            Some(user) if is_symbolic(user) => LowWord::Completed,
+            _ => LowWord::Bare,
+        })
     };
     let counters = (0..function.insts.len()).filter(|&at| function.insts[at].opcode.name.starts_with("S_GETPC"));
-    counters.filter(|&at| is_bare(at)).map(|at| function.insts[at].line).next()
+    counters.filter_map(|at| Some((function.insts[at].line, fate(at)?))).collect()
 }

@@ -1,5 +1,6 @@
 //! The last step of every reader: settles calls and targets, and what operands mean under the modes in force.
 
+use crate::relative::{self, LowWord};
 use crate::spec::Test;
 use crate::{
     Entry, Exit, Field, Format, Function, Inst, Mark, Operand, Reg, Remark, Result, Rules, Site, Spec, TargetHint,
@@ -15,6 +16,8 @@ const INDEXED: [Field; 4] = [Field::Src0, Field::Src1, Field::Src2, Field::Vdst]
 
 const ADDRESS_WIDTH: &str =
     "an image instruction whose text names more address registers than the fewest names them all";
+
+const HIGH_WORD: &str = "the high word of the program counter is the same throughout its code";
 
 /// A function as a reader has found it.
 pub(crate) struct Unsettled {
@@ -54,6 +57,9 @@ fn settle_operands(function: &mut Function, spec: &Spec, format: Format) -> Resu
         if inst.operands.iter().any(|it| it.value == Value::Reg(Reg::VCCZ)) {
             add_read(inst, Field::Implicit, Reg::words(Reg::VCC.first_word(), wave_size as u16 / 32));
         }
+        if inst.opcode.name == "S_TRAP" && rules.named_value("passes_queue", Site::alone(inst)) != Some(0) {
+            add_read(inst, Field::Implicit, Reg::words(0, 2));
+        }
         trusts_width |= format != Format::Mir
             && inst.is(Trait::Mimg)
             && !inst.marked(Mark::ShortestAddress)
@@ -81,11 +87,13 @@ fn settle_operands(function: &mut Function, spec: &Spec, format: Format) -> Resu
             widen_address(inst, words as u16);
         }
     }
+    let counters = relative::counters(function);
     // A listing shows no symbols, and is never written.
-    if format != Format::Listing {
-        function.counts_bytes = function.counts_bytes.or(crate::relative::bare_counter(function));
-    }
+    let bare = counters.iter().find(|it| it.1 == LowWord::Bare && format != Format::Listing);
+    function.counts_bytes = function.counts_bytes.or(bare.map(|it| it.0));
+    function.assumptions.extend(counters.iter().any(|it| it.1 == LowWord::Dropped).then(|| HIGH_WORD.into()));
     function.assumptions.extend(trusts_width.then(|| ADDRESS_WIDTH.into()));
+    function.gaps.extend(shared_vector(function));
     if has_modes {
         follow_modes(function, &rules, format);
     }
@@ -98,6 +106,19 @@ fn settle_operands(function: &mut Function, spec: &Spec, format: Format) -> Resu
     function.gaps.sort();
     function.gaps.dedup();
     Ok(())
+}
+
+/// A VGPR that is an AGPR too. In a unified file, the AGPRs start at the offset that the descriptor gives.
+fn shared_vector(function: &Function) -> Option<Remark> {
+    let offset: u32 = function.launch.descriptor.get("accum_offset")?.parse().ok()?;
+    let named = || {
+        let operands = function.insts.iter().flat_map(|inst| inst.operands.iter().map(move |it| (inst.line, it)));
+        operands.filter(|it| !it.1.indexed).filter_map(|(line, it)| Some((line, it.reg()?)))
+    };
+    let end = |file: Reg, reg: Reg| file.contains(reg).then(|| u32::from(reg.word_range().end - file.first_word()));
+    named().find_map(|it| end(Reg::AGPRS, it.1))?;
+    let (line, reg) = named().find(|it| end(Reg::VGPRS, it.1) > Some(offset))?;
+    Some(Remark { line, reason: format!("{reg} lies beyond accum_offset, and so among the AGPRs") })
 }
 
 /// Adds a read that LLVM's tables do not list.

@@ -3,6 +3,7 @@
 use crate::support::{read, reader};
 use itertools::Itertools;
 use std::time::Instant;
+use waitless_experiments::gaps;
 use waitless_ir::Inst;
 use waitless_search::{Claim, Declined, Family, Model, Optimised, Rewrite, Settings, optimise};
 use waitless_verify::{Options, Proved};
@@ -529,4 +530,42 @@ fn a_flat_access_stays_behind_the_write_of_m0_that_bounds_it() {
     let start = "s_load_dword s4, s[0:1], 0 / s_waitcnt lgkmcnt(0) / s_mov_b32 m0, s4 / flat_load_dword v0, v[2:3]";
     let text = format!("{start} / s_waitcnt vmcnt(0) lgkmcnt(0) / flat_store_dword v[4:5], v0 / s_endpgm");
     assert_has(&output("gfx803", &text, true, &Settings::default()), start);
+}
+
+#[test]
+fn a_branch_beside_a_stranger_does_not_keep_the_input_from_being_proved() {
+    let text = "s_trap 2 / .Lhalt: / s_sethalt 5 / s_branch .Lhalt";
+    assert_eq!(output("gfx1100", text, false, &Settings::default()), text);
+}
+
+#[test]
+fn a_nop_that_no_rule_explains_stays_unless_the_rules_are_complete() {
+    let text = "v_mov_b32 v0, 1\ns_nop 3\nglobal_store_dword v[2:3], v0, off\ns_endpgm\n";
+    let keeps = |complete_rules: bool| {
+        let mut options = options(false);
+        options.complete_rules = complete_rules;
+        let found = optimise(&reader("gfx900"), &read("gfx900", text).0, &options, &Model::default(), &waits());
+        String::from_utf8_lossy(found.unwrap().proved.bytes()).contains("s_nop 3")
+    };
+    assert_eq!([false, true].map(keeps), [true, false]);
+}
+
+#[test]
+fn nops_survive_wherever_they_are_planted() {
+    let module = read("gfx942", include_str!("../../examples/spmv.s")).0;
+    let counts = (0..6).map(|seed| gaps::planted_nops(&reader("gfx942"), &module, seed).unwrap()).collect_vec();
+    assert!(counts.iter().any(|it| it.0 > 0) && counts.iter().all(|it| it.0 == it.1), "{counts:?}");
+}
+
+#[test]
+fn a_rule_that_the_spec_lacks_loses_no_nop_but_can_be_broken_by_motion() {
+    let refuted = |text: &str, settings: &Settings| {
+        let module = read("gfx900", &text.replace(" / ", "\n")).0;
+        gaps::is_refuted(&reader("gfx900"), &module, "vgpr-then-dpp", settings).unwrap()
+    };
+    let shuffle = "v_mov_b32_dpp v2, v1 row_shl:1 / global_store_dword v[4:5], v2, off";
+    let padded = format!("v_mov_b32 v1, 1 / s_nop 1 / {shuffle} / s_endpgm");
+    assert!(!refuted(&padded, &waits()) && !refuted(&padded, &Settings::default()));
+    let filled = format!("v_mov_b32 v1, 1 / s_mov_b32 s0, 0 / s_mov_b32 s1, 0 / {shuffle} / s_endpgm");
+    assert!(!refuted(&filled, &waits()) && refuted(&filled, &Settings::default()));
 }

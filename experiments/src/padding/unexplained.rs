@@ -8,14 +8,19 @@ use regex::Regex;
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::LazyLock;
+use std::time::Duration;
 use waitless_ir::{Error, Function, Mark, Reader, Result, Rules, Site, Spec, TargetHint, Tools};
 use waitless_verify::keep::is_filler;
 use waitless_verify::needless::{self, Needless};
+use waitless_verify::{Options, Verdict, check};
 
 /// The last pass after which llc can print MIR, which still says which accesses are atomic or volatile.
 const LAST_PASS: &str = "amdgpu-preload-kern-arg-prolog";
 /// The flags of a RUN line that are kept. The others would switch passes off or ask for another kind of output.
 const KEPT_FLAGS: [&str; 5] = ["-mtriple=", "-mcpu=", "-mattr=", "-global-isel=", "-O"];
+
+/// Some tests make llc run for ever, once their other flags are left out.
+const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 /// The flags for a file: those of one of its RUN lines that names a processor, or else what its name says.
 /// `turn` picks among the lines, so that many files cover all the processors that they are run for.
@@ -70,14 +75,20 @@ fn sample(path: &Path, turn: usize, spec: &Spec, tools: &Tools) -> Result<Sample
     let hint = TargetHint::new(Some(&values("-mcpu=")), Some(&values("-mattr=")))?;
     let arguments = [&flags[..], &[format!("-stop-after={LAST_PASS}"), "-o=-".into()]].concat();
     let module = Reader::new(spec, hint).text(&file_name(path), tools.filter("llc", &arguments, text.as_bytes())?)?;
+    let mut options = Options::default();
+    options.certify = false;
     let (mut sample, fenced) = (Sample::default(), fenced(&text));
-    for function in module.functions.iter().filter(|it| it.gaps.is_empty() && !it.has_virtual_registers) {
+    for function in module.functions.iter().filter(|it| !it.has_virtual_registers) {
         let rules = spec.rules(&function.target)?;
         let is_compilers = |index: usize| !function.insts[index].marked(Mark::InlineAsm);
         let is_padding = |index: &usize| {
             let inst = &function.insts[*index];
             is_filler(inst, &rules) && !rules.holds(rules.classes.hint, Site::alone(inst)) && is_compilers(*index)
         };
+        // Where a wait is missing, another may seem needless only because the hazard is there either way.
+        if check(function, &rules, &options).verdict != Verdict::Safe {
+            continue;
+        }
         sample.family = Some(rules.family.clone());
         sample.fillers += (0..function.insts.len()).filter(is_padding).count();
         for found in needless::unexplained(function, &rules).iter().filter(|it| is_compilers(it.index)) {
@@ -86,7 +97,7 @@ fn sample(path: &Path, turn: usize, spec: &Spec, tools: &Tools) -> Result<Sample
             sample.found.extend(own.into_iter().map(|group| (group, place.clone())));
         }
     }
-    sample.family.is_some().then_some(sample).ok_or_else(|| Error::new("none of its functions can be followed"))
+    sample.family.is_some().then_some(sample).ok_or_else(|| Error::new("none of its functions is proved safe"))
 }
 
 /// Lists what no rule explains in llc's output for the files of a directory: LLVM's tests, or `KERNEL.GPU.ll`.
@@ -94,6 +105,7 @@ fn sample(path: &Path, turn: usize, spec: &Spec, tools: &Tools) -> Result<Sample
 /// # Errors
 /// If the directory holds no IR.
 pub fn unexplained(directory: &Path, spec: &Spec, tools: &Tools, share: &Share) -> Result<Results> {
+    let tools = &Tools { limit: TIME_LIMIT, ..tools.clone() };
     let samples = share.map(&files(directory, ".ll")?.into_iter().enumerate().collect_vec(), |(turn, path)| {
         Ok(sample(path, *turn, spec, tools).unwrap_or_else(|error| Sample::failed(&file_name(path), &error)))
     })?;

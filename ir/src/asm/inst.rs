@@ -167,6 +167,7 @@ impl<'r> Parser<'r> {
             chosen.ok_or_else(|| format!("these operands, or their widths, fit no form of {}", quote(name)))?;
         let symbol = arguments.operands.iter().rev().find(|it| matches!(it.value, Value::Symbol(_)) && !it.is_off());
         let symbol = symbol.map(|it| it.text);
+        arguments.operands.iter_mut().for_each(|it| it.keep_literal(form.opcode));
         let mut inst = self.build(form, &fit, arguments)?.with_encodable_constant()?;
         if let Some(shortest) = widths::shortest_address(form) {
             widths::check_image(&inst, shortest, self.rules)?;

@@ -21,13 +21,15 @@ pub(super) struct Written<'t> {
     pub modifiers: u8,
     /// The number, if it is written as a floating-point one. `value` then has its pattern of 32 bits.
     pub float: Option<f64>,
+    /// The width of the literal that `lit` or `lit64` asks for, or 0.
+    pub literal_bits: u8,
     /// The further registers of a list such as `[v4, v9]`.
     pub rest: SmallVec<[Reg; 4]>,
 }
 
 impl<'t> Written<'t> {
     pub fn new(text: &'t str, value: Value) -> Self {
-        Written { text, value, modifiers: 0, float: None, rest: SmallVec::new() }
+        Written { text, value, modifiers: 0, float: None, literal_bits: 0, rest: SmallVec::new() }
     }
 
     pub fn is_register(&self) -> bool {
@@ -113,6 +115,22 @@ pub(super) fn plain(text: &str) -> Option<Written<'_>> {
     Some(Written::new(text, value))
 }
 
+impl Written<'_> {
+    /// Keeps a forced literal as its text where the operation widens it otherwise than the bare number.
+    pub fn keep_literal(&mut self, opcode: &crate::Opcode) {
+        let has = |kinds: &[&str]| kinds.iter().any(|kind| opcode.stem.contains(kind));
+        let Value::Imm(number) = self.value else { return };
+        let differs = match self.literal_bits {
+            32 => has(&["64", "V_PK_"]),
+            64 => has(&["F64", "I64"]) && matches!(number >> 32, 0 | -1),
+            _ => false,
+        };
+        if differs {
+            self.value = Value::symbol(&format!("lit{}({number}, {:?})", self.literal_bits, self.float));
+        }
+    }
+}
+
 pub(super) fn operand<'t>(text: &'t str, symbols: &Symbols) -> Result<Written<'t>, String> {
     let mut written = Written::new(text, Value::Imm(0));
     if let Some(list) = text.strip_prefix('[').and_then(|list| list.strip_suffix(']')) {
@@ -135,6 +153,9 @@ pub(super) fn operand<'t>(text: &'t str, symbols: &Symbols) -> Result<Written<'t
             return Ok(Written { value: Value::Imm((number as f32).to_bits().into()), float, ..written });
         }
         let Some((inner, bit)) = unwrap_modifier(word) else { break };
+        if bit == 0 {
+            written.literal_bits = if word.get(3..5) == Some("64") { 64 } else { 32 };
+        }
         (word, written.modifiers) = (inner.trim(), written.modifiers | bit);
     }
     // A register inside other text must not pass for a symbol, or its use would go unseen.

@@ -97,6 +97,11 @@ impl<'t> Text<'t> {
                         (read.address, read.offset) = (Some(address), jumps.then_some(word as i16));
                         // The linker fills gaps with zeros, which decode as an instruction.
                         read.is_data = word == 0;
+                        if shows_small_literal(&read.inst, text) {
+                            read.gap = Some(
+                                "this literal is the high word of a double, and reads like a small integer".into(),
+                            );
+                        }
                     }
                     if in_asm {
                         read.inst.mark(Mark::InlineAsm);
@@ -161,6 +166,13 @@ impl<'t> Text<'t> {
         sections.retain(|(name, _), code| name.starts_with(".text") || code.lines.iter().any(|line| !line.is_data));
         Sections { code: sections, data: data.finish(), stored, expressions, aliases }
     }
+}
+
+/// A disassembler prints an inline integer in decimal, so a small number in hexadecimal is a literal.
+fn shows_small_literal(inst: &crate::Inst, text: &str) -> bool {
+    let is_small =
+        |word: &&str| word.starts_with("0x") && number::integer(word).is_some_and(|it| (1..=64).contains(&it));
+    inst.is(Trait::Valu) && inst.opcode.stem.contains("F64") && super::lex::words(text).iter().any(is_small)
 }
 
 fn switches_section(item: Item) -> bool {

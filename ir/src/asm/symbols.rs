@@ -21,6 +21,14 @@ struct Place {
     is_code: bool,
 }
 
+/// How many instructions stand between a line and the last `s_getpc`, if that is near and no alignment parts them.
+fn since_counter(code: &Code, at: usize) -> Option<usize> {
+    let between =
+        code.lines[..at].iter().rev().take(2 * PC_REACH).position(|it| it.inst.opcode.name.starts_with("S_GETPC"))?;
+    let padding = code.paddings.get(code.paddings.partition_point(|&it| it < at - between));
+    padding.is_none_or(|&it| it > at).then_some(between)
+}
+
 /// The addend with which a relative symbol on a line gives exactly the symbol's address.
 fn exact_addend(code: &Code, at: usize) -> Option<i64> {
     let is_one_word = |inst: &Inst| {
@@ -28,9 +36,24 @@ fn exact_addend(code: &Code, at: usize) -> Option<i64> {
             |value| matches!(value, Value::Reg(_)) || matches!(value, Value::Imm(it) if INLINE.contains(&it));
         inst.is(Trait::Sopp) || inst.is(Trait::Salu) && inst.operands.iter().all(|it| is_short(it.value))
     };
-    let earlier = || code.lines[..at].iter().rev().map(|it| &it.inst);
-    let between = earlier().take(2 * PC_REACH).position(|it| it.opcode.name.starts_with("S_GETPC"))?;
-    earlier().take(between).all(is_one_word).then_some(WORD_BYTES * (between as i64 + 1))
+    let between = since_counter(code, at)?;
+    code.lines[at - between..at].iter().all(|it| is_one_word(&it.inst)).then_some(WORD_BYTES * (between as i64 + 1))
+}
+
+/// Whether an expression is a label less the place behind an `s_getpc`, which stays right when code between them grows.
+/// LLVM masks or shifts such a difference for each of its words.
+fn measures_from_counter(code: &Code, at: usize, text: &str, places: &FxHashMap<String, Place>) -> bool {
+    let difference = text.split(['&', '>']).next().unwrap_or_default().trim_matches(['(', ')', ' ']);
+    let base =
+        difference.split_once('-').filter(|it| unqualified(it.0).count() == 1).and_then(|it| places.get(it.1.trim()));
+    let mut earlier = (1..=at).rev().take(2 * PC_REACH);
+    let behind = earlier.find(|&it| code.lines[it - 1].inst.opcode.name.starts_with("S_GETPC"));
+    let is_branch = code.lines[at].inst.is(Trait::Branch);
+    let expected = if is_branch { Some(at + 1) } else { behind };
+    base.zip(expected).is_some_and(|(base, expected)| {
+        code.lines.get(expected).is_some_and(|it| it.number == base.number)
+            && code.paddings.binary_search(&expected).is_err()
+    })
 }
 
 /// Whether an expression has a number beside its names.
@@ -61,10 +84,25 @@ impl Sections<'_> {
     pub fn look_up_symbols(&mut self) -> Option<u32> {
         let places = self.places();
         let names_code = |text: &str| unqualified(text).any(|name| places.get(name).is_some_and(|it| it.is_code));
-        let mut counted = self.expressions.iter().find(|it| has_offset(it.1) && names_code(it.1)).map(|it| it.0);
+        // A difference of two places counts the bytes between them.
+        let counts_bytes = |text: &str| {
+            let named = unqualified(text).filter(|name| *name == "." || places.contains_key(*name)).count();
+            names_code(text) && (named > 1 || has_offset(text))
+        };
+        let mut counted = self.expressions.iter().find(|it| counts_bytes(it.1)).map(|it| it.0);
         for code in self.code.values_mut() {
             for at in 0..code.lines.len() {
-                let Some(text) = code.lines[at].symbol.filter(|it| !it.contains("@hi")) else { continue };
+                let Some(text) = code.lines[at].symbol else { continue };
+                if relative::RELATIVE.is_match(text)
+                    && !code.lines[at].inst.is(Trait::Branch)
+                    && since_counter(code, at).is_none()
+                {
+                    code.lines[at].gap =
+                        Some("this symbol depends on where it stands, and no s_getpc makes up for that".into());
+                }
+                if text.contains("@hi") {
+                    continue;
+                }
                 let name = unqualified(text).next().unwrap_or_default();
                 let (inside, inst) = (places.get(name), &code.lines[at].inst);
                 let is_jump = inst.is(Trait::Branch) || inst.is(Trait::Call);
@@ -74,6 +112,7 @@ impl Sections<'_> {
                     Some(addend) => Some(addend) == exact_addend(code, at),
                     None => !has_offset(text),
                 };
+                let is_far_address = measures_from_counter(code, at, text, &places);
                 let line = &mut code.lines[at];
                 let is_computed = inside.is_none() && self.aliases.get(name).is_some_and(|it| names_code(it));
                 if text.contains('@') && (is_computed || !is_exact && inside.is_some_and(|it| it.is_code)) {
@@ -81,7 +120,7 @@ impl Sections<'_> {
                 } else if text.contains('@') || inside.is_some() && !is_jump && unqualified(text).count() == 1 {
                     line.inst.destination =
                         Some(inside.map_or(Destination::Outside, |it| Destination::Inside(it.number)));
-                } else if !is_exact && names_code(text) && !text.contains('-') {
+                } else if !is_far_address && (counts_bytes(text) || unqualified(text).any(|name| name == ".")) {
                     counted = counted.or(Some(line.inst.line));
                 }
                 if text.contains("@gotpcrel") {

@@ -128,8 +128,10 @@ impl Comparison<'_> {
             if has_sunk || has_risen {
                 return Err(self.disturbed(index, near, "an instruction may have crossed it in another form"));
             }
-            let (spacers, others): (Vec<usize>, Vec<usize>) =
-                group.iter().filter(|&&it| self.pins[it].is_some()).partition(|&&it| is_spacer(&old[it], rules));
+            let (spacers, others): (Vec<usize>, Vec<usize>) = group
+                .iter()
+                .filter(|&&it| self.pins[it].is_some())
+                .partition(|&&it| is_spacer(&old[it], rules) && self.partners[it].is_none());
             let supplied = new[window.clone()].iter().filter(|it| is_spacer(it, rules));
             if !Delay::of(supplied, rules).covers(&Delay::of(spacers.iter().map(|&it| &old[it]), rules)) {
                 return Err(self.disturbed(spacers[0], near, "it is gone or weaker"));

@@ -49,13 +49,15 @@ fn differing_keys(before: &Module, after: &Module) -> Option<Remark> {
     changed.or_else(|| lost().map(|it| Remark { line: 1, reason: format!("AFTER lacks {}", it.name) }))
 }
 
-/// The line of `before` that counts bytes of code, if there is one and `after` has other code.
+/// A line that counts bytes of code, if either has one and their code differs.
 pub fn miscounted_bytes(before: &Module, after: &Module) -> Option<Remark> {
-    let line = before.functions.iter().find_map(|it| it.counts_bytes)?;
+    let counting = [before, after].map(|it| it.functions.iter().find_map(|it| it.counts_bytes));
+    let line = counting[0].or(counting[1])?;
     // All waits and nops have one size.
     let is_alike = |old: &Inst, new: &Inst| old.same_as(new) || old.opcode == new.opcode && old.is(Trait::Sopp);
     let [old, new] = [before, after].map(|it| it.functions.iter().flat_map(|it| &it.insts));
-    let is_kept = old.zip_longest(new).all(|it| it.both().is_some_and(|(old, new)| is_alike(old, new)));
+    let is_kept = counting.iter().all(Option::is_some)
+        && old.zip_longest(new).all(|it| it.both().is_some_and(|(old, new)| is_alike(old, new)));
     let reason = "this takes an address at some number of bytes from an instruction, so no code may move; use a label";
     (!is_kept).then(|| Remark { line, reason: reason.into() })
 }

@@ -62,6 +62,17 @@ impl Keeper<'_> {
             let line = before.function.insts[found.index].line;
             self.outcome.undecided(line_near(found.near), format!("line {line} of BEFORE: {}", found.reason));
         }
+        let strangers = |machine: &Machine| {
+            let all = 0..machine.function.insts.len();
+            all.filter(|&at| self.rules.holds(self.rules.classes.stranger, machine.site(at))).collect_vec()
+        };
+        let known: FxHashSet<usize> =
+            strangers(before).into_iter().filter_map(|at| self.pairing.partners[at]).collect();
+        if let Some(added) = strangers(after).into_iter().find(|at| self.options.pass.is_none() && !known.contains(at))
+        {
+            self.outcome
+                .undecided(line_near(added), "BEFORE has no such instruction, and not all that it does is known");
+        }
         // A pass that only adds instructions shortens no distance.
         if let Some((index, rule)) = self.options.pass.is_none().then(|| keep::exposed(before, after)).flatten() {
             let reason = format!(
