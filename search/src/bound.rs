@@ -70,7 +70,8 @@ impl Bounds {
             let mut tail = bounds.issues[at] + bounds.rest(later[at]).max(following);
             // A unit that waits by itself, or one of several instructions, can start before what it needs is there.
             let is_simple = |unit: &usize| nodes[*unit].pieces.len() <= 1;
-            for token in region.tokens.iter().filter(|token| token.raiser == Some(at)) {
+            let counts = |token: &&Token| in_context || region.needs.is_access(token.holder);
+            for token in region.tokens.iter().filter(|token| token.raiser == Some(at)).filter(counts) {
                 let direct = if in_context { token.users } else { token.true_users };
                 // What ends a mere hold on registers does not stall for it.
                 let stalls =

@@ -139,7 +139,7 @@ fn an_object_that_is_not_linked_has_its_branches_where_they_will_lead_or_nowhere
     }
     let exported = object(&kernel("s_cbranch_scc1 tail / s_nop 0 / .globl tail / tail: / s_endpgm"));
     assert_eq!((exported.functions[0].blocks[0].taken, &exported.functions[0].gaps[..]), (Some(2), &[][..]));
-    let elsewhere = object(&kernel("s_cbranch_scc1 tail / s_endpgm"));
+    let elsewhere = object(&kernel("s_cbranch_scc1 tail / s_endpgm / .section .text.cold / tail: / s_endpgm"));
     assert!(elsewhere.functions[0].gaps[0].reason.contains("the linker"));
     assert_eq!(object(&kernel(".Lloop: / s_cbranch_scc1 .Lloop / s_endpgm")).functions[0].gaps, []);
     let twin = |name: &str| {

@@ -64,7 +64,10 @@ impl Keeper<'_> {
         }
         let strangers = |machine: &Machine| {
             let all = 0..machine.function.insts.len();
-            all.filter(|&at| self.rules.holds(self.rules.classes.stranger, machine.site(at))).collect_vec()
+            // A message is an effect, and compared as one.
+            let is_message = |at: usize| self.rules.named_value("message", machine.site(at)) != Some(0);
+            all.filter(|&at| self.rules.holds(self.rules.classes.stranger, machine.site(at)) && !is_message(at))
+                .collect_vec()
         };
         let known: FxHashSet<usize> =
             strangers(before).into_iter().filter_map(|at| self.pairing.partners[at]).collect();
