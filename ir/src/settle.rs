@@ -65,6 +65,14 @@ fn settle_operands(function: &mut Function, spec: &Spec, format: Format) -> Resu
             && !inst.marked(Mark::ShortestAddress)
             && rules.target.processor().major < 10;
         let plan = rules.plan(inst.opcode);
+        // MIR has to keep to what LLVM believes.
+        for (class, reg) in [(rules.classes.spares_vcc, Reg::VCC), (rules.classes.spares_scc, Reg::SCC)] {
+            if format != Format::Mir && plan.holds(class, Site::alone(inst)) {
+                inst.operands.retain(|it| {
+                    !(it.field == Field::Implicit && it.written && it.reg().is_some_and(|it| it.overlaps(reg)))
+                });
+            }
+        }
         has_modes |= plan.sets_mode;
         if !plan.is_special {
             continue;

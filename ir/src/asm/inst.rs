@@ -305,7 +305,9 @@ impl<'r> Parser<'r> {
                     }
                     values[usize::from(at)] = Some(match written.float.map(f64::to_bits) {
                         // The tables have no types of operands, so the pattern of another width is not known.
-                        Some(bits @ 1..) if !self.holds("reads_floats_as_f32", &inst) => {
+                        Some(bits @ 1..)
+                            if opcode.is(Trait::SideEffects) || !self.holds("reads_floats_as_f32", &inst) =>
+                        {
                             Value::symbol(&format!("float {bits:x}"))
                         }
                         _ => written.value,
