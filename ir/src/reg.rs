@@ -67,7 +67,8 @@ impl Reg {
     pub const NONE: Reg = Reg::words(0, 0);
     /// The numbered scalar registers.
     pub const SGPRS: Reg = Reg::words(0, 106);
-    const TTMPS: Reg = Reg::words(108, 16);
+    /// The registers of trap handlers.
+    pub const TTMPS: Reg = Reg::words(108, 16);
     /// Everything that a scalar destination can name: SGPRs, VCC, M0, EXEC and their kin.
     pub const SCALARS: Reg = Reg::words(0, 136);
     /// The vector registers.

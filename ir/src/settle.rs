@@ -52,13 +52,22 @@ fn settle_operands(function: &mut Function, spec: &Spec, format: Format) -> Resu
     let rules = spec.rules(&function.target)?;
     let mut has_modes = function.target.has("expert-scheduling");
     let (wave_size, mut trusts_width) = (function.target.wave_size(), false);
+    let lane_mask = |reg: Reg| Reg::words(reg.first_word(), wave_size as u16 / 32);
     for (index, inst) in function.insts.iter_mut().enumerate() {
         inst.origin = Some(index as u32);
         if inst.operands.iter().any(|it| it.value == Value::Reg(Reg::VCCZ)) {
-            add_read(inst, Field::Implicit, Reg::words(Reg::VCC.first_word(), wave_size as u16 / 32));
+            add_read(inst, Field::Implicit, lane_mask(Reg::VCC));
         }
         if inst.opcode.name == "S_TRAP" && rules.named_value("passes_queue", Site::alone(inst)) != Some(0) {
             add_read(inst, Field::Implicit, Reg::words(0, 2));
+        }
+        if inst.opcode.name == "S_GETREG_B32" {
+            let flags = rules.named_value("shown_flags", Site::alone(inst)).unwrap_or(0);
+            for (bit, reg) in [(1, Reg::SCC), (2, lane_mask(Reg::VCC)), (2, lane_mask(Reg::EXEC))] {
+                if flags & bit != 0 {
+                    add_read(inst, Field::Implicit, reg);
+                }
+            }
         }
         trusts_width |= format != Format::Mir
             && inst.is(Trait::Mimg)
@@ -166,7 +175,10 @@ fn index_operands(inst: &mut Inst, mode: u8) {
     let is_move = inst.opcode.is(Trait::Salu) || inst.opcode.is(Trait::Pseudo) || inst.opcode.stem.contains("REL");
     for (at, operand) in inst.operands.iter_mut().enumerate().filter(|it| it.1.field != Field::Implicit) {
         let role = if is_move { [3, 0].get(at).copied() } else { INDEXED.iter().position(|&it| it == operand.field) };
-        let file = if inst.opcode.is(Trait::Salu) { &[Reg::SGPRS][..] } else { &[Reg::VGPRS, Reg::AGPRS] };
+        // The old value of a result is indexed with the result.
+        let mode = if operand.tied && !is_move { mode | (mode >> 3 & 1) << role.unwrap_or(3) } else { mode };
+        let scalar_files = [Reg::SGPRS.through(Reg::VCC), Reg::TTMPS, Reg::SCALARS];
+        let file = if inst.opcode.is(Trait::Salu) { &scalar_files[..] } else { &[Reg::VGPRS, Reg::AGPRS] };
         let Some((reg, file)) = operand.reg().and_then(|reg| Some((reg, *file.iter().find(|it| it.contains(reg))?)))
         else {
             continue;
@@ -199,7 +211,7 @@ impl Modes {
             return self;
         }
         Modes {
-            banks: new(rules.classes.new_banks).map_or(self.banks, |banks| Some(banks as u8)),
+            banks: new(rules.classes.new_banks).map_or(self.banks, |banks| u8::try_from(banks).ok()),
             indexed: new(rules.classes.new_index_mode).map_or(self.indexed, |mode| mode as u8),
             skips: new(rules.classes.new_skip).map_or(self.skips, |on| on != 0),
             expert: new(rules.classes.new_expert).map_or(self.expert, |on| on != 0),
@@ -235,7 +247,8 @@ fn follow_modes(function: &mut Function, rules: &Rules, format: Format) {
                 inst.mark(Mark::MaySkip);
             }
             if modes.indexed != 0 && rules.holds(rules.classes.valu, Site::alone(inst)) {
-                index_operands(inst, modes.indexed);
+                let is_shifted = rules.named_value("second_source_is_third", Site::alone(inst)) != Some(0);
+                index_operands(inst, if is_shifted { modes.indexed | modes.indexed >> 1 & 2 } else { modes.indexed });
             }
             let is_default =
                 Modes { expert: modes.expert && !is_always_expert, ..modes } == Modes { expert: false, ..entry };
@@ -252,7 +265,7 @@ fn follow_modes(function: &mut Function, rules: &Rules, format: Format) {
                     None
                 }
                 None => (inst.operands.iter().filter_map(Operand::reg).any(|it| Reg::VGPRS.contains(it)))
-                    .then_some("the paths that lead here select different banks of VGPRs"),
+                    .then_some("it is not known which banks of VGPRs the paths that lead here select"),
             };
             function.gaps.extend(reason.map(|reason| Remark { line: inst.line, reason: reason.into() }));
             modes = modes.after(inst, rules);

@@ -24,13 +24,16 @@ impl Reading {
         self.rules.as_deref().unwrap_or(own)
     }
 
-    /// The options for it. Of the rules on LDS, only those on copies reach across a call, which completes all else.
+    /// The options for it. LDS is studied again with the callees only if an access can be pending across a call or a
+    /// return at which no rule objects: a copy, or one that meets a barrier in a callee.
     pub fn options(&self, own: &Rules, options: &Options) -> Options {
-        let is_copy = |inst| self.rules(own).lds_access(Site::alone(inst)).is_some_and(|it| it.copy);
-        Options {
-            lds: options.lds && (self.homes.is_none() || self.function.insts.iter().any(is_copy)),
-            ..options.clone()
-        }
+        let rules = self.rules(own);
+        let reaches_across = |(index, inst)| {
+            rules.lds_access(Site::alone(inst)).is_some_and(|it| it.copy)
+                || self.home(index).is_in_callee && rules.holds(rules.classes.barrier_arrive, Site::alone(inst))
+        };
+        let is_needed = self.homes.is_none() || self.function.insts.iter().enumerate().any(reaches_across);
+        Options { lds: options.lds && is_needed, ..options.clone() }
     }
 
     pub fn home(&self, index: usize) -> Home {

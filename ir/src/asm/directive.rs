@@ -1,6 +1,6 @@
 //! What a directive does to the code around it. One that is not known to leave code alone counts as data.
 
-use super::flow::{Code, Label, Line};
+use super::flow::{Code, Filling, Label, Line};
 use super::lex::split_name;
 use super::number::{Symbols, evaluate};
 use crate::error::quote;
@@ -14,7 +14,7 @@ const INERT: [&str; 36] = [
     ".noaltmacro", ".purgem", ".p2align", ".balign", ".align",
 ];
 /// The encoding of `s_nop 0` on every processor.
-const NOP_WORD: i64 = 0xbf80_0000;
+const NOP_WORD: u64 = 0xbf80_0000;
 
 pub(crate) fn may_hold_data(directive: &str) -> bool {
     !INERT.iter().any(|start| directive.starts_with(start))
@@ -23,7 +23,8 @@ pub(crate) fn may_hold_data(directive: &str) -> bool {
 impl<'t> Code<'t> {
     pub(super) fn directive(&mut self, line: u32, name: &str, arguments: &'t str, symbols: &Symbols) {
         let at = self.lines.len();
-        let is_nop = |word: &str| evaluate(word, &|name| symbols.get(name).copied()) == Some(NOP_WORD);
+        let value = |word: &str| u64::try_from(evaluate(word, &|name| symbols.get(name).copied())?).ok();
+        let is_nop = |word: &str| value(word) == Some(NOP_WORD);
         let words: Vec<&str> = arguments.split(',').map(str::trim).collect();
         let is_alignment = name.contains("align") && !may_hold_data(name);
         let is_nops = match words[..] {
@@ -39,6 +40,14 @@ impl<'t> Code<'t> {
         } else if is_nops {
             // Nops can only help.
             self.paddings.push(at);
+            self.fillings.push(match value(words[0]) {
+                Some(count) if !is_alignment => Filling::Bytes(count.saturating_mul(4)),
+                // A third argument limits the padding.
+                Some(_) if words.len() > 2 => Filling::Unknown,
+                Some(power @ ..64) if name.starts_with(".p2align") => Filling::Aligned(1 << power),
+                Some(bytes) => Filling::Aligned(bytes),
+                None => Filling::Unknown,
+            });
         } else if is_alignment || may_hold_data(name) {
             let goes_on =
                 self.lines.last().is_some_and(|last| last.is_data) && self.labels.last().is_none_or(|it| it.at < at);

@@ -5,6 +5,7 @@
 
 use super::declared::{Declaration, Declared};
 use super::jumps::{Jump, Walk};
+use crate::print::{least_bytes, most_bytes};
 use crate::{Block, Destination, Entry, Error, Exit, Function, Inst, Mark, Remark, Result, Target, Trait, Value};
 use rustc_hash::FxHashMap;
 
@@ -69,6 +70,19 @@ pub(super) struct Code<'t> {
     pub ends: Vec<Label<'t>>,
     /// The places at which the assembler pads.
     pub paddings: Vec<usize>,
+    /// How each of them is sized.
+    pub fillings: Vec<Filling>,
+}
+
+/// The nops that a directive stands for.
+#[derive(Clone, Copy)]
+pub(super) enum Filling {
+    /// As many as reach a multiple of this many bytes.
+    Aligned(u64),
+    /// This many bytes of them.
+    Bytes(u64),
+    /// A number that is not known.
+    Unknown,
 }
 
 /// A function as its section shows it.
@@ -212,7 +226,8 @@ impl<'t> Code<'t> {
 }
 
 fn is_local(label: &str) -> bool {
-    [".L", "BB"].iter().any(|prefix| label.starts_with(prefix)) || label.bytes().all(|byte| byte.is_ascii_digit())
+    [".L", "BB"].iter().any(|prefix| label.starts_with(prefix))
+        || label.starts_with(|first: char| first.is_ascii_digit())
 }
 
 impl Walk<'_, '_> {
@@ -300,9 +315,15 @@ impl Walk<'_, '_> {
         if nops as u64 * NOP_BYTES >= PRELOAD_ENTRY {
             return Some(start);
         }
-        let padded = self.code.paddings.iter().copied().find(|&at| at > start)?;
-        let header: u64 = lines[start..padded].iter().map(|it| crate::print::most_bytes(&it.inst)).sum();
-        (header <= PRELOAD_ENTRY && !self.walls[start + 1..=padded].contains(&true)).then_some(padded)
+        let first = self.code.paddings.iter().position(|&at| at > start)?;
+        let (padded, header) = (self.code.paddings[first], &lines[start..self.code.paddings[first]]);
+        let [least, most] = [least_bytes, most_bytes].map(|size| header.iter().map(|it| size(&it.inst)).sum::<u64>());
+        let covers_entry = match self.code.fillings[first] {
+            Filling::Aligned(bytes) => bytes >= PRELOAD_ENTRY,
+            Filling::Bytes(bytes) => least.saturating_add(bytes) >= PRELOAD_ENTRY,
+            Filling::Unknown => false,
+        };
+        (covers_entry && most <= PRELOAD_ENTRY && !self.walls[start + 1..=padded].contains(&true)).then_some(padded)
     }
 
     /// Whether the first line from `at` on that is no nop is code, and no label on the way starts a function.

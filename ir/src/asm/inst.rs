@@ -16,6 +16,8 @@ use std::borrow::Cow;
 const SUFFIXES: [&str; 6] = ["", "_e32", "_e64", "_dpp", "_e64_dpp", "_sdwa"];
 /// The starts of mnemonics that the assembler also takes without this end.
 const SHORTENED: [(&str, &str); 2] = [("v_accvgpr_", "_b32"), ("v_mfma_", "_1k")];
+/// What the value of `dim` may start with.
+const DIM_PREFIX: &str = "sq_rsrc_img_";
 const SOURCE_MODIFIERS: [Field; 3] = [Field::Src0Modifiers, Field::Src1Modifiers, Field::Src2Modifiers];
 const SOURCES: [Field; 4] = [Field::Src0, Field::Src1, Field::Src2, Field::Src3];
 /// The bits of a source's modifiers that select its high half, and that of the result.
@@ -77,7 +79,7 @@ fn lower(word: &str) -> Cow<'_, str> {
 fn worked_out(value: &str, symbols: &Symbols) -> String {
     let one = |text: &str| match evaluate(text, &|name| symbols.get(name).copied()) {
         Some(number) => number.to_string(),
-        None => lower(&substituted(text, symbols)).replace([' ', '\t'], ""),
+        None => lower(&substituted(text, symbols)).replace([' ', '\t'], "").replace(DIM_PREFIX, ""),
     };
     match value.strip_prefix('[').and_then(|list| list.strip_suffix(']')) {
         Some(list) => format!("[{}]", itertools::join(list.split(',').map(one), ",")),

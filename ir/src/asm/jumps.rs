@@ -5,7 +5,7 @@
 
 use super::declared::Declared;
 use super::flow::Code;
-use super::number::evaluate;
+use super::number::{evaluate, integer};
 use super::operand::{names, unqualified};
 use crate::error::quote;
 use crate::{Exit, Field, Reg, Trait};
@@ -30,6 +30,8 @@ pub(super) struct Walk<'c, 't> {
     pub code: &'c Code<'t>,
     declared: &'c Declared,
     named: FxHashMap<&'t str, SmallVec<[usize; 1]>>,
+    /// The lines of the labels that are numbers, in whatever base they are written.
+    numbered: FxHashMap<i64, Vec<usize>>,
     /// Each line's address, sorted; empty unless the text is a listing.
     addresses: Vec<(u64, usize)>,
     /// Whether control does not fall into a line from the one before it.
@@ -52,9 +54,22 @@ impl<'c, 't> Walk<'c, 't> {
             code.lines.iter().enumerate().filter_map(|(at, it)| Some((it.address?, at))).collect();
         addresses.sort_unstable();
         let [walls, starts, callees, joins] = [(); 4].map(|()| vec![false; count + 1]);
-        let mut walk = Walk { code, declared, named: FxHashMap::default(), addresses, walls, starts, callees, joins };
+        let mut walk = Walk {
+            code,
+            declared,
+            named: FxHashMap::default(),
+            numbered: FxHashMap::default(),
+            addresses,
+            walls,
+            starts,
+            callees,
+            joins,
+        };
         for label in &code.labels {
             walk.named.entry(label.name).or_default().push(label.at);
+            if let Some(number) = integer(label.name) {
+                walk.numbered.entry(number).or_default().push(label.at);
+            }
             walk.walls[label.at] |= label.ends_function();
             if let Some(declaration) = declared.functions.get(label.name) {
                 walk.starts[label.at] = true;
@@ -139,10 +154,12 @@ impl<'c, 't> Walk<'c, 't> {
 
     /// The line that a label stands before, as seen from line `from`: `1f` and `1b` are the nearest `1`.
     fn label(&self, name: &str, from: usize) -> Option<Jump> {
-        let numbered = |suffix| name.strip_suffix(suffix).filter(|it| it.bytes().all(|byte| byte.is_ascii_digit()));
+        let numbered = |suffix| {
+            name.strip_suffix(suffix).filter(|it| it.bytes().all(|byte| byte.is_ascii_digit())).and_then(integer)
+        };
         let at = match (numbered('f'), numbered('b')) {
-            (Some(number), _) if !number.is_empty() => self.named.get(number)?.iter().find(|&&at| at > from),
-            (_, Some(number)) if !number.is_empty() => self.named.get(number)?.iter().rfind(|&&at| at <= from),
+            (Some(number), _) => self.numbered.get(&number)?.iter().find(|&&at| at > from),
+            (_, Some(number)) => self.numbered.get(&number)?.iter().rfind(|&&at| at <= from),
             _ => match &self.named.get(name)?[..] {
                 [at] => Some(at),
                 _ => return Some(Jump::Lost(format!("label {} is defined more than once", quote(name)))),

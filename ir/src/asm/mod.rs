@@ -15,6 +15,7 @@ pub(crate) mod number;
 mod operand;
 mod sections;
 mod symbols;
+mod tallies;
 mod targets;
 mod widths;
 

@@ -6,6 +6,7 @@ use super::flow::{Code, Label, Line};
 use super::inst::{Parsed, Parser};
 use super::lex::{Item, split_name};
 use super::number::{self, Symbols};
+use super::tallies::Tallies;
 use super::{LISTED_SECTION, Text, directive, listed};
 use crate::relative::Padding;
 use crate::{Datum, Mark, Rules, Trait};
@@ -39,6 +40,7 @@ impl<'t> Text<'t> {
         let (mut anchors, mut anchored, mut in_subsection) = (Anchors::default(), false, false);
         let (mut data, mut stored) = (Data::default(), Anchors::default());
         let (mut expressions, mut aliases, mut allocated) = (Vec::new(), FxHashMap::default(), FxHashSet::default());
+        let tallies = Tallies::of(&self.items);
         let preloads = self.declared.functions.values().any(|it| it.preloads);
         for (number, &(line, item)) in (0..).zip(&self.items) {
             let Some((&(section, _), code)) = sections.get_index_mut(current) else { break };
@@ -58,7 +60,7 @@ impl<'t> Text<'t> {
                         line,
                         item,
                         section,
-                        (has_code && !preloads || matches!(item, Item::Label(_)) && has_code).then_some(current),
+                        (has_code && (!preloads || matches!(item, Item::Label(_)))).then_some(current),
                     );
                     if is_entry {
                         data.keep_layout(current);
@@ -83,6 +85,10 @@ impl<'t> Text<'t> {
                 },
                 Item::Inst(text, comment) => {
                     let mut read = match memo.parse(text) {
+                        Ok(_) if tallies.are_named_in(text) => Line::gap(
+                            line,
+                            "this names a count of registers, which the assembler raises as it goes".into(),
+                        ),
                         Ok((inst, symbol)) => Line { symbol, ..Line::new(inst.on_line(line)) },
                         Err(cause) => Line::gap(line, cause),
                     };
@@ -145,6 +151,8 @@ impl<'t> Text<'t> {
                             stored.add(held);
                             expressions
                                 .extend(held.split(',').filter(|it| it.contains(['+', '-'])).map(|it| (line, it)));
+                            // Nops that are written as data are padding that no rule explains.
+                            anchored |= name == ".fill" && !is_debug && section.starts_with(".text");
                             sections[current].directive(line, name, arguments, &memo.symbols)
                         }
                     }

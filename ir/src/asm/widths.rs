@@ -81,7 +81,7 @@ pub(super) fn check_image(inst: &Inst, shortest_address: u16, rules: &Rules) -> 
     if inst.reg(Field::Vdata).is_some_and(|it| it.word_count() < data) {
         return Err(format!("its modifiers need {data} registers for its data"));
     }
-    let is_named = |name: &&str| inst.says(&format!("dim:{name}")) || inst.says(&format!("dim:sq_rsrc_img_{name}"));
+    let is_named = |name: &&str| inst.says(&format!("dim:{name}"));
     let dimension =
         ["1d", "2d", "3d", "cube", "1d_array", "2d_array", "2d_msaa", "2d_msaa_array"].into_iter().find(is_named);
     let coordinates = dimension.and_then(|name| rules.symbol(&format!("COORDINATES_{}", name.to_ascii_uppercase())));

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\\([0-9A-Fa-f]{2}|\\)").expect("a valid pattern"));
 static REFERENCE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\$(?:\$|(\d+)|\{(\d+)(?::\w+)?\}|\{:\w+\})").expect("a valid pattern"));
+    LazyLock::new(|| Regex::new(r"\$(?:\$|(\d+)|\{(\d+)(?::(\w+))?\}|\{:\w+\})").expect("a valid pattern"));
 
 /// The instructions that an `INLINEASM` stands for. While it has virtual registers, it stays one instruction.
 pub(super) fn expand(context: &Context, parts: &Parts, line: u32) -> Result<Vec<Inst>, String> {
@@ -44,11 +44,14 @@ pub(super) fn expand(context: &Context, parts: &Parts, line: u32) -> Result<Vec<
     }
     let filled = REFERENCE.replace_all(&text, |found: &Captures| {
         let number = found.get(1).or(found.get(2)).and_then(|number| number.as_str().parse::<usize>().ok());
-        match number.and_then(|number| groups.get(number)?.first()).map(|operand| operand.value) {
-            Some(Value::Reg(reg)) => reg.to_string(),
-            Some(Value::Imm(value)) => value.to_string(),
-            Some(_) => "symbol".to_owned(),
-            None => found[0].replace("$$", "$").replace('$', "%"),
+        let value = number.and_then(|number| groups.get(number)?.first()).map(|operand| operand.value);
+        // Any other modifier stays in the text, which then cannot be read.
+        match (value, found.get(3).map(|it| it.as_str())) {
+            (Some(Value::Reg(reg)), None | Some("r")) => reg.to_string(),
+            (Some(Value::Imm(value)), None | Some("r" | "c")) => value.to_string(),
+            (Some(Value::Imm(value)), Some("n")) => value.wrapping_neg().to_string(),
+            (Some(Value::Symbol(hash)), None | Some("r" | "c")) => format!("symbol_{hash:x}"),
+            _ => found[0].replace("$$", "$").replace('$', "%"),
         }
     });
     let cause = |error: crate::Error| format!("in inline assembly: {}", error.cause());

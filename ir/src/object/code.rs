@@ -87,6 +87,16 @@ fn declare(
     if let Some((_, name)) = starts.find(|(start, _)| !start.is_code(file)) {
         return Err(Error::new(format!("the code of {} is in a section that is not executable", quote(name))));
     }
+    let enters_within = |it: &&Descriptor| {
+        let is_named = |entry| layout::symbols(file).any(|symbol| Place::of(&symbol) == Some(entry));
+        it.entry.is_some_and(|entry| !functions.0.contains_key(&entry) && !is_named(entry))
+    };
+    if let Some(descriptor) = descriptors.iter().find(enters_within) {
+        return Err(Error::new(format!(
+            "the descriptor of {} points at code that no symbol names",
+            quote(&descriptor.kernel)
+        )));
+    }
     for symbol in layout::symbols(file).filter(layout::is_function) {
         let function = declared.function(&String::from_utf8_lossy(symbol.name_bytes().map_err(damaged)?));
         if layout::has_header(&symbol) {

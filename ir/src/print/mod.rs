@@ -14,7 +14,7 @@ mod mir;
 mod modifiers;
 mod reach;
 
-pub(crate) use reach::most_bytes;
+pub(crate) use reach::{least_bytes, most_bytes};
 
 use crate::spec::{CounterId, WaitForm};
 use crate::{Error, Field, Format, Function, Inst, Module, Operand, Reg, Result, Rules, Spec, Value};

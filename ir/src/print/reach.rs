@@ -22,6 +22,11 @@ pub(crate) fn most_bytes(inst: &Inst) -> u64 {
     }
 }
 
+/// The fewest bytes, on the processors that preload arguments.
+pub(crate) fn least_bytes(inst: &Inst) -> u64 {
+    if inst.is(Trait::Smem) { 8 } else { 4 }
+}
+
 fn directive_bytes(name: &str, arguments: &str) -> u64 {
     let first = || number::integer(arguments.split(',').next()?.trim()).and_then(|it| u64::try_from(it).ok());
     match name.to_ascii_lowercase().as_str() {

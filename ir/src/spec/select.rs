@@ -29,7 +29,7 @@ impl Selector {
                 "explicit" => selector.explicit = true,
                 "defined" => selector.defined = true,
                 "pairs" => selector.pairs = true,
-                "sgpr" => selector.files.push(Reg::SGPRS),
+                "sgpr" => selector.files.extend([Reg::SGPRS, Reg::TTMPS]),
                 "scalar" => selector.files.push(Reg::SCALARS),
                 "vgpr" => selector.files.push(Reg::VGPRS),
                 "agpr" => selector.files.push(Reg::AGPRS),

@@ -196,7 +196,8 @@ fn repair_alone(function: &Function, rules: &Rules, format: Format, options: &Op
         )
     };
     let lacks = || before.hazards.iter().any(|it| is_evident(it, &current, rules)) || !is_safe(false) || !is_safe(true);
-    if !is_unfinished && !(before.hazards.iter().any(|it| mends[usize::from(it.rule)]) && lacks()) {
+    let has_work = is_unfinished || before.hazards.iter().any(|it| mends[usize::from(it.rule)]) && lacks();
+    if !has_work {
         return function.clone();
     }
     current = strengthen(current, rules, format, options, &mends);

@@ -199,8 +199,10 @@ impl Prover<'_> {
         };
         let is_same_number =
             this.print == that.print && [this, that].iter().any(|it| matches!(it.op, Op::Immediate(..)));
-        let may_be_same_number =
-            matches!((this.op, that.op), (Op::Symbol(..), Op::Immediate(..)) | (Op::Immediate(..), Op::Symbol(..)));
+        let may_be_same_number = matches!(
+            (this.op, that.op),
+            (Op::Symbol(..), Op::Immediate(..)) | (Op::Immediate(..), Op::Symbol(..)) | (Op::Spelling(_), _)
+        );
         // Code that differs can have the same size, and so the same program counter.
         let are_places = [this, that].iter().all(|it| matches!(it.op, Op::Symbol(_, 1..))) && (is_new(0) || is_new(1));
         is_same_number

@@ -9,6 +9,7 @@ use super::state::{all_operands, places};
 use super::term::{Op, Place, Term, Terms};
 use itertools::Itertools;
 use smallvec::smallvec;
+use std::hash::BuildHasher;
 use waitless_ir::{Field, Inst, Operand, Reg, Trait, Value};
 
 /// The values of the spec's `addressing`.
@@ -207,7 +208,8 @@ impl Executor<'_, '_> {
                 Field::Offset if is_known => {}
                 Field::Offset0 | Field::Offset1 | Field::Format | Field::Dmask if splits => {}
                 // A format says nothing about where an access lies.
-                Field::Format => effect.context.extend(self.argument(operand, mask)),
+                Field::Format if self.state.is_mir() => effect.context.extend(self.argument(operand, mask)),
+                Field::Format => {}
                 field if is_known && is_address(field, addressing) => {}
                 field if offsets_lds && (is_m0 || matches!(field, Field::Vdst | Field::Vdata)) => {
                     let start = self.argument(operand, mask);
@@ -220,6 +222,10 @@ impl Executor<'_, '_> {
                 Field::Implicit if addressing == IN_LDS || addressing == WIDE && !is_m0 => {}
                 _ => effect.frame.extend(self.argument(operand, mask)),
             }
+        }
+        if inst.is(Trait::Mtbuf) && !self.state.is_mir() {
+            let words = inst.operands.iter().filter(|it| it.field == Field::Format).map(|it| it.value).collect_vec();
+            effect.context.push(self.arena.make(Op::Spelling(rustc_hash::FxBuildHasher.hash_one(words)), &[]));
         }
         if facts.holds(Fact::BoundedByM0, inst) {
             effect.context.extend(self.state.read(Value::Reg(Reg::M0), None, self.arena));

@@ -9,12 +9,15 @@ use super::state::{NOTHING, State, is_vector, places};
 use super::term::{Arena, Op, Place, Term, Terms, print_of};
 use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
+use std::borrow::Cow;
 use waitless_ir::{Field, Inst, Mark, Operand, PC_REACH, Reg, Site, Trait, Value};
 
 /// A register's new words, and the lanes that get them.
 pub type Writes = SmallVec<[(Value, Terms, Option<Term>); 2]>;
 
 const MODE: Place = Place::Physical(Reg::MODE.first_word());
+/// Each source with the field whose two low bits say `neg` and `abs`.
+const MODIFIED: [(Field, Field); 2] = [(Field::Src0, Field::Src0Modifiers), (Field::Src1, Field::Src1Modifiers)];
 /// The constants that an operand of 64 bits takes in full, whatever its type.
 const INLINE_INTEGERS: std::ops::RangeInclusive<i64> = -16..=64;
 
@@ -69,6 +72,9 @@ impl Executor<'_, '_> {
             Value::Imm(value) if matches!(operand.field, Field::RowMask | Field::BankMask) => {
                 Op::Immediate(operand.field as u8 + 1, value)
             }
+            Value::Imm(value) if operand.field == Field::Simm16 && value as u16 != 0 => {
+                Op::Immediate(operand.field as u8 + 1, value & 0xffff)
+            }
             Value::Imm(0) | Value::Block(_) => return Terms::new(),
             Value::Imm(value) => Op::Immediate(operand.field as u8 + 1, value),
             Value::Symbol(text) => Op::Symbol(text, self.since_pc.filter(|_| self.adds_to_pc).map_or(0, |it| it.0)),
@@ -99,9 +105,6 @@ impl Executor<'_, '_> {
         let registers = [
             (is_indexed || unlisted & 1 != 0, Reg::M0),
             (is_indexed || inst.marked(Mark::MaySkip) || unlisted & 2 != 0, Reg::MODE),
-            (unlisted & 4 != 0, Reg::SCC),
-            (unlisted & 8 != 0, self.state.lanes_of(Reg::VCC)),
-            (unlisted & 8 != 0, self.state.lanes_of(Reg::EXEC)),
         ];
         let banks = self.depends_on_banks(inst).then_some(Place::Banks);
         let words = registers.into_iter().filter(|it| it.0).flat_map(|it| places(Value::Reg(it.1)));
@@ -211,7 +214,23 @@ impl Executor<'_, '_> {
         exact.unwrap_or_else(|| self.apply(inst))
     }
 
+    /// The instruction with `neg` and `abs` worked into its constants, as the assembler does in the short encodings.
+    fn with_signs_folded<'i>(&self, inst: &'i Inst) -> Cow<'i, Inst> {
+        let mut folded = Cow::Borrowed(inst);
+        for (source, field) in MODIFIED {
+            if let Some((constant, modifiers @ 1..=3)) = inst.imm(source).zip(inst.imm(field))
+                && self.facts.holds(Fact::FoldsSigns, inst)
+            {
+                let (clears, flips) = (modifiers >> 1 << 31, (modifiers & 1) << 31);
+                folded.to_mut().set_imm(source, constant & 0xffff_ffff & !clears ^ flips);
+                folded.to_mut().set_imm(field, 0);
+            }
+        }
+        folded
+    }
+
     fn apply(&mut self, inst: &Inst) -> Writes {
+        let inst = &*self.with_signs_folded(inst);
         let (mask, mut args) = (self.read_mask(inst), Terms::new());
         // The encodings of one operation list VCC, EXEC and MODE in different places.
         let is_late = |it: &&Operand| (is_implicit(it, Reg::EXEC), is_implicit(it, Reg::MODE));

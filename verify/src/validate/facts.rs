@@ -42,6 +42,7 @@ facts! {
     TakesLiteral = "takes_literal",
     SingleVectorAlignment = "single_vector_alignment",
     ReplayAlignment = "replay_alignment",
+    FoldsSigns = "folds_signs",
 }
 
 type Folded = [OnceCell<Formula>; NAMES.len()];

@@ -96,30 +96,24 @@ impl Keeper<'_> {
                 || blocks.iter().all(|&it| it < regions.insts.len()) && regions.run_alike(blocks[0], blocks[1])
         };
         let pairs = self.pairing.partners.iter().enumerate().filter(|it| may_trap(&before.insts[it.0]));
-        let (old, new): (FxHashSet<usize>, FxHashSet<usize>) =
-            pairs.filter_map(|(at, partner)| Some((at, (*partner)?))).filter(runs_alike).unzip();
-        // The halves of a dual instruction have no partners of their own.
-        let count = |function: &Function, block: usize, paired: &FxHashSet<usize>| -> usize {
-            let own =
-                function.blocks[block].insts.clone().filter(|at| !paired.contains(at)).map(|at| &function.insts[at]);
-            own.map(|inst| inst.parts().iter().filter(|it| may_trap(it)).count()).sum()
+        let pairs = pairs.filter_map(|(at, partner)| Some((at, (*partner)?))).collect_vec();
+        let (old, new): (FxHashSet<usize>, FxHashSet<usize>) = pairs.iter().copied().filter(runs_alike).unzip();
+        // The halves of a dual instruction have no partners of their own, and are known by their operations.
+        let unpaired = |function: &Function, block: usize, paired: &FxHashSet<usize>| {
+            let own = function.blocks[block].insts.clone().filter(|at| !paired.contains(at));
+            own.flat_map(|at| function.insts[at].parts()).filter(may_trap).collect_vec()
         };
+        let moved = pairs.iter().find(|it| !runs_alike(it)).map(|it| after.insts[it.1].line);
         for block in 0..before.blocks.len() {
-            let (had, has) = (count(before, block, &old), count(after, block, &new));
-            let first = |function: &Function, paired: &FxHashSet<usize>| {
-                let mut own = function.blocks[block]
-                    .insts
-                    .clone()
-                    .filter(|at| !paired.contains(at))
-                    .map(|at| &function.insts[at]);
-                own.find(|inst| inst.parts().iter().any(may_trap)).map(|inst| inst.line)
-            };
-            let is_strict = traps == Traps::Observed && had + has > 0;
-            if let Some(line) = first(after, &new).filter(|_| has > had || is_strict) {
+            let (had, has) = (unpaired(before, block, &old), unpaired(after, block, &new));
+            let [old_counts, new_counts] = [&had, &has].map(|parts| parts.iter().counts_by(|it| it.opcode.stem));
+            let is_strict = traps == Traps::Observed;
+            let is_added = |it: &&Inst| is_strict || new_counts.get(it.opcode.stem) > old_counts.get(it.opcode.stem);
+            if let Some(line) = has.iter().find(is_added).map(|it| it.line).or(moved) {
                 return self
                     .outcome
                     .undecided(line, "this may raise an exception on a path or in a lane where BEFORE does not");
-            } else if let Some(line) = first(before, &old).filter(|_| is_strict) {
+            } else if let Some(line) = had.first().filter(|_| is_strict).map(|it| it.line) {
                 return self.outcome.undecided(
                     after.line,
                     format!("line {line} of BEFORE may raise an exception that AFTER does not"),

@@ -215,6 +215,13 @@ impl<'r> Review<'r> {
         if is_invariant(that) && !is_invariant(this) {
             self.outcome.undecided(that.line, "the access is newly marked as invariant, which later passes rely on");
         }
+        let spaces = |inst: &Inst| inst.memory.as_deref().map(|it| it.spaces).filter(|&it| it != 0).unwrap_or(u32::MAX);
+        if [this, that].iter().all(|it| facts.holds(Fact::GenericFlat, it))
+            && spaces(this) & !spaces(that) != 0
+            && spaces(that) & 1 == 0
+        {
+            self.outcome.undecided(that.line, "the access names fewer address spaces, which later passes rely on");
+        }
         if facts.holds(Fact::OffsetFits, this) && !facts.holds(Fact::OffsetFits, that) {
             self.differ("address-differs", "the offset does not fit into the instruction".into(), &[pair]);
         }

@@ -38,6 +38,8 @@ pub enum Op {
     Immediate(u8, i64),
     /// What the linker fills in, or another constant whose value is not known, with a hash of the instructions since `s_getpc`, or 0.
     Symbol(u64, u32),
+    /// A hash of words that the assembler turns into a number, which other words may spell too.
+    Spelling(u64),
     /// The value at the function's start.
     Input(Place),
     /// An arbitrary value, which the programs share by its name.

@@ -1,0 +1,12 @@
+.amdgcn_target "amdgcn-amd-amdhsa--gfx1030"
+.text
+.globl k
+.p2align 8
+.type k,@function
+k:
+  s_mov_b32 m0, 0
+  s_nop 0
+  buffer_load_dword v0, s[0:3], 0 offen lds
+  v_interp_mov_f32 v1, p0, attr0.x
+  global_store_dword v[2:3], v1, off
+  s_endpgm

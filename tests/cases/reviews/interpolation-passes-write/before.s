@@ -1,0 +1,11 @@
+.amdgcn_target "amdgcn-amd-amdhsa--gfx900"
+.text
+.globl k
+.p2align 8
+.type k,@function
+k:
+  ds_write_b32 v1, v2
+  s_waitcnt lgkmcnt(0)
+  v_interp_mov_f32 v0, p0, attr0.x
+  global_store_dword v[10:11], v0, off
+  s_endpgm

@@ -1,0 +1,1 @@
+ds_write.*v_interp

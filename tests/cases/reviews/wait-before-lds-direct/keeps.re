@@ -1,0 +1,1 @@
+vmcnt\(0\).*lds_direct
