@@ -2,13 +2,14 @@
 //!
 //! Padding is explained if, made the least bit weaker, it lets some rule be broken that it now keeps. Each hazard that
 //! is under way there is followed twice, behind the padding and behind the weaker one, until only the second strikes.
+//! An ALU wait must be needed by the very next instruction, as it also completes work for those before the known one.
 
 use crate::counters::{Counters, Token};
 use crate::hazard::Options;
 use crate::machine::{Effect, Machine, Track};
 use crate::sequences::{Outcome, Sequences, Threat};
 use crate::witness::{Progress, search};
-use waitless_ir::{Field, Inst, Rules, Site};
+use waitless_ir::{Field, Inst, Rules, Site, Trait};
 
 /// Whether an instruction only lets time pass.
 pub(super) fn is_padding(inst: &Inst, rules: &Rules) -> bool {
@@ -52,6 +53,14 @@ impl Explainer<'_> {
         strikes
     }
 
+    /// Whether an instruction that does not need some padding leaves the padding's place unexplained.
+    fn passes(&self, padding: usize, at: usize) -> bool {
+        let (rules, inst) = (self.machine.rules, &self.machine.function.insts[at]);
+        rules.holds(rules.classes.alu_wait, self.machine.site(padding))
+            && !super::is_filler(inst, rules)
+            && !inst.is(Trait::Meta)
+    }
+
     fn threat_needs(&self, threat: Threat, index: usize, weak: Option<&Inst>) -> bool {
         let (mut kept, mut weakened) = (vec![threat], vec![threat]);
         self.strikes(&mut kept, self.machine.site(index));
@@ -60,7 +69,7 @@ impl Explainer<'_> {
             .map(|threats| self.strikes(threats, self.machine.site(at)))
         {
             [false, true] => Progress::Arrived,
-            _ if weakened.is_empty() || kept == weakened => Progress::DeadEnd,
+            _ if weakened.is_empty() || kept == weakened || self.passes(index, at) => Progress::DeadEnd,
             _ => Progress::Onward,
         };
         kept != weakened && search(self.machine, Some(index), (kept, weakened), step).is_some()
@@ -80,6 +89,7 @@ impl Explainer<'_> {
             match machine.after(*track, at).filter(|_| !track.is_saturated(rules)) {
                 None => Progress::DeadEnd,
                 Some(_) if conflicts() => Progress::Arrived,
+                Some(_) if self.passes(index, at) => Progress::DeadEnd,
                 Some(next) => {
                     *track = next;
                     Progress::Onward
