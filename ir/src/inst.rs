@@ -200,6 +200,8 @@ pub enum Mark {
     Kept,
     /// It has a modifier that makes it depend on its neighbours, or one of which nothing is known.
     HasStrangeModifier,
+    /// It has a symbol whose value depends on where it stands.
+    Relative,
 }
 
 /// Code that an instruction calls, or whose address it makes.
@@ -230,7 +232,7 @@ pub struct Inst {
     pub origin: Option<u32>,
     /// Where it leads, if it is a call whose callee is known.
     pub destination: Option<Destination>,
-    marks: u16,
+    marks: u32,
 }
 
 impl Inst {
@@ -283,17 +285,17 @@ impl Inst {
     /// Whether it carries a mark.
     #[inline]
     pub fn marked(&self, mark: Mark) -> bool {
-        self.marks >> mark as u16 & 1 == 1
+        self.marks >> mark as u32 & 1 == 1
     }
 
     /// Gives it a mark.
     pub fn mark(&mut self, mark: Mark) {
-        self.marks |= 1 << mark as u16;
+        self.marks |= 1 << mark as u32;
     }
 
     /// Takes a mark away.
     pub fn unmark(&mut self, mark: Mark) {
-        self.marks &= !(1 << mark as u16);
+        self.marks &= !(1 << mark as u32);
     }
 
     /// The first operand with this role.

@@ -115,6 +115,8 @@ pub struct Launch {
     pub id_dimensions: Option<u8>,
     /// How many VGPRs it declares.
     pub vgprs: Option<u32>,
+    /// Where its AGPRs start, in a file of registers that they share with the VGPRs.
+    pub first_agpr: Option<u32>,
     /// How many bytes of LDS it declares. A launch may add more.
     pub lds_bytes: Option<u32>,
     /// The SGPRs of which one receives the workgroup's information, which has the number of the wave.
@@ -210,6 +212,8 @@ pub struct Function {
     pub is_wave_size_open: bool,
     /// Whether its file shows that a compiler made it.
     pub is_compiled: bool,
+    /// Whether only the calls of its input can lead to it, so that it need keep no calling convention.
+    pub is_private: bool,
     /// A line that takes an address at some number of bytes from an instruction. Then no code may change its size.
     pub counts_bytes: Option<u32>,
     /// The flags of its module of LLVM IR, by name.
@@ -237,6 +241,7 @@ impl Function {
             has_left_ssa: false,
             is_wave_size_open: false,
             is_compiled: false,
+            is_private: false,
             counts_bytes: None,
             module_flags: Default::default(),
             callees: Default::default(),

@@ -10,8 +10,8 @@ use std::sync::LazyLock;
 
 /// A symbol that the linker makes relative to the place where it stands, in assembly or MIR, and its addend.
 pub(crate) static RELATIVE: LazyLock<Regex> = LazyLock::new(|| {
-    let symbol = r#"@(?:rel|gotpcrel)(?:32@lo|32@hi|64)?|amdgpu-(?:rel|gotprel)[\w-]*\) (?:@"[^"]*"|[^\s,]+)"#;
-    Regex::new(&format!(r"({symbol})(?:\s*([+-])\s*(\d{{1,15}})\b)?")).expect("a valid pattern")
+    let symbol = r#"(?i:@(?:rel|gotpcrel)(?:32@lo|32@hi|64)?)|amdgpu-(?:rel|gotprel)[\w-]*\) (?:@"[^"]*"|[^\s,]+)"#;
+    Regex::new(&format!(r"({symbol})(?:\s*([+-])\s*(0|[1-9]\d{{0,14}})\b)?")).expect("a valid pattern")
 });
 
 /// How many instructions after `s_getpc` may measure from it.

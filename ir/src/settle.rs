@@ -14,6 +14,9 @@ const BANK_SIZE: u16 = 256;
 /// The operands that the bits of an index mode stand for.
 const INDEXED: [Field; 4] = [Field::Src0, Field::Src1, Field::Src2, Field::Vdst];
 
+/// The lowest `accum_offset` that a descriptor can have.
+const LEAST_FIRST_AGPR: u32 = 4;
+
 const ADDRESS_WIDTH: &str =
     "an image instruction whose text names more address registers than the fewest names them all";
 
@@ -127,7 +130,8 @@ fn settle_operands(function: &mut Function, spec: &Spec, format: Format) -> Resu
 
 /// A VGPR that is an AGPR too. In a unified file, the AGPRs start at the offset that the descriptor gives.
 fn shared_vector(function: &Function) -> Option<Remark> {
-    let offset: u32 = function.launch.descriptor.get("accum_offset")?.parse().ok()?;
+    let is_open = !function.is_compiled && function.launch.descriptor.contains_key("accum_offset");
+    let offset = function.launch.first_agpr.or(is_open.then_some(LEAST_FIRST_AGPR))?;
     let named = || {
         let operands = function.insts.iter().flat_map(|inst| inst.operands.iter().map(move |it| (inst.line, it)));
         operands.filter(|it| !it.1.indexed).filter_map(|(line, it)| Some((line, it.reg()?)))
@@ -135,7 +139,7 @@ fn shared_vector(function: &Function) -> Option<Remark> {
     let end = |file: Reg, reg: Reg| file.contains(reg).then(|| u32::from(reg.word_range().end - file.first_word()));
     named().find_map(|it| end(Reg::AGPRS, it.1))?;
     let (line, reg) = named().find(|it| end(Reg::VGPRS, it.1) > Some(offset))?;
-    Some(Remark { line, reason: format!("{reg} lies beyond accum_offset, and so among the AGPRs") })
+    Some(Remark { line, reason: format!("{reg} is not known to lie below accum_offset, where the AGPRs start") })
 }
 
 /// Adds a read that LLVM's tables do not list.
@@ -258,8 +262,9 @@ fn follow_modes(function: &mut Function, rules: &Rules, format: Format) {
             }
             let reason = match modes.banks {
                 _ if !has_banks => None,
-                Some(banks) if format == Format::Mir => (!inst.marked(Mark::InlineAsm) && !fits_banks(inst, banks))
-                    .then_some("this names a VGPR outside the bank that is selected for it"),
+                Some(banks) if format == Format::Mir => (!fits_banks(inst, banks)
+                    && (banks != 0 || !inst.marked(Mark::InlineAsm)))
+                .then_some("this names a VGPR outside the bank that is selected for it"),
                 Some(banks) => {
                     add_banks(inst, banks);
                     None

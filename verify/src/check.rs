@@ -114,6 +114,7 @@ fn check_reading(function: &Function, rules: &Rules, options: &Options, reading:
         feasible::refine(&machine, options, facts, |it| analyse(it, options, options.certify))
     });
     unknowns.extend(function.gaps.iter().cloned());
+    hazards.retain(|it| !readings::is_left_to_callers(it, function));
     if let Some(reading) = reading.filter(|it| it.homes.is_some()) {
         hazards.retain(|it| reading.owns(it));
         for hazard in &mut hazards {
@@ -146,7 +147,7 @@ fn check_reading(function: &Function, rules: &Rules, options: &Options, reading:
     assumptions.extend(function.insts.iter().any(leaves_input).then(|| CALLS.into()));
     let has_pointer = function.insts.iter().any(|inst| inst.is(Trait::Call) && inst.destination.is_none());
     assumptions.extend(has_pointer.then(|| POINTERS.into()));
-    assumptions.extend(machine.is_callable().then(|| CALLERS.into()));
+    assumptions.extend((machine.is_callable() && !function.is_private).then(|| CALLERS.into()));
     hazards.sort_by_key(|it| (it.consumer, it.rule, it.doubt.is_some(), demand(it, rules), Reverse(it.producer)));
     hazards.dedup_by_key(|it| (it.consumer, it.rule, demand(it, rules).0));
     let (mut findings, mut warnings, mut omitted) = (Vec::new(), Vec::new(), 0);

@@ -8,7 +8,7 @@ use crate::hazard::{Cause, Hazard, Options};
 use crate::machine::Machine;
 use std::sync::Arc;
 use waitless_ir::spec::Level;
-use waitless_ir::{Function, Home, Linked, Mark, Result, Rules, Site, Variant};
+use waitless_ir::{Exit, Function, Home, Linked, Mark, Result, Rules, Site, Variant};
 
 /// One of the other readings of a function.
 pub(crate) struct Reading {
@@ -17,6 +17,8 @@ pub(crate) struct Reading {
     rules: Option<Arc<Rules>>,
     /// Where its instructions come from, if it holds callees.
     pub homes: Option<Vec<Home>>,
+    /// Whether one of those is private, so that its own check leaves out what reaches across its calls.
+    has_private: bool,
 }
 
 impl Reading {
@@ -32,7 +34,8 @@ impl Reading {
             rules.lds_access(Site::alone(inst)).is_some_and(|it| it.copy)
                 || self.home(index).is_in_callee && rules.holds(rules.classes.barrier_arrive, Site::alone(inst))
         };
-        let is_needed = self.homes.is_none() || self.function.insts.iter().enumerate().any(reaches_across);
+        let is_needed =
+            self.homes.is_none() || self.has_private || self.function.insts.iter().enumerate().any(reaches_across);
         Options { lds: options.lds && is_needed, ..options.clone() }
     }
 
@@ -44,7 +47,7 @@ impl Reading {
     pub fn owns(&self, hazard: &Hazard) -> bool {
         let consumer = self.home(hazard.consumer);
         match hazard.producer.map(|it| self.home(it)) {
-            _ if !consumer.is_in_callee => true,
+            _ if !consumer.is_in_callee || self.has_private => true,
             Some(producer) => !producer.is_in_callee || producer.index != consumer.index,
             None => self.function.entry != waitless_ir::Entry::Callable,
         }
@@ -58,27 +61,35 @@ impl Reading {
     }
 }
 
-fn linked(function: &Function, rules: &Rules) -> Option<(Function, Vec<Home>)> {
-    let Linked { mut function, homes } = function.linked()?;
+fn linked(function: &Function, rules: &Rules) -> Option<Linked> {
+    let Linked { mut function, has_private, homes } = function.linked()?;
     // What a callee's FLAT accesses may touch is settled where that callee is checked.
     for (inst, home) in function.insts.iter_mut().zip(&homes) {
         if home.is_in_callee && crate::flat::is_open(inst, rules) {
             inst.mark(Mark::AssumedGlobal);
         }
     }
-    Some((function, homes))
+    Some(Linked { function, has_private, homes })
+}
+
+/// Whether a hazard of a private function only breaks the calling convention. Its callers' checks follow it for real.
+pub(crate) fn is_left_to_callers(hazard: &Hazard, function: &Function) -> bool {
+    let block = &function.blocks[function.block_of(hazard.consumer)];
+    let returns = block.exit == Exit::Return && block.insts.end == hazard.consumer + 1;
+
+    function.is_private && (hazard.producer.is_none() || returns)
 }
 
 /// All readings of a function but that by itself for its own target. Most functions have none.
 pub(crate) fn others(function: &Function, rules: &Rules) -> Result<Vec<Reading>> {
     let with_callees = |function: &Function, other: Option<&Arc<Rules>>| {
-        let (function, homes) = linked(function, rules)?;
-        Some(Reading { function, rules: other.cloned(), homes: Some(homes) })
+        let Linked { function, has_private, homes } = linked(function, rules)?;
+        Some(Reading { function, rules: other.cloned(), homes: Some(homes), has_private })
     };
     let mut found = Vec::from_iter(with_callees(function, None));
     for Variant { function, rules } in function.variants(rules)? {
         let linked = with_callees(&function, Some(&rules));
-        found.push(Reading { function, rules: Some(rules), homes: None });
+        found.push(Reading { function, rules: Some(rules), homes: None, has_private: false });
         found.extend(linked);
     }
     Ok(found)

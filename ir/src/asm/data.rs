@@ -1,5 +1,6 @@
 //! What assembly holds besides instructions, in a spelling in which two files can be compared.
 
+use super::flow::Label;
 use super::lex::Item;
 use super::number::{Symbols, assign, evaluate, substituted};
 use super::operand::unqualified;
@@ -58,7 +59,7 @@ impl<'t> Data<'t> {
             (_, Item::Directive(name, arguments)) => {
                 let name = name.to_ascii_lowercase();
                 let (aligns, holds_data) = (name.contains("align"), super::directive::may_hold_data(&name));
-                if UNSEEN.iter().any(|it| name.starts_with(it)) {
+                if name != ".local" && UNSEEN.iter().any(|it| name.starts_with(it)) {
                     return;
                 } else if let Some(code) = code.filter(|_| holds_data && ![".globl", ".global"].contains(&&*name)) {
                     self.keep_layout(code);
@@ -87,6 +88,19 @@ impl<'t> Data<'t> {
     pub fn pass_instruction(&mut self, code: usize) {
         if !self.layout.is_empty() {
             self.layout.remove(&code);
+        }
+    }
+
+    /// Takes in the names that one place of code has, where it has several or is no function's start.
+    pub fn add_names<'l>(&mut self, labels: impl Iterator<Item = &'l Label<'t>>, is_function: impl Fn(&str) -> bool)
+    where
+        't: 'l,
+    {
+        let labels = labels.sorted_by_key(|it| it.name).collect_vec();
+        if let Some(label) = labels.iter().find(|it| labels.len() > 1 || !is_function(it.name)) {
+            let content = labels.iter().map(|it| it.name).join(" ").into_bytes();
+            self.found
+                .push((Datum { name: "the names of a place in the code".into(), content, line: label.line }, None));
         }
     }
 

@@ -23,6 +23,8 @@ pub(crate) struct Declared {
     /// The target; an error counts only if the user names none.
     pub target: Result<TargetHint>,
     pub functions: FxHashMap<String, Declaration>,
+    /// The symbols that other files can name.
+    pub exported: FxHashSet<String>,
     /// For a piece of a code object, the addresses of the functions of all its pieces.
     pub starts: FxHashSet<u64>,
     /// Whether it is known that no branch is left for the linker to aim.
@@ -36,6 +38,7 @@ impl Default for Declared {
         Declared {
             target: Ok(TargetHint::default()),
             functions: FxHashMap::default(),
+            exported: FxHashSet::default(),
             starts: FxHashSet::default(),
             has_final_branches: false,
             is_compiled: false,
@@ -122,6 +125,7 @@ impl Declared {
                     kernel = first;
                     self.function(first).entry = Some(Entry::Kernel);
                 }
+                ".globl" | ".global" | ".weak" => self.exported.extend(super::names(arguments).map(String::from)),
                 ".ident" => self.is_compiled = true,
                 ".amd_kernel_code_t" => {
                     self.function(label).entry = Some(Entry::Kernel);
@@ -163,6 +167,7 @@ impl Declaration {
                 self.launch.workgroup_info = (value != 0).then_some(Reg::SGPRS)
             }
             "group_segment_fixed_size" | "workgroup_group_segment_byte_size" => self.launch.lds_bytes = Some(value),
+            "accum_offset" => self.launch.first_agpr = Some(value),
             "next_free_vgpr" | "workitem_vgpr_count" => self.launch.vgprs = Some(value),
             _ => {}
         }

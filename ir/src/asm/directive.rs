@@ -3,6 +3,7 @@
 use super::flow::{Code, Filling, Label, Line};
 use super::lex::split_name;
 use super::number::{Symbols, evaluate};
+use crate::Field;
 use crate::error::quote;
 
 /// The starts of the directives that put no bytes where they stand.
@@ -16,11 +17,19 @@ const INERT: [&str; 36] = [
 /// The encoding of `s_nop 0` on every processor.
 const NOP_WORD: u64 = 0xbf80_0000;
 
+const LONGEST_CLAUSE: i64 = 64;
+
 pub(crate) fn may_hold_data(directive: &str) -> bool {
     !INERT.iter().any(|start| directive.starts_with(start))
 }
 
 impl<'t> Code<'t> {
+    fn is_in_clause(&self) -> bool {
+        let members = |line: &Line| line.inst.imm(Field::Simm16).filter(|_| line.inst.opcode.name == "S_CLAUSE");
+        let mut earlier = (0..LONGEST_CLAUSE).zip(self.lines.iter().rev());
+        earlier.any(|(behind, line)| members(line).is_some_and(|count| behind <= count % LONGEST_CLAUSE))
+    }
+
     pub(super) fn directive(&mut self, line: u32, name: &str, arguments: &'t str, symbols: &Symbols) {
         let at = self.lines.len();
         let value = |word: &str| u64::try_from(evaluate(word, &|name| symbols.get(name).copied())?).ok();
@@ -37,8 +46,10 @@ impl<'t> Code<'t> {
             self.ends.push(Label { name: split_name(arguments.trim_start()).0, at, line });
         } else if name == ".reloc" {
             self.lines.push(Line::gap(line, "`.reloc` lets the linker change an instruction".into()));
+        } else if is_nops && self.is_in_clause() {
+            self.lines.push(Line::gap(line, "this may put nops into a clause".into()));
         } else if is_nops {
-            // Nops can only help.
+            // Elsewhere nops can only help.
             self.paddings.push(at);
             self.fillings.push(match value(words[0]) {
                 Some(count) if !is_alignment => Filling::Bytes(count.saturating_mul(4)),

@@ -103,6 +103,21 @@ struct Found {
 }
 
 impl<'t> Code<'t> {
+    /// The [`Line::number`] behind each label with a wanted name.
+    pub fn lines_labelled(&self, is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = u32> {
+        self.labels.iter().filter(move |it| is_wanted(it.name)).filter_map(|it| Some(self.lines.get(it.at)?.number))
+    }
+
+    /// In a listing, the address of each symbol, and then that of the last line.
+    pub fn addresses(&self) -> impl Iterator<Item = (&'t str, u64)> {
+        let places = self.labels.iter().map(|it| (it.name, self.lines.get(it.at))).chain([("", self.lines.last())]);
+        places.filter_map(|(name, line)| Some((name, line?.address?)))
+    }
+
+    pub fn is_compiled(&self, declared: &Declared) -> bool {
+        declared.is_compiled || self.labels.iter().any(Label::ends_function)
+    }
+
     pub fn functions(self, declared: &Declared, target: &Target) -> Result<Vec<Shown>> {
         let declaration = |label: Option<usize>| declared.functions.get(self.labels[label?].name);
         let (walk, count) = (Walk::new(&self, declared), self.lines.len());
@@ -152,7 +167,7 @@ impl<'t> Code<'t> {
         }
         dead.retain(|&at| users[at] == 0);
         found.sort_by_key(|it| it.lines[0]);
-        let is_compiled = declared.is_compiled || labels.iter().any(Label::ends_function);
+
         let mut functions: Vec<_> = (found.iter().enumerate())
             .map(|(index, it)| {
                 let until = found.get(index + 1).map_or(count, |next| next.lines[0]);
@@ -182,7 +197,7 @@ impl<'t> Code<'t> {
                     }
                     first => function.assumptions.extend(first.map(note)),
                 }
-                function.is_compiled = is_compiled;
+                function.is_compiled = walk.is_compiled;
                 let entry = declaration.entry.or(walk.callees[it.lines[0]].then_some(Entry::Callable));
                 Shown { function, entry, start: self.lines[it.lines[0]].number }
             })
@@ -359,11 +374,19 @@ impl Walk<'_, '_> {
         if is_own_end && !self.is_nameless_code(target) { Jump::To(code.lines.len()) } else { jump }
     }
 
-    /// Whether a run falls through a wall into code that no label makes a function of its own.
+    /// Whether a run falls through a wall into code. A compiler lets one that is never reached fall into a function.
     fn runs_past_end(&self, end: usize, jump: &Jump) -> bool {
+        let last = &self.code.lines[end - 1].inst;
+        let may_stop = self.is_compiled || last.is(Trait::Call) || last.opcode.name == "S_TRAP";
+        let meets_code = || {
+            self.code.lines[end..]
+                .iter()
+                .find(|it| it.inst.opcode.name != "S_NOP")
+                .is_some_and(|it| !it.is_data && it.inst.opcode.name != "S_CODE_END")
+        };
         self.walls[end]
-            && self.is_nameless_code(end)
-            && !self.code.lines[end - 1].inst.is(Trait::NoFallThrough)
+            && !last.is(Trait::NoFallThrough)
+            && (self.is_nameless_code(end) || !may_stop && meets_code())
             && !matches!(jump, Jump::Out(_))
     }
 

@@ -2,7 +2,7 @@
 
 use super::lex::{call, split_name, words};
 use super::number::{Symbols, evaluate};
-use super::operand::names_register;
+use super::operand::{names, names_register};
 use crate::Rules;
 use crate::error::quote;
 use crate::spec::{Counts, WaitForm};
@@ -11,6 +11,17 @@ use crate::spec::{Counts, WaitForm};
 pub(super) fn named_value(text: &str, rules: &Rules, symbols: &Symbols) -> Option<i64> {
     let of_spec = |name: &str| rules.symbol(&name.to_ascii_uppercase().replace("HW_REG_WAVE_", "HW_REG_"));
     evaluate(text, &|name| symbols.get(name).copied().or_else(|| of_spec(name)))
+}
+
+/// As [`named_value`], where the assembler looks for its own names first. A name with two meanings has no value.
+pub(super) fn chosen_value(text: &str, rules: &Rules, symbols: &Symbols) -> Option<i64> {
+    let is_ambiguous = |name: &str| {
+        symbols
+            .get(name)
+            .zip(named_value(name, rules, &Symbols::default()))
+            .is_some_and(|(&own, built_in)| own != built_in)
+    };
+    named_value(text, rules, symbols).filter(|_| !names(text).any(is_ambiguous))
 }
 
 /// The immediate that counts such as `vmcnt(0) & lgkmcnt(1)` spell.
@@ -46,7 +57,7 @@ pub(super) fn wait(text: &str, form: &WaitForm, rules: &Rules, symbols: &Symbols
 /// The value of `hwreg(...)`, `sendmsg(...)` or `gpr_idx(...)`.
 pub(super) fn packed(word: &str, rules: &Rules, symbols: &Symbols) -> Option<i64> {
     let (name, arguments) = call(word).filter(|it| !names_register(it.1, symbols))?;
-    let values: Vec<Option<i64>> = words(arguments).iter().map(|word| named_value(word, rules, symbols)).collect();
+    let values: Vec<Option<i64>> = words(arguments).iter().map(|word| chosen_value(word, rules, symbols)).collect();
     match (name.to_ascii_lowercase().as_str(), &values[..]) {
         ("hwreg", &[Some(id @ 0..64)]) => Some(id | 31 << 11),
         ("hwreg", &[Some(id @ 0..64), Some(offset @ 0..32), Some(size @ 1..33)]) => {

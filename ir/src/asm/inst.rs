@@ -19,6 +19,7 @@ const SHORTENED: [(&str, &str); 2] = [("v_accvgpr_", "_b32"), ("v_mfma_", "_1k")
 /// What the value of `dim` may start with.
 const DIM_PREFIX: &str = "sq_rsrc_img_";
 const SOURCE_MODIFIERS: [Field; 3] = [Field::Src0Modifiers, Field::Src1Modifiers, Field::Src2Modifiers];
+const SDWA_FIELDS: [Field; 4] = [Field::DstSel, Field::DstUnused, Field::Src0Sel, Field::Src1Sel];
 const SOURCES: [Field; 4] = [Field::Src0, Field::Src1, Field::Src2, Field::Src3];
 /// The bits of a source's modifiers that select its high half, and that of the result.
 const HIGH_SOURCE: i64 = 4;
@@ -251,6 +252,13 @@ impl<'r> Parser<'r> {
                     arguments.fields.push(Operand::new(field, Value::symbol(&text)))
                 }
                 (Some(&(field, Some(bits), _)), None) => arguments.add_bits(field, bits),
+                (Some(&(field, _, shift)), Some(text)) if field == Field::Cpol || SDWA_FIELDS.contains(&field) => {
+                    let value = immediate::chosen_value(text, self.rules, symbols);
+                    arguments.add_bits(
+                        field,
+                        value.ok_or_else(|| format!("the value of {} is not known", quote(word)))? << shift,
+                    )
+                }
                 (Some(&(field, _, shift)), Some(text)) => match immediate::named_value(text, self.rules, symbols) {
                     Some(value) => arguments.add_bits(field, value << shift),
                     None if field == Field::Offset => {
@@ -424,8 +432,7 @@ fn parts(form: &Form, count: usize) -> impl Iterator<Item = Part> {
 
 fn choose(forms: &[&'static Form], arguments: &Arguments, name: &str) -> Option<(&'static Form, Fit)> {
     let selecting = forms.iter().fold(0, |bits, form| bits | form.keywords) | !keyword("tfe");
-    let wants_sdwa =
-        [Field::DstSel, Field::DstUnused, Field::Src0Sel, Field::Src1Sel].iter().any(|&it| arguments.has(it));
+    let wants_sdwa = SDWA_FIELDS.iter().any(|&it| arguments.has(it));
     let count = arguments.operands.len();
     let fits = |form: &&&Form| {
         let opcode = form.opcode;

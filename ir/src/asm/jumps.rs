@@ -39,6 +39,7 @@ pub(super) struct Walk<'c, 't> {
     pub starts: Vec<bool>,
     /// Whether a call or a tail call may lead to a line.
     pub callees: Vec<bool>,
+    pub is_compiled: bool,
     /// Whether a jump may lead to a line.
     joins: Vec<bool>,
 }
@@ -63,6 +64,7 @@ impl<'c, 't> Walk<'c, 't> {
             walls,
             starts,
             callees,
+            is_compiled: code.is_compiled(declared),
             joins,
         };
         for label in &code.labels {
@@ -71,6 +73,9 @@ impl<'c, 't> Walk<'c, 't> {
                 walk.numbered.entry(number).or_default().push(label.at);
             }
             walk.walls[label.at] |= label.ends_function();
+            // Other files can enter at an exported label, whatever its type.
+            let is_code = code.lines.get(label.at).is_some_and(|it| !it.is_data && it.inst.opcode.name != "S_CODE_END");
+            walk.starts[label.at] |= is_code && declared.exported.contains(label.name);
             if let Some(declaration) = declared.functions.get(label.name) {
                 walk.starts[label.at] = true;
                 declaration.end.and_then(|end| walk.at_address(end)).into_iter().for_each(|end| walk.walls[end] = true);

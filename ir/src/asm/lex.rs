@@ -23,7 +23,7 @@ impl<'t> Item<'t> {
         match self {
             Item::Assignment(name, value) => Some((name, value)),
             Item::Directive(name, arguments)
-                if [".set", ".equ", ".equiv"].iter().any(|it| it.eq_ignore_ascii_case(name)) =>
+                if [".set", ".equ", ".equiv", ".weakref"].iter().any(|it| it.eq_ignore_ascii_case(name)) =>
             {
                 let (name, value) = arguments.split_once(',').unwrap_or((arguments, ""));
                 Some((name.trim().trim_matches('"'), value))
@@ -67,6 +67,11 @@ pub(crate) fn string_end(bytes: &[u8], start: usize) -> usize {
         }
     }
     at
+}
+
+fn has_open_string(line: &str) -> bool {
+    // A comment counts only outside strings.
+    line.contains('"') && comment_start(&format!("{line} ;")) > line.len() + 1
 }
 
 /// The text with each `/* */` comment turned into blanks, so that every place stays where it is.
@@ -166,6 +171,9 @@ pub(crate) fn items(text: &str) -> Result<Vec<(u32, Item<'_>)>> {
                     let last = lines.find(|(_, it)| split_name(it.trim_start()).0.eq_ignore_ascii_case(&end));
                     let (_, last) = last.ok_or_else(|| Error::at(line, format!("{name} has no {end}")))?;
                     Item::Directive(name, &text[place(whole) + whole.len()..place(last)])
+                }
+                (Some(_), _) if has_open_string(rest) => {
+                    return Err(Error::at(line, "this string does not end on its line"));
                 }
                 (Some(_), _) => Item::Directive(name, rest),
                 (None, _) => Item::Inst(code, comment),

@@ -1,6 +1,7 @@
 //! The reader of assembly, and of what `llvm-objdump` prints.
 
 mod anchors;
+mod changing;
 mod data;
 mod declared;
 mod descriptor;
@@ -15,7 +16,7 @@ pub(crate) mod number;
 mod operand;
 mod sections;
 mod symbols;
-mod tallies;
+
 mod targets;
 mod widths;
 
@@ -24,9 +25,10 @@ pub(crate) use directive::may_hold_data;
 pub(crate) use inst::Parser;
 pub(crate) use operand::{names, register};
 
+use crate::relative;
 use crate::settle::{Unsettled, settle};
 use crate::{Datum, Destination, Entry, Error, Format, Function, Inst, Result, Rules, Spec, TargetHint, Trait};
-use flow::Shown;
+use flow::{Code, Shown};
 use itertools::Itertools;
 use lex::Item;
 use number::Symbols;
@@ -120,7 +122,8 @@ impl<'t> Text<'t> {
         let rules = spec.rules(&hint.target()?)?;
         let mut sections = self.sections(&rules);
         let counts_bytes = sections.look_up_symbols();
-        let Sections { code: sections, data, stored, .. } = sections;
+        let Sections { code: sections, mut data, stored, expressions, .. } = sections;
+        let aliased: FxHashSet<&str> = expressions.iter().flat_map(|it| unqualified(it.1)).collect();
         let lines = || sections.values().flat_map(|code| &code.lines);
         let instructions = lines().filter(|line| line.gap.is_none()).count();
         if let (0, Some((line, cause))) = (instructions, lines().find_map(|it| Some((it.inst.line, it.gap.as_ref()?))))
@@ -131,6 +134,9 @@ impl<'t> Text<'t> {
         let has_calls = lines().any(|it| it.inst.is(Trait::Call));
         let named: FxHashSet<Option<Destination>> =
             lines().filter(|it| !it.inst.is(Trait::Branch)).map(|it| it.inst.destination).collect();
+        let addresses = sections.values().flat_map(Code::addresses).map(|it| format!("{it:?}")).join(" ");
+        let is_shown = |name: &str| self.declared.exported.contains(name) || stored.has(name) || aliased.contains(name);
+        let shown_starts: FxHashSet<u32> = sections.values().flat_map(|code| code.lines_labelled(is_shown)).collect();
         let mut found = Vec::new();
         for code in sections.into_values() {
             found.extend(code.functions(&self.declared, &rules.target)?);
@@ -151,6 +157,7 @@ impl<'t> Text<'t> {
             let is_called = has_calls && named.contains(&Some(Destination::Inside(start)));
             // A listing does not show the data.
             let is_named_by_data = is_listing || stored.has(&function.name);
+            function.is_private = !function.is_compiled && !shown_starts.contains(&start);
             Unsettled { function, hint, entry: entry.or(is_called.then_some(Entry::Callable)), is_named_by_data }
         };
         let weak = self
@@ -160,6 +167,10 @@ impl<'t> Text<'t> {
         let format = if is_listing { Format::Listing } else { Format::Asm };
         let functions =
             settle(found.into_iter().map(unsettled).collect(), &weak.flat_map(unqualified).collect(), spec, format)?;
+        // A linked listing has distances in place of symbols, which mean the same only among the same addresses.
+        if is_listing && functions.iter().flat_map(relative::counters).any(|it| it.1 == relative::LowWord::Bare) {
+            data.push(Datum { name: "the layout of the code".into(), content: addresses.into_bytes(), line: 0 });
+        }
         Ok(Content { functions, instructions, data, is_listing })
     }
 }

@@ -1,12 +1,13 @@
 //! Sorts the items of a text into its sections, and parses their instructions.
 
 use super::anchors::Anchors;
+use super::changing::Changing;
 use super::data::Data;
 use super::flow::{Code, Label, Line};
 use super::inst::{Parsed, Parser};
 use super::lex::{Item, split_name};
 use super::number::{self, Symbols};
-use super::tallies::Tallies;
+
 use super::{LISTED_SECTION, Text, directive, listed};
 use crate::relative::Padding;
 use crate::{Datum, Mark, Rules, Trait};
@@ -40,7 +41,7 @@ impl<'t> Text<'t> {
         let (mut anchors, mut anchored, mut in_subsection) = (Anchors::default(), false, false);
         let (mut data, mut stored) = (Data::default(), Anchors::default());
         let (mut expressions, mut aliases, mut allocated) = (Vec::new(), FxHashMap::default(), FxHashSet::default());
-        let tallies = Tallies::of(&self.items);
+        let changing = Changing::of(&self.items);
         let preloads = self.declared.functions.values().any(|it| it.preloads);
         for (number, &(line, item)) in (0..).zip(&self.items) {
             let Some((&(section, _), code)) = sections.get_index_mut(current) else { break };
@@ -85,17 +86,18 @@ impl<'t> Text<'t> {
                 },
                 Item::Inst(text, comment) => {
                     let mut read = match memo.parse(text) {
-                        Ok(_) if tallies.are_named_in(text) => Line::gap(
-                            line,
-                            "this names a count of registers, which the assembler raises as it goes".into(),
-                        ),
-                        Ok((inst, symbol)) => Line { symbol, ..Line::new(inst.on_line(line)) },
+                        Ok((inst, symbol)) => {
+                            let has_symbol = inst.operands.iter().any(|it| matches!(it.value, crate::Value::Symbol(_)));
+                            if has_symbol {
+                                data.mention(text);
+                            }
+                            let gap = changing.doubt(text, has_symbol, &memo.symbols).map(String::from);
+                            Line { symbol, gap, ..Line::new(inst.on_line(line)) }
+                        }
                         Err(cause) => Line::gap(line, cause),
                     };
                     read.number = number;
-                    if read.inst.operands.iter().any(|it| matches!(it.value, crate::Value::Symbol(_))) {
-                        data.mention(text);
-                    }
+
                     padding
                         .pass(&mut read.inst, read.symbol.map(|it| number::substituted(it, &memo.symbols)).as_deref());
                     if let Some((address, word)) = listed(comment) {
@@ -142,8 +144,11 @@ impl<'t> Text<'t> {
                         ".text" => (previous, current) = (current, 0),
                         ".data" | ".bss" | ".rodata" => (previous, current) = (current, enter(name)),
                         ".section" | LISTED_SECTION => (previous, current) = (current, enter(first)),
-                        ".pushsection" => pushed.push(std::mem::replace(&mut current, enter(first))),
-                        ".popsection" => current = pushed.pop().unwrap_or(current),
+                        ".pushsection" => {
+                            pushed.push((previous, current));
+                            (previous, current) = (current, enter(first));
+                        }
+                        ".popsection" => (previous, current) = pushed.pop().unwrap_or((previous, current)),
                         ".previous" => std::mem::swap(&mut current, &mut previous),
                         name => {
                             let held = if !is_debug && directive::may_hold_data(name) { arguments } else { "" };
@@ -172,6 +177,10 @@ impl<'t> Text<'t> {
         sections.values().for_each(|code| anchors.add_operands(code));
         sections.values_mut().for_each(|code| anchors.mark(code));
         sections.retain(|(name, _), code| name.starts_with(".text") || code.lines.iter().any(|line| !line.is_data));
+        let is_function = |name: &str| self.declared.functions.contains_key(name);
+        let has_meaning = |name: &str| anchors.has(name) || is_function(name);
+        let places = sections.values().flat_map(|code| code.labels.chunk_by(|this, next| this.at == next.at));
+        places.for_each(|labels| data.add_names(labels.iter().filter(|it| has_meaning(it.name)), is_function));
         Sections { code: sections, data: data.finish(), stored, expressions, aliases }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::flow::{Code, Label};
 use super::number::integer;
-use super::operand::unqualified;
+use super::operand::{names, unqualified};
 use super::sections::Sections;
 use crate::{Destination, Inst, Mark, PC_REACH, Trait, Value, relative};
 use rustc_hash::FxHashMap;
@@ -93,14 +93,21 @@ impl Sections<'_> {
         for code in self.code.values_mut() {
             for at in 0..code.lines.len() {
                 let Some(text) = code.lines[at].symbol else { continue };
-                if relative::RELATIVE.is_match(text)
-                    && !code.lines[at].inst.is(Trait::Branch)
-                    && since_counter(code, at).is_none()
-                {
+                let (is_relative, lower) = (relative::RELATIVE.is_match(text), text.to_ascii_lowercase());
+                let (is_branch, adds) =
+                    (code.lines[at].inst.is(Trait::Branch), code.lines[at].inst.opcode.name.starts_with("S_ADD"));
+                if is_relative && !is_branch && !(adds && since_counter(code, at).is_some()) {
                     code.lines[at].gap =
                         Some("this symbol depends on where it stands, and no s_getpc makes up for that".into());
                 }
-                if text.contains("@hi") {
+                // Only a plain number can be raised when code comes between the two.
+                if is_relative && relative::addend(text).is_none() {
+                    counted = counted.or(Some(code.lines[at].inst.line));
+                }
+                if is_relative || names(text).any(|name| name == ".") {
+                    code.lines[at].inst.mark(Mark::Relative);
+                }
+                if lower.contains("@hi") {
                     continue;
                 }
                 let name = unqualified(text).next().unwrap_or_default();
@@ -123,7 +130,7 @@ impl Sections<'_> {
                 } else if !is_far_address && (counts_bytes(text) || unqualified(text).any(|name| name == ".")) {
                     counted = counted.or(Some(line.inst.line));
                 }
-                if text.contains("@gotpcrel") {
+                if lower.contains("@gotpcrel") {
                     line.inst.mark(Mark::OffsetTable);
                 }
             }

@@ -26,6 +26,8 @@ pub struct Home {
 pub struct Linked {
     /// The function.
     pub function: Function,
+    /// Whether a callee is private, and so may leave anything to its callers.
+    pub has_private: bool,
     /// The home of each of its instructions.
     pub homes: Vec<Home>,
 }
@@ -92,7 +94,8 @@ impl<'f> Linker<'f> {
 
     fn lay_out(&mut self, instance: usize, linked: &mut Linked) {
         let Instance { function, home, .. } = self.instances[instance];
-        let Linked { function: Function { insts, blocks, .. }, homes } = linked;
+        let Linked { function: Function { insts, blocks, .. }, has_private, homes } = linked;
+        *has_private |= home.is_some() && function.is_private;
         for block in &function.blocks {
             let (mut start, mut is_handed_on) = (insts.len(), false);
             for (index, inst) in block.insts.clone().map(|index| (index, &function.insts[index])) {
@@ -159,6 +162,12 @@ fn jump(insts: &mut [Inst], block: Option<&mut Block>, targets: impl Iterator<It
 }
 
 impl Function {
+    /// The name of the function of its input that a call leads to.
+    pub fn callee_name(&self, call: &Inst) -> Option<&str> {
+        let Destination::Inside(at) = call.destination? else { return None };
+        Some(&self.callees.get(at as usize)?.as_ref()?.function.name)
+    }
+
     /// The function with the functions of its input that it calls; none if it calls none.
     pub fn linked(&self) -> Option<Linked> {
         let mut linker =
@@ -168,7 +177,7 @@ impl Function {
         }
         linker.add(self, None, None);
         let function = Function { blocks: Vec::new(), callees: Default::default(), ..self.with_blocks([]) };
-        let (mut linked, mut next) = (Linked { function, homes: Vec::new() }, 0);
+        let (mut linked, mut next) = (Linked { function, has_private: false, homes: Vec::new() }, 0);
         while next < linker.instances.len() {
             linker.lay_out(next, &mut linked);
             next += 1;

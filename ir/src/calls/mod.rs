@@ -33,6 +33,9 @@ pub(crate) fn attach(functions: &mut [Function], is_named: &[bool]) {
             }
         }
     }
+    for (at, function) in functions.iter_mut().enumerate() {
+        function.is_private &= is_called[at] && !is_named[at] && function.entry == Entry::Callable;
+    }
     let callee = |(at, function): (usize, &Function)| {
         let is_named = has_pointers && is_named[at] && function.entry == Entry::Callable;
         (is_called[at] || is_named).then(|| Callee { function: function.clone(), is_named })

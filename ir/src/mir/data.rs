@@ -3,6 +3,8 @@
 use super::Lines;
 use crate::Datum;
 use itertools::Itertools;
+use regex::{Captures, Regex};
+use std::sync::LazyLock;
 
 /// The keys of a machine function under which its frame, its modes, its arguments and its constants stand.
 const KEPT: [&str; 6] = ["frameInfo", "fixedStack", "stack", "constants", "jumpTable", "machineFunctionInfo"];
@@ -11,14 +13,43 @@ const DERIVED: [&str; 6] =
     ["occupancy", "memoryBound", "waveLimiter", "maxCallFrameSize", "maxAlignment", "hasInitWholeWave"];
 
 fn datum(name: String, content: &str, line: u32) -> Datum {
-    Datum { name, content: content.split_whitespace().join(" ").into_bytes(), line }
+    Datum { name, content: spelled(content), line }
 }
 
-/// The global variables of the module's IR.
+fn spelled(content: &str) -> Vec<u8> {
+    content.split_whitespace().join(" ").into_bytes()
+}
+
+/// The calling convention and the types of the parameters in a function's definition, and its attributes.
+pub(super) fn of_definition(function: &str, (line, definition): (u32, &str), attributes: &[&str]) -> Vec<Datum> {
+    static WORD: LazyLock<Regex> = LazyLock::new(|| {
+        let word = r"\b(amdgpu_\w+|inreg|byref|i\d+|half|bfloat|float|double|addrspace\(\d+\)|\d+ x)\b|%[\w.]+";
+        Regex::new(word).expect("a valid pattern")
+    });
+    static ATTRIBUTE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""([\w-]+)"(?:="([^"]*)")?"#).expect("a valid pattern"));
+    let head = definition.split(" {").next().unwrap_or_default();
+    let signature = WORD.captures_iter(head).filter_map(|it| it.get(1)).map(|it| it.as_str()).join(" ");
+    let found =
+        attributes.iter().flat_map(|list| ATTRIBUTE.captures_iter(list)).filter(|it| !it[1].starts_with("target-"));
+    let attribute =
+        |it: Captures| datum(format!("{function}: attribute {}", &it[1]), it.get(2).map_or("", |it| it.as_str()), line);
+    found.map(attribute).chain([datum(format!("{function}: signature"), &signature, line)]).collect()
+}
+
+/// The global variables and the types of the module's IR.
 pub(super) fn globals(lines: Lines) -> impl Iterator<Item = Datum> {
     let global = |&(line, text): &(u32, &str)| {
-        let (name, definition) = text.trim_start().split_once(" = ").filter(|it| it.0.starts_with('@'))?;
-        Some(datum(name.to_owned(), definition.split(", !").next()?, line))
+        let (name, definition) =
+            text.trim_start().split_once(" = ").filter(|it| it.0.starts_with('@') || it.1.starts_with("type "))?;
+        // Metadata is attached behind all strings.
+        let strings = definition.rfind('"').unwrap_or(0);
+        let end = definition[strings..].find(", !").map_or(definition.len(), |at| strings + at);
+        Some(Datum {
+            name: name.to_owned(),
+            content: if strings > 0 { definition[..end].into() } else { spelled(&definition[..end]) },
+            line,
+        })
     };
     lines.iter().filter_map(global)
 }

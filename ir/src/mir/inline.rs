@@ -66,7 +66,7 @@ pub(super) fn expand(context: &Context, parts: &Parts, line: u32) -> Result<Vec<
             }
         }
     }
-    if insts.iter().any(|inst| inst.is(Trait::Branch)) {
+    if insts.iter().any(|inst| inst.is(Trait::Branch) || inst.is(Trait::Call) && inst.opcode.has(Field::Simm16)) {
         return Err("branches in inline assembly are not followed in MIR; check the assembly".into());
     }
     insts.iter_mut().for_each(|inst| inst.mark(Mark::InlineAsm));

@@ -30,6 +30,8 @@ pub(super) struct Declared {
     pub entry: Option<Entry>,
     pub hint: Result<TargetHint>,
     pub launch: Launch,
+    /// What its definition says that can matter when it runs.
+    pub data: Vec<crate::Datum>,
 }
 
 /// What stands between `before` and the next `"`.
@@ -93,7 +95,8 @@ impl<'t> Module<'t> {
                 .and_then(|node| node.split(',').filter_map(|it| it.rsplit(' ').next()?.parse().ok()).collect_array()),
             ..Launch::default()
         };
-        Declared { entry, hint, launch }
+        let data = if line > 0 { super::data::of_definition(name, (line, definition), &lists) } else { Vec::new() };
+        Declared { entry, hint, launch, data }
     }
 
     /// The module's flags whose values are numbers.

@@ -84,6 +84,7 @@ pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<Content
         let rules = spec.rules(&hint.target()?)?;
         let mut function = Function::new(name, line, rules.target.clone());
         function.launch = declared.launch;
+        data.extend(declared.data);
         let classes = keys().map(|it| it.1);
         body::read(&mut function, &document[body + 1..end], classes, &module, &rules)?;
         function.has_left_ssa = keys().any(|(_, line)| value_of(line, "isSSA") == Some("false"));

@@ -105,6 +105,9 @@ fn declare(
             function.end = (symbol.size() > 0).then(|| symbol.address().wrapping_add(symbol.size()));
         }
     }
+    declared
+        .exported
+        .extend(layout::symbols(file).filter(|it| !it.is_local()).map(|it| layout::name(&it).into_owned()));
     // A listing shows only one of the names that a place has, and a function's own descriptor has the last word.
     for descriptor in descriptors {
         let names = descriptor.entry.map_or(&[][..], |entry: Place| functions.names_at(entry));

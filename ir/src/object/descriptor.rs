@@ -65,6 +65,7 @@ impl Descriptor<'_> {
         if processor.has("gfx90a-insts") {
             function.hint.set("tgsplit", bits(44, 16, 1) == 1);
             function.launch.vgprs = Some(8 * (bits(48, 0, 6) + 1));
+            function.launch.first_agpr = Some(4 * (bits(44, 0, 6) + 1));
         }
         if processor.has("wavefrontsize32") {
             function.hint.set("wavefrontsize32", self.is_wave32());

@@ -30,6 +30,7 @@ impl Selector {
                 "defined" => selector.defined = true,
                 "pairs" => selector.pairs = true,
                 "sgpr" => selector.files.extend([Reg::SGPRS, Reg::TTMPS]),
+                "ttmp" => selector.files.push(Reg::TTMPS),
                 "scalar" => selector.files.push(Reg::SCALARS),
                 "vgpr" => selector.files.push(Reg::VGPRS),
                 "agpr" => selector.files.push(Reg::AGPRS),

@@ -166,7 +166,7 @@ fn is_evident(hazard: &Hazard, function: &Function, rules: &Rules) -> bool {
         }
         None => function.block_of(hazard.consumer) == 0,
     };
-    is_straight && hazard.doubt.is_none() && hazard.is_error(rules)
+    is_straight && hazard.doubt.is_none() && hazard.is_error(rules) && !readings::is_left_to_callers(hazard, function)
 }
 
 /// Whether a report leaves nothing to mend.

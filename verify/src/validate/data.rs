@@ -30,7 +30,11 @@ fn differing_keys(before: &Module, after: &Module) -> Option<Remark> {
         let (words, value) = (datum.name.split(' ').collect_vec(), String::from_utf8_lossy(&datum.content));
         match words[..] {
             [.., "machineFunctionInfo", "mode", _] => value == "false",
-            [.., "machineFunctionInfo", "ldsSize" | "gdsSize"] => value != "0",
+            [.., "machineFunctionInfo", "ldsSize" | "gdsSize"] | [.., "frameInfo", "stackSize"] => value != "0",
+            [function, "attribute", key] => {
+                let is_defined = |data: &FxHashMap<&str, _>| data.contains_key(&*format!("{function} signature"));
+                is_defined(&old) && is_defined(&new) && (key.starts_with("amdgpu-") || key.starts_with("denormal"))
+            }
             _ => words.iter().any(|it| ["stack", "fixedStack", "constants", "jumpTable"].contains(it)),
         }
     };
@@ -41,7 +45,10 @@ fn differing_keys(before: &Module, after: &Module) -> Option<Remark> {
     };
     let changed = after.data.iter().find(|it| match old.get(it.name.as_str()) {
         Some(old) => old.content != it.content,
-        None => it.name.contains("machineFunctionInfo") && matters(it) && states_info(it),
+        None => {
+            matters(it)
+                && (it.name.contains(" attribute ") || it.name.contains("machineFunctionInfo") && states_info(it))
+        }
     });
     let lost = || before.data.iter().find(|it| !new.contains_key(it.name.as_str()) && matters(it));
     let changed =

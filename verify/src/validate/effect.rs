@@ -118,6 +118,10 @@ impl Executor<'_, '_> {
         if let Some(shown) = Reg::SGPRS.slice(0, self.facts.value(Fact::ShownSgprs, inst) as u32) {
             self.observe(&Operand::new(Field::Implicit, Value::Reg(shown)), mask, &mut effect);
         }
+        // In a linked object, the operands give only a distance.
+        if let Some(callee) = function.callee_name(inst) {
+            effect.frame.push(self.arena.make(Op::Spelling(rustc_hash::FxBuildHasher.hash_one(callee)), &[]));
+        }
         effect.context = self.hidden(inst);
         if let test @ 1.. = self.facts.value(Fact::BranchTest, inst) {
             effect.kind = Kind::Branch(test);

@@ -121,6 +121,7 @@ impl Executor<'_, '_> {
 
     /// A fingerprint of the operation that an instruction is about to do, and of the values that it reads.
     pub fn fingerprint(&mut self, inst: &Inst) -> u32 {
+        let inst = &*self.with_signs_folded(inst);
         let mask = self.read_mask(inst);
         let read = inst.operands.iter().filter(|it| !it.written && !matches!(it.value, Value::Symbol(_)));
         let words = read.flat_map(|operand| self.argument(operand, mask)).collect_vec();

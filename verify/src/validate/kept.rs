@@ -108,7 +108,11 @@ impl Keeper<'_> {
             let (had, has) = (unpaired(before, block, &old), unpaired(after, block, &new));
             let [old_counts, new_counts] = [&had, &has].map(|parts| parts.iter().counts_by(|it| it.opcode.stem));
             let is_strict = traps == Traps::Observed;
-            let is_added = |it: &&Inst| is_strict || new_counts.get(it.opcode.stem) > old_counts.get(it.opcode.stem);
+            let has_dual = [before, after]
+                .iter()
+                .any(|it| it.insts[it.blocks[block].insts.clone()].iter().any(|it| it.dual.is_some()));
+            let is_added =
+                |it: &&Inst| is_strict || !has_dual || new_counts.get(it.opcode.stem) > old_counts.get(it.opcode.stem);
             if let Some(line) = has.iter().find(is_added).map(|it| it.line).or(moved) {
                 return self
                     .outcome

@@ -166,20 +166,18 @@ pub fn check_operands([before, after]: [&Function; 2], facts: &Facts, outcome: &
 
 /// How many registers of a file a kernel's descriptor provides, if it says so in plain numbers.
 fn provided(function: &Function, file: Reg) -> Option<u32> {
-    let descriptor = &function.launch.descriptor;
-    let number = |key: &str| descriptor.get(key)?.parse::<u32>().ok();
-    match (file, descriptor.contains_key("accum_offset")) {
-        (Reg::SGPRS, _) => number("next_free_sgpr"),
-        (Reg::VGPRS, true) => Some(number("accum_offset")?.min(function.launch.vgprs?)),
-        (_, true) => function.launch.vgprs?.checked_sub(number("accum_offset")?),
-        (_, false) => function.launch.vgprs,
+    let launch = &function.launch;
+    let is_unified = launch.first_agpr.is_some() || launch.descriptor.contains_key("accum_offset");
+    match (file, is_unified) {
+        (Reg::SGPRS, _) => launch.descriptor.get("next_free_sgpr")?.parse().ok(),
+        (Reg::VGPRS, true) => Some(launch.first_agpr?.min(launch.vgprs?)),
+        (_, true) => launch.vgprs?.checked_sub(launch.first_agpr?),
+        (_, false) => launch.vgprs,
     }
 }
 
 pub fn check_descriptors([before, after]: [&Function; 2], outcome: &mut Outcome) {
-    if after.launch.descriptor.is_empty() && after.entry != waitless_ir::Entry::Kernel
-        || after.blocks[0].label.is_some()
-    {
+    if after.entry == waitless_ir::Entry::AssumedKernel || after.blocks[0].label.is_some() {
         return;
     }
     let [old, new] = [before, after].map(|it| &it.launch.descriptor);

@@ -70,6 +70,13 @@ impl<'r> Review<'r> {
             if is_regrouped {
                 self.check_regrouping(&group);
             }
+            let is_plain = |old: usize| {
+                self.aliasing.options.check.plain_accesses || self.aliasing.function.insts[old].memory.is_some()
+            };
+            if parts.iter().any(|it| halves[&it.0.inst] > 1 && !is_plain(it.0.inst)) {
+                self.outcome
+                    .undecided(self.after.insts[parts[0].1.inst].line, "this is part of an access that may be atomic");
+            }
             let insts = [&self.aliasing.function.insts[parts[0].0.inst], &self.after.insts[parts[0].1.inst]];
             let [had, needs] = insts.map(|it| self.aliasing.facts.value(Fact::NeededAlignment, it));
             if is_regrouped || had < needs {

@@ -111,6 +111,7 @@ impl<'w> Operands<'_, 'w> {
                 None
             }
             Value::Imm(value) => (word < 2).then(|| self.wave.terms.constant(value as u64 >> (32 * word) & WORD)),
+            Value::Symbol(_) if self.inst.marked(waitless_ir::Mark::Relative) => None,
             Value::Symbol(text) => Some(unknown(self.wave.terms, Birth::Symbol(text), word, 0, 0, APPROXIMATE)),
             Value::Virtual(_) | Value::Block(_) => None,
         }

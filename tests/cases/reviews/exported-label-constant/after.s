@@ -1,0 +1,11 @@
+	.amdgcn_target "amdgcn-amd-amdhsa--gfx942"
+	.globl e2
+	.text
+	.globl f
+	.type f,@function
+f:
+	s_waitcnt 0
+	v_mov_b32 v0, 1
+e2:
+	v_mov_b32 v1, 1
+	s_setpc_b64 s[30:31]
