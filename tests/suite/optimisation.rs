@@ -250,8 +250,9 @@ fn nothing_moves_past_a_place_that_has_a_meaning() {
 }
 
 #[test]
-fn a_candidate_that_moves_past_an_exported_label_is_refused() {
-    let (module, _) = read("gfx900", "k:\nv_mov_b32 v0, 0\n.globl second\nsecond:\nv_mov_b32 v1, 0\ns_endpgm\n");
+fn a_candidate_that_moves_past_a_stored_label_is_refused() {
+    let (module, _) =
+        read("gfx900", "k:\nv_mov_b32 v0, 0\n\n.Lsecond:\nv_mov_b32 v1, 0\ns_endpgm\n.rodata\n.quad .Lsecond\n");
     let function = &module.functions[0];
     let candidate = [function.with_blocks([[1, 0, 2].map(|at| function.insts[at].clone()).to_vec()])];
     let refusal = Proved::optimised(&reader("gfx900"), &module, &candidate, &options(false)).err().unwrap();

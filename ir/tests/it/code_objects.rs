@@ -176,11 +176,11 @@ fn a_relocated_jump_leads_where_the_linker_will_aim_it_or_is_not_followed() {
         let source = function("f", &format!("{body}\ns_nop 1\n.globl inner\ninner: {RETURN}")) + &other;
         named(&module(&assemble("gfx900", &source)), "f").clone()
     };
-    for body in [jump("inner"), "s_branch inner".to_owned()] {
-        let f = read(&body);
-        assert_eq!((&f.gaps[..], f.blocks[0].taken, f.blocks[1].exit), (&[][..], Some(1), Exit::Return), "{body}");
+    let f = read("s_branch inner");
+    assert_eq!((&f.gaps[..], f.blocks[0].taken, f.blocks[1].exit), (&[][..], Some(1), Exit::Return));
+    for exported in ["inner", "other"] {
+        assert_eq!(read(&jump(exported)).blocks[0].exit, Exit::TailCall, "{exported}");
     }
-    assert_eq!(read(&jump("other")).blocks[0].exit, Exit::TailCall);
     for body in [&jump(".Linner"), "s_cbranch_scc0 .Linner", "s_branch other", ".long outside"] {
         assert!(!read(body).gaps.is_empty(), "{body}");
     }
@@ -204,7 +204,7 @@ fn no_piece_parts_a_function_from_one_that_it_calls() {
 }
 
 #[test]
-fn the_data_of_a_code_object_changes_with_all_but_its_code() {
+fn the_data_of_a_code_object_changes_with_all_but_its_instructions() {
     if !has_tools() {
         return;
     }
@@ -218,7 +218,11 @@ fn the_data_of_a_code_object_changes_with_all_but_its_code() {
         [link(&object), object].map(|bytes| load("", &bytes).unwrap()[0].data.iter().map(named).collect::<Vec<_>>())
     };
     let before = data(&source);
-    assert_eq!(before, data(&source.replace("s_nop 0", &"s_nop 0\n".repeat(2000))));
+    let longer = data(&source.replace("s_nop 0", &"s_nop 0\n".repeat(2000)));
+    assert_eq!(before[1], longer[1]);
+    // Once linked, the code holds distances, whose meaning depends on its layout.
+    let changed = before[0].iter().zip(&longer[0]).filter(|(before, after)| before != after);
+    assert_eq!(changed.map(|(before, _)| &before.0).collect::<Vec<_>>(), ["the layout of the code"]);
     for (old, new, name) in [
         (".long 7, 8", ".long 7, 9", "section .data"),
         (".zero 32", ".zero 64", "the shape of section .bss"),
