@@ -135,6 +135,10 @@ pub struct Memory {
     pub volatile: bool,
     /// Whether it is marked as non-temporal, or as the last use of its bytes.
     pub streaming: bool,
+    /// Whether it is marked as the last use of its bytes, after which a cache may drop them unwritten.
+    pub last_use: bool,
+    /// Whether it is atomic, though it orders nothing.
+    pub unordered: bool,
     /// Whether the memory never changes.
     pub invariant: bool,
     /// The alignment in bytes, or 0 if it is not given.
@@ -149,6 +153,8 @@ pub struct Memory {
     pub scopes: Vec<(u32, u32)>,
     /// The alias scopes that it does not touch.
     pub noalias: Vec<(u32, u32)>,
+    /// A hash of each other flag or kind of metadata that it has.
+    pub other_claims: Vec<u64>,
     /// Of an access that is made of others: their lines, whose memory operands it is printed with.
     pub lines: Vec<u32>,
 }
@@ -232,6 +238,8 @@ pub struct Inst {
     pub origin: Option<u32>,
     /// Where it leads, if it is a call whose callee is known.
     pub destination: Option<Destination>,
+    /// One bit for each flag of MIR, such as `nsz`, by which later passes may take liberties with it.
+    pub liberties: u16,
     marks: u32,
 }
 
@@ -239,7 +247,18 @@ impl Inst {
     /// An instruction without operands.
     pub fn new(opcode: &'static Opcode, line: u32) -> Inst {
         let (operands, listed) = Default::default();
-        Inst { opcode, dual: None, operands, listed, memory: None, line, origin: None, destination: None, marks: 0 }
+        Inst {
+            opcode,
+            dual: None,
+            operands,
+            listed,
+            memory: None,
+            line,
+            origin: None,
+            destination: None,
+            liberties: 0,
+            marks: 0,
+        }
     }
 
     /// What stands for text that could not be read.

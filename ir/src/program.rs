@@ -206,8 +206,10 @@ pub struct Function {
     pub assumptions: Vec<String>,
     /// Whether it still has virtual registers.
     pub has_virtual_registers: bool,
-    /// Whether MIR says that it is no longer in SSA form.
+    /// Whether MIR says or shows that it is no longer in SSA form.
     pub has_left_ssa: bool,
+    /// The virtual registers that its debug instructions name, and which must therefore stay defined.
+    pub debugged_registers: Vec<u32>,
     /// Whether nothing says or shows how many lanes its waves have. Its target then has the processor's default.
     pub is_wave_size_open: bool,
     /// Whether its file shows that a compiler made it.
@@ -239,6 +241,7 @@ impl Function {
             assumptions,
             has_virtual_registers: false,
             has_left_ssa: false,
+            debugged_registers: Vec::new(),
             is_wave_size_open: false,
             is_compiled: false,
             is_private: false,
@@ -272,6 +275,7 @@ impl Function {
             gaps: self.gaps.clone(),
             assumptions: self.assumptions.clone(),
             module_flags: self.module_flags.clone(),
+            debugged_registers: self.debugged_registers.clone(),
             callees: self.callees.clone(),
             insts,
             blocks,

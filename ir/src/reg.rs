@@ -85,6 +85,8 @@ impl Reg {
     pub const M0: Reg = Reg::words(124, 1);
     /// Both halves of EXEC.
     pub const EXEC: Reg = Reg::words(126, 2);
+    /// The base of scratch.
+    pub const FLAT_SCRATCH: Reg = Reg::words(128, 2);
     /// The register that reads as zero and drops what is written.
     pub const NULL: Reg = Reg::words(136, 1);
     /// The scalar condition code.

@@ -85,6 +85,9 @@ fn settle_operands(function: &mut Function, spec: &Spec, format: Format) -> Resu
                 });
             }
         }
+        if plan.holds(rules.classes.omits_flat_scratch, Site::alone(inst)) {
+            add_read(inst, Field::Implicit, Reg::FLAT_SCRATCH);
+        }
         has_modes |= plan.sets_mode;
         if !plan.is_special {
             continue;

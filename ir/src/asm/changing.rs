@@ -1,8 +1,8 @@
-//! The symbols whose values change along a text, so that two uses of one name may mean two values.
+//! The symbols whose values change along a text, or whose names have another meaning too.
 
 use super::lex::Item;
 use super::number::Symbols;
-use super::operand::{names, unqualified};
+use super::operand::{names, register, unqualified};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
@@ -20,6 +20,8 @@ pub(super) struct Changing<'t> {
     counts: FxHashSet<&'t str>,
     /// The symbols that are defined more than once.
     redefined: FxHashSet<&'t str>,
+    /// The symbols that differ from a register only in letter case, which is all that the assembler asks.
+    lookalikes: FxHashSet<&'t str>,
 }
 
 impl<'t> Changing<'t> {
@@ -32,7 +34,13 @@ impl<'t> Changing<'t> {
                 work.extend(users.get(name).into_iter().flatten());
             }
         }
-        Changing { counts, redefined: definitions().map(|it| it.0).duplicates().collect() }
+        let labels = items.iter().filter_map(|it| if let Item::Label(name) = it.1 { Some(name) } else { None });
+        let is_lookalike = |name: &&str| {
+            name.contains(|it: char| it.is_ascii_uppercase())
+                && (register(name).is_some() || name.eq_ignore_ascii_case("off"))
+        };
+        let lookalikes = definitions().map(|it| it.0).chain(labels).filter(is_lookalike).collect();
+        Changing { counts, redefined: definitions().map(|it| it.0).duplicates().collect(), lookalikes }
     }
 
     /// Why the values of an instruction cannot be told from its text, where `known` are the symbols with values.
@@ -40,6 +48,9 @@ impl<'t> Changing<'t> {
         let may_count = self.counts.len() > COUNTS.len() || text.contains('.');
         if may_count && names(text).any(|name| self.counts.contains(name)) {
             return Some("this names a count of registers, which the assembler raises as it goes");
+        }
+        if !self.lookalikes.is_empty() && names(text).any(|name| self.lookalikes.contains(name)) {
+            return Some("this names a symbol that reads like a register; give it another name");
         }
         let is_open = |name: &str| self.redefined.contains(name) && !known.contains_key(name);
         (has_symbol && unqualified(text).any(is_open))

@@ -105,6 +105,7 @@ impl<'t> Text<'t> {
                         (read.address, read.offset) = (Some(address), jumps.then_some(word as i16));
                         // The linker fills gaps with zeros, which decode as an instruction.
                         read.is_data = word == 0;
+                        tell_inline_halves(&mut read.inst, comment);
                         if shows_small_literal(&read.inst, text) {
                             read.gap = Some(
                                 "this literal is the high word of a double, and reads like a small integer".into(),
@@ -190,6 +191,21 @@ fn shows_small_literal(inst: &crate::Inst, text: &str) -> bool {
     let is_small =
         |word: &&str| word.starts_with("0x") && number::integer(word).is_some_and(|it| (1..=64).contains(&it));
     inst.is(Trait::Valu) && inst.opcode.stem.contains("F64") && super::lex::words(text).iter().any(is_small)
+}
+
+/// A disassembler prints an inline float as the same 16 bits as a literal, though an operation on integers gets others.
+fn tell_inline_halves(inst: &mut crate::Inst, encoding: &str) {
+    const INLINE_HALVES: [i64; 9] = [0x3118, 0x3800, 0xb800, 0x3c00, 0xbc00, 0x4000, 0xc000, 0x4400, 0xc400];
+    let is_wanted = inst.is(Trait::Valu) && inst.opcode.stem.contains("16");
+    for operand in inst.operands.iter_mut().filter(|_| is_wanted) {
+        if let crate::Value::Imm(half) = operand.value
+            && crate::Field::SOURCES.iter().any(|it| it.0 == operand.field)
+            && INLINE_HALVES.contains(&half)
+            && !encoding.contains(&format!(" {half:08X}"))
+        {
+            operand.value = crate::Value::symbol(&format!("inline {half:x}"));
+        }
+    }
 }
 
 fn switches_section(item: Item) -> bool {

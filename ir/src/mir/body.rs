@@ -3,11 +3,12 @@
 //! A block of MIR may end in several branches. It is split after each, so that an edge passes only the instructions
 //! that run on it.
 
-use super::inst::{Context, Parts, virtual_parts};
+use super::inst::{Context, Parts, virtual_id, virtual_parts};
 use super::words::{code, split};
 use super::{Lines, inline, ir, names};
 use crate::relative::Padding;
-use crate::{Block, Error, Exit, Function, Inst, Mark, Operand, Remark, Result, Rules, Trait, Value};
+use crate::{Block, Error, Exit, Function, Inst, Mark, Operand, Remark, Result, Rules, Trait, Value, Virtual};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 /// A block as MIR has it.
@@ -62,7 +63,12 @@ pub(super) fn read<'t>(
         let insts = match parts.name {
             "" if parts.results.is_empty() => Ok(Vec::new()),
             "BUNDLE" | "SI_MASK_BRANCH" => Ok(Vec::new()),
-            name if name.starts_with("DBG_") || name == "CFI_INSTRUCTION" => Ok(Vec::new()),
+            "CFI_INSTRUCTION" => Ok(Vec::new()),
+            name if name.starts_with("DBG_") => {
+                let named = split(parts.operands, b',').filter_map(|it| context.operand(it).ok());
+                function.debugged_registers.extend(named.filter_map(|it| virtual_of(&it)).map(|it| it.id));
+                Ok(Vec::new())
+            }
             "INLINEASM" => inline::expand(&context, &parts, line),
             _ => context.inst(&parts, line).and_then(Inst::with_encodable_constant).map(|inst| vec![inst]),
         };
@@ -95,7 +101,20 @@ pub(super) fn read<'t>(
     }
     let mut operands = function.insts.iter().flat_map(|inst| &inst.operands);
     function.has_virtual_registers = operands.any(|operand| matches!(operand.value, Value::Virtual(_)));
+    function.has_left_ssa = defines_again(function, &context);
     connect(function, &written)
+}
+
+fn virtual_of(operand: &Operand) -> Option<Virtual> {
+    if let Value::Virtual(register) = operand.value { Some(register) } else { None }
+}
+
+/// Whether some virtual register is defined twice, or in parts.
+fn defines_again(function: &Function, context: &Context) -> bool {
+    let widths: FxHashMap<u32, u8> = context.classes.iter().map(|(name, class)| (virtual_id(name), class.0)).collect();
+    let operands = function.insts.iter().flat_map(|inst| inst.operands.iter().chain(&inst.listed));
+    let mut defined = operands.filter(|it| it.written).filter_map(virtual_of);
+    !defined.clone().map(|it| it.id).all_unique() || defined.any(|it| widths.get(&it.id) != Some(&it.units))
 }
 
 fn classes<'t>(body: Lines<'_, 't>, keys: impl Iterator<Item = &'t str>) -> FxHashMap<&'t str, (u8, bool)> {

@@ -1,16 +1,25 @@
 //! What MIR says beside its instructions that can matter when they run.
 
-use super::Lines;
+use super::entities::{Entity, items};
+use super::ir::Module;
 use crate::Datum;
 use itertools::Itertools;
-use regex::{Captures, Regex};
-use std::sync::LazyLock;
+use std::collections::BTreeMap;
+
+/// A function's attributes and metadata, each with its value.
+pub(super) type Attributes<'t> = BTreeMap<&'t str, String>;
 
 /// The keys of a machine function under which its frame, its modes, its arguments and its constants stand.
 const KEPT: [&str; 6] = ["frameInfo", "fixedStack", "stack", "constants", "jumpTable", "machineFunctionInfo"];
 /// Keys below those that only record what a pass has worked out.
 const DERIVED: [&str; 6] =
     ["occupancy", "memoryBound", "waveLimiter", "maxCallFrameSize", "maxAlignment", "hasInitWholeWave"];
+/// Words of the IR that no pass on machine code reads, and that LLVM's releases spell in different ways.
+#[rustfmt::skip]
+const IDLE: [&str; 14] = [
+    "dbg", "dso_local", "external", "default", "nocapture", "captures", "none", "memory", "readnone", "readonly",
+    "writeonly", "argmemonly", "inaccessiblememonly", "inaccessiblemem_or_argmemonly",
+];
 
 fn datum(name: String, content: &str, line: u32) -> Datum {
     Datum { name, content: spelled(content), line }
@@ -20,38 +29,69 @@ fn spelled(content: &str) -> Vec<u8> {
     content.split_whitespace().join(" ").into_bytes()
 }
 
-/// The calling convention and the types of the parameters in a function's definition, and its attributes.
-pub(super) fn of_definition(function: &str, (line, definition): (u32, &str), attributes: &[&str]) -> Vec<Datum> {
-    static WORD: LazyLock<Regex> = LazyLock::new(|| {
-        let word = r"\b(amdgpu_\w+|inreg|byref|i\d+|half|bfloat|float|double|addrspace\(\d+\)|\d+ x)\b|%[\w.]+";
-        Regex::new(word).expect("a valid pattern")
-    });
-    static ATTRIBUTE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#""([\w-]+)"(?:="([^"]*)")?"#).expect("a valid pattern"));
-    let head = definition.split(" {").next().unwrap_or_default();
-    let signature = WORD.captures_iter(head).filter_map(|it| it.get(1)).map(|it| it.as_str()).join(" ");
-    let found =
-        attributes.iter().flat_map(|list| ATTRIBUTE.captures_iter(list)).filter(|it| !it[1].starts_with("target-"));
-    let attribute =
-        |it: Captures| datum(format!("{function}: attribute {}", &it[1]), it.get(2).map_or("", |it| it.as_str()), line);
-    found.map(attribute).chain([datum(format!("{function}: signature"), &signature, line)]).collect()
+/// The words of a type with its attributes. LLVM prints the attributes in an order of its own, and pointers without a type.
+fn described(tokens: &[&str]) -> String {
+    let is_named_type = |at: usize| at == 0 || tokens[at - 1] == "(";
+    let is_kept = |&(at, token): &(usize, &&str)| {
+        !IDLE.contains(token) && !["(", ")"].contains(token) && (!token.starts_with('%') || is_named_type(at))
+    };
+    let words = tokens.iter().enumerate().filter(is_kept).map(|it| *it.1).collect_vec();
+    let is_argument = |token: &str| token.starts_with(|it: char| it.is_ascii_digit());
+    words.chunk_by(|_, next| is_argument(next)).map(|it| it.join(" ")).sorted().join(" ")
 }
 
-/// The global variables and the types of the module's IR.
-pub(super) fn globals(lines: Lines) -> impl Iterator<Item = Datum> {
-    let global = |&(line, text): &(u32, &str)| {
-        let (name, definition) =
-            text.trim_start().split_once(" = ").filter(|it| it.0.starts_with('@') || it.1.starts_with("type "))?;
-        // Metadata is attached behind all strings.
-        let strings = definition.rfind('"').unwrap_or(0);
-        let end = definition[strings..].find(", !").map_or(definition.len(), |at| strings + at);
-        Some(Datum {
-            name: name.to_owned(),
-            content: if strings > 0 { definition[..end].into() } else { spelled(&definition[..end]) },
-            line,
-        })
+/// What a function's definition says: `front` stands before its name.
+pub(super) fn of_definition(
+    function: &str,
+    line: u32,
+    front: &[&str],
+    parameters: &[&str],
+    attributes: &Attributes,
+) -> Vec<Datum> {
+    let signature = std::iter::once(front).chain(items(parameters)).map(described).join(", ");
+    let stated = attributes.iter().filter(|it| !it.0.starts_with("target-") && !IDLE.contains(it.0));
+    let attribute = |(key, value): (_, &String)| datum(format!("{function}: attribute {key}"), value, line);
+    stated.map(attribute).chain([datum(format!("{function}: signature"), &signature, line)]).collect()
+}
+
+/// The global variables, the types, the triple and the assembly of the module's IR.
+pub(super) fn of_module(entities: &[Entity], module: &Module) -> Vec<Datum> {
+    let (mut found, mut assembly) = (Vec::new(), Vec::new());
+    for Entity { line, tokens } in entities {
+        let mut add = |name: &str, content: String| {
+            found.push(Datum { name: name.to_owned(), content: content.into_bytes(), line: *line });
+        };
+        match &tokens[..] {
+            [name, "=", rest @ ..] if name.starts_with('@') || rest.first() == Some(&"type") => {
+                let stated = items(rest).filter(|item| item[0] != "!dbg").flatten();
+                add(name, stated.map(|it| module.node(it).unwrap_or_else(|| (*it).to_owned())).join(" "));
+            }
+            ["target", "triple", "=", triple] => {
+                let parts = triple.trim_matches('"').split('-').map(|it| if it == "unknown" { "" } else { it });
+                add("the triple", parts.collect_vec().join("-").trim_end_matches('-').to_owned());
+            }
+            ["module", "asm", text] => assembly.push(*text),
+            _ => {}
+        }
+    }
+    if let Some(first) = entities.first() {
+        found.push(datum("the module's assembly".into(), &assembly.join(" "), first.line));
+    }
+    found.extend(
+        module.flags().iter().map(|(name, value)| datum(format!("the module's flag {name}"), &value.to_string(), 0)),
+    );
+    found
+}
+
+/// The symbols that name the start or the end of an instruction.
+pub(super) fn symbols(function: &str, body: super::Lines) -> Vec<Datum> {
+    let of_line = |&(line, text): &(u32, &str)| {
+        let parts = super::Parts::new(super::words::code(text));
+        let named = super::words::split(parts.operands, b',').filter_map(|it| it.split_once("-instr-symbol "));
+        let place = |side: &str| format!("{side} {} {}", parts.results.replace("renamable ", ""), parts.name);
+        named.map(|(side, name)| datum(format!("{function}: {name}"), &place(side), line)).collect_vec()
     };
-    lines.iter().filter_map(global)
+    body.iter().filter(|it| it.1.contains("-instr-symbol ")).flat_map(of_line).collect()
 }
 
 /// The values among the keys of a function, each named by its path.

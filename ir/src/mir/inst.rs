@@ -19,6 +19,7 @@ pub(super) struct Context<'c, 't> {
 /// An instruction, split into its parts.
 pub(crate) struct Parts<'t> {
     pub results: &'t str,
+    pub flags: &'t str,
     pub name: &'t str,
     pub operands: &'t str,
     pub memory: &'t str,
@@ -32,7 +33,7 @@ impl<'t> Parts<'t> {
         let name = rest.split_whitespace().find(|word| !word.starts_with(|it: char| it.is_ascii_lowercase()));
         let name = name.unwrap_or(rest);
         let end = name.as_ptr() as usize - rest.as_ptr() as usize + name.len();
-        Parts { results, name, operands: rest[end..].trim(), memory }
+        Parts { results, flags: &rest[..end - name.len()], name, operands: rest[end..].trim(), memory }
     }
 }
 
@@ -170,6 +171,7 @@ impl Context<'_, '_> {
         if inst.is(Trait::XdlUnit) && !inst.is(Trait::Mai) && inst.operands.iter().any(is_set) {
             inst.mark(Mark::HasStrangeModifier);
         }
+        inst.liberties = liberties(parts.flags);
         add_implicit(&mut inst, implicit);
         inst.memory = match (inst.opcode.name, &inst.operands[..]) {
             (
@@ -199,6 +201,18 @@ impl Context<'_, '_> {
             if words == ["AllOff"] { Counts::new() } else { words.chunks(2).map(count).collect::<Option<_>>()? };
         Some(form.encode(&counts))
     }
+}
+
+/// One bit for each flag that allows later passes something. All that are not known share the last.
+fn liberties(flags: &str) -> u16 {
+    #[rustfmt::skip]
+    const KNOWN: [&str; 15] = [
+        "nnan", "ninf", "nsz", "arcp", "contract", "afn", "reassoc", "nuw", "nsw", "exact", "nofpexcept", "disjoint",
+        "nneg", "inbounds", "noconvergent",
+    ];
+    const NOTES: [&str; 4] = ["frame-setup", "frame-destroy", "nomerge", "unpredictable"];
+    let bit = |flag: &str| 1 << KNOWN.iter().position(|it| *it == flag).unwrap_or(KNOWN.len());
+    flags.split_whitespace().filter(|it| !NOTES.contains(it)).fold(0, |bits, flag| bits | bit(flag))
 }
 
 /// Whether text that is not read as a register names one, or leaves a string open that could hide one.
@@ -255,12 +269,25 @@ fn fit(opcode: &'static Opcode, operands: &[Operand], line: u32) -> Result<Inst,
             rest = fold_cache_bits(&mut inst, rest);
         }
     }
-    // An export names a register even for a source that is switched off.
-    for unused in inst.operands.iter_mut().filter(|it| it.undef && opcode.is(Trait::Exp)) {
-        unused.value = Value::Reg(crate::Reg::NULL);
+    if opcode.is(Trait::Exp) {
+        drop_idle_sources(&mut inst);
     }
     inst.operands.extend(rest.iter().copied());
     Ok(inst)
+}
+
+/// An export names a register even for a source that is switched off. Its last two constants say whether it is
+/// compressed, so that a source feeds two channels, and which channels are on.
+fn drop_idle_sources(inst: &mut Inst) {
+    let [.., compressed, channels] = inst.operands[..] else { return };
+    let Value::Imm(channels) = channels.value else { return };
+    let width = if compressed.value == Value::Imm(0) { 1 } else { 2 };
+    let sources = inst.operands.iter_mut().filter(|it| is_register(it));
+    for (at, source) in sources.enumerate().take(4) {
+        if source.undef && channels >> (width * at) & ((1 << width) - 1) == 0 {
+            source.value = Value::Reg(Reg::NULL);
+        }
+    }
 }
 
 /// Until LLVM 13, `slc` and `dlc` followed `glc` as operands of their own. Returns the operands after them.

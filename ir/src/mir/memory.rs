@@ -46,6 +46,9 @@ pub(super) fn operands(text: &str, module: &Module) -> Result<Option<Memory>, St
             one_space: atomics.map(|it| it.one_space).min().unwrap_or(false),
             volatile: left.volatile || right.volatile,
             streaming: left.streaming || right.streaming,
+            last_use: left.last_use || right.last_use,
+            unordered: left.unordered || right.unordered,
+            other_claims: [left.other_claims, right.other_claims].concat(),
             invariant: left.invariant && right.invariant,
             align: left.align.min(right.align),
             pointer: left.pointer,
@@ -58,6 +61,18 @@ pub(super) fn operands(text: &str, module: &Module) -> Result<Option<Memory>, St
     }))
 }
 
+/// The bytes of an access, from a number or from a type such as `(<2 x s32>)`. Pointers count as their narrowest.
+fn size(word: &str) -> Option<u32> {
+    let Some(typed) = word.strip_prefix('(') else { return word.parse().ok() };
+    let factor = |part: &str| match part.trim() {
+        "p0" | "p1" | "p4" => Some(64),
+        pointer if pointer.starts_with('p') => Some(32),
+        number => number.trim_start_matches('s').parse::<u32>().ok(),
+    };
+    let mut factors = typed.trim_matches(['<', '>', ')']).split('x').map(factor);
+    Some(factors.try_fold(1u32, |bits, it| bits.checked_mul(it?))?.div_ceil(8))
+}
+
 fn operand(text: &str, module: &Module) -> Result<Memory, String> {
     let malformed = || format!("{} is no memory operand", quote(text));
     let mut parts = split(text.strip_prefix('(').and_then(|it| it.strip_suffix(')')).ok_or_else(malformed)?, b',');
@@ -67,7 +82,9 @@ fn operand(text: &str, module: &Module) -> Result<Memory, String> {
     while let Some(word) = words.next() {
         match word {
             "volatile" => memory.volatile = true,
-            "non-temporal" | "\"amdgpu-last-use\"" => memory.streaming = true,
+            "non-temporal" => memory.streaming = true,
+            "\"amdgpu-last-use\"" => (memory.streaming, memory.last_use) = (true, true),
+            "unordered" => memory.unordered = true,
             "invariant" => memory.invariant = true,
             "singlethread" => scope = (Scope::Singlethread, false),
             "from" | "into" | "on" => {
@@ -85,28 +102,31 @@ fn operand(text: &str, module: &Module) -> Result<Memory, String> {
                     scope = scope_named(name.trim_matches(['"', ')']));
                 } else if let Some(known) = ORDERINGS.iter().find(|it| it.0 == word) {
                     memory.ordering = stronger(memory.ordering, known.2);
-                } else if let Some(bits) =
-                    word.strip_prefix("(s").and_then(|it| it.strip_suffix(')')?.parse::<u32>().ok())
-                {
-                    memory.align = bits / 8;
-                } else if let Ok(bytes) = word.parse() {
-                    memory.align = bytes;
+                } else if let Some(bytes) = size(word) {
+                    memory.align = bytes.checked_next_power_of_two().ok_or_else(malformed)?;
+                } else if word.starts_with('"') || word == "dereferenceable" {
+                    memory.other_claims.push(crate::inst::hash(word));
                 }
             }
         }
     }
+    let offset: String = words.collect();
     if memory.ordering != Ordering::Plain {
         (memory.scope, memory.one_space) = scope;
     }
     for (key, value) in parts.filter_map(|part| part.split_once(' ')) {
         match key {
-            "align" => memory.align = value.parse().map_err(|_| malformed())?,
+            "align" | "basealign" => memory.align = value.parse().map_err(|_| malformed())?,
             "addrspace" => memory.spaces = 1 << value.parse::<u32>().map_err(|_| malformed())?.min(31),
             "!alias.scope" => memory.scopes = module.alias_scopes(value),
             "!tbaa" => memory.type_tag = crate::inst::hash(value) as u32 | 1,
             "!noalias" => memory.noalias = module.alias_scopes(value),
-            _ => {}
+            _ => memory.other_claims.push(crate::inst::hash(key)),
         }
+    }
+    // The alignment that is stated is that of the pointer, to which the offset is added.
+    if let Some(added) = offset.rsplit_once(['+', '-']).and_then(|it| it.1.parse::<u64>().ok()) {
+        memory.align = memory.align.min(1 << added.trailing_zeros().min(31));
     }
     Ok(memory)
 }

@@ -5,6 +5,7 @@
 
 mod body;
 mod data;
+mod entities;
 mod inline;
 mod inst;
 mod ir;
@@ -47,11 +48,17 @@ pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<Content
     let is_ir =
         |document: &&Lines| document[0].1.strip_prefix("---").is_some_and(|it| it.trim_start().starts_with('|'));
     let ir_lines = documents.iter().find(is_ir).copied().unwrap_or_default();
-    let (module, mut data) = (ir::Module::read(ir_lines, text), data::globals(ir_lines).collect::<Vec<_>>());
-    let stored =
-        ir_lines.iter().filter(|it| !it.1.trim_start().starts_with("define ")).flat_map(|it| it.1.split('@').skip(1));
-    let stored: FxHashSet<&str> = stored.map(|rest| crate::asm::lex::split_name(rest).0).collect();
     let code = documents.iter().filter(|document| !is_ir(document)).flat_map(|it| it.iter());
+    let code = code.filter(|it| !it.1.trim_start().starts_with('#'));
+    let entities = entities::entities(ir_lines.get(1..).unwrap_or_default(), text);
+    let accesses = code.clone().filter(|it| it.1.contains("syncscope")).map(|it| Parts::new(words::code(it.1)).memory);
+    let module = ir::Module::read(&entities, accesses.flat_map(entities::tokens));
+    let mut data = data::of_module(&entities, &module);
+    // The first name in a definition is its own.
+    let stored = entities.iter().flat_map(|entity| {
+        entity.tokens.iter().filter(|it| it.starts_with('@')).skip((entity.tokens[0] == "define").into())
+    });
+    let stored: FxHashSet<&str> = stored.map(|it| entities::bare(it)).collect();
     let symbols = code.filter(|it| it.1.contains('@')).flat_map(|it| words::code(it.1).split('@').skip(1));
     let called: FxHashSet<&str> = symbols.map(|rest| crate::asm::lex::split_name(rest).0).collect();
     let mut functions = Vec::new();
@@ -87,11 +94,12 @@ pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<Content
         data.extend(declared.data);
         let classes = keys().map(|it| it.1);
         body::read(&mut function, &document[body + 1..end], classes, &module, &rules)?;
-        function.has_left_ssa = keys().any(|(_, line)| value_of(line, "isSSA") == Some("false"));
+        function.has_left_ssa |= keys().any(|(_, line)| value_of(line, "isSSA") == Some("false"));
         let is_entry = keys().any(|(_, line)| value_of(line, "isEntryFunction") == Some("true"));
         let entry = declared.entry.or(is_entry.then_some(Entry::Kernel));
         (function.is_compiled, function.module_flags) = (true, module.flags());
         data.extend(data::of_function(name, &keys().copied().collect::<Vec<_>>()));
+        data.extend(data::symbols(name, &document[body + 1..end]));
         let entry = entry.or(called.contains(name).then_some(Entry::Callable));
         functions.push(Unsettled { function, hint, entry, is_named_by_data: stored.contains(name) });
     }

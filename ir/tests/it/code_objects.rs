@@ -219,10 +219,11 @@ fn the_data_of_a_code_object_changes_with_all_but_its_instructions() {
     };
     let before = data(&source);
     let longer = data(&source.replace("s_nop 0", &"s_nop 0\n".repeat(2000)));
-    assert_eq!(before[1], longer[1]);
-    // Once linked, the code holds distances, whose meaning depends on its layout.
-    let changed = before[0].iter().zip(&longer[0]).filter(|(before, after)| before != after);
-    assert_eq!(changed.map(|(before, _)| &before.0).collect::<Vec<_>>(), ["the layout of the code"]);
+    // The code of a call holds a distance, whose meaning depends on the layout.
+    for (before, longer) in before.iter().zip(&longer) {
+        let changed = before.iter().zip(longer).filter(|(before, after)| before != after);
+        assert_eq!(changed.map(|(before, _)| &before.0).collect::<Vec<_>>(), ["the layout of the code"]);
+    }
     for (old, new, name) in [
         (".long 7, 8", ".long 7, 9", "section .data"),
         (".zero 32", ".zero 64", "the shape of section .bss"),

@@ -136,7 +136,7 @@ impl<'a> Families<'a> {
 
     /// Whether constants can move between an access's address and its offset.
     pub(super) fn promotes(&self, inst: &Inst) -> bool {
-        self.value(Class::Promotes, inst) != 0
+        self.value(Class::Promotes, inst) != 0 && !inst.marked(waitless_ir::Mark::Kept)
     }
 
     /// Whether an access can be encoded with another offset.
@@ -155,7 +155,9 @@ impl<'a> Families<'a> {
         let is_plain = |it: &Operand| !it.tied && !it.undef && !it.indexed && !matches!(it.value, Value::Symbol(_));
         // The first part of a spill may define the whole tuple, which the merged access would no longer do.
         let defines_more = inst.listed.iter().any(|it| it.written);
-        if self.value(Class::Mergeable, inst) == 0 || defines_more || !inst.operands.iter().all(is_plain) {
+        let is_last_use = inst.memory.as_deref().is_some_and(|it| it.last_use);
+        if self.value(Class::Mergeable, inst) == 0 || defines_more || is_last_use || !inst.operands.iter().all(is_plain)
+        {
             return None;
         }
         let data = *inst.operands.iter().find(|it| DATA.contains(&it.field))?;

@@ -70,7 +70,7 @@ impl Block<'_> {
             written.cartesian_product(crate::units::registers(that).collect_vec()).any(|(a, b)| a.0.overlaps(b.0))
         };
         let waits = !self.context.rules.counts(Site::alone(that)).is_empty();
-        if waits || that.is(Trait::Call) || clobbers(this, that) || clobbers(that, this) {
+        if waits || that.is(Trait::Call) || that.marked(Mark::Kept) || clobbers(this, that) || clobbers(that, this) {
             return false;
         }
         if is_free(this) || is_free(that) && !facts[1].synchronises {

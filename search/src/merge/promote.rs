@@ -141,7 +141,8 @@ fn without_dead(mut function: Function, was_read: &rustc_hash::FxHashSet<u32>) -
 
 fn read_registers(function: &Function) -> rustc_hash::FxHashSet<u32> {
     let operands = function.insts.iter().flat_map(|inst| inst.operands.iter().chain(&inst.listed));
-    operands.filter(|it| !it.written).filter_map(|it| number(it.value)).collect()
+    let read = operands.filter(|it| !it.written).filter_map(|it| number(it.value));
+    read.chain(function.debugged_registers.iter().copied()).collect()
 }
 
 /// The function with its constants promoted, and the lines of the accesses that have changed; none if there are none.
@@ -150,6 +151,9 @@ pub(crate) fn promoted(
     context: &Context,
     next_register: &mut u32,
 ) -> Option<(Function, Vec<u32>)> {
+    if function.has_left_ssa {
+        return None;
+    }
     let constant = |inst: &Inst| match (inst.opcode.name, &inst.operands[..]) {
         (
             "S_MOV_B32",

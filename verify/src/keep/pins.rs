@@ -143,14 +143,21 @@ impl Pinner<'_> {
     }
 }
 
-/// For each instruction, why it is pinned, if it is. Before register allocation nothing has its place yet.
+/// For each instruction, why it is pinned, if it is.
 pub fn pins(machine: &Machine, options: &Options) -> Vec<Option<Pin>> {
     let (function, rules) = (machine.function, machine.rules);
     let mut pinner = Pinner { machine, pins: vec![None; function.insts.len()] };
+    let holds = |class, index: usize| rules.holds(class, machine.site(index));
+    // Before register allocation no rule explains padding, and arithmetic has neither its place nor its neighbours yet.
     if !machine.is_allocated() {
+        pinner.pin_padding(machine.reachable().filter(|_| !options.complete_rules), Pin::Unexplained);
+        let has_effect =
+            |inst: &Inst| [Trait::SideEffects, Trait::Loads, Trait::Stores].into_iter().any(|it| inst.is(it));
+        let strangers =
+            machine.reachable().filter(|&it| holds(rules.classes.stranger, it) && has_effect(&function.insts[it]));
+        strangers.for_each(|index| pinner.pin(index, Pin::Stranger));
         return pinner.pins;
     }
-    let holds = |class, index: usize| rules.holds(class, machine.site(index));
     let around = |pinner: &Pinner, index: usize| {
         [Direction::Backward, Direction::Forward].map(|it| pinner.up_to_next(pinner.beside(index, it), it)).concat()
     };

@@ -26,15 +26,15 @@ pub fn differing_data(before: &Module, after: &Module) -> Option<Remark> {
 fn differing_keys(before: &Module, after: &Module) -> Option<Remark> {
     let [old, new] =
         [before, after].map(|it| it.data.iter().map(|it| (it.name.as_str(), it)).collect::<FxHashMap<_, _>>());
+    let both_have = |name: &str| old.contains_key(name) && new.contains_key(name);
     let matters = |datum: &Datum| {
         let (words, value) = (datum.name.split(' ').collect_vec(), String::from_utf8_lossy(&datum.content));
         match words[..] {
             [.., "machineFunctionInfo", "mode", _] => value == "false",
             [.., "machineFunctionInfo", "ldsSize" | "gdsSize"] | [.., "frameInfo", "stackSize"] => value != "0",
-            [function, "attribute", key] => {
-                let is_defined = |data: &FxHashMap<&str, _>| data.contains_key(&*format!("{function} signature"));
-                is_defined(&old) && is_defined(&new) && (key.starts_with("amdgpu-") || key.starts_with("denormal"))
-            }
+            [function, "attribute", ..] => both_have(&format!("{function} signature")),
+            ["the", "module's", "flag", ..] => both_have("the module's assembly"),
+            ["the", "module's", "assembly"] => !value.is_empty(),
             _ => words.iter().any(|it| ["stack", "fixedStack", "constants", "jumpTable"].contains(it)),
         }
     };
@@ -45,15 +45,30 @@ fn differing_keys(before: &Module, after: &Module) -> Option<Remark> {
     };
     let changed = after.data.iter().find(|it| match old.get(it.name.as_str()) {
         Some(old) => old.content != it.content,
-        None => {
-            matters(it)
-                && (it.name.contains(" attribute ") || it.name.contains("machineFunctionInfo") && states_info(it))
-        }
+        None if it.name.contains("machineFunctionInfo") => matters(it) && states_info(it),
+        None => matters(it) && (it.name.contains(" attribute ") || it.name.starts_with("the module's")),
     });
     let lost = || before.data.iter().find(|it| !new.contains_key(it.name.as_str()) && matters(it));
     let changed =
         changed.map(|it| Remark { line: it.line.max(1), reason: format!("{} is not what it is in BEFORE", it.name) });
     changed.or_else(|| lost().map(|it| Remark { line: 1, reason: format!("AFTER lacks {}", it.name) }))
+}
+
+/// A vector instruction that two listings show as the same text, though its bits differ. A disassembler hides some.
+pub fn hidden_bits(before: &Module, after: &Module) -> Option<Remark> {
+    fn encoded(line: &str) -> Option<(&str, &str)> {
+        let (text, comment) = line.trim().rsplit_once("// ").filter(|it| it.0.starts_with("v_"))?;
+        Some((text.trim_end(), comment.split_once(':')?.1))
+    }
+    if [before, after].iter().any(|it| it.source.format != Format::Listing) {
+        return None;
+    }
+    let [old, new] = [before, after].map(|it| String::from_utf8_lossy(it.source.bytes()));
+    let known = old.lines().filter_map(encoded).unique().into_group_map();
+    let is_new =
+        |line: &str| encoded(line).is_some_and(|(text, bits)| known.get(text).is_some_and(|it| !it.contains(&bits)));
+    let reason = "this reads like an instruction of BEFORE, but has other bits".into();
+    (1..).zip(new.lines()).find(|it| is_new(it.1)).map(|(line, _)| Remark { line, reason })
 }
 
 /// A line that counts bytes of code, if either has one and their code differs.

@@ -34,6 +34,7 @@ impl Duties<'_> {
     pub fn run(mut self, regions: &Regions) {
         let (programs, rules) = ([self.before, self.after], self.facts.rules);
         let pairing = Pairing::new(programs, regions, self.outcome, rules);
+        super::claims::check_flags(&pairing, self.outcome);
         let (report, excused) = match self.options.pass.is_none() && self.options.new_hazards {
             true => new_faults(programs, &pairing, rules, &self.options.check, self.outcome),
             false => Default::default(),

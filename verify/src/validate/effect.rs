@@ -57,10 +57,6 @@ pub struct Effect {
     pub scalar_offset: Option<Term>,
 }
 
-fn flat_scratch() -> Reg {
-    Reg::named("flat_scratch").unwrap_or(Reg::NONE)
-}
-
 /// An image opcode without the width of its address, which a merge keeps.
 fn image_name(inst: &Inst) -> &'static str {
     let stem = inst.opcode.stem;
@@ -149,7 +145,7 @@ impl Executor<'_, '_> {
         let preserves = !inst.is(Trait::Call) || inst.is(Trait::Returns);
         let numbered = Reg::SGPRS.slice(self.facts.value(Fact::StackPointer, inst) as u32, 1);
         let pointers = [numbered, Reg::named("sp")].into_iter().flatten().filter(|_| inst.is(Trait::Call));
-        let of_stack = pointers.chain([flat_scratch()]).collect_vec();
+        let of_stack = pointers.chain([Reg::FLAT_SCRATCH]).collect_vec();
         let is_read = |place: Place| match place {
             Place::Physical(word) if self.state.is_mir() => {
                 let is = |reg: Reg| reg.word_range().contains(&word);
@@ -235,7 +231,7 @@ impl Executor<'_, '_> {
             effect.context.extend(self.state.read(Value::Reg(Reg::M0), None, self.arena));
         }
         if facts.holds(Fact::ReadsFlatScratch, inst) {
-            let words = places(Value::Reg(flat_scratch()));
+            let words = places(Value::Reg(Reg::FLAT_SCRATCH));
             effect.flat_scratch = words.map(|place| (self.state.get(place, self.arena), place)).collect();
         }
         if let Some(added) =

@@ -131,6 +131,14 @@ impl Executor<'_, '_> {
 
     /// Runs an instruction that has no effect, or else describes its effects, whose results are yet to be written.
     pub fn step(&mut self, inst: &Inst, index: usize) -> Vec<Effect> {
+        let effects = self.run(inst, index);
+        for slot in self.state.layout.discarded(inst) {
+            self.state.row[slot] = self.arena.make(NOTHING, &[]);
+        }
+        effects
+    }
+
+    fn run(&mut self, inst: &Inst, index: usize) -> Vec<Effect> {
         self.arena.at.1 = inst.line;
         self.since_pc = match self.since_pc {
             _ if self.facts.holds(Fact::ReadsPc, inst) => Some((1, 0)),
@@ -202,8 +210,17 @@ impl Executor<'_, '_> {
         }
     }
 
+    /// Whether an operation of 64 bits has a constant of which a literal holds only the low word.
+    fn has_cut_constant(&self, inst: &Inst) -> bool {
+        let is_cut = |it: &Operand| matches!(it.value, Value::Imm(value) if !(-16..=0xffff_ffff).contains(&value));
+        inst.operands.iter().any(is_cut)
+            && results(inst).next().is_some_and(|it| places(it.value).count() == 2)
+            && !inst.opcode.name.ends_with("PSEUDO")
+            && !self.facts.rules.target.has("64-bit-literals")
+    }
+
     fn compute(&mut self, inst: &Inst) -> Writes {
-        let is_plain = self.hidden(inst).is_empty();
+        let is_plain = self.hidden(inst).is_empty() && !self.has_cut_constant(inst);
         let exact = match inst.opcode.name {
             "IMPLICIT_DEF" => Some(self.define_nothing(inst)),
             "REG_SEQUENCE" | "INSERT_SUBREG" => self.assemble(inst),
@@ -345,7 +362,9 @@ impl Executor<'_, '_> {
                 inst.is(Trait::Valu) || is_vector(result.value)
             };
             let mask = (is_masked && is_vector(result.value)).then(|| self.state.exec(self.arena));
-            if is_vector(source.value) && !is_vector(result.value) {
+            // A copy to or from SCC becomes a comparison or a selection.
+            let converts = is_copy && [result, source].iter().any(|it| it.reg() == Some(Reg::SCC));
+            if converts || is_vector(source.value) && !is_vector(result.value) {
                 return None;
             }
             writes.push((result.value, self.integer(source, places(result.value).count(), mask)?, mask));

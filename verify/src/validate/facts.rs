@@ -43,6 +43,8 @@ facts! {
     SingleVectorAlignment = "single_vector_alignment",
     ReplayAlignment = "replay_alignment",
     FoldsSigns = "folds_signs",
+    SettableHints = "settable_hints",
+    HintsLastUse = "hints_last_use",
 }
 
 type Folded = [OnceCell<Formula>; NAMES.len()];

@@ -19,6 +19,10 @@ pub struct Keeper<'k> {
     pub outcome: &'k mut Outcome,
 }
 
+fn line_near(function: &Function, at: usize) -> u32 {
+    function.insts.get(at).or(function.insts.last()).map_or(function.line, |it| it.line)
+}
+
 impl Keeper<'_> {
     /// `observers` are instructions of BEFORE, as it was read, that must find no less complete than they did.
     pub fn run(mut self, regions: &Regions, observers: &FxHashSet<usize>) {
@@ -28,6 +32,8 @@ impl Keeper<'_> {
         if before.is_allocated() && after.is_allocated() {
             self.keep_places(&before, &after);
             self.keep_traps(regions);
+        } else if self.options.pass.is_none() {
+            self.keep_pins(&before, &after);
         }
     }
 
@@ -52,16 +58,18 @@ impl Keeper<'_> {
         }
     }
 
-    fn keep_places(&mut self, before: &Machine, after: &Machine) {
-        let line_near = |at: usize| {
-            after.function.insts.get(at).or(after.function.insts.last()).map_or(after.function.line, |it| it.line)
-        };
+    fn keep_pins(&mut self, before: &Machine, after: &Machine) {
         let pins = keep::pins(&Machine::new(self.before, self.rules), &self.options.check);
         let pins = self.pairing.indices[0].iter().map(|&index| pins[index]).collect_vec();
         if let Some(found) = keep::disturbed(before, after, &self.pairing.partners, &pins) {
             let line = before.function.insts[found.index].line;
-            self.outcome.undecided(line_near(found.near), format!("line {line} of BEFORE: {}", found.reason));
+            let reason = format!("line {line} of BEFORE: {}", found.reason);
+            self.outcome.undecided(line_near(after.function, found.near), reason);
         }
+    }
+
+    fn keep_places(&mut self, before: &Machine, after: &Machine) {
+        self.keep_pins(before, after);
         let strangers = |machine: &Machine| {
             let all = 0..machine.function.insts.len();
             // A message is an effect, and compared as one.
@@ -73,15 +81,17 @@ impl Keeper<'_> {
             strangers(before).into_iter().filter_map(|at| self.pairing.partners[at]).collect();
         if let Some(added) = strangers(after).into_iter().find(|at| self.options.pass.is_none() && !known.contains(at))
         {
-            self.outcome
-                .undecided(line_near(added), "BEFORE has no such instruction, and not all that it does is known");
+            self.outcome.undecided(
+                line_near(after.function, added),
+                "BEFORE has no such instruction, and not all that it does is known",
+            );
         }
         // A pass that only adds instructions shortens no distance.
         if let Some((index, rule)) = self.options.pass.is_none().then(|| keep::exposed(before, after)).flatten() {
             let reason = format!(
                 "code outside the input may break {rule}, for which this leaves less distance than BEFORE does"
             );
-            self.outcome.undecided(line_near(index), reason);
+            self.outcome.undecided(line_near(after.function, index), reason);
         }
     }
 

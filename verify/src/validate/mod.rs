@@ -16,6 +16,7 @@
 //! a difference rests on either, the verdict is `unknown`.
 
 mod alias;
+mod claims;
 mod compare;
 mod data;
 mod duties;
@@ -196,7 +197,8 @@ pub fn validate_modules(
         }
     };
     let mut all = pairs.into_par_iter().map(one).collect::<waitless_ir::Result<Vec<_>>>()?;
-    if let Some(remark) = differing_data(before, after).or_else(|| miscounted_bytes(before, after)) {
+    let comparisons = [differing_data, miscounted_bytes, data::hidden_bits];
+    if let Some(remark) = comparisons.iter().find_map(|compare| compare(before, after)) {
         for validation in &mut all {
             validation.unknowns.push(remark.clone());
             validation.verdict = validation.verdict.max(Verdict::Unknown);

@@ -1,6 +1,7 @@
 //! What must hold of a region's effects once they have partners: their order, their cache policy, and their grouping.
 
 use super::alias::{ACROSS_LANES, Aliasing, Conflict, LANES, PRIVATE};
+use super::claims::new_claim;
 use super::effect::{Effect, Kind};
 use super::facts::Fact;
 use super::outcome::{Difference, Gap, Outcome};
@@ -66,12 +67,14 @@ impl<'r> Review<'r> {
                 self.outcome.pairs.push((pair.0.inst, pair.1.inst));
                 self.check_policy(pair);
             }
+            self.check_claims(&parts);
             let is_regrouped = parts.len() > 1 || halves[&parts[0].0.inst] > 1;
             if is_regrouped {
                 self.check_regrouping(&group);
             }
             let is_plain = |old: usize| {
-                self.aliasing.options.check.plain_accesses || self.aliasing.function.insts[old].memory.is_some()
+                let memory = self.aliasing.function.insts[old].memory.as_deref();
+                memory.map_or(self.aliasing.options.check.plain_accesses, |it| !it.unordered)
             };
             if parts.iter().any(|it| halves[&it.0.inst] > 1 && !is_plain(it.0.inst)) {
                 self.outcome
@@ -181,6 +184,15 @@ impl<'r> Review<'r> {
         }
     }
 
+    /// One pair for each instruction of BEFORE that one of AFTER stands for.
+    fn check_claims(&mut self, parts: &[(&Effect, &Effect)]) {
+        let olds = parts.iter().map(|it| &self.aliasing.function.insts[it.0.inst]).collect_vec();
+        let new = &self.after.insts[parts[0].1.inst];
+        if let Some(claim) = new_claim(&olds, new, self.aliasing.facts.holds(Fact::GenericFlat, new)) {
+            self.outcome.undecided(new.line, format!("the access {claim}, which later passes go by"));
+        }
+    }
+
     fn check_policy(&mut self, pair: (&Effect, &Effect)) {
         let facts = self.aliasing.facts;
         let [this, that] = [&self.aliasing.function.insts[pair.0.inst], &self.after.insts[pair.1.inst]];
@@ -199,7 +211,11 @@ impl<'r> Review<'r> {
                 && hints[0] != 0
                 && hints[1] != 0
                 && self.aliasing.options.pass == Some(super::Pass::MemoryLegalizer);
-            if may_gain && (hints[0] & !hints[1] == 0 || is_replaced) && scopes[0] <= scopes[1] {
+            let is_last_use =
+                this.memory.as_deref().is_some_and(|it| it.last_use) || facts.holds(Fact::HintsLastUse, this);
+            let is_settable = hints[1] & !hints[0] & !facts.value(Fact::SettableHints, that) == 0
+                && (is_last_use || !facts.holds(Fact::HintsLastUse, that));
+            if may_gain && is_settable && (hints[0] & !hints[1] == 0 || is_replaced) && scopes[0] <= scopes[1] {
                 self.outcome.controls_caches = true;
             } else {
                 self.differ(
@@ -217,17 +233,6 @@ impl<'r> Review<'r> {
                 || old.scope > new.scope)
         {
             self.differ("order-lost", "the access is no longer as volatile or as atomic as it was".into(), &[pair]);
-        }
-        let is_invariant = |inst: &Inst| inst.memory.as_deref().is_some_and(|it| it.invariant);
-        if is_invariant(that) && !is_invariant(this) {
-            self.outcome.undecided(that.line, "the access is newly marked as invariant, which later passes rely on");
-        }
-        let spaces = |inst: &Inst| inst.memory.as_deref().map(|it| it.spaces).filter(|&it| it != 0).unwrap_or(u32::MAX);
-        if [this, that].iter().all(|it| facts.holds(Fact::GenericFlat, it))
-            && spaces(this) & !spaces(that) != 0
-            && spaces(that) & 1 == 0
-        {
-            self.outcome.undecided(that.line, "the access names fewer address spaces, which later passes rely on");
         }
         if facts.holds(Fact::OffsetFits, this) && !facts.holds(Fact::OffsetFits, that) {
             self.differ("address-differs", "the offset does not fit into the instruction".into(), &[pair]);

@@ -8,7 +8,7 @@ use super::regions::Regions;
 use super::term::{Arena, Op, Place, Side, Term, Terms, print_of};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
-use waitless_ir::{Function, Inst, Operand, Reg, Site, Trait, Value};
+use waitless_ir::{Function, Inst, Operand, Reg, Site, Trait, Value, Virtual};
 
 /// The value of the inactive lanes of a virtual register, and of one that nothing defines.
 pub const NOTHING: Op = Op::Undefined(0);
@@ -118,6 +118,17 @@ impl Layout {
         .map(|slot| slot as usize)
     }
 
+    /// The slots whose values an instruction discards: `undef` on a part of a virtual result does so to its other parts.
+    pub fn discarded(&self, inst: &Inst) -> Vec<usize> {
+        let others = |result: &Operand| {
+            let Value::Virtual(reg) = result.value else { return None };
+            let whole = Value::Virtual(Virtual { first: 0, units: u8::MAX, ..reg });
+            Some(places(whole).filter(move |it| !places(Value::Virtual(reg)).contains(it)))
+        };
+        let results = all_operands(inst).filter(|it| it.written && it.undef);
+        results.filter_map(others).flatten().filter_map(|place| self.slot(place)).collect()
+    }
+
     /// Which slots some instruction of either program may write in these regions.
     pub fn written(&self, functions: [&Function; 2], regions: &Regions, facts: &Facts, among: &[usize]) -> Vec<bool> {
         let mut written = vec![false; self.places.len()];
@@ -131,6 +142,7 @@ impl Layout {
                 let hidden = mode.into_iter().chain(sets_banks.then_some(Place::Banks));
                 let results = all_operands(inst).filter(|it| it.written).flat_map(|it| places(it.value));
                 results.chain(hidden).filter_map(|place| self.slot(place)).for_each(|slot| written[slot] = true);
+                self.discarded(inst).into_iter().for_each(|slot| written[slot] = true);
             }
         }
         written
