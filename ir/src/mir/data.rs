@@ -29,7 +29,7 @@ fn spelled(content: &str) -> Vec<u8> {
     content.split_whitespace().join(" ").into_bytes()
 }
 
-/// The words of a type with its attributes. LLVM prints the attributes in an order of its own, and pointers without a type.
+/// The words of a type with its attributes. LLVM prints the attributes in an order of its own.
 fn described(tokens: &[&str]) -> String {
     let is_named_type = |at: usize| at == 0 || tokens[at - 1] == "(";
     let is_kept = |&(at, token): &(usize, &&str)| {
@@ -40,6 +40,14 @@ fn described(tokens: &[&str]) -> String {
     words.chunk_by(|_, next| is_argument(next)).map(|it| it.join(" ")).sorted().join(" ")
 }
 
+/// A parameter as LLVM prints it from release 15 on, where a pointer has no type.
+fn with_opaque_pointer<'t>(parameter: &[&'t str]) -> Vec<&'t str> {
+    let Some(star) = parameter.iter().rposition(|it| *it == "*") else { return parameter.to_vec() };
+    let space =
+        if let [.., "addrspace", "(", space, ")"] = parameter[..star] { vec!["addrspace", space] } else { vec![] };
+    [&["ptr"], &space[..], &parameter[star + 1..]].concat()
+}
+
 /// What a function's definition says: `front` stands before its name.
 pub(super) fn of_definition(
     function: &str,
@@ -48,7 +56,8 @@ pub(super) fn of_definition(
     parameters: &[&str],
     attributes: &Attributes,
 ) -> Vec<Datum> {
-    let signature = std::iter::once(front).chain(items(parameters)).map(described).join(", ");
+    let parameters = items(parameters).map(|it| described(&with_opaque_pointer(it)));
+    let signature = std::iter::once(described(front)).chain(parameters).join(", ");
     let stated = attributes.iter().filter(|it| !it.0.starts_with("target-") && !IDLE.contains(it.0));
     let attribute = |(key, value): (_, &String)| datum(format!("{function}: attribute {key}"), value, line);
     stated.map(attribute).chain([datum(format!("{function}: signature"), &signature, line)]).collect()

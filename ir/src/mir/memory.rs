@@ -89,9 +89,10 @@ fn operand(text: &str, module: &Module) -> Result<Memory, String> {
             "singlethread" => scope = (Scope::Singlethread, false),
             "from" | "into" | "on" => {
                 let place = words.next().ok_or_else(malformed)?;
-                if place.starts_with("%ir.") || place.starts_with('@') {
-                    memory.pointer = crate::inst::hash(place);
-                }
+                // A constant expression goes by the variable that it points into.
+                let mut names = place.split([' ', ',', ')', '`']);
+                memory.pointer =
+                    names.find(|it| it.starts_with("%ir.") || it.starts_with('@')).map_or(0, crate::inst::hash);
                 // Releases before 7 print no `addrspace`, but a constant pointer shows its type.
                 let typed = place.rsplit_once("addrspace(").and_then(|it| it.1.split(')').next()?.parse::<u32>().ok());
                 memory.spaces = 1 << typed.filter(|_| place.starts_with('`')).unwrap_or(0).min(31);

@@ -40,6 +40,11 @@ pub fn is_filler(inst: &Inst, rules: &Rules) -> bool {
     rules.wait_form(inst).is_some() || rules.holds(rules.classes.filler, Site::alone(inst))
 }
 
+/// Whether it is a soft wait or a fence, which a later pass drops or turns into other instructions.
+fn is_request(inst: &Inst, rules: &Rules) -> bool {
+    inst.is(Trait::Pseudo) && rules.wait_form(inst).is_some() || rules.holds(rules.classes.lowered, Site::alone(inst))
+}
+
 #[derive(Clone, Copy)]
 enum Direction {
     Backward,
@@ -72,9 +77,7 @@ impl Pinner<'_> {
 
     fn pin(&mut self, index: usize, pin: Pin) {
         let rules = self.machine.rules;
-        // A soft wait is a request, which a later pass may drop.
-        let is_request = self.inst(index).is(Trait::Pseudo) && rules.wait_form(self.inst(index)).is_some();
-        if !is_request && !rules.holds(rules.classes.hint, self.machine.site(index)) {
+        if !is_request(self.inst(index), rules) && !rules.holds(rules.classes.hint, self.machine.site(index)) {
             self.pins[index] = self.pins[index].max(Some(pin));
         }
     }
@@ -109,7 +112,8 @@ impl Pinner<'_> {
 
     /// The fillers from a place on, and the nearest other instruction on each path.
     fn up_to_next(&self, from: Place, direction: Direction) -> Vec<usize> {
-        self.within(from, direction, 1, |inst| (!is_filler(inst, self.machine.rules)).into())
+        let rules = self.machine.rules;
+        self.within(from, direction, 1, |inst| (!is_filler(inst, rules) && !is_request(inst, rules)).into())
     }
 
     fn pin_padding(&mut self, indices: impl IntoIterator<Item = usize>, pin: Pin) {

@@ -23,12 +23,14 @@ pub fn new_claim(parts: &[&Inst], access: &Inst, is_generic: bool) -> Option<&'s
     let spaces = olds.iter().fold(0, |spaces, it| spaces | it.spaces);
     // A merged access may go by the space of one part, where all of them lie in global memory.
     let is_named_by_part = olds.len() > 1 && !is_generic && any(&|old| old.spaces == new.spaces);
+    // MIR that is written by hand may leave the space to the type of its pointer, and llc then prints it.
+    let is_spelled_out = !is_generic && spaces == GENERIC && new.pointer != 0;
     let claims = [
         (new.invariant && !all(&|old| old.invariant), "is newly marked as invariant"),
         (new.last_use && !all(&|old| old.last_use), "is newly marked as the last use of its bytes"),
         (olds.len() == 1 && olds[0].unordered && !new.unordered, "is no longer marked as atomic"),
         (
-            new.spaces != spaces && !is_named_by_part && !(is_generic && new.spaces & GENERIC != 0),
+            new.spaces != spaces && !is_named_by_part && !is_spelled_out && !(is_generic && new.spaces & GENERIC != 0),
             "names other address spaces",
         ),
         (new.align > 1 && !any(&|old| old.align >= new.align), "claims a greater alignment"),

@@ -1,14 +1,14 @@
 //! Holds AFTER to all that [`crate::keep`] asks of a change.
 
-use super::Options;
 use super::outcome::{Difference, Outcome};
 use super::pairing::Pairing;
 use super::regions::Regions;
+use super::{Options, Pass};
 use crate::keep::{self, Traps, lost_order};
 use crate::machine::Machine;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
-use waitless_ir::{Function, Inst, Rules, Site};
+use waitless_ir::{Field, Function, Inst, Rules, Site};
 
 pub struct Keeper<'k> {
     /// BEFORE as it was read.
@@ -60,7 +60,11 @@ impl Keeper<'_> {
 
     fn keep_pins(&mut self, before: &Machine, after: &Machine) {
         let pins = keep::pins(&Machine::new(self.before, self.rules), &self.options.check);
-        let pins = self.pairing.indices[0].iter().map(|&index| pins[index]).collect_vec();
+        // The hazard pass is the one that gives a load of LDS parameters its count.
+        let is_set_by_pass = |index: usize| {
+            self.options.pass == Some(Pass::HazardRecognizer) && self.before.insts[index].opcode.has(Field::Waitvdst)
+        };
+        let pins = self.pairing.indices[0].iter().map(|&at| pins[at].filter(|_| !is_set_by_pass(at))).collect_vec();
         if let Some(found) = keep::disturbed(before, after, &self.pairing.partners, &pins) {
             let line = before.function.insts[found.index].line;
             let reason = format!("line {line} of BEFORE: {}", found.reason);

@@ -262,7 +262,10 @@ impl<'r> Review<'r> {
             self.outcome
                 .undecided(that.line, "the address is split into other summands, each of which loses its low bits");
         }
-        if this.opcode.name.ends_with("_ec") && !that.opcode.name.ends_with("_ec") && self.after.has_virtual_registers {
+        let may_replay =
+            facts.value(Fact::ReplayAlignment, that) > that.memory.as_deref().map_or(0, |it| it.align.into());
+        let is_freed = this.opcode.name.ends_with("_ec") && !that.opcode.name.ends_with("_ec");
+        if is_freed && may_replay && self.after.has_virtual_registers {
             self.outcome.undecided(that.line, "the result may now be given a register that the access reads");
         }
         if this.is(Trait::Smem) != that.is(Trait::Smem) {
