@@ -28,7 +28,7 @@ use waitless_verify::{Proved, Refusal};
 pub use waitless_ir::spec::{Level, RuleFamily};
 pub use waitless_ir::{Error, Remark, Spec};
 pub use waitless_search::Model;
-pub use waitless_verify::{Finding, Options, Report, Verdict};
+pub use waitless_verify::{Certified, Finding, Options, Report, Trusted, Verdict};
 
 /// A spec, a target, and the place of LLVM's programs: all that is needed to read code.
 #[derive(Default)]

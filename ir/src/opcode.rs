@@ -116,6 +116,13 @@ fn cell<T: FromStr>(text: &str) -> T {
 }
 
 impl Opcode {
+    /// Whether it is a memory instruction whose results arrive at some later time.
+    pub fn loads_registers(&self) -> bool {
+        use Trait::{Ds, Flat, Ldsdir, Mimg, Mtbuf, Mubuf, Smem, Vimage, Vsample};
+        [Smem, Mubuf, Mtbuf, Mimg, Vimage, Vsample, Flat, Ds, Ldsdir].into_iter().any(|it| self.is(it))
+            && self.slots.first().is_some_and(|it| it.kind == SlotKind::Result)
+    }
+
     /// The opcode that LLVM 22's MIR calls `name`.
     pub fn named(name: &str) -> Option<&'static Opcode> {
         OPCODES.get(name, Opcode::parse)

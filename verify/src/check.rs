@@ -1,8 +1,10 @@
 //! Puts the analyses together, and turns what they find into a verdict.
 
+use crate::certify::{Certification, Goal};
 use crate::counters::{Counters, Subject, Token};
 use crate::flat::with_flat_assumption;
 use crate::hazard::{Cause, Found, Hazard, Options};
+use crate::invariants::FixedPoint;
 use crate::machine::Machine;
 use crate::readings::{self, Reading};
 use crate::report::{Finding, Report, Verdict};
@@ -24,17 +26,17 @@ const UNUSED_VIRTUAL: &str = "its virtual registers, which carry no value, get r
 
 /// Runs all analyses but that of LDS, without witnesses. With `certify`, z3 checks the invariants of a function that seems safe.
 pub(crate) fn analyse(machine: &Machine, options: &Options, certify: bool) -> Found {
-    let mut found = Found::default();
-    let (counters, sequences) = (Counters::new(machine, options), Sequences::new(machine, options));
-    let (tokens, threats) = (counters.solve(machine, &mut found), sequences.solve(machine, &mut found));
-    let function = machine.function;
-    if certify && function.gaps.is_empty() && !found.hazards.iter().any(|it| it.is_error(machine.rules)) {
-        let proof = certify::counters(machine, &counters, &tokens)
-            .and_then(|()| certify::sequences(machine, &sequences, &threats));
-        found.unknowns.extend(proof.err().map(|block| Remark {
-            line: function.insts.get(function.blocks[block].insts.start).map_or(function.line, |inst| inst.line),
-            reason: "z3 does not confirm the invariant of this block".into(),
-        }));
+    let (mut found, Machine { function, rules, .. }) = (Found::default(), machine);
+    let fixed_point = FixedPoint::new(machine, options, &mut found);
+    let has_registers = machine.is_allocated() || options.families.iter().all(|&it| it == RuleFamily::Ordering);
+    let seems_safe = has_registers && function.gaps.is_empty() && !found.hazards.iter().any(|it| it.is_error(rules));
+    if certify && (seems_safe || options.keeps_obligations) {
+        let is_checked = &|rule| options.checks(rule, rules);
+        let goal = Goal { function, rules, is_checked, explains: options.keeps_obligations };
+        let Certification { rejected_at, obligations } = certify::certify(&goal, &fixed_point.certificate());
+        let reason = "the certifier does not confirm the code that ends here; `check --emit-smt` shows its obligations";
+        found.unknowns.extend(rejected_at.filter(|_| seems_safe).map(|line| Remark { line, reason: reason.into() }));
+        (found.certified.invariants, found.certified.obligations) = (seems_safe && rejected_at.is_none(), obligations);
     }
     found
 }
@@ -110,7 +112,7 @@ pub fn check(function: &Function, rules: &Rules, options: &Options) -> Report {
 
 fn check_reading(function: &Function, rules: &Rules, options: &Options, reading: Option<&Reading>) -> Report {
     let machine = Machine::new(function, rules);
-    let Found { mut hazards, mut unknowns, mut assumptions } = with_lds(&machine, options, |facts| {
+    let Found { mut hazards, mut unknowns, mut assumptions, certified } = with_lds(&machine, options, |facts| {
         feasible::refine(&machine, options, facts, |it| analyse(it, options, options.certify))
     });
     unknowns.extend(function.gaps.iter().cloned());
@@ -189,5 +191,6 @@ fn check_reading(function: &Function, rules: &Rules, options: &Options, reading:
         omitted,
         unknowns,
         assumptions,
+        certified,
     }
 }

@@ -253,7 +253,7 @@ impl<'a> Counters<'a> {
     }
 
     /// A token goes at its first certain violation, so that one missing wait is not reported at every later use.
-    fn stays(&self, token: &Token, conflict: Conflict) -> bool {
+    pub(crate) fn stays(&self, token: &Token, conflict: Conflict) -> bool {
         let is_error = self.rules.rules[usize::from(conflict.rule)].level == Level::Error;
         !token.track.is_saturated(self.rules) && (self.every_use || !is_error || token.is_rough || conflict.is_rough)
     }

@@ -1,5 +1,6 @@
 //! What the analyses find, before it is put into words.
 
+use crate::certified::Certified;
 use crate::machine::{Machine, Track};
 use crate::validate::Pass;
 use crate::values::Effort;
@@ -14,6 +15,9 @@ pub struct Options {
     pub families: Vec<RuleFamily>,
     /// Whether z3 checks the invariants that the dataflow proposes.
     pub certify: bool,
+    /// Whether a report keeps the obligations of its proof.
+    #[doc(hidden)]
+    pub keeps_obligations: bool,
     /// Whether loads and stores without scope bits are taken not to synchronise.
     pub plain_accesses: bool,
     /// Whether the rules are taken to be complete, so that padding which none of them explains may go.
@@ -40,6 +44,7 @@ impl Default for Options {
         Options {
             families,
             certify: true,
+            keeps_obligations: false,
             plain_accesses: false,
             complete_rules: false,
             keep_warnings: false,
@@ -126,6 +131,8 @@ pub struct Found {
     pub unknowns: Vec<Remark>,
     /// What the result rests on.
     pub assumptions: Vec<String>,
+    /// How far the certifier has confirmed it.
+    pub certified: Certified,
 }
 
 impl Found {

@@ -2,12 +2,14 @@
 //!
 //! This crate serves the other crates of waitless. The stable interface is that of the `waitless` crate.
 
+mod certified;
 pub mod certify;
 mod check;
 pub mod counters;
 mod feasible;
 mod flat;
 mod hazard;
+pub mod invariants;
 pub mod keep;
 pub mod lds;
 pub mod machine;
@@ -26,6 +28,7 @@ pub mod validate;
 mod values;
 pub mod witness;
 
+pub use certified::{Certified, Trusted};
 pub use check::{check, hazards};
 pub use flat::with_flat_assumption;
 pub use hazard::{Cause, Found, Hazard, Options};

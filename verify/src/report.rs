@@ -1,5 +1,6 @@
 //! The result of checking a function, in lines and words.
 
+use crate::certified::Certified;
 use crate::hazard::{Cause, Hazard};
 use crate::machine::Machine;
 use itertools::Itertools;
@@ -79,6 +80,9 @@ pub struct Report {
     pub unknowns: Vec<Remark>,
     /// What the verdict rests on.
     pub assumptions: Vec<String>,
+    /// How much of it the certifier has confirmed.
+    #[serde(default)]
+    pub certified: Certified,
 }
 
 impl Report {
@@ -114,6 +118,7 @@ impl Report {
                 self.warnings.push(warning);
             }
         }
+        self.certified.and(other.certified);
         self.omitted = self.omitted.max(other.omitted);
         self.unknowns.extend(other.unknowns);
         self.assumptions =
@@ -125,6 +130,7 @@ impl Report {
         self.unknowns.sort();
         self.unknowns.dedup();
         self.verdict = Verdict::of(!self.findings.is_empty(), !self.unknowns.is_empty());
+        self.certified.invariants &= self.verdict == Verdict::Safe;
         self
     }
 }

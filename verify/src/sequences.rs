@@ -18,12 +18,12 @@ pub struct Stage {
     /// The last step that has occurred.
     pub step: u8,
     /// The producer's registers that are still at stake.
-    regs: Reg,
+    pub(crate) regs: Reg,
     /// All of the producer's operand.
-    tuple: Reg,
+    pub(crate) tuple: Reg,
     /// The registers of a step that the consumer must touch as well.
-    second: Reg,
-    key: i64,
+    pub(crate) second: Reg,
+    pub(crate) key: i64,
     is_rough: bool,
 }
 
@@ -223,7 +223,7 @@ impl<'a> Sequences<'a> {
     }
 
     /// A threat goes at its first certain strike, so that one fault is not reported at every later use.
-    fn stays(&self, threat: &Threat, outcome: &Outcome) -> bool {
+    pub(crate) fn stays(&self, threat: &Threat, outcome: &Outcome) -> bool {
         self.every_use || matches!(outcome, Outcome::Strikes(_, _, true)) || !self.is_error(threat)
     }
 

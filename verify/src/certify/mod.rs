@@ -1,146 +1,103 @@
-//! Checks the invariants that the dataflow proposes, block by block, with z3.
+//! The certifier. It checks the invariants that the analyses propose, and trusts and imports nothing of them.
 //!
-//! Each operation that a block's invariant allows, or that the block issues, is followed through the block, counting
-//! what is issued behind it. It must be proved over before anything conflicts with it, and at the block's end be
-//! proved to fit the invariant of every successor. With the entry, that is an induction over all paths.
+//! A [`Certificate`] says what may be under way at the start of each block, and at some cuts within long ones. From the
+//! program and the spec alone, the certifier follows each stretch of code to the next such place, and collects the
+//! *obligations* under which no rule is broken on the way and the next invariant holds:
+//!
+//! - `operations` follows pending operations, and asks that each is complete before an instruction conflicts with it;
+//! - `matches` follows partial matches of forbidden sequences, and asks that their distance has passed.
+//!
+//! `obligation` puts these to z3. With the invariant at the entry, that is an induction over all paths and trip counts.
+//!
+//! It does not cover overlaps in LDS, nor that an unfolded function has all the runs of its original.
 
-mod encoding;
+mod certificate;
+mod matches;
+mod obligation;
+mod operations;
+mod script;
 
-use crate::counters::{Counters, Subject, Token};
-use crate::machine::{Aged, Effect, Machine, bits};
-use crate::sequences::{Outcome, Sequences, Threat};
-use encoding::{Claim, Journey};
-use smallvec::SmallVec;
-use waitless_ir::Rules;
-use waitless_ir::spec::{FOREVER, Level};
+pub use certificate::{Certificate, Hold, Invariant, PartialMatch, Pending, Place};
+pub use obligation::Explained;
+pub use script::script;
 
-/// The block in which an invariant does not hold, or does not rule a violation out.
-pub type Rejected = usize;
+use matches::Matches;
+use obligation::{Obligation, Obligations};
+use operations::Operations;
+use waitless_ir::spec::Level;
+use waitless_ir::{Function, Mark, Rules};
 
-/// An operation on its way through a block: what it holds, its event, and the event that it follows.
-struct Traveller {
-    subject: Subject,
-    legs: SmallVec<[(u8, Journey); 2]>,
+/// What the certifier has made of a certificate.
+#[derive(Clone, Debug, Default)]
+pub struct Certification {
+    /// The line of the first obligation that z3 does not prove.
+    pub rejected_at: Option<u32>,
+    /// The obligations, if they were asked for.
+    pub obligations: Vec<Explained>,
 }
 
-impl Traveller {
-    fn new(token: &Token, rules: &Rules) -> Traveller {
-        let leg = |it: Aged| {
-            let capacity = rules.counters[usize::from(rules.events[usize::from(it.event)].counter)].capacity;
-            (it.event, Journey { capacity, start: it.age, issued: 0, is_upset: false })
-        };
-        Traveller {
-            subject: token.subject,
-            legs: [token.track.own].into_iter().chain(token.track.leader).map(leg).collect(),
-        }
-    }
+/// What is to be certified.
+pub struct Goal<'g> {
+    /// The function.
+    pub function: &'g Function,
+    /// The rules of its target.
+    pub rules: &'g Rules,
+    /// Whether a rule, by its place in [`Rules::rules`], is among those to check.
+    pub is_checked: &'g dyn Fn(u16) -> bool,
+    /// Whether the obligations are kept, each with the lines that it speaks of.
+    pub explains: bool,
+}
 
-    /// Whether it is proved over once an instruction has waited.
-    fn is_over(&self, effect: &Effect, rules: &Rules) -> bool {
-        self.legs.iter().any(|&(event, journey)| {
-            let counter = rules.events[usize::from(event)].counter;
-            // z3 is spared the claims that have no chance; leaving one out can only reject.
-            let most = journey.start.map_or(0, |start| start.saturating_add(journey.issued));
-            let counts = effect.waits.iter().filter(|it| it.0 == counter && it.1 <= most);
-            effect.ends >> event & 1 == 1
-                || counts
-                    .map(|it| Some(it.1))
-                    .chain((most >= journey.capacity).then_some(None))
-                    .any(|count| Claim::Over(journey, count).holds())
-        })
+impl Goal<'_> {
+    /// Whether to break a rule would be a violation.
+    fn forbids(&self, rule: u16) -> bool {
+        (self.is_checked)(rule) && self.rules.rules[usize::from(rule)].level == Level::Error
     }
+}
 
-    /// Counts what an instruction issues, and says whether the operation can outlive it.
-    fn pass(&mut self, effect: &Effect, rules: &Rules) -> bool {
-        self.legs.iter_mut().all(|(id, journey)| {
-            let event = &rules.events[usize::from(*id)];
-            let joins = |other: &u8| event.queue.is_some() && rules.events[usize::from(*other)].queue == event.queue;
-            if journey.start.is_some() && !journey.is_upset && !effect.may_skip {
-                journey.issued = journey.issued.saturating_add(bits(effect.raises).filter(joins).count() as u8);
+/// Proves from a certificate that no path through a function has a violation.
+pub fn certify(goal: &Goal, certificate: &Certificate) -> Certification {
+    let mut obligations = Obligations::new(goal.explains);
+    let (mut operations, mut matches) = (Operations::new(goal), Matches::new(goal));
+    let invariants = |block: usize| certificate.blocks.get(block).map_or(&[][..], Vec::as_slice);
+    let line_at = |index: usize| goal.function.insts.get(index).map_or(goal.function.line, |inst| inst.line);
+    let arrive =
+        |operations: &mut Operations, matches: &Matches, next: &[Option<&Invariant>], line, all: &mut Obligations| {
+            for &invariant in next {
+                match invariant {
+                    Some(invariant) => {
+                        operations.arrive(invariant, line, all);
+                        matches.arrive(invariant, line, all);
+                    }
+                    None => all.add(Obligation::Unmet, line, || "control reaches a block that has no invariant".into()),
+                }
             }
-            journey.is_upset |= effect.disorders >> event.counter & 1 == 1;
-            !effect.calls || event.outlives_calls
-        })
-    }
-
-    /// Whether it is proved to be one of the operations that a token stands for.
-    fn fits(&self, token: &Token) -> bool {
-        let fits = |(event, journey): &(u8, Journey), it: Aged| {
-            *event == it.event && it.age.is_none_or(|age| Claim::Aged(*journey, age).holds())
+            operations.conclude(line, all);
         };
-        token.subject.includes(self.subject)
-            && fits(&self.legs[0], token.track.own)
-            && token.track.leader.is_none_or(|leader| self.legs.get(1).is_some_and(|leg| fits(leg, leader)))
-    }
-}
-
-/// Proves that no operation is pending where a rule of [`Level::Error`] forbids it.
-pub fn counters(machine: &Machine, counters: &Counters, invariants: &[Option<Vec<Token>>]) -> Result<(), Rejected> {
-    let rules = machine.rules;
-    let enter = |travellers: &[Traveller], block: usize| {
-        let tokens = invariants[block].as_ref().ok_or(block)?;
-        let is_allowed =
-            |it: &Traveller| tokens.iter().any(|token| it.fits(token)) || it.is_over(&Effect::default(), rules);
-        travellers.iter().all(is_allowed).then_some(()).ok_or(block)
-    };
-    let start = |tokens: &[Token]| tokens.iter().map(|token| Traveller::new(token, rules)).collect::<Vec<_>>();
-    enter(&start(&counters.entry(machine)), 0)?;
-    for &block in &machine.graph.order {
-        let mut travellers = start(invariants[block].as_ref().ok_or(block)?);
-        for index in machine.function.blocks[block].insts.clone() {
-            let (site, effect) = (machine.site(index), &machine.effects[index]);
-            let (plan, is_idle) = (rules.plan(site.inst.opcode), effect.is_idle());
-            let is_error = |it: &Traveller| {
-                let conflict = counters.conflict(it.subject, it.legs[0].0, site, plan);
-                conflict.is_some_and(|conflict| rules.rules[usize::from(conflict.rule)].level == Level::Error)
+    operations.enter();
+    matches.enter();
+    arrive(&mut operations, &matches, &[invariants(0).first()], goal.function.line, &mut obligations);
+    for (number, block) in goal.function.blocks.iter().enumerate() {
+        let mut start = block.insts.start;
+        for (at, invariant) in invariants(number).iter().enumerate() {
+            let cut = invariants(number).get(at + 1);
+            let end = cut.map_or(block.insts.end, |it| it.index.clamp(start, block.insts.end));
+            operations.assume(invariant);
+            matches.assume(invariant);
+            for index in start..end {
+                if goal.function.insts[index].marked(Mark::Opaque) {
+                    obligations.add(Obligation::Unmet, line_at(index), || "this line cannot be read".into());
+                }
+                operations.step(index, &mut obligations);
+                matches.step(index, &mut obligations);
+            }
+            let next: Vec<_> = match cut {
+                Some(_) => vec![cut],
+                None => block.successors.iter().map(|&next| invariants(next).first()).collect(),
             };
-            travellers.retain(|it| is_idle || !it.is_over(effect, rules));
-            if travellers.iter().any(|it| is_error(it) && !it.is_over(effect, rules)) {
-                return Err(block);
-            }
-            travellers.retain_mut(|it| {
-                !counters.lifts(it.subject, it.legs[0].0, site, plan) && (is_idle || it.pass(effect, rules))
-            });
-            if !is_idle {
-                counters.births(index, site, effect, |token| {
-                    travellers.retain(|older| !older.fits(&token));
-                    travellers.push(Traveller::new(&token, rules));
-                });
-            }
+            arrive(&mut operations, &matches, &next, line_at(end.saturating_sub(1).max(start)), &mut obligations);
+            start = end;
         }
-        machine.graph.successors[block].iter().try_for_each(|&next| enter(&travellers, next))?;
     }
-    Ok(())
-}
-
-/// Proves that no sequence occurs that a rule of [`Level::Error`] forbids.
-pub fn sequences(machine: &Machine, sequences: &Sequences, invariants: &[Option<Vec<Threat>>]) -> Result<(), Rejected> {
-    let at_most = |threat: &Threat, missing: u8| {
-        missing == FOREVER
-            || threat.needs != FOREVER
-                && Claim::Distance { needs: threat.needs, passed: threat.passed, missing }.holds()
-    };
-    let enter = |threats: &[Threat], block: usize| {
-        let allowed = invariants[block].as_ref().ok_or(block)?;
-        let limit = |threat: &Threat| {
-            allowed.binary_search_by_key(&threat.stage, |it| it.stage).map_or(0, |at| allowed[at].missing())
-        };
-        threats.iter().all(|threat| at_most(threat, limit(threat))).then_some(()).ok_or(block)
-    };
-    enter(&sequences.entry(machine), 0)?;
-    for &block in &machine.graph.order {
-        let (mut threats, mut holds) = (invariants[block].clone().ok_or(block)?, true);
-        for index in machine.function.blocks[block].insts.clone() {
-            sequences.step(&mut threats, index, machine.site(index), |threat, outcome| {
-                holds &= match outcome {
-                    Outcome::Strikes(..) => !sequences.is_error(threat),
-                    Outcome::Expires => at_most(threat, 0),
-                };
-                true
-            });
-        }
-        holds.then_some(()).ok_or(block)?;
-        machine.graph.successors[block].iter().try_for_each(|&next| enter(&threats, next))?;
-    }
-    Ok(())
+    Certification { rejected_at: obligations.rejected_at, obligations: obligations.explained.unwrap_or_default() }
 }

@@ -9,6 +9,7 @@
 
 mod routes;
 
+use crate::certified::Trusted;
 use crate::hazard::{Found, Hazard, INDEXED, Options};
 use crate::machine::Machine;
 use crate::sequences::Sequences;
@@ -106,6 +107,7 @@ fn in_rounds(
             break;
         };
         found = analyse(&Machine::new(&next.function, rules));
+        found.certified.trusted.insert(Trusted::RuledOutPaths);
         unfolded = Some(next);
     }
     unfolded.into_iter().for_each(|unfolded| unfolded.fold(rules, options, &mut found.hazards));

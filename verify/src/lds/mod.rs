@@ -82,6 +82,7 @@ pub(crate) fn facts(machine: &Machine, options: &Options, found: &mut Found) -> 
 /// Adds the LDS hazards of a function.
 pub(crate) fn hazards(machine: &Machine, options: &Options, facts: &[Fact], found: &mut Found) {
     let Some(steps) = Steps::new(machine, options) else { return };
+    found.certified.trusted.insert(crate::certified::Trusted::LdsAddresses);
     if options.effort == Effort::None {
         return steps.give_up(machine, "their addresses have not been compared", found);
     }

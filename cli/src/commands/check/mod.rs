@@ -1,6 +1,7 @@
 //! `waitless check`.
 
 mod baseline;
+mod queries;
 mod result;
 mod sarif;
 mod savings;
@@ -11,6 +12,7 @@ use crate::page::Page;
 use crate::{output, render};
 use annotate_snippets::Level;
 use baseline::Baseline;
+use queries::Queries;
 use rayon::prelude::*;
 use result::{FileResult, FunctionResult, Placed, Undecided};
 use std::path::PathBuf;
@@ -39,6 +41,9 @@ pub struct Args {
     /// Skips z3's check of the invariants
     #[arg(long)]
     no_certify: bool,
+    /// Also writes each function's proof obligations to this directory, in SMT-LIB; the answer `unsat` is the proof
+    #[arg(long, value_name = "DIR", conflicts_with = "no_certify")]
+    emit_smt: Option<PathBuf>,
     /// Accepts the findings in FILE, the JSON of an earlier run: only new ones set the exit status
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
@@ -58,6 +63,7 @@ struct Job<'c> {
     needless: bool,
     baseline: Baseline,
     page: Option<Page>,
+    queries: Option<Queries>,
     /// The results so far, where they make one document.
     kept: Mutex<Vec<FileResult>>,
 }
@@ -66,6 +72,7 @@ impl Job<'_> {
     fn function(&self, function: &Function, source: &Source) -> anyhow::Result<(FileResult, Report)> {
         let rules = self.context.spec.rules(&function.target)?;
         let report = waitless_verify::check(function, &rules, &self.options);
+        self.queries.iter().for_each(|queries| queries.add(function, source, &report));
         let is_searched = self.needless && report.verdict == Verdict::Safe;
         let needless = if is_searched { savings::find(function, &rules, &self.options)? } else { Vec::new() };
         let is_shown = self.context.format == Format::Text;
@@ -95,6 +102,8 @@ impl Job<'_> {
                 target: function.target.to_string(),
                 assumptions: report.assumptions.clone(),
                 omitted: report.omitted,
+                certified: report.certified.invariants,
+                trusted: report.certified.trusted.clone(),
             }],
             ..FileResult::default()
         };
@@ -138,7 +147,8 @@ impl Job<'_> {
         let all = check().unwrap_or_else(FileResult::failed);
         let verdicts = all.functions.iter().map(|it| it.verdict.into());
         let status = verdicts.max().filter(|_| all.errors.is_empty()).unwrap_or(Status::Unreadable);
-        let (checked, certified) = (self.options.families.clone(), self.options.certify);
+        let certified = status == Status::Safe && all.functions.iter().all(|it| it.certified);
+        let checked = self.options.families.clone();
         let mut all = FileResult { format: result::FORMAT, file, verdict: Some(status), checked, certified, ..all };
         let (left, errors) = (self.baseline.apply(&mut all), all.errors.clone());
         let text = match self.context.format {
@@ -156,7 +166,7 @@ impl Job<'_> {
 
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let mut options = args.assumed.options();
-    options.certify = !args.no_certify;
+    (options.certify, options.keeps_obligations) = (!args.no_certify, args.emit_smt.is_some());
     args.only.select(&mut options);
     let baseline = args.baseline.as_deref().map(Baseline::read).transpose()?.unwrap_or_default();
     let job = Job {
@@ -165,6 +175,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         needless: args.needless,
         baseline,
         page: args.html.is_some().then(Page::default),
+        queries: args.emit_smt.is_some().then(Queries::default),
         kept: Mutex::default(),
     };
     let files = args.shard.unwrap_or_default().take(inputs::expand(&args.files, &context.reader()));
@@ -174,6 +185,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     )?;
     let status = inputs::for_each(files, |input, progress| job.file(input, progress))?;
     job.page.zip(args.html).map_or(Ok(()), |(page, path)| page.write(&path))?;
+    job.queries.zip(args.emit_smt).map_or(Ok(()), |(queries, folder)| queries.write(&folder))?;
     if context.sarif {
         let mut results = job.kept.into_inner().unwrap_or_else(PoisonError::into_inner);
         results.sort_by(|left, right| left.file.cmp(&right.file));

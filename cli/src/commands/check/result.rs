@@ -61,6 +61,8 @@ pub struct FunctionResult {
     pub target: String,
     pub assumptions: Vec<String>,
     pub omitted: usize,
+    pub certified: bool,
+    pub trusted: std::collections::BTreeSet<waitless_verify::Trusted>,
 }
 
 /// All that is known of one input.
