@@ -141,6 +141,8 @@ pub struct Memory {
     pub unordered: bool,
     /// Whether the memory never changes.
     pub invariant: bool,
+    /// How many bytes it is said to touch; the largest number if that is not known.
+    pub bytes: u32,
     /// The alignment in bytes, or 0 if it is not given.
     pub align: u32,
     /// A hash of the IR pointer, or 0 if there is none.
@@ -153,7 +155,7 @@ pub struct Memory {
     pub scopes: Vec<(u32, u32)>,
     /// The alias scopes that it does not touch.
     pub noalias: Vec<(u32, u32)>,
-    /// A hash of each other flag or kind of metadata that it has.
+    /// A hash of each place that it names with its offset, and of each other flag or kind of metadata.
     pub other_claims: Vec<u64>,
     /// Of an access that is made of others: their lines, whose memory operands it is printed with.
     pub lines: Vec<u32>,

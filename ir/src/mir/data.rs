@@ -1,7 +1,8 @@
 //! What MIR says beside its instructions that can matter when they run.
 
-use super::entities::{Entity, items};
+use super::entities::{Entity, items, tokens};
 use super::ir::Module;
+use super::{Lines, Parts, words};
 use crate::Datum;
 use itertools::Itertools;
 use std::collections::BTreeMap;
@@ -92,11 +93,30 @@ pub(super) fn of_module(entities: &[Entity], module: &Module) -> Vec<Datum> {
     found
 }
 
+/// The texts of a function's inline assembly with their flags, constraints and clobbers, but without their values.
+pub(super) fn inline_assembly(function: &str, line: u32, body: Lines) -> Datum {
+    let constraints = |operand: &str| {
+        let is_clobber = operand.contains("implicit-def");
+        let is_kept = |word: &&str| {
+            word.starts_with('"')
+                || word.parse::<i64>().is_ok()
+                || ["early-clobber", "tied-def"].contains(word)
+                || is_clobber && word.starts_with('$')
+        };
+        tokens(operand.trim_start_matches('&')).filter(is_kept).join(" ")
+    };
+    let statements = body.iter().filter(|it| it.1.contains("INLINEASM")).map(|it| Parts::new(words::code(it.1)));
+    let statements = statements.filter(|it| it.name.starts_with("INLINEASM"));
+    let described =
+        statements.map(|it| words::split(it.operands, b',').map(constraints).filter(|it| !it.is_empty()).join(", "));
+    datum(format!("{function}: the inline assembly"), &described.sorted().join("; "), line)
+}
+
 /// The symbols that name the start or the end of an instruction.
-pub(super) fn symbols(function: &str, body: super::Lines) -> Vec<Datum> {
+pub(super) fn symbols(function: &str, body: Lines) -> Vec<Datum> {
     let of_line = |&(line, text): &(u32, &str)| {
-        let parts = super::Parts::new(super::words::code(text));
-        let named = super::words::split(parts.operands, b',').filter_map(|it| it.split_once("-instr-symbol "));
+        let parts = Parts::new(words::code(text));
+        let named = words::split(parts.operands, b',').filter_map(|it| it.split_once("-instr-symbol "));
         let place = |side: &str| format!("{side} {} {}", parts.results.replace("renamable ", ""), parts.name);
         named.map(|(side, name)| datum(format!("{function}: {name}"), &place(side), line)).collect_vec()
     };

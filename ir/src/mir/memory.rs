@@ -4,6 +4,7 @@ use super::ir::{Module, scope_named};
 use super::words::split;
 use crate::error::quote;
 use crate::{Memory, Ordering, Scope};
+use itertools::Itertools;
 
 /// The orderings, by the name and the number that LLVM has for each.
 const ORDERINGS: [(&str, i64, Ordering); 6] = [
@@ -50,6 +51,7 @@ pub(super) fn operands(text: &str, module: &Module) -> Result<Option<Memory>, St
             unordered: left.unordered || right.unordered,
             other_claims: [left.other_claims, right.other_claims].concat(),
             invariant: left.invariant && right.invariant,
+            bytes: left.bytes.saturating_add(right.bytes),
             align: left.align.min(right.align),
             pointer: left.pointer,
             type_tag: left.type_tag.max(right.type_tag),
@@ -76,9 +78,12 @@ fn size(word: &str) -> Option<u32> {
 fn operand(text: &str, module: &Module) -> Result<Memory, String> {
     let malformed = || format!("{} is no memory operand", quote(text));
     let mut parts = split(text.strip_prefix('(').and_then(|it| it.strip_suffix(')')).ok_or_else(malformed)?, b',');
-    let (mut memory, mut scope) =
-        (Memory { spaces: 1, may_be_restrict: module.has_restrict, ..Memory::default() }, (Scope::System, false));
+    let (mut memory, mut scope) = (
+        Memory { spaces: 1, bytes: u32::MAX, may_be_restrict: module.has_restrict, ..Memory::default() },
+        (Scope::System, false),
+    );
     let mut words = split(parts.next().ok_or_else(malformed)?, b' ');
+    let mut named = None;
     while let Some(word) = words.next() {
         match word {
             "volatile" => memory.volatile = true,
@@ -91,8 +96,9 @@ fn operand(text: &str, module: &Module) -> Result<Memory, String> {
                 let place = words.next().ok_or_else(malformed)?;
                 // A constant expression goes by the variable that it points into.
                 let mut names = place.split([' ', ',', ')', '`']);
+                named = names.find(|it| it.starts_with(['%', '@']));
                 memory.pointer =
-                    names.find(|it| it.starts_with("%ir.") || it.starts_with('@')).map_or(0, crate::inst::hash);
+                    named.filter(|it| it.starts_with("%ir.") || it.starts_with('@')).map_or(0, crate::inst::hash);
                 // Releases before 7 print no `addrspace`, but a constant pointer shows its type.
                 let typed = place.rsplit_once("addrspace(").and_then(|it| it.1.split(')').next()?.parse::<u32>().ok());
                 memory.spaces = 1 << typed.filter(|_| place.starts_with('`')).unwrap_or(0).min(31);
@@ -104,6 +110,7 @@ fn operand(text: &str, module: &Module) -> Result<Memory, String> {
                 } else if let Some(known) = ORDERINGS.iter().find(|it| it.0 == word) {
                     memory.ordering = stronger(memory.ordering, known.2);
                 } else if let Some(bytes) = size(word) {
+                    memory.bytes = bytes;
                     memory.align = bytes.checked_next_power_of_two().ok_or_else(malformed)?;
                 } else if word.starts_with('"') || word == "dereferenceable" {
                     memory.other_claims.push(crate::inst::hash(word));
@@ -112,6 +119,9 @@ fn operand(text: &str, module: &Module) -> Result<Memory, String> {
         }
     }
     let offset: String = words.collect();
+    // llc adds a name to the number of a stack slot.
+    let slot = |name: &str| name.split('.').take(if name.contains("stack.") { 2 } else { usize::MAX }).join(".");
+    memory.other_claims.extend(named.map(|name| crate::inst::hash(&(slot(name) + &offset))));
     if memory.ordering != Ordering::Plain {
         (memory.scope, memory.one_space) = scope;
     }

@@ -100,6 +100,7 @@ pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<Content
         (function.is_compiled, function.module_flags) = (true, module.flags());
         data.extend(data::of_function(name, &keys().copied().collect::<Vec<_>>()));
         data.extend(data::symbols(name, &document[body + 1..end]));
+        data.push(data::inline_assembly(name, line, &document[body + 1..end]));
         let entry = entry.or(called.contains(name).then_some(Entry::Callable));
         functions.push(Unsettled { function, hint, entry, is_named_by_data: stored.contains(name) });
     }

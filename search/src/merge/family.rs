@@ -203,7 +203,16 @@ impl<'a> Families<'a> {
             let all = || parts.iter().filter_map(|it| it.0.memory.as_deref());
             let (invariant, lines) = (all().all(|it| it.invariant), parts.iter().map(|it| it.0.line).collect());
             let spaces = all().fold(0, |spaces, it| spaces | it.spaces);
-            Box::new(Memory { invariant, lines, spaces, scopes: Vec::new(), noalias: Vec::new(), ..first.clone() })
+            let bytes = all().fold(0u32, |bytes, it| bytes.saturating_add(it.bytes));
+            Box::new(Memory {
+                invariant,
+                lines,
+                spaces,
+                bytes,
+                scopes: Vec::new(),
+                noalias: Vec::new(),
+                ..first.clone()
+            })
         });
         inst
     }

@@ -4,7 +4,7 @@ use super::explained::{is_padding, unexplained};
 use crate::hazard::Options;
 use crate::machine::Machine;
 use rustc_hash::FxHashMap;
-use waitless_ir::{Destination, Exit, Inst, Rules, Site, Trait};
+use waitless_ir::{Destination, Exit, Inst, Mark, Rules, Site, Trait};
 
 /// Why an instruction is pinned. Where several hold, the later counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -152,6 +152,9 @@ pub fn pins(machine: &Machine, options: &Options) -> Vec<Option<Pin>> {
     let (function, rules) = (machine.function, machine.rules);
     let mut pinner = Pinner { machine, pins: vec![None; function.insts.len()] };
     let holds = |class, index: usize| rules.holds(class, machine.site(index));
+    // Inline assembly without instructions is its author's way to keep code from moving.
+    let is_barrier = |inst: &Inst| inst.marked(Mark::InlineAsm) && inst.is(Trait::Meta);
+    machine.reachable().filter(|&it| is_barrier(&function.insts[it])).for_each(|it| pinner.pin(it, Pin::Stranger));
     // Before register allocation no rule explains padding, and arithmetic has neither its place nor its neighbours yet.
     if !machine.is_allocated() {
         pinner.pin_padding(machine.reachable().filter(|_| !options.complete_rules), Pin::Unexplained);

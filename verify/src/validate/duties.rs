@@ -34,7 +34,9 @@ impl Duties<'_> {
     pub fn run(mut self, regions: &Regions) {
         let (programs, rules) = ([self.before, self.after], self.facts.rules);
         let pairing = Pairing::new(programs, regions, self.outcome, rules);
-        super::claims::check_flags(&pairing, self.outcome);
+        if self.after.blocks[0].label.is_some() {
+            super::flags::check(&pairing, self.options.pass.is_some(), self.outcome);
+        }
         let (report, excused) = match self.options.pass.is_none() && self.options.new_hazards {
             true => new_faults(programs, &pairing, rules, &self.options.check, self.outcome),
             false => Default::default(),

@@ -197,25 +197,3 @@ pub fn check_descriptors([before, after]: [&Function; 2], outcome: &mut Outcome)
         }
     }
 }
-
-/// `undef` lets LLVM drop what computes a virtual register, so AFTER may not say it of more uses than BEFORE does.
-pub fn check_undefined([before, after]: [&Function; 2], outcome: &mut Outcome) {
-    fn registers(function: &Function, is_wanted: fn(&Inst, &Operand) -> bool) -> impl Iterator<Item = (u32, u32)> {
-        function.insts.iter().flat_map(move |inst| {
-            inst.operands.iter().filter(move |it| is_wanted(inst, it)).filter_map(|it| match it.value {
-                Value::Virtual(reg) => Some((reg.id, inst.line)),
-                _ => None,
-            })
-        })
-    }
-    let is_undefined = |_: &Inst, it: &Operand| it.undef && !it.written;
-    let known = registers(before, is_undefined).map(|it| it.0).counts();
-    let computed =
-        registers(after, |inst, it| it.written && inst.opcode.name != "IMPLICIT_DEF").map(|it| it.0).counts();
-    for (id, lines) in registers(after, is_undefined).into_group_map().into_iter().sorted() {
-        if computed.contains_key(&id) && lines.len() > known.get(&id).copied().unwrap_or(0) {
-            outcome
-                .undecided(lines[0], format!("%{id} has a value, which is newly marked as one that does not matter"));
-        }
-    }
-}

@@ -25,6 +25,7 @@ mod execute;
 mod facts;
 mod faults;
 mod fences;
+mod flags;
 mod kept;
 mod legality;
 mod order;
@@ -165,7 +166,7 @@ fn attempt(before: &Function, after: &Function, rules: &Rules, options: &Options
             }
         }
         legality::check_operands(functions, &facts, &mut outcome);
-        legality::check_undefined(functions, &mut outcome);
+        flags::check_undefined(functions, &mut outcome);
         legality::check_descriptors(functions, &mut outcome);
     }
     after.assumptions.iter().for_each(|it| outcome.assume(it));

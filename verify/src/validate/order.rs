@@ -67,7 +67,7 @@ impl<'r> Review<'r> {
                 self.outcome.pairs.push((pair.0.inst, pair.1.inst));
                 self.check_policy(pair);
             }
-            self.check_claims(&parts);
+            self.check_claims(&parts, (halves[&parts[0].0.inst] > 1).then(|| group.iter().map(|it| it.1.bytes).sum()));
             let is_regrouped = parts.len() > 1 || halves[&parts[0].0.inst] > 1;
             if is_regrouped {
                 self.check_regrouping(&group);
@@ -185,10 +185,10 @@ impl<'r> Review<'r> {
     }
 
     /// One pair for each instruction of BEFORE that one of AFTER stands for.
-    fn check_claims(&mut self, parts: &[(&Effect, &Effect)]) {
+    fn check_claims(&mut self, parts: &[(&Effect, &Effect)], piece: Option<u32>) {
         let olds = parts.iter().map(|it| &self.aliasing.function.insts[it.0.inst]).collect_vec();
         let new = &self.after.insts[parts[0].1.inst];
-        if let Some(claim) = new_claim(&olds, new, self.aliasing.facts.holds(Fact::GenericFlat, new)) {
+        if let Some(claim) = new_claim(&olds, new, self.aliasing.facts.holds(Fact::GenericFlat, new), piece) {
             self.outcome.undecided(new.line, format!("the access {claim}, which later passes go by"));
         }
     }

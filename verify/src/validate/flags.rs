@@ -1,0 +1,105 @@
+//! MIR's flags and implicit operands emit no code, but later passes go by them. So AFTER's may allow no more than BEFORE's.
+
+use super::outcome::Outcome;
+use super::pairing::Pairing;
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+use waitless_ir::{Field, Function, Inst, Operand, Reg, Trait, Value};
+
+/// What an instruction says of a register, beside what it does.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Statement {
+    /// The value of this operand does not matter.
+    Undefined(Field),
+    /// This register gets a new value, though nothing writes it; with whether that discards one that is not yet read.
+    Redefined(Reg, bool),
+}
+
+/// The statements of each instruction of a function.
+fn statements(function: &Function) -> Vec<Vec<Statement>> {
+    let all = || function.insts.iter().flat_map(|inst| inst.operands.iter().map(move |it| (inst, it)));
+    let computed = all().filter(|(inst, it)| it.written && inst.opcode.name != "IMPLICIT_DEF");
+    let computed: FxHashSet<u32> = computed.filter_map(|(_, it)| virtual_id(it)).collect();
+    let has_value = |it: &&Operand| it.reg().is_some() || virtual_id(it).is_some_and(|id| computed.contains(&id));
+    let mut unread = Vec::<Reg>::new();
+    let of = |inst: &Inst| {
+        let operands = || inst.operands.iter().chain(&inst.listed);
+        let (undefined, read): (Vec<&Operand>, Vec<_>) = operands().filter(|it| !it.written).partition(|it| it.undef);
+        unread.retain(|&reg| read.iter().filter_map(|it| it.reg()).all(|it| !it.overlaps(reg)));
+        let silent = inst.operands.iter().filter(|_| inst.is(Trait::Meta)).chain(&inst.listed);
+        let redefined = silent.filter(|it| it.written && !inst.is(Trait::Call)).filter_map(Operand::reg);
+        let redefined = redefined.map(|reg| Statement::Redefined(reg, unread.iter().any(|it| it.overlaps(reg))));
+        let found =
+            undefined.into_iter().filter(has_value).map(|it| Statement::Undefined(it.field)).chain(redefined).collect();
+        for written in inst.writes().filter(|_| !inst.is(Trait::Meta)) {
+            unread.extend((!unread.contains(&written)).then_some(written));
+        }
+        found
+    };
+    function.insts.iter().map(of).collect()
+}
+
+fn virtual_id(operand: &Operand) -> Option<u32> {
+    if let Value::Virtual(reg) = operand.value { Some(reg.id) } else { None }
+}
+
+/// Finds an instruction that has gained a flag such as `nsz`, or a statement about a register. One of LLVM's passes
+/// `may_pad` with instructions of its own.
+pub fn check(pairing: &Pairing, may_pad: bool, outcome: &mut Outcome) {
+    let [before, after] = &pairing.functions;
+    let origins: FxHashMap<usize, usize> =
+        pairing.partners.iter().zip(0..).filter_map(|(partner, old)| Some(((*partner)?, old))).collect();
+    let [old_statements, new_statements] = [before, after].map(statements);
+    // An instruction in another form has no partner, and may say what any other without a partner has said.
+    let replaced = pairing.partners.iter().positions(Option::is_none).collect_vec();
+    let inherited = replaced.iter().fold(0, |bits, &at| bits | before.insts[at].liberties);
+    let mut unclaimed = replaced.iter().flat_map(|&at| &old_statements[at]).counts();
+    // Register allocation works all of them out anew.
+    let is_comparable = before.has_virtual_registers == after.has_virtual_registers;
+    for (at, new) in after.insts.iter().enumerate() {
+        let origin = origins.get(&at).copied();
+        if new.liberties & !origin.map_or(inherited, |it| before.insts[it].liberties) != 0 {
+            return outcome.undecided(new.line, "this has gained a flag, which later passes go by");
+        }
+        let mut own = origin.map(|it| old_statements[it].iter().counts());
+        let known = own.as_mut().unwrap_or(&mut unclaimed);
+        let mut is_known = |statement: &Statement| match known.get_mut(statement) {
+            Some(count @ 1..) => {
+                *count -= 1;
+                true
+            }
+            _ => may_pad && origin.is_none(),
+        };
+        match new_statements[at].iter().find(|it| is_comparable && !is_known(it)) {
+            Some(Statement::Undefined(_)) => {
+                return outcome.undecided(new.line, "a register is newly marked as one that does not matter");
+            }
+            Some(Statement::Redefined(reg, _)) => {
+                return outcome.undecided(new.line, format!("{reg} is newly said to be written, though it is not"));
+            }
+            None => {}
+        }
+    }
+}
+
+/// `undef` lets LLVM drop what computes a virtual register, so AFTER may not say it of more uses than BEFORE does.
+pub fn check_undefined([before, after]: [&Function; 2], outcome: &mut Outcome) {
+    fn registers(function: &Function, is_wanted: fn(&Inst, &Operand) -> bool) -> impl Iterator<Item = (u32, u32)> {
+        function.insts.iter().flat_map(move |inst| {
+            inst.operands.iter().filter(move |it| is_wanted(inst, it)).filter_map(|it| match it.value {
+                Value::Virtual(reg) => Some((reg.id, inst.line)),
+                _ => None,
+            })
+        })
+    }
+    let is_undefined = |_: &Inst, it: &Operand| it.undef && !it.written;
+    let known = registers(before, is_undefined).map(|it| it.0).counts();
+    let computed =
+        registers(after, |inst, it| it.written && inst.opcode.name != "IMPLICIT_DEF").map(|it| it.0).counts();
+    for (id, lines) in registers(after, is_undefined).into_group_map().into_iter().sorted() {
+        if computed.contains_key(&id) && lines.len() > known.get(&id).copied().unwrap_or(0) {
+            outcome
+                .undecided(lines[0], format!("%{id} has a value, which is newly marked as one that does not matter"));
+        }
+    }
+}
