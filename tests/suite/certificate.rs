@@ -1,60 +1,116 @@
-//! z3 accepts the dataflow's invariants, and rejects them once they claim more than is true.
+//! The certifier accepts the invariants of safe code, and no certificate at all for code with a fault.
 
 use crate::programs::{Program, for_all};
 use crate::support::read;
 use quickcheck::TestResult;
-use waitless_verify::counters::Counters;
-use waitless_verify::sequences::Sequences;
-use waitless_verify::{Machine, Options, certify, hazards};
+use waitless_ir::{Function, Rules};
+use waitless_verify::certify::{Certificate, Goal, Invariant, certify};
+use waitless_verify::invariants::FixedPoint;
+use waitless_verify::{Found, Machine, Options};
 
-/// Runs `test` on a program that is safe.
-fn if_safe(program: &Program, test: impl Fn(&Machine) -> Option<bool>) -> TestResult {
-    let (module, rules) = read(program.mcpu, &program.text());
-    let machine = Machine::new(&module.functions[0], &rules);
-    let is_safe = !hazards(&machine, &Options::default()).hazards.iter().any(|it| it.is_error(&rules));
-    is_safe.then(|| test(&machine)).flatten().map_or_else(TestResult::discard, TestResult::from_bool)
+struct Analysed<'a> {
+    function: &'a Function,
+    rules: &'a Rules,
+    is_safe: bool,
+    certificate: Certificate,
 }
 
-/// One of the entries of all blocks, as its block and its place there.
-fn pick<T>(invariants: &[Option<Vec<T>>], choice: usize, fits: impl Fn(&T) -> bool) -> Option<(usize, usize)> {
-    let all = invariants
-        .iter()
-        .enumerate()
-        .flat_map(|(block, it)| it.iter().flatten().enumerate().map(move |(at, it)| (block, at, it)));
-    let fitting: Vec<_> = all.filter(|it| fits(it.2)).map(|it| (it.0, it.1)).collect();
-    fitting.get(choice.checked_rem(fitting.len())?).copied()
+impl Analysed<'_> {
+    fn is_accepted(&self) -> bool {
+        let goal = Goal { function: self.function, rules: self.rules, is_checked: &|_| true, explains: false };
+        certify(&goal, &self.certificate).rejected_at.is_none()
+    }
+
+    /// One of the entries of a kind in all invariants, with its list.
+    fn pick<T>(&mut self, choice: usize, list: fn(&mut Invariant) -> &mut Vec<T>) -> Option<(&mut Vec<T>, usize)> {
+        let mut lists: Vec<_> =
+            self.certificate.blocks.iter_mut().flatten().map(list).filter(|it| !it.is_empty()).collect();
+        let list = lists.swap_remove(choice.checked_rem(lists.len())?);
+        let at = choice / 16 % list.len();
+        Some((list, at))
+    }
+}
+
+fn analysed<T>(mcpu: &str, text: &str, test: impl FnOnce(Analysed) -> T) -> T {
+    let (module, rules) = read(mcpu, text);
+    let (machine, mut found) = (Machine::new(&module.functions[0], &rules), Found::default());
+    let certificate = FixedPoint::new(&machine, &Options::default(), &mut found).certificate();
+    let is_safe = !found.hazards.iter().any(|it| it.is_error(&rules));
+    test(Analysed { function: machine.function, rules: &rules, is_safe, certificate })
 }
 
 #[test]
-fn a_corrupted_invariant_of_the_counters_is_rejected() {
-    fn holds(program: Program, choice: usize, drops: bool) -> TestResult {
-        if_safe(&program, |machine| {
-            let analysis = Counters::new(machine, &Options::default());
-            let mut invariants = analysis.invariants(machine);
-            assert_eq!(certify::counters(machine, &analysis, &invariants), Ok(()));
-            let (block, at) = pick(&invariants, choice, |it| it.track.own.age.is_none_or(|age| age < 3))?;
-            let tokens = invariants[block].as_mut()?;
-            match drops {
-                true => drop(tokens.remove(at)),
-                false => tokens[at].track.own.age = Some(tokens[at].track.own.age.map_or(0, |age| age + 1)),
+fn the_certifier_and_the_analyses_agree_on_random_programs() {
+    fn holds(program: Program) -> bool {
+        analysed(program.mcpu, &program.text(), |it| it.is_accepted() == it.is_safe)
+    }
+    for_all(1500, holds as fn(Program) -> bool);
+}
+
+#[test]
+fn no_weaker_invariant_gets_a_faulty_program_accepted() {
+    fn holds(program: Program, changes: Vec<(u8, usize)>) -> TestResult {
+        analysed(program.mcpu, &program.text(), |mut analysed| {
+            if analysed.is_safe {
+                return TestResult::discard();
             }
-            Some(certify::counters(machine, &analysis, &invariants).is_err())
+            TestResult::from_bool(changes.iter().take(8).all(|&(kind, choice)| {
+                match kind % 5 {
+                    0 => _ = analysed.pick(choice, |it| &mut it.pending).map(|(list, at)| list.remove(at)),
+                    1 => {
+                        _ = analysed
+                            .pick(choice, |it| &mut it.pending)
+                            .map(|(list, at)| list[at].place.younger = Some(9))
+                    }
+                    2 => _ = analysed.pick(choice, |it| &mut it.matches).map(|(list, at)| list.remove(at)),
+                    3 => analysed.certificate.blocks.iter_mut().flatten().for_each(|it| it.disordered = 0),
+                    _ => _ = analysed.certificate.blocks.get_mut(choice % 4).map(Vec::clear),
+                }
+                !analysed.is_accepted()
+            }))
         })
     }
-    for_all(200, holds as fn(Program, usize, bool) -> TestResult);
+    for_all(300, holds as fn(Program, Vec<(u8, usize)>) -> TestResult);
+}
+
+const LOAD: &str = "global_load_dword v1, v[4:5], off\n";
+
+#[test]
+fn an_invariant_that_claims_too_much_is_rejected_in_safe_code_too() {
+    let text = format!(
+        "{LOAD}v_readfirstlane_b32 s0, v0\n.L: s_waitcnt 0\ns_nop 4\nglobal_store_dword v0, v1, s[0:1]\ns_cbranch_scc0 .L\ns_endpgm\n"
+    );
+    let corruptions: [fn(&mut Invariant); 4] = [
+        |it| it.pending.clear(),
+        |it| it.pending.iter_mut().for_each(|it| it.place.younger = Some(1)),
+        |it| it.matches.clear(),
+        |it| it.matches.iter_mut().for_each(|it| it.missing -= 1),
+    ];
+    for (number, corrupt) in corruptions.into_iter().enumerate() {
+        analysed("gfx900", &text, |mut it| {
+            assert!(it.is_accepted());
+            corrupt(&mut it.certificate.blocks[1][0]);
+            assert!(!it.is_accepted(), "{number}");
+        });
+    }
 }
 
 #[test]
-fn a_corrupted_invariant_of_the_wait_states_is_rejected() {
-    fn holds(program: Program, choice: usize) -> TestResult {
-        if_safe(&program, |machine| {
-            let analysis = Sequences::new(machine, &Options::default());
-            let mut invariants = analysis.invariants(machine);
-            assert_eq!(certify::sequences(machine, &analysis, &invariants), Ok(()));
-            let (block, at) = pick(&invariants, choice, |_| true)?;
-            invariants[block].as_mut()?[at].needs -= 1;
-            Some(certify::sequences(machine, &analysis, &invariants).is_err())
-        })
+fn a_long_block_is_cut_without_losing_what_is_pending() {
+    for (count, is_safe) in [(0, true), (1, false)] {
+        let text =
+            format!("{LOAD}{}s_waitcnt vmcnt({count})\nv_mov_b32 v0, v1\ns_endpgm\n", "v_mov_b32 v2, 0\n".repeat(1000));
+        analysed("gfx900", &text, |it| {
+            assert!(it.certificate.blocks[0].len() > 2);
+            assert_eq!((it.is_safe, it.is_accepted()), (is_safe, is_safe));
+        });
     }
-    for_all(100, holds as fn(Program, usize) -> TestResult);
+}
+
+#[test]
+fn a_wait_does_not_cover_a_later_load_that_may_be_skipped() {
+    for (behind, is_safe) in [("", false), ("s_waitcnt vmcnt(0)\n", true)] {
+        let text = format!("s_setvskip s0, 0\ns_nop 2\ns_waitcnt 0\n{LOAD}{behind}v_mov_b32 v0, v1\ns_endpgm\n");
+        analysed("gfx900", &text, |it| assert_eq!((it.is_safe, it.is_accepted()), (is_safe, is_safe)));
+    }
 }

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Trusted {
-    /// Which accesses to LDS overlap.
-    LdsAddresses,
+    /// The rules on copies into LDS and on LDS across barriers, which need addresses.
+    Lds,
     /// That some paths cannot run, or that an index stays within a range.
     RuledOutPaths,
 }

@@ -1,6 +1,7 @@
 //! Runs the `waitless` program as users do.
 
 mod cases;
+mod certificate;
 mod check;
 mod docs;
 mod experiment;

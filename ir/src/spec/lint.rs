@@ -1,15 +1,16 @@
-//! Finds rules that name something unknown, or that can never apply.
+//! Finds rules that name something unknown or that can never apply, and loads that no event covers.
 
 use super::file::{File, Rule};
 use super::resolve::resolve;
 use super::rules::{Rules, Step, Test};
 use crate::opcode::Mnemonic;
-use crate::{Opcode, Processor, Result, TargetHint, Trait};
+use crate::{Error, Opcode, Processor, Result, TargetHint, Trait};
 use itertools::Itertools;
 use std::sync::Arc;
 
 /// Compiles all of `file` for every family, and checks that each of the named rules can apply somewhere.
-pub(super) fn lint(file: &Arc<File>, names: &[String]) -> Result<()> {
+/// With `checks_loads`, it also checks that every load raises an event that holds its result.
+pub(super) fn lint(file: &Arc<File>, names: &[String], checks_loads: bool) -> Result<()> {
     let mut dead: Vec<(&Rule, &str)> = (file.rule.iter())
         .filter(|rule| names.iter().any(|name| name == rule.name.as_str()))
         .map(|rule| (rule, "its `on` holds for no target"))
@@ -20,6 +21,12 @@ pub(super) fn lint(file: &Arc<File>, names: &[String]) -> Result<()> {
     };
     for processor in Processor::all().iter().unique_by(family) {
         let rules = resolve(file, &TargetHint::of(processor).target()?, true)?;
+        if let Some(load) = checks_loads.then(|| unheld_load(&rules, processor)).flatten() {
+            let (load, processor) = (load.name, processor.name);
+            return Err(Error::new(format!(
+                "on {processor}, {load} raises no event whose `results` hold what it loads"
+            )));
+        }
         let mut opcodes = None;
         dead.retain_mut(|(rule, reason)| {
             let Some(index) = rules.rules.iter().position(|it| it.name == rule.name.as_str()) else { return true };
@@ -38,6 +45,14 @@ fn opcodes_of(processor: &Processor) -> Vec<&'static Opcode> {
     let accepted = Mnemonic::all().filter(|mnemonic| mnemonic.processors >> processor.index & 1 == 1);
     let encoded = accepted.flat_map(|mnemonic| &mnemonic.forms).map(|form| form.opcode);
     encoded.chain(Opcode::all().filter(|opcode| opcode.is(Trait::Pseudo))).collect()
+}
+
+fn unheld_load(rules: &Rules, processor: &Processor) -> Option<&'static Opcode> {
+    let is_held = |load: &Opcode| {
+        let mut holders = rules.events.iter().filter(|event| event.results.is_some());
+        holders.any(|it| rules.tests[usize::from(it.is.0)].for_opcode(load, &mut Vec::new()).constant() != Some(0))
+    };
+    opcodes_of(processor).into_iter().filter(|it| it.loads_registers() && !it.is(Trait::Pseudo)).find(|it| !is_held(it))
 }
 
 fn why_dead(rules: &Rules, rule: u16, opcodes: &[&'static Opcode]) -> Option<&'static str> {

@@ -68,12 +68,13 @@ impl Spec {
     /// Adds a spec file, whose entries replace those of the same name. `name` is for messages.
     ///
     /// # Errors
-    /// If the file is no spec, names something unknown, or holds a rule that can never apply.
+    /// If the file is no spec, names something unknown, holds a rule that can never apply, or leaves a load without an event.
     pub fn with_file(mut self, name: &str, text: &str) -> Result<Spec> {
         let added: File = read_toml(name, text)?;
         let names: Vec<String> = added.rule.iter().map(|rule| rule.name.as_str().to_owned()).collect();
+        let changes_events = !added.event.is_empty() || !added.classes.is_empty();
         Arc::make_mut(&mut self.file).add(added);
-        lint::lint(&self.file, &names)?;
+        lint::lint(&self.file, &names, changes_events).map_err(|error| error.in_file(name))?;
         Ok(Spec { file: self.file, resolved: Mutex::default() })
     }
 
@@ -103,12 +104,16 @@ impl Spec {
         Spec { file: self.file, resolved: Mutex::default() }
     }
 
-    /// Checks every rule for unknown names, and for whether it can ever apply.
+    /// Checks every rule for unknown names, and for whether it can ever apply, and that every load has an event.
     ///
     /// # Errors
     /// At the first rule that fails.
     pub fn lint(&self) -> Result<()> {
-        lint::lint(&self.file, &self.file.rule.iter().map(|rule| rule.name.as_str().to_owned()).collect::<Vec<_>>())
+        lint::lint(
+            &self.file,
+            &self.file.rule.iter().map(|rule| rule.name.as_str().to_owned()).collect::<Vec<_>>(),
+            true,
+        )
     }
 
     /// The rules of one target.

@@ -124,8 +124,10 @@ impl<'g> Matches<'g> {
             _ => Obligation::Distance { needs, passed, missing },
         };
         let rule = &self.goal.rules.rules[usize::from(self.sequence(followed.found.sequence).rule)].name;
-        obligations
-            .add(obligation, line, || format!("at most {missing} of the distance of {rule} may be missing here"));
+        obligations.add(obligation, line, || match missing {
+            0 => format!("the distance that {rule} asks for must have passed"),
+            _ => format!("the distance that {rule} asks for must have passed, but for {missing}"),
+        });
     }
 
     /// Of two matches that differ in their distance alone, the one that lacks more stands for both.

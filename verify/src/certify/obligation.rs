@@ -4,7 +4,7 @@
 //! A counter shows the tickets that are not done in all its queues, and any number of operations that have no order.
 //! Between two *moments* any operations may complete. At each the counter is within its capacity, as issue stalls
 //! otherwise, and within the count that is waited for there. An operation is complete once its ticket is done while
-//! its queue was in order, or once its counter has been 0.
+//! its queue was in order, or once its counter has been too low to include it.
 //!
 //! **Wait states** are a clock, which each instruction advances by at least its distance.
 //!
@@ -34,8 +34,9 @@ pub(super) struct Moment {
 pub(super) enum Completion {
     /// Its ticket is done at this moment.
     Done { counter: u8, moment: u16, queue: u8, ticket: i32 },
-    /// Its counter is 0 at one of these moments, of which the last is not included.
-    Drained { counter: u8, from: u16, until: u16 },
+    /// At one of these moments, of which the last is not included, its counter shows no more than is known to be
+    /// pending behind it: the tickets after one of a queue, or else nothing.
+    Outnumbered { counter: u8, from: u16, until: u16, behind: Option<(u8, i32)> },
 }
 
 /// That an operation is complete in one of these ways.
@@ -95,8 +96,11 @@ impl Formula {
             Completion::Done { counter, moment, queue, ticket } => {
                 vec![readings[usize::from(counter)][usize::from(moment)].done[usize::from(queue)].ge(ticket)]
             }
-            Completion::Drained { counter, from, until } => {
-                readings[usize::from(counter)][from.into()..until.into()].iter().map(|it| it.count.le(0)).collect()
+            Completion::Outnumbered { counter, from, until, behind } => {
+                let (moments, readings) = (&counters[usize::from(counter)], &readings[usize::from(counter)]);
+                let younger =
+                    |at: usize| behind.map_or(0, |(queue, ticket)| moments[at].issued[usize::from(queue)] - ticket);
+                (from.into()..until.into()).map(|at: usize| readings[at].count.le(younger(at))).collect()
             }
         };
         self.claims.extend(claims.iter().map(|claim| match &claim.iter().flat_map(ways).collect::<Vec<_>>()[..] {

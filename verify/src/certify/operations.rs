@@ -29,6 +29,8 @@ struct Raised {
     event: u8,
     /// Its queue, by its place in the history, and its ticket; none if it has never had an order.
     ticket: Option<(u8, i32)>,
+    /// Whether that ticket is an older operation's, directly behind which it stands.
+    is_borrowed: bool,
     /// The first moment at which it may be pending.
     since: u16,
     /// The last moment before its queue was upset.
@@ -102,28 +104,28 @@ impl<'g> Operations<'g> {
         Some((at as u8, &mut history.issued[at]))
     }
 
-    fn raised(&mut self, Place { event, younger }: Place) -> Raised {
+    fn raised(&mut self, Place { event, younger }: Place, is_borrowed: bool) -> Raised {
         let ticket = younger
             .and_then(|younger| self.last_ticket(event).map(|(queue, last)| (queue, *last - i32::from(younger))));
         let since = self.histories[usize::from(self.event(event).counter)].moments.len() as u16;
-        Raised { event, ticket, since, upset_after: None }
+        Raised { event, ticket, is_borrowed, since, upset_after: None }
     }
 
     /// Starts to follow an operation. It stands for any older one that it describes too.
-    fn start(&mut self, pending: Pending, line: Option<u32>) {
+    fn start(&mut self, pending: Pending, line: Option<u32>, is_borrowed: bool) {
         let mut all = std::mem::take(&mut self.pending);
         all.retain(|older| !self.fits(older, &pending));
         self.pending = all;
-        self.follow(pending, line);
+        self.follow(pending, line, is_borrowed);
     }
 
-    fn follow(&mut self, Pending { hold, place, leader }: Pending, line: Option<u32>) {
+    fn follow(&mut self, Pending { hold, place, leader }: Pending, line: Option<u32>, is_borrowed: bool) {
         let is_checked = match hold {
             Hold::Duty { duty, .. } => self.duties.get(usize::from(duty)) == Some(&true),
             Hold::Result(_) | Hold::Source(_) => self.checks_registers(),
         };
         if is_checked {
-            let (own, leader) = (self.raised(place), leader.map(|it| self.raised(it)));
+            let (own, leader) = (self.raised(place, is_borrowed), leader.map(|it| self.raised(it, is_borrowed)));
             self.pending.push(Operation { hold, own, leader, line });
         }
     }
@@ -139,7 +141,7 @@ impl<'g> Operations<'g> {
             let duties = (0..).zip(&rules.duties).filter(|(_, it)| it.from_caller && it.events >> id & 1 == 1);
             let registers = results.chain(sources).filter(|_| !event.outlives_calls);
             for hold in registers.chain(duties.map(|(duty, _)| Hold::Duty { duty, key: 0 })) {
-                self.start(Pending { hold, place, leader: None }, None);
+                self.start(Pending { hold, place, leader: None }, None, true);
             }
         }
     }
@@ -154,7 +156,7 @@ impl<'g> Operations<'g> {
     /// Takes up the state that an invariant describes.
     pub fn assume(&mut self, invariant: &Invariant) {
         self.disordered = invariant.disordered;
-        invariant.pending.iter().for_each(|&pending| self.follow(pending, None));
+        invariant.pending.iter().for_each(|&pending| self.follow(pending, None, false));
     }
 
     /// Whether an operation is, as it stands now, one of those that `pending` describes.
@@ -189,11 +191,19 @@ impl<'g> Operations<'g> {
             counters |= 1 << counter;
             if let Some((queue, ticket)) = raised.ticket {
                 let moment = raised.upset_after.unwrap_or_else(|| self.now(counter));
-                claim.push(Completion::Done { counter, moment, queue, ticket });
+                claim.push(match raised.is_borrowed {
+                    true => Completion::Outnumbered {
+                        counter,
+                        from: raised.since,
+                        until: moment + 1,
+                        behind: raised.ticket,
+                    },
+                    false => Completion::Done { counter, moment, queue, ticket },
+                });
             }
             if raised.ticket.is_none() || raised.upset_after.is_some() {
                 let until = self.histories[usize::from(counter)].moments.len() as u16;
-                claim.push(Completion::Drained { counter, from: raised.since, until });
+                claim.push(Completion::Outnumbered { counter, from: raised.since, until, behind: None });
             }
         }
         let note = self.goal.explains.then(|| {
@@ -275,7 +285,7 @@ impl<'g> Operations<'g> {
                 self.upset(self.event(id).counter);
             }
         }
-        // A skipped instruction draws no ticket, and one that is not skipped completes after the last before it.
+        // An instruction that may be skipped must not count as a younger operation, so it draws no ticket.
         let may_skip = site.inst.marked(Mark::MaySkip);
         let has_order =
             |this: &Self, id: u8| this.event(id).queue.is_some() && this.disordered >> this.event(id).counter & 1 == 0;
@@ -298,7 +308,7 @@ impl<'g> Operations<'g> {
             results
                 .chain(sources)
                 .chain(duties)
-                .for_each(|hold| self.start(Pending { hold, place, leader }, Some(site.inst.line)));
+                .for_each(|hold| self.start(Pending { hold, place, leader }, Some(site.inst.line), may_skip));
         }
     }
 
@@ -366,7 +376,7 @@ impl<'g> Operations<'g> {
             let set = group[0].0;
             let histories = || (0..).zip(&self.histories).filter(|(at, _)| set >> at & 1 == 1).map(|(_, it)| it);
             let renumbered = |mut completion: Completion| {
-                let (Completion::Done { counter, .. } | Completion::Drained { counter, .. }) = &mut completion;
+                let (Completion::Done { counter, .. } | Completion::Outnumbered { counter, .. }) = &mut completion;
                 *counter = (set & ((1 << *counter) - 1)).count_ones() as u8;
                 completion
             };

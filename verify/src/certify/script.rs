@@ -4,11 +4,13 @@ use super::obligation::{Explained, Formula};
 use itertools::Itertools;
 use std::collections::BTreeSet;
 use std::fmt::Write as _;
-use z3::ast::Bool;
 
-fn conjunction(terms: &[Bool]) -> String {
-    let lines = terms.iter().map(|term| term.to_string().split_whitespace().join(" "));
-    format!("(and true true{})", lines.map(|line| format!("\n    {line}")).join(""))
+fn conjunction(terms: impl Iterator<Item = impl ToString>) -> String {
+    match &terms.map(|term| term.to_string().split_whitespace().join(" ")).collect_vec()[..] {
+        [] => "true".into(),
+        [only] => only.clone(),
+        several => format!("(and\n    {})", several.join("\n    ")),
+    }
 }
 
 /// A text as a comment, which nothing in it can end.
@@ -29,13 +31,13 @@ pub fn script(title: &str, obligations: &[Explained], text_of: impl Fn(u32) -> S
         for note in uses.iter().flat_map(|it| &it.notes).unique() {
             definitions += &comment(&format!("line {}, `{}`: {}", note.line, text_of(note.line).trim(), note.reason));
         }
-        let [premises, claims] = [premises, claims].map(|terms| conjunction(&terms));
+        let [premises, claims] = [premises, claims].map(|terms| conjunction(terms.iter()));
         _ = writeln!(definitions, "(define-fun obligation{number} () Bool (=>\n  {premises}\n  {claims}))");
     }
     let mut text = comment(title)
         + &comment("The answer `unsat` proves every obligation. Equal ones stand once, below all their lines.");
     text += "(set-logic QF_LIA)\n";
     variables.iter().for_each(|name| _ = writeln!(text, "(declare-const {name} Int)"));
-    let all = (0..groups.len()).map(|number| format!(" obligation{number}")).join("");
-    format!("{text}{definitions}\n(assert (not (and true true{all})))\n(check-sat)\n")
+    let all = conjunction((0..groups.len()).map(|number| format!("obligation{number}")));
+    format!("{text}{definitions}\n(assert (not {all}))\n(check-sat)\n")
 }

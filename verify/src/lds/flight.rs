@@ -38,17 +38,20 @@ pub struct Steps {
 type Token = (Kind, Track, usize);
 
 impl Steps {
+    /// Whether a function has a copy, or else both a barrier and an access to LDS.
+    pub fn may_be_needed(machine: &Machine) -> bool {
+        let rules = machine.rules;
+        let plans = || machine.function.insts.iter().map(|inst| rules.plan(inst.opcode));
+        plans().any(|plan| plan.lds.iter().any(|&it| rules.lds[usize::from(it)].copy))
+            || plans().any(|plan| plan.may_hold(rules.classes.barrier_arrive))
+                && plans().any(|plan| !plan.lds.is_empty())
+    }
+
     /// The steps of a function, unless nothing can be in flight where a rule cares.
     pub fn new(machine: &Machine, options: &Options) -> Option<Steps> {
         let (function, rules) = (machine.function, machine.rules);
         let rule = |builtin| rules.builtin(builtin).filter(|&rule| options.checks(rule, rules));
-        let mut plans = function.insts.iter().map(|inst| rules.plan(inst.opcode));
-        plans
-            .any(|plan| {
-                plan.may_hold(rules.classes.barrier_arrive)
-                    || plan.lds.iter().any(|&it| rules.lds[usize::from(it)].copy)
-            })
-            .then_some(())?;
+        Steps::may_be_needed(machine).then_some(())?;
         let (copy, barrier) = (rule(Builtin::LdsCopy), [rule(Builtin::LdsReuse), rule(Builtin::LdsHandover)]);
         let step = |at: usize| {
             let (site, plan) = (machine.site(at), rules.plan(function.insts[at].opcode));

@@ -19,6 +19,7 @@ mod study;
 mod tests;
 mod witness;
 
+use crate::certified::Trusted;
 use crate::hazard::{Cause, Found, Hazard, Options, SATURATION};
 use crate::machine::Machine;
 use crate::values::{Claim, Effort, Fact, Ids, is_of};
@@ -81,8 +82,8 @@ pub(crate) fn facts(machine: &Machine, options: &Options, found: &mut Found) -> 
 
 /// Adds the LDS hazards of a function.
 pub(crate) fn hazards(machine: &Machine, options: &Options, facts: &[Fact], found: &mut Found) {
+    found.certified.trusted.extend((options.lds && Steps::may_be_needed(machine)).then_some(Trusted::Lds));
     let Some(steps) = Steps::new(machine, options) else { return };
-    found.certified.trusted.insert(crate::certified::Trusted::LdsAddresses);
     if options.effort == Effort::None {
         return steps.give_up(machine, "their addresses have not been compared", found);
     }
