@@ -85,8 +85,15 @@ fn settle_operands(function: &mut Function, spec: &Spec, format: Format) -> Resu
                 });
             }
         }
-        if plan.holds(rules.classes.omits_flat_scratch, Site::alone(inst)) {
-            add_read(inst, Field::Implicit, Reg::FLAT_SCRATCH);
+        for (class, reg) in [(rules.classes.omits_flat_scratch, Reg::FLAT_SCRATCH), (rules.classes.omits_m0, Reg::M0)] {
+            if plan.holds(class, Site::alone(inst)) {
+                add_read(inst, Field::Implicit, reg);
+            }
+        }
+        if plan.holds(rules.classes.uses_whole_exec, Site::alone(inst)) {
+            let is_exec =
+                |it: &&mut Operand| it.field == Field::Implicit && it.reg().is_some_and(|it| it.overlaps(Reg::EXEC));
+            inst.operands.iter_mut().filter(is_exec).for_each(|it| it.value = Value::Reg(Reg::EXEC));
         }
         has_modes |= plan.sets_mode;
         if !plan.is_special {

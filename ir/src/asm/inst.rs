@@ -345,8 +345,13 @@ impl<'r> Parser<'r> {
                         }
                     }
                 }
-                Part::Vcc if written.value == Value::Reg(Reg::VCC) => inst.mark(Mark::WideMask),
-                Part::Vcc => inst.mark(Mark::NarrowMask),
+                Part::Vcc => {
+                    show_lanes(&mut inst, if written.value == Value::Reg(Reg::VCC) { 64 } else { 32 });
+                    // On gfx8, VCC is all that an SDWA compare can write, so its encoding has no field for the result.
+                    if place == 0 && opcode.slots.first().is_some_and(|it| it.field == Field::Sdst) {
+                        values[0] = Some(written.value);
+                    }
+                }
                 Part::Off | Part::Fixed => {}
             }
         }

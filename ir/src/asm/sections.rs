@@ -105,6 +105,11 @@ impl<'t> Text<'t> {
                         (read.address, read.offset) = (Some(address), jumps.then_some(word as i16));
                         // The linker fills gaps with zeros, which decode as an instruction.
                         read.is_data = word == 0;
+                        let faulty = rules.value(rules.classes.faulty_branch_offset, crate::Site::alone(&read.inst));
+                        if read.inst.is(Trait::Branch) && read.inst.is(Trait::Sopp) && i64::from(word as i16) == faulty
+                        {
+                            read.gap = Some("a branch over this distance goes wrong on this processor".into());
+                        }
                         tell_inline_halves(&mut read.inst, comment);
                         if shows_small_literal(&read.inst, text) {
                             read.gap = Some(
