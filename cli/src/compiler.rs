@@ -5,7 +5,7 @@ use anyhow::Context as _;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
-use waitless_experiments::llc::Llc;
+use waitless_experiments::llvm::llc::Llc;
 use waitless_ir::Tools;
 
 #[derive(clap::Args)]

@@ -3,16 +3,16 @@
 //! The search first runs unchecked, and its result is proved once. If that fails, each function at fault is searched
 //! again with a proof after every change, so that only the changes that cannot be proved are lost.
 
-use crate::context::Context;
+use crate::analysis::context::Context;
 use crate::cost::cost;
+use crate::cost::model::Model;
 use crate::improve::{Guard, improve};
-use crate::model::Model;
 use crate::outcome::FunctionOutcome;
 use crate::rewrite::Family;
 use crate::settings::Settings;
 use rayon::prelude::*;
 use waitless_ir::{Entry, Error, Function, Mark, Module, Reader, Remark, Spec};
-use waitless_verify::{Machine, Options, Proved, Refusal, Report, Verdict, admits, check, keep};
+use waitless_verify::{Machine, Options, Proved, Refusal, Report, Verdict, admits, check, validate::keep};
 
 /// A module that has been searched and proved.
 pub struct Optimised {

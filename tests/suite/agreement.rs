@@ -5,7 +5,7 @@ use crate::support::{read, reader};
 use quickcheck::TestResult;
 use waitless_ir::spec::Level;
 use waitless_ir::{Function, Rules};
-use waitless_verify::needless::{apply, needless};
+use waitless_verify::edit::needless::{apply, needless};
 use waitless_verify::{Options, Proved, Verdict, admits, check, simulate};
 
 /// Whether some path that runs no block more than three times breaks a rule, in some order of completion.

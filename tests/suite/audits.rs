@@ -2,8 +2,8 @@
 
 use crate::support::reader;
 use std::time::Duration;
-use waitless_experiments::audit::{Audit, audit};
-use waitless_experiments::llc::{FailureKind, Llc};
+use waitless_experiments::llvm::llc::{FailureKind, Llc};
+use waitless_experiments::tools::audit::{Audit, audit};
 use waitless_ir::{Result, Tools};
 use waitless_verify::{Options, Verdict};
 

@@ -5,7 +5,7 @@ use crate::support::read;
 use quickcheck::TestResult;
 use waitless_ir::{Function, Rules};
 use waitless_verify::certify::{Certificate, Goal, Invariant, certify};
-use waitless_verify::invariants::FixedPoint;
+use waitless_verify::check::invariants::FixedPoint;
 use waitless_verify::{Found, Machine, Options};
 
 struct Analysed<'a> {

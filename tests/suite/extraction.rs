@@ -4,7 +4,7 @@ use crate::programs::{Program, for_all};
 use crate::support::{SPEC, read, reader};
 use itertools::Itertools;
 use quickcheck::{Arbitrary, Gen, TestResult};
-use waitless_experiments::interpreter::first_difference;
+use waitless_experiments::studies::interpreter::first_difference;
 use waitless_ir::{Function, Inst, Module, Reader, Rules, Site, TargetHint};
 use waitless_search::{Family, Model, Rewrite, Settings, cost, cross_check, optimise};
 use waitless_verify::{Options, Proved, admits};

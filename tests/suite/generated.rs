@@ -4,7 +4,7 @@
 use crate::support::SPEC;
 use itertools::Itertools;
 use std::process::Command;
-use waitless_experiments::generate::{self, Case, Demand, MARK, Suite};
+use waitless_experiments::tools::generate::{self, Case, Demand, MARK, Suite};
 use waitless_ir::spec::Level;
 use waitless_ir::{Processor, Reader, Rules, Spec, Target, TargetHint, Tools};
 use waitless_verify::{Options, check};

@@ -3,7 +3,7 @@
 use crate::support::{read, reader};
 use itertools::Itertools;
 use std::time::Instant;
-use waitless_experiments::gaps;
+use waitless_experiments::studies::gaps;
 use waitless_ir::Inst;
 use waitless_search::{Claim, Declined, Family, Model, Optimised, Rewrite, Settings, optimise};
 use waitless_verify::{Options, Proved};
@@ -506,7 +506,7 @@ fn what_is_over_where_code_runs_into_an_epilogue_stays_over() {
     let (module, rules) = read("gfx900", &shader.replace(" / ", "\n"));
     let candidate = [module.functions[0].with_blocks([module.functions[0].insts[..1].to_vec()])];
     assert!(Proved::optimised(&reader("gfx900"), &module, &candidate, &options(true)).is_err());
-    assert!(waitless_verify::needless::needless(&module.functions[0], &rules, &options(true)).is_empty());
+    assert!(waitless_verify::edit::needless::needless(&module.functions[0], &rules, &options(true)).is_empty());
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! What may not be written, however safe its registers are.
 
 use crate::support::{read, reader};
-use waitless_verify::needless::{Needless, apply};
+use waitless_verify::edit::needless::{Needless, apply};
 use waitless_verify::{Options, Proved, Refusal};
 
 /// Offers a program without its first `s_waitcnt` or `s_nop` as an optimisation of it.

@@ -1,7 +1,7 @@
 //! `prove` proves what is true, and fails when a model, a rule or a cache is made wrong.
 
 use crate::support::{SPEC, read};
-use waitless_experiments::pass_models;
+use waitless_experiments::studies::pass_models;
 use waitless_ir::spec::Level;
 use waitless_ir::{Spec, TargetHint, Tools};
 use waitless_search::Rewrite;

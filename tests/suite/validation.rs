@@ -9,7 +9,7 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use std::collections::BTreeMap;
-use waitless_experiments::pairs::options;
+use waitless_experiments::studies::pairs::options;
 use waitless_verify::validate::{Options, Validation};
 use waitless_verify::{Verdict, validate};
 

@@ -11,8 +11,8 @@ use serde::Serialize;
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
-use waitless_experiments::audit::{Audit, Blame, audit};
-use waitless_experiments::llc::{Failure, Llc};
+use waitless_experiments::llvm::llc::{Failure, Llc};
+use waitless_experiments::tools::audit::{Audit, Blame, audit};
 use waitless_verify::{Report, Verdict};
 
 /// Runs llc, validates its passes, checks the final code, and names the guilty pass

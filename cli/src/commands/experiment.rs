@@ -5,7 +5,7 @@ use crate::folder::Folder;
 use crate::{inputs, output};
 use anyhow::Context as _;
 use clap::ValueEnum;
-use experiments::share::{Shard, Share};
+use experiments::studies::share::{Shard, Share};
 use serde_json::to_value;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -110,34 +110,34 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         None => folder.reserve(&file("json"))?,
     }
     let results = match args.name {
-        Name::LlvmTests => to_value(experiments::llvm_tests::run(input()?, spec, tools, &share)?),
-        Name::Mutation => to_value(experiments::mutation::run(input()?, spec, &share)?),
-        Name::Pairs => to_value(experiments::pairs::corpus(input()?, spec, &share)?),
-        Name::MergeTests => to_value(experiments::pairs::llvm_tests(input()?, spec, tools, &share)?),
-        Name::Miscompiles => to_value(experiments::miscompiles::run(input()?, spec, &share)?),
-        Name::Audits => to_value(experiments::audit_table::run(input()?, spec, tools, &share)?),
-        Name::PassModels => to_value(experiments::pass_models::run(spec, &context.hint, tools, 200, 1)?),
-        Name::Repairs => to_value(experiments::repairs::run(input()?, spec, tools, &share)?),
-        Name::Optimality => to_value(experiments::optimality::run(input()?, spec, &share)?),
-        Name::SecondOpinion => to_value(experiments::second_opinion::run(input()?, spec, tools, &share)?),
-        Name::Unexplained => to_value(experiments::padding::unexplained(input()?, spec, tools, &share)?),
-        Name::HandBack => to_value(experiments::padding::hand_back(input()?, spec, tools, &share)?),
-        Name::Gaps => to_value(experiments::gaps::run(input()?, spec, &share)?),
-        Name::Ablation => to_value(experiments::ablation::run(input()?, spec, &share)?),
-        Name::Recovery => to_value(experiments::recovery::run(input()?, spec, &share)?),
-        Name::Merges => to_value(experiments::merges::run(input()?, spec, tools, &share)?),
-        Name::Speed => to_value(experiments::speed::objects(input()?, &program, tools)?),
-        Name::History => to_value(experiments::history::run(input()?, &program, tools, &share)?),
-        Name::Survey => to_value(experiments::survey::run(input()?, spec, &context.hint, &share)?),
-        Name::Scaling => to_value(experiments::scaling::run(&program, spec, tools)?),
+        Name::LlvmTests => to_value(experiments::studies::llvm_tests::run(input()?, spec, tools, &share)?),
+        Name::Mutation => to_value(experiments::studies::mutation::run(input()?, spec, &share)?),
+        Name::Pairs => to_value(experiments::studies::pairs::corpus(input()?, spec, &share)?),
+        Name::MergeTests => to_value(experiments::studies::pairs::llvm_tests(input()?, spec, tools, &share)?),
+        Name::Miscompiles => to_value(experiments::studies::miscompiles::run(input()?, spec, &share)?),
+        Name::Audits => to_value(experiments::studies::audit_table::run(input()?, spec, tools, &share)?),
+        Name::PassModels => to_value(experiments::studies::pass_models::run(spec, &context.hint, tools, 200, 1)?),
+        Name::Repairs => to_value(experiments::studies::repairs::run(input()?, spec, tools, &share)?),
+        Name::Optimality => to_value(experiments::studies::optimality::run(input()?, spec, &share)?),
+        Name::SecondOpinion => to_value(experiments::studies::second_opinion::run(input()?, spec, tools, &share)?),
+        Name::Unexplained => to_value(experiments::studies::padding::unexplained(input()?, spec, tools, &share)?),
+        Name::HandBack => to_value(experiments::studies::padding::hand_back(input()?, spec, tools, &share)?),
+        Name::Gaps => to_value(experiments::studies::gaps::run(input()?, spec, &share)?),
+        Name::Ablation => to_value(experiments::studies::ablation::run(input()?, spec, &share)?),
+        Name::Recovery => to_value(experiments::studies::recovery::run(input()?, spec, &share)?),
+        Name::Merges => to_value(experiments::studies::merges::run(input()?, spec, tools, &share)?),
+        Name::Speed => to_value(experiments::studies::speed::objects(input()?, &program, tools)?),
+        Name::History => to_value(experiments::studies::history::run(input()?, &program, tools, &share)?),
+        Name::Survey => to_value(experiments::studies::survey::run(input()?, spec, &context.hint, &share)?),
+        Name::Scaling => to_value(experiments::studies::scaling::run(&program, spec, tools)?),
     }?;
     if let Some((shard, path)) = share.into_shard().zip(shard_file) {
         std::fs::create_dir_all(&args.output).with_context(|| args.output.display().to_string())?;
         output::write_file(&path, &serde_json::to_vec(&shard)?)?;
         return output::print(format!("{}\n", path.display())).map(|()| Status::Safe);
     }
-    let table = experiments::table::csv(&results)?;
-    let plot = experiments::figures::plot(&name, &results)?.map(String::into_bytes);
+    let table = experiments::plots::table::csv(&results)?;
+    let plot = experiments::plots::figures::plot(&name, &results)?.map(String::into_bytes);
     for (extension, bytes) in [("json", Some(serde_json::to_vec(&results)?)), ("csv", table), ("svg", plot)] {
         let Some(bytes) = bytes else { continue };
         // One at a time, so that a table of the user's that is in the way does not cost the results.

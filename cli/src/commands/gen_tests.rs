@@ -8,7 +8,7 @@ use anyhow::bail;
 use itertools::Itertools;
 use serde_json::json;
 use std::path::{Path, PathBuf};
-use waitless_experiments::generate::{self, Demand, Suite, earlier};
+use waitless_experiments::tools::generate::{self, Demand, Suite, earlier};
 use waitless_ir::Tools;
 
 /// Writes lit tests from the spec, and the same cases as assembly for other checkers

@@ -8,7 +8,7 @@ use anyhow::{Context as _, bail, ensure};
 use itertools::Itertools;
 use serde_json::json;
 use std::path::{Path, PathBuf};
-use waitless_experiments::reduce::{FOUND_BY, Fault, Probe, Reduced, Sighting, Untaken, is_ir};
+use waitless_experiments::tools::reduce::{FOUND_BY, Fault, Probe, Reduced, Sighting, Untaken, is_ir};
 use waitless_verify::validate::Pass;
 
 /// llvm-reduce starts this program again with its arguments, then this word, a fault's mark, llc's flags and a file.

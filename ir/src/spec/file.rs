@@ -357,6 +357,7 @@ macro_rules! case_keys {
             pub about: String,
             pub source: String,
             pub disputed: Option<String>,
+            pub pass: Option<super::Pass>,
             pub builtin: Option<Builtin>,
             #[serde(default)]
             case: Vec<Case>,

@@ -7,6 +7,7 @@ mod file;
 mod hierarchy;
 mod lint;
 mod listing;
+mod pass;
 mod resolve;
 mod rules;
 mod select;
@@ -16,6 +17,7 @@ pub use expr::{Expr, Operator};
 pub use file::{Builtin, Level, Match, RuleFamily, Text, Version, read_toml};
 pub use hierarchy::{Cache, Hierarchy};
 pub use listing::{EventEntry, RuleEntry};
+pub use pass::Pass;
 pub use rules::*;
 pub use select::Selector;
 

@@ -41,8 +41,9 @@ pub(super) fn resolve(file: &Arc<File>, target: &Target, open: bool) -> Result<R
                 _ => return Err(rule.name.error("a rule needs either `consumer`, or both `pending` and `before`")),
             }
         }
-        let file::Rule { name, family, level, about, source, builtin, .. } = rule.clone();
-        rules.push(Rule { name: name.as_str().to_owned(), family, level, about, source, builtin });
+        let file::Rule { name, family, level, about, source, pass, builtin, .. } = rule.clone();
+        let pass = pass.unwrap_or(super::Pass::of(family));
+        rules.push(Rule { name: name.as_str().to_owned(), family, level, about, source, pass, builtin });
     }
     let (mut lds, mut halves, mut unmodelled) = (Vec::new(), Vec::new(), Vec::new());
     for entry in resolver.applying(&file.lds, |it| &it.on)? {

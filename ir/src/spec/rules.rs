@@ -4,6 +4,7 @@ use super::code::{Code, ENTRY_OPCODE, Site};
 use super::compile::{Compiler, NO_WAIT};
 use super::expr::Expr;
 use super::file::{Builtin, Level, Match, RuleFamily, Text};
+use super::pass::Pass;
 use super::select::Selector;
 use crate::{Field, Inst, Mark, Opcode, Result, Target};
 use rustc_hash::FxHashMap;
@@ -115,6 +116,8 @@ pub struct Rule {
     pub about: String,
     /// Where it comes from.
     pub source: String,
+    /// The pass of LLVM that is to keep it.
+    pub pass: Pass,
     /// Which built-in check it names, if any.
     pub builtin: Option<Builtin>,
 }

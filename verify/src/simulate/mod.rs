@@ -8,7 +8,6 @@ mod trace;
 
 pub use flight::{Flight, Operation};
 
-use crate::hazard::{Cause, Hazard};
 use rand::Rng;
 use rand::seq::IndexedRandom;
 use rustc_hash::FxHashSet;
@@ -39,24 +38,52 @@ fn is_path(function: &Function, path: &[usize], from_entry: bool) -> bool {
     path.first().is_some_and(|&first| !from_entry || leads_to(&[0], first)) && path.windows(2).all(follows)
 }
 
+/// What is not over at a witness's consumer.
+#[derive(Clone, Copy)]
+pub enum Unfinished {
+    /// One of [`Rules::events`].
+    Event(u8),
+    /// One of [`Rules::sequences`].
+    Sequence(u16),
+}
+
+/// A path on which a rule is said to be broken.
+pub struct Witness<'w> {
+    /// Its place in [`Rules::rules`].
+    pub rule: u16,
+    /// The instruction that starts the hazard; none if that lies before the function.
+    pub producer: Option<usize>,
+    /// The instruction before which it has to be over.
+    pub consumer: usize,
+    /// What is not over.
+    pub cause: Unfinished,
+    /// The instructions from the producer to the consumer, both included.
+    pub path: &'w [usize],
+}
+
 /// Whether a hazard occurs on its path. `lead` is what runs before its producer.
-pub fn replay(function: &Function, rules: &Rules, hazard: &Hazard, lead: &[usize]) -> bool {
-    let path = [lead, &hazard.path].concat();
+pub fn replay(function: &Function, rules: &Rules, witness: &Witness, lead: &[usize]) -> bool {
+    let path = [lead, witness.path].concat();
     let has_ends =
-        path.last() == Some(&hazard.consumer) && hazard.producer.is_none_or(|it| hazard.path.first() == Some(&it));
-    if !has_ends || !is_path(function, &path, hazard.producer.is_none()) {
+        path.last() == Some(&witness.consumer) && witness.producer.is_none_or(|it| witness.path.first() == Some(&it));
+    if !has_ends || !is_path(function, &path, witness.producer.is_none()) {
         return false;
     }
-    let event = match hazard.cause {
-        Cause::Sequence(at, _) => {
-            let ends =
-                trace::consumers(function, rules, &rules.sequences[usize::from(at)], &path, hazard.producer.map(|_| 0));
+    let event = match witness.cause {
+        Unfinished::Sequence(at) => {
+            let ends = trace::consumers(
+                function,
+                rules,
+                &rules.sequences[usize::from(at)],
+                &path,
+                witness.producer.map(|_| 0),
+            );
             return ends.contains(&(path.len() - 1));
         }
-        Cause::Pending(track) | Cause::Owed(_, track) => track.own.event,
+        Unfinished::Event(event) => event,
     };
-    let mut flight = Flight::new(function, rules, hazard.producer.is_none() && function.entry == Entry::Callable);
-    let birth = hazard.producer.map_or(0, |_| lead.len() as u32 + 1);
+    let mut flight = Flight::new(function, rules, witness.producer.is_none() && function.entry == Entry::Callable);
+    let birth = witness.producer.map_or(0, |_| lead.len() as u32 + 1);
     // What the witness needs pending is the last to complete.
     let mut choose = |ready: &[Operation]| {
         let worth = |at: &usize| (ready[*at].time == birth, ready[*at].event == event, ready[*at].upsets);
@@ -68,14 +95,14 @@ pub fn replay(function: &Function, rules: &Rules, hazard: &Hazard, lead: &[usize
             flight.issue(index, time, &mut choose);
         }
     }
-    flight.wait(hazard.consumer, &mut choose);
+    flight.wait(witness.consumer, &mut choose);
     // Whether two LDS accesses meet is a matter of addresses, which z3's model gives.
     let is_lds = matches!(
-        rules.rules[usize::from(hazard.rule)].builtin,
+        rules.rules[usize::from(witness.rule)].builtin,
         Some(Builtin::LdsCopy | Builtin::LdsHandover | Builtin::LdsReuse)
     );
     let mut witnesses = flight.pending().filter(|it| it.time == birth && it.event == event);
-    witnesses.any(|operation| is_lds || flight.broken_by(operation, hazard.consumer).contains(&hazard.rule))
+    witnesses.any(|operation| is_lds || flight.broken_by(operation, witness.consumer).contains(&witness.rule))
 }
 
 /// The forbidden sequences that occur on a path from the entry.

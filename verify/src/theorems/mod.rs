@@ -4,6 +4,7 @@
 //! rewrites are sound, that the fence sequences order what they must, and that models of LLVM's passes are safe.
 //! `docs/proofs.md` lists them.
 
+pub mod memory;
 pub mod passes;
 pub(crate) mod proof;
 mod queue;
@@ -15,7 +16,6 @@ mod transfer;
 pub use passes::Fault;
 pub use proof::{Counterexample, Theorem};
 
-use crate::memory;
 use itertools::Itertools;
 use proof::Proof;
 use std::sync::Arc;

@@ -10,7 +10,7 @@ use super::queue::Queue;
 use super::swap::{Uses, commute};
 use super::terms::{Arena, FALSE, Num, Table, Truth, all, some, sum};
 use super::transfer::{AGELESS, GONE, age_of, any_queue, capacity, describes, track, waiting};
-use crate::machine::Effect;
+use crate::check::machine::Effect;
 use itertools::Itertools;
 use std::sync::Arc;
 use waitless_ir::{Inst, Result, Rules, Site};

@@ -4,7 +4,7 @@ use super::Options;
 use super::effect::{Effect, Kind};
 use super::facts::{Fact, Facts};
 use super::term::{Arena, Op, Term};
-use crate::lds::LDS_MEMORY;
+use crate::check::lds::LDS_MEMORY;
 use waitless_ir::{Function, Inst, Memory, Site};
 
 /// LLVM's address spaces, one bit each.

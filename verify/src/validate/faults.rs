@@ -2,8 +2,8 @@
 
 use super::outcome::Outcome;
 use super::pairing::Pairing;
-use crate::check::hazards;
-use crate::readings::{Fault, faults_elsewhere};
+use crate::check::analyse::hazards;
+use crate::check::readings::{Fault, faults_elsewhere};
 use crate::{Finding, Machine, Options, Report, Verdict, check, with_flat_assumption};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -72,7 +72,8 @@ pub fn new_faults(
     let is_twin = |old: u32, line: u32| match lines.get(&old) {
         Some(&moved) => moved == line,
         None => {
-            !is_own(after, line) || before.insts.iter().any(|it| it.line == old && crate::keep::is_spacer(it, rules))
+            !is_own(after, line)
+                || before.insts.iter().any(|it| it.line == old && crate::validate::keep::is_spacer(it, rules))
         }
     };
     let has_new_at = |line: u32, rule: &str| {

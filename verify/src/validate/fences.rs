@@ -6,7 +6,7 @@
 
 use super::facts::{Fact, Facts};
 use super::outcome::Gap;
-use crate::machine::{Effect, bits};
+use crate::check::machine::{Effect, bits};
 use crate::{Machine, Options, hazards};
 use itertools::Itertools;
 use waitless_ir::{Function, Inst, Ordering, Site};

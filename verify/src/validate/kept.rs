@@ -1,11 +1,11 @@
-//! Holds AFTER to all that [`crate::keep`] asks of a change.
+//! Holds AFTER to all that [`crate::validate::keep`] asks of a change.
 
 use super::outcome::{Difference, Outcome};
 use super::pairing::Pairing;
 use super::regions::Regions;
 use super::{Options, Pass};
-use crate::keep::{self, Traps, lost_order};
-use crate::machine::Machine;
+use crate::check::machine::Machine;
+use crate::validate::keep::{self, Traps, lost_order};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 use waitless_ir::{Field, Function, Inst, Rules, Site};

@@ -26,6 +26,7 @@ mod facts;
 mod faults;
 mod fences;
 mod flags;
+pub mod keep;
 mod kept;
 mod legality;
 mod order;
@@ -40,63 +41,13 @@ mod term;
 pub use data::{differing_data, miscounted_bytes};
 pub use order::may_share_bounds_check;
 pub use outcome::{Assignment, Difference, Validation};
+pub use waitless_ir::spec::Pass;
 
 use crate::Verdict;
 use outcome::Outcome;
 use partners::Choice;
 use rayon::prelude::*;
 use waitless_ir::{Entry, Function, Mark, Module, Remark, Rules, Site, Spec};
-
-/// A pass of LLVM that has a duty of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Pass {
-    /// Refinement alone.
-    LoadStoreOpt,
-    /// Ordering is safe.
-    MemoryLegalizer,
-    /// Counters are safe, and hard waits are kept.
-    InsertWaitcnts,
-    /// The wait-state rules hold, but for those of the next.
-    HazardRecognizer,
-    /// The rules on gfx12's reads of SGPRs hold.
-    WaitSgprHazards,
-}
-
-impl Pass {
-    /// The passes, in the order in which they run.
-    pub const ALL: [Pass; 5] = [
-        Pass::LoadStoreOpt,
-        Pass::MemoryLegalizer,
-        Pass::InsertWaitcnts,
-        Pass::HazardRecognizer,
-        Pass::WaitSgprHazards,
-    ];
-
-    /// Its name on llc's command line.
-    pub fn name(self) -> &'static str {
-        match self {
-            Pass::LoadStoreOpt => "si-load-store-opt",
-            Pass::MemoryLegalizer => "si-memory-legalizer",
-            Pass::InsertWaitcnts => "si-insert-waitcnts",
-            Pass::HazardRecognizer => "post-RA-hazard-rec",
-            Pass::WaitSgprHazards => "amdgpu-wait-sgpr-hazards",
-        }
-    }
-
-    /// The pass that owes a wait-state rule, by the part of LLVM that the rule's source names.
-    pub fn that_mends(source: &str) -> Pass {
-        if source.contains("WaitSGPRHazards") { Pass::WaitSgprHazards } else { Pass::HazardRecognizer }
-    }
-}
-
-impl std::str::FromStr for Pass {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Pass, String> {
-        let known = Pass::ALL.into_iter().find(|pass| pass.name().eq_ignore_ascii_case(name));
-        known.ok_or_else(|| format!("the passes are {}", Pass::ALL.map(Pass::name).join(", ")))
-    }
-}
 
 /// What to prove beyond refinement, and what may be taken for granted. The default adds and grants nothing.
 #[derive(Clone, Debug, Default)]

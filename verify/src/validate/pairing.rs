@@ -5,7 +5,7 @@
 
 use super::outcome::Outcome;
 use super::regions::Regions;
-use crate::keep::is_spacer;
+use crate::validate::keep::is_spacer;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;

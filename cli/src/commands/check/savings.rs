@@ -5,7 +5,7 @@ use annotate_snippets::Level;
 use serde::Serialize;
 use waitless_ir::{Function, Remark, Rules, Source};
 use waitless_search::{Model, cost};
-use waitless_verify::{Options, needless};
+use waitless_verify::{Options, edit::needless};
 
 /// An instruction that can be weakened or removed.
 #[derive(Serialize)]

@@ -14,9 +14,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 use store::Store;
-use waitless_experiments::generate;
-use waitless_experiments::hunt::{Hunt, Record};
-use waitless_experiments::llc::Llc;
+use waitless_experiments::llvm::llc::Llc;
+use waitless_experiments::tools::generate;
+use waitless_experiments::tools::hunt::{Hunt, Record};
 use waitless_ir::{Target, TargetHint};
 
 /// Generates MIR and IR, checks and validates what llc makes of them, and reduces and groups what fails

@@ -9,7 +9,7 @@ use rustix::fs::FlockOperation;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::Path;
-use waitless_experiments::hunt::{FORMAT, Record};
+use waitless_experiments::tools::hunt::{FORMAT, Record};
 
 const RECORD: &str = "record.json";
 const SUMMARY: &str = "hunt.json";

@@ -6,7 +6,7 @@
 
 use super::program::{Choices, Shape, Size, value};
 use super::{Example, Fault, Judge, Model};
-use crate::sequences::{Outcome, Sequences, Threat};
+use crate::check::sequences::{Outcome, Sequences, Threat};
 use crate::theorems::proof::Proof;
 use crate::theorems::terms::{FALSE, Num, TRUE, Truth, all, some};
 use crate::{Machine, Options};

@@ -6,7 +6,7 @@
 
 use super::program::{Choices, Shape, Size, value};
 use super::{Example, Fault, Judge, Model};
-use crate::memory::{Access, legalize};
+use crate::theorems::memory::{Access, legalize};
 use crate::theorems::proof::Proof;
 use crate::theorems::terms::{Num, Table, Truth};
 use crate::{Options, Verdict};

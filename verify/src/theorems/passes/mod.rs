@@ -18,7 +18,7 @@ use super::Job;
 use super::proof::{Answer, Counterexample, Proof};
 use super::terms::{Truth, all};
 use crate::Options;
-use crate::needless::needless;
+use crate::edit::needless::needless;
 use crate::validate::validate;
 use program::{Choices, Shape, Size};
 use rand::Rng;

@@ -1,0 +1,4 @@
+//! Drives LLVM's programs.
+
+pub mod llc;
+pub(crate) mod older_ir;

@@ -1,0 +1,93 @@
+//! Asks the interpreter and the assembler about each output of `opt`.
+
+use crate::studies::interpreter::first_difference;
+use crate::studies::kernels::{FORMAT, Kernel, kernels};
+use crate::studies::optimality::Subject;
+use crate::studies::share::Share;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use std::path::Path;
+use waitless_ir::{Module, Result, Spec, Tools};
+use waitless_search::Settings;
+
+/// How many runs the experiment gives each function.
+const RUNS: u64 = 8;
+
+/// One kernel.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Row {
+    /// Its name.
+    pub kernel: String,
+    /// Whether the simulator sees the same traces before and after `opt`.
+    pub agrees: bool,
+    /// Whether `llvm-mc` takes the output.
+    pub assembles: bool,
+    /// As a control: whether the simulator sees other traces once the output's waits are taken out.
+    pub notices_lost_waits: bool,
+    /// Why it has no result, or what the assembler or the simulator has against it.
+    pub failure: Option<String>,
+}
+
+/// The rows, and how many of them have each property.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Results {
+    /// The version of this format.
+    pub format: u32,
+    /// How many random paths each function has run, each with its own order of completion.
+    pub runs: u64,
+    /// See [`Row::agrees`].
+    pub agrees: usize,
+    /// See [`Row::assembles`].
+    pub assembles: usize,
+    /// See [`Row::notices_lost_waits`].
+    pub notices_lost_waits: usize,
+    /// The kernels.
+    pub rows: Vec<Row>,
+}
+
+fn assemble(module: &Module, mcpu: &str, tools: &Tools) -> Result<Vec<u8>> {
+    let is_shader = String::from_utf8_lossy(module.source.bytes()).contains(".amdgpu_pal_metadata");
+    let triple = format!("-triple=amdgcn-amd-{}", if is_shader { "amdpal" } else { "amdhsa" });
+    let wave = module.functions.first().map(|it| format!("-mattr=+wavefrontsize{}", it.target.wave_size()));
+    let arguments = [triple, format!("-mcpu={mcpu}")].into_iter().chain(wave).collect_vec();
+    tools.filter("llvm-mc", &arguments, module.source.bytes())
+}
+
+fn measure(kernel: &Kernel, spec: &Spec, tools: &Tools) -> Result<Row> {
+    let subject = Subject::new(kernel, spec)?;
+    let optimised = subject.optimise(spec, true, &Settings::default())?;
+    let (output, mut differs, mut notices_lost_waits) = (optimised.proved.module(), None, false);
+    for (before, after) in subject.module.functions.iter().zip(&output.functions) {
+        let rules = spec.rules(&before.target)?;
+        let kept = |block: &waitless_ir::Block| {
+            after.insts[block.insts.clone()].iter().filter(|it| rules.wait_form(it).is_none()).cloned().collect_vec()
+        };
+        differs = differs.or_else(|| first_difference(before, after, &rules, RUNS));
+        notices_lost_waits |=
+            first_difference(before, &after.with_blocks(after.blocks.iter().map(kept)), &rules, RUNS).is_some();
+    }
+    let refusal = assemble(output, &kernel.mcpu, tools).err().map(|error| error.to_string());
+    let (agrees, assembles) = (differs.is_none(), refusal.is_none());
+    let failure =
+        differs.map(|line| format!("the simulator sees other values in the block on line {line}")).or(refusal);
+    Ok(Row { kernel: kernel.name.clone(), agrees, assembles, notices_lost_waits, failure })
+}
+
+/// Optimises every kernel of a directory, and asks the simulator and the assembler about each output.
+///
+/// # Errors
+/// If the directory holds no kernels.
+pub fn run(directory: &Path, spec: &Spec, tools: &Tools, share: &Share) -> Result<Results> {
+    let rows: Vec<Row> = share.map(&kernels(directory)?, |kernel| {
+        let failed = |error: waitless_ir::Error| Row {
+            kernel: kernel.name.clone(),
+            failure: Some(error.to_string()),
+            ..Row::default()
+        };
+        Ok(measure(kernel, spec, tools).unwrap_or_else(failed))
+    })?;
+    let count = |holds: fn(&Row) -> bool| rows.iter().filter(|row| holds(row)).count();
+    let (agrees, assembles) = (count(|row| row.agrees), count(|row| row.assembles));
+    let notices_lost_waits = count(|row| row.notices_lost_waits);
+    Ok(Results { format: FORMAT, runs: RUNS, agrees, assembles, notices_lost_waits, rows })
+}

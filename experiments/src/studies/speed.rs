@@ -1,0 +1,77 @@
+//! Times the `waitless` program against LLVM's own tools, in one run, on one thread.
+
+use crate::studies::kernels::{FORMAT, at, files};
+use serde::{Deserialize, Serialize};
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+use wait4::Wait4;
+use waitless_ir::{Error, Result, Tools, Watchdog};
+
+/// Each command runs this often, and its fastest run counts.
+pub(crate) const RUNS: usize = 3;
+
+/// What one command took.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Row {
+    pub command: String,
+    /// The size of a generated input; 0 for given files.
+    pub instructions: usize,
+    pub seconds: f64,
+    /// The processor time of it and its children.
+    pub cpu_seconds: f64,
+    pub megabytes: f64,
+}
+
+/// The rows of one run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Results {
+    pub format: u32,
+    pub rows: Vec<Row>,
+}
+
+pub(crate) fn time<A: AsRef<OsStr>>(
+    name: &str,
+    (instructions, runs): (usize, usize),
+    program: &Path,
+    arguments: &[&str],
+    inputs: &[A],
+) -> Result<Row> {
+    let mut fastest: Option<Row> = None;
+    for _ in 0..runs {
+        let mut command = Command::new(program);
+        let (_watchdog, start) = (at(program, Watchdog::over(&mut command))?, Instant::now());
+        let usage = at(
+            program,
+            command.args(arguments).args(inputs).stdout(Stdio::null()).spawn().and_then(|mut child| child.wait4()),
+        )?;
+        if !usage.status.success() {
+            return Err(Error::new(format!("{name} ends with {}", usage.status)));
+        }
+        let (seconds, cpu_seconds) =
+            (start.elapsed().as_secs_f64(), (usage.rusage.utime + usage.rusage.stime).as_secs_f64());
+        let row = Row {
+            command: name.into(),
+            instructions,
+            seconds,
+            cpu_seconds,
+            megabytes: usage.rusage.maxrss as f64 / 1e6,
+        };
+        fastest = fastest.filter(|it| it.seconds < seconds).or(Some(row));
+    }
+    fastest.ok_or_else(|| Error::new("nothing has run"))
+}
+
+/// Times `check` against `llvm-objdump -d` on the code objects of a directory, which must be safe.
+pub fn objects(directory: &Path, waitless: &Path, tools: &Tools) -> Result<Results> {
+    let objects = files(directory, ".co")?;
+    let rows = vec![
+        time("llvm-objdump -d", (0, RUNS), &tools.find("llvm-objdump")?, &["-d"], &objects)?,
+        time("check --no-certify", (0, RUNS), waitless, &["check", "--jobs=1", "--no-certify"], &objects)?,
+        time("check", (0, RUNS), waitless, &["check", "--jobs=1"], &objects)?,
+    ];
+    Ok(Results { format: FORMAT, rows })
+}

@@ -1,0 +1,393 @@
+//! The files of a suite: lit tests, their configuration, and the same cases for other checkers.
+//!
+//! lit expects failure of whole files, so the functions that a compiler fails get a file of their own. One failure
+//! then hides no other test.
+
+use super::{Case, Demand, MERGES, merges, program};
+use crate::llvm::llc::Llc;
+use itertools::Itertools;
+use rayon::prelude::*;
+use serde::Serialize;
+use serde_json::json;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+use waitless_ir::spec::{Level, RuleFamily};
+use waitless_ir::{Error, Result, Rules, Spec, Target, Tools};
+
+/// The version of `cases.json`.
+const FORMAT: u32 = 1;
+
+const CONFIGURATION: &str = r#"# `lit -Dllc=PROGRAM` tests another compiler, and `lit -Dpasses=none` runs the tests without the passes under test.
+import os, re, shlex, tempfile
+import lit.formats
+
+config.name = "waitless"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mir"]
+config.excludes = ["checker"]
+config.test_source_root = os.path.dirname(__file__)
+config.test_exec_root = tempfile.mkdtemp()
+
+def literal(text):
+    """One word of a RUN line, in which neither the shell nor lit sees anything to expand."""
+    return "".join(shlex.quote(part) + "''" for part in re.split("(?<=%)", text)).replace("\\", "\\\\")
+
+config.substitutions.append((r"(?<=\| )FileCheck(?= )", literal(FILECHECK)))
+if "passes" in lit_config.params:
+    config.substitutions.append((r"(?<=-run-pass=)\S+", literal(lit_config.params["passes"])))
+config.substitutions.append((r"\bllc(?= -mtriple)", literal(lit_config.params.get("llc", LLC))))
+"#;
+
+/// One function of a lit test.
+#[derive(Clone)]
+pub(super) struct Test {
+    pub name: String,
+    pub about: Vec<String>,
+    pub demand: Demand,
+    pub definition: Option<String>,
+    pub function: String,
+}
+
+/// The tests of one rule and target that ask for the same.
+struct Group {
+    rule: String,
+    target: Target,
+    demand: Demand,
+    heading: String,
+    arguments: Vec<String>,
+    /// Why a compiler may fail them.
+    reason: String,
+    tests: Vec<Test>,
+}
+
+/// Functions that the compiler fails, and that are marked as expected failures.
+#[derive(Clone, Debug, Serialize)]
+pub struct Failure {
+    /// The rule that they are about.
+    pub rule: String,
+    /// Their target.
+    pub target: String,
+    /// What they ask of the compiler.
+    pub demand: Demand,
+    /// Their names.
+    pub functions: Vec<String>,
+    /// What the failure means.
+    pub reason: String,
+    /// Their file.
+    pub test: PathBuf,
+}
+
+/// The content of a directory that `lit` can run.
+pub struct Suite {
+    /// Each file's path within the directory, and its text.
+    pub files: BTreeMap<PathBuf, String>,
+    /// How many functions the lit tests hold.
+    pub functions: usize,
+    /// What the compiler fails, if one was named.
+    pub failures: Vec<Failure>,
+}
+
+/// A name as one word of a path. Rules may come from a user's spec, whose names are free.
+pub fn word(name: &str) -> String {
+    name.replace(|it: char| !it.is_ascii_alphanumeric() && !"-+_".contains(it), "_")
+}
+
+fn target_word(target: &Target) -> String {
+    word(&target.to_string().replace(':', "-").replace('+', ""))
+}
+
+/// A text as comment lines in which neither lit nor FileCheck finds a directive.
+pub fn comment(sigil: &str, text: &str) -> String {
+    let plain = text.split_whitespace().map(|it| {
+        if it.as_bytes().windows(2).any(|pair| pair[1] == b':' && !pair[0].is_ascii_lowercase()) {
+            it.replace(':', " ")
+        } else {
+            it.replace("END.", "END")
+        }
+    });
+    let lines = plain.fold(vec![sigil.to_owned()], |mut lines: Vec<String>, word| {
+        match lines.last_mut().filter(|line| line.len() + word.len() < 100) {
+            Some(line) => *line += &format!(" {word}"),
+            None => lines.push(format!("{sigil} {word}")),
+        }
+        lines
+    });
+    lines.join("\n") + "\n"
+}
+
+/// The features that a case is for, as `--mattr` takes them. Its lane masks may not show its wave size.
+pub fn features(target: &Target) -> String {
+    let expert = if target.has("expert-scheduling") { ",+expert-scheduling" } else { "" };
+    let mut hint = target.hint();
+    hint.set("wavefrontsize64", target.wave_size() == 64);
+    hint.stated_mattr() + expert
+}
+
+/// The groups of rules, in the order of the passes that see to them.
+pub const ALL_FAMILIES: [RuleFamily; 3] = [RuleFamily::Ordering, RuleFamily::Counters, RuleFamily::WaitStates];
+
+/// The flags by which llc runs the passes for these groups of rules, or for none the pass that merges accesses.
+pub fn llc_arguments(target: &Target, families: &[RuleFamily]) -> Vec<String> {
+    let passes = families.iter().flat_map(|family| match family {
+        RuleFamily::Ordering => &["si-memory-legalizer", "si-insert-waitcnts"][..],
+        RuleFamily::Counters => &["si-insert-waitcnts"],
+        RuleFamily::WaitStates if target.processor().major >= 12 => &["post-RA-hazard-rec", "amdgpu-wait-sgpr-hazards"],
+        RuleFamily::WaitStates => &["post-RA-hazard-rec"],
+    });
+    let passes = if families.is_empty() { "si-load-store-opt".to_owned() } else { passes.unique().join(",") };
+    [target_arguments(target), vec!["-verify-machineinstrs".to_owned(), format!("-run-pass={passes}")]].concat()
+}
+
+/// The flags by which llc is told a target.
+pub fn target_arguments(target: &Target) -> Vec<String> {
+    let mut arguments = vec!["-mtriple=amdgcn".to_owned(), format!("-mcpu={}", target.processor().name)];
+    arguments.extend(Some(target.mattr()).filter(|it| !it.is_empty()).map(|it| format!("-mattr={it}")));
+    arguments.extend(target.has("expert-scheduling").then(|| "-amdgpu-expert-scheduling-mode".to_owned()));
+    arguments
+}
+
+impl Group {
+    fn new(rules: &Rules, rule: &str, demand: Demand, tests: Vec<Test>) -> Group {
+        let (target, facts) = (rules.target.clone(), rules.rules.iter().find(|it| it.name == rule));
+        let arguments = llc_arguments(&target, facts.map(|it| it.family).as_slice());
+        let reason = match (facts, demand) {
+            (Some(facts), Demand::Safety) if facts.level != Level::Error => {
+                format!("The compiler does not apply this rule, which is only a warning ({}).", facts.source)
+            }
+            (Some(_), Demand::Safety) => "The compiler adds less than the rule needs.".to_owned(),
+            (Some(_), _) => "The compiler adds more than the spec needs.".to_owned(),
+            (None, Demand::Safety) => "The compiler merges accesses that must stay apart.".to_owned(),
+            (None, _) => "The compiler misses a merge.".to_owned(),
+        };
+        let heading = facts.map_or("Two accesses may become one only if nothing can tell.".to_owned(), |it| {
+            format!("{} Source: {}.", it.about, it.source)
+        });
+        Group { rule: rule.to_owned(), target, demand, heading, arguments, reason, tests }
+    }
+
+    fn path(&self, suffix: &str) -> PathBuf {
+        let kind = if self.demand == Demand::Safety { "safety" } else { "tightness" };
+        Path::new(kind).join(word(&self.rule)).join(format!("{}{suffix}.mir", target_word(&self.target)))
+    }
+
+    fn text(&self, tests: &[&Test], failure: Option<&str>) -> String {
+        let run = format!("# RUN: llc {} -o - %s | FileCheck %s\n", self.arguments.join(" "));
+        let failure = failure.map_or(String::new(), |reason| format!("# XFAIL: *\n{}", comment("#", reason)));
+        format!("{run}{failure}\n{}{}", comment("#", &self.heading), body(tests))
+    }
+}
+
+/// The functions of a file, after the IR that they need.
+fn body(tests: &[&Test]) -> String {
+    let functions =
+        tests.iter().map(|test| format!("\n{}{}", comment("#", &test.about.join(" ")), test.function)).join("");
+    // Once there is an IR section, every function needs its definition there.
+    let has_module = tests.iter().any(|test| test.definition.is_some()) || program::mixes_scopes(&functions);
+    let definition = |test: &&Test| {
+        test.definition.clone().unwrap_or_else(|| format!("  define void @{}() {{ ret void }}\n", test.name))
+    };
+    program::module(tests.iter().filter(|_| has_module).map(definition), &functions) + &functions
+}
+
+/// The names of the functions that a compiler fails, each with its message if it rejects the function.
+fn failing(
+    tests: &[&Test],
+    arguments: &[String],
+    llc: &Path,
+    tools: &Tools,
+) -> Result<BTreeMap<String, Option<String>>> {
+    let cannot = |error: std::io::Error| Error::new(format!("cannot write a temporary file: {error}"));
+    let (directory, text) = (tempfile::tempdir().map_err(cannot)?, body(tests));
+    let [input, output] = ["test.mir", "output"].map(|name| directory.path().join(name));
+    std::fs::write(&input, &text).map_err(cannot)?;
+    let compiler = Llc { program: llc.to_owned(), flags: arguments.to_vec(), limit: tools.limit };
+    let printed = match (compiler.run(&input, &[], &mut Duration::default())?, tests) {
+        (Ok(printed), _) => printed.code,
+        (Err(failure), [test]) => {
+            return Ok(
+                [(test.name.clone(), Some(failure.to_string().replace(&*input.to_string_lossy(), "test")))].into()
+            );
+        }
+        (Err(_), _) => {
+            let (first, second) = tests.split_at(tests.len() / 2);
+            return Ok(failing(first, arguments, llc, tools)?
+                .into_iter()
+                .chain(failing(second, arguments, llc, tools)?)
+                .collect());
+        }
+    };
+    std::fs::write(&output, printed).map_err(cannot)?;
+    let mut check = Command::new(tools.find("FileCheck")?);
+    let checked = tools.run(check.arg("--dump-input=never").arg("--input-file").arg(&output).arg(&input))?;
+    let checked = checked.ok_or_else(|| Error::new("FileCheck does not end"))?;
+    let names: BTreeMap<usize, &str> =
+        (1..).zip(text.lines()).filter_map(|(at, line)| Some((at, line.strip_prefix("name: ")?))).collect();
+    let place = format!("{}:", input.display());
+    let lines =
+        checked.stderr.lines().filter_map(|line| line.strip_prefix(&place)?.split(':').next()?.parse::<usize>().ok());
+    let failed: BTreeMap<_, _> =
+        lines.filter_map(|line| Some((names.range(..line).next_back()?.1.to_string(), None))).collect();
+    match failed.is_empty() == checked.status.success() && !checked.stderr.contains("CHECK-LABEL: expected") {
+        true => Ok(failed),
+        false => Err(Error::new(format!(
+            "FileCheck cannot use the compiler's output: {}",
+            checked.stderr.lines().next().unwrap_or_default()
+        ))),
+    }
+}
+
+/// For each group, the functions that a compiler fails, with the reason. Starting it takes longer than most tests do,
+/// so all groups with the same flags share one run.
+fn failures(groups: &[Group], llc: &Path, tools: &Tools) -> Result<Vec<Vec<(String, String)>>> {
+    let unique = |index: usize, test: &Test| format!("g{index}_{}", test.name);
+    let renamed = |index: usize, test: &Test| {
+        let name = unique(index, test);
+        let rename =
+            |text: &String, mark: &str| text.replace(&format!("{mark}{}", test.name), &format!("{mark}{name}"));
+        let (function, definition) =
+            (rename(&test.function, "name: "), test.definition.as_ref().map(|it| rename(it, "@")));
+        Test { name, function, definition, ..test.clone() }
+    };
+    let batches = groups.iter().enumerate().into_group_map_by(|it| &it.1.arguments).into_iter().collect_vec();
+    let run = |(arguments, members): &(&Vec<String>, Vec<(usize, &Group)>)| {
+        let tests = members
+            .iter()
+            .flat_map(|&(index, group)| group.tests.iter().map(move |test| renamed(index, test)))
+            .collect_vec();
+        failing(&tests.iter().collect_vec(), arguments, llc, tools)
+    };
+    let failed: BTreeMap<_, _> =
+        batches.par_iter().map(run).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    let of_group = |(index, group): (usize, &Group)| {
+        let reason =
+            |test: &Test| Some(failed.get(&unique(index, test))?.clone().unwrap_or_else(|| group.reason.clone()));
+        group.tests.iter().filter_map(|test| Some((test.name.clone(), reason(test)?))).collect()
+    };
+    Ok(groups.iter().enumerate().map(of_group).collect())
+}
+
+fn test_of(case: &Case, rules: &Rules) -> Test {
+    let checks = [vec![format!("CHECK-LABEL: name: {}{{{{$}}}}", case.name)], case.checks.clone()].concat();
+    let (definition, function) =
+        (case.program.definition(&case.name), case.program.function(&case.name, &checks, rules));
+    Test { name: case.name.clone(), about: case.about.clone(), demand: case.demand, definition, function }
+}
+
+impl Suite {
+    /// The suite of these cases, and of the merges on `merged`. With `llc`, what that fails is an expected failure.
+    pub fn new(spec: &Spec, cases: &[Case], merged: &[Target], llc: Option<&Path>, tools: &Tools) -> Result<Suite> {
+        let mut sets: Vec<(Target, String, Vec<Test>)> = Vec::new();
+        for chunk in cases.chunk_by(|left, right| (&left.rule, &left.target) == (&right.rule, &right.target)) {
+            let rules = spec.rules(&chunk[0].target)?;
+            sets.push((
+                rules.target.clone(),
+                chunk[0].rule.clone(),
+                chunk.iter().map(|case| test_of(case, &rules)).collect(),
+            ));
+        }
+        for target in merged {
+            sets.push((target.clone(), MERGES.to_owned(), merges::tests(&*spec.rules(target)?)?));
+        }
+        let mut groups = Vec::new();
+        for ((target, rule, tests), demand) in sets.iter().cartesian_product([Demand::Safety, Demand::Tightness]) {
+            let tests = tests.iter().filter(|test| test.demand == demand).cloned().collect_vec();
+            groups.extend((!tests.is_empty()).then_some(Group::new(&*spec.rules(target)?, rule, demand, tests)));
+        }
+        let failing = llc.map_or(Ok(vec![Vec::new(); groups.len()]), |llc| failures(&groups, llc, tools))?;
+        let mut suite = Suite {
+            files: BTreeMap::new(),
+            functions: groups.iter().map(|it| it.tests.len()).sum(),
+            failures: Vec::new(),
+        };
+        groups.iter().zip(failing).for_each(|(group, failing)| suite.add(group, &failing));
+        suite.add_for_checkers(cases);
+        suite.files.insert("suite.json".into(), format!("{}\n", suite.summary(&groups, cases)));
+        let program = |name: &str, given: Option<&Path>| {
+            json!(
+                given.map(Path::to_owned).or(tools.find(name).ok()).map_or(name.into(), |it| it.display().to_string())
+            )
+        };
+        let programs = format!("LLC = {}\nFILECHECK = {}\n\n", program("llc", llc), program("FileCheck", None));
+        suite.files.insert("lit.cfg.py".into(), programs + CONFIGURATION);
+        Ok(suite)
+    }
+
+    fn add(&mut self, group: &Group, failing: &[(String, String)]) {
+        let reason_of = |test: &&Test| failing.iter().find(|it| it.0 == test.name).map(|it| it.1.as_str());
+        let by_reason =
+            group.tests.iter().into_group_map_by(reason_of).into_iter().sorted_by_key(|it| it.0).collect_vec();
+        let passing = usize::from(by_reason[0].0.is_none());
+        for (index, (reason, tests)) in by_reason.iter().enumerate() {
+            let suffix = match index.checked_sub(passing) {
+                None => String::new(),
+                Some(0) => ".xfail".to_owned(),
+                Some(number) => format!(".xfail{}", number + 1),
+            };
+            self.files.insert(group.path(&suffix), group.text(tests, *reason));
+            self.failures.extend(reason.map(|reason| Failure {
+                rule: group.rule.clone(),
+                target: group.target.to_string(),
+                demand: group.demand,
+                functions: tests.iter().map(|test| test.name.clone()).collect(),
+                reason: reason.to_owned(),
+                test: group.path(&suffix),
+            }));
+        }
+    }
+
+    /// The figures of the suite, and for each rule the safety tests that the compiler fails.
+    fn summary(&self, groups: &[Group], cases: &[Case]) -> serde_json::Value {
+        let figures = |demand: Demand, folder: &str| {
+            let (groups, failures) =
+                (groups.iter().filter(|it| it.demand == demand), self.failures.iter().filter(|it| it.demand == demand));
+            json!({
+                "files": self.files.keys().filter(|path| path.starts_with(folder)).count(),
+                "functions": groups.map(|it| it.tests.len()).sum::<usize>(),
+                "failing_files": failures.clone().count(),
+                "failing_functions": failures.map(|it| it.functions.len()).sum::<usize>(),
+            })
+        };
+        let unsafe_ones = self.failures.iter().filter(|it| it.demand == Demand::Safety);
+        let by_rule = unsafe_ones.into_group_map_by(|it| (&it.rule, &it.reason)).into_iter().sorted_by_key(|it| it.0);
+        let failures = by_rule.map(|((rule, reason), own)| {
+            let functions = own.iter().flat_map(|it| &it.functions).sorted().dedup().collect_vec();
+            json!({ "rule": rule, "reason": reason, "targets": own.iter().map(|it| &it.target).collect_vec(), "functions": functions })
+        });
+        json!({
+            "format": FORMAT, "rules": cases.iter().map(|it| &it.rule).unique().count(),
+            "processors": groups.iter().map(|it| it.target.processor().name).unique().count(), "cases": cases.len(),
+            "safety": figures(Demand::Safety, "safety"), "tightness": figures(Demand::Tightness, "tightness"),
+            "failing_safety_tests": failures.collect_vec(),
+        })
+    }
+
+    /// One file for each case, and a table of them all.
+    fn add_for_checkers(&mut self, cases: &[Case]) {
+        let mut rows = Vec::new();
+        for case in cases {
+            let name = format!("{}.{}", case.name, case.extension);
+            let path = Path::new("checker").join(word(&case.rule)).join(target_word(&case.target)).join(name);
+            let (breaks, sigil) = (case.demand == Demand::Safety, if case.extension == "s" { ";" } else { "#" });
+            let does = if breaks { "breaks" } else { "keeps" };
+            let heading = format!(
+                "On {} this {does} {}, and its verdict is {}. {}",
+                case.target,
+                case.rule,
+                case.verdict,
+                case.about.join(" ")
+            );
+            let text = comment(sigil, &heading) + &case.text;
+            let line =
+                text.lines().position(|line| line.contains(super::MARK) && !line.starts_with(sigil)).map(|at| at + 1);
+            rows.push(json!({
+                "file": path, "mcpu": case.target.processor().name, "mattr": features(&case.target), "rule": case.rule,
+                "breaks": breaks, "line": line, "verdict": case.verdict,
+            }));
+            self.files.insert(path, text);
+        }
+        let table = json!({ "format": FORMAT, "cases": rows, "expected_failures": self.failures });
+        self.files.insert("cases.json".into(), format!("{table:#}\n"));
+    }
+}

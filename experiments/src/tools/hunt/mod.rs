@@ -1,0 +1,223 @@
+//! Hunts for faults of a compiler with random programs.
+//!
+//! A round makes programs of one kind for one target: allocated MIR, SSA MIR or IR. The compiler's output is checked,
+//! and validated against its input. Programs that fail are reduced first and grouped then, so that a group is named by
+//! what its fault needs, and a common fault hides no rare one.
+
+mod allocated;
+mod record;
+mod shrink;
+mod source;
+mod ssa;
+mod stock;
+
+pub use record::{FORMAT, Group, Lane, Record};
+
+use crate::llvm::llc::Llc;
+use crate::tools::generate::{self, samples, samples::Samples};
+use crate::tools::reduce::{Fault, Probe, Sighting, Untaken};
+use allocated::Material;
+use itertools::Itertools;
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use shrink::Specimen;
+use std::collections::HashMap;
+use std::sync::OnceLock;
+use stock::Stock;
+use waitless_ir::spec::{Builtin, RuleFamily};
+use waitless_ir::{Error, Result, Spec, Target};
+use waitless_verify::Options;
+use waitless_verify::validate::Pass;
+
+/// The fewest lanes of a hunt, and so the number of shards that always get work.
+const LANES: usize = 32;
+/// How many programs of one round are reduced for each rule and shape. SSA programs have one shape, and get more.
+const MOST_REDUCED: usize = 2;
+const ALLOCATED: &str = "allocated MIR";
+const SSA: &str = "SSA MIR";
+
+/// A target, with its material once a round has needed it.
+type Ground<'g> = (Target, OnceLock<Result<Material<'g>>>);
+
+/// A hunt with one compiler.
+pub struct Hunt<'h> {
+    spec: &'h Spec,
+    llc: Llc,
+    seed: u64,
+    /// Whether it looks for needless wait states in place of faults.
+    needless: bool,
+    stock: Stock,
+    /// Each target, and then its variants with other features.
+    grounds: Vec<Vec<Ground<'h>>>,
+}
+
+/// One round at work.
+struct Round<'r> {
+    number: u64,
+    probe: Probe<'r>,
+    /// The rules that only a program's author can keep, by a fence.
+    authors: Vec<String>,
+    found: Record,
+}
+
+fn kept<T: Clone>(all: &[T], dropped: &[usize]) -> Vec<T> {
+    all.iter().enumerate().filter(|it| !dropped.contains(&it.0)).map(|it| it.1.clone()).collect()
+}
+
+impl Round<'_> {
+    /// Looks for each fault in turn, in the programs that have shown none yet.
+    fn run<S: Specimen>(&mut self, kind: &str, mut programs: Vec<S>, faults: &[Fault]) -> Result<()> {
+        let mut judged = programs.len();
+        for &fault in faults {
+            self.probe.fault = fault;
+            let verdicts = shrink::judge(&self.probe, &programs.iter().collect_vec())?;
+            let mut failed = Vec::new();
+            for (program, verdict) in std::mem::take(&mut programs).into_iter().zip(verdicts) {
+                match verdict.map(|all| all.into_iter().filter(|it| !self.authors.contains(&it.rule)).collect_vec()) {
+                    Ok(none) if none.is_empty() => programs.push(program),
+                    Ok(all) => {
+                        failed.extend(all.into_iter().unique_by(|it| it.rule.clone()).map(|it| (program.clone(), it)))
+                    }
+                    Err(Untaken { reason, .. }) => {
+                        judged -= 1;
+                        *self.found.refused.entry(reason.replace(char::is_numeric, "")).or_default() += 1;
+                    }
+                }
+            }
+            let mut counts = HashMap::new();
+            failed.retain(|(program, sighting)| {
+                let topic = if fault == Fault::Needless { &sighting.mark } else { &sighting.rule };
+                let count = counts.entry((topic.clone(), program.outline().0)).or_insert(0);
+                *count += 1;
+                *count <= if kind == SSA { 10 * MOST_REDUCED } else { MOST_REDUCED }
+            });
+            shrink::shrink(&self.probe, &mut failed)?;
+            failed.iter().for_each(|(program, sighting)| self.note(program, sighting));
+        }
+        self.found.programs.insert(kind.to_owned(), judged);
+        Ok(())
+    }
+
+    fn note<S: Specimen>(&mut self, program: &S, sighting: &Sighting) {
+        let ((shape, mut kinds), rule) = (program.outline(), sighting.rule.clone());
+        // No rule says what a needless wait is about, so the opcodes around it do.
+        if self.probe.fault == Fault::Needless {
+            kinds = sighting
+                .mark
+                .split('\t')
+                .take(1)
+                .flat_map(|it| it.split(' ').skip(1))
+                .map(|it| generate::word(&it.to_lowercase()))
+                .collect();
+        }
+        let words = [generate::word(&rule), shape.to_owned(), kinds.join("+"), S::EXTENSION.to_owned()];
+        let group = Group {
+            test: words.iter().filter(|it| !it.is_empty()).join("."),
+            targets: [sighting.target.processor().name.to_owned()].into(),
+            shape: shape.to_owned(),
+            instructions: program.instructions(),
+            programs: 1,
+            round: self.number,
+            seconds: 0,
+            rule,
+        };
+        self.found.note(group, self.probe.test(&S::file(&[program]), sighting));
+    }
+}
+
+impl<'h> Hunt<'h> {
+    /// A hunt on these targets. The compiler gets its flags from each round.
+    ///
+    /// # Errors
+    /// If the spec has no rules for a target.
+    pub fn new(spec: &'h Spec, llc: Llc, seed: u64, needless: bool, targets: Vec<Target>) -> Result<Self> {
+        let with_variants = |target: Target| {
+            let variants = samples::variants(&*spec.rules(&target)?)?.into_iter().map(|it| it.0);
+            Ok([target].into_iter().chain(variants).map(|target| (target, OnceLock::new())).collect())
+        };
+        let grounds = targets.into_iter().map(with_variants).collect::<Result<_>>()?;
+        Ok(Hunt { spec, llc, seed, needless, stock: Stock::new()?, grounds })
+    }
+
+    /// A record of no rounds. `compiler` is its version.
+    pub fn record(&self, compiler: &str) -> Record {
+        let targets = self.grounds.iter().map(|it| &it[0].0).join(" ");
+        let quarry = if self.needless { ", needless wait states" } else { "" };
+        Record {
+            format: FORMAT,
+            setting: format!("seed {}, {compiler}, {targets}{quarry}", self.seed),
+            ..Record::default()
+        }
+    }
+
+    /// How many lanes there are. Round R belongs to lane R modulo this.
+    pub fn lanes(&self) -> u64 {
+        LANES.next_multiple_of(self.grounds.len()) as u64
+    }
+
+    /// The number of a lane's next round.
+    pub fn next(&self, lane: u64, record: &Record) -> u64 {
+        lane + self.lanes() * record.lanes.get(&lane).map_or(0, |it| it.rounds)
+    }
+
+    /// Runs a lane's next round, and returns what there is to add to the record.
+    ///
+    /// # Errors
+    /// If the compiler cannot be started, or takes none of the programs.
+    pub fn round(&self, lane: u64, record: &Record) -> Result<Record> {
+        let (number, mut state) = (self.next(lane, record), record.lanes.get(&lane).cloned().unwrap_or_default());
+        let mut random = ChaCha8Rng::seed_from_u64(self.seed);
+        random.set_stream(number);
+        let grounds = &self.grounds[lane as usize % self.grounds.len()];
+        let (target, material) = grounds.choose(&mut random).filter(|_| random.random()).unwrap_or(&grounds[0]);
+        let material = material.get_or_init(|| Material::new(Samples::new(self.spec, target)?, &self.stock));
+        let material = material.as_ref().map_err(|error| Error::new(error.to_string()))?;
+        let (rules, mut options) = (&material.samples.rules, Options::default());
+        options.certify = false;
+        let authors = [Builtin::LdsHandover, Builtin::LdsReuse].into_iter().filter_map(|it| rules.builtin(it));
+        let authors = authors.map(|rule| rules.rules[usize::from(rule)].name.clone()).collect();
+        let probe = Probe {
+            reader: material.samples.reader.clone(),
+            llc: None,
+            fault: Fault::Breach,
+            rule: None,
+            options,
+            spec_files: Vec::new(),
+        };
+        let mut round = Round { number, probe, authors, found: Record::default() };
+        let compiler = |flags| Some(Llc { flags, ..self.llc.clone() });
+        match (state.rounds + lane) % 8 {
+            _ if self.needless => {
+                round.probe.options.families = vec![RuleFamily::WaitStates];
+                round.probe.llc = compiler(generate::llc_arguments(target, &[RuleFamily::WaitStates]));
+                let mut programs = material.programs(200, &mut state.coverage, &mut random);
+                programs.retain(|it| !it.waits());
+                round.run(ALLOCATED, programs, &[Fault::Needless])?;
+            }
+            3 => {
+                round.probe.llc = compiler(generate::llc_arguments(target, &[]));
+                round.run(SSA, ssa::programs(100, &self.stock, rules, &mut random)?, &[Fault::Miscompile(None)])?;
+            }
+            7 => {
+                round.probe.llc = compiler(generate::target_arguments(target));
+                let passes = [Pass::LoadStoreOpt, Pass::MemoryLegalizer, Pass::InsertWaitcnts];
+                let faults = [&passes.map(|pass| Fault::Miscompile(Some(pass)))[..], &[Fault::Breach]].concat();
+                round.run("IR", source::programs(16, &self.stock, rules, &mut random)?, &faults)?;
+            }
+            _ => {
+                round.probe.llc = compiler(generate::llc_arguments(target, &generate::ALL_FAMILIES));
+                let programs = material.programs(200, &mut state.coverage, &mut random);
+                round.run(ALLOCATED, programs, &[Fault::Breach, Fault::Miscompile(None)])?;
+            }
+        }
+        if let Some(reason) =
+            round.found.refused.keys().next().filter(|_| round.found.programs.values().all(|&it| it == 0))
+        {
+            return Err(Error::new(format!("in round {number}, on {target}, no program is taken: {reason}")));
+        }
+        state.rounds += 1;
+        round.found.lanes.insert(lane, state);
+        Ok(round.found)
+    }
+}

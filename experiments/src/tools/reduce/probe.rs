@@ -1,0 +1,308 @@
+//! Looks for one kind of fault in a text, or in what a compiler makes of it, and says which commands do the same.
+
+use crate::llvm::llc::{Failure, FailureKind, Llc};
+use itertools::Itertools;
+use std::time::Duration;
+use waitless_ir::spec::RuleFamily;
+use waitless_ir::{Error, Function, Inst, Module, Reader, Result, Target, Trait};
+use waitless_search::{Family, Model, Settings, optimise};
+use waitless_verify::edit::needless::needless;
+use waitless_verify::validate::keep::is_filler;
+use waitless_verify::validate::{self, Pass, validate};
+use waitless_verify::{Finding, Options, Verdict, check};
+
+/// What a probe looks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// A rule is broken.
+    Breach,
+    /// A safe function holds a wait that can be weakened.
+    Needless,
+    /// Two accesses are left apart that can be proved to merge.
+    MissedMerge,
+    /// The output of this pass does not refine its input. Without one, the compiler's flags name the passes.
+    Miscompile(Option<Pass>),
+}
+
+/// One fault of one function.
+#[derive(Clone, Debug)]
+pub struct Sighting {
+    /// The rule, or the kind of difference or waste.
+    pub rule: String,
+    /// The function's name.
+    pub function: String,
+    /// The function's target.
+    pub target: Target,
+    /// What goes wrong, in a sentence.
+    pub message: String,
+    /// The lines that show it, as they are written.
+    pub witness: Vec<String>,
+    /// For a breach, the finding and the group of its rule.
+    pub breach: Option<(Finding, RuleFamily)>,
+    /// What stays equal for the same fault in a shorter text.
+    pub mark: String,
+}
+
+/// The program that a probe has judged, and its faults.
+pub struct Seen {
+    /// The text, or the compiler's output for it.
+    pub module: Module,
+    /// The faults, in the order of the functions.
+    pub sightings: Vec<Sighting>,
+}
+
+/// A way to judge texts.
+#[derive(Clone)]
+pub struct Probe<'p> {
+    /// Reads the texts. It must know the processor if they stop saying it.
+    pub reader: Reader<'p>,
+    /// The compiler whose output is judged, if not the text itself.
+    pub llc: Option<Llc>,
+    /// What to look for.
+    pub fault: Fault,
+    /// The one rule to look at, which may then be a warning.
+    pub rule: Option<String>,
+    /// The groups of rules to look at.
+    pub options: Options,
+    /// The files that were added to the reader's spec.
+    pub spec_files: Vec<String>,
+}
+
+/// Why the compiler or the reader does not take a text.
+#[derive(Clone, Debug)]
+pub struct Untaken {
+    /// What it says.
+    pub reason: String,
+    /// Whether the compiler has run into its time limit.
+    pub is_hang: bool,
+}
+
+impl From<String> for Untaken {
+    fn from(reason: String) -> Untaken {
+        Untaken { reason, is_hang: false }
+    }
+}
+
+/// A result, unless the text is not taken.
+pub type Taken<T> = std::result::Result<T, Untaken>;
+
+pub(super) fn temporary(error: std::io::Error) -> Error {
+    Error::new(format!("cannot write a temporary file: {error}"))
+}
+
+/// Whether a text is MIR.
+pub fn is_mir(text: &str) -> bool {
+    text.lines().any(|line| line.trim_start().starts_with("body:"))
+}
+
+/// A word of a RUN line, in which neither a shell nor lit finds anything to expand.
+pub fn quoted(word: &str) -> String {
+    let is_plain =
+        !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-+=,._/".contains(&byte));
+    if is_plain {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''").replace('%', "%''").replace(['\n', '\r'], " "))
+    }
+}
+
+/// The flags by which waitless is told a target.
+pub(super) fn target_flags(target: &Target) -> String {
+    let features =
+        if target.processor().major >= 10 { crate::tools::generate::features(target) } else { target.mattr() };
+    let features = if features.is_empty() { features } else { format!(" --mattr={features}") };
+    format!("--mcpu {}{features}", target.processor().name)
+}
+
+fn written(module: &Module, line: u32) -> String {
+    module.source.line(line).trim().to_owned()
+}
+
+fn opcode(function: &Function, line: u32) -> &'static str {
+    function.insts.iter().find(|it| it.line == line).map_or("", |it| it.opcode.name)
+}
+
+fn sighting(function: &Function, rule: &str, message: &str, witness: Vec<String>, mark: String) -> Sighting {
+    let (name, target, mark) = (function.name.clone(), function.target.clone(), format!("{rule} {mark}"));
+    Sighting { rule: rule.into(), function: name, target, message: message.into(), witness, breach: None, mark }
+}
+
+impl Probe<'_> {
+    fn read(&self, bytes: Vec<u8>) -> Taken<Module> {
+        self.reader.text("the test", bytes).map_err(|error| error.to_string().into())
+    }
+
+    fn output(&self, text: &str, more: Option<String>) -> Result<Taken<Module>> {
+        let Some(llc) = &self.llc else { return Ok(self.read(text.into())) };
+        let suffix = if is_mir(text) { ".mir" } else { ".ll" };
+        let file = tempfile::Builder::new().suffix(suffix).tempfile().map_err(temporary)?;
+        std::fs::write(&file, text).map_err(temporary)?;
+        let printed = llc.run(file.path(), more.as_slice(), &mut Duration::default())?;
+        let plain = |failure: Failure| Untaken {
+            reason: failure.to_string().replace(&*file.path().to_string_lossy(), "test"),
+            is_hang: failure.kind == FailureKind::Hang,
+        };
+        Ok(printed.map_err(plain).and_then(|it| self.read(it.code)))
+    }
+
+    /// The faults of a text. A function that cannot be read in full shows none.
+    ///
+    /// # Errors
+    /// If the compiler cannot be started, or the spec lacks the target.
+    pub fn look(&self, text: &str) -> Result<Taken<Seen>> {
+        let stop = |side: &str, pass: Pass| Some(format!("-stop-{side}={}", pass.name()));
+        let (before, after) = match self.fault {
+            Fault::Miscompile(Some(pass)) => (Some(self.output(text, stop("before", pass))?), stop("after", pass)),
+            Fault::Miscompile(None) => (Some(self.read(text.into())), None),
+            _ => (None, None),
+        };
+        let (before, module) = match (before.transpose(), self.output(text, after)?) {
+            (Ok(before), Ok(module)) => (before, module),
+            (_, Err(reason)) | (Err(reason), _) => return Ok(Err(reason)),
+        };
+        let mut sightings = Vec::new();
+        for function in module.functions.iter().filter(|it| it.gaps.is_empty()) {
+            sightings.extend(match (&before, self.fault) {
+                (Some(before), Fault::Miscompile(pass)) => self.differences([before, &module], function, pass)?,
+                (_, Fault::Needless) => self.needless(&module, function)?,
+                (_, Fault::Breach) => self.breaches(&module, function)?,
+                _ => Vec::new(),
+            });
+        }
+        if self.fault == Fault::MissedMerge {
+            sightings = self.merges(&module);
+        }
+        // A compiler treats a kernel that has lost its heading or its end as another kind of function.
+        for sighting in sightings.iter_mut().filter(|_| self.llc.is_some()) {
+            let function = module.functions.iter().find(|it| it.name == sighting.function);
+            let ends = |it: &Function| it.insts.iter().any(|inst| inst.is(Trait::Returns));
+            sighting.mark += &format!("\t{:?}", function.map(|it| (it.entry, ends(it))));
+        }
+        sightings.retain(|it| self.rule.as_ref().is_none_or(|rule| *rule == it.rule));
+        Ok(Ok(Seen { module, sightings }))
+    }
+
+    /// Dropping a wait gives nearly any program a hazard, so in a text the witness and the repair must stay. A compiler
+    /// adds the waits itself, so there the two opcodes are enough.
+    fn breaches(&self, module: &Module, function: &Function) -> Result<Vec<Sighting>> {
+        let rules = self.reader.spec.rules(&function.target)?;
+        let report = check(function, &rules, &self.options);
+        let of = |finding: Finding| {
+            let witness = finding.steps.iter().map(|step| written(module, step.line)).collect_vec();
+            let mark = match self.llc {
+                Some(_) => finding.producer.iter().chain([&finding.line]).map(|&it| opcode(function, it)).join(" "),
+                None => format!("{witness:?} {:?}", finding.repair.split(" line ").next()),
+            };
+            let family = rules.rules.iter().find(|it| it.name == finding.rule)?.family;
+            let found = sighting(function, &finding.rule, &finding.message, witness, mark);
+            Some(Sighting { breach: Some((finding, family)), ..found })
+        };
+        let warnings = report.warnings.into_iter().filter(|_| self.rule.is_some());
+        Ok(report.findings.into_iter().chain(warnings).filter_map(of).collect())
+    }
+
+    /// The nearest instructions that do something are what a wait seems to be for, so they must stay with it.
+    fn needless(&self, module: &Module, function: &Function) -> Result<Vec<Sighting>> {
+        let rules = self.reader.spec.rules(&function.target)?;
+        if check(function, &rules, &self.options).verdict != Verdict::Safe {
+            return Ok(Vec::new());
+        }
+        let is_work = |inst: &&Inst| !is_filler(inst, &rules);
+        let of = |change: waitless_verify::edit::needless::Needless| {
+            let (earlier, later) = function.insts.split_at(change.index);
+            let around = [earlier.iter().rfind(is_work), later.first(), later[1..].iter().find(is_work)];
+            let witness = around.iter().flatten().map(|it| written(module, it.line)).collect_vec();
+            let weaker = change.replacement.as_ref().map(|it| it.to_asm(&rules).ok());
+            let mark = match self.llc {
+                Some(_) => around.iter().flatten().map(|it| it.opcode.stem).join(" "),
+                None => format!("{witness:?} {weaker:?}"),
+            };
+            sighting(function, "needless", &format!("A wait is needless: {}", change.reason), witness, mark)
+        };
+        Ok(needless(function, &rules, &self.options).into_iter().map(of).collect())
+    }
+
+    fn differences(&self, modules: [&Module; 2], after: &Function, pass: Option<Pass>) -> Result<Vec<Sighting>> {
+        let Some(before) = modules[0].functions.iter().find(|it| it.name == after.name) else { return Ok(Vec::new()) };
+        let options = validate::Options { check: self.options.clone(), pass, lanes_apart: true, new_hazards: false };
+        let of = |it: validate::Difference| {
+            let side = |name: &str, module, lines: &[u32]| {
+                lines.iter().map(|&line| format!("{name}: {}", written(module, line))).collect_vec()
+            };
+            let state = it.state.iter().map(|part| format!("where {} is {:#x}", part.name, part.value)).collect();
+            let witness = [side("before", modules[0], &it.before), side("after", modules[1], &it.after), state];
+            sighting(after, &it.rule, &it.message, witness.concat(), String::new())
+        };
+        let rules = self.reader.spec.rules(&after.target)?;
+        Ok(validate(before, after, &rules, &options).findings.into_iter().map(of).collect())
+    }
+
+    fn merges(&self, module: &Module) -> Vec<Sighting> {
+        let settings = Settings::default().only(&[Family::Merges]);
+        let Ok(found) = optimise(&self.reader, module, &self.options, &Model::default(), &settings) else {
+            return Vec::new();
+        };
+        let accesses = |function: &Function| {
+            function.insts.iter().filter(|inst| inst.is(Trait::Loads) || inst.is(Trait::Stores)).count()
+        };
+        let mut sightings = Vec::new();
+        for ((function, merged), outcome) in
+            module.functions.iter().zip(&found.proved.module().functions).zip(&found.functions)
+        {
+            let uses = outcome.rewrites.iter().filter(|it| it.rewrite.family() == Some(Family::Merges));
+            sightings.extend(uses.filter(|_| accesses(merged) < accesses(function)).map(|it| {
+                let (witness, mark) = (vec![written(module, it.line)], opcode(function, it.line).to_owned());
+                sighting(function, "missed-merge", &format!("A merge is missed: {}", it.rewrite.about()), witness, mark)
+            }));
+        }
+        sightings
+    }
+
+    /// Commands in lit's notation, of which the last fails while the fault is there, and the others never do.
+    pub fn commands(&self, sighting: &Sighting) -> Vec<String> {
+        let flags = self.llc.iter().flat_map(|it| &it.flags).map(|it| quoted(it)).join(" ");
+        let llc = |more: &str, output: &str| format!("llc {flags}{more} -o {output} %s");
+        let (mut commands, file) = match self.llc {
+            Some(_) => (vec![llc("", "%t")], "%t"),
+            None => (Vec::new(), "%s"),
+        };
+        let assumed = if self.options.plain_accesses { " --assume plain-accesses" } else { "" };
+        let facts = self.options.facts.iter().map(|it| format!(" --fact={}", quoted(it)));
+        let specs = self.spec_files.iter().map(|it| format!(" --spec={}", quoted(it)));
+        let target = target_flags(&sighting.target) + assumed + &facts.chain(specs).join("");
+        match (self.fault, &sighting.breach) {
+            (Fault::Miscompile(Some(pass)), _) => {
+                let name = pass.name();
+                commands =
+                    ["before", "after"].map(|it| llc(&format!(" -stop-{it}={name}"), &format!("%t.{it}"))).into();
+                commands.push(format!("waitless validate {target} --pass {name} %t.before %t.after"));
+            }
+            (Fault::Miscompile(None), _) => commands.push(format!("waitless validate {target} %s %t")),
+            (_, Some((finding, family))) => commands
+                .push(format!("waitless check {target} --only {family} --enable {} {file}", quoted(&finding.rule))),
+            (Fault::MissedMerge, _) => commands.extend([
+                format!("waitless opt {target} --only merges -o %t.merged {file}"),
+                format!("diff {file} %t.merged"),
+            ]),
+            _ => commands.extend([
+                format!(
+                    "waitless check {target} --only {} --needless --format json {file} > %t.json",
+                    self.options.families.iter().join(",")
+                ),
+                "grep -F '\"needless\":[]' %t.json".to_owned(),
+            ]),
+        }
+        commands
+    }
+
+    /// A text as a lit test that passes once the fault is mended.
+    pub fn test(&self, text: &str, sighting: &Sighting) -> String {
+        let sigil = if is_mir(text) { "#" } else { ";" };
+        let runs = self.commands(sighting).iter().map(|it| format!("{sigil} RUN: {it}\n")).join("");
+        // These clauses name lines of the compiler's output, which the test does not show.
+        let cut = ["; to mend it", ", and line "].iter().filter_map(|it| sighting.message.find(it)).min();
+        let message = &sighting.message[..cut.unwrap_or(sighting.message.len())];
+        let about = crate::tools::generate::comment(sigil, &format!("{message}."));
+        format!("{runs}{sigil} {}{}\n{about}\n{text}", super::FOUND_BY, crate::tools::generate::word(&sighting.rule))
+    }
+}

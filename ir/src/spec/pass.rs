@@ -1,0 +1,67 @@
+//! The passes of LLVM that are to keep the rules.
+
+use super::RuleFamily;
+
+/// A pass of LLVM that has a duty of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub enum Pass {
+    /// Refinement alone.
+    LoadStoreOpt,
+    /// Ordering is safe.
+    MemoryLegalizer,
+    /// Counters are safe, and hard waits are kept.
+    InsertWaitcnts,
+    /// The wait-state rules hold, but for those of the next.
+    HazardRecognizer,
+    /// The rules on gfx12's reads of SGPRs hold.
+    WaitSgprHazards,
+}
+
+impl Pass {
+    /// The passes, in the order in which they run.
+    pub const ALL: [Pass; 5] = [
+        Pass::LoadStoreOpt,
+        Pass::MemoryLegalizer,
+        Pass::InsertWaitcnts,
+        Pass::HazardRecognizer,
+        Pass::WaitSgprHazards,
+    ];
+
+    /// The pass that keeps a group's rules, unless a rule names another.
+    pub(super) fn of(family: RuleFamily) -> Pass {
+        match family {
+            RuleFamily::Counters => Pass::InsertWaitcnts,
+            RuleFamily::WaitStates => Pass::HazardRecognizer,
+            RuleFamily::Ordering => Pass::MemoryLegalizer,
+        }
+    }
+
+    /// Its name on llc's command line.
+    pub fn name(self) -> &'static str {
+        match self {
+            Pass::LoadStoreOpt => "si-load-store-opt",
+            Pass::MemoryLegalizer => "si-memory-legalizer",
+            Pass::InsertWaitcnts => "si-insert-waitcnts",
+            Pass::HazardRecognizer => "post-RA-hazard-rec",
+            Pass::WaitSgprHazards => "amdgpu-wait-sgpr-hazards",
+        }
+    }
+}
+
+impl std::str::FromStr for Pass {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Pass, String> {
+        let known = Pass::ALL.into_iter().find(|pass| pass.name().eq_ignore_ascii_case(name));
+        known.ok_or_else(|| format!("the passes are {}", Pass::ALL.map(Pass::name).join(", ")))
+    }
+}
+
+impl TryFrom<String> for Pass {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Pass, String> {
+        name.parse()
+    }
+}

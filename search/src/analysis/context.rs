@@ -1,0 +1,105 @@
+//! What all parts of the search share while they work on one function.
+
+use crate::analysis::distances::Distances;
+use crate::analysis::facts::Classifier;
+use crate::analysis::families::Families;
+use crate::cost::Cost;
+use crate::cost::model::{Model, Timer};
+use crate::settings::Settings;
+use rustc_hash::FxHashSet;
+use waitless_ir::spec::Level;
+use waitless_ir::{Format, Function, Mark, Result, Rules};
+use waitless_verify::check::counters::Counters;
+use waitless_verify::check::sequences::Sequences;
+use waitless_verify::{Found, Machine, Options, edit::repair, faults_elsewhere, with_flat_assumption};
+
+pub(crate) struct Context<'a> {
+    pub rules: &'a Rules,
+    pub options: &'a Options,
+    pub settings: &'a Settings,
+    pub timer: Timer<'a>,
+    pub classifier: Classifier<'a>,
+    pub families: Families<'a>,
+    format: Format,
+    /// The origins of the FLAT accesses that must miss LDS for the input to be safe.
+    assumed_global: FxHashSet<Option<u32>>,
+    distances: Distances,
+    /// How many warnings the input earns.
+    warnings: usize,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(
+        input: &Function,
+        format: Format,
+        (rules, options): (&'a Rules, &'a Options),
+        (model, settings): (&'a Model, &'a Settings),
+    ) -> Result<Context<'a>> {
+        let assumed = with_flat_assumption(input, rules, options);
+        let assumed_global =
+            assumed.insts.iter().filter(|it| it.marked(Mark::AssumedGlobal)).map(|it| it.origin).collect();
+        let distances = if options.complete_rules { Distances::default() } else { Distances::of(input, rules) };
+        let (timer, classifier, families) = (Timer::new(rules, model)?, Classifier::new(rules)?, Families::new(rules)?);
+        let context = Context {
+            rules,
+            options,
+            settings,
+            timer,
+            classifier,
+            families,
+            format,
+            assumed_global,
+            distances,
+            warnings: 0,
+        };
+        Ok(Context { warnings: context.breaches(input).1, ..context })
+    }
+
+    /// A function as the checker reads it, where that rests on the assumption about FLAT accesses.
+    pub fn assumed(&self, function: &Function) -> Option<Function> {
+        let mut assumed = (!self.assumed_global.is_empty()).then(|| function.clone())?;
+        for inst in &mut assumed.insts {
+            if self.assumed_global.contains(&inst.origin) {
+                inst.mark(Mark::AssumedGlobal);
+            }
+        }
+        Some(assumed)
+    }
+
+    /// How many violations and warnings a function has. LDS is left to the proof, as the search keeps its orders.
+    fn breaches(&self, function: &Function) -> (usize, usize) {
+        let assumed = self.assumed(function);
+        let (machine, mut found) = (Machine::new(assumed.as_ref().unwrap_or(function), self.rules), Found::default());
+        let (counters, sequences) = (Counters::new(&machine, self.options), Sequences::new(&machine, self.options));
+        counters.solve(&machine, &mut found);
+        sequences.solve(&machine, &mut found);
+        let errors = found.hazards.iter().filter(|hazard| hazard.is_error(self.rules)).count();
+        let elsewhere = faults_elsewhere(machine.function, self.rules, self.options);
+        let errors = errors + elsewhere.iter().filter(|fault| fault.level == Level::Error).count();
+        (errors, found.hazards.len() + elsewhere.len() - errors)
+    }
+
+    /// A candidate with what it lacks across its blocks, and its cost.
+    pub fn finished(&self, candidate: Function) -> Option<(Function, Cost)> {
+        let mended = self.distances.restored(self.mend(candidate)?, self);
+        let cost = self.timer.cost(&mended);
+        Some((mended, cost))
+    }
+
+    /// Adds what a change in one block has made necessary in another. None if that fails, or a warning is new.
+    fn mend(&self, mut function: Function) -> Option<Function> {
+        let mut breaches = self.breaches(&function);
+        if breaches.0 > 0 {
+            // Repair weakens the waits that have no origin, and ours keep orders that it knows nothing of.
+            let number = |(at, inst): (u32, &mut waitless_ir::Inst)| inst.origin.replace(at);
+            let origins: Vec<Option<u32>> = (0..).zip(&mut function.insts).map(number).collect();
+            function = repair::repair(&function, self.rules, self.format, self.options);
+            for inst in &mut function.insts {
+                inst.origin = inst.origin.and_then(|at| origins[at as usize]);
+                inst.unmark(Mark::AssumedGlobal);
+            }
+            breaches = self.breaches(&function);
+        }
+        (breaches.0 == 0 && breaches.1 <= self.warnings).then_some(function)
+    }
+}

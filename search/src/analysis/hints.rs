@@ -1,0 +1,105 @@
+//! Keeps `s_delay_alu` true to the code around it.
+//!
+//! The hint says how far back the producer of an operand is, so that the wave can yield instead of stalling in the
+//! pipeline. It never matters for correctness, and the model charges the stall with or without it. One hint can
+//! serve two instructions: the next, and one a few places later.
+
+use crate::analysis::context::Context;
+use waitless_ir::{Delay, Field, Inst, Opcode, Operand, Trait, Value};
+
+/// The values of `hinted` in `model/motion.toml`.
+const VALU: u8 = 1;
+const TRANSCENDENTAL: u8 = 2;
+const SALU: u8 = 3;
+
+fn delay_of(inst: &Inst, context: &Context) -> Option<Delay> {
+    inst.imm(Field::Simm16).filter(|_| context.classifier.facts(inst).hint).map(Delay::decode)
+}
+
+/// The places after `at` that a hint's skip counts.
+fn counted(insts: &[Inst], at: usize) -> impl Iterator<Item = &Inst> {
+    insts[at + 1..].iter().filter(|inst| !inst.is(Trait::Meta))
+}
+
+/// A block whose waits have changed since it was `old`, with each hint still naming the same second instruction.
+pub(crate) fn aimed(mut insts: Vec<Inst>, old: &[Inst], context: &Context) -> Vec<Inst> {
+    for at in 0..insts.len() {
+        let Some(delay) = delay_of(&insts[at], context).filter(|it| it.second != 0) else { continue };
+        let Some(was) = old.iter().position(|it| it.origin.is_some() && it.origin == insts[at].origin) else {
+            continue;
+        };
+        let Some(target) = counted(old, was).nth(delay.skip.into()).and_then(|it| it.origin) else { continue };
+        let skip =
+            counted(&insts, at).take(usize::from(Delay::LONGEST_SKIP) + 1).position(|it| it.origin == Some(target));
+        let delay = skip.map_or(Delay { skip: 0, second: 0, ..delay }, |skip| Delay { skip: skip as u8, ..delay });
+        insts[at].set_imm(Field::Simm16, delay.encode());
+    }
+    insts
+}
+
+/// An ALU instruction that has run.
+struct Recent<'i> {
+    inst: &'i Inst,
+    kind: u8,
+    /// When its result is there, in a count of cycles that ignores memory.
+    ready: u32,
+}
+
+/// The hints that an instruction needs after `recent`, at most two, and when it can start.
+fn needed(inst: &Inst, recent: &[Recent], now: u32) -> (Vec<u8>, u32) {
+    let feeds = |it: &Recent| it.ready > now && it.inst.writes().any(|reg| inst.reads().any(|read| read.overlaps(reg)));
+    let back = |kinds: &[u8], wanted: u8| {
+        let counted = recent.iter().rev().filter(|it| kinds.contains(&it.kind));
+        counted.zip(1..=u8::MAX).find(|(it, _)| it.kind == wanted && feeds(it)).map(|(it, places)| (places, it.ready))
+    };
+    let ids = [
+        back(&[TRANSCENDENTAL], TRANSCENDENTAL).and_then(|(places, _)| Delay::transcendental(places)),
+        back(&[VALU], VALU).and_then(|(places, _)| Delay::valu(places)),
+        back(&[SALU], SALU).and_then(|(_, ready)| Delay::salu((ready - now).min(3) as u8)),
+    ];
+    (
+        ids.into_iter().flatten().take(2).collect(),
+        recent.iter().filter(|it| feeds(it)).fold(now, |at, it| at.max(it.ready)),
+    )
+}
+
+/// Reordered units with new hints. `before` is the code that is likeliest to run before them.
+pub(crate) fn derived(units: &[Vec<Inst>], before: &[Inst], context: &Context) -> Vec<Inst> {
+    /// No hint reaches further back than this many ALU instructions.
+    const MEMORY: usize = 16;
+    let (mut insts, mut recent, mut now) = (Vec::<Inst>::new(), Vec::<Recent>::new(), 0);
+    // The last hint, if it has room for a second instruction.
+    let mut open: Option<usize> = None;
+    let earlier = before[before.len().saturating_sub(MEMORY)..].iter().map(|inst| (inst, false, false));
+    let own = units.iter().flat_map(|unit| unit.iter().enumerate().map(|(at, inst)| (inst, true, at == 0)));
+    for (inst, is_own, is_first) in earlier.chain(own) {
+        let (facts, timing) = (context.classifier.facts(inst), context.timer.time(inst));
+        if facts.settles_alu {
+            recent.clear();
+        }
+        let (ids, start) = if facts.hinted == 0 { (Vec::new(), now) } else { needed(inst, &recent, now) };
+        let skip = open.map(|at| counted(&insts, at).count()).filter(|&skip| skip <= Delay::LONGEST_SKIP.into());
+        match (&ids[..], open.zip(skip)) {
+            _ if ids.is_empty() || !is_first => {}
+            (&[second], Some((at, skip))) => {
+                let first = delay_of(&insts[at], context).map_or(0, |it| it.first);
+                insts[at].set_imm(Field::Simm16, Delay { first, skip: skip as u8, second }.encode());
+                open = None;
+            }
+            _ => {
+                let mut hint = Inst::new(Opcode::known("S_DELAY_ALU"), inst.line);
+                let delay = Delay { first: ids[0], skip: 0, second: ids.get(1).copied().unwrap_or(0) };
+                hint.operands.push(Operand::new(Field::Simm16, Value::Imm(delay.encode())));
+                open = (ids.len() == 1).then_some(insts.len());
+                insts.push(hint);
+            }
+        }
+        if facts.hinted != 0 {
+            recent.drain(..recent.len().saturating_sub(MEMORY));
+            recent.push(Recent { inst, kind: facts.hinted, ready: start + timing.result });
+        }
+        now = start + timing.issue;
+        insts.extend(is_own.then(|| inst.clone()));
+    }
+    insts
+}

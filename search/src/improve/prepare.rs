@@ -1,0 +1,112 @@
+//! The rewrites that only make room for motion: other blocks for instructions, and other registers for values.
+//!
+//! A form is judged by what a quick search of its regions comes to, since it gains nothing as it stands.
+
+use crate::analysis::pending::Needs;
+use crate::improve::Improver;
+use crate::outcome::Use;
+use crate::rewrite::Rewrite;
+use crate::schedule;
+use crate::schedule::region::{Region, Span, Surroundings};
+use crate::transform::across::Crosser;
+use crate::transform::forms::Forms;
+use crate::transform::rename::{Aim, Renamer};
+use itertools::Itertools;
+use waitless_ir::{Function, Inst};
+
+/// What one changed line counts for, in cycles: a gain that is too small to trust is not worth a longer patch.
+const LINE_WEIGHT: f64 = 0.1;
+/// A crossing is tried for every so many changes that can be, as it takes a search of two blocks.
+const CROSSING_COST: usize = 8;
+
+impl Improver<'_> {
+    /// For each of some blocks of a function, the time that a quick search of its regions comes to.
+    fn estimates(&self, function: &Function, blocks: &[usize]) -> Vec<f64> {
+        let assumed = self.context.assumed(function);
+        let needs = Needs::new(function, assumed.as_ref(), self.context);
+        let around = Surroundings::new(&needs, &self.cost);
+        let estimate = |&block: &usize| {
+            let spans = Span::all(block, needs.units[block].len()).filter(|span| !span.is_seam);
+            spans.map(|span| f64::from(schedule::estimate(&Region::new(&around, &span)))).sum()
+        };
+        blocks.iter().map(estimate).collect()
+    }
+
+    /// Gives each block the registers with which it promises to be fastest. Says whether any has changed.
+    pub fn rename_registers(&mut self) -> bool {
+        let (context, old) = (self.context, self.current.clone());
+        let needs = Needs::new(&old, None, context);
+        let Some(renamer) = Renamer::new(&needs) else { return false };
+        let with = |renamed: &[&(usize, Vec<Inst>, Vec<u32>)]| {
+            let mut blocks = old.blocks.iter().map(|it| old.insts[it.insts.clone()].to_vec()).collect_vec();
+            renamed.iter().for_each(|it| blocks[it.0].clone_from(&it.1));
+            old.with_blocks(blocks)
+        };
+        let rename = |aim: Aim, block: usize| renamer.renamed(block, aim).map(|it| (block, it.0, it.1));
+        let order = needs.machine.graph.order.iter().copied().filter(|&block| self.cost.blocks[block].runs > 0.0);
+        let [narrow, mut wide] =
+            [Aim::Loads, Aim::All].map(|aim| order.clone().filter_map(|it| rename(aim, it)).collect_vec());
+        wide.retain(|it| narrow.iter().all(|other| other.2 != it.2));
+        let blocks = narrow.iter().chain(&wide).map(|it| it.0).unique().collect_vec();
+        let unrenamed = self.estimates(&old, &blocks).into_iter().map(|cycles| Forms::new(None, cycles));
+        let mut forms: std::collections::BTreeMap<_, _> = blocks.into_iter().zip(unrenamed).collect();
+        for renamed in [&narrow, &wide].into_iter().filter(|it| !it.is_empty()) {
+            let estimates =
+                self.estimates(&with(&renamed.iter().collect_vec()), &renamed.iter().map(|it| it.0).collect_vec());
+            for (form, cycles) in renamed.iter().zip(estimates) {
+                let cycles = cycles + LINE_WEIGHT * form.2.len() as f64;
+                forms.entry(form.0).and_modify(|it| _ = it.rewrite(Rewrite::RenameRegister, 0, Some(form), cycles));
+            }
+        }
+        let wanted = forms.values_mut().filter_map(|it| it.extract()?.0).collect_vec();
+        let (mut taken, trials) = (Vec::new(), self.trials());
+        // All at once, or else one block after another.
+        for more in std::iter::once(&wanted[..]).chain(wanted.chunks(1).take(trials)) {
+            let Some(first) = more.first().filter(|_| taken.len() < wanted.len()) else { break };
+            let tried = [&taken[..], more].concat();
+            if self.take(context.finished(with(&tried)), f64::NEG_INFINITY, first.2[0]).is_ok() {
+                taken = tried;
+            }
+        }
+        let lines = taken.iter().flat_map(|it| &it.2);
+        self.outcome.rewrites.extend(lines.map(|&line| Use { rewrite: Rewrite::RenameRegister, line }));
+        !taken.is_empty()
+    }
+
+    /// Lets instructions cross between each block and its dominator where that promises a gain. Says whether any has.
+    pub fn cross_blocks(&mut self) -> bool {
+        let (context, mut has_crossed, mut trials) = (self.context, false, self.trials() / CROSSING_COST);
+        let mut blocks = self.current.graph().order.into_iter();
+        // The analyses hold until a crossing is taken.
+        while blocks.len() > 0 && trials > 0 {
+            let (old, cost) = (self.current.clone(), self.cost.clone());
+            let needs = Needs::new(&old, None, context);
+            let Some(crosser) = Crosser::new(&needs, &cost) else { break };
+            while let Some(block) = blocks.next().filter(|_| trials > 0 && !context.settings.is_late()) {
+                let crossings = crosser.crossings(block);
+                let Some(pair) = crossings.first().map(|it| [it.from, it.to]) else { continue };
+                let weighed = |function: &Function| {
+                    let each = self.estimates(function, &pair).into_iter().zip(pair);
+                    each.map(|(cycles, block)| cycles * cost.blocks[block].runs).sum::<f64>()
+                };
+                let mut forms = Forms::new(None, weighed(&old));
+                for (function, lines) in crossings.iter().map(|crossing| crosser.crossed(crossing)) {
+                    let Some(form) = context.finished(function) else { continue };
+                    let cycles = weighed(&form.0) + LINE_WEIGHT * lines.len() as f64;
+                    forms.rewrite(Rewrite::CrossBlocks, 0, Some((form, lines)), cycles);
+                }
+                trials -= 1;
+                if let Some((Some((form, lines)), _)) = forms.extract()
+                    && self.take(Some(form), f64::NEG_INFINITY, lines[0]).is_ok()
+                {
+                    self.outcome
+                        .rewrites
+                        .extend(lines.into_iter().map(|line| Use { rewrite: Rewrite::CrossBlocks, line }));
+                    has_crossed = true;
+                    break;
+                }
+            }
+        }
+        has_crossed
+    }
+}

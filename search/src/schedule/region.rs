@@ -1,0 +1,384 @@
+//! A region: the units of one block, or of part of a long one, with all that constrains their schedule.
+//!
+//! A region keeps a contract with the rest of the function. It may assume what the input leaves pending at its start.
+//! By its end it has completed every access that the input has, and those that stay pending have as many younger ones
+//! behind them as they had. So the counts in all other blocks stay right, whatever happens in this one.
+
+use crate::analysis::pending::{Needs, Open, Pending};
+use crate::analysis::units::{Unit, registers};
+use crate::cost::Cost;
+use crate::cost::timeline::{Cycles, Timeline, Timing};
+use crate::schedule::set::Set;
+use crate::schedule::state::{Fillers, State};
+use crate::schedule::threats::Threats;
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+use std::ops::Range;
+use std::rc::Rc;
+use waitless_ir::{Exit, Inst, Reg, Rules, Site};
+use waitless_verify::Track;
+use waitless_verify::check::counters::Subject;
+use waitless_verify::check::machine::Effect;
+use waitless_verify::check::sequences::{Outcome, Sequences, Threat};
+
+/// How many instructions past a region's end are looked at, to see how soon its pending accesses are needed.
+const LOOKAHEAD: usize = 400;
+
+/// An instruction as the search sees it.
+pub(crate) struct Piece {
+    /// Its number among the region's pieces.
+    pub id: u16,
+    /// Its index in the function; none for a wait or nop that the search adds.
+    pub index: Option<usize>,
+    pub inst: Inst,
+    /// Its effect under each reading.
+    pub effects: [Effect; 2],
+    pub timing: Rc<Timing>,
+    /// The tokens that it raises.
+    pub raises: SmallVec<[u16; 2]>,
+}
+
+/// A unit of the region.
+pub(crate) struct Node {
+    pub pieces: Vec<Piece>,
+    /// The units that must come before it.
+    pub after: Set,
+    /// Those of them that it depends on for itself, and not just for the contract.
+    pub depends: Set,
+    pub is_access: bool,
+    /// Whether one of its instructions waits by itself.
+    pub waits: bool,
+}
+
+/// An event that some unit needs to be over. It becomes a count only when a wait is placed for it.
+pub(crate) struct Token {
+    pub holder: u32,
+    pub reading: usize,
+    /// The unit that raises it; none if it is pending at the start.
+    pub raiser: Option<usize>,
+    /// The units that need it.
+    pub users: Set,
+    /// Those of them that need it for themselves, and not just for the contract.
+    pub true_users: Set,
+}
+
+/// An access that stays pending at the end of the region.
+pub(crate) struct Leftover {
+    pub raiser: usize,
+    pub event: u8,
+    pub age: u8,
+    /// How long after the end it can complete without holding anything up.
+    pub slack: Cycles,
+}
+
+/// Where a region lies.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Span {
+    pub block: usize,
+    /// Its units, among those of the block.
+    pub units: Range<usize>,
+    /// Whether it overlaps two other regions, so that instructions can cross the cut between them.
+    pub is_seam: bool,
+}
+
+impl Span {
+    /// The regions of a block: as few as fit a [`Set`], of equal length, and then one across each cut between them.
+    pub fn all(block: usize, units: usize) -> impl Iterator<Item = Span> {
+        let count = units.div_ceil(Set::CAPACITY - 1);
+        let span = move |half: usize| {
+            let units = half * units / (2 * count)..(half + 2) * units / (2 * count);
+            Span { block, units, is_seam: half % 2 == 1 }
+        };
+        (0..count).map(move |at| span(2 * at)).chain((1..count).map(move |at| span(2 * at - 1)))
+    }
+}
+
+/// What holds before each block of a function.
+pub(crate) struct Surroundings<'a> {
+    pub needs: &'a Needs<'a>,
+    pub cost: &'a Cost,
+    sequences: Sequences<'a>,
+    open: Vec<Option<Open>>,
+    threats: Vec<Option<Vec<Threat>>>,
+}
+
+impl<'a> Surroundings<'a> {
+    pub fn new(needs: &'a Needs<'a>, cost: &'a Cost) -> Self {
+        let sequences = Sequences::new(&needs.machine, needs.context.options);
+        let threats = sequences.invariants(&needs.machine);
+        Surroundings { needs, cost, sequences, open: needs.as_written(), threats }
+    }
+}
+
+pub(crate) struct Region<'a> {
+    pub needs: &'a Needs<'a>,
+    pub rules: &'a Rules,
+    pub units: Vec<Unit>,
+    /// One for each unit, in the input's order. The last comes after all others.
+    pub nodes: Vec<Node>,
+    pub tokens: Vec<Token>,
+    /// For a token and a unit that waits by itself: the index of the first instruction that needs the token.
+    pub first_users: FxHashMap<(u16, usize), usize>,
+    pub leftovers: Vec<Leftover>,
+    pub threats: Threats<'a>,
+    pub fillers: Fillers,
+    pub start: State,
+    /// The likeliest timeline at its start.
+    pub entry: Timeline,
+    /// The queue of each event.
+    pub queues: Vec<u8>,
+    /// All its units.
+    pub all: Set,
+    /// The least time that one wait state takes.
+    pub slot: Option<Cycles>,
+}
+
+impl<'a> Region<'a> {
+    pub fn new(around: &'a Surroundings<'a>, span: &Span) -> Region<'a> {
+        let (needs, block) = (around.needs, span.block);
+        let (function, context) = (needs.function, needs.context);
+        let mut units = needs.units[block][span.units.clone()].to_vec();
+        let (start, end) = (units[0].fillers.start, units[units.len() - 1].insts.end);
+        if span.units.end < needs.units[block].len() {
+            units.push(Unit { fillers: end..end, insts: end..end, is_fixed: true });
+        }
+        let mut open = around.open[block].clone().unwrap_or_default();
+        let mut threats = around.threats[block].clone().unwrap_or_default();
+        let mut entry = around.cost.blocks[block].entry.1.clone();
+        for index in function.blocks[block].insts.start..start {
+            needs.step(&mut open, index, true);
+            around.sequences.step(&mut threats, index, needs.machine.site(index), |_, _| true);
+            entry.run(&context.timer.time(&function.insts[index]));
+        }
+        entry.rebase();
+        let (mut later, mut tolerated) = (threats.clone(), FxHashSet::default());
+        for index in start..end {
+            around.sequences.step(&mut later, index, needs.machine.site(index), |threat, outcome| {
+                if matches!(outcome, Outcome::Strikes(..)) && !around.sequences.is_error(threat) {
+                    tolerated.insert((threat.stage.sequence, (index - start) as u16));
+                }
+                true
+            });
+        }
+        let node = |unit: &Unit| {
+            let piece = |index: usize| Piece {
+                id: (index - start) as u16,
+                index: Some(index),
+                inst: function.insts[index].clone(),
+                effects: needs.effects(index).map(Effect::clone),
+                timing: context.timer.time(&function.insts[index]),
+                raises: SmallVec::new(),
+            };
+            let pieces = unit.insts.clone().map(piece).collect_vec();
+            let waits = pieces.iter().any(|it| !it.effects[0].waits.is_empty() || it.effects[0].ends != 0);
+            Node {
+                pieces,
+                after: Set::default(),
+                depends: Set::default(),
+                is_access: unit.insts.clone().any(|it| needs.facts[it].is_access),
+                waits,
+            }
+        };
+        let sites = units.iter().enumerate().flat_map(|(at, unit)| unit.insts.clone().map(move |index| (at, index)));
+        let sites = sites.map(|(at, index)| (at, needs.machine.site(index))).collect();
+        let mut region = Region {
+            needs,
+            rules: context.rules,
+            nodes: units.iter().map(node).collect(),
+            all: Set::below(units.len()),
+            slot: None,
+            units,
+            tokens: Vec::new(),
+            first_users: FxHashMap::default(),
+            leftovers: Vec::new(),
+            threats: Threats::new(&around.sequences, sites, tolerated),
+            fillers: Fillers::new((end - start) as u16),
+            start: State { disordered: open.disordered, ..State::default() },
+            entry,
+            queues: crate::cost::model::queues(context.rules),
+        };
+        region.start.threats = threats.iter().map(|threat| region.threats.live(threat)).collect();
+        region.threats.settle(&mut region.start.threats, &Set::default());
+        let is_last = end == function.blocks[block].insts.end && function.blocks[block].exit == Exit::End;
+        region.add_tokens(&open, (!is_last).then(|| continuation(around, block, end)));
+        region.add_dependences();
+        let issued =
+            region.nodes.iter().flat_map(|node| &node.pieces).filter(|it| !it.inst.is(waitless_ir::Trait::Meta));
+        region.slot =
+            issued.map(|it| it.timing.issue).chain([context.timer.time(&crate::analysis::facts::nop(1)).issue]).min();
+        region
+    }
+
+    pub fn site<'p>(&'p self, piece: &'p Piece) -> Site<'p> {
+        piece.index.map_or(Site::alone(&piece.inst), |index| self.needs.machine.site(index))
+    }
+
+    /// The indices of all its instructions in the function.
+    pub fn range(&self) -> Range<usize> {
+        self.units[0].fillers.start..self.units[self.units.len() - 1].insts.end
+    }
+
+    /// Follows an event through the input from unit `first` on. Returns its token, and how it stands at the end.
+    fn follow(&mut self, mut pending: Pending, first: usize, must_end: bool) -> (Token, Option<Track>) {
+        let (needs, number) = (self.needs, self.tokens.len() as u16);
+        let mut users = Set::default();
+        for (at, unit) in self.units.iter().enumerate().skip(first) {
+            for index in unit.fillers.start..unit.insts.end {
+                if unit.insts.contains(&index) && !users.has(at) && needs.needs(pending.holder, pending.given, index) {
+                    users.insert(at);
+                    self.first_users.extend(self.nodes[at].waits.then_some(((number, at), index)));
+                }
+                pending.given =
+                    pending.given.and_then(|track| track.after(needs.effect(pending.holder, index), self.rules));
+                // A hold that has a full counter behind it is over, and the checker knows.
+                pending.given =
+                    pending.given.filter(|it| needs.is_access(pending.holder) || !it.is_saturated(self.rules));
+            }
+        }
+        let true_users = users;
+        if must_end && pending.given.is_none() && needs.is_of_access(pending.holder) {
+            users.insert(self.nodes.len() - 1);
+        }
+        (
+            Token {
+                holder: pending.holder,
+                reading: needs.holders[pending.holder as usize].reading,
+                raiser: None,
+                users,
+                true_users,
+            },
+            pending.given,
+        )
+    }
+
+    fn add_tokens(&mut self, open: &Open, onward: Option<Vec<usize>>) {
+        let needs = self.needs;
+        for &pending in &open.events {
+            let (token, _) = self.follow(pending, 0, onward.is_some());
+            let is_covered = self.start.pending.iter().any(|&(other, track)| {
+                let other = &self.tokens[usize::from(other)];
+                other.reading == token.reading && track.covers(pending.placed) && token.users.within(&other.users)
+            });
+            if !token.users.is_empty() && !is_covered {
+                self.start.pending.push((self.tokens.len() as u16, pending.placed));
+                self.tokens.push(token);
+            } else {
+                self.first_users.retain(|key, _| usize::from(key.0) < self.tokens.len());
+            }
+        }
+        let mut last_left: FxHashMap<u8, usize> = FxHashMap::default();
+        for at in 0..self.nodes.len() {
+            let insts = self.units[at].insts.clone();
+            for (index, holder) in insts.clone().flat_map(|index| needs.born(index).map(move |holder| (index, holder)))
+            {
+                let born = needs.newborn(holder, needs.effect(holder, index));
+                let given = (index + 1..insts.end)
+                    .try_fold(born, |track, next| track.after(needs.effect(holder, next), self.rules));
+                let must_end = onward.is_some() && at + 1 < self.nodes.len();
+                let (token, left) = self.follow(Pending { holder, placed: born, given }, at + 1, must_end);
+                if !token.users.is_empty() {
+                    self.nodes[at].pieces[index - insts.start].raises.push(self.tokens.len() as u16);
+                    self.tokens.push(Token { raiser: Some(at), ..token });
+                }
+                let is_counted = needs.is_access(holder) && needs.holders[holder as usize].reading == 0;
+                let Some((track, onward)) = left.zip(onward.as_ref()).filter(|_| is_counted) else { continue };
+                let (event, age) = (track.own.event, track.own.age.unwrap_or(0));
+                self.leftovers.extend(self.slack(track, onward).map(|slack| Leftover {
+                    raiser: at,
+                    event,
+                    age,
+                    slack,
+                }));
+                if self.rules.events[usize::from(event)].queue.is_some() {
+                    let queue = self.queues[usize::from(event)];
+                    let raises =
+                        |node: &Node| node.pieces.iter().flat_map(|it| &it.timing.flights).any(|it| it.queue == queue);
+                    let from = last_left.insert(queue, at).unwrap_or(0);
+                    let ahead: Set = (from..at).filter(|&other| raises(&self.nodes[other])).collect();
+                    self.nodes[at].after |= ahead;
+                }
+            }
+        }
+    }
+
+    /// How long the code that follows runs until it has waited for an event; none if it is not seen to.
+    fn slack(&self, mut track: Track, onward: &[usize]) -> Option<Cycles> {
+        let mut timeline = Timeline::default();
+        onward.iter().find_map(|&index| {
+            let timing = self.needs.context.timer.time(&self.needs.function.insts[index]);
+            timeline.run(&timing);
+            let next = self.needs.machine.after(track, index).filter(|_| !timing.drains_all);
+            next.map(|next| track = next).is_none().then_some(timeline.now)
+        })
+    }
+
+    fn add_dependences(&mut self) {
+        let needs = self.needs;
+        let words = usize::from(Reg::ALL.word_count());
+        let (mut readers, mut writers) = (vec![Set::default(); words], vec![Set::default(); words]);
+        let (mut fixed, mut effects) = (Set::default(), Vec::<(usize, usize)>::new());
+        for (at, unit) in self.units.iter().enumerate() {
+            let mut after = if unit.is_fixed { Set::below(at) } else { fixed };
+            let used = unit.insts.clone().flat_map(|index| registers(&needs.function.insts[index]));
+            for (word, written) in
+                used.flat_map(|(reg, written)| reg.word_range().map(move |word| (usize::from(word), written)))
+            {
+                after |= writers[word] | if written { readers[word] } else { Set::default() };
+                if written { &mut writers[word] } else { &mut readers[word] }.insert(at);
+            }
+            for index in unit.insts.clone() {
+                if needs.facts[index].is_access || needs.facts[index].ordered {
+                    after |= effects.iter().filter(|it| needs.keep_order(it.1, index)).map(|it| it.0).collect();
+                    effects.push((at, index));
+                }
+                // An instruction that calls in a duty must not come to stand after one that owes it.
+                for holder in needs.born(index).map(|holder| &needs.holders[holder as usize]) {
+                    for &subject in holder.subjects.iter().filter(|it| matches!(it, Subject::Duty(..))) {
+                        let calls_in = |index: usize| {
+                            let site = needs.machine.site(index);
+                            needs
+                                .counters
+                                .conflict(subject, holder.event, site, self.rules.plan(site.inst.opcode))
+                                .is_some()
+                        };
+                        after |= (0..at).filter(|&other| self.units[other].insts.clone().any(calls_in)).collect();
+                    }
+                }
+            }
+            after |= self.tokens.iter().filter(|token| token.users.has(at)).filter_map(|token| token.raiser).collect();
+            if unit.is_fixed {
+                fixed.insert(at);
+            }
+            self.nodes[at].depends = after & Set::below(at);
+            self.nodes[at].after = (self.nodes[at].after | after) & Set::below(at);
+        }
+    }
+
+    /// What a schedule costs that ends with this timeline: its length, or more if it leaves an access too late.
+    pub fn score(&self, end: &Timeline) -> Cycles {
+        let late =
+            |it: &Leftover| end.end_of(self.queues[usize::from(it.event)], it.age.into()).saturating_sub(it.slack);
+        self.leftovers.iter().map(late).fold(end.now, Cycles::max)
+    }
+
+    /// The score of the region as it is written.
+    pub fn written_score(&self) -> Cycles {
+        let mut timeline = self.entry.clone();
+        self.range()
+            .for_each(|index| _ = timeline.run(&self.needs.context.timer.time(&self.needs.function.insts[index])));
+        self.score(&timeline)
+    }
+}
+
+/// The instructions that are likeliest to run from index `from` of a block on.
+fn continuation(around: &Surroundings, block: usize, from: usize) -> Vec<usize> {
+    let blocks = &around.needs.function.blocks;
+    let runs = |block: &usize| around.cost.blocks[*block].runs;
+    let next = |&block: &usize| {
+        blocks[block].successors.iter().copied().max_by(|left, right| runs(left).total_cmp(&runs(right)))
+    };
+    let later =
+        std::iter::successors(Some(block), next).skip(1).take(LOOKAHEAD).flat_map(|it| blocks[it].insts.clone());
+    (from..blocks[block].insts.end).chain(later).take(LOOKAHEAD).collect()
+}

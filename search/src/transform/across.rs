@@ -1,0 +1,234 @@
+//! Moves ALU instructions between a block and the one that dominates it, towards a stall that they can fill.
+//!
+//! This only decides in which block an instruction lies; the region's e-graph then finds its place. Accesses stay in
+//! their blocks, so none runs on a path that did not run it. A vector instruction reads EXEC, so like any other
+//! dependence that keeps it from crossing a change of lanes.
+
+use crate::analysis::hints;
+use crate::analysis::live::{self, Live};
+use crate::analysis::pending::Needs;
+use crate::analysis::units::{Unit, registers};
+use crate::cost::Cost;
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
+use waitless_ir::{Function, Inst, Mark, Reg, Trait};
+use waitless_verify::validate::keep::Traps;
+
+/// How many blocks may lie between the two.
+const MOST_BETWEEN: usize = 16;
+
+/// Some units that leave one block for another.
+pub(crate) struct Crossing {
+    pub from: usize,
+    pub to: usize,
+    /// Whether `to` runs first.
+    is_upward: bool,
+    units: Vec<usize>,
+}
+
+/// What the instructions that a unit has to pass do to registers.
+#[derive(Default)]
+struct Passed {
+    read: FxHashSet<u16>,
+    written: FxHashSet<u16>,
+}
+
+fn words(inst: &Inst) -> impl Iterator<Item = (u16, bool)> + '_ {
+    registers(inst).flat_map(|(reg, written)| reg.word_range().map(move |word| (word, written)))
+}
+
+impl Passed {
+    fn add(&mut self, insts: &[Inst]) {
+        for (word, written) in insts.iter().flat_map(words) {
+            if written { &mut self.written } else { &mut self.read }.insert(word);
+        }
+    }
+
+    fn lets_pass(&self, inst: &Inst) -> bool {
+        words(inst).all(|(word, written)| !(self.written.contains(&word) || written && self.read.contains(&word)))
+    }
+}
+
+/// Finds the crossings of one function.
+pub(crate) struct Crosser<'a> {
+    needs: &'a Needs<'a>,
+    cost: &'a Cost,
+    ends: Vec<Live>,
+    dominators: Vec<usize>,
+    traps: Traps,
+}
+
+impl<'a> Crosser<'a> {
+    /// None if the function's liveness cannot be told from its text.
+    pub fn new(needs: &'a Needs<'a>, cost: &'a Cost) -> Option<Self> {
+        Some(Crosser {
+            needs,
+            cost,
+            ends: live::at_ends(needs)?,
+            dominators: needs.machine.graph.dominators(),
+            traps: Traps::of(needs.function, needs.context.rules),
+        })
+    }
+
+    fn insts(&self, unit: &Unit) -> &'a [Inst] {
+        &self.needs.function.insts[unit.insts.clone()]
+    }
+
+    /// The instruction of a unit that may leave its block.
+    fn movable(&self, unit: &Unit) -> Option<&'a Inst> {
+        let ([inst], false) = (self.insts(unit), unit.is_fixed) else { return None };
+        let facts = &self.needs.facts[unit.insts.start];
+        let is_plain = inst.writes().all(|reg| !reg.overlaps(Reg::EXEC) && !reg.overlaps(Reg::MODE));
+        let may_trap = facts.may_trap && self.traps != Traps::Off;
+        (is_plain && !may_trap && !facts.is_access && !facts.ordered && inst.writes().next().is_some()).then_some(inst)
+    }
+
+    /// Whether nothing may cross a unit. A jump within the function is no such thing.
+    fn bars(&self, block: usize, unit: &Unit) -> bool {
+        let is_jump = |inst: &Inst| inst.is(Trait::Branch) && self.needs.function.blocks[block].taken.is_some();
+        let is_pinned = |inst: &Inst| inst.marked(Mark::Pinned) && !self.needs.context.settings.move_pinned;
+        unit.is_fixed
+            && !self.insts(unit).iter().all(|inst| is_jump(inst) && !is_pinned(inst) && !inst.marked(Mark::Kept))
+    }
+
+    /// The cycles for which one run of a block stalls.
+    fn stall(&self, block: usize) -> f64 {
+        self.cost.blocks[block].stalled / self.cost.blocks[block].runs
+    }
+
+    /// What lies on the ways from a block's dominator to it. None if they hold a loop, or something that bars the way.
+    fn between(&self, upper: usize, lower: usize) -> Option<Passed> {
+        let (graph, mut passed) = (&self.needs.machine.graph, Passed::default());
+        let (mut seen, mut work) = (Vec::new(), vec![lower]);
+        while let Some(block) = work.pop() {
+            for &earlier in graph.predecessors[block].iter().filter(|&&it| it != upper) {
+                if graph.is_back_edge(earlier, block) || seen.len() > MOST_BETWEEN {
+                    return None;
+                }
+                if !seen.contains(&earlier) {
+                    seen.push(earlier);
+                    work.push(earlier);
+                }
+            }
+        }
+        let whole = seen.iter().flat_map(|&block| self.needs.units[block].iter().map(move |unit| (block, unit)));
+        for (block, unit) in whole.chain(self.needs.units[upper].last().map(|unit| (upper, unit))) {
+            if self.bars(block, unit) {
+                return None;
+            }
+            passed.add(self.insts(unit));
+        }
+        Some(passed)
+    }
+
+    /// Of a block's units in some order, those that can leave it that way, until they would fill `room` cycles.
+    fn leaving(
+        &self,
+        (block, order): (usize, impl Iterator<Item = usize>),
+        mut passed: Passed,
+        mut room: f64,
+        is_wanted: impl Fn(&Inst) -> bool,
+    ) -> Vec<usize> {
+        let (units, mut found) = (&self.needs.units[block], Vec::new());
+        for at in order.take_while(|&at| !self.bars(block, &units[at])) {
+            match self.movable(&units[at]).filter(|inst| room > 0.0 && passed.lets_pass(inst) && is_wanted(inst)) {
+                Some(inst) => {
+                    room -= f64::from(self.needs.context.timer.time(inst).issue);
+                    found.push(at);
+                }
+                None => passed.add(self.insts(&units[at])),
+            }
+        }
+        // A block that has lost all its instructions would not be read back as one.
+        found.truncate(units.iter().filter(|unit| !unit.insts.is_empty()).count().saturating_sub(1));
+        found.sort_unstable();
+        found
+    }
+
+    /// The words that hold what a block has loaded, or something that is made from that, at its end.
+    fn late_words(&self, block: usize) -> FxHashSet<u16> {
+        let mut late = FxHashSet::default();
+        for inst in &self.needs.function.insts[self.needs.function.blocks[block].insts.clone()] {
+            let is_late = inst.is(Trait::Loads) && !inst.is(Trait::Smem)
+                || words(inst).any(|(word, written)| !written && late.contains(&word));
+            for word in inst.writes().flat_map(Reg::word_range) {
+                _ = if is_late { late.insert(word) } else { late.remove(&word) };
+            }
+        }
+        late
+    }
+
+    /// Into the dominator, of what is dead there and need not wait for its loads.
+    fn upward(&self, upper: usize, lower: usize) -> Option<Crossing> {
+        let (passed, late) = (self.between(upper, lower)?, self.late_words(upper));
+        let is_wanted = |inst: &Inst| {
+            words(inst).all(|(word, written)| if written { !self.ends[upper].has(word) } else { !late.contains(&word) })
+        };
+        let order = (lower, 0..self.needs.units[lower].len() - 1);
+        Some(Crossing {
+            from: lower,
+            to: upper,
+            is_upward: true,
+            units: self.leaving(order, passed, self.stall(upper), is_wanted),
+        })
+    }
+
+    /// Out of the dominator, of what only this successor reads, and not for its accesses.
+    fn downward(&self, upper: usize, lower: usize) -> Option<Crossing> {
+        let (function, graph) = (self.needs.function, &self.needs.machine.graph);
+        let mut passed = self.between(upper, lower).filter(|_| graph.predecessors[lower][..] == [upper])?;
+        for &other in graph.successors[upper].iter().filter(|&&it| it != lower) {
+            let live =
+                self.ends[other].before(&function.insts[function.blocks[other].insts.clone()], self.needs.context);
+            passed.read.extend(Reg::ALL.word_range().filter(|&word| live.has_any_lane(word)));
+        }
+        let mut urgent = FxHashSet::default();
+        for inst in function.insts[function.blocks[lower].insts.clone()].iter().rev() {
+            let feeds = words(inst).filter(|it| it.1 && urgent.remove(&it.0)).count() > 0;
+            urgent.extend(words(inst).filter(|it| !it.1 && (feeds || inst.is(Trait::Loads))).map(|it| it.0));
+        }
+        let is_wanted = |inst: &Inst| words(inst).all(|(word, written)| !(written && urgent.contains(&word)));
+        let order = (upper, (0..self.needs.units[upper].len() - 1).rev());
+        Some(Crossing {
+            from: upper,
+            to: lower,
+            is_upward: false,
+            units: self.leaving(order, passed, self.stall(lower), is_wanted),
+        })
+    }
+
+    /// The ways for units to cross between a block and its dominator.
+    pub fn crossings(&self, lower: usize) -> Vec<Crossing> {
+        let upper = self.dominators[lower];
+        let is_run = lower != upper && self.cost.blocks[lower].runs > 0.0;
+        let both = is_run.then(|| [self.upward(upper, lower), self.downward(upper, lower)]);
+        both.into_iter().flatten().flatten().filter(|it| !it.units.is_empty()).collect()
+    }
+
+    /// The function after a crossing, and the lines that have moved.
+    pub fn crossed(&self, crossing: &Crossing) -> (Function, Vec<u32>) {
+        let (needs, function) = (self.needs, self.needs.function);
+        let has_hints = needs.facts.iter().any(|facts| facts.hint);
+        let moved = crossing.units.iter().map(|&at| self.insts(&needs.units[crossing.from][at]).to_vec()).collect_vec();
+        let content = |block: usize| {
+            if block != crossing.from && block != crossing.to {
+                return function.insts[function.blocks[block].insts.clone()].to_vec();
+            }
+            let (units, mut groups) = (&needs.units[block], Vec::new());
+            for (at, unit) in units.iter().enumerate() {
+                if block == crossing.to && at == if crossing.is_upward { units.len() - 1 } else { 0 } {
+                    groups.extend(moved.iter().cloned());
+                }
+                let fillers = unit.fillers.clone().filter(|&index| !needs.facts[index].hint);
+                groups.extend(fillers.map(|index| vec![function.insts[index].clone()]));
+                groups
+                    .extend((block == crossing.to || !crossing.units.contains(&at)).then(|| self.insts(unit).to_vec()));
+            }
+            if has_hints { hints::derived(&groups, &[], needs.context) } else { groups.concat() }
+        };
+        (
+            function.with_blocks((0..function.blocks.len()).map(content)),
+            moved.iter().flatten().map(|it| it.line).collect(),
+        )
+    }
+}

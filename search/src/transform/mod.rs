@@ -1,0 +1,8 @@
+//! The changes that reach beyond the order of one region's instructions.
+
+pub(crate) mod across;
+pub(crate) mod boundaries;
+pub(crate) mod contracts;
+pub(crate) mod forms;
+pub(crate) mod merge;
+pub(crate) mod rename;

@@ -1,0 +1,253 @@
+//! Rules out hazards on paths that cannot run, and narrows the operands that M0 indexes.
+//!
+//! The analyses take every branch both ways. Where one finds a hazard, its witness is followed from the entry with
+//! the values of the registers, and z3 is asked whether all its branches can go that way. If not, the function is
+//! unfolded so that each block remembers the branches that contradict each other, and the analyses run on the
+//! unfolded function, which has every run of the original and fewer other paths. This repeats while z3 names new
+//! branches. Values are right up to the first hazard of a run, so no run that has a hazard loses its first.
+//! Where the rounds end with nothing but contradictory witnesses, other paths of those hazards are tried.
+
+mod routes;
+
+use crate::check::certified::Trusted;
+use crate::check::hazard::{Found, Hazard, INDEXED, Options};
+use crate::check::machine::Machine;
+use crate::check::sequences::Sequences;
+use crate::check::witness;
+use crate::symbolic::{Fact, Ids, Launch, Limits, Program, Unfolding, is_of};
+use itertools::Itertools;
+use routes::{Answer, Route, Routes, blocks_of};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+use std::rc::Rc;
+use waitless_ir::spec::Expr;
+use waitless_ir::{Block, Exit, Function, Inst, Reg, Rules, Site, Value};
+
+const MOST_ROUNDS: usize = 6;
+/// How many different paths are put to z3 in one round.
+const MOST_PATHS: usize = 100;
+/// After how many paths in all the rounds end, if a hazard stands and so the verdict cannot change.
+const MOST_PATHS_IN_VAIN: usize = 60;
+/// How many instructions the unfolded function may have, beyond a multiple of the original's.
+const MOST_INSTS: (usize, usize) = (100_000, 8);
+const LIMITS: [Limits; 2] = [
+    Limits { laps: 4, known_laps: 4, width: 16, steps: 200_000 },
+    Limits { laps: 2, known_laps: 2, width: 3, steps: 1_000_000 },
+];
+
+const CONTRADICTORY: &str =
+    "the branches on the path that was found contradict each other, but not every path is ruled out";
+
+/// An unfolded function, and the original of each of its instructions and blocks.
+struct Unfolded {
+    function: Function,
+    insts: Vec<usize>,
+    blocks: Vec<usize>,
+}
+
+/// A hazard whose witness cannot run.
+struct Refuted {
+    hazard: usize,
+    /// The original blocks whose branches show it.
+    blocks: Vec<usize>,
+    /// It leaves a loop too early, which says little about the same path with more trips. That is no excuse for a hazard
+    /// that starts in the loop and passes another of these branches, which may test where the loop was left.
+    needs_more_trips: bool,
+}
+
+struct Refiner<'r> {
+    machine: &'r Machine<'r>,
+    options: &'r Options,
+    facts: &'r [Fact],
+    launch: &'r Launch,
+    routes: Routes<'r>,
+}
+
+/// What `analyse` finds on the paths that can run.
+pub fn refine(
+    machine: &Machine,
+    options: &Options,
+    facts: &[Fact],
+    analyse: impl Fn(&Machine) -> Found + Sync,
+) -> Found {
+    let (found, function) = (analyse(machine), machine.function);
+    let errors = || found.hazards.iter().filter(|it| it.is_error(machine.rules));
+    let narrows = errors().any(|it| it.doubt.as_deref() == Some(INDEXED));
+    let branches = errors().next().is_some() && function.blocks.iter().any(|it| it.successors.len() > 1);
+    if function.has_virtual_registers || !narrows && !branches {
+        return found;
+    }
+    crate::smt::afresh(|| in_rounds(machine, options, facts, &analyse, (found, narrows)))
+}
+
+/// Goes on from what has been found, and whether some of that rests on indexed operands.
+fn in_rounds(
+    machine: &Machine,
+    options: &Options,
+    facts: &[Fact],
+    analyse: impl Fn(&Machine) -> Found,
+    (mut found, mut narrows): (Found, bool),
+) -> Found {
+    let (function, rules) = (machine.function, machine.rules);
+    let launch = &Launch::new(function, facts, Ids::Free);
+    let mut refiner = Refiner { machine, options, facts, launch, routes: Routes::new(machine, launch, facts) };
+    let (mut remembered, mut unfolded) = (BTreeSet::new(), None::<Unfolded>);
+    for round in 0.. {
+        let refuted = refiner.refute(unfolded.as_ref(), &mut found.hazards);
+        let before = remembered.len();
+        remembered.extend(refuted.iter().flat_map(|it| &it.blocks));
+        let standing = found.hazards.iter().filter(|it| it.is_error(rules) && it.doubt.is_none()).count();
+        let is_worthwhile = standing <= refuted.len() || refiner.routes.asked() <= MOST_PATHS_IN_VAIN;
+        let goes_on =
+            (std::mem::take(&mut narrows) || remembered.len() > before && is_worthwhile) && round < MOST_ROUNDS;
+        let Some(next) = goes_on.then(|| refiner.unfold(&remembered)).flatten() else {
+            for refuted in refuted.into_iter().filter(|it| !it.needs_more_trips) {
+                found.hazards[refuted.hazard].doubt.get_or_insert_with(|| CONTRADICTORY.into());
+            }
+            break;
+        };
+        found = analyse(&Machine::new(&next.function, rules));
+        found.certified.trusted.insert(Trusted::RuledOutPaths);
+        unfolded = Some(next);
+    }
+    unfolded.into_iter().for_each(|unfolded| unfolded.fold(rules, options, &mut found.hazards));
+    if !found.hazards.iter().any(|it| it.is_error(rules) && it.doubt.is_none()) {
+        for hazard in found.hazards.iter_mut().filter(|it| it.doubt.as_deref() == Some(CONTRADICTORY)) {
+            if let Some(path) = refiner.routes.detour(hazard, options) {
+                (hazard.path, hazard.doubt) = (path, None);
+            }
+        }
+    }
+    found
+}
+
+impl Unfolded {
+    /// Makes hazards speak of the original, each with a path of the unfolded function.
+    fn fold(&self, rules: &Rules, options: &Options, hazards: &mut Vec<Hazard>) {
+        let machine = Machine::new(&self.function, rules);
+        let sequences = Sequences::new(&machine, options);
+        let key = |it: &Hazard| {
+            (it.rule, it.producer.map(|it| self.insts[it]), self.insts[it.consumer], it.cause, it.doubt.clone())
+        };
+        *hazards = std::mem::take(hazards).into_iter().unique_by(key).collect();
+        for hazard in hazards {
+            if hazard.doubt.is_none() {
+                witness::find_path(&machine, &sequences, hazard);
+            }
+            hazard
+                .producer
+                .iter_mut()
+                .chain([&mut hazard.consumer])
+                .chain(&mut hazard.path)
+                .for_each(|at| *at = self.insts[*at]);
+        }
+    }
+}
+
+impl Refiner<'_> {
+    fn refute(&mut self, unfolded: Option<&Unfolded>, hazards: &mut [Hazard]) -> Vec<Refuted> {
+        let rules = self.machine.rules;
+        let is_open = |it: &Hazard| it.is_error(rules) && it.doubt.as_deref().is_none_or(|doubt| doubt == INDEXED);
+        if !hazards.iter().any(is_open) {
+            return Vec::new();
+        }
+        let own = unfolded.map(|it| Machine::new(&it.function, rules));
+        let machine = own.as_ref().unwrap_or(self.machine);
+        let (function, sequences) = (machine.function, Sequences::new(machine, self.options));
+        let original = |block: usize| unfolded.map_or(block, |it| it.blocks[block]);
+        let (mut refuted, mut asked) = (Vec::new(), FxHashMap::default());
+        for (at, hazard) in hazards.iter_mut().enumerate().filter(|it| is_open(it.1)) {
+            let is_straight = |producer: usize| {
+                producer < hazard.consumer && function.block_of(producer) == function.block_of(hazard.consumer)
+            };
+            if hazard.producer.is_some_and(is_straight) {
+                continue;
+            }
+            let ends = (hazard.producer.map(|it| function.block_of(it)), function.block_of(hazard.consumer));
+            // Hazards between the same two blocks mostly have the same path, so a few of them stand for all.
+            let count = asked.len();
+            let seen: &mut usize = asked
+                .entry((ends.0.map(original), original(ends.1), hazard.producer < Some(hazard.consumer)))
+                .or_default();
+            *seen += 1;
+            if count >= MOST_PATHS && *seen == 1 || *seen > MOST_PATHS {
+                *seen = MOST_PATHS;
+                continue;
+            }
+            witness::find_path(machine, &sequences, hazard);
+            // A hazard with no branch between its ends is a fault of the code, however control gets there.
+            let passes_branch = blocks_of(function, &hazard.path)
+                .iter()
+                .dropping_back(1)
+                .any(|&it| self.machine.function.blocks[original(it)].successors.len() > 1);
+            let Some(route) = passes_branch.then(|| Route::through(machine, &hazard.path)).flatten() else { continue };
+            let (path, lead) = (route.blocks.into_iter().map(original).collect_vec(), route.lead);
+            let Answer::Contradicts(blocks) = self.routes.ask(Route { blocks: path.clone(), lead }) else { continue };
+            let Some(program) = self.routes.program() else { continue };
+            let left = blocks.iter().flat_map(|&block| program.loops_left(block)).collect_vec();
+            let starts_inside =
+                hazard.producer.is_some() && program.around[path[lead]].iter().any(|it| left.contains(it));
+            let is_between = |block: &usize| path[lead..path.len() - 1].contains(block);
+            let tests_again = blocks.iter().any(|it| program.loops_left(*it).next().is_none() && is_between(it));
+            let needs_more_trips = !(left.is_empty() || starts_inside && tests_again);
+            refuted.extend((!blocks.is_empty()).then_some(Refuted { hazard: at, blocks, needs_more_trips }));
+        }
+        refuted
+    }
+
+    fn unfold(&self, remembered: &BTreeSet<usize>) -> Option<Unfolded> {
+        let (original, rules) = (self.machine.function, self.machine.rules);
+        let index: Rc<[Expr]> = Rc::new([Expr::Name("register_index".into())]);
+        let indexed = original.insts.iter().positions(|inst| inst.operands.iter().any(|it| it.indexed));
+        let probes = indexed.map(|at| (at, index.clone())).collect();
+        let program = Program::new(original.clone(), rules, probes, |block| remembered.contains(&block), self.facts);
+        let (terms, unfolding) = LIMITS.iter().find_map(|&limits| {
+            let mut terms = self.launch.terms();
+            let unfolding = Unfolding::new(&program, rules, &mut terms, self.launch, remembered, limits)?;
+            let size: usize = unfolding.places.iter().map(|it| original.blocks[it.block].insts.len()).sum();
+            (size <= MOST_INSTS.0 + MOST_INSTS.1 * original.insts.len() && unfolding.impossible.is_none())
+                .then_some((terms, unfolding))
+        })?;
+        let (mut function, mut insts) = (Function { blocks: Vec::new(), ..original.with_blocks([]) }, Vec::new());
+        for place in &unfolding.places {
+            let (block, start) = (&original.blocks[place.block], insts.len());
+            insts.extend(block.insts.clone());
+            function.insts.extend_from_slice(&original.insts[block.insts.clone()]);
+            for reading in &place.readings {
+                let (offset, index) = (reading.inst - block.insts.start, terms.bounds(reading.values[0]));
+                // Unless this block sets the mode, it may be off on some of the paths that lead here.
+                let sets_mode = |inst: &Inst| rules.value(rules.classes.new_index_mode, Site::alone(inst)) >= 0;
+                let keeps_mode = |inst: &&Inst| !is_of("loses_index_mode", inst, rules);
+                let is_sure = function.insts[start..start + offset].iter().rev().take_while(keeps_mode).any(sets_mode)
+                    || rules.holds(rules.classes.relative_operands, self.machine.site(reading.inst));
+                narrow(&mut function.insts[start + offset], if is_sure { index.least } else { 0 }, index.most, rules);
+            }
+            let next = place.edges.iter().map(|edge| edge.to);
+            let taken = next.clone().find(|&to| Some(unfolding.places[to].block) == block.taken);
+            let copy = Block::new(start..insts.len(), next);
+            function.blocks.push(Block {
+                taken,
+                exit: if block.exit == Exit::None { copy.exit } else { block.exit },
+                ..copy
+            });
+        }
+        Some(Unfolded { function, insts, blocks: unfolding.places.iter().map(|it| it.block).collect() })
+    }
+}
+
+/// Narrows the operands that stand for the rest of their file to what an index in a range can pick.
+fn narrow(inst: &mut Inst, least: u64, most: u64, rules: &Rules) {
+    let words = rules.named_value("indexed_words", Site::alone(inst)).unwrap_or(0) as u64;
+    for operand in inst.operands.iter_mut().filter(|it| it.indexed && words > 0) {
+        let is_open = |reg: &Reg| [Reg::SGPRS, Reg::VGPRS, Reg::AGPRS].iter().any(|&file| reg.through(file) == *reg);
+        let fits = |reg: &Reg| most.saturating_add(words) <= reg.word_count().into();
+        if let Some(reg) = operand
+            .reg()
+            .filter(is_open)
+            .filter(fits)
+            .and_then(|reg| reg.slice(least as u32, (most - least + words) as u32))
+        {
+            (operand.value, operand.indexed) = (Value::Reg(reg), least != most);
+        }
+    }
+}

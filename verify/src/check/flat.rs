@@ -1,0 +1,124 @@
+//! When FLAT accesses of gfx7 and gfx8 are taken to miss LDS.
+//!
+//! These processors have no `global_*` instructions, so code uses FLAT for global memory and waits on vmcnt alone.
+//! One such wait may as well be a fault. The assumption therefore needs evidence besides the finding that it removes.
+
+use crate::check::analyse::hazards;
+use crate::check::counters::{Counters, Subject, Token};
+use crate::check::hazard::{Found, Options};
+use crate::check::machine::Machine;
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
+use std::borrow::Cow;
+use waitless_ir::{Field, Function, Inst, Mark, Reg, Remark, Rules, Site, Trait};
+
+const UNEXPLAINED: &str =
+    "it waits for its FLAT accesses on vmcnt alone, and nothing shows that they miss the LDS that it has";
+
+/// Whether it is open if an access may reach LDS.
+pub(crate) fn is_open(inst: &Inst, rules: &Rules) -> bool {
+    rules.holds(rules.classes.flat_may_be_global, Site::alone(inst))
+}
+
+/// The open loads for which the code waits on LDS's counter, where nothing else is on that counter.
+fn waited_for_as_lds(machine: &Machine, counters: &Counters) -> FxHashSet<usize> {
+    let (function, rules) = (machine.function, machine.rules);
+    let Some(counter) = rules.events.iter().find(|it| it.name == "flat-lds").map(|it| it.counter) else {
+        return FxHashSet::default();
+    };
+    let is_counted = |it: &&Token| {
+        matches!(it.subject, Subject::Result(_)) && rules.events[usize::from(it.track.own.event)].counter == counter
+    };
+    let mut found = FxHashSet::default();
+    for (block, tokens) in function.blocks.iter().zip(counters.invariants(machine)) {
+        let (mut tokens, mut has_others) = (tokens.unwrap_or_default(), false);
+        for index in block.insts.clone() {
+            let (inst, effect) = (&function.insts[index], &machine.effects[index]);
+            if effect.waits.iter().any(|it| it.0 == counter) {
+                let origins = tokens.iter().filter(is_counted).map(|it| it.origin.map(|at| at as usize)).collect_vec();
+                let is_theirs =
+                    !has_others && origins.iter().all(|it| it.is_some_and(|at| is_open(&function.insts[at], rules)));
+                let is_used = |token: &&Token| {
+                    let next = function.insts[index..block.insts.end].iter().find(|it| rules.wait_form(it).is_none());
+                    matches!(token.subject, Subject::Result(reg) if next.is_some_and(|it| it.reads().any(|it| it.overlaps(reg))))
+                };
+                let used = tokens.iter().filter(is_counted).filter(is_used).filter_map(|it| it.origin);
+                found.extend(used.filter(|_| is_theirs).map(|at| at as usize));
+                has_others = false;
+            }
+            has_others |= inst.is(Trait::Ds);
+            counters.step(&mut tokens, index, machine.site(index), effect, |_, _| true);
+        }
+    }
+    found
+}
+
+/// Whether two accesses of one block take their addresses from the same registers, with no write to those between them.
+fn share_pointer(function: &Function, this: usize, that: usize) -> bool {
+    let (first, last) = (this.min(that), this.max(that));
+    let pointer = function.insts[first].reg(Field::Vaddr).unwrap_or(Reg::NONE);
+    function.insts[last].reg(Field::Vaddr) == Some(pointer)
+        && function.insts[first..last].iter().flat_map(Inst::writes).all(|it| !it.overlaps(pointer))
+}
+
+/// Why the accesses may be taken to miss LDS, if anything shows it.
+fn evidence(function: &Function, rules: &Rules, has_lds_waits: bool) -> Option<&'static str> {
+    // On these processors M0 bounds every access to LDS, so code that has any sets it.
+    let touches_lds = |inst: &Inst| inst.is(Trait::Ds) || inst.writes().any(|it| it.overlaps(Reg::M0));
+    let is_launched = function.entry != waitless_ir::Entry::Callable;
+    let calls =
+        function.insts.iter().any(|it| rules.holds(rules.classes.leaves, Site::alone(it)) && it.is(Trait::Call));
+    match function.is_compiled {
+        true => Some("a compiler, which knew their address spaces, waits for them on vmcnt alone"),
+        false if has_lds_waits => None,
+        false
+            if is_launched
+                && !calls
+                && function.launch.lds_bytes.unwrap_or(0) == 0
+                && !function.insts.iter().any(touches_lds) =>
+        {
+            Some("it declares and uses no LDS")
+        }
+        false => None,
+    }
+}
+
+/// The function with the assumption that its FLAT accesses are global, where that explains its waits and has evidence.
+pub fn with_flat_assumption<'f>(function: &'f Function, rules: &Rules, options: &Options) -> Cow<'f, Function> {
+    if !function.insts.iter().any(|inst| is_open(inst, rules)) {
+        return Cow::Borrowed(function);
+    }
+    let errors = |function, asks_lds: bool| {
+        let machine = Machine::new(function, rules);
+        let mut found = if asks_lds { hazards(&machine, options) } else { Found::default() };
+        if !asks_lds {
+            Counters::new(&machine, options).solve(&machine, &mut found);
+        }
+        found.hazards.into_iter().filter(|it| it.is_error(rules)).map(|it| it.producer).collect_vec()
+    };
+    // Addresses take long to work out, so they are asked only if nothing else tells.
+    let Some((asks_lds, strict)) =
+        [false, true].into_iter().map(|it| (it, errors(function, it))).find(|it| !it.1.is_empty())
+    else {
+        return Cow::Borrowed(function);
+    };
+    let machine = Machine::new(function, rules);
+    let generic = waited_for_as_lds(&machine, &Counters::new(&machine, &Options::default()));
+    let alone = strict.iter().flatten().unique().filter(|&&at| is_open(&function.insts[at], rules)).count();
+    let reason = evidence(function, rules, !generic.is_empty());
+    if reason.is_none() && (alone < 2 || !generic.is_empty()) {
+        return Cow::Borrowed(function);
+    }
+    let mut assumed = function.clone();
+    for (at, inst) in assumed.insts.iter_mut().enumerate().filter(|it| is_open(it.1, rules)) {
+        if !generic.iter().any(|&other| share_pointer(function, at, other)) {
+            inst.mark(Mark::AssumedGlobal);
+        }
+    }
+    match reason {
+        Some(reason) => assumed.assumptions.push(format!("its FLAT accesses are not to LDS, as {reason}")),
+        // That looks like a compiler's work, and so is no certain fault either.
+        None => assumed.gaps.push(Remark { line: function.line, reason: UNEXPLAINED.into() }),
+    }
+    if errors(&assumed, asks_lds).len() < strict.len() { Cow::Owned(assumed) } else { Cow::Borrowed(function) }
+}

@@ -1,0 +1,82 @@
+//! Turns the fixed points of the analyses into a certificate.
+
+use crate::certify::{Certificate, Hold, Invariant, PartialMatch, Pending, Place};
+use crate::check::counters::{Counters, Subject, Token};
+use crate::check::hazard::{Found, Options};
+use crate::check::machine::{Aged, Machine};
+use crate::check::sequences::{Sequences, Threat};
+
+/// The most instructions between two invariants. It bounds the size of a query, so that time grows with the code.
+const STRETCH: usize = 128;
+
+fn pending(token: &Token) -> Pending {
+    let place = |it: Aged| Place { event: it.event, younger: it.age };
+    let hold = match token.subject {
+        Subject::Result(reg) => Hold::Result(reg),
+        Subject::Source(reg) => Hold::Source(reg),
+        Subject::Duty(duty, key) => Hold::Duty { duty, key },
+    };
+    Pending { hold, place: place(token.track.own), leader: token.track.leader.map(place) }
+}
+
+fn partial_match(threat: &Threat) -> PartialMatch {
+    let crate::check::sequences::Stage { sequence, step, regs, tuple, second, key, .. } = threat.stage;
+    PartialMatch { sequence, step, regs, tuple, second, key, missing: threat.missing() }
+}
+
+/// The two analyses of one function, with their states before each block that can run.
+pub struct FixedPoint<'a> {
+    machine: &'a Machine<'a>,
+    counters: Counters<'a>,
+    sequences: Sequences<'a>,
+    tokens: Vec<Option<Vec<Token>>>,
+    threats: Vec<Option<Vec<Threat>>>,
+}
+
+impl<'a> FixedPoint<'a> {
+    /// Runs the analyses. `found` gets their hazards.
+    pub fn new(machine: &'a Machine<'a>, options: &Options, found: &mut Found) -> Self {
+        let (counters, sequences) = (Counters::new(machine, options), Sequences::new(machine, options));
+        let (tokens, threats) = (counters.solve(machine, found), sequences.solve(machine, found));
+        FixedPoint { machine, counters, sequences, tokens, threats }
+    }
+
+    /// The counters that may be disordered before each block.
+    fn disordered(&self) -> Vec<Option<u64>> {
+        let Machine { function, graph, effects, .. } = self.machine;
+        let flow = |block: usize, before: &u64| {
+            effects[function.blocks[block].insts.clone()].iter().fold(*before, |before, it| it.disordered_after(before))
+        };
+        graph.solve(0, flow, |known, more| std::mem::replace(known, *known | more) != *known)
+    }
+
+    /// The invariants at the start of each block, and at cuts within the long ones.
+    pub fn certificate(self) -> Certificate {
+        let (machine, disordered) = (self.machine, self.disordered());
+        let states = itertools::izip!(&machine.function.blocks, self.tokens, self.threats, disordered);
+        let blocks = states.map(|(block, tokens, threats, disordered)| {
+            let (Some(mut tokens), Some(mut threats), Some(mut disordered)) = (tokens, threats, disordered) else {
+                return Vec::new();
+            };
+            let (mut invariants, mut start) = (Vec::new(), block.insts.start);
+            loop {
+                let (pending, matches) =
+                    (tokens.iter().map(pending).collect(), threats.iter().map(partial_match).collect());
+                invariants.push(Invariant { index: start, pending, disordered, matches });
+                if start + STRETCH >= block.insts.end {
+                    return invariants;
+                }
+                for index in start..start + STRETCH {
+                    let (site, effect) = (machine.site(index), &machine.effects[index]);
+                    self.counters
+                        .step(&mut tokens, index, site, effect, |token, conflict| self.counters.stays(token, conflict));
+                    self.sequences
+                        .step(&mut threats, index, site, |threat, outcome| self.sequences.stays(threat, &outcome));
+                    disordered = effect.disordered_after(disordered);
+                }
+                start += STRETCH;
+            }
+        });
+        Certificate { blocks: blocks.collect() }
+    }
+}

@@ -1,0 +1,438 @@
+//! Follows each LDS operation through the unfolding for as long as it may be pending.
+
+use super::layout::{AccessId, Layout, Trail};
+use super::meeting::Stop;
+use super::overlap::{TouchId, Waves};
+use super::study::Kind;
+use crate::check::hazard::{Cause, Found, Hazard, Options};
+use crate::check::machine::{Machine, Track};
+use crate::symbolic::{Effort, Program};
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+use std::rc::Rc;
+use waitless_ir::Function;
+use waitless_ir::spec::Builtin;
+
+/// How many trails of one walk may lead to a place in one state. Nested loops have exponentially many.
+const MOST_TRAILS: usize = 16;
+
+/// An instruction that waits, raises an event, touches LDS or is a barrier.
+struct Step {
+    at: usize,
+    kind: Option<Kind>,
+    /// The event of its access to LDS, if a rule asks about it.
+    born: Option<Track>,
+    arrives: bool,
+    leaves: bool,
+}
+
+/// The steps of each block, and the rules that are checked.
+pub struct Steps {
+    blocks: Vec<Vec<Step>>,
+    copy: Option<u16>,
+    /// The rules for a read and for a write that is pending at a barrier.
+    barrier: [Option<u16>; 2],
+}
+
+/// An operation that may be pending, and the instruction that started it.
+type Token = (Kind, Track, usize);
+
+impl Steps {
+    /// Whether a function has a copy, or else both a barrier and an access to LDS.
+    pub fn may_be_needed(machine: &Machine) -> bool {
+        let rules = machine.rules;
+        let plans = || machine.function.insts.iter().map(|inst| rules.plan(inst.opcode));
+        plans().any(|plan| plan.lds.iter().any(|&it| rules.lds[usize::from(it)].copy))
+            || plans().any(|plan| plan.may_hold(rules.classes.barrier_arrive))
+                && plans().any(|plan| !plan.lds.is_empty())
+    }
+
+    /// The steps of a function, unless nothing can be in flight where a rule cares.
+    pub fn new(machine: &Machine, options: &Options) -> Option<Steps> {
+        let (function, rules) = (machine.function, machine.rules);
+        let rule = |builtin| rules.builtin(builtin).filter(|&rule| options.checks(rule, rules));
+        Steps::may_be_needed(machine).then_some(())?;
+        let (copy, barrier) = (rule(Builtin::LdsCopy), [rule(Builtin::LdsReuse), rule(Builtin::LdsHandover)]);
+        let step = |at: usize| {
+            let (site, plan) = (machine.site(at), rules.plan(function.insts[at].opcode));
+            let kind =
+                (!plan.lds.is_empty() || plan.may_hold(rules.classes.leaves)).then(|| Kind::of(site, rules)).flatten();
+            let is_asked = kind.is_some_and(|it| {
+                it.entry.is_some()
+                    && !it.seems_global
+                    && (it.is_copy && copy.is_some() || barrier[usize::from(it.writes)].is_some())
+            });
+            let born =
+                machine.born(at).filter(|it| is_asked && rules.events[usize::from(it.own.event)].is_access).last();
+            let (arrives, leaves) =
+                (plan.holds(rules.classes.barrier_arrive, site), plan.holds(rules.classes.barrier_leave, site));
+            (kind.is_some() || arrives || leaves || !machine.effects[at].is_idle()).then_some(Step {
+                at,
+                kind,
+                born,
+                arrives,
+                leaves,
+            })
+        };
+        let blocks = function.blocks.iter().map(|block| block.insts.clone().filter_map(step).collect()).collect();
+        let steps = Steps { blocks, copy, barrier };
+        let mut is_needed = false;
+        steps.suspects(machine, |_| is_needed = true);
+        is_needed.then_some(steps)
+    }
+
+    /// The rule that a step breaks if an operation is pending there, and the bytes overlap.
+    fn rule(&self, machine: &Machine, pending: Kind, track: Track, step: &Step) -> Option<u16> {
+        let Some(later) = step.kind else { return self.barrier[usize::from(pending.writes)].filter(|_| step.arrives) };
+        let keeps_order = match later.entry {
+            None => !machine.rules.events[usize::from(track.own.event)].outlives_calls,
+            entry => pending.in_order && entry == pending.entry,
+        };
+        self.copy.filter(|_| pending.is_copy && (pending.writes || later.writes) && !keeps_order)
+    }
+
+    /// Finds where the youngest operation of each kind may be pending and a rule cares, whatever the addresses.
+    fn suspects(&self, machine: &Machine, mut suspect: impl FnMut(Hazard)) {
+        let add = |tokens: &mut Vec<Token>, new: Token| {
+            let is_new = !tokens.iter().any(|old| old.0 == new.0 && old.1.covers(new.1));
+            tokens.retain(|old| !(is_new && old.0 == new.0 && new.1.covers(old.1)));
+            tokens.extend(is_new.then_some(new));
+            is_new
+        };
+        let flow = |block: usize, before: &Vec<Token>| {
+            let mut tokens = before.clone();
+            for step in &self.blocks[block] {
+                tokens.retain_mut(|(kind, track, producer)| {
+                    let rule = self
+                        .rule(machine, *kind, *track, step)
+                        .filter(|_| track.survives(&machine.effects[step.at], machine.rules));
+                    rule.into_iter()
+                        .for_each(|rule| suspect(Hazard::new(rule, Some(*producer), step.at, Cause::Pending(*track))));
+                    machine.after(*track, step.at).map(|aged| *track = aged).is_some()
+                });
+                step.kind
+                    .zip(step.born)
+                    .into_iter()
+                    .for_each(|(kind, track)| _ = add(&mut tokens, (kind, track, step.at)));
+            }
+            tokens
+        };
+        machine
+            .graph
+            .solve(Vec::new(), flow, |known, more| more.iter().filter(|&&token| add(known, token)).count() > 0);
+    }
+
+    /// Reports every suspect as undecided.
+    pub fn give_up(&self, machine: &Machine, reason: &str, found: &mut Found) {
+        self.suspects(machine, |hazard| found.hazards.push(Hazard { doubt: Some(reason.into()), ..hazard }));
+    }
+}
+
+/// The other wave's side of a conflict at a barrier.
+pub struct Across {
+    /// The barriers at which the two waves meet.
+    pub stops: [Stop; 2],
+    /// The places from its barrier to its access; empty if the pairing of barriers is not known.
+    pub places: Vec<usize>,
+}
+
+/// An operation that may be pending while bytes that it may touch are accessed.
+pub struct Conflict {
+    pub rule: u16,
+    /// The operation's instruction, and the one before which it has to be over.
+    pub producer: usize,
+    pub consumer: usize,
+    pub track: Track,
+    pub is_copy: bool,
+    pub first: AccessId,
+    pub second: AccessId,
+    pub waves: Waves,
+    /// The places from the producer to the consumer.
+    pub places: Vec<usize>,
+    pub across: Option<Across>,
+    /// Whether alias scopes keep the two apart, though their addresses do not.
+    pub is_scoped: bool,
+}
+
+impl Conflict {
+    /// The instructions from the producer to the consumer.
+    pub fn instructions(&self, function: &Function, layout: &Layout) -> Vec<usize> {
+        let run = |(position, &place): (usize, &usize)| {
+            let insts = &function.blocks[layout.unfolding.places[place].block].insts;
+            (if position == 0 { self.producer } else { insts.start })..(if position + 1 == self.places.len() {
+                self.consumer + 1
+            } else {
+                insts.end
+            })
+        };
+        self.places.iter().enumerate().flat_map(run).collect()
+    }
+}
+
+/// What following the operations has shown.
+#[derive(Default)]
+pub struct Flights {
+    pub conflicts: Vec<Conflict>,
+    /// Whether an operation was dismissed as its counter is full, or by alias scopes.
+    pub saturates: bool,
+    pub trusts_scopes: bool,
+    /// Whether one was pending at a barrier.
+    pub meets: bool,
+}
+
+/// A walk's visit to a place.
+struct Visit<S> {
+    place: usize,
+    /// The first instruction of the function that counts.
+    from: usize,
+    state: S,
+    trail: Trail,
+    parent: Option<usize>,
+}
+
+/// A breadth-first walk over the places that a class of waves can reach.
+struct Walk<S> {
+    class: u32,
+    visits: Vec<Visit<S>>,
+    seen: FxHashMap<(usize, S), SmallVec<[Trail; 1]>>,
+}
+
+impl<S: Copy + Eq + std::hash::Hash> Walk<S> {
+    fn new(class: u32, place: usize, from: usize, state: S, is_followed: bool) -> Self {
+        let first = Visit { place, from, state, trail: Trail(is_followed.then(Default::default)), parent: None };
+        Walk { class, visits: vec![first], seen: FxHashMap::default() }
+    }
+
+    fn go_on(&mut self, layout: &Layout, visit: usize, state: S) {
+        let place = self.visits[visit].place;
+        for (number, edge) in
+            layout.unfolding.places[place].edges.iter().enumerate().filter(|it| it.1.waves & self.class != 0)
+        {
+            let trail = self.visits[visit].trail.extended(edge.bindings.as_ref().map(|_| (place, number)).as_slice());
+            let seen = self.seen.entry((edge.to, state)).or_default();
+            let trail = if seen.len() < MOST_TRAILS || seen.contains(&trail) { trail } else { Trail(None) };
+            if !seen.contains(&trail) {
+                seen.push(trail.clone());
+                self.visits.push(Visit { place: edge.to, from: 0, state, trail, parent: Some(visit) });
+            }
+        }
+    }
+
+    fn places(&self, visit: usize) -> Vec<usize> {
+        let mut places: Vec<usize> =
+            std::iter::successors(Some(visit), |&it| self.visits[it].parent).map(|it| self.visits[it].place).collect();
+        places.reverse();
+        places
+    }
+}
+
+/// The accesses that a wave makes after a barrier and before the next, each with its visit in the walk.
+struct Phase {
+    walk: Walk<bool>,
+    accesses: Vec<(AccessId, usize)>,
+}
+
+struct Follower<'f> {
+    machine: &'f Machine<'f>,
+    steps: &'f Steps,
+    program: &'f Program,
+    layout: &'f mut Layout,
+    indices: &'f [usize],
+    effort: Effort,
+    phases: FxHashMap<(u32, Stop, bool), Rc<Phase>>,
+    /// The youngest age at which each producer and consumer have a conflict.
+    worst: FxHashMap<(usize, usize, bool), Option<u8>>,
+    /// The places at which a class of waves has been followed with a producer's bytes pending, and no trail.
+    explored: FxHashSet<(u32, usize, TouchId, usize, Track)>,
+    flights: Flights,
+}
+
+impl Flights {
+    /// Follows every operation. `indices` has the function's index of each instruction of the study.
+    pub fn follow(
+        machine: &Machine,
+        steps: &Steps,
+        program: &Program,
+        layout: &mut Layout,
+        indices: &[usize],
+        effort: Effort,
+    ) -> Flights {
+        let (phases, worst, explored, flights) = Default::default();
+        let mut follower =
+            Follower { machine, steps, program, layout, indices, effort, phases, worst, explored, flights };
+        for class in follower.layout.classes.clone() {
+            let (mut reached, mut visit) = (Walk::new(class, 0, 0, (), false), 0);
+            while let Some(place) = reached.visits.get(visit).map(|it| it.place) {
+                let accesses =
+                    follower.steps_of(place, 0).filter_map(|(step, access)| Some((step.at, access?, step.born?)));
+                accesses
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .for_each(|(at, first, track)| follower.follow(class, at, first, track));
+                reached.go_on(follower.layout, visit, ());
+                visit += 1;
+            }
+        }
+        follower.flights
+    }
+}
+
+impl<'f> Follower<'f> {
+    /// The steps of a place from an instruction on, each with its access.
+    fn steps_of(&self, place: usize, from: usize) -> impl Iterator<Item = (&'f Step, Option<AccessId>)> + use<'f> {
+        let steps = &self.steps.blocks[self.layout.unfolding.places[place].block];
+        let mut next = self.layout.accesses[place].partition_point(|it| self.indices[it.inst] < from);
+        steps[steps.partition_point(|it| it.at < from)..].iter().map(move |step| {
+            next += usize::from(step.kind.is_some());
+            (step, step.kind.map(|_| (place, next - 1)))
+        })
+    }
+
+    fn follow(&mut self, class: u32, producer: usize, first: AccessId, born: Track) {
+        let (machine, access) = (self.machine, self.layout.access(first));
+        // The trips between two accesses matter only to z3.
+        let moves = !self.layout.overlaps.is_spent(self.effort) && self.layout.moves(self.program, access.touch);
+        let (kind, touch) = (access.kind, access.touch);
+        let (mut walk, mut next) = (Walk::new(class, first.0, producer + 1, born, moves), 0..);
+        'visits: while let Some((visit, here)) = next.next().and_then(|visit| Some((visit, walk.visits.get(visit)?))) {
+            let (mut track, trail, place) = (here.state, here.trail.clone(), here.place);
+            if visit > 0 && trail.0.is_none() && !self.explored.insert((class, producer, touch, place, track)) {
+                continue;
+            }
+            for (step, second) in self.steps_of(place, here.from) {
+                let rule = self
+                    .steps
+                    .rule(machine, kind, track, step)
+                    .filter(|_| track.survives(&machine.effects[step.at], machine.rules));
+                if let Some(rule) = rule {
+                    if track.is_saturated(machine.rules) {
+                        self.flights.saturates = true;
+                        continue 'visits;
+                    }
+                    let found = match second {
+                        Some(second) => self
+                            .overlap(first, second, &trail, Waves::One(class))
+                            .map(|scoped| (second, Waves::One(class), None, scoped)),
+                        None => {
+                            self.meet(class, first, (place, self.indices.partition_point(|&it| it < step.at)), &trail)
+                        }
+                    };
+                    if let Some((second, waves, across, is_scoped)) = found {
+                        let (key, consumer, is_copy) = ((producer, step.at, is_scoped), step.at, kind.is_copy);
+                        if self.worst.get(&key).is_none_or(|&age| track.own.age < age) {
+                            self.worst.insert(key, track.own.age);
+                            let places = walk.places(visit);
+                            let conflict = Conflict {
+                                rule,
+                                producer,
+                                consumer,
+                                track,
+                                is_copy,
+                                first,
+                                second,
+                                waves,
+                                places,
+                                across,
+                                is_scoped,
+                            };
+                            self.flights.conflicts.push(conflict);
+                        }
+                        // The wait that mends an error here also mends those further on.
+                        if !is_scoped && super::is_error(machine, rule) {
+                            continue 'visits;
+                        }
+                    }
+                }
+                let Some(aged) = machine.after(track, step.at) else { continue 'visits };
+                track = aged;
+            }
+            walk.go_on(self.layout, visit, track);
+        }
+    }
+
+    /// If two accesses may overlap, whether their alias scopes deny it. Only addresses that are known overrule those.
+    fn overlap(&mut self, first: AccessId, second: AccessId, trail: &Trail, waves: Waves) -> Option<bool> {
+        let accesses = [first, second].map(|it| self.layout.access(it));
+        let [own, other] = accesses.map(|it| self.machine.function.insts[self.indices[it.inst]].memory.as_deref());
+        let (is_scoped, [first, second]) =
+            (own.zip(other).is_some_and(|it| it.0.is_apart_from(it.1)), accesses.map(|it| it.touch));
+        if is_scoped && !(self.layout.overlaps.is_closed(first) && self.layout.overlaps.is_closed(second)) {
+            self.flights.trusts_scopes = true;
+            return None;
+        }
+        self.layout.may_overlap(self.program, first, second, trail, waves, self.effort).then_some(is_scoped)
+    }
+
+    /// An access of another wave, after the barrier at `stop`, that may overlap `first`. One whose address is modelled
+    /// comes first, as only that can give a witness.
+    fn meet(
+        &mut self,
+        class: u32,
+        first: AccessId,
+        stop: Stop,
+        trail: &Trail,
+    ) -> Option<(AccessId, Waves, Option<Across>, bool)> {
+        self.flights.meets = true;
+        let (writes, is_followed) =
+            (self.layout.access(first).kind.writes, trail.0.is_some() && self.layout.meetings.in_lockstep);
+        let (mut scoped, mut vague) = (None, None);
+        for (other, partner) in self.layout.meetings.partners(class, stop).to_vec() {
+            let (phase, waves) = (self.phase(other, partner, is_followed), Waves::Two(class, other));
+            for &(second, visit) in &phase.accesses {
+                let whole = phase.walk.visits[visit].trail.0.as_ref().map_or(Trail(None), |more| trail.extended(more));
+                let is_vague = self.layout.overlaps.is_approximate(self.layout.access(second).touch);
+                let conflicts = (writes || self.layout.access(second).kind.writes) && !(is_vague && vague.is_some());
+                let Some(is_scoped) = conflicts.then(|| self.overlap(first, second, &whole, waves)).flatten() else {
+                    continue;
+                };
+                let found = (
+                    second,
+                    waves,
+                    Some(Across { stops: [stop, partner], places: phase.walk.places(visit) }),
+                    is_scoped,
+                );
+                match (is_scoped, is_vague) {
+                    (true, _) => scoped = scoped.or(Some(found)),
+                    (false, true) => vague = Some(found),
+                    (false, false) => return Some(found),
+                }
+            }
+        }
+        if vague.is_some() {
+            return vague;
+        }
+        let (places, waves) =
+            (if self.layout.meetings.is_open { self.layout.accesses.len() } else { 0 }, Waves::Two(class, u32::MAX));
+        let all: Vec<AccessId> =
+            (0..places).flat_map(|place| (0..self.layout.accesses[place].len()).map(move |it| (place, it))).collect();
+        let mut conflicts = |second| {
+            (writes || self.layout.access(second).kind.writes)
+                && self.overlap(first, second, &Trail(None), waves) == Some(false)
+        };
+        let across = Some(Across { stops: [stop; 2], places: Vec::new() });
+        all.into_iter().find(|&second| conflicts(second)).map(|second| (second, waves, across, false)).or(scoped)
+    }
+
+    fn phase(&mut self, class: u32, stop: Stop, is_followed: bool) -> Rc<Phase> {
+        if let Some(phase) = self.phases.get(&(class, stop, is_followed)) {
+            return phase.clone();
+        }
+        let (mut walk, mut accesses, mut next) =
+            (Walk::new(class, stop.0, self.indices[stop.1], false, is_followed), Vec::new(), 0..);
+        'visits: while let Some((visit, here)) = next.next().and_then(|visit| Some((visit, walk.visits.get(visit)?))) {
+            let mut has_left = here.state;
+            for (step, access) in self.steps_of(here.place, here.from) {
+                if step.leaves && std::mem::replace(&mut has_left, true) {
+                    continue 'visits;
+                }
+                accesses.extend(
+                    access
+                        .filter(|&it| has_left && !self.layout.access(it).kind.seems_global)
+                        .map(|access| (access, visit)),
+                );
+            }
+            walk.go_on(self.layout, visit, has_left);
+        }
+        self.phases.entry((class, stop, is_followed)).or_insert(Rc::new(Phase { walk, accesses })).clone()
+    }
+}

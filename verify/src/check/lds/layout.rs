@@ -1,0 +1,152 @@
+//! The unfolded function, with the bytes that each access touches at each place.
+
+use super::meeting::Meetings;
+use super::overlap::{Overlaps, Touch, TouchId, Waves};
+use super::study::{Kind, Study};
+use crate::symbolic::{Birth, Effort, Ids, Launch, Limits, Program, Reading, Term, Terms, Unfolding, Var};
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::collections::BTreeSet;
+use waitless_ir::Rules;
+
+/// The limits to try in turn. The first follow up to eight buffers in rotation.
+const LIMITS: [Limits; 2] = [
+    Limits { laps: 10, known_laps: 130, width: 24, steps: 400_000 },
+    Limits { laps: 2, known_laps: 2, width: 2, steps: 4_000_000 },
+];
+/// How many back edges are followed exactly between two accesses.
+const MOST_CROSSED: usize = 5;
+
+/// An access at a place.
+pub struct Access {
+    /// Its instruction in the study.
+    pub inst: usize,
+    pub kind: Kind,
+    pub touch: TouchId,
+}
+
+/// A place, and the number of one of its accesses.
+pub type AccessId = (usize, usize);
+
+/// The back edges between two accesses, each as its place and its number there; none if they are not followed.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Trail(pub Option<SmallVec<[(usize, usize); 2]>>);
+
+impl Trail {
+    pub fn extended(&self, more: &[(usize, usize)]) -> Trail {
+        let fits = self.0.as_ref().filter(|edges| edges.len() + more.len() <= MOST_CROSSED);
+        Trail(fits.map(|edges| edges.iter().chain(more).copied().collect()))
+    }
+}
+
+pub struct Layout {
+    pub launch: Launch,
+    pub unfolding: Unfolding,
+    /// The accesses of each place, in their order.
+    pub accesses: Vec<Vec<Access>>,
+    /// The sets of waves that can take the same edges.
+    pub classes: Vec<u32>,
+    pub meetings: Meetings,
+    pub overlaps: Overlaps,
+    /// What a touch is in the variables from before a trail.
+    moved: FxHashMap<(TouchId, Trail), TouchId>,
+}
+
+impl Layout {
+    pub fn new(study: &Study, rules: &Rules, remembered: &BTreeSet<usize>) -> Option<Layout> {
+        let program = &study.program;
+        let unfold = |ids| {
+            let launch = Launch::new(&program.function, &study.facts, ids);
+            LIMITS.iter().find_map(|&limits| {
+                let mut terms = launch.terms();
+                let unfolding = Unfolding::new(program, rules, &mut terms, &launch, remembered, limits)?;
+                Some((launch.clone(), terms, unfolding))
+            })
+        };
+        let is_linear = |(_, terms, unfolding): &(Launch, Terms, Unfolding)| {
+            let mut read =
+                unfolding.places.iter().flat_map(|it| &it.readings).flat_map(|it| it.values.iter().chain([&it.active]));
+            !unfolding.places.iter().any(|it| it.uses_free_id) && !read.any(|&term| Launch::uses_free_id(terms, term))
+        };
+        let (launch, terms, unfolding) = Some(unfold(Ids::Linear)?).filter(is_linear).or_else(|| unfold(Ids::Whole))?;
+        let mut classes = vec![u32::MAX >> (32 - terms.waves)];
+        for waves in unfolding.places.iter().flat_map(|it| &it.edges).map(|it| it.waves).unique() {
+            classes = classes.iter().flat_map(|class| [class & waves, class & !waves]).filter(|&it| it != 0).collect();
+        }
+        let mut overlaps = Overlaps::new(terms, unfolding.premises.clone(), rules);
+        let mut access = |reading: &Reading| {
+            let (inst, kind) = (reading.inst, study.accesses[&reading.inst]);
+            let touch = Touch::new(&mut overlaps.terms, reading, kind.per_wave);
+            Access { inst, kind, touch: overlaps.add(touch) }
+        };
+        let accesses = unfolding.places.iter().map(|place| place.readings.iter().map(&mut access).collect()).collect();
+        let meetings = Meetings::new(study, rules, &unfolding, &classes);
+        Some(Layout { launch, unfolding, accesses, classes, meetings, overlaps, moved: FxHashMap::default() })
+    }
+
+    pub fn access(&self, (place, number): AccessId) -> &Access {
+        &self.accesses[place][number]
+    }
+
+    /// Whether a touch depends on a variable that gets a new value on each trip round some loop.
+    pub fn moves(&self, program: &Program, touch: TouchId) -> bool {
+        let touch = self.overlaps.touch(touch);
+        touch
+            .extent()
+            .chain([touch.active])
+            .flat_map(|term| self.overlaps.terms.vars(term))
+            .any(|var| is_in_loop(program, var))
+    }
+
+    /// Whether `second` may overlap `first`, which ran before it, with a trail between them.
+    pub fn may_overlap(
+        &mut self,
+        program: &Program,
+        first: TouchId,
+        second: TouchId,
+        trail: &Trail,
+        waves: Waves,
+        effort: Effort,
+    ) -> bool {
+        if let Some(answer) = self.overlaps.without_solver(first, second, waves) {
+            return answer;
+        }
+        let key = (second, trail.clone());
+        let second = self.moved.get(&key).copied().unwrap_or_else(|| {
+            let touch = self.overlaps.touch(second).clone();
+            let moved = touch.map(|term| before(program, &self.unfolding, &mut self.overlaps.terms, trail, term));
+            *self.moved.entry(key).or_insert(self.overlaps.add(moved))
+        });
+        self.overlaps.with_solver(first, second, waves, effort)
+    }
+
+    /// Whether two instructions may overlap in one wave, at any two times.
+    pub fn may_ever_overlap(&mut self, program: &Program, first: usize, second: usize) -> bool {
+        let touches = |inst| {
+            self.accesses.iter().flatten().filter(|it| it.inst == inst).map(|it| it.touch).unique().collect_vec()
+        };
+        let mut pairs = touches(first).into_iter().cartesian_product(touches(second));
+        self.unfolding.impossible.is_some()
+            || pairs.any(|(first, second)| {
+                self.may_overlap(program, first, second, &Trail(None), Waves::One(u32::MAX), Effort::Full)
+            })
+    }
+}
+
+fn is_in_loop(program: &Program, var: Var) -> bool {
+    match var.birth {
+        Birth::Inst(at) => !program.around[program.function.block_of(at)].is_empty(),
+        Birth::Block(block) => !program.around[block].is_empty(),
+        Birth::Entry | Birth::Symbol(_) => false,
+    }
+}
+
+/// A term from after a trail, in the variables from before it.
+fn before(program: &Program, unfolding: &Unfolding, terms: &mut Terms, trail: &Trail, term: Term) -> Term {
+    let Some(edges) = &trail.0 else { return terms.renewed(term, u32::MAX, |var| is_in_loop(program, var)) };
+    let back = |term, (instance, &(place, edge)): (usize, &(usize, usize))| {
+        unfolding.before(program, terms, &unfolding.places[place].edges[edge], term, 1 + instance as u32)
+    };
+    edges.iter().rev().enumerate().fold(term, back)
+}

@@ -1,0 +1,218 @@
+//! LDS accesses that may overlap an operation in flight.
+//!
+//! There are three rules. A copy between memory and LDS must be over before its own wave touches the same bytes. A
+//! write must be over when its wave arrives at a barrier after which another wave touches them. So should a read be,
+//! if another wave then writes them.
+//!
+//! Most code has nothing in flight at those places, which one pass shows. Otherwise the function is unfolded so that
+//! addresses are known (`layout`), each operation is followed while it may be pending (`flight`), the barriers of
+//! different waves are paired (`meeting`), and the bytes are compared (`overlap`). What is left is a violation only
+//! if z3 finds a run that has it (`witness`). Where z3 refutes the run instead, the branches that it needed for that
+//! are remembered in the next unfolding.
+
+mod flight;
+mod layout;
+mod meeting;
+mod overlap;
+mod study;
+#[cfg(test)]
+mod tests;
+mod witness;
+
+use crate::check::certified::Trusted;
+use crate::check::hazard::{Cause, Found, Hazard, Options, SATURATION};
+use crate::check::machine::Machine;
+use crate::symbolic::{Claim, Effort, Fact, Ids, is_of};
+use flight::{Conflict, Flights, Steps};
+use itertools::Itertools;
+use layout::Layout;
+use std::collections::BTreeSet;
+pub(crate) use study::LDS_MEMORY;
+use study::Study;
+use waitless_ir::Remark;
+use waitless_ir::spec::Level;
+use witness::{Judgement, Witnesses};
+
+/// How often the function is unfolded anew, with more branches remembered.
+const MOST_ROUNDS: usize = 6;
+/// For how many conflicts at one instruction a witness is sought, and for how many in all.
+const MOST_TRIES: (usize, usize) = (3, 24);
+/// The same in all, under a rule that only warns.
+const MOST_WARNINGS: usize = 4;
+
+const SCOPES: &str = "accesses that its alias scopes keep apart do not overlap";
+const WHOLE_WAVES: &str = "its workgroups are made of whole waves";
+const LINEAR: &str = "its workgroups have one dimension and are made of whole waves";
+const SAME_START: &str = "all waves start with the same scalar registers, but for their ids";
+const SAME_LOADS: &str = "waves that make the same plain load from LDS or global memory get the same value";
+const IN_STEP: &str =
+    "waves pass equally many barriers, and go the same way at the same test unless it depends on their ids";
+
+fn is_error(machine: &Machine, rule: u16) -> bool {
+    machine.rules.rules[usize::from(rule)].level == Level::Error
+}
+
+/// Reads the user's facts, and lists those that are about this function.
+pub(crate) fn facts(machine: &Machine, options: &Options, found: &mut Found) -> Vec<Fact> {
+    let (function, rules) = (machine.function, machine.rules);
+    let is_on = |line: u32| {
+        (0..function.insts.len())
+            .any(|at| function.insts[at].line == line && !rules.holds(rules.classes.inert, machine.site(at)))
+    };
+    let mut facts = Vec::new();
+    for text in &options.facts {
+        match Fact::parse(text) {
+            Ok(Fact { claim: Claim::Holds(Some(line), _), .. }) if !is_on(line) => {
+                let lines = function.insts.iter().map(|inst| inst.line).minmax().into_option();
+                let reason =
+                    format!("the fact `{text}` must name the line of an instruction other than a wait or a nop");
+                found
+                    .unknowns
+                    .extend(lines.is_some_and(|it| (it.0..=it.1).contains(&line)).then_some(Remark { line, reason }));
+            }
+            Ok(fact) => {
+                found.assume(&format!("the user states: {}", fact.text));
+                facts.push(fact);
+            }
+            Err(reason) => found.unknowns.push(Remark { line: function.line, reason }),
+        }
+    }
+    facts
+}
+
+/// Adds the LDS hazards of a function.
+pub(crate) fn hazards(machine: &Machine, options: &Options, facts: &[Fact], found: &mut Found) {
+    found.certified.trusted.extend((options.lds && Steps::may_be_needed(machine)).then_some(Trusted::Lds));
+    let Some(steps) = Steps::new(machine, options) else { return };
+    if options.effort == Effort::None {
+        return steps.give_up(machine, "their addresses have not been compared", found);
+    }
+    let is_settled = found.hazards.iter().any(|it| it.is_error(machine.rules) && it.doubt.is_none());
+    let effort = if is_settled && options.effort == Effort::Full { Effort::Reduced } else { options.effort };
+    crate::smt::afresh(|| follow(machine, &steps, facts, effort, found));
+}
+
+fn follow(machine: &Machine, steps: &Steps, facts: &[Fact], effort: Effort, found: &mut Found) {
+    study::with_study(machine, facts, |study, indices| {
+        let (mut remembered, mut witnesses) = (BTreeSet::new(), Witnesses::new(effort));
+        for round in 1.. {
+            let Some(layout) = study.layout(machine.rules, &remembered) else {
+                return steps.give_up(machine, "the function has too many states to follow its addresses", found);
+            };
+            let layout = &mut *layout.borrow_mut();
+            if let Some(fact) = &layout.unfolding.impossible {
+                return found
+                    .unknowns
+                    .push(Remark { line: machine.function.line, reason: format!("the fact `{fact}` cannot hold") });
+            }
+            let mut flights = Flights::follow(machine, steps, &study.program, layout, indices, effort);
+            let judgements = match effort {
+                Effort::Brief => vec![Judgement::Untried; flights.conflicts.len()],
+                _ => judge(machine, study, layout, &mut flights.conflicts, &mut witnesses),
+            };
+            let errors = flights.conflicts.iter().zip(&judgements).filter(|it| is_error(machine, it.0.rule));
+            // Once one conflict is real, ruling out the others would not change the verdict.
+            let is_settled = errors.clone().any(|it| matches!(it.1, Judgement::Real(_)));
+            let before = remembered.len();
+            remembered.extend(errors.flat_map(|it| it.1.refuting_branches()));
+            // A larger unfolding would use up z3's budget again.
+            if is_settled || remembered.len() == before || round == MOST_ROUNDS || layout.overlaps.is_spent(effort) {
+                return report(machine, layout, indices, flights, judgements, found);
+            }
+        }
+    });
+}
+
+/// Whether two LDS accesses of one wave may touch the same byte, whenever each of them runs.
+pub fn may_overlap(machine: &Machine, options: &Options, first: usize, second: usize) -> bool {
+    let facts = facts(machine, options, &mut Found::default());
+    study::with_study(machine, &facts, |study, indices| {
+        let sites =
+            [first, second].map(|at| indices.binary_search(&at).ok().filter(|it| study.accesses.contains_key(it)));
+        let ([Some(first), Some(second)], Some(layout)) = (sites, study.layout(machine.rules, &BTreeSet::new())) else {
+            return true;
+        };
+        layout.borrow_mut().may_ever_overlap(&study.program, first, second)
+    })
+}
+
+/// Seeks a witness at each instruction that has conflicts, for the youngest operations first.
+fn judge(
+    machine: &Machine,
+    study: &Study,
+    layout: &Layout,
+    conflicts: &mut [Conflict],
+    witnesses: &mut Witnesses,
+) -> Vec<Judgement> {
+    conflicts.sort_by_key(|it| (it.rule, it.consumer, it.track.own.age, std::cmp::Reverse(it.producer)));
+    let mut judgements = Vec::new();
+    for rule in conflicts.chunk_by(|this, next| this.rule == next.rule) {
+        let mut budget = if is_error(machine, rule[0].rule) { MOST_TRIES.1 } else { MOST_WARNINGS };
+        for group in rule.chunk_by(|this, next| this.consumer == next.consumer) {
+            let mut tries = MOST_TRIES.0.min(budget);
+            for conflict in group {
+                let judgement = if tries == 0 {
+                    Judgement::Untried
+                } else {
+                    witnesses.judge(machine.rules, study, layout, conflict)
+                };
+                budget = if matches!(judgement, Judgement::Doubtful(witness::GAVE_UP, _)) {
+                    budget / 4
+                } else {
+                    budget.saturating_sub(tries.min(1))
+                };
+                tries = if matches!(judgement, Judgement::Real(_)) { 0 } else { tries.saturating_sub(1).min(budget) };
+                judgements.push(judgement);
+            }
+        }
+    }
+    judgements
+}
+
+fn report(
+    machine: &Machine,
+    layout: &Layout,
+    indices: &[usize],
+    flights: Flights,
+    judgements: Vec<Judgement>,
+    found: &mut Found,
+) {
+    let (function, rules) = (machine.function, machine.rules);
+    let signals = function.insts.iter().any(|inst| is_of("lds_barrier", inst, rules));
+    let mut trusts_scopes = flights.trusts_scopes;
+    for (conflict, judgement) in flights.conflicts.iter().zip(judgements) {
+        let mut hazard =
+            Hazard::new(conflict.rule, Some(conflict.producer), conflict.consumer, Cause::Pending(conflict.track));
+        let access = indices[layout.access(conflict.second).inst];
+        let line = function.insts[access].line;
+        match judgement {
+            Judgement::Real(_) if signals && conflict.is_copy => {
+                hazard.doubt = Some("barriers in LDS are not followed".into())
+            }
+            Judgement::Real(note) => {
+                hazard.path = conflict.instructions(function, layout);
+                hazard.notes.push((access, note));
+            }
+            _ if conflict.is_scoped => {
+                trusts_scopes = true;
+                continue;
+            }
+            Judgement::Doubtful(why, _) => hazard.doubt = Some(format!("it may overlap line {line}, {why}")),
+            Judgement::Untried => {
+                hazard.doubt = Some(format!("it may overlap line {line}; other overlaps were examined first"))
+            }
+        }
+        found.hazards.push(hazard);
+    }
+    let launch = &layout.launch;
+    let guesses_size = launch.is_kernel && launch.size.is_none();
+    let assumptions = [
+        (flights.saturates, SATURATION),
+        (trusts_scopes, SCOPES),
+        (guesses_size, if launch.ids == Ids::Linear { LINEAR } else { WHOLE_WAVES }),
+        (flights.meets && launch.is_kernel, SAME_START),
+        (flights.meets, SAME_LOADS),
+        (flights.meets, IN_STEP),
+    ];
+    assumptions.into_iter().filter(|it| it.0).for_each(|it| found.assume(it.1));
+}

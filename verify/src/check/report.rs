@@ -1,0 +1,251 @@
+//! The result of checking a function, in lines and words.
+
+use crate::check::certified::Certified;
+use crate::check::hazard::{Cause, Hazard};
+use crate::check::machine::Machine;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use waitless_ir::spec::{Builtin, CounterId, FOREVER, Repair};
+use waitless_ir::{Remark, Rules, Target, Trait};
+
+/// How much is known. A graver verdict is the greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// Proved for every path, trip count and completion order, under the listed assumptions.
+    Safe,
+    /// Undecided, for the listed reasons.
+    Unknown,
+    /// There is a witness, which the simulator has replayed.
+    Violation,
+}
+
+impl Verdict {
+    pub(crate) fn of(has_findings: bool, has_unknowns: bool) -> Verdict {
+        match (has_findings, has_unknowns) {
+            (true, _) => Verdict::Violation,
+            (false, true) => Verdict::Unknown,
+            (false, false) => Verdict::Safe,
+        }
+    }
+}
+
+impl std::fmt::Display for Verdict {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// A rule that is broken, with its witness.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The rule's name.
+    pub rule: String,
+    /// The function's name.
+    pub function: String,
+    /// The line of the consumer, counted from 1.
+    pub line: u32,
+    /// The line of the producer; none if it lies before the function, or the consumer is wrong by itself.
+    pub producer: Option<u32>,
+    /// The register that ties the two.
+    pub register: Option<String>,
+    /// What goes wrong, in a sentence.
+    pub message: String,
+    /// The lines that play a part, each with what it does, in the order in which they run.
+    pub steps: Vec<Remark>,
+    /// The runs of lines from the producer to the consumer, each as its first and last line.
+    pub path: Vec<(u32, u32)>,
+    /// The weakest change that mends it.
+    pub repair: String,
+    /// Where the rule comes from.
+    pub source: String,
+}
+
+/// What is known of one function.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// Its name.
+    pub name: String,
+    /// The verdict.
+    pub verdict: Verdict,
+    /// The violations.
+    pub findings: Vec<Finding>,
+    /// The breaches of rules that only some sources have. They leave the verdict alone.
+    pub warnings: Vec<Finding>,
+    /// How many more violations and warnings there may be than are listed.
+    pub omitted: usize,
+    /// What could not be decided.
+    pub unknowns: Vec<Remark>,
+    /// What the verdict rests on.
+    pub assumptions: Vec<String>,
+    /// How much of it the certifier has confirmed.
+    #[serde(default)]
+    pub certified: Certified,
+}
+
+impl Report {
+    /// Adds what another reading of the function shows and this one does not.
+    pub(crate) fn absorb(&mut self, other: Report, own: &Target, read_as: &Target) {
+        let is_same = |this: &Finding, that: &Finding| (&this.rule, this.line) == (&that.rule, that.line);
+        let is_other_size = own.wave_size() != read_as.wave_size();
+        let placed = |mut finding: Finding| {
+            if own.processor() != read_as.processor() {
+                finding.message +=
+                    &format!(" (on {}, which runs {} code)", read_as.processor().name, own.processor().name);
+            }
+            if is_other_size {
+                finding.message += &format!(" (with {} lanes)", read_as.wave_size());
+            }
+            finding
+        };
+        for finding in other.findings.into_iter().map(placed) {
+            match self.findings.iter().any(|known| is_same(known, &finding)) {
+                true => {}
+                false if is_other_size => self.unknowns.push(Remark {
+                    line: finding.line,
+                    reason: format!(
+                        "{}: {}, and nothing tells the size of a wave; give it with --mattr",
+                        finding.rule, finding.message
+                    ),
+                }),
+                false => self.findings.push(finding),
+            }
+        }
+        for warning in other.warnings.into_iter().map(placed) {
+            if !self.warnings.iter().any(|known| is_same(known, &warning)) {
+                self.warnings.push(warning);
+            }
+        }
+        self.certified.and(other.certified);
+        self.omitted = self.omitted.max(other.omitted);
+        self.unknowns.extend(other.unknowns);
+        self.assumptions =
+            std::mem::take(&mut self.assumptions).into_iter().chain(other.assumptions).unique().collect();
+    }
+
+    /// Gives it the verdict that its findings and open questions amount to.
+    pub(crate) fn conclude(mut self) -> Report {
+        self.unknowns.sort();
+        self.unknowns.dedup();
+        self.verdict = Verdict::of(!self.findings.is_empty(), !self.unknowns.is_empty());
+        self.certified.invariants &= self.verdict == Verdict::Safe;
+        self
+    }
+}
+
+/// Counts as assembly writes them.
+pub fn counts_text(counts: &[(CounterId, u8)], rules: &Rules) -> String {
+    counts.iter().map(|&(counter, count)| format!("{}({count})", rules.counters[usize::from(counter)].name)).join(" ")
+}
+
+fn plural(count: u8, what: &str) -> String {
+    format!("{count} {what}{}", if count == 1 { "" } else { "s" })
+}
+
+impl Finding {
+    /// Puts a hazard that has its path into words.
+    pub(crate) fn new(machine: &Machine, hazard: &Hazard) -> Finding {
+        let (function, rules) = (machine.function, machine.rules);
+        let (rule, line_of) = (&rules.rules[usize::from(hazard.rule)], |index: usize| function.insts[index].line);
+        let (line, register) = (line_of(hazard.consumer), hazard.register.map(|reg| reg.to_string()));
+        let it = register.as_deref().unwrap_or("it");
+        let (message, started, ended) = match (rule.builtin, hazard.cause) {
+            (Some(Builtin::Read), _) => (
+                format!("{it} may be read before it is written"),
+                format!("this writes {it}, at some later time"),
+                format!("{it} is read here"),
+            ),
+            (Some(Builtin::Overwrite | Builtin::OverwriteDisputed), _) => (
+                format!("{it} may be overwritten by an older operation"),
+                format!("this writes {it}, at some later time"),
+                format!("{it} is written again here"),
+            ),
+            (Some(Builtin::Source), _) => (
+                format!("{it} may be overwritten before it is read"),
+                format!("this reads {it}, at some later time"),
+                format!("{it} is written here"),
+            ),
+            (_, Cause::Pending(track) | Cause::Owed(_, track)) => {
+                let counter = &rules.counters[usize::from(track.own.weakest_wait(rules).0)].name;
+                (rule.about.clone(), format!("this counts on {counter}"), "it may still be pending here".into())
+            }
+            (_, Cause::Sequence(_, missing)) => {
+                let on = register.as_ref().map_or(String::new(), |reg| format!(", on {reg}"));
+                let ended = if missing == FOREVER {
+                    "it takes effect here".into()
+                } else {
+                    format!("this comes too early by {missing}")
+                };
+                (rule.about.clone(), format!("the hazard starts here{on}"), ended)
+            }
+        };
+        let producer = hazard.producer.filter(|_| hazard.path.len() > 1);
+        let between = hazard
+            .path
+            .windows(2)
+            .skip(producer.iter().len())
+            .filter_map(|pair| Some((pair[0], passing(machine, hazard, pair[0], pair[1])?)));
+        // A long path is told by its last steps.
+        let between = between.unique_by(|step| step.0).tail(6);
+        let steps = producer
+            .map(|it| (it, started))
+            .into_iter()
+            .chain(between)
+            .chain([(hazard.consumer, ended)])
+            .chain(hazard.notes.iter().cloned());
+        let runs = hazard.path.chunk_by(|&this, &next| this + 1 == next);
+        Finding {
+            rule: rule.name.clone(),
+            function: function.name.clone(),
+            line,
+            producer: producer.map(line_of),
+            message: message.trim_end_matches('.').to_owned()
+                + if hazard.producer.is_none() && machine.is_callable() { " (it starts in the caller)" } else { "" },
+            steps: steps.map(|(index, reason)| Remark { line: line_of(index), reason }).collect(),
+            path: runs.map(|run| (line_of(run[0]), line_of(run[run.len() - 1]))).collect(),
+            repair: repair(machine, hazard),
+            source: rule.source.clone(),
+            register,
+        }
+    }
+}
+
+/// What there is to say of an instruction on a hazard's path, given the one that runs next.
+fn passing(machine: &Machine, hazard: &Hazard, index: usize, next: usize) -> Option<String> {
+    let inst = &machine.function.insts[index];
+    if inst.is(Trait::Branch) && !inst.is(Trait::NoFallThrough) {
+        return Some(if next == index + 1 { "the path falls through" } else { "the path takes this branch" }.into());
+    }
+    let (Cause::Pending(track) | Cause::Owed(_, track)) = hazard.cause else { return None };
+    let count = machine.effects[index].waits.iter().find(|it| it.0 == track.own.weakest_wait(machine.rules).0)?;
+    Some(format!("{} lets it stay pending", counts_text(&[*count], machine.rules)))
+}
+
+fn repair(machine: &Machine, hazard: &Hazard) -> String {
+    let (rules, line) = (machine.rules, machine.function.insts[hazard.consumer].line);
+    let wait = |counts: &[(CounterId, u8)]| format!("wait for {} before line {line}", counts_text(counts, rules));
+    let (sequence, missing) = match hazard.cause {
+        Cause::Pending(track) | Cause::Owed(_, track) => return wait(&[track.own.weakest_wait(rules)]),
+        Cause::Sequence(at, missing) => (&rules.sequences[usize::from(at)], missing),
+    };
+    match &sequence.repair {
+        Repair::Nops if missing == FOREVER => "the rule names no repair".into(),
+        Repair::Nops => format!("put {} more before line {line}", plural(missing, "wait state")),
+        Repair::Pad(text) => format!("put {missing} more `{text}` before line {line}"),
+        Repair::Wait(counts) => wait(counts),
+        Repair::Insert { lines, after_producer: true, .. } => {
+            format!("put `{}` after the producer has completed", lines.join("`, `"))
+        }
+        Repair::Insert { lines, borrow: Some(_), .. } => {
+            format!("put `{}` before line {line}, on any register", lines.join("`, `"))
+        }
+        Repair::Insert { lines, .. } => format!("put `{}` before line {line}", lines.join("`, `")),
+        Repair::Lower(field) => format!("lower the {} field of line {line}", <&str>::from(field)),
+        Repair::Cpol(bits) => {
+            format!("set the cache policy of line {line} to {:#x}", rules.value(*bits, machine.site(hazard.consumer)))
+        }
+        Repair::Swap(field) => format!("give line {line} another register as {}", <&str>::from(field)),
+    }
+}

@@ -1,0 +1,164 @@
+//! Finds a path on which a hazard occurs, and has the simulator replay it.
+
+use crate::check::hazard::{Cause, Hazard};
+use crate::check::machine::{Machine, Track};
+use crate::check::sequences::{Outcome, Sequences, Threat};
+use crate::simulate;
+use rustc_hash::FxHashSet;
+use std::collections::VecDeque;
+use std::hash::Hash;
+use waitless_ir::{Rules, Site};
+
+/// What a search learns from taking its state across an instruction.
+pub enum Progress {
+    /// This is the instruction sought.
+    Arrived,
+    /// The search goes on.
+    Onward,
+    /// Nothing is to be found this way.
+    DeadEnd,
+}
+
+/// The instructions on a path with the fewest blocks from `from`, or the entry, to where `step` arrives.
+pub fn search<S: Clone + Eq + Hash>(
+    machine: &Machine,
+    from: Option<usize>,
+    state: S,
+    mut step: impl FnMut(&mut S, usize) -> Progress,
+) -> Option<Vec<usize>> {
+    let blocks = &machine.function.blocks;
+    let first = from.map_or(0, |from| machine.function.block_of(from));
+    // Each visit is a block, the first instruction that runs in it, and the visit before it.
+    let mut visits = vec![(first, from.map_or(blocks[0].insts.start, |from| from + 1), None::<usize>)];
+    let (mut queue, mut seen) = (VecDeque::from([(0, state)]), FxHashSet::default());
+    'visits: while let Some((visit, mut state)) = queue.pop_front() {
+        let (block, start, _) = visits[visit];
+        for index in start..blocks[block].insts.end {
+            match step(&mut state, index) {
+                Progress::Onward => {}
+                Progress::DeadEnd => continue 'visits,
+                Progress::Arrived => {
+                    let earlier: Vec<usize> = std::iter::successors(visits[visit].2, |&it| visits[it].2).collect();
+                    let passed = earlier.into_iter().rev().flat_map(|it| visits[it].1..blocks[visits[it].0].insts.end);
+                    return Some(from.into_iter().chain(passed).chain(start..=index).collect());
+                }
+            }
+        }
+        for &next in blocks[block].successors.iter().filter(|&&next| seen.insert((next, state.clone()))) {
+            queue.push_back((visits.len(), state.clone()));
+            visits.push((next, blocks[next].insts.start, Some(visit)));
+        }
+    }
+    None
+}
+
+/// A path from `producer`, or the entry, on which its `event` is still pending at `consumer`.
+pub fn pending_path(
+    machine: &Machine,
+    producer: Option<usize>,
+    event: u8,
+    consumer: usize,
+    duty: Option<u16>,
+) -> Option<Vec<usize>> {
+    let rules = machine.rules;
+    let born = producer.and_then(|producer| machine.born(producer).find(|it| it.own.event == event));
+    search(machine, producer, born.unwrap_or(Track::foreign(event, rules)), |track, index| {
+        let is_pending = track.survives(&machine.effects[index], rules) && !track.is_saturated(rules);
+        let is_lifted =
+            || duty.is_some_and(|duty| rules.holds(rules.duties[usize::from(duty)].until, machine.site(index)));
+        match machine.after(*track, index) {
+            _ if is_pending && index == consumer => Progress::Arrived,
+            Some(aged) if is_pending && !is_lifted() => {
+                *track = aged;
+                Progress::Onward
+            }
+            _ => Progress::DeadEnd,
+        }
+    })
+}
+
+/// What runs from an access that has upset a counter of `producer` up to just before it; empty if none has.
+fn upsetting_path(machine: &Machine, producer: usize) -> Vec<usize> {
+    let effect = &machine.effects[producer];
+    let counters =
+        machine.born(producer).fold(0, |bits, it| bits | 1 << machine.rules.events[usize::from(it.own.event)].counter);
+    let upset = effect.disordered & !effect.disorders & counters;
+    let from = |start: usize| {
+        search(machine, Some(start), (), |(), index| match machine.effects[index].disordered_after(upset) & upset {
+            0 => Progress::DeadEnd,
+            _ if index == producer => Progress::Arrived,
+            _ => Progress::Onward,
+        })
+    };
+    let mut starts = machine.reachable().filter(|&it| machine.effects[it].disorders & upset != 0);
+    starts.find_map(from).map(|path| path[..path.len() - 1].to_vec()).unwrap_or_default()
+}
+
+fn sequence_path(
+    machine: &Machine,
+    sequences: &Sequences,
+    hazard: &Hazard,
+    sequence: u16,
+    missing: u8,
+) -> Option<Vec<usize>> {
+    if machine.rules.sequences[usize::from(sequence)].steps.is_empty() {
+        return Some(vec![hazard.consumer]);
+    }
+    let (start, mut threats) = (Rules::entry_inst(machine.is_callable(), 0), Vec::<Threat>::new());
+    sequences.produce(
+        &mut threats,
+        None,
+        hazard.producer.map_or(Site::alone(&start), |it| machine.site(it)),
+        &mut |_, _| true,
+    );
+    threats.retain(|threat| threat.stage.sequence == sequence);
+    search(machine, hazard.producer, threats, |threats, index| {
+        let mut strikes = false;
+        sequences.advance(threats, machine.site(index), &mut |_, outcome| {
+            strikes |= index == hazard.consumer && matches!(outcome, Outcome::Strikes(short, ..) if short >= missing);
+            true
+        });
+        match (strikes, threats.is_empty()) {
+            (true, _) => Progress::Arrived,
+            (_, true) => Progress::DeadEnd,
+            _ => Progress::Onward,
+        }
+    })
+}
+
+/// Gives a hazard its path, unless it has one.
+pub fn find_path(machine: &Machine, sequences: &Sequences, hazard: &mut Hazard) {
+    if hazard.path.is_empty() {
+        let pending =
+            |track: Track, duty| pending_path(machine, hazard.producer, track.own.event, hazard.consumer, duty);
+        let path = match hazard.cause {
+            Cause::Pending(track) => pending(track, None),
+            Cause::Owed(duty, track) => pending(track, Some(duty)),
+            Cause::Sequence(sequence, missing) => sequence_path(machine, sequences, hazard, sequence, missing),
+        };
+        hazard.path = path.unwrap_or_default();
+    }
+}
+
+/// Gives a hazard its path, unless it has one, and says whether the simulator sees the hazard on it.
+pub fn confirm(machine: &Machine, sequences: &Sequences, hazard: &mut Hazard) -> bool {
+    find_path(machine, sequences, hazard);
+    let lead = match (hazard.producer, hazard.cause) {
+        (Some(producer), Cause::Pending(_) | Cause::Owed(..)) => upsetting_path(machine, producer),
+        _ => Vec::new(),
+    };
+    hazard
+        .notes
+        .extend(lead.first().map(|&access| (access, "while this may be pending, only a count of 0 is valid".into())));
+    let cause = match hazard.cause {
+        Cause::Pending(track) | Cause::Owed(_, track) => simulate::Unfinished::Event(track.own.event),
+        Cause::Sequence(sequence, _) => simulate::Unfinished::Sequence(sequence),
+    };
+    let Hazard { rule, producer, consumer, ref path, .. } = *hazard;
+    simulate::replay(
+        machine.function,
+        machine.rules,
+        &simulate::Witness { rule, producer, consumer, cause, path },
+        &lead,
+    )
+}

@@ -1,0 +1,385 @@
+//! Finds the waits, nops and cache operations that can be weakened or removed where they stand.
+//!
+//! Each candidate is tried on top of those before it, so all that are listed can be applied together. A trial stands
+//! if the analyses find nothing that they did not find before, not even a warning, and every order is kept.
+
+use crate::check::analyse::hazards;
+use crate::check::counters::{Counters, Token};
+use crate::check::hazard::{Found, Options};
+use crate::check::machine::{Effect, Machine, bits};
+use crate::check::readings::faults_elsewhere;
+use crate::check::report::counts_text;
+use crate::check::sequences::{Outcome, Sequences, Threat};
+use crate::validate::keep::{Pin, lost_order, pins};
+use rustc_hash::FxHashSet;
+use waitless_ir::spec::{Counts, Level, Repair};
+use waitless_ir::{Field, Function, Inst, Mark, Opcode, Rules, Site, Trait};
+
+/// How far ahead the quick test of a trial looks.
+const WINDOW: usize = 64;
+
+/// An instruction that does more than is needed.
+#[derive(Clone, Debug)]
+pub struct Needless {
+    /// Its index in the function.
+    pub index: usize,
+    /// What would do in its place; none if it can go.
+    pub replacement: Option<Inst>,
+    /// Why that is enough.
+    pub reason: String,
+    /// Whether it is a wait for counts that are met on every path without it.
+    pub is_already_met: bool,
+}
+
+/// The function with these changes made.
+pub fn apply(function: &Function, changes: &[Needless]) -> Function {
+    let mut insts: Vec<Option<Inst>> = function.insts.iter().cloned().map(Some).collect();
+    changes.iter().for_each(|change| insts[change.index] = change.replacement.clone());
+    function.with_blocks(
+        function.blocks.iter().map(|block| block.insts.clone().filter_map(|at| insts[at].take()).collect()),
+    )
+}
+
+/// Whether a cache operation has nothing to act on: no memory operation has started or completed since the same cache
+/// operation in its block or, for an invalidate, on any path since the kernel's start.
+pub fn is_idle_cache_control(machine: &Machine, index: usize) -> bool {
+    let (function, rules, classes) = (machine.function, machine.rules, &machine.rules.classes);
+    let holds = |test, at: usize| rules.holds(test, machine.site(at));
+    let block = function.block_of(index);
+    let is_same = |at: usize| function.insts[at].same_as(&function.insts[index]);
+    let mut earlier = (function.blocks[block].insts.start..index).rev();
+    if let Some(last) = earlier.find(|&at| is_same(at) || holds(classes.observes, at)) {
+        // A wait between the two may complete an access that the second is for, unless one before them has.
+        let waits = |range: std::ops::Range<usize>| {
+            machine.effects[range].iter().flat_map(|effect| effect.waits.iter().copied())
+        };
+        let quiet_since =
+            earlier.find(|&at| holds(classes.observes, at)).map_or(function.blocks[block].insts.start, |at| at + 1);
+        let completes_nothing = |(counter, _)| waits(quiet_since..last).any(|count| count == (counter, 0));
+        return is_same(last) && holds(classes.cache_control, index) && waits(last..index).all(completes_nothing);
+    }
+    let (mut work, mut seen) = (machine.graph.predecessors[block].to_vec(), FxHashSet::default());
+    while let Some(block) = work.pop() {
+        if function.blocks[block].insts.clone().any(|at| holds(classes.observes, at)) {
+            return false;
+        }
+        work.extend(machine.graph.predecessors[block].iter().filter(|&&it| seen.insert(it)));
+    }
+    holds(classes.invalidate, index) && !holds(classes.write_back, index) && !machine.is_callable()
+}
+
+/// The most that each counter can hold before each instruction that waits.
+fn most_pending(machine: &Machine) -> Vec<Vec<u8>> {
+    let rules = machine.rules;
+    let full: Vec<u8> = rules.counters.iter().map(|it| it.capacity).collect();
+    let mut before = vec![Vec::new(); machine.effects.len()];
+    let flow = |block: usize, most: &Vec<u8>| {
+        let mut most = most.clone();
+        for (index, effect) in machine.function.blocks[block]
+            .insts
+            .clone()
+            .map(|it| (it, &machine.effects[it]))
+            .filter(|it| !it.1.is_idle())
+        {
+            before[index].clone_from(&most);
+            effect
+                .waits
+                .iter()
+                .for_each(|&(counter, count)| most[usize::from(counter)] = most[usize::from(counter)].min(count));
+            for counter in bits(effect.raises).map(|id| usize::from(rules.events[usize::from(id)].counter)) {
+                // A wide scalar load counts twice.
+                most[counter] = (most[counter] + 2).min(full[counter]);
+            }
+            if effect.calls {
+                most.clone_from(&full);
+            }
+        }
+        most
+    };
+    let join = |known: &mut Vec<u8>, more: &Vec<u8>| {
+        known.iter_mut().zip(more).filter_map(|(it, &more)| (more > *it).then(|| *it = more)).count() > 0
+    };
+    machine.graph.solve(if machine.is_callable() { full.clone() } else { vec![0; full.len()] }, flow, join);
+    before
+}
+
+/// What the analyses find, by rule and consumer.
+fn keys(found: &Found) -> FxHashSet<(u16, usize)> {
+    found.hazards.iter().map(|it| (it.rule, it.consumer)).collect()
+}
+
+fn handed_on(function: &Function, rules: &Rules, options: &Options) -> FxHashSet<(u16, usize)> {
+    function.with_ends_closed().map(|it| keys(&hazards(&Machine::new(&it, rules), options))).unwrap_or_default()
+}
+
+fn is_safe(function: &Function, rules: &Rules, options: &Options) -> bool {
+    crate::check(function, rules, &Options { certify: false, ..options.clone() }).verdict == crate::Verdict::Safe
+}
+
+struct Trials<'a> {
+    original: &'a Machine<'a>,
+    /// The function whose orders are to be kept, if there is one, at the same indices.
+    ordered: Option<&'a Machine<'a>>,
+    options: &'a Options,
+    /// The function with the changes so far. A meta instruction holds the place of one that is removed.
+    current: Function,
+    /// What the analyses find in the original, with each set of assumptions that it is checked under.
+    known: Vec<FxHashSet<(u16, usize)>>,
+    /// What they find with its open ends closed.
+    handed_on: FxHashSet<(u16, usize)>,
+    /// What they find under its other readings.
+    elsewhere: FxHashSet<crate::Fault>,
+    /// Whether the original is safe only as its hazards lie on paths that cannot run. They could hide new ones.
+    rests_on_paths: bool,
+    counters: Counters<'a>,
+    sequences: Sequences<'a>,
+}
+
+impl Trials<'_> {
+    /// The function as it is, and without the assumption about FLAT accesses if it has it: no wait may go on that.
+    fn readings(function: &Function) -> Vec<std::borrow::Cow<'_, Function>> {
+        let strict = function.insts.iter().any(|inst| inst.marked(Mark::AssumedGlobal)).then(|| {
+            let mut strict = function.clone();
+            strict.insts.iter_mut().for_each(|inst| inst.unmark(Mark::AssumedGlobal));
+            std::borrow::Cow::Owned(strict)
+        });
+        [std::borrow::Cow::Borrowed(function)].into_iter().chain(strict).collect()
+    }
+
+    /// Whether the instructions after `index` show at once that it is needed. Most are.
+    fn fails_soon(&self, index: usize, tokens: &[Token], threats: &[Threat]) -> bool {
+        let (rules, mut tokens, mut threats, mut fails) =
+            (self.original.rules, tokens.to_vec(), threats.to_vec(), false);
+        let is_new = |rule: u16, at: usize| !self.known[0].contains(&(rule, at));
+        let end = self.current.blocks[self.current.block_of(index)].insts.end;
+        (index..end.min(index + WINDOW)).any(|at| {
+            let site = Site::new(&self.current, at);
+            self.counters.step(&mut tokens, at, site, &Effect::of(site, rules), |token, conflict| {
+                fails |= !token.track.is_saturated(rules) && is_new(conflict.rule, at);
+                true
+            });
+            self.sequences.step(&mut threats, at, site, |threat, outcome| {
+                fails |= matches!(outcome, Outcome::Strikes(..))
+                    && is_new(rules.sequences[usize::from(threat.stage.sequence)].rule, at);
+                true
+            });
+            fails
+        })
+    }
+
+    /// Puts `new` at `index`, and keeps it if that is proved harmless. The tokens and threats are those before it.
+    fn stands(&mut self, index: usize, new: Option<Inst>, state: &(Vec<Token>, Vec<Threat>)) -> bool {
+        let gone = || Inst::new(Opcode::known("KILL"), self.original.function.insts[index].line);
+        let old = std::mem::replace(&mut self.current.insts[index], new.unwrap_or_else(gone));
+        let holds = |(function, known): (&std::borrow::Cow<Function>, &FxHashSet<_>)| {
+            let machine = Machine::new(function, self.original.rules);
+            let partner = |at: usize| (!function.insts[at].is(Trait::Meta)).then_some(at);
+            self.ordered.is_none_or(|ordered| lost_order(ordered, &machine, partner, &[], self.options).is_none())
+                && Some(hazards(&machine, self.options))
+                    .is_some_and(|found| found.unknowns.is_empty() && keys(&found).is_subset(known))
+        };
+        let stands = !self.fails_soon(index, &state.0, &state.1)
+            && Self::readings(&self.current).iter().zip(&self.known).rev().all(holds)
+            && handed_on(&self.current, self.original.rules, self.options).is_subset(&self.handed_on)
+            && faults_elsewhere(&self.current, self.original.rules, self.options)
+                .iter()
+                .all(|it| self.elsewhere.contains(it))
+            && (!self.rests_on_paths || is_safe(&self.current, self.original.rules, self.options));
+        if !stands {
+            self.current.insts[index] = old;
+        }
+        stands
+    }
+
+    /// The highest value in `from..=to` at which `make` stands, given that `from` does.
+    fn highest(
+        &mut self,
+        index: usize,
+        (mut from, mut to): (u8, u8),
+        make: impl Fn(u8) -> Option<Inst>,
+        state: &(Vec<Token>, Vec<Threat>),
+    ) -> u8 {
+        let mut probes = [to, from + 1].into_iter();
+        while from < to {
+            let probe = probes.next().unwrap_or((from + to).div_ceil(2));
+            if self.stands(index, make(probe), state) { from = probe } else { to = probe - 1 }
+        }
+        from
+    }
+
+    fn weaken_wait(&mut self, index: usize, most: &[u8], state: &(Vec<Token>, Vec<Threat>)) -> Option<Needless> {
+        let (rules, inst) = (self.original.rules, self.current.insts[index].clone());
+        let (form, old) = (rules.wait_form(&inst)?, &self.original.effects[index].waits);
+        // Of a counter that no event and no repair names, the spec knows too little to call a wait needless.
+        let is_modelled = |counter: u8| {
+            let repairs = |it: &waitless_ir::spec::Sequence| matches!(&it.repair, Repair::Wait(counts) if counts.iter().any(|it| it.0 == counter));
+            rules.events.iter().any(|it| it.counter == counter) || rules.sequences.iter().any(repairs)
+        };
+        let is_met = |&(counter, count): &(u8, u8)| {
+            most.get(usize::from(counter)).is_some_and(|&most| most <= count)
+                && rules.events.iter().any(|it| it.counter == counter)
+        };
+        let are_met = |counts: &[(u8, u8)]| counts.iter().all(is_met);
+        let reason = |counts: &[(u8, u8)]| match are_met(counts) {
+            _ if counts.is_empty() => "it waits for nothing".to_owned(),
+            true => format!("{} is already met on every path", counts_text(counts, rules)),
+            false => {
+                format!("no register, rule or order of memory operations needs {} here", counts_text(counts, rules))
+            }
+        };
+        if old.iter().all(|it| is_modelled(it.0)) && self.stands(index, None, state) {
+            return Some(Needless { index, replacement: None, reason: reason(old), is_already_met: are_met(old) });
+        }
+        let with = |counts: &Counts| {
+            let mut new = inst.clone();
+            new.set_imm(Field::Simm16, form.encode(counts));
+            new
+        };
+        let mut counts = old.clone();
+        for at in (0..old.len()).filter(|&at| is_modelled(old[at].0)) {
+            let make = |count| {
+                let mut counts = counts.clone();
+                counts[at].1 = count;
+                Some(with(&counts))
+            };
+            counts[at].1 =
+                self.highest(index, (old[at].1, rules.counters[usize::from(old[at].0)].capacity), make, state);
+        }
+        let changed: Counts = old.iter().zip(&counts).filter(|(old, new)| old != new).map(|(old, _)| *old).collect();
+        // A wait that is left only as a wait state gains nothing.
+        if changed.is_empty() || rules.counts(Site::alone(&with(&counts))).is_empty() {
+            self.current.insts[index] = inst;
+            return None;
+        }
+        Some(Needless {
+            index,
+            replacement: Some(with(&counts)),
+            reason: reason(&changed),
+            is_already_met: are_met(&changed),
+        })
+    }
+
+    fn shorten_nop(&mut self, index: usize, state: &(Vec<Token>, Vec<Threat>)) -> Option<Needless> {
+        let (rules, inst) = (self.original.rules, self.current.insts[index].clone());
+        let length = rules.value(rules.classes.wait_states, Site::alone(&inst)) as u8;
+        let shorter = |by: u8| {
+            let mut new = (by < length).then(|| inst.clone())?;
+            new.set_imm(Field::Simm16, (length - by - 1).into());
+            Some(new)
+        };
+        let by = self.highest(index, (0, length), shorter, state);
+        let reason = if by == length {
+            "no known rule needs this".into()
+        } else {
+            format!("no known rule needs more than {} of its {length} wait states", length - by)
+        };
+        (by > 0).then(|| Needless { index, replacement: shorter(by), reason, is_already_met: false })
+    }
+}
+
+/// What can be weakened or removed in a safe function, among the instructions that `is_free` allows.
+/// The orders that `ordered` guarantees are kept; it is the function itself, or one with weaker waits in their places.
+pub(crate) fn weaken(
+    machine: &Machine,
+    ordered: Option<&Machine>,
+    options: &Options,
+    is_free: impl Fn(usize) -> bool,
+) -> Vec<Needless> {
+    let (function, rules) = (machine.function, machine.rules);
+    let known: Vec<_> =
+        Trials::readings(function).iter().map(|it| keys(&hazards(&Machine::new(it, rules), options))).collect();
+    let (counters, sequences) = (Counters::new(machine, options), Sequences::new(machine, options));
+    let (tokens, threats, most) = (counters.invariants(machine), sequences.invariants(machine), most_pending(machine));
+    let (current, handed_on) = (function.clone(), handed_on(function, rules, options));
+    let elsewhere = faults_elsewhere(function, rules, options).into_iter().collect();
+    let has_errors = known[0].iter().any(|it| rules.rules[usize::from(it.0)].level == Level::Error);
+    let rests_on_paths = has_errors && is_safe(function, rules, options);
+    let mut trials = Trials {
+        original: machine,
+        ordered,
+        options,
+        current,
+        known,
+        handed_on,
+        elsewhere,
+        rests_on_paths,
+        counters,
+        sequences,
+    };
+    let mut found = Vec::new();
+    // Cache operations go first, as waits may be there for their sake.
+    for index in
+        machine.reachable().filter(|&it| rules.holds(rules.classes.cache_control, machine.site(it)) && is_free(it))
+    {
+        if is_idle_cache_control(machine, index) && trials.stands(index, None, &Default::default()) {
+            let reason =
+                "nothing that it could act on has happened since the same operation, or since the start".into();
+            found.push(Needless { index, replacement: None, reason, is_already_met: false });
+        }
+    }
+    // Of two waits that do the same, the later is called needless, so those that are already met go first.
+    for already_met in [true, false] {
+        for &block in &machine.graph.order {
+            let mut state = (tokens[block].clone().unwrap_or_default(), threats[block].clone().unwrap_or_default());
+            for index in function.blocks[block].insts.clone() {
+                let (inst, waits) = (&function.insts[index], &machine.effects[index].waits);
+                let is_met =
+                    rules.wait_form(inst).is_some() && waits.iter().all(|it| most[index][usize::from(it.0)] <= it.1);
+                if is_met == already_met && is_free(index) {
+                    found.extend(match rules.holds(rules.classes.padding, machine.site(index)) {
+                        true => trials.shorten_nop(index, &state),
+                        false => trials.weaken_wait(index, &most[index], &state),
+                    });
+                }
+                let site = Site::new(&trials.current, index);
+                trials.counters.step(&mut state.0, index, site, &Effect::of(site, rules), |_, _| true);
+                trials.sequences.step(&mut state.1, index, site, |_, _| true);
+            }
+        }
+    }
+    found.sort_by_key(|it| it.index);
+    found
+}
+
+/// What can be weakened or removed in a safe function, among the instructions that `is_free` allows.
+pub fn needless_among(
+    function: &Function,
+    rules: &Rules,
+    options: &Options,
+    is_free: impl Fn(usize) -> bool,
+) -> Vec<Needless> {
+    let all = Options { families: Options::default().families, ..options.clone() };
+    let assumed = crate::with_flat_assumption(function, rules, &all);
+    if !function.gaps.is_empty() || function.has_virtual_registers {
+        return Vec::new();
+    }
+    weaken(&Machine::new(&assumed, rules), Some(&Machine::new(function, rules)), &all, is_free)
+}
+
+/// What can be weakened or removed in a function that has been proved safe.
+///
+/// That includes padding which no rule explains, though a change may drop it only if the rules are taken to be complete.
+pub fn needless(function: &Function, rules: &Rules, options: &Options) -> Vec<Needless> {
+    let machine = Machine::new(function, rules);
+    let pins = pins(&machine, options);
+    let mut found =
+        needless_among(function, rules, options, |index| matches!(pins[index], None | Some(Pin::Unexplained)));
+    for change in
+        found.iter_mut().filter(|it| pins[it.index].is_some() && rules.wait_form(&function.insts[it.index]).is_some())
+    {
+        change.reason =
+            if change.replacement.is_some() { "no known rule needs all of this" } else { "no known rule needs this" }
+                .into();
+    }
+    found
+}
+
+/// The waits and nops of which no rule needs all, whatever orders they give. That is a measure of what the spec may
+/// lack, and allows no change.
+pub fn unexplained(function: &Function, rules: &Rules) -> Vec<Needless> {
+    let options = Options::default();
+    let assumed = crate::with_flat_assumption(function, rules, &options);
+    weaken(&Machine::new(&assumed, rules), None, &options, |index| {
+        crate::validate::keep::is_filler(&function.insts[index], rules)
+    })
+}

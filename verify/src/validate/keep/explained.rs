@@ -1,0 +1,133 @@
+//! Which padding the rules explain: the nops and ALU waits of which they need all.
+//!
+//! Padding is explained if, made the least bit weaker, it lets some rule be broken that it now keeps. Each hazard that
+//! is under way there is followed twice, behind the padding and behind the weaker one, until only the second strikes.
+//! An ALU wait must be needed by the very next instruction, as it also completes work for those before the known one.
+
+use crate::check::counters::{Counters, Token};
+use crate::check::hazard::Options;
+use crate::check::machine::{Effect, Machine, Track};
+use crate::check::sequences::{Outcome, Sequences, Threat};
+use crate::check::witness::{Progress, search};
+use waitless_ir::{Field, Inst, Rules, Site, Trait};
+
+/// Whether an instruction only lets time pass.
+pub(super) fn is_padding(inst: &Inst, rules: &Rules) -> bool {
+    [rules.classes.padding, rules.classes.alu_wait].into_iter().any(|class| rules.holds(class, Site::alone(inst)))
+}
+
+/// The ways to make padding one step weaker. None stands for taking it out.
+fn weaker(inst: &Inst, rules: &Rules) -> Vec<Option<Inst>> {
+    let with = |bits: i64| {
+        let mut new = inst.clone();
+        new.set_imm(Field::Simm16, bits);
+        new
+    };
+    let Some(form) = rules.wait_form(inst) else {
+        let length = rules.value(rules.classes.wait_states, Site::alone(inst));
+        return vec![(length > 1).then(|| with(length - 2))];
+    };
+    let counts = rules.counts(Site::alone(inst));
+    let raised = |at: usize| {
+        let mut counts = counts.clone();
+        counts[at].1 += 1;
+        Some(with(form.encode(&counts)))
+    };
+    (0..counts.len()).map(raised).collect()
+}
+
+struct Explainer<'a> {
+    machine: &'a Machine<'a>,
+    counters: Counters<'a>,
+    sequences: Sequences<'a>,
+}
+
+impl Explainer<'_> {
+    /// Takes threats across an instruction, and says whether one strikes.
+    fn strikes(&self, threats: &mut Vec<Threat>, site: Site) -> bool {
+        let mut strikes = false;
+        self.sequences.advance(threats, site, &mut |_, outcome| {
+            strikes |= matches!(outcome, Outcome::Strikes(..));
+            true
+        });
+        strikes
+    }
+
+    /// Whether an instruction that does not need some padding leaves the padding's place unexplained.
+    fn passes(&self, padding: usize, at: usize) -> bool {
+        let (rules, inst) = (self.machine.rules, &self.machine.function.insts[at]);
+        rules.holds(rules.classes.alu_wait, self.machine.site(padding))
+            && !super::is_filler(inst, rules)
+            && !inst.is(Trait::Meta)
+    }
+
+    fn threat_needs(&self, threat: Threat, index: usize, weak: Option<&Inst>) -> bool {
+        let (mut kept, mut weakened) = (vec![threat], vec![threat]);
+        self.strikes(&mut kept, self.machine.site(index));
+        weak.into_iter().for_each(|inst| _ = self.strikes(&mut weakened, Site::alone(inst)));
+        let step = |(kept, weakened): &mut (Vec<Threat>, Vec<Threat>), at: usize| match [&mut *kept, &mut *weakened]
+            .map(|threats| self.strikes(threats, self.machine.site(at)))
+        {
+            [false, true] => Progress::Arrived,
+            _ if weakened.is_empty() || kept == weakened || self.passes(index, at) => Progress::DeadEnd,
+            _ => Progress::Onward,
+        };
+        kept != weakened && search(self.machine, Some(index), (kept, weakened), step).is_some()
+    }
+
+    fn token_needs(&self, token: &Token, index: usize, weak: Option<&Inst>) -> bool {
+        let (machine, rules) = (self.machine, self.machine.rules);
+        let effect = weak.map(|inst| Effect::of(Site::alone(inst), rules)).unwrap_or_default();
+        let Some(track) = token.track.after(&effect, rules).filter(|_| machine.after(token.track, index).is_none())
+        else {
+            return false;
+        };
+        let step = |track: &mut Track, at: usize| {
+            let site = machine.site(at);
+            let conflicts =
+                || self.counters.conflict(token.subject, track.own.event, site, rules.plan(site.inst.opcode)).is_some();
+            match machine.after(*track, at).filter(|_| !track.is_saturated(rules)) {
+                None => Progress::DeadEnd,
+                Some(_) if conflicts() => Progress::Arrived,
+                Some(_) if self.passes(index, at) => Progress::DeadEnd,
+                Some(next) => {
+                    *track = next;
+                    Progress::Onward
+                }
+            }
+        };
+        search(machine, Some(index), track, step).is_some()
+    }
+}
+
+/// The padding that can run and that the rules do not explain in full, by its indices.
+pub(super) fn unexplained(machine: &Machine) -> Vec<usize> {
+    let (function, rules) = (machine.function, machine.rules);
+    if !function.insts.iter().any(|inst| is_padding(inst, rules)) {
+        return Vec::new();
+    }
+    let options = Options { every_use: true, ..Options::default() };
+    let explainer =
+        Explainer { machine, counters: Counters::new(machine, &options), sequences: Sequences::new(machine, &options) };
+    let mut hazards = crate::Found::default();
+    let (tokens, threats) = (explainer.counters.invariants(machine), explainer.sequences.solve(machine, &mut hazards));
+    // Where distance is missing on one path, no rule shows what the padding on another is worth.
+    let is_faulty = hazards.hazards.iter().any(|it| it.is_error(rules) && it.doubt.is_none());
+    let mut found = Vec::new();
+    for ((block, tokens), threats) in function.blocks.iter().zip(tokens).zip(threats) {
+        let Some((mut tokens, mut threats)) = tokens.zip(threats) else { continue };
+        for index in block.insts.clone() {
+            let is_needed = |weak: &Option<Inst>| {
+                threats.iter().any(|&threat| explainer.threat_needs(threat, index, weak.as_ref()))
+                    || tokens.iter().any(|token| explainer.token_needs(token, index, weak.as_ref()))
+            };
+            if is_padding(&function.insts[index], rules) {
+                let steps = weaker(&function.insts[index], rules);
+                found.extend((is_faulty || steps.is_empty() || !steps.iter().all(is_needed)).then_some(index));
+            }
+            explainer.counters.step(&mut tokens, index, machine.site(index), &machine.effects[index], |_, _| true);
+            explainer.sequences.step(&mut threats, index, machine.site(index), |_, _| true);
+        }
+    }
+    found
+}
