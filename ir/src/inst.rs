@@ -198,7 +198,7 @@ pub enum Mark {
     WideMask,
     /// Its text names a lane mask of 32 bits.
     NarrowMask,
-    /// It stands for text that could not be read, and may do anything. Its function has a gap for it.
+    /// It stands for text that could not be read, and may do anything. Its function lists it as unsupported.
     Opaque,
     /// It is an image instruction whose text names no more address registers than any such has.
     ShortestAddress,

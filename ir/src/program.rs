@@ -200,8 +200,8 @@ pub struct Function {
     pub insts: Vec<Inst>,
     /// Its blocks.
     pub blocks: Vec<Block>,
-    /// What the reader could not follow. A function with gaps is never safe.
-    pub gaps: Vec<Remark>,
+    /// What the reader could not follow. A function with any is never safe.
+    pub unsupported: Vec<Remark>,
     /// What the reader had to assume.
     pub assumptions: Vec<String>,
     /// Whether it still has virtual registers.
@@ -227,7 +227,7 @@ pub struct Function {
 impl Function {
     /// A kernel without blocks.
     pub fn new(name: &str, line: u32, target: Target) -> Function {
-        let (launch, insts, blocks, gaps, assumptions) = Default::default();
+        let (launch, insts, blocks, unsupported, assumptions) = Default::default();
         let (name, entry) = (name.to_owned(), Entry::Kernel);
         Function {
             name,
@@ -237,7 +237,7 @@ impl Function {
             launch,
             insts,
             blocks,
-            gaps,
+            unsupported,
             assumptions,
             has_virtual_registers: false,
             has_left_ssa: false,
@@ -272,7 +272,7 @@ impl Function {
             name: self.name.clone(),
             target: self.target.clone(),
             launch: self.launch.clone(),
-            gaps: self.gaps.clone(),
+            unsupported: self.unsupported.clone(),
             assumptions: self.assumptions.clone(),
             module_flags: self.module_flags.clone(),
             debugged_registers: self.debugged_registers.clone(),

@@ -100,7 +100,7 @@ fn settle_operands(function: &mut Function, spec: &Spec, format: Format) -> Resu
             continue;
         }
         let reasons = rules.unmodelled.iter().filter(|it| plan.holds(it.0, Site::alone(inst)));
-        function.gaps.extend(reasons.map(|it| Remark { line: inst.line, reason: it.1.clone() }));
+        function.unsupported.extend(reasons.map(|it| Remark { line: inst.line, reason: it.1.clone() }));
         if let Some((_, selector, high)) = rules.halves.iter().find(|it| plan.holds(it.0, Site::alone(inst))) {
             for operand in &mut inst.operands {
                 if let Some(reg) = selector.picks(operand).filter(|reg| reg.bits() == 32) {
@@ -123,7 +123,7 @@ fn settle_operands(function: &mut Function, spec: &Spec, format: Format) -> Resu
     function.counts_bytes = function.counts_bytes.or(bare.map(|it| it.0));
     function.assumptions.extend(counters.iter().any(|it| it.1 == LowWord::Dropped).then(|| HIGH_WORD.into()));
     function.assumptions.extend(trusts_width.then(|| ADDRESS_WIDTH.into()));
-    function.gaps.extend(shared_vector(function));
+    function.unsupported.extend(shared_vector(function));
     if has_modes {
         follow_modes(function, &rules, format);
     }
@@ -133,8 +133,8 @@ fn settle_operands(function: &mut Function, spec: &Spec, format: Format) -> Resu
     if let Some(first) = unreached.map(|(block, _)| function.insts[block.insts.start].line).next() {
         function.assumptions.push(format!("no control flow leads to the block on line {first}: it never runs"));
     }
-    function.gaps.sort();
-    function.gaps.dedup();
+    function.unsupported.sort();
+    function.unsupported.dedup();
     Ok(())
 }
 
@@ -268,7 +268,7 @@ fn follow_modes(function: &mut Function, rules: &Rules, format: Format) {
                 Modes { expert: modes.expert && !is_always_expert, ..modes } == Modes { expert: false, ..entry };
             if !is_default && rules.holds(rules.classes.leaves, Site::alone(inst)) {
                 let reason = "other code starts here under a mode that changes what its instructions mean".into();
-                function.gaps.push(Remark { line: inst.line, reason });
+                function.unsupported.push(Remark { line: inst.line, reason });
             }
             let reason = match modes.banks {
                 _ if !has_banks => None,
@@ -282,7 +282,7 @@ fn follow_modes(function: &mut Function, rules: &Rules, format: Format) {
                 None => (inst.operands.iter().filter_map(Operand::reg).any(|it| Reg::VGPRS.contains(it)))
                     .then_some("it is not known which banks of VGPRs the paths that lead here select"),
             };
-            function.gaps.extend(reason.map(|reason| Remark { line: inst.line, reason: reason.into() }));
+            function.unsupported.extend(reason.map(|reason| Remark { line: inst.line, reason: reason.into() }));
             modes = modes.after(inst, rules);
         }
     }

@@ -61,7 +61,7 @@ pub(crate) fn settle(functions: &mut [Function], hints: &[TargetHint], spec: &Sp
         if format != Format::Mir {
             let masks = shown_by_masks(function, &*spec.rules(&function.target)?, format);
             let other = masks.into_iter().find(|it| it.0 != function.target.wave_size());
-            function.gaps.extend(other.map(|(size, line)| Remark {
+            function.unsupported.extend(other.map(|(size, line)| Remark {
                 line,
                 reason: format!(
                     "this is code for {size} lanes, and the function's waves have {}",

@@ -13,6 +13,6 @@ pub fn reader(mcpu: &str) -> Reader<'static> {
 pub fn read(mcpu: &str, text: &str) -> (Module, Arc<Rules>) {
     let module = reader(mcpu).text("test", text.into()).unwrap();
     let rules = SPEC.rules(&module.functions[0].target).unwrap();
-    assert_eq!(module.functions[0].gaps, [], "{text}");
+    assert_eq!(module.functions[0].unsupported, [], "{text}");
     (module, rules)
 }

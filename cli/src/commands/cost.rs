@@ -102,11 +102,11 @@ impl FileCost {
                     stall.cycles, stall.line, stall.cause
                 )?;
             }
-            for gap in &function.gaps {
+            for gap in &function.unsupported {
                 writeln!(self.text, "  not counted: line {}: {}", gap.line, gap.reason)?;
             }
             *self.cycles.get_or_insert(0.0) += cycles;
-            let unread = function.gaps.iter().map(|gap| gap.line).collect();
+            let unread = function.unsupported.iter().map(|gap| gap.line).collect();
             self.functions.push(FunctionCost { name: name.clone(), cost, unread });
         }
         Ok(())

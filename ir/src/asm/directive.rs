@@ -45,9 +45,9 @@ impl<'t> Code<'t> {
         if name == ".size" {
             self.ends.push(Label { name: split_name(arguments.trim_start()).0, at, line });
         } else if name == ".reloc" {
-            self.lines.push(Line::gap(line, "`.reloc` lets the linker change an instruction".into()));
+            self.lines.push(Line::unsupported(line, "`.reloc` lets the linker change an instruction".into()));
         } else if is_nops && self.is_in_clause() {
-            self.lines.push(Line::gap(line, "this may put nops into a clause".into()));
+            self.lines.push(Line::unsupported(line, "this may put nops into a clause".into()));
         } else if is_nops {
             // Elsewhere nops can only help.
             self.paddings.push(at);
@@ -64,7 +64,7 @@ impl<'t> Code<'t> {
                 self.lines.last().is_some_and(|last| last.is_data) && self.labels.last().is_none_or(|it| it.at < at);
             if !goes_on {
                 let cause = format!("control reaches the data of {}, which is not decoded", quote(name));
-                self.lines.push(Line { is_data: true, ..Line::gap(line, cause) });
+                self.lines.push(Line { is_data: true, ..Line::unsupported(line, cause) });
             }
         }
     }

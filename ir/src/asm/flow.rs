@@ -23,7 +23,7 @@ pub(super) struct Line<'t> {
     pub address: Option<u64>,
     /// The distance in words that a listed branch encodes.
     pub offset: Option<i16>,
-    pub gap: Option<String>,
+    pub unsupported: Option<String>,
     pub is_data: bool,
     /// Its place among the items of the text. Until the functions are known, a [`Destination`] is such a number.
     pub number: u32,
@@ -31,11 +31,11 @@ pub(super) struct Line<'t> {
 
 impl Line<'_> {
     pub fn new(inst: Inst) -> Self {
-        Line { inst, symbol: None, address: None, offset: None, gap: None, is_data: false, number: u32::MAX }
+        Line { inst, symbol: None, address: None, offset: None, unsupported: None, is_data: false, number: u32::MAX }
     }
 
-    pub fn gap(line: u32, cause: String) -> Self {
-        Line { gap: Some(cause), ..Line::new(Inst::opaque(line)) }
+    pub fn unsupported(line: u32, cause: String) -> Self {
+        Line { unsupported: Some(cause), ..Line::new(Inst::opaque(line)) }
     }
 
     fn is_padding(&self) -> bool {
@@ -99,7 +99,7 @@ struct Found {
     label: Option<usize>,
     lines: Vec<usize>,
     blocks: Vec<Block>,
-    gaps: Vec<Remark>,
+    unsupported: Vec<Remark>,
 }
 
 impl<'t> Code<'t> {
@@ -193,7 +193,7 @@ impl<'t> Code<'t> {
                 match unreached.first() {
                     Some(&first) if unreached.iter().any(|&at| may_be_entered(&self.lines[at].inst)) => {
                         let reason = "no branch leads here, but one of the function's returns or calls might".into();
-                        function.gaps.push(Remark { line: self.lines[first].inst.line, reason });
+                        function.unsupported.push(Remark { line: self.lines[first].inst.line, reason });
                     }
                     first => function.assumptions.extend(first.map(note)),
                 }
@@ -227,7 +227,7 @@ impl<'t> Code<'t> {
             // No motion takes an instruction past the start of its function.
             function.insts.iter_mut().take(1).for_each(|inst| inst.unmark(Mark::Anchored));
             function.blocks = found.blocks;
-            function.gaps.extend(found.gaps);
+            function.unsupported.extend(found.unsupported);
             // A jump whose target is known names a block, as in MIR.
             for block in function.blocks.iter().filter(|block| block.taken.is_some()) {
                 let inst = &mut function.insts[block.insts.end - 1];
@@ -280,14 +280,14 @@ impl Walk<'_, '_> {
         let lead = usize::from(second_entry.is_some());
         let numbers: FxHashMap<usize, usize> =
             order.iter().enumerate().map(|(index, run)| (*run.0, index + lead)).collect();
-        let mut found = Found { label, lines: Vec::new(), blocks: Vec::new(), gaps: Vec::new() };
+        let mut found = Found { label, lines: Vec::new(), blocks: Vec::new(), unsupported: Vec::new() };
         found.blocks.extend(second_entry.map(|second| Block::new(0..0, [numbers[&start], numbers[&second]])));
         let mut needs_exit = false;
         if preloads && preload_entry.is_none() {
             let reason = format!(
                 "firmware that preloads arguments enters {PRELOAD_ENTRY} bytes on, and which instruction stands there is not known"
             );
-            found.gaps.push(Remark { line: lines[start].inst.line, reason });
+            found.unsupported.push(Remark { line: lines[start].inst.line, reason });
         }
         for (&first, (end, jump)) in order {
             let range = found.lines.len()..found.lines.len() + end - first;
@@ -301,18 +301,18 @@ impl Walk<'_, '_> {
             let labels = &self.code.labels[..self.code.labels.partition_point(|label| label.at <= first)];
             let line = labels.last().filter(|label| label.at == first).map_or(0, |label| label.line);
             let mut block = Block { taken, line, ..Block::new(range, next.into_iter().chain(taken)) };
-            let gaps = lines[first..*end].iter().filter_map(|it| Some((it.inst.line, it.gap.as_ref()?)));
-            found.gaps.extend(gaps.map(|(line, reason)| Remark { line, reason: reason.clone() }));
+            let unsupported = lines[first..*end].iter().filter_map(|it| Some((it.inst.line, it.unsupported.as_ref()?)));
+            found.unsupported.extend(unsupported.map(|(line, reason)| Remark { line, reason: reason.clone() }));
             match jump {
                 Jump::Out(exit) => block.exit = *exit,
                 Jump::Lost(reason) => {
-                    found.gaps.push(Remark { line: lines[end - 1].inst.line, reason: reason.clone() })
+                    found.unsupported.push(Remark { line: lines[end - 1].inst.line, reason: reason.clone() })
                 }
                 Jump::None | Jump::To(_) => {}
             }
             if self.runs_past_end(*end, jump) {
                 let reason = "control runs on past the stated end of the function".into();
-                found.gaps.push(Remark { line: lines[end - 1].inst.line, reason });
+                found.unsupported.push(Remark { line: lines[end - 1].inst.line, reason });
             }
             found.blocks.push(block);
         }

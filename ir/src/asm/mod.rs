@@ -125,8 +125,9 @@ impl<'t> Text<'t> {
         let Sections { code: sections, mut data, stored, expressions, .. } = sections;
         let aliased: FxHashSet<&str> = expressions.iter().flat_map(|it| unqualified(it.1)).collect();
         let lines = || sections.values().flat_map(|code| &code.lines);
-        let instructions = lines().filter(|line| line.gap.is_none()).count();
-        if let (0, Some((line, cause))) = (instructions, lines().find_map(|it| Some((it.inst.line, it.gap.as_ref()?))))
+        let instructions = lines().filter(|line| line.unsupported.is_none()).count();
+        if let (0, Some((line, cause))) =
+            (instructions, lines().find_map(|it| Some((it.inst.line, it.unsupported.as_ref()?))))
         {
             return Err(Error::at(line, format!("{cause}; nothing in the file is an instruction of {}", rules.target)));
         }

@@ -91,10 +91,10 @@ impl<'t> Text<'t> {
                             if has_symbol {
                                 data.mention(text);
                             }
-                            let gap = changing.doubt(text, has_symbol, &memo.symbols).map(String::from);
-                            Line { symbol, gap, ..Line::new(inst.on_line(line)) }
+                            let unsupported = changing.doubt(text, has_symbol, &memo.symbols).map(String::from);
+                            Line { symbol, unsupported, ..Line::new(inst.on_line(line)) }
                         }
-                        Err(cause) => Line::gap(line, cause),
+                        Err(cause) => Line::unsupported(line, cause),
                     };
                     read.number = number;
 
@@ -108,11 +108,11 @@ impl<'t> Text<'t> {
                         let faulty = rules.value(rules.classes.faulty_branch_offset, crate::Site::alone(&read.inst));
                         if read.inst.is(Trait::Branch) && read.inst.is(Trait::Sopp) && i64::from(word as i16) == faulty
                         {
-                            read.gap = Some("a branch over this distance goes wrong on this processor".into());
+                            read.unsupported = Some("a branch over this distance goes wrong on this processor".into());
                         }
                         tell_inline_halves(&mut read.inst, comment);
                         if shows_small_literal(&read.inst, text) {
-                            read.gap = Some(
+                            read.unsupported = Some(
                                 "this literal is the high word of a double, and reads like a small integer".into(),
                             );
                         }
@@ -175,7 +175,7 @@ impl<'t> Text<'t> {
                     let is_further = !["", "0"].contains(&number.trim());
                     if std::mem::replace(&mut in_subsection, is_further) || is_further {
                         let cause = "subsections put code in another order than the text has".into();
-                        sections[current].lines.push(Line::gap(line, cause));
+                        sections[current].lines.push(Line::unsupported(line, cause));
                     }
                 }
             }

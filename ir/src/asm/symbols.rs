@@ -97,7 +97,7 @@ impl Sections<'_> {
                 let (is_branch, adds) =
                     (code.lines[at].inst.is(Trait::Branch), code.lines[at].inst.opcode.name.starts_with("S_ADD"));
                 if is_relative && !is_branch && !(adds && since_counter(code, at).is_some()) {
-                    code.lines[at].gap =
+                    code.lines[at].unsupported =
                         Some("this symbol depends on where it stands, and no s_getpc makes up for that".into());
                 }
                 // Only a plain number can be raised when code comes between the two.
@@ -123,7 +123,8 @@ impl Sections<'_> {
                 let line = &mut code.lines[at];
                 let is_computed = inside.is_none() && self.aliases.get(name).is_some_and(|it| names_code(it));
                 if text.contains('@') && (is_computed || !is_exact && inside.is_some_and(|it| it.is_code)) {
-                    line.gap = Some("this address may lie within some code, and not at the label that it names".into());
+                    line.unsupported =
+                        Some("this address may lie within some code, and not at the label that it names".into());
                 } else if text.contains('@') || inside.is_some() && !is_jump && unqualified(text).count() == 1 {
                     line.inst.destination =
                         Some(inside.map_or(Destination::Outside, |it| Destination::Inside(it.number)));

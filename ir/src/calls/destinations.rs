@@ -214,7 +214,7 @@ fn classify(function: &mut Function, at: usize, held: [Held; 2], links: &[Reg]) 
         [Held::Address(_), _] => Exit::TailCall,
         _ => {
             let reason = "the target of this indirect jump is neither the return address nor a named function".into();
-            function.gaps.push(Remark { line: function.insts[at].line, reason });
+            function.unsupported.push(Remark { line: function.insts[at].line, reason });
             Exit::End
         }
     };
@@ -233,7 +233,7 @@ fn name_exits(function: &mut Function) {
 fn never_returns(function: &Function) -> bool {
     let stops = |at: usize| ["S_ENDPGM", "S_TRAP"].contains(&function.insts[at].opcode.name);
     let mut ends = function.blocks.iter().filter(|it| it.successors.is_empty());
-    function.gaps.is_empty() && ends.all(|it| it.insts.clone().last().is_some_and(stops))
+    function.unsupported.is_empty() && ends.all(|it| it.insts.clone().last().is_some_and(stops))
 }
 
 /// Takes away the edge behind each call to a function that never returns. LLVM lays any other block there.

@@ -73,7 +73,7 @@ pub(super) fn read<'t>(
             _ => context.inst(&parts, line).and_then(Inst::with_encodable_constant).map(|inst| vec![inst]),
         };
         let insts = insts.unwrap_or_else(|reason| {
-            function.gaps.push(Remark { line, reason });
+            function.unsupported.push(Remark { line, reason });
             vec![Inst::opaque(line)]
         });
         for mut inst in insts {

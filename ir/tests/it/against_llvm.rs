@@ -117,7 +117,7 @@ fn assembly_and_mir_of_one_program_read_the_same_and_print_the_same() {
         let (asm, mir) = (read(&pair.mcpu, &pair.asm).unwrap(), read(&pair.mcpu, &pair.mir).unwrap());
         for (module, gap) in [&asm, &mir]
             .into_iter()
-            .flat_map(|it| it.functions.iter().flat_map(|it| &it.gaps).map(move |gap| (it, gap)))
+            .flat_map(|it| it.functions.iter().flat_map(|it| &it.unsupported).map(move |gap| (it, gap)))
         {
             faults.add(&gap.reason, format!("{} {}", pair.name, module.source.line(gap.line)));
         }

@@ -5,7 +5,7 @@ use waitless_ir::{Entry, Exit, Field, Format, Trait};
 
 fn first(mcpu: &str, text: &str) -> Vec<String> {
     let module = read(mcpu, text).unwrap();
-    assert_eq!(module.functions[0].gaps, []);
+    assert_eq!(module.functions[0].unsupported, []);
     outline(&module.functions[0])
 }
 

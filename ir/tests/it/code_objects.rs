@@ -70,7 +70,7 @@ fn select(lanes: u32) -> String {
 /// Asserts that a function has a wave size, and has been decoded with it.
 fn assert_lanes(module: &Module, name: &str, lanes: u32) {
     let function = named(module, name);
-    assert_eq!((function.target.wave_size(), &function.gaps[..]), (lanes, &[][..]), "{name}");
+    assert_eq!((function.target.wave_size(), &function.unsupported[..]), (lanes, &[][..]), "{name}");
     assert!(text(module, name).contains(select(lanes).trim().rsplit(' ').next().unwrap()), "{}", text(module, name));
 }
 
@@ -118,7 +118,7 @@ fn a_function_without_a_descriptor_says_what_its_wave_size_rests_on() {
         assert!(named(&module, "f").assumptions.contains(&format!("a wave has {lanes} lanes, {why}")), "{more}");
     }
     let open = mixed(&[(64, function("f", &format!("{load_upper_half}{}{RETURN}", select(64))))]);
-    assert!(module(&open).functions[0].gaps[0].reason.contains("32 or 64 lanes"));
+    assert!(module(&open).functions[0].unsupported[0].reason.contains("32 or 64 lanes"));
     let told = Reader { hint: TargetHint::new(None, Some("+wavefrontsize64")).unwrap(), ..reader("") };
     assert_lanes(&told.load(&told.open("input", &open).unwrap()[0]).unwrap(), "f", 64);
 }
@@ -141,7 +141,7 @@ fn the_halves_of_registers_are_decoded_wherever_the_processor_has_them() {
     for mcpu in ["gfx1100", "gfx1200", "gfx1250"].into_iter().filter(|_| has_tools()) {
         let code = function("f", "v_add_f16 v5.l, v1.h, v4.l\ns_endpgm");
         let module = module(&assemble(&format!("{mcpu} -mattr=+real-true16"), &code));
-        assert!(module.functions[0].gaps.is_empty() && text(&module, "f").contains("v1.h"), "{mcpu}");
+        assert!(module.functions[0].unsupported.is_empty() && text(&module, "f").contains("v1.h"), "{mcpu}");
     }
 }
 
@@ -161,7 +161,7 @@ fn a_relocated_operand_is_its_symbol_and_no_constant() {
             assert!(listed.contains(operand), "{operand} in {listed}");
         }
         // The linker may put a function that returns in the place of the weak one.
-        assert!(f.gaps.is_empty() && !f.assumptions.iter().any(|it| it.contains("do not return")), "{f:?}");
+        assert!(f.unsupported.is_empty() && !f.assumptions.iter().any(|it| it.contains("do not return")), "{f:?}");
     }
 }
 
@@ -177,12 +177,12 @@ fn a_relocated_jump_leads_where_the_linker_will_aim_it_or_is_not_followed() {
         named(&module(&assemble("gfx900", &source)), "f").clone()
     };
     let f = read("s_branch inner");
-    assert_eq!((&f.gaps[..], f.blocks[0].taken, f.blocks[1].exit), (&[][..], Some(1), Exit::Return));
+    assert_eq!((&f.unsupported[..], f.blocks[0].taken, f.blocks[1].exit), (&[][..], Some(1), Exit::Return));
     for exported in ["inner", "other"] {
         assert_eq!(read(&jump(exported)).blocks[0].exit, Exit::TailCall, "{exported}");
     }
     for body in [&jump(".Linner"), "s_cbranch_scc0 .Linner", "s_branch other", ".long outside"] {
-        assert!(!read(body).gaps.is_empty(), "{body}");
+        assert!(!read(body).unsupported.is_empty(), "{body}");
     }
 }
 

@@ -157,7 +157,7 @@ fn a_word_that_is_no_instruction_leaves_its_function_open() {
     }
     let text = KERNEL.replace(".Lagain:", ".long 0xffffffff\n.Lagain:");
     let object = run("llvm-mc", "-triple=amdgcn-amd-amdhsa -mcpu=gfx900 -filetype=obj", text).unwrap();
-    assert!(!load("", &object).unwrap()[0].functions[0].gaps.is_empty());
+    assert!(!load("", &object).unwrap()[0].functions[0].unsupported.is_empty());
 }
 
 #[test]
@@ -177,7 +177,7 @@ fn the_pieces_of_a_code_object_hold_its_functions_and_none_runs_off_its_piece_un
         assert_eq!(pieces.iter().map(|it| it.instructions).sum::<usize>(), whole.instructions);
         assert_eq!(pieces.len(), 3, "a tail call holds the first two together");
         for (own, whole) in itertools::zip_eq(pieces.iter().flat_map(|it| &it.functions), &whole.functions) {
-            assert_eq!((&own.name, own.gaps.is_empty()), (&whole.name, whole.name != "open"));
+            assert_eq!((&own.name, own.unsupported.is_empty()), (&whole.name, whole.name != "open"));
             assert!(own.name == "open" || (outline(own), own.blocks[0].exit) == (outline(whole), whole.blocks[0].exit));
         }
     }
@@ -194,6 +194,6 @@ fn code_without_a_symbol_does_not_run_off_its_piece_unseen_though_padding_may() 
         let (reader, part) = (reader(""), reader("").open("input", &bytes).unwrap().remove(0));
         let first = part.in_pieces(1, |pieces| reader.load(&pieces[0]).unwrap()).unwrap();
         assert_eq!(first.functions.len(), 1 + undecided);
-        assert_eq!(first.functions.iter().filter(|it| !it.gaps.is_empty()).count(), undecided);
+        assert_eq!(first.functions.iter().filter(|it| !it.unsupported.is_empty()).count(), undecided);
     }
 }

@@ -29,7 +29,7 @@ fn a_far_branch_is_followed_only_to_exactly_a_label() {
     };
     for exact in [".Lto-.Lpost", "(.Lto-.Lpost)&4294967295", ".Lto-(.Lget+4)", ".Lto-."] {
         let function = &read("gfx900", jump(exact)).unwrap().functions[0];
-        assert_eq!((&function.gaps[..], function.insts.len()), (&[][..], 5), "{exact}");
+        assert_eq!((&function.unsupported[..], function.insts.len()), (&[][..], 5), "{exact}");
     }
     for other in [".Lto+4-.Lpost", ".Lto-.Lget", ".Lto", "(.Lto-.Lpost)*2", ".Lto@rel32@lo+8"] {
         assert!(complaint("gfx900", &jump(other)).contains("indirect jump"), "{other}");
@@ -110,7 +110,7 @@ fn a_branch_to_the_end_of_its_function_does_not_run_into_the_next() {
         let text = kernel(&format!("s_cbranch_scc1 .Lnever / s_endpgm / .Lnever: / .size k, .-k / {next}"));
         let objects = (has("llvm-mc") && has("llvm-objdump")).then(|| object(&text));
         for module in objects.into_iter().chain([read("gfx900", &text).unwrap()]) {
-            assert_eq!((module.functions[0].insts.len(), &module.functions[0].gaps[..]), (2, &[][..]));
+            assert_eq!((module.functions[0].insts.len(), &module.functions[0].unsupported[..]), (2, &[][..]));
         }
     }
     let shared = read("gfx900", kernel(&format!("s_branch next / .size k, .-k / {next}"))).unwrap();
@@ -138,10 +138,10 @@ fn an_object_that_is_not_linked_has_its_branches_where_they_will_lead_or_nowhere
         return;
     }
     let exported = object(&kernel("s_cbranch_scc1 tail / s_nop 0 / .globl tail / tail: / s_endpgm"));
-    assert_eq!((exported.functions[0].blocks[0].taken, &exported.functions[0].gaps[..]), (Some(2), &[][..]));
+    assert_eq!((exported.functions[0].blocks[0].taken, &exported.functions[0].unsupported[..]), (Some(2), &[][..]));
     let elsewhere = object(&kernel("s_cbranch_scc1 tail / s_endpgm / .section .text.cold / tail: / s_endpgm"));
-    assert!(elsewhere.functions[0].gaps[0].reason.contains("the linker"));
-    assert_eq!(object(&kernel(".Lloop: / s_cbranch_scc1 .Lloop / s_endpgm")).functions[0].gaps, []);
+    assert!(elsewhere.functions[0].unsupported[0].reason.contains("the linker"));
+    assert_eq!(object(&kernel(".Lloop: / s_cbranch_scc1 .Lloop / s_endpgm")).functions[0].unsupported, []);
     let twin = |name: &str| {
         let section = format!(".section .text,\"axG\",@progbits,{name},comdat\n.type {name},@function\n");
         format!("{section}{name}:\ns_cbranch_scc1 1f\ns_nop 0\n1: s_endpgm\n")
@@ -164,7 +164,7 @@ fn a_branch_to_code_behind_the_end_of_its_function_is_not_dropped() {
         let objects = (has("llvm-mc") && has("llvm-objdump")).then(|| object(&text));
         for module in objects.into_iter().chain([read("gfx900", &text).unwrap()]) {
             let own = &module.functions[0];
-            assert!(!own.gaps.is_empty() || outline(own).iter().any(|it| it.starts_with("V_MOV")), "{text}");
+            assert!(!own.unsupported.is_empty() || outline(own).iter().any(|it| it.starts_with("V_MOV")), "{text}");
         }
     }
 }
@@ -175,7 +175,7 @@ fn code_that_is_only_loaded_or_jumped_to_is_no_callee() {
     for user in ["s_load_dword s0, s[4:5], 0", "s_cbranch_scc1 .Lout / s_setpc_b64 s[4:5]"] {
         let rest = ".Lto: / v_mov_b32 v0, v1 / .Lout: / s_endpgm";
         let module = read("gfx900", kernel(&format!("{call} / {} / {user} / {rest}", address(".Lto", ".Lp")))).unwrap();
-        assert_eq!((module.functions.len(), &module.functions[0].gaps[..]), (1, &[][..]), "{user}");
+        assert_eq!((module.functions.len(), &module.functions[0].unsupported[..]), (1, &[][..]), "{user}");
     }
 }
 

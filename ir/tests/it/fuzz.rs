@@ -80,13 +80,13 @@ fn mutated_texts_lose_nothing_and_never_panic() {
         .map(|it| Regex::new(it).unwrap());
     for (mcpu, text) in TEXTS {
         assert!(
-            reader(mcpu).text("sample", text.into()).unwrap().functions.iter().all(|it| it.gaps.is_empty()),
+            reader(mcpu).text("sample", text.into()).unwrap().functions.iter().all(|it| it.unsupported.is_empty()),
             "{text}"
         );
     }
     fuzz(&TEXTS.map(|(mcpu, text)| (mcpu, text.into())), 10_000, |reader, input| {
         let Ok(module) = reader.text("input", input.to_vec()) else { return };
-        for inst in module.functions.iter().filter(|it| it.gaps.is_empty()).flat_map(|it| &it.insts) {
+        for inst in module.functions.iter().filter(|it| it.unsupported.is_empty()).flat_map(|it| &it.insts) {
             assert_eq!(lost_register(&module, inst, &patterns), None);
         }
         let edit = |function: &Function| {

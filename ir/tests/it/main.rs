@@ -9,6 +9,7 @@ mod fuzz;
 mod mir;
 mod nesting;
 mod printing;
+mod pseudo_code;
 mod requirements;
 
 use itertools::Itertools;
@@ -61,9 +62,12 @@ fn machine_function(body: &str) -> String {
 /// Why a text is not understood: its error, or the first gap of its functions.
 fn complaint(mcpu: &str, text: &str) -> String {
     match read(mcpu, text) {
-        Ok(module) => {
-            module.functions.iter().flat_map(|it| &it.gaps).map(|it| format!("{}: {}", it.line, it.reason)).join("\n")
-        }
+        Ok(module) => module
+            .functions
+            .iter()
+            .flat_map(|it| &it.unsupported)
+            .map(|it| format!("{}: {}", it.line, it.reason))
+            .join("\n"),
         Err(error) => error.to_string(),
     }
 }

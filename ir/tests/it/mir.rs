@@ -5,7 +5,7 @@ use waitless_ir::{Field, Function, Ordering, Scope};
 
 fn function(mcpu: &str, body: &str) -> Function {
     let function = read(mcpu, machine_function(&format!("bb.0:\n{body}"))).unwrap().functions.remove(0);
-    assert_eq!(function.gaps, []);
+    assert_eq!(function.unsupported, []);
     function
 }
 
@@ -135,5 +135,5 @@ fn once_banks_are_selected_each_vgpr_has_to_lie_in_its_own() {
 fn a_far_branch_leads_to_its_blocks_only_successor() {
     let body = "bb.0:\nsuccessors: %bb.2\nS_ADD_PC_I64 <mcsymbol >\nbb.1:\nS_ENDPGM 0\nbb.2:\nS_ENDPGM 0";
     let function = read("gfx1250", machine_function(body)).unwrap().functions.remove(0);
-    assert_eq!((&function.gaps[..], &function.blocks[0].successors[..]), (&[][..], &[2][..]));
+    assert_eq!((&function.unsupported[..], &function.blocks[0].successors[..]), (&[][..], &[2][..]));
 }

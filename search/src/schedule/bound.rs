@@ -174,14 +174,14 @@ fn delays(region: &Region, at: usize, later: &[Set]) -> Vec<(Cycles, Set)> {
         found.push((piece.timing.result, readers.collect()));
     }
     let [piece] = &nodes[at].pieces[..] else { return found };
-    for (stage, missing) in region.threats.births(piece, region.site(piece)) {
-        let roles = region.threats.roles(stage);
+    for (stage, missing) in region.matches.births(piece, region.site(piece)) {
+        let roles = region.matches.roles(stage);
         let sequence = &region.rules.sequences[usize::from(roles.stage.sequence)];
         let is_plain =
             sequence.consumer.slack == sequence.consumer.or_is && sequence.steps[0].ends == sequence.consumer.or_is;
         let is_distance =
             is_plain && missing != FOREVER && sequence.steps.len() == 1 && matches!(sequence.repair, Repair::Nops);
-        let Some(slot) = region.slot.filter(|_| is_distance && region.threats.is_strict(roles.stage.sequence)) else {
+        let Some(slot) = region.slot.filter(|_| is_distance && region.matches.is_strict(roles.stage.sequence)) else {
             continue;
         };
         let may_end = |user: usize| {

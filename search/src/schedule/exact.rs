@@ -38,11 +38,11 @@ fn wait_cost(region: &Region) -> Option<u32> {
     let pieces = || region.nodes.iter().flat_map(|node| &node.pieces);
     let is_simple = region.nodes.iter().all(|node| node.pieces.len() <= 1 && !node.waits)
         && region.start.pending.is_empty()
-        && region.start.threats.is_empty()
+        && region.start.matches.is_empty()
         && region.start.disordered == [0; 2]
         && region.tokens.iter().all(|token| token.reading == 0 && region.needs.is_access(token.holder))
         && pieces().all(|it| it.effects[0].disorders == 0 && !it.effects[0].calls)
-        && pieces().all(|it| region.threats.births(it, region.site(it)).is_empty());
+        && pieces().all(|it| region.matches.births(it, region.site(it)).is_empty());
     let events = region.tokens.iter().map(|token| region.needs.holders[token.holder as usize].event);
     let counts = events.map(|event| (region.rules.events[usize::from(event)].counter, 0)).collect_vec();
     match &region.rules.wait_insts(&counts)[..] {

@@ -4,10 +4,10 @@ pub(crate) mod bound;
 pub(crate) mod egraph;
 pub(crate) mod exact;
 pub(crate) mod extract;
+pub(crate) mod matches;
 pub(crate) mod region;
 pub(crate) mod set;
 pub(crate) mod state;
-pub(crate) mod threats;
 
 use crate::analysis::hints;
 use crate::cost::timeline::Cycles;

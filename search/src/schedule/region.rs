@@ -8,9 +8,9 @@ use crate::analysis::pending::{Needs, Open, Pending};
 use crate::analysis::units::{Unit, registers};
 use crate::cost::Cost;
 use crate::cost::timeline::{Cycles, Timeline, Timing};
+use crate::schedule::matches::Matches;
 use crate::schedule::set::Set;
 use crate::schedule::state::{Fillers, State};
-use crate::schedule::threats::Threats;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -20,7 +20,7 @@ use waitless_ir::{Exit, Inst, Reg, Rules, Site};
 use waitless_verify::Track;
 use waitless_verify::check::counters::Subject;
 use waitless_verify::check::machine::Effect;
-use waitless_verify::check::sequences::{Outcome, Sequences, Threat};
+use waitless_verify::check::sequences::{Outcome, PartialMatch, Sequences};
 
 /// How many instructions past a region's end are looked at, to see how soon its pending accesses are needed.
 const LOOKAHEAD: usize = 400;
@@ -100,14 +100,14 @@ pub(crate) struct Surroundings<'a> {
     pub cost: &'a Cost,
     sequences: Sequences<'a>,
     open: Vec<Option<Open>>,
-    threats: Vec<Option<Vec<Threat>>>,
+    matches: Vec<Option<Vec<PartialMatch>>>,
 }
 
 impl<'a> Surroundings<'a> {
     pub fn new(needs: &'a Needs<'a>, cost: &'a Cost) -> Self {
         let sequences = Sequences::new(&needs.machine, needs.context.options);
-        let threats = sequences.invariants(&needs.machine);
-        Surroundings { needs, cost, sequences, open: needs.as_written(), threats }
+        let matches = sequences.invariants(&needs.machine);
+        Surroundings { needs, cost, sequences, open: needs.as_written(), matches }
     }
 }
 
@@ -121,7 +121,7 @@ pub(crate) struct Region<'a> {
     /// For a token and a unit that waits by itself: the index of the first instruction that needs the token.
     pub first_users: FxHashMap<(u16, usize), usize>,
     pub leftovers: Vec<Leftover>,
-    pub threats: Threats<'a>,
+    pub matches: Matches<'a>,
     pub fillers: Fillers,
     pub start: State,
     /// The likeliest timeline at its start.
@@ -144,19 +144,19 @@ impl<'a> Region<'a> {
             units.push(Unit { fillers: end..end, insts: end..end, is_fixed: true });
         }
         let mut open = around.open[block].clone().unwrap_or_default();
-        let mut threats = around.threats[block].clone().unwrap_or_default();
+        let mut matches = around.matches[block].clone().unwrap_or_default();
         let mut entry = around.cost.blocks[block].entry.1.clone();
         for index in function.blocks[block].insts.start..start {
             needs.step(&mut open, index, true);
-            around.sequences.step(&mut threats, index, needs.machine.site(index), |_, _| true);
+            around.sequences.step(&mut matches, index, needs.machine.site(index), |_, _| true);
             entry.run(&context.timer.time(&function.insts[index]));
         }
         entry.rebase();
-        let (mut later, mut tolerated) = (threats.clone(), FxHashSet::default());
+        let (mut later, mut tolerated) = (matches.clone(), FxHashSet::default());
         for index in start..end {
-            around.sequences.step(&mut later, index, needs.machine.site(index), |threat, outcome| {
-                if matches!(outcome, Outcome::Strikes(..)) && !around.sequences.is_error(threat) {
-                    tolerated.insert((threat.stage.sequence, (index - start) as u16));
+            around.sequences.step(&mut later, index, needs.machine.site(index), |partial, outcome| {
+                if matches!(outcome, Outcome::Strikes(..)) && !around.sequences.is_error(partial) {
+                    tolerated.insert((partial.stage.sequence, (index - start) as u16));
                 }
                 true
             });
@@ -192,14 +192,14 @@ impl<'a> Region<'a> {
             tokens: Vec::new(),
             first_users: FxHashMap::default(),
             leftovers: Vec::new(),
-            threats: Threats::new(&around.sequences, sites, tolerated),
+            matches: Matches::new(&around.sequences, sites, tolerated),
             fillers: Fillers::new((end - start) as u16),
             start: State { disordered: open.disordered, ..State::default() },
             entry,
             queues: crate::cost::model::queues(context.rules),
         };
-        region.start.threats = threats.iter().map(|threat| region.threats.live(threat)).collect();
-        region.threats.settle(&mut region.start.threats, &Set::default());
+        region.start.matches = matches.iter().map(|partial| region.matches.live(partial)).collect();
+        region.matches.settle(&mut region.start.matches, &Set::default());
         let is_last = end == function.blocks[block].insts.end && function.blocks[block].exit == Exit::End;
         region.add_tokens(&open, (!is_last).then(|| continuation(around, block, end)));
         region.add_dependences();

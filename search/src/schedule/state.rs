@@ -6,9 +6,9 @@
 use crate::analysis::facts::nop;
 use crate::analysis::pending::weakest;
 use crate::rewrite::Rewrite;
+use crate::schedule::matches::{Live, Strike};
 use crate::schedule::region::{Piece, Region};
 use crate::schedule::set::Set;
-use crate::schedule::threats::{Live, Strike};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -30,14 +30,14 @@ pub(crate) struct State {
     /// The tokens that may be pending, in the order of their numbers.
     pub pending: SmallVec<[(u16, Track); 8]>,
     pub disordered: [u64; 2],
-    pub threats: SmallVec<[Live; 8]>,
+    pub matches: SmallVec<[Live; 8]>,
     /// The unit that the last fillers were for, which must come next, and how many there were.
     pub promised: Option<(u8, u8)>,
 }
 
 impl Clone for State {
     fn clone(&self) -> State {
-        State { pending: SmallVec::from_slice(&self.pending), threats: SmallVec::from_slice(&self.threats), ..*self }
+        State { pending: SmallVec::from_slice(&self.pending), matches: SmallVec::from_slice(&self.matches), ..*self }
     }
 }
 
@@ -147,7 +147,7 @@ impl Region<'_> {
     fn run(&self, state: &mut State, pieces: &[Piece]) -> SmallVec<[Strike; 2]> {
         let mut strikes = SmallVec::new();
         for piece in pieces {
-            self.threats.step(&mut state.threats, piece, self.site(piece), &mut strikes);
+            self.matches.step(&mut state.matches, piece, self.site(piece), &mut strikes);
             if piece.effects[0].is_idle() {
                 continue;
             }
@@ -167,7 +167,7 @@ impl Region<'_> {
             }
         }
         state.pending.retain(|it| !self.tokens[usize::from(it.0)].users.within(&state.issued));
-        self.threats.settle(&mut state.threats, &state.issued);
+        self.matches.settle(&mut state.matches, &state.issued);
         strikes
     }
 

@@ -14,7 +14,8 @@ pub(crate) fn analyse(machine: &Machine, options: &Options, certify: bool) -> Fo
     let (mut found, Machine { function, rules, .. }) = (Found::default(), machine);
     let fixed_point = FixedPoint::new(machine, options, &mut found);
     let has_registers = machine.is_allocated() || options.families.iter().all(|&it| it == RuleFamily::Ordering);
-    let seems_safe = has_registers && function.gaps.is_empty() && !found.hazards.iter().any(|it| it.is_error(rules));
+    let seems_safe =
+        has_registers && function.unsupported.is_empty() && !found.hazards.iter().any(|it| it.is_error(rules));
     if certify && (seems_safe || options.keeps_obligations) {
         let is_checked = &|rule| options.checks(rule, rules);
         let goal = Goal { function, rules, is_checked, explains: options.keeps_obligations };

@@ -118,7 +118,7 @@ pub fn with_flat_assumption<'f>(function: &'f Function, rules: &Rules, options: 
     match reason {
         Some(reason) => assumed.assumptions.push(format!("its FLAT accesses are not to LDS, as {reason}")),
         // That looks like a compiler's work, and so is no certain fault either.
-        None => assumed.gaps.push(Remark { line: function.line, reason: UNEXPLAINED.into() }),
+        None => assumed.unsupported.push(Remark { line: function.line, reason: UNEXPLAINED.into() }),
     }
     if errors(&assumed, asks_lds).len() < strict.len() { Cow::Owned(assumed) } else { Cow::Borrowed(function) }
 }

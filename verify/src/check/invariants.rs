@@ -1,10 +1,10 @@
 //! Turns the fixed points of the analyses into a certificate.
 
-use crate::certify::{Certificate, Hold, Invariant, PartialMatch, Pending, Place};
+use crate::certify::{self, Certificate, Hold, Invariant, Pending, Place};
 use crate::check::counters::{Counters, Subject, Token};
 use crate::check::hazard::{Found, Options};
 use crate::check::machine::{Aged, Machine};
-use crate::check::sequences::{Sequences, Threat};
+use crate::check::sequences::{PartialMatch, Sequences};
 
 /// The most instructions between two invariants. It bounds the size of a query, so that time grows with the code.
 const STRETCH: usize = 128;
@@ -19,9 +19,9 @@ fn pending(token: &Token) -> Pending {
     Pending { hold, place: place(token.track.own), leader: token.track.leader.map(place) }
 }
 
-fn partial_match(threat: &Threat) -> PartialMatch {
-    let crate::check::sequences::Stage { sequence, step, regs, tuple, second, key, .. } = threat.stage;
-    PartialMatch { sequence, step, regs, tuple, second, key, missing: threat.missing() }
+fn partial_match(partial: &PartialMatch) -> certify::PartialMatch {
+    let crate::check::sequences::Stage { sequence, step, regs, tuple, second, key, .. } = partial.stage;
+    certify::PartialMatch { sequence, step, regs, tuple, second, key, missing: partial.missing() }
 }
 
 /// The two analyses of one function, with their states before each block that can run.
@@ -30,15 +30,15 @@ pub struct FixedPoint<'a> {
     counters: Counters<'a>,
     sequences: Sequences<'a>,
     tokens: Vec<Option<Vec<Token>>>,
-    threats: Vec<Option<Vec<Threat>>>,
+    matches: Vec<Option<Vec<PartialMatch>>>,
 }
 
 impl<'a> FixedPoint<'a> {
     /// Runs the analyses. `found` gets their hazards.
     pub fn new(machine: &'a Machine<'a>, options: &Options, found: &mut Found) -> Self {
         let (counters, sequences) = (Counters::new(machine, options), Sequences::new(machine, options));
-        let (tokens, threats) = (counters.solve(machine, found), sequences.solve(machine, found));
-        FixedPoint { machine, counters, sequences, tokens, threats }
+        let (tokens, matches) = (counters.solve(machine, found), sequences.solve(machine, found));
+        FixedPoint { machine, counters, sequences, tokens, matches }
     }
 
     /// The counters that may be disordered before each block.
@@ -53,16 +53,16 @@ impl<'a> FixedPoint<'a> {
     /// The invariants at the start of each block, and at cuts within the long ones.
     pub fn certificate(self) -> Certificate {
         let (machine, disordered) = (self.machine, self.disordered());
-        let states = itertools::izip!(&machine.function.blocks, self.tokens, self.threats, disordered);
-        let blocks = states.map(|(block, tokens, threats, disordered)| {
-            let (Some(mut tokens), Some(mut threats), Some(mut disordered)) = (tokens, threats, disordered) else {
+        let states = itertools::izip!(&machine.function.blocks, self.tokens, self.matches, disordered);
+        let blocks = states.map(|(block, tokens, matches, disordered)| {
+            let (Some(mut tokens), Some(mut matches), Some(mut disordered)) = (tokens, matches, disordered) else {
                 return Vec::new();
             };
             let (mut invariants, mut start) = (Vec::new(), block.insts.start);
             loop {
-                let (pending, matches) =
-                    (tokens.iter().map(pending).collect(), threats.iter().map(partial_match).collect());
-                invariants.push(Invariant { index: start, pending, disordered, matches });
+                let (pending, begun) =
+                    (tokens.iter().map(pending).collect(), matches.iter().map(partial_match).collect());
+                invariants.push(Invariant { index: start, pending, disordered, matches: begun });
                 if start + STRETCH >= block.insts.end {
                     return invariants;
                 }
@@ -71,7 +71,7 @@ impl<'a> FixedPoint<'a> {
                     self.counters
                         .step(&mut tokens, index, site, effect, |token, conflict| self.counters.stays(token, conflict));
                     self.sequences
-                        .step(&mut threats, index, site, |threat, outcome| self.sequences.stays(threat, &outcome));
+                        .step(&mut matches, index, site, |partial, outcome| self.sequences.stays(partial, &outcome));
                     disordered = effect.disordered_after(disordered);
                 }
                 start += STRETCH;

@@ -94,7 +94,7 @@ fn check_reading(function: &Function, rules: &Rules, options: &Options, reading:
     let Found { mut hazards, mut unknowns, mut assumptions, certified } = with_lds(&machine, options, |facts| {
         feasible::refine(&machine, options, facts, |it| analyse(it, options, options.certify))
     });
-    unknowns.extend(function.gaps.iter().cloned());
+    unknowns.extend(function.unsupported.iter().cloned());
     hazards.retain(|it| !readings::is_left_to_callers(it, function));
     if let Some(reading) = reading.filter(|it| it.homes.is_some()) {
         hazards.retain(|it| reading.owns(it));

@@ -1,6 +1,6 @@
 //! The analysis of forbidden sequences: wait states, and the hazards that only some instruction ends.
 //!
-//! The state is a set of threats. Each says "the first steps of this sequence may have occurred on these registers,
+//! The state is a set of partial matches. Each says "the first steps of this sequence may have occurred on these registers,
 //! and at most this much distance is missing". A join keeps the larger distance, so the shortest path decides.
 //! An instruction is first a consumer, then a further step, then distance, and last a producer.
 
@@ -29,7 +29,7 @@ pub struct Stage {
 
 /// A sequence that may be under way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Threat {
+pub struct PartialMatch {
     /// How far it has come.
     pub stage: Stage,
     /// The distance that was missing at its last step, or at the start of the block.
@@ -40,14 +40,14 @@ pub struct Threat {
     pub origin: Option<u32>,
 }
 
-impl Threat {
+impl PartialMatch {
     /// The distance that is still missing.
     pub fn missing(&self) -> u8 {
         self.needs.saturating_sub(self.passed)
     }
 }
 
-/// What happens to a threat at an instruction.
+/// What happens to a partial match at an instruction.
 pub enum Outcome {
     /// The instruction is its consumer, with this much distance missing, on this register.
     Strikes(u8, Option<Reg>, bool),
@@ -55,18 +55,18 @@ pub enum Outcome {
     Expires,
 }
 
-/// Adds a threat, keeping the list sorted by stage, and says whether that made it worse.
-fn add(threats: &mut Vec<Threat>, new: Threat) -> bool {
-    match threats.binary_search_by_key(&new.stage, |it| it.stage) {
-        Ok(at) if threats[at].missing() >= new.missing() => return false,
-        Ok(at) => threats[at] = new,
-        Err(at) => threats.insert(at, new),
+/// Adds a partial match, keeping the list sorted by stage, and says whether that made it worse.
+fn add(matches: &mut Vec<PartialMatch>, new: PartialMatch) -> bool {
+    match matches.binary_search_by_key(&new.stage, |it| it.stage) {
+        Ok(at) if matches[at].missing() >= new.missing() => return false,
+        Ok(at) => matches[at] = new,
+        Err(at) => matches.insert(at, new),
     }
     true
 }
 
-pub(crate) fn join(known: &mut Vec<Threat>, more: &[Threat]) -> bool {
-    more.iter().filter(|&&threat| add(known, threat)).count() > 0
+pub(crate) fn join(known: &mut Vec<PartialMatch>, more: &[PartialMatch]) -> bool {
+    more.iter().filter(|&&partial| add(known, partial)).count() > 0
 }
 
 /// The operands through which an instruction that is of a step's class continues a stage.
@@ -113,20 +113,20 @@ impl<'a> Sequences<'a> {
         Sequences { rules, live: vec![true; rules.sequences.len()], every_use: true }
     }
 
-    /// The threats at the start of a function.
-    pub fn entry(&self, machine: &Machine) -> Vec<Threat> {
-        let (start, mut threats) = (Rules::entry_inst(machine.is_callable(), 0), Vec::new());
-        self.produce(&mut threats, None, Site::alone(&start), &mut |_, _| true);
-        threats
+    /// The partial matches at the start of a function.
+    pub fn entry(&self, machine: &Machine) -> Vec<PartialMatch> {
+        let (start, mut matches) = (Rules::entry_inst(machine.is_callable(), 0), Vec::new());
+        self.produce(&mut matches, None, Site::alone(&start), &mut |_, _| true);
+        matches
     }
 
-    /// Adds the threats that an instruction starts. One that is forbidden by itself strikes at once.
+    /// Adds the partial matches that an instruction starts. One that is forbidden by itself strikes at once.
     pub fn produce(
         &self,
-        threats: &mut Vec<Threat>,
+        matches: &mut Vec<PartialMatch>,
         origin: Option<u32>,
         site: Site,
-        hear: &mut impl FnMut(&Threat, Outcome) -> bool,
+        hear: &mut impl FnMut(&PartialMatch, Outcome) -> bool,
     ) {
         let plan = self.rules.plan(site.inst.opcode);
         for &at in plan.starts.iter().filter(|&&at| self.live[usize::from(at)]) {
@@ -138,102 +138,113 @@ impl<'a> Sequences<'a> {
             }
             let needs = first.needs.map_or(FOREVER, |needs| plan.value(needs, site).clamp(0, FOREVER.into()) as u8);
             let key = sequence.key.map_or(0, |(key, _)| plan.value(key, site));
-            let threat = |regs, is_rough| {
+            let partial = |regs, is_rough| {
                 let stage = Stage { sequence: at, step: 0, regs, tuple: regs, second: Reg::NONE, key, is_rough };
-                Threat { stage, needs, passed: 0, origin }
+                PartialMatch { stage, needs, passed: 0, origin }
             };
             match &first.regs {
                 _ if sequence.steps.is_empty() => {
-                    _ = hear(&threat(Reg::NONE, false), Outcome::Strikes(FOREVER, None, false))
+                    _ = hear(&partial(Reg::NONE, false), Outcome::Strikes(FOREVER, None, false))
                 }
                 _ if needs == 0 => {}
-                None => _ = add(threats, threat(Reg::NONE, false)),
+                None => _ = add(matches, partial(Reg::NONE, false)),
                 Some(selector) if is_any => {
-                    selector.files().iter().for_each(|&file| _ = add(threats, threat(file, false)))
+                    selector.files().iter().for_each(|&file| _ = add(matches, partial(file, false)))
                 }
                 Some(selector) => {
                     let picked = site.inst.operands.iter().filter_map(|it| Some((selector.picks(it)?, it.indexed)));
-                    picked.for_each(|(reg, is_rough)| _ = add(threats, threat(reg, is_rough)));
+                    picked.for_each(|(reg, is_rough)| _ = add(matches, partial(reg, is_rough)));
                 }
             }
         }
     }
 
-    /// Takes the threats across an instruction, without those that it starts. `hear` says whether a threat stays.
-    pub fn advance(&self, threats: &mut Vec<Threat>, site: Site, hear: &mut impl FnMut(&Threat, Outcome) -> bool) {
+    /// Takes the partial matches across an instruction, without those that it starts. `hear` says whether a partial match stays.
+    pub fn advance(
+        &self,
+        matches: &mut Vec<PartialMatch>,
+        site: Site,
+        hear: &mut impl FnMut(&PartialMatch, Outcome) -> bool,
+    ) {
         if site.inst.marked(Mark::Opaque) {
-            threats.clear();
+            matches.clear();
         }
-        if threats.is_empty() || site.inst.is(Trait::Meta) {
+        if matches.is_empty() || site.inst.is(Trait::Meta) {
             return;
         }
         let plan = self.rules.plan(site.inst.opcode);
-        let mut spawned: SmallVec<[Threat; 4]> = SmallVec::new();
-        // Threats at one step of one sequence stand together, and share what the instruction is to them.
+        let mut spawned: SmallVec<[PartialMatch; 4]> = SmallVec::new();
+        // Partial matches at one step of one sequence stand together, and share what the instruction is to them.
         let mut role = Role::default();
-        threats.retain_mut(|threat| {
-            let sequence = &self.rules.sequences[usize::from(threat.stage.sequence)];
-            if role.of != Some((threat.stage.sequence, threat.stage.step)) {
-                role = Role::new(sequence, threat.stage, plan, site);
+        matches.retain_mut(|partial| {
+            let sequence = &self.rules.sequences[usize::from(partial.stage.sequence)];
+            if role.of != Some((partial.stage.sequence, partial.stage.step)) {
+                role = Role::new(sequence, partial.stage, plan, site);
             }
-            let distance = if threat.needs == FOREVER { 0 } else { role.distance };
+            let distance = if partial.needs == FOREVER { 0 } else { role.distance };
             if role.is_next || role.is_any {
-                match sequence.steps.get(usize::from(threat.stage.step) + 1) {
-                    Some(next) => spawned.extend(role.continued(threat, next, distance, plan, site)),
-                    None if role.strike(threat, sequence, plan, site).is_some_and(|it| !hear(threat, it)) => {
+                match sequence.steps.get(usize::from(partial.stage.step) + 1) {
+                    Some(next) => spawned.extend(role.continued(partial, next, distance, plan, site)),
+                    None if role.strike(partial, sequence, plan, site).is_some_and(|it| !hear(partial, it)) => {
                         return false;
                     }
                     None => {}
                 }
             }
-            threat.passed = threat.passed.saturating_add(distance);
-            if threat.missing() == 0 {
-                hear(threat, Outcome::Expires);
+            partial.passed = partial.passed.saturating_add(distance);
+            if partial.missing() == 0 {
+                hear(partial, Outcome::Expires);
                 return false;
             }
-            let is_hit = |reg: Reg| reg.overlaps(threat.stage.regs) || reg.overlaps(threat.stage.second);
+            let is_hit = |reg: Reg| reg.overlaps(partial.stage.regs) || reg.overlaps(partial.stage.second);
             if !role.ends && role.overwrites && site.inst.writes().any(is_hit) {
-                spawned.extend(left_after_writes(threat, site.inst));
+                spawned.extend(left_after_writes(partial, site.inst));
                 return false;
             }
             !role.ends
         });
-        spawned.into_iter().for_each(|threat| _ = add(threats, threat));
+        spawned.into_iter().for_each(|partial| _ = add(matches, partial));
     }
 
-    /// Takes the threats across instruction `index`.
+    /// Takes the partial matches across instruction `index`.
     #[inline]
     pub fn step(
         &self,
-        threats: &mut Vec<Threat>,
+        matches: &mut Vec<PartialMatch>,
         index: usize,
         site: Site,
-        mut hear: impl FnMut(&Threat, Outcome) -> bool,
+        mut hear: impl FnMut(&PartialMatch, Outcome) -> bool,
     ) {
-        self.advance(threats, site, &mut hear);
+        self.advance(matches, site, &mut hear);
         if !site.inst.is(Trait::Meta) {
-            self.produce(threats, Some(index as u32), site, &mut hear);
+            self.produce(matches, Some(index as u32), site, &mut hear);
         }
     }
 
-    /// Whether a threat's rule is one whose breach is a violation.
-    pub fn is_error(&self, threat: &Threat) -> bool {
-        let rule = self.rules.sequences[usize::from(threat.stage.sequence)].rule;
+    /// Whether a partial match's rule is one whose breach is a violation.
+    pub fn is_error(&self, partial: &PartialMatch) -> bool {
+        let rule = self.rules.sequences[usize::from(partial.stage.sequence)].rule;
         self.rules.rules[usize::from(rule)].level == Level::Error
     }
 
-    /// A threat goes at its first certain strike, so that one fault is not reported at every later use.
-    pub(crate) fn stays(&self, threat: &Threat, outcome: &Outcome) -> bool {
-        self.every_use || matches!(outcome, Outcome::Strikes(_, _, true)) || !self.is_error(threat)
+    /// A partial match goes at its first certain strike, so that one fault is not reported at every later use.
+    pub(crate) fn stays(&self, partial: &PartialMatch, outcome: &Outcome) -> bool {
+        self.every_use || matches!(outcome, Outcome::Strikes(_, _, true)) || !self.is_error(partial)
     }
 
-    /// The threats after a block, given those before it. `found` gets the block's hazards.
-    fn through(&self, machine: &Machine, block: usize, before: &[Threat], found: &mut Found) -> Vec<Threat> {
-        let mut threats = before.to_vec();
+    /// The partial matches after a block, given those before it. `found` gets the block's hazards.
+    fn through(
+        &self,
+        machine: &Machine,
+        block: usize,
+        before: &[PartialMatch],
+        found: &mut Found,
+    ) -> Vec<PartialMatch> {
+        let mut matches = before.to_vec();
         for index in machine.function.blocks[block].insts.clone() {
-            self.step(&mut threats, index, machine.site(index), |threat, outcome| {
+            self.step(&mut matches, index, machine.site(index), |partial, outcome| {
                 if let Outcome::Strikes(missing, register, is_rough) = outcome {
-                    let (at, producer) = (threat.stage.sequence, threat.origin.map(|it| it as usize));
+                    let (at, producer) = (partial.stage.sequence, partial.origin.map(|it| it as usize));
                     let hazard = Hazard::new(
                         self.rules.sequences[usize::from(at)].rule,
                         producer,
@@ -242,27 +253,27 @@ impl<'a> Sequences<'a> {
                     );
                     found.hazards.push(Hazard { register, doubt: is_rough.then(|| INDEXED.to_owned()), ..hazard });
                 }
-                self.stays(threat, &outcome)
+                self.stays(partial, &outcome)
             });
         }
-        threats.iter_mut().for_each(|it| (it.needs, it.passed) = (it.missing(), 0));
-        threats
+        matches.iter_mut().for_each(|it| (it.needs, it.passed) = (it.missing(), 0));
+        matches
     }
 
-    /// The threats before each block that can run. `found` gets the hazards that they leave.
-    pub fn solve(&self, machine: &Machine, found: &mut Found) -> Vec<Option<Vec<Threat>>> {
+    /// The partial matches before each block that can run. `found` gets the hazards that they leave.
+    pub fn solve(&self, machine: &Machine, found: &mut Found) -> Vec<Option<Vec<PartialMatch>>> {
         found.solving(machine, self.entry(machine), join, |block, before, found| {
             self.through(machine, block, before, found)
         })
     }
 
-    /// The threats before each block that can run.
-    pub fn invariants(&self, machine: &Machine) -> Vec<Option<Vec<Threat>>> {
+    /// The partial matches before each block that can run.
+    pub fn invariants(&self, machine: &Machine) -> Vec<Option<Vec<PartialMatch>>> {
         self.solve(machine, &mut Found::default())
     }
 }
 
-/// What an instruction is to the threats at one step of one sequence.
+/// What an instruction is to the partial matches at one step of one sequence.
 #[derive(Default)]
 struct Role {
     of: Option<(u16, u8)>,
@@ -290,8 +301,8 @@ impl Role {
         }
     }
 
-    fn strike(&self, threat: &Threat, sequence: &Sequence, plan: &Plan, site: Site) -> Option<Outcome> {
-        let (stage, consumer) = (threat.stage, &sequence.consumer);
+    fn strike(&self, partial: &PartialMatch, sequence: &Sequence, plan: &Plan, site: Site) -> Option<Outcome> {
+        let (stage, consumer) = (partial.stage, &sequence.consumer);
         let mut outcome = (None, stage.is_rough);
         if let Some(selector) = consumer.regs.as_ref().filter(|_| !self.is_any) {
             let (reg, operand) = matching(consumer, stage, site.inst).min_by_key(|it| it.1.indexed)?;
@@ -300,17 +311,24 @@ impl Role {
                 return None;
             }
         }
-        let missing = threat.missing().saturating_sub(plan.value(consumer.slack, site).clamp(0, FOREVER.into()) as u8);
+        let missing = partial.missing().saturating_sub(plan.value(consumer.slack, site).clamp(0, FOREVER.into()) as u8);
         let has_key = sequence.key.is_none_or(|(key, same)| (plan.value(key, site) == stage.key) == same);
         (missing > 0 && has_key).then_some(Outcome::Strikes(missing, outcome.0, outcome.1))
     }
 
-    fn continued(&self, threat: &Threat, next: &Step, distance: u8, plan: &Plan, site: Site) -> SmallVec<[Threat; 2]> {
+    fn continued(
+        &self,
+        partial: &PartialMatch,
+        next: &Step,
+        distance: u8,
+        plan: &Plan,
+        site: Site,
+    ) -> SmallVec<[PartialMatch; 2]> {
         let (needs, passed) = match next.needs {
             Some(needs) => (plan.value(needs, site).clamp(0, FOREVER.into()) as u8, 0),
-            None => (threat.needs, threat.passed.saturating_add(distance)),
+            None => (partial.needs, partial.passed.saturating_add(distance)),
         };
-        let stage = Stage { step: threat.stage.step + 1, ..threat.stage };
+        let stage = Stage { step: partial.stage.step + 1, ..partial.stage };
         let through = |(reg, operand): (Reg, &Operand)| {
             let stage = Stage { is_rough: stage.is_rough || operand.indexed, ..stage };
             match next.matching {
@@ -321,16 +339,19 @@ impl Role {
         };
         let unconditional = (self.is_any || next.regs.is_none()).then_some(stage);
         let stages = matching(next, stage, site.inst).map(through).chain(unconditional);
-        stages.filter(|_| needs > passed).map(|stage| Threat { stage, needs, passed, ..*threat }).collect()
+        stages.filter(|_| needs > passed).map(|stage| PartialMatch { stage, needs, passed, ..*partial }).collect()
     }
 }
 
-/// The parts of a threat that an instruction's writes leave. A write to an unknown register takes nothing away.
-fn left_after_writes(threat: &Threat, inst: &Inst) -> SmallVec<[Threat; 2]> {
-    let mut parts: SmallVec<[Threat; 2]> = SmallVec::from_elem(*threat, 1);
+/// The parts of a partial match that an instruction's writes leave. A write to an unknown register takes nothing away.
+fn left_after_writes(partial: &PartialMatch, inst: &Inst) -> SmallVec<[PartialMatch; 2]> {
+    let mut parts: SmallVec<[PartialMatch; 2]> = SmallVec::from_elem(*partial, 1);
     for written in inst.operands.iter().filter(|it| it.written && !it.indexed).filter_map(Operand::reg) {
-        let cut = |part: Threat| {
-            part.stage.regs.without(written).map(move |regs| Threat { stage: Stage { regs, ..part.stage }, ..part })
+        let cut = |part: PartialMatch| {
+            part.stage
+                .regs
+                .without(written)
+                .map(move |regs| PartialMatch { stage: Stage { regs, ..part.stage }, ..part })
         };
         parts = parts.into_iter().filter(|part| !written.contains(part.stage.second)).flat_map(cut).collect();
     }

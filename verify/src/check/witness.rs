@@ -2,7 +2,7 @@
 
 use crate::check::hazard::{Cause, Hazard};
 use crate::check::machine::{Machine, Track};
-use crate::check::sequences::{Outcome, Sequences, Threat};
+use crate::check::sequences::{Outcome, PartialMatch, Sequences};
 use crate::simulate;
 use rustc_hash::FxHashSet;
 use std::collections::VecDeque;
@@ -104,21 +104,21 @@ fn sequence_path(
     if machine.rules.sequences[usize::from(sequence)].steps.is_empty() {
         return Some(vec![hazard.consumer]);
     }
-    let (start, mut threats) = (Rules::entry_inst(machine.is_callable(), 0), Vec::<Threat>::new());
+    let (start, mut matches) = (Rules::entry_inst(machine.is_callable(), 0), Vec::<PartialMatch>::new());
     sequences.produce(
-        &mut threats,
+        &mut matches,
         None,
         hazard.producer.map_or(Site::alone(&start), |it| machine.site(it)),
         &mut |_, _| true,
     );
-    threats.retain(|threat| threat.stage.sequence == sequence);
-    search(machine, hazard.producer, threats, |threats, index| {
+    matches.retain(|partial| partial.stage.sequence == sequence);
+    search(machine, hazard.producer, matches, |matches, index| {
         let mut strikes = false;
-        sequences.advance(threats, machine.site(index), &mut |_, outcome| {
+        sequences.advance(matches, machine.site(index), &mut |_, outcome| {
             strikes |= index == hazard.consumer && matches!(outcome, Outcome::Strikes(short, ..) if short >= missing);
             true
         });
-        match (strikes, threats.is_empty()) {
+        match (strikes, matches.is_empty()) {
             (true, _) => Progress::Arrived,
             (_, true) => Progress::DeadEnd,
             _ => Progress::Onward,

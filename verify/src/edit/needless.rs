@@ -9,7 +9,7 @@ use crate::check::hazard::{Found, Options};
 use crate::check::machine::{Effect, Machine, bits};
 use crate::check::readings::faults_elsewhere;
 use crate::check::report::counts_text;
-use crate::check::sequences::{Outcome, Sequences, Threat};
+use crate::check::sequences::{Outcome, PartialMatch, Sequences};
 use crate::validate::keep::{Pin, lost_order, pins};
 use rustc_hash::FxHashSet;
 use waitless_ir::spec::{Counts, Level, Repair};
@@ -147,9 +147,9 @@ impl Trials<'_> {
     }
 
     /// Whether the instructions after `index` show at once that it is needed. Most are.
-    fn fails_soon(&self, index: usize, tokens: &[Token], threats: &[Threat]) -> bool {
-        let (rules, mut tokens, mut threats, mut fails) =
-            (self.original.rules, tokens.to_vec(), threats.to_vec(), false);
+    fn fails_soon(&self, index: usize, tokens: &[Token], matches: &[PartialMatch]) -> bool {
+        let (rules, mut tokens, mut matches, mut fails) =
+            (self.original.rules, tokens.to_vec(), matches.to_vec(), false);
         let is_new = |rule: u16, at: usize| !self.known[0].contains(&(rule, at));
         let end = self.current.blocks[self.current.block_of(index)].insts.end;
         (index..end.min(index + WINDOW)).any(|at| {
@@ -158,17 +158,17 @@ impl Trials<'_> {
                 fails |= !token.track.is_saturated(rules) && is_new(conflict.rule, at);
                 true
             });
-            self.sequences.step(&mut threats, at, site, |threat, outcome| {
+            self.sequences.step(&mut matches, at, site, |partial, outcome| {
                 fails |= matches!(outcome, Outcome::Strikes(..))
-                    && is_new(rules.sequences[usize::from(threat.stage.sequence)].rule, at);
+                    && is_new(rules.sequences[usize::from(partial.stage.sequence)].rule, at);
                 true
             });
             fails
         })
     }
 
-    /// Puts `new` at `index`, and keeps it if that is proved harmless. The tokens and threats are those before it.
-    fn stands(&mut self, index: usize, new: Option<Inst>, state: &(Vec<Token>, Vec<Threat>)) -> bool {
+    /// Puts `new` at `index`, and keeps it if that is proved harmless. The tokens and partial matches are those before it.
+    fn stands(&mut self, index: usize, new: Option<Inst>, state: &(Vec<Token>, Vec<PartialMatch>)) -> bool {
         let gone = || Inst::new(Opcode::known("KILL"), self.original.function.insts[index].line);
         let old = std::mem::replace(&mut self.current.insts[index], new.unwrap_or_else(gone));
         let holds = |(function, known): (&std::borrow::Cow<Function>, &FxHashSet<_>)| {
@@ -197,7 +197,7 @@ impl Trials<'_> {
         index: usize,
         (mut from, mut to): (u8, u8),
         make: impl Fn(u8) -> Option<Inst>,
-        state: &(Vec<Token>, Vec<Threat>),
+        state: &(Vec<Token>, Vec<PartialMatch>),
     ) -> u8 {
         let mut probes = [to, from + 1].into_iter();
         while from < to {
@@ -207,7 +207,7 @@ impl Trials<'_> {
         from
     }
 
-    fn weaken_wait(&mut self, index: usize, most: &[u8], state: &(Vec<Token>, Vec<Threat>)) -> Option<Needless> {
+    fn weaken_wait(&mut self, index: usize, most: &[u8], state: &(Vec<Token>, Vec<PartialMatch>)) -> Option<Needless> {
         let (rules, inst) = (self.original.rules, self.current.insts[index].clone());
         let (form, old) = (rules.wait_form(&inst)?, &self.original.effects[index].waits);
         // Of a counter that no event and no repair names, the spec knows too little to call a wait needless.
@@ -259,7 +259,7 @@ impl Trials<'_> {
         })
     }
 
-    fn shorten_nop(&mut self, index: usize, state: &(Vec<Token>, Vec<Threat>)) -> Option<Needless> {
+    fn shorten_nop(&mut self, index: usize, state: &(Vec<Token>, Vec<PartialMatch>)) -> Option<Needless> {
         let (rules, inst) = (self.original.rules, self.current.insts[index].clone());
         let length = rules.value(rules.classes.wait_states, Site::alone(&inst)) as u8;
         let shorter = |by: u8| {
@@ -289,7 +289,7 @@ pub(crate) fn weaken(
     let known: Vec<_> =
         Trials::readings(function).iter().map(|it| keys(&hazards(&Machine::new(it, rules), options))).collect();
     let (counters, sequences) = (Counters::new(machine, options), Sequences::new(machine, options));
-    let (tokens, threats, most) = (counters.invariants(machine), sequences.invariants(machine), most_pending(machine));
+    let (tokens, matches, most) = (counters.invariants(machine), sequences.invariants(machine), most_pending(machine));
     let (current, handed_on) = (function.clone(), handed_on(function, rules, options));
     let elsewhere = faults_elsewhere(function, rules, options).into_iter().collect();
     let has_errors = known[0].iter().any(|it| rules.rules[usize::from(it.0)].level == Level::Error);
@@ -320,7 +320,7 @@ pub(crate) fn weaken(
     // Of two waits that do the same, the later is called needless, so those that are already met go first.
     for already_met in [true, false] {
         for &block in &machine.graph.order {
-            let mut state = (tokens[block].clone().unwrap_or_default(), threats[block].clone().unwrap_or_default());
+            let mut state = (tokens[block].clone().unwrap_or_default(), matches[block].clone().unwrap_or_default());
             for index in function.blocks[block].insts.clone() {
                 let (inst, waits) = (&function.insts[index], &machine.effects[index].waits);
                 let is_met =
@@ -350,7 +350,7 @@ pub fn needless_among(
 ) -> Vec<Needless> {
     let all = Options { families: Options::default().families, ..options.clone() };
     let assumed = crate::with_flat_assumption(function, rules, &all);
-    if !function.gaps.is_empty() || function.has_virtual_registers {
+    if !function.unsupported.is_empty() || function.has_virtual_registers {
         return Vec::new();
     }
     weaken(&Machine::new(&assumed, rules), Some(&Machine::new(function, rules)), &all, is_free)

@@ -10,7 +10,7 @@ use super::proof::Proof;
 use super::queue::Queue;
 use super::terms::{Arena, Num, Table, Truth, all};
 use crate::check::machine::{Aged, Effect, Track};
-use crate::check::sequences::{self, Sequences, Threat};
+use crate::check::sequences::{self, PartialMatch, Sequences};
 use crate::{Machine, Options};
 use itertools::{Itertools, iproduct};
 use std::collections::HashSet;
@@ -257,9 +257,9 @@ fn distance(rules: &Rules, proof: &mut Proof) -> Result<()> {
     let Some(probe) = Probe::new(rules) else { return Ok(()) };
     let function = probe.function(rules);
     let sequences = Sequences::new(&Machine::new(&function, rules), &Options::default());
-    let threat = |missing: i64| Threat { needs: missing as u8, passed: 0, ..probe.threat };
-    let left = |threats: &[Threat]| {
-        threats.iter().find(|it| it.stage == probe.threat.stage).map_or(0, |it| it.missing().into())
+    let partial = |missing: i64| PartialMatch { needs: missing as u8, passed: 0, ..probe.partial };
+    let left = |matches: &[PartialMatch]| {
+        matches.iter().find(|it| it.stage == probe.partial.stage).map_or(0, |it| it.missing().into())
     };
     let longest = rules.value(rules.classes.longest_nop, Site::alone(&function.insts[0]));
     // The row is the number of wait states that the instruction supplies.
@@ -271,14 +271,14 @@ fn distance(rules: &Rules, proof: &mut Proof) -> Result<()> {
     fillers.push(probe.filler.clone());
     let finite = 1..=LONGEST_DISTANCE;
     let steps = Table::of(0..=longest + 1, finite.clone(), |row, missing| {
-        let mut threats = vec![threat(missing)];
-        sequences.advance(&mut threats, Site::alone(&fillers[row as usize]), &mut |_, _| true);
-        left(&threats)
+        let mut matches = vec![partial(missing)];
+        sequences.advance(&mut matches, Site::alone(&fillers[row as usize]), &mut |_, _| true);
+        left(&matches)
     });
     let joins = Table::of(finite.clone(), finite, |one, other| {
-        let mut threats = vec![threat(one)];
-        sequences::join(&mut threats, &[threat(other)]);
-        left(&threats)
+        let mut matches = vec![partial(one)];
+        sequences::join(&mut matches, &[partial(other)]);
+        left(&matches)
     });
     let [now, harmless, row, missing, other] = ["now", "harmless", "row", "missing", "other"].map(Num::any);
     let later = now + row.gt(longest).pick(1, row);

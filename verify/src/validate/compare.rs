@@ -78,7 +78,7 @@ impl Prover<'_> {
         let [this, that] = goal.terms.map(|it| &self.arena[it]);
         let is_same = goal.terms[0] == goal.terms[1];
         // If AFTER has the right value too, this use has simply got another.
-        if this.print != that.print && this.lines[Side::After as usize].is_some() && !this.op.is_exact() {
+        if this.fingerprint != that.fingerprint && this.lines[Side::After as usize].is_some() && !this.op.is_exact() {
             return Err(Failure::Differ(None));
         }
         let is_alike = is_alike(this.op, that.op) && this.args.len() == that.args.len();
@@ -99,9 +99,9 @@ impl Prover<'_> {
             (inner.lines, inner.subject) = ([before, after], Subject::Operand);
         }
         let mut others = that.args.clone();
-        let prints = |args: &[Term]| [0, 1].map(|at| self.arena[args[at]].print);
+        let fingerprints = |args: &[Term]| [0, 1].map(|at| self.arena[args[at]].fingerprint);
         if matches!(this.op, Op::Apply(_, true)) && !is_same {
-            let ([a, b], [c, d]) = (prints(&this.args), prints(&others));
+            let ([a, b], [c, d]) = (fingerprints(&this.args), fingerprints(&others));
             if this.args[0] == others[1] || a != c && b != d && (a == d || b == c) {
                 others.swap(0, 1);
             }
@@ -140,13 +140,14 @@ impl Prover<'_> {
             right.retain(|it| pairs.iter().all(|pair| pair[1] != *it));
             for &this in &left {
                 let fits = |&that: &Term| {
-                    is_alike(arena[this].op, arena[that].op) && (!same_print || arena[this].print == arena[that].print)
+                    is_alike(arena[this].op, arena[that].op)
+                        && (!same_print || arena[this].fingerprint == arena[that].fingerprint)
                 };
                 pairs.extend(right.iter().position(fits).map(|at| [this, right.remove(at)]));
             }
         }
         let merged = |atom: Term| pairs.iter().find(|pair| pair[1] == atom).map_or(atom, |pair| pair[0]);
-        if !goal.terms.map(|term| arena.evaluate(term, |atom| arena[merged(atom)].print)).iter().all_equal() {
+        if !goal.terms.map(|term| arena.evaluate(term, |atom| arena[merged(atom)].fingerprint)).iter().all_equal() {
             return Err(Failure::Differ(None));
         }
         self.outcome.queries += 1;
@@ -198,7 +199,7 @@ impl Prover<'_> {
             is_own(terms[side], side) || matches!(arena[terms[side]].op, Op::Const(_) | Op::Immediate(..))
         };
         let is_same_number =
-            this.print == that.print && [this, that].iter().any(|it| matches!(it.op, Op::Immediate(..)));
+            this.fingerprint == that.fingerprint && [this, that].iter().any(|it| matches!(it.op, Op::Immediate(..)));
         let may_be_same_number = matches!(
             (this.op, that.op),
             (Op::Symbol(..), Op::Immediate(..)) | (Op::Immediate(..), Op::Symbol(..)) | (Op::Spelling(_), _)
@@ -222,7 +223,7 @@ impl Prover<'_> {
         };
         let singles = atoms.iter().take(8).map(|&one| state(&|atom| (atom == one).into()));
         let candidates =
-            [state(&|_| 0)].into_iter().chain(singles).chain(model).chain([state(&|atom| arena[atom].print)]);
+            [state(&|_| 0)].into_iter().chain(singles).chain(model).chain([state(&|atom| arena[atom].fingerprint)]);
         let values =
             |state: &Model| terms.map(|term| arena.evaluate(term, |atom| state.get(&atom).copied().unwrap_or(0)));
         candidates

@@ -6,7 +6,7 @@
 use super::effect::Effect;
 use super::facts::{Fact, Facts};
 use super::state::{NOTHING, State, is_vector, places};
-use super::term::{Arena, Op, Place, Term, Terms, print_of};
+use super::term::{Arena, Op, Place, Term, Terms, fingerprint_of};
 use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
 use std::borrow::Cow;
@@ -125,8 +125,8 @@ impl Executor<'_, '_> {
         let mask = self.read_mask(inst);
         let read = inst.operands.iter().filter(|it| !it.written && !matches!(it.value, Value::Symbol(_)));
         let words = read.flat_map(|operand| self.argument(operand, mask)).collect_vec();
-        let prints = words.into_iter().map(|word| self.arena[word].print).sorted().collect_vec();
-        print_of((inst.opcode.stem, inst.dual.map(|it| it.stem), prints)) | 1
+        let fingerprints = words.into_iter().map(|word| self.arena[word].fingerprint).sorted().collect_vec();
+        fingerprint_of((inst.opcode.stem, inst.dual.map(|it| it.stem), fingerprints)) | 1
     }
 
     /// Runs an instruction that has no effect, or else describes its effects, whose results are yet to be written.
@@ -143,7 +143,9 @@ impl Executor<'_, '_> {
         self.since_pc = match self.since_pc {
             _ if self.facts.holds(Fact::ReadsPc, inst) => Some((1, 0)),
             same if is_in_addend(inst) => same,
-            Some((hash, count)) if usize::from(count) < PC_REACH => Some((print_of((hash, inst.opcode.id)), count + 1)),
+            Some((hash, count)) if usize::from(count) < PC_REACH => {
+                Some((fingerprint_of((hash, inst.opcode.id)), count + 1))
+            }
             _ => None,
         };
         self.adds_to_pc = self.since_pc.is_some() && self.facts.holds(Fact::AddsToPc, inst);
@@ -183,7 +185,7 @@ impl Executor<'_, '_> {
         let function = self.state.function;
         let with_size = |hash: u32, inst: &Inst| {
             let constants = inst.operands.iter().filter(|it| it.reg().is_none()).map(|it| it.value);
-            print_of((hash, inst.opcode.id, constants.collect_vec()))
+            fingerprint_of((hash, inst.opcode.id, constants.collect_vec()))
         };
         let after = &function.insts[index + 1..function.blocks[function.block_of(index)].insts.end];
         let rest = after.iter().filter(|it| !is_in_addend(it)).take(PC_REACH);
@@ -200,7 +202,7 @@ impl Executor<'_, '_> {
                 let last = between.filter(|&it| self.facts.holds(Fact::ReadsPc, &after[it])).last().unwrap_or(0);
                 after[..last].iter().filter(|it| is_in_addend(it)).chain(rest.take(at)).fold(0, with_size)
             }
-            None => print_of((index, function.insts.iter().fold(0, with_size))),
+            None => fingerprint_of((index, function.insts.iter().fold(0, with_size))),
         }
     }
 

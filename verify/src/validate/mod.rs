@@ -95,8 +95,8 @@ fn validate_for_target(before: &Function, after: &Function, rules: &Rules, optio
 
 fn attempt(before: &Function, after: &Function, rules: &Rules, options: &Options, choice: Choice) -> Validation {
     let mut outcome = Outcome::default();
-    outcome.unknowns.extend(after.gaps.iter().cloned());
-    for gap in before.gaps.iter().filter(|gap| after.gaps.iter().all(|it| it.reason != gap.reason)) {
+    outcome.unknowns.extend(after.unsupported.iter().cloned());
+    for gap in before.unsupported.iter().filter(|gap| after.unsupported.iter().all(|it| it.reason != gap.reason)) {
         outcome.undecided(after.line, format!("line {} of BEFORE: {}", gap.line, gap.reason));
     }
     let functions = [before, after];

@@ -7,7 +7,7 @@ use super::alias::{Aliasing, Conflict, is_invariant};
 use super::compare::{Goal, Subject};
 use super::effect::{Effect, Kind};
 use super::facts::{Fact, Facts};
-use super::term::{Arena, Term, print_of};
+use super::term::{Arena, Term, fingerprint_of};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
@@ -42,7 +42,7 @@ pub struct Partners {
     pub expected: Vec<Expected>,
     /// The effects of AFTER that have no partner.
     pub extra: Vec<Effect>,
-    /// The effects by their prints: with data, cache policy and segment, and without.
+    /// The effects by their fingerprints: with data, cache policy and segment, and without.
     by_print: [FxHashMap<u32, VecDeque<usize>>; 2],
     /// The first effect that a later one may be a repetition of.
     pub repeats_from: usize,
@@ -57,10 +57,10 @@ fn terms(effect: &Effect) -> impl Iterator<Item = Term> + Clone {
     effect.address.iter().chain(&effect.frame).chain(&effect.context).chain(data).copied()
 }
 
-fn prints(effect: &Effect, inst: &Inst, mixes_segments: bool, arena: &Arena) -> [u32; 2] {
-    let all = terms(effect).map(|it| arena[it].print).collect_vec();
+fn fingerprints(effect: &Effect, inst: &Inst, mixes_segments: bool, arena: &Arena) -> [u32; 2] {
+    let all = terms(effect).map(|it| arena[it].fingerprint).collect_vec();
     let policy = (inst.imm(Field::Cpol).unwrap_or(0), inst.is(Trait::Global) && !mixes_segments);
-    [print_of((effect.kind, &all, policy)), print_of((effect.kind, &all[..all.len() - effect.data.len()]))]
+    [fingerprint_of((effect.kind, &all, policy)), fingerprint_of((effect.kind, &all[..all.len() - effect.data.len()]))]
 }
 
 fn shape(effect: &Effect) -> (Kind, [usize; 4]) {
@@ -77,8 +77,8 @@ impl Partners {
     /// Adds an effect of BEFORE, and returns the number of its values: `fresh`, unless it repeats an earlier load.
     pub fn expect(&mut self, effect: Effect, fresh: u32, aliasing: &Aliasing) -> u32 {
         let (inst, facts) = (&aliasing.function.insts[effect.inst], aliasing.facts);
-        let prints = prints(&effect, inst, self.mixes_segments, aliasing.arena);
-        let earlier = self.by_print[1].get(&prints[1]).and_then(|it| it.back().copied());
+        let fingerprints = fingerprints(&effect, inst, self.mixes_segments, aliasing.arena);
+        let earlier = self.by_print[1].get(&fingerprints[1]).and_then(|it| it.back().copied());
         let repeated = earlier.filter(|&at| {
             let is_apart = |it: &Expected| matches!(aliasing.overlap(&it.effect, &effect), Conflict::None(_));
             at >= self.repeats_from
@@ -86,8 +86,8 @@ impl Partners {
                 && self.expected[at..].iter().all(is_apart)
         });
         let number = repeated.map_or(fresh, |at| self.expected[at].number);
-        for (index, print) in self.by_print.iter_mut().zip(prints) {
-            index.entry(print).or_default().push_back(self.expected.len());
+        for (index, fingerprint) in self.by_print.iter_mut().zip(fingerprints) {
+            index.entry(fingerprint).or_default().push_back(self.expected.len());
         }
         let (only_orders, is_free) =
             (facts.holds(Fact::OnlyOrders, inst), is_invariant(inst, facts) || facts.holds(Fact::FreesRegisters, inst));
@@ -107,8 +107,9 @@ impl Partners {
             let mut due = (passed.map_or(0, |at| at + 1)..self.settled).filter(is_open);
             return due.find(|&at| is_identical(&expected[at].effect, effect));
         }
-        for (index, print) in self.by_print.iter_mut().zip(prints(effect, inst, self.mixes_segments, arena)) {
-            let Some(bucket) = index.get_mut(&print) else { continue };
+        for (index, fingerprint) in self.by_print.iter_mut().zip(fingerprints(effect, inst, self.mixes_segments, arena))
+        {
+            let Some(bucket) = index.get_mut(&fingerprint) else { continue };
             bucket.drain(..bucket.iter().take_while(|&&at| expected[at].partner.is_some()).count());
             let mut open = bucket.iter().copied().filter(is_open);
             let found = open.clone().find(|&at| is_identical(&expected[at].effect, effect)).or_else(|| open.next());
@@ -119,7 +120,9 @@ impl Partners {
         let distance = |&at: &usize| {
             let base = |term| arena.base_and_offset(term).0;
             let pairs = terms(&expected[at].effect).zip(terms(effect));
-            pairs.filter(|&(this, that)| arena[this].print != arena[that].print && base(this) != base(that)).count()
+            pairs
+                .filter(|&(this, that)| arena[this].fingerprint != arena[that].fingerprint && base(this) != base(that))
+                .count()
         };
         (0..expected.len()).filter(is_open).min_by_key(distance)
     }

@@ -5,7 +5,7 @@
 
 use super::facts::{Fact, Facts};
 use super::regions::Regions;
-use super::term::{Arena, Op, Place, Side, Term, Terms, print_of};
+use super::term::{Arena, Op, Place, Side, Term, Terms, fingerprint_of};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use waitless_ir::{Function, Inst, Operand, Reg, Site, Trait, Value, Virtual};
@@ -279,11 +279,11 @@ impl<'a> State<'a> {
     /// The value with which a place enters a region, in the lanes that `lanes` names as in [`Op::Phi`].
     pub fn phi(&self, regions: &Regions, region: usize, place: Place, lanes: &[Term], arena: &mut Arena) -> Term {
         let arrivals = self.arrivals(regions, region, place, arena);
-        let print = |term| {
+        let fingerprint = |term| {
             let term = arena.in_lanes(lanes, term);
-            arena[term].print
+            arena[term].fingerprint
         };
-        let seed = print_of(arrivals.into_iter().map(print).collect_vec());
+        let seed = fingerprint_of(arrivals.into_iter().map(fingerprint).collect_vec());
         arena.make(Op::Phi { region: region as u32, place, seed }, lanes)
     }
 

@@ -1,7 +1,7 @@
 //! Hash-consed terms of 32 bits, shared by both programs.
 //!
-//! A term for a vector register stands for its value in every lane. Each term carries a *print*: its value in one
-//! fixed pseudo-random state, in which each uninterpreted function is a hash. Equal terms have equal prints, so prints
+//! A term for a vector register stands for its value in every lane. Each term carries a *fingerprint*: its value in one
+//! fixed pseudo-random state, in which each uninterpreted function is a hash. Equal terms have equal fingerprints, so fingerprints
 //! find the candidates for a match. They never prove one.
 
 use rustc_hash::FxHashMap;
@@ -46,7 +46,7 @@ pub enum Op {
     Undefined(u64),
     /// The value with which control last entered a region. With a mask as its argument, it is right only in the
     /// lanes of that mask, and with the mask twice, only in the other lanes.
-    /// `seed` is the print of the values on the forward edges, so renaming a register changes no print.
+    /// `seed` is the fingerprint of the values on the forward edges, so renaming a register changes no fingerprint.
     Phi {
         region: u32,
         place: Place,
@@ -102,7 +102,7 @@ impl Op {
 pub struct Node {
     pub op: Op,
     pub args: Terms,
-    pub print: u32,
+    pub fingerprint: u32,
     /// For each side, the line that first computes it.
     pub lines: [Option<u32>; 2],
     /// Whether it is known to be the same in every lane.
@@ -110,7 +110,7 @@ pub struct Node {
 }
 
 /// A well-mixed hash.
-pub fn print_of(value: impl Hash) -> u32 {
+pub fn fingerprint_of(value: impl Hash) -> u32 {
     let hash = rustc_hash::FxBuildHasher.hash_one(value);
     ((hash ^ hash >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
 }
@@ -139,21 +139,21 @@ impl Arena {
     pub fn make(&mut self, op: Op, args: &[Term]) -> Term {
         let nodes = &mut self.nodes;
         let term = *self.known.entry((op, args.into())).or_insert_with(|| {
-            let mut prints: SmallVec<[u32; 8]> = args.iter().map(|it| nodes[it.0 as usize].print).collect();
-            let print = op.evaluate(&prints).unwrap_or_else(|| match op {
-                Op::Phi { region, seed, .. } => print_of((region, seed, prints)),
+            let mut fingerprints: SmallVec<[u32; 8]> = args.iter().map(|it| nodes[it.0 as usize].fingerprint).collect();
+            let fingerprint = op.evaluate(&fingerprints).unwrap_or_else(|| match op {
+                Op::Phi { region, seed, .. } => fingerprint_of((region, seed, fingerprints)),
                 Op::Immediate(0, value) => value as u32,
-                Op::MayKeep => print_of((op, prints[0])),
-                Op::InMask => print_of((op, prints)) & 1,
+                Op::MayKeep => fingerprint_of((op, fingerprints[0])),
+                Op::InMask => fingerprint_of((op, fingerprints)) & 1,
                 _ => {
-                    if matches!(op, Op::Apply(_, true)) && prints[0] > prints[1] {
-                        prints.swap(0, 1);
+                    if matches!(op, Op::Apply(_, true)) && fingerprints[0] > fingerprints[1] {
+                        fingerprints.swap(0, 1);
                     }
-                    print_of((op, prints))
+                    fingerprint_of((op, fingerprints))
                 }
             });
             let uniform = op.is_exact() && args.iter().all(|it| nodes[it.0 as usize].uniform);
-            nodes.push(Node { op, args: args.into(), print, lines: [None; 2], uniform });
+            nodes.push(Node { op, args: args.into(), fingerprint, lines: [None; 2], uniform });
             Term(nodes.len() as u32 - 1)
         });
         self.note(term)
@@ -186,7 +186,7 @@ impl Arena {
     pub fn base_and_offset(&self, term: Term) -> (Option<Term>, u32) {
         match (self[term].op, &self[term].args[..]) {
             (Op::Const(value), _) => (None, value),
-            (Op::Add, &[base, last]) if matches!(self[last].op, Op::Const(_)) => (Some(base), self[last].print),
+            (Op::Add, &[base, last]) if matches!(self[last].op, Op::Const(_)) => (Some(base), self[last].fingerprint),
             _ => (Some(term), 0),
         }
     }

@@ -1,7 +1,7 @@
 //! Tests made from the spec.
 //!
 //! For each way to break a rule, sample instructions of the right classes are tied together by their registers into a
-//! [`plot::Plot`], which also says what cures it. A plot is then laid out across each shape of control flow, with and
+//! [`scenario::Scenario`], which also says what cures it. A scenario is then laid out across each shape of control flow, with and
 //! without its cure. What a test expects of its own rule follows from that construction alone. The checker is asked
 //! only about the *other* rules, to prefer the samples that disturb none of them, and a compiler is never asked.
 
@@ -11,16 +11,16 @@ mod lit;
 mod merges;
 mod pattern;
 mod pending;
-mod plot;
 pub(crate) mod program;
 pub(crate) mod samples;
+mod scenario;
 mod sequence;
 mod shape;
 
 pub(crate) use lit::{ALL_FAMILIES, comment, features, llc_arguments, target_arguments, word};
 pub use lit::{Failure, Suite};
 pub(crate) use merges::spelled;
-pub(crate) use plot::{Origin, Plot, is_plain};
+pub(crate) use scenario::{Origin, Scenario, is_plain};
 pub use sequence::has_cure;
 
 use itertools::Itertools;
@@ -97,8 +97,8 @@ pub fn cases(spec: &Spec, targets: &[Target], wanted: &[String]) -> Result<Vec<C
 }
 
 /// The ways to break some of a target's rules.
-pub(crate) fn plots(samples: &Samples, is_wanted: impl Fn(u16) -> bool) -> Vec<Plot> {
-    [sequence::plots(samples, &is_wanted), pending::plots(samples, &is_wanted)].concat()
+pub(crate) fn scenarios(samples: &Samples, is_wanted: impl Fn(u16) -> bool) -> Vec<Scenario> {
+    [sequence::scenarios(samples, &is_wanted), pending::scenarios(samples, &is_wanted)].concat()
 }
 
 fn with_features(spec: &Spec, target: &Target, wanted: &[String]) -> Result<Vec<Case>> {
@@ -111,10 +111,10 @@ fn with_features(spec: &Spec, target: &Target, wanted: &[String]) -> Result<Vec<
             let is_new = target == base.target || base.rules.iter().all(|it| it.name != rule.name);
             (wanted.is_empty() || wanted.contains(&rule.name)) && (is_new || changed == Some(rule.family))
         };
-        let mut plots = plots(&samples, is_wanted);
-        plots.retain(|plot| seen.insert(plot.outline(&samples)));
-        plots.sort_by_key(|plot| plot.rule);
-        for group in plots.chunk_by(|left, right| left.rule == right.rule) {
+        let mut scenarios = scenarios(&samples, is_wanted);
+        scenarios.retain(|scenario| seen.insert(scenario.outline(&samples)));
+        scenarios.sort_by_key(|scenario| scenario.rule);
+        for group in scenarios.chunk_by(|left, right| left.rule == right.rule) {
             cases.extend(shape::cases(&samples, group)?);
         }
     }

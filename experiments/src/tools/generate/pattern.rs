@@ -1,8 +1,8 @@
 //! FileCheck patterns. That of a hazard takes any cure that is strong enough; that of a twin takes no addition.
 
-use super::plot::Plot;
 use super::program::{Line, Program};
 use super::samples::{Op, Samples};
+use super::scenario::Scenario;
 use itertools::Itertools;
 use waitless_ir::spec::Counts;
 use waitless_ir::{Field, Inst, Ordering, Rules, Site, Value};
@@ -13,14 +13,14 @@ const NOP_LENGTHS: [u8; 2] = [8, 16];
 /// What a compiler adds to mend a hazard.
 const ADDITIONS: &str = "{{S_NOP|V_NOP|S_WAIT}}";
 
-/// What ends a plot's hazard.
+/// What ends a scenario's hazard.
 pub enum Cure {
     /// This many wait states, which these instructions give.
     Nops(u8, Vec<Op>),
     /// These counts, which these instructions wait for.
     Wait(Counts, Vec<Op>),
     Insert(Vec<Op>),
-    /// This consumer, which differs from the plot's in one field.
+    /// This consumer, which differs from the scenario's in one field.
     Change(Field, Op),
 }
 
@@ -118,8 +118,8 @@ fn waiting_itself(consumer: &Op, counts: &Counts, rules: &Rules) -> Option<Strin
 }
 
 /// An inserted instruction. A cache operation may have any scope that ends the hazard.
-fn inserted(samples: &Samples, plot: &Plot, op: &Op) -> String {
-    let last = plot.sequence(samples).and_then(|it| it.steps.last()).filter(|_| op.inst.opcode.has(Field::Cpol));
+fn inserted(samples: &Samples, scenario: &Scenario, op: &Op) -> String {
+    let last = scenario.sequence(samples).and_then(|it| it.steps.last()).filter(|_| op.inst.opcode.has(Field::Cpol));
     let ends = |&bits: &i64| {
         let mut inst = op.inst.clone();
         inst.set_imm(Field::Cpol, bits);
@@ -132,7 +132,7 @@ fn inserted(samples: &Samples, plot: &Plot, op: &Op) -> String {
 }
 
 /// The consumer with any value in a field that ends the hazard.
-fn changed(samples: &Samples, plot: &Plot, field: Field, cured: &Op) -> Option<String> {
+fn changed(samples: &Samples, scenario: &Scenario, field: Field, cured: &Op) -> Option<String> {
     const PLACE: i64 = 987_654;
     let with = |value| {
         let mut inst = cured.inst.clone();
@@ -143,9 +143,9 @@ fn changed(samples: &Samples, plot: &Plot, field: Field, cured: &Op) -> Option<S
         Some(inst.to_mir(&samples.rules).ok()?.split(" ::").next()?.split(", implicit").next()?.to_owned())
     };
     let Some(least) = cured.inst.imm(field) else {
-        return Some(format!("CHECK-NOT: {}", text(&plot.consumer().inst)?));
+        return Some(format!("CHECK-NOT: {}", text(&scenario.consumer().inst)?));
     };
-    let consumer = &plot.sequence(samples)?.consumer;
+    let consumer = &scenario.sequence(samples)?.consumer;
     let is_cured = |&value: &i64| {
         value == least || field == Field::Cpol && !samples.rules.holds(consumer.is, Site::alone(&with(value)))
     };
@@ -153,13 +153,19 @@ fn changed(samples: &Samples, plot: &Plot, field: Field, cured: &Op) -> Option<S
     Some(format!("CHECK: {}{{{{{}}}}},", marked.split_once(&PLACE.to_string())?.0, one_of((0..32).filter(is_cured))))
 }
 
-pub fn of_hazard(samples: &Samples, plot: &Plot, program: &Program, gap: &[Line], cure: &Cure) -> Option<Vec<String>> {
+pub fn of_hazard(
+    samples: &Samples,
+    scenario: &Scenario,
+    program: &Program,
+    gap: &[Line],
+    cure: &Cure,
+) -> Option<Vec<String>> {
     let rules = &samples.rules;
     let check = |op: &Op| stays(op, rules).then(|| format!("CHECK: {}", head(op, program)));
     let is_label = |line: &Line| matches!(line, Line::Label(_));
     let is_loop = matches!(program.lines[0], Line::Label(_));
     // In a loop the cure may stand on either side of the back edge, so its place is left open.
-    let mut checks = plot.before.iter().filter(|_| !is_loop).filter_map(check).collect_vec();
+    let mut checks = scenario.before.iter().filter(|_| !is_loop).filter_map(check).collect_vec();
     match cure {
         Cure::Nops(missing, _) => {
             let length = |line: &Line| match line {
@@ -178,29 +184,29 @@ pub fn of_hazard(samples: &Samples, plot: &Plot, program: &Program, gap: &[Line]
             ));
         }
         Cure::Wait(counts, ops) => {
-            let own = waiting_itself(plot.consumer(), counts, rules);
+            let own = waiting_itself(scenario.consumer(), counts, rules);
             checks.extend(ops.iter().map(|op| wait(&op.inst, own.as_deref(), rules)));
             if own.is_some() {
                 return Some(checks);
             }
         }
         // A compiler may as well change the producer into the cure.
-        Cure::Insert(ops) if plot.before.last().is_some_and(|it| it.inst.opcode == ops[0].inst.opcode) => {
+        Cure::Insert(ops) if scenario.before.last().is_some_and(|it| it.inst.opcode == ops[0].inst.opcode) => {
             checks = vec![format!("CHECK: {}", ops[0].text)];
         }
         Cure::Insert(ops) => {
             let standing =
                 gap.iter().filter(|line| matches!(line, Line::Op(op) if op.inst.opcode == ops[0].inst.opcode));
             let all = std::iter::repeat_n(&ops[0], standing.count()).chain(ops);
-            let line = |op: &Op| inserted(samples, plot, op);
+            let line = |op: &Op| inserted(samples, scenario, op);
             checks.extend(all.map(line).dedup_with_count().map(|(count, line)| match count {
                 1 => format!("CHECK: {line}"),
                 _ => format!("CHECK-COUNT-{count}: {line}"),
             }));
         }
-        Cure::Change(field, cured) => return Some([checks, vec![changed(samples, plot, *field, cured)?]].concat()),
+        Cure::Change(field, cured) => return Some([checks, vec![changed(samples, scenario, *field, cured)?]].concat()),
     }
-    checks.extend(plot.after.iter().filter(|_| !is_loop).find_map(check));
+    checks.extend(scenario.after.iter().filter(|_| !is_loop).find_map(check));
     Some(checks)
 }
 

@@ -1,32 +1,32 @@
 //! Plots for the rules that ask for an operation to be complete: those about registers, the duties, and LDS.
 
-use super::plot::{Choice, Origin, Plot, is_plain, kind};
 use super::samples::{Op, Samples, Tie, can_meet};
+use super::scenario::{Choice, Origin, Scenario, is_plain, kind};
 use itertools::{Itertools, iproduct};
 use waitless_ir::spec::{Builtin, Counts, Event, RuleFamily, Selector};
 use waitless_ir::{Reg, Site, Trait};
 use waitless_verify::check::machine::{Effect, bits};
 
-pub fn plots(samples: &Samples, is_wanted: impl Fn(u16) -> bool) -> Vec<Plot> {
+pub fn scenarios(samples: &Samples, is_wanted: impl Fn(u16) -> bool) -> Vec<Scenario> {
     let rules = &samples.rules;
     let wanted = |builtin| rules.builtin(builtin).filter(|&rule| is_wanted(rule));
-    let mut plots = Vec::new();
+    let mut scenarios = Vec::new();
     for builtin in [Builtin::Read, Builtin::Overwrite, Builtin::OverwriteDisputed, Builtin::Source] {
-        plots.extend(wanted(builtin).into_iter().flat_map(|rule| of_registers(samples, rule, builtin)));
+        scenarios.extend(wanted(builtin).into_iter().flat_map(|rule| of_registers(samples, rule, builtin)));
     }
     for at in (0..rules.duties.len() as u16).filter(|&at| is_wanted(rules.duties[usize::from(at)].rule)) {
-        plots.extend(of_duty(samples, at));
+        scenarios.extend(of_duty(samples, at));
     }
     for (rule, [before, after]) in samples.overlaps.iter().filter_map(|it| Some((wanted(it.rule)?, it.parts.clone()))) {
         let events = before.last().map_or(0, |producer| leaders(samples, effect(samples, producer).raises));
-        plots.push(Plot {
+        scenarios.push(Scenario {
             rule,
             origin: Origin::Pending(events, counts(samples, events, &before[before.len() - 1..]), None),
             before,
             after,
         });
     }
-    plots
+    scenarios
 }
 
 fn effect(samples: &Samples, op: &Op) -> Effect {
@@ -73,8 +73,8 @@ fn offends(samples: &Samples, event: &Event, builtin: Builtin, consumer: &Op) ->
     against && !ends && is_this_rule
 }
 
-/// One plot for each event, and for reads one more for each event that can be younger on its counter.
-fn of_registers(samples: &Samples, rule: u16, builtin: Builtin) -> Vec<Plot> {
+/// One scenario for each event, and for reads one more for each event that can be younger on its counter.
+fn of_registers(samples: &Samples, rule: u16, builtin: Builtin) -> Vec<Scenario> {
     let ops = samples
         .ops
         .iter()
@@ -120,7 +120,7 @@ fn of_registers(samples: &Samples, rule: u16, builtin: Builtin) -> Vec<Plot> {
                         holds_it(event(samples, it)) && offends(samples, event(samples, it), builtin, consumer)
                     })
                     .fold(0, |all, it| all | 1 << it);
-                Some(Plot {
+                Some(Scenario {
                     rule,
                     origin: Origin::Pending(events, counts(samples, events, &before), None),
                     before,
@@ -129,11 +129,11 @@ fn of_registers(samples: &Samples, rule: u16, builtin: Builtin) -> Vec<Plot> {
             });
         }
     }
-    choice.plots().collect()
+    choice.scenarios().collect()
 }
 
-/// One plot for each set of events that a duty waits for, and each way in which its instructions synchronise.
-fn of_duty(samples: &Samples, at: u16) -> Vec<Plot> {
+/// One scenario for each set of events that a duty waits for, and each way in which its instructions synchronise.
+fn of_duty(samples: &Samples, at: u16) -> Vec<Scenario> {
     let duty = &samples.rules.duties[usize::from(at)];
     let is_ordering = samples.rules.rules[usize::from(duty.rule)].family == RuleFamily::Ordering;
     let those =
@@ -145,7 +145,7 @@ fn of_duty(samples: &Samples, at: u16) -> Vec<Plot> {
         let is_same = duty.same.is_none_or(|key| samples.value(key, producer) == samples.value(key, consumer));
         let Ok(kind) = [producer, consumer].into_iter().filter_map(kind).at_most_one() else { continue };
         // The wait that an acquire gets anyway would also end the events that follow it.
-        let is_ended = super::plot::kind(producer).is_some() && bits(events).any(|id| event(samples, id).follows);
+        let is_ended = super::scenario::kind(producer).is_some() && bits(events).any(|id| event(samples, id).follows);
         if events == 0 || is_ended || events & last.ends != 0 || !last.waits.is_empty() || !is_same {
             continue;
         }
@@ -154,7 +154,7 @@ fn of_duty(samples: &Samples, at: u16) -> Vec<Plot> {
         choice.offer((events, kind), samples, || {
             let mut before = samples.tied(&[producer, consumer], &[])?;
             let after = vec![before.pop()?];
-            Some(Plot {
+            Some(Scenario {
                 rule: duty.rule,
                 origin: Origin::Pending(events, counts(samples, events, &before), Some(at)),
                 before,
@@ -162,5 +162,5 @@ fn of_duty(samples: &Samples, at: u16) -> Vec<Plot> {
             })
         });
     }
-    choice.plots().collect()
+    choice.scenarios().collect()
 }

@@ -113,7 +113,7 @@ impl<'s> Samples<'s> {
 
     pub fn read(&self, text: &str) -> Result<Module> {
         let module = self.reader.text("a generated test", text.into())?;
-        match module.functions.iter().flat_map(|it| &it.gaps).next() {
+        match module.functions.iter().flat_map(|it| &it.unsupported).next() {
             Some(gap) => Err(Error::new(format!("{} in `{}`", gap.reason, module.source.line(gap.line).trim()))),
             None => Ok(module),
         }

@@ -1,7 +1,7 @@
 //! Plots for the sequences that the spec forbids: one for each case of a rule and each distance that it can need.
 
-use super::plot::{Choice, Origin, Plot, kind};
 use super::samples::{Op, Samples, Tie, can_meet};
+use super::scenario::{Choice, Origin, Scenario, kind};
 use itertools::Itertools;
 use waitless_ir::spec::{FOREVER, Match, Repair, RuleFamily, Sequence, Step};
 use waitless_ir::{Reg, Rules, Site, Trait};
@@ -9,7 +9,7 @@ use waitless_ir::{Reg, Rules, Site, Trait};
 /// The words by which a register that only overlaps another is set off from it. Tuples start at even numbers.
 const SHIFT: u32 = 2;
 
-pub fn plots(samples: &Samples, is_wanted: impl Fn(u16) -> bool) -> Vec<Plot> {
+pub fn scenarios(samples: &Samples, is_wanted: impl Fn(u16) -> bool) -> Vec<Scenario> {
     let sequences = (0..).zip(&samples.rules.sequences).filter(|it| is_wanted(it.1.rule) && has_cure(it.1));
     sequences.flat_map(|(at, sequence)| of_sequence(samples, at, sequence)).collect()
 }
@@ -27,7 +27,7 @@ fn picked(step: &Step, op: &Op) -> Vec<Reg> {
         .collect()
 }
 
-fn of_sequence(samples: &Samples, at: u16, sequence: &Sequence) -> Vec<Plot> {
+fn of_sequence(samples: &Samples, at: u16, sequence: &Sequence) -> Vec<Scenario> {
     let is_ordering = samples.rules.rules[usize::from(sequence.rule)].family == RuleFamily::Ordering;
     let steps = sequence.steps.iter().chain([&sequence.consumer]).collect_vec();
     let fitting = |step: &Step, is_last: bool| {
@@ -53,11 +53,11 @@ fn of_sequence(samples: &Samples, at: u16, sequence: &Sequence) -> Vec<Plot> {
                 let mut before = samples.tied(&ops[skipped..], &ties)?;
                 let holds = steps[skipped..].iter().zip(&before).all(|(step, op)| samples.holds(step.is, op));
                 let after = vec![before.pop().filter(|_| holds)?];
-                Some(Plot { rule: sequence.rule, origin: Origin::Sequence(at, missing), before, after })
+                Some(Scenario { rule: sequence.rule, origin: Origin::Sequence(at, missing), before, after })
             });
         }
     }
-    choice.plots().collect()
+    choice.scenarios().collect()
 }
 
 /// The distance that the last of these instructions lacks, if any, when they are the steps and stand in a row.

@@ -1,16 +1,16 @@
-//! Lays a plot out across control flow, once with its hazard and once cured.
+//! Lays a scenario out across control flow, once with its hazard and once cured.
 
 use super::pattern::{self, Cure};
-use super::plot::{Noise, Origin, Plot, lines_of};
 use super::program::{Line, Program};
 use super::samples::{Op, Samples};
+use super::scenario::{Noise, Origin, Scenario, lines_of};
 use super::{Case, Demand, assembly};
 use itertools::Itertools;
 use waitless_ir::spec::{FOREVER, Level, Repair, RuleFamily};
 use waitless_ir::{Error, Field, Format, Inst, Opcode, Reg, Result, Site, Trait, Value};
 use waitless_verify::{Options, Verdict};
 
-/// What stands between a plot's producer and the place of its cure, in the notation of the samples. A line that
+/// What stands between a scenario's producer and the place of its cure, in the notation of the samples. A line that
 /// starts with `|` is not on the shortest path.
 struct Shape {
     name: &'static str,
@@ -44,38 +44,38 @@ const FILLERS: [&str; 4] = ["v_mov_b32_e32 v99, 0", "s_mov_b32 s99, 0", "v_nop",
 
 struct Maker<'m> {
     samples: &'m Samples<'m>,
-    plot: &'m Plot,
+    scenario: &'m Scenario,
     name: String,
-    /// What else the plot breaks when its instructions stand in a row. No shape may add to that.
+    /// What else the scenario breaks when its instructions stand in a row. No shape may add to that.
     noise: Noise,
 }
 
-/// The cases of one rule's plots. The first plot of each case of the rule gets every shape, and the others one.
-pub fn cases(samples: &Samples, plots: &[Plot]) -> Result<Vec<Case>> {
+/// The cases of one rule's scenarios. The first scenario of each case of the rule gets every shape, and the others one.
+pub fn cases(samples: &Samples, scenarios: &[Scenario]) -> Result<Vec<Case>> {
     let (mut cases, mut names, mut shaped) = (Vec::new(), Vec::new(), Vec::new());
-    for plot in plots {
-        let ops = plot
+    for scenario in scenarios {
+        let ops = scenario
             .before
             .iter()
-            .chain(&plot.after)
-            .filter(|op| op.inst.opcode.stem != "V_MOV_B32" || plot.after.len() == 1);
+            .chain(&scenario.after)
+            .filter(|op| op.inst.opcode.stem != "V_MOV_B32" || scenario.after.len() == 1);
         let stem = ops.map(pattern::name_of).join("_");
         names.push(stem.clone());
         let name = match names.iter().filter(|it| **it == stem).count() {
             1 => stem,
             number => format!("{stem}_{number}"),
         };
-        let (lines, place) = plot.straight(Vec::new());
-        let (program, place) = plot.program(lines, place, samples);
+        let (lines, place) = scenario.straight(Vec::new());
+        let (program, place) = scenario.program(lines, place, samples);
         let unreadable = || Error::new(format!("the generated test {name} cannot be read"));
-        let noise = plot.noise(&program, Some(place), samples).ok_or_else(unreadable)?;
-        let part = match plot.origin {
+        let noise = scenario.noise(&program, Some(place), samples).ok_or_else(unreadable)?;
+        let part = match scenario.origin {
             Origin::Sequence(at, _) => Some(at),
             Origin::Pending(.., duty) => duty,
         };
-        let is_first = !shaped.contains(&part) && !plot.before.is_empty();
+        let is_first = !shaped.contains(&part) && !scenario.before.is_empty();
         shaped.push(part);
-        let maker = Maker { samples, plot, name, noise };
+        let maker = Maker { samples, scenario, name, noise };
         cases.extend(
             SHAPES.iter().take(if is_first { SHAPES.len() } else { 1 }).flat_map(|shape| maker.across(shape)).flatten(),
         );
@@ -100,7 +100,7 @@ impl Maker<'_> {
 
     /// What the spec prescribes when this much distance is missing.
     fn cure(&self, missing: u8) -> Option<Cure> {
-        let (samples, consumer) = (self.samples, self.plot.consumer());
+        let (samples, consumer) = (self.samples, self.scenario.consumer());
         let changed = |field, value| {
             let mut inst = consumer.inst.clone();
             inst.operands.iter_mut().find(|it| it.field == field)?.value = value;
@@ -108,9 +108,9 @@ impl Maker<'_> {
             inst.memory = None;
             Some(Cure::Change(field, samples.op(&(inst.to_mir(&samples.rules).ok()? + memory))?))
         };
-        let repair = match &self.plot.origin {
+        let repair = match &self.scenario.origin {
             Origin::Pending(_, counts, _) => &Repair::Wait(counts.clone()),
-            Origin::Sequence(..) => &self.plot.sequence(samples)?.repair,
+            Origin::Sequence(..) => &self.scenario.sequence(samples)?.repair,
         };
         match repair {
             Repair::Nops => Some(Cure::Nops(missing, self.nops(missing)?)),
@@ -136,34 +136,34 @@ impl Maker<'_> {
 
     /// The program with `gap` and then `cure` before the consumer, and the place of the consumer.
     fn program(&self, shape: &Shape, gap: &[Line], cure: Option<&Cure>) -> Option<(Program, usize)> {
-        let mut plot = self.plot.clone();
+        let mut scenario = self.scenario.clone();
         let added = match cure {
             Some(Cure::Nops(_, ops) | Cure::Wait(_, ops) | Cure::Insert(ops)) => lines_of(ops, 0),
             Some(Cure::Change(_, consumer)) => {
-                *plot.after.last_mut()? = consumer.clone();
+                *scenario.after.last_mut()? = consumer.clone();
                 Vec::new()
             }
             None => Vec::new(),
         };
-        let is_straight = !plot
+        let is_straight = !scenario
             .before
             .iter()
-            .chain(&plot.after)
+            .chain(&scenario.after)
             .any(|op| op.inst.is(Trait::Branch) || op.inst.is(Trait::Returns) || op.inst.is(Trait::Pseudo));
         let (lines, place) = match shape.name {
             "_bundle" | "_back_edge" if !is_straight => return None,
             "_bundle" => {
-                let (lines, place) = plot.straight(added);
+                let (lines, place) = scenario.straight(added);
                 ([vec![Line::Text("BUNDLE {")], lines, vec![Line::Text("}")]].concat(), place + 1)
             }
             "_back_edge" => {
-                let head = [vec![Line::Label(2)], added, lines_of(&plot.after, 0)].concat();
+                let head = [vec![Line::Label(2)], added, lines_of(&scenario.after, 0)].concat();
                 let place = head.len() - 1;
-                ([&head, &lines_of(&plot.before, 0), gap, &[Line::Label(3)]].concat(), place)
+                ([&head, &lines_of(&scenario.before, 0), gap, &[Line::Label(3)]].concat(), place)
             }
-            _ => plot.straight([gap, &added].concat()),
+            _ => scenario.straight([gap, &added].concat()),
         };
-        Some(plot.program(lines, place, self.samples))
+        Some(scenario.program(lines, place, self.samples))
     }
 
     /// The hazard across a shape and its twin, or just the twin if the shape ends the hazard.
@@ -175,10 +175,10 @@ impl Maker<'_> {
         let gap: Vec<Line> = shape.lines.iter().map(line).collect::<Option<_>>()?;
         let on_path = gap.iter().zip(shape.lines).filter(|it| !it.1.starts_with('|'));
         let path = on_path.filter_map(|it| if let Line::Op(op) = it.0 { Some(op) } else { None }).collect_vec();
-        match if self.plot.sequence(self.samples).is_some_and(|it| it.steps.is_empty()) {
+        match if self.scenario.sequence(self.samples).is_some_and(|it| it.steps.is_empty()) {
             FOREVER
         } else {
-            self.plot.missing_after(&path, self.samples)?
+            self.scenario.missing_after(&path, self.samples)?
         } {
             0 => Some(self.twin(shape, shape.name, &gap, None).into_iter().collect()),
             missing => {
@@ -192,7 +192,7 @@ impl Maker<'_> {
     /// One unit of distance too little or a count one too high, and a twin that has just enough distance.
     fn boundary(&self) -> Vec<Case> {
         let (samples, shape) = (self.samples, &Shape { about: "It misses by one.", ..SHAPES[0] });
-        let cases = || match (&self.plot.origin, self.plot.sequence(samples).map(|it| &it.repair)) {
+        let cases = || match (&self.scenario.origin, self.scenario.sequence(samples).map(|it| &it.repair)) {
             (Origin::Pending(_, counts, _), _) => {
                 let weaker = counts.iter().map(|&(counter, count)| (counter, count + 1)).collect_vec();
                 let gap = lines_of(&self.ops(&samples.rules.wait_insts(&weaker)).filter(|it| !it.is_empty())?, 0);
@@ -203,7 +203,7 @@ impl Maker<'_> {
                 Some([self.hazard(shape, "_boundary", &lines_of(&self.nops(missing - 1)?, 0), &self.cure(1)?), None])
             }
             (&Origin::Sequence(_, missing), _) => {
-                let adds_one = |op: &Op| self.plot.missing_after(&[op], samples) == Some(missing - 1);
+                let adds_one = |op: &Op| self.scenario.missing_after(&[op], samples) == Some(missing - 1);
                 let filler = Line::Op(FILLERS.iter().filter_map(|text| samples.op(text)).find(adds_one)?);
                 let gap = vec![filler; missing.into()];
                 let enough = Shape { about: "The distance is just enough.", ..SHAPES[0] };
@@ -217,12 +217,12 @@ impl Maker<'_> {
     }
 
     fn hazard(&self, shape: &Shape, suffix: &str, gap: &[Line], cure: &Cure) -> Option<Case> {
-        let rule = &self.samples.rules.rules[usize::from(self.plot.rule)];
+        let rule = &self.samples.rules.rules[usize::from(self.scenario.rule)];
         let (mut program, place) = self.program(shape, gap, None)?;
-        self.plot.noise(&program, Some(place), self.samples).filter(|it| it.is_subset(&self.noise))?;
+        self.scenario.noise(&program, Some(place), self.samples).filter(|it| it.is_subset(&self.noise))?;
         let is_violation = rule.level == Level::Error
-            || self.plot.noise(&self.shown(&program), Some(place), self.samples)?.iter().any(|it| it.0);
-        let checks = pattern::of_hazard(self.samples, self.plot, &program, gap, cure)?;
+            || self.scenario.noise(&self.shown(&program), Some(place), self.samples)?.iter().any(|it| it.0);
+        let checks = pattern::of_hazard(self.samples, self.scenario, &program, gap, cure)?;
         program.marked = Some((place, super::lit::word(&rule.name)));
         let about = [shape.about.to_owned(), format!("It needs {}.", cure.describe(&self.samples.rules))];
         let verdict = if is_violation { Verdict::Violation } else { Verdict::Safe };
@@ -233,10 +233,10 @@ impl Maker<'_> {
     fn twin(&self, shape: &Shape, suffix: &str, gap: &[Line], cure: Option<&Cure>) -> Option<Case> {
         let (samples, rules) = (self.samples, &self.samples.rules);
         let (mut program, place) = self.program(shape, gap, cure)?;
-        let is_ordering = rules.rules[usize::from(self.plot.rule)].family == RuleFamily::Ordering;
-        // Had the cure failed, that would be the checker's to say; so its word on the plot itself is left aside.
-        let noise = self.plot.noise(&program, Some(place), samples)?;
-        let is_quiet = !noise.iter().any(|it| it.0 || it.1 == self.plot.rule);
+        let is_ordering = rules.rules[usize::from(self.scenario.rule)].family == RuleFamily::Ordering;
+        // Had the cure failed, that would be the checker's to say; so its word on the scenario itself is left aside.
+        let noise = self.scenario.noise(&program, Some(place), samples)?;
+        let is_quiet = !noise.iter().any(|it| it.0 || it.1 == self.scenario.rule);
         if !is_quiet {
             let function =
                 samples.read(&program.file("f", rules)).ok().filter(|_| suffix.is_empty())?.functions.pop()?;
@@ -257,7 +257,7 @@ impl Maker<'_> {
     /// A fence that a program holds for the compiler's sake is no part of what a checker is given.
     fn shown(&self, program: &Program) -> Program {
         let mut shown = program.clone();
-        for line in shown.lines.iter_mut().filter(|_| self.plot.after.len() > 1) {
+        for line in shown.lines.iter_mut().filter(|_| self.scenario.after.len() > 1) {
             if matches!(line, Line::Op(op) if op.inst.is(Trait::Pseudo) && !op.inst.is(Trait::Meta)) {
                 *line = Line::Text("");
             }
@@ -279,7 +279,7 @@ impl Maker<'_> {
         let (text, extension) =
             assembly::of(&self.samples.read(&mir).ok()?, rules).map_or((mir, "mir"), |text| (text, "s"));
         about.retain(|sentence| !sentence.is_empty());
-        let (rule, target) = (rules.rules[usize::from(self.plot.rule)].name.clone(), rules.target.clone());
+        let (rule, target) = (rules.rules[usize::from(self.scenario.rule)].name.clone(), rules.target.clone());
         Some(Case { rule, target, name, about, demand, verdict, text, extension, program, checks })
     }
 }

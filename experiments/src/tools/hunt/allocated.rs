@@ -1,7 +1,7 @@
 //! Random MIR with physical registers, for the passes that add waits, nops and cache operations.
 //!
-//! A program starts from a plot of one rule, laid across one shape of control flow. Some of its instructions are
-//! exchanged for others of their kind, and more are mixed in: padding up to the rule's distance, waits, a second plot,
+//! A program starts from a scenario of one rule, laid across one shape of control flow. Some of its instructions are
+//! exchanged for others of their kind, and more are mixed in: padding up to the rule's distance, waits, a second scenario,
 //! and any instructions on the same few registers.
 
 use super::record::Coverage;
@@ -9,7 +9,7 @@ use super::shrink::{Specimen, name};
 use super::stock::Stock;
 use crate::tools::generate::program::{self, Line, Program};
 use crate::tools::generate::samples::{Op, Samples, number};
-use crate::tools::generate::{self, Origin, Plot};
+use crate::tools::generate::{self, Origin, Scenario};
 use itertools::Itertools;
 use rand::Rng;
 use rand::seq::IndexedRandom;
@@ -20,7 +20,7 @@ use waitless_ir::{Result, Rules, Site, Trait};
 use waitless_verify::validate::keep::is_filler;
 use waitless_verify::{Machine, Options, hazards};
 
-/// `P` is a plot's producer, `C` its consumer and `.` a place for other instructions. `:1` starts a block, to which
+/// `P` is a scenario's producer, `C` its consumer and `.` a place for other instructions. `:1` starts a block, to which
 /// `?1` may branch and `!1` jumps.
 const SHAPES: [(&str, &[&str]); 9] = [
     ("straight", &[". P . C ."]),
@@ -42,11 +42,11 @@ const KINDS: [(Trait, &str); 16] = [
     (Trait::Mtbuf, "vmem"), (Trait::Exp, "exp"), (Trait::Loads, "image"), (Trait::Trans, "trans"),
 ];
 
-/// The instructions and plots of one target.
+/// The instructions and scenarios of one target.
 pub struct Material<'m> {
     pub samples: Samples<'m>,
-    /// The plots of each rule whose breach is a violation.
-    plots: Vec<Vec<Plot>>,
+    /// The scenarios of each rule whose breach is a violation.
+    scenarios: Vec<Vec<Scenario>>,
     others: Vec<Op>,
 }
 
@@ -73,11 +73,13 @@ fn stays_inside(op: &Op) -> bool {
 impl<'m> Material<'m> {
     pub fn new(samples: Samples<'m>, stock: &Stock) -> Result<Self> {
         let is_error = |rule: u16| samples.rules.rules[usize::from(rule)].level == Level::Error;
-        let plots = generate::plots(&samples, is_error).into_iter().filter(|it| it.before.iter().all(stays_inside));
-        let plots = plots.into_group_map_by(|it| it.rule).into_iter().sorted_by_key(|it| it.0).map(|it| it.1).collect();
+        let scenarios =
+            generate::scenarios(&samples, is_error).into_iter().filter(|it| it.before.iter().all(stays_inside));
+        let scenarios =
+            scenarios.into_group_map_by(|it| it.rule).into_iter().sorted_by_key(|it| it.0).map(|it| it.1).collect();
         let more = stock.instructions(&samples.rules)?.into_iter().filter_map(|line| samples.op(&line));
         let others = samples.ops.iter().cloned().chain(more).filter(stays_inside).collect();
-        Ok(Material { samples, plots, others })
+        Ok(Material { samples, scenarios, others })
     }
 
     /// An instruction on the lowest registers, where it is likely to meet the others.
@@ -105,10 +107,10 @@ impl<'m> Material<'m> {
         }
     }
 
-    /// What goes into one place between a plot's instructions.
-    fn filling(&self, plot: &Plot, second: &mut Vec<Op>, random: &mut ChaCha8Rng) -> Option<Vec<Op>> {
+    /// What goes into one place between a scenario's instructions.
+    fn filling(&self, scenario: &Scenario, second: &mut Vec<Op>, random: &mut ChaCha8Rng) -> Option<Vec<Op>> {
         let (samples, rules) = (&self.samples, &self.samples.rules);
-        let distance = match plot.origin {
+        let distance = match scenario.origin {
             Origin::Sequence(_, missing) if missing != FOREVER => u32::from(missing),
             _ => 3,
         };
@@ -120,7 +122,7 @@ impl<'m> Material<'m> {
                 .map(|done| samples.op(&format!("s_nop {}", (length - done).min(8) - 1)))
                 .collect(),
             4 => {
-                let models = [self.others.choose(random), self.others.first(), plot.before.last()];
+                let models = [self.others.choose(random), self.others.first(), scenario.before.last()];
                 let model = (*models.choose(random)?).filter(|op| !op.inst.is(Trait::Pseudo))?;
                 let count = if distance == 1 { random.random_range(1..8) } else { length.min(8) };
                 let place =
@@ -132,23 +134,23 @@ impl<'m> Material<'m> {
                 let count = (random.random_range(0..rules.counters.len()) as u8, random.random_range(0..2));
                 rules.wait_insts(&[count]).iter().map(|wait| samples.op_of(wait)).collect()
             }
-            6 => Some(vec![self.near(plot.before.last()?, random)?]),
+            6 => Some(vec![self.near(scenario.before.last()?, random)?]),
             _ => Some(second.pop().into_iter().collect()),
         }
     }
 
-    fn program(&self, plot: &Plot, layout: &str, random: &mut ChaCha8Rng) -> Option<Allocated> {
+    fn program(&self, scenario: &Scenario, layout: &str, random: &mut ChaCha8Rng) -> Option<Allocated> {
         let (samples, mut lines) = (&self.samples, Vec::new());
-        let other = self.plots.choose(random)?.choose(random)?;
+        let other = self.scenarios.choose(random)?.choose(random)?;
         let mut second = other.before.iter().chain(&other.after).rev().cloned().collect_vec();
         let has_second = random.random_ratio(1, 3);
         second.retain(|op| has_second && stays_inside(op));
         for word in layout.split(' ') {
             let one = |text: &str| samples.op(text).map(|op| vec![op]);
             let ops = match word.split_at(1) {
-                ("P", _) => plot.before.iter().map(|op| self.varied(op, random)).collect(),
-                ("C", _) => plot.after.iter().map(|op| self.varied(op, random)).collect(),
-                (".", _) => Some(self.filling(plot, &mut second, random).unwrap_or_default()),
+                ("P", _) => scenario.before.iter().map(|op| self.varied(op, random)).collect(),
+                ("C", _) => scenario.after.iter().map(|op| self.varied(op, random)).collect(),
+                (".", _) => Some(self.filling(scenario, &mut second, random).unwrap_or_default()),
                 ("?", label) => one(&format!("S_CBRANCH_SCC0 %bb.{label}, implicit undef $scc")),
                 ("!", label) => one(&format!("S_BRANCH %bb.{label}")),
                 ("m", _) => one("$v99 = IMPLICIT_DEF"),
@@ -182,20 +184,20 @@ impl<'m> Material<'m> {
         let (rules, mut options) = (&self.samples.rules, Options::default());
         options.lds = false;
         let make = |_| {
-            let rule = |plots: &[Plot]| &rules.rules[usize::from(plots[0].rule)].name;
+            let rule = |scenarios: &[Scenario]| &rules.rules[usize::from(scenarios[0].rule)].name;
             // Tries count a little, or a pair that cannot be covered would take all the time.
-            let score = |(plots, (shape, _)): &(&Vec<Plot>, &(&str, _))| {
-                let counts = coverage.get(rule(plots)).and_then(|it| it.get(*shape));
+            let score = |(scenarios, (shape, _)): &(&Vec<Scenario>, &(&str, _))| {
+                let counts = coverage.get(rule(scenarios)).and_then(|it| it.get(*shape));
                 counts.map_or(0, |[tried, covered]| tried + 4 * covered) * if *shape == SHAPES[0].0 { 1 } else { 4 }
             };
-            let draws = (0..6).filter_map(|_| self.plots.choose(random).zip(SHAPES.choose(random)));
-            let (plots, (shape, layouts)) = draws.min_by_key(score)?;
-            let counts = coverage.entry(rule(plots).clone()).or_default().entry((*shape).to_owned()).or_default();
+            let draws = (0..6).filter_map(|_| self.scenarios.choose(random).zip(SHAPES.choose(random)));
+            let (scenarios, (shape, layouts)) = draws.min_by_key(score)?;
+            let counts = coverage.entry(rule(scenarios).clone()).or_default().entry((*shape).to_owned()).or_default();
             counts[0] += 1;
-            let made = self.program(plots.choose(random)?, layouts.choose(random)?, random)?;
+            let made = self.program(scenarios.choose(random)?, layouts.choose(random)?, random)?;
             let module = self.samples.read(&Allocated::file(&[&made])).ok()?;
             let found = hazards(&Machine::new(module.functions.first()?, rules), &options).hazards;
-            counts[1] += u32::from(found.iter().any(|it| it.rule == plots[0].rule));
+            counts[1] += u32::from(found.iter().any(|it| it.rule == scenarios[0].rule));
             Some(made)
         };
         (0..count).filter_map(make).collect()

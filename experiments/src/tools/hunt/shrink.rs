@@ -41,7 +41,7 @@ pub fn judge<S: Specimen>(probe: &Probe, all: &[&S]) -> Result<Vec<Taken<Vec<Sig
     match probe.look(&S::file(all))? {
         Ok(seen) => {
             let mut found = seen.sightings.into_iter().into_group_map_by(|it| it.function.clone());
-            let of = |index: usize| match seen.module.functions.get(index).and_then(|it| it.gaps.first()) {
+            let of = |index: usize| match seen.module.functions.get(index).and_then(|it| it.unsupported.first()) {
                 Some(gap) => Err(gap.reason.clone().into()),
                 None => Ok(found.remove(&name(index)).unwrap_or_default()),
             };

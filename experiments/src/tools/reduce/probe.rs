@@ -161,7 +161,7 @@ impl Probe<'_> {
             (_, Err(reason)) | (Err(reason), _) => return Ok(Err(reason)),
         };
         let mut sightings = Vec::new();
-        for function in module.functions.iter().filter(|it| it.gaps.is_empty()) {
+        for function in module.functions.iter().filter(|it| it.unsupported.is_empty()) {
             sightings.extend(match (&before, self.fault) {
                 (Some(before), Fault::Miscompile(pass)) => self.differences([before, &module], function, pass)?,
                 (_, Fault::Needless) => self.needless(&module, function)?,

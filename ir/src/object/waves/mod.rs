@@ -77,7 +77,7 @@ impl Unstated {
             Some((_, Size::Inferred(lanes, why))) => {
                 function.assumptions.push(format!("a wave has {lanes} lanes, {why}"))
             }
-            Some((_, Size::Undecided)) => function.gaps.insert(0, Remark { line, reason: UNDECIDED.into() }),
+            Some((_, Size::Undecided)) => function.unsupported.insert(0, Remark { line, reason: UNDECIDED.into() }),
             _ => {}
         }
     }

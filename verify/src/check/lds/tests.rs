@@ -9,7 +9,7 @@ fn kernel(mcpu: &str, code: &str) -> Function {
     let text = format!("k:\n{}\ns_endpgm\n", code.replace("; ", "\n"));
     let reader = Reader::new(&SPEC, TargetHint::new(Some(mcpu), None).unwrap());
     let mut function = reader.text("test", text.into()).unwrap().functions.remove(0);
-    assert_eq!(function.gaps, [], "{code}");
+    assert_eq!(function.unsupported, [], "{code}");
     function.launch.max_size = Some(256);
     function
 }

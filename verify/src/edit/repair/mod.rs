@@ -180,7 +180,7 @@ fn repair_alone(function: &Function, rules: &Rules, format: Format, options: &Op
     // Code that has no waits yet shows no intent, so nothing is assumed of its FLAT accesses.
     let has_waits = function.insts.iter().any(|inst| rules.wait_form(inst).is_some());
     let assumed = has_waits.then(|| crate::with_flat_assumption(function, rules, options).into_owned());
-    let mut current = assumed.filter(|it| it.gaps == function.gaps).unwrap_or_else(|| function.clone());
+    let mut current = assumed.filter(|it| it.unsupported == function.unsupported).unwrap_or_else(|| function.clone());
     let is_unfinished = function.insts.iter().any(|inst| is_request(inst) || hardened(inst).is_some());
     // Requests order nothing yet, so what is in flight in LDS before they are lowered says little.
     let (machine, thorough) = (Machine::new(&current, rules), options);

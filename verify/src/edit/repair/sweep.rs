@@ -81,15 +81,16 @@ pub(super) fn sequences(edits: &mut Edits, options: &Options, with_loops: bool, 
         analysis.entry(machine),
         with_loops.then(|| analysis.invariants(machine)),
         sequences::join,
-        |threats, index| {
+        |matches, index| {
             let mut tried = Vec::new();
             loop {
                 let mut strikes = Vec::new();
-                analysis.step(&mut threats.clone(), index, machine.site(index), |threat, outcome| {
-                    let (at, sequence) = (threat.stage.sequence, &rules.sequences[usize::from(threat.stage.sequence)]);
+                analysis.step(&mut matches.clone(), index, machine.site(index), |partial, outcome| {
+                    let (at, sequence) =
+                        (partial.stage.sequence, &rules.sequences[usize::from(partial.stage.sequence)]);
                     match outcome {
                         Outcome::Strikes(missing, ..) if is_due(sequence.rule) && !tried.contains(&at) => {
-                            strikes.push((at, missing, threat.origin))
+                            strikes.push((at, missing, partial.origin))
                         }
                         _ => {}
                     }
@@ -104,13 +105,13 @@ pub(super) fn sequences(edits: &mut Edits, options: &Options, with_loops: bool, 
                 tried.push(at);
                 let repair = &rules.sequences[usize::from(at)].repair;
                 for inst in mend(edits, repair, index, missing, origin.map(|it| it as usize)) {
-                    analysis.advance(threats, Site::alone(&inst), &mut |_, _| true);
+                    analysis.advance(matches, Site::alone(&inst), &mut |_, _| true);
                 }
                 if matches!(repair, Repair::Insert { after_producer: true, .. }) {
-                    threats.retain(|threat| threat.stage.sequence != at);
+                    matches.retain(|partial| partial.stage.sequence != at);
                 }
             }
-            analysis.step(threats, index, machine.site(index), |_, _| true);
+            analysis.step(matches, index, machine.site(index), |_, _| true);
         },
     );
 }

@@ -6,7 +6,7 @@
 
 use super::program::{Choices, Shape, Size, value};
 use super::{Example, Fault, Judge, Model};
-use crate::check::sequences::{Outcome, Sequences, Threat};
+use crate::check::sequences::{Outcome, PartialMatch, Sequences};
 use crate::theorems::proof::Proof;
 use crate::theorems::terms::{FALSE, Num, TRUE, Truth, all, some};
 use crate::{Machine, Options};
@@ -27,7 +27,7 @@ pub(in crate::theorems) struct Probe {
     /// An instruction that has nothing to do with it.
     pub filler: Inst,
     /// The hazard as the checker has it, directly after the producer.
-    pub threat: Threat,
+    pub partial: PartialMatch,
 }
 
 fn kernel(insts: Vec<Inst>, rules: &Rules) -> Function {
@@ -43,17 +43,17 @@ impl Probe {
             let (producer, consumer, filler) = (producer?, consumer?, filler?);
             let function = kernel(vec![producer.clone(), consumer.clone()], rules);
             let machine = Machine::new(&function, rules);
-            let (sequences, mut threats, mut struck) =
+            let (sequences, mut matches, mut struck) =
                 (Sequences::new(&machine, &Options::default()), Vec::new(), Vec::new());
             for index in 0..2 {
-                sequences.step(&mut threats, index, machine.site(index), |threat, outcome| {
+                sequences.step(&mut matches, index, machine.site(index), |partial, outcome| {
                     struck.extend(
-                        (matches!(outcome, Outcome::Strikes(..)) && threat.needs != FOREVER).then_some(*threat),
+                        (matches!(outcome, Outcome::Strikes(..)) && partial.needs != FOREVER).then_some(*partial),
                     );
                     true
                 });
             }
-            Some(Probe { producer, consumer, filler, threat: struck.into_iter().max_by_key(|it| it.needs)? })
+            Some(Probe { producer, consumer, filler, partial: struck.into_iter().max_by_key(|it| it.needs)? })
         })
     }
 
@@ -159,7 +159,7 @@ impl<'r> Search<'r> {
         let mut blocks: Vec<Vec<Num>> =
             shape.blocks().iter().map(|_| (0..length.min(3)).map(|_| draw()).collect()).collect();
         blocks[0].insert(0, PRODUCER.into());
-        let (needs, best) = (i64::from(self.probe.threat.needs).into(), vec![FAR.into(); blocks.len()]);
+        let (needs, best) = (i64::from(self.probe.partial.needs).into(), vec![FAR.into(); blocks.len()]);
         let mut walk = Walk { shape, blocks: &blocks, needs, faults, best, found: FAR.into(), open: Vec::new() };
         walk.scan(blocks.len() - 1, TRUE, 0.into());
         let padding = padding(needs, walk.found);
@@ -226,7 +226,7 @@ impl Model for Search<'_> {
                 }
                 since = since + i64::from(at + 1 < path.len() && size.0.blocks()[block].1.is_some());
             }
-            wrong.push((since + padding).lt(i64::from(self.probe.threat.needs)));
+            wrong.push((since + padding).lt(i64::from(self.probe.partial.needs)));
         }
         Ok(some(wrong))
     }

@@ -21,18 +21,18 @@ fn missing(machine: &Machine) -> FxHashMap<(usize, usize, u16), (u8, usize)> {
         return found;
     }
     let sequences = Sequences::all(rules);
-    for (number, (block, threats)) in function.blocks.iter().zip(sequences.invariants(machine)).enumerate() {
-        let Some(mut threats) = threats else { continue };
+    for (number, (block, matches)) in function.blocks.iter().zip(sequences.invariants(machine)).enumerate() {
+        let Some(mut matches) = matches else { continue };
         let mut exits = 0;
         for index in block.insts.clone() {
-            sequences.step(&mut threats, index, machine.site(index), |_, _| true);
+            sequences.step(&mut matches, index, machine.site(index), |_, _| true);
             let runs_off = index + 1 == block.insts.end && block.exit == Exit::Open;
             if leaves(index) || runs_off {
                 exits += 1;
                 let free = if runs_off { 0 } else { FREE_DISTANCE };
-                for threat in threats.iter().filter(|it| it.needs != FOREVER && it.missing() > free) {
-                    let known = found.entry((number, exits, threat.stage.sequence)).or_insert((0, index));
-                    known.0 = threat.missing().max(known.0);
+                for partial in matches.iter().filter(|it| it.needs != FOREVER && it.missing() > free) {
+                    let known = found.entry((number, exits, partial.stage.sequence)).or_insert((0, index));
+                    known.0 = partial.missing().max(known.0);
                 }
             }
         }

@@ -7,7 +7,7 @@
 use crate::check::counters::{Counters, Token};
 use crate::check::hazard::Options;
 use crate::check::machine::{Effect, Machine, Track};
-use crate::check::sequences::{Outcome, Sequences, Threat};
+use crate::check::sequences::{Outcome, PartialMatch, Sequences};
 use crate::check::witness::{Progress, search};
 use waitless_ir::{Field, Inst, Rules, Site, Trait};
 
@@ -43,10 +43,10 @@ struct Explainer<'a> {
 }
 
 impl Explainer<'_> {
-    /// Takes threats across an instruction, and says whether one strikes.
-    fn strikes(&self, threats: &mut Vec<Threat>, site: Site) -> bool {
+    /// Takes partial matches across an instruction, and says whether one strikes.
+    fn strikes(&self, matches: &mut Vec<PartialMatch>, site: Site) -> bool {
         let mut strikes = false;
-        self.sequences.advance(threats, site, &mut |_, outcome| {
+        self.sequences.advance(matches, site, &mut |_, outcome| {
             strikes |= matches!(outcome, Outcome::Strikes(..));
             true
         });
@@ -61,12 +61,15 @@ impl Explainer<'_> {
             && !inst.is(Trait::Meta)
     }
 
-    fn threat_needs(&self, threat: Threat, index: usize, weak: Option<&Inst>) -> bool {
-        let (mut kept, mut weakened) = (vec![threat], vec![threat]);
+    fn match_needs(&self, partial: PartialMatch, index: usize, weak: Option<&Inst>) -> bool {
+        let (mut kept, mut weakened) = (vec![partial], vec![partial]);
         self.strikes(&mut kept, self.machine.site(index));
         weak.into_iter().for_each(|inst| _ = self.strikes(&mut weakened, Site::alone(inst)));
-        let step = |(kept, weakened): &mut (Vec<Threat>, Vec<Threat>), at: usize| match [&mut *kept, &mut *weakened]
-            .map(|threats| self.strikes(threats, self.machine.site(at)))
+        let step = |(kept, weakened): &mut (Vec<PartialMatch>, Vec<PartialMatch>), at: usize| match [
+            &mut *kept,
+            &mut *weakened,
+        ]
+        .map(|matches| self.strikes(matches, self.machine.site(at)))
         {
             [false, true] => Progress::Arrived,
             _ if weakened.is_empty() || kept == weakened || self.passes(index, at) => Progress::DeadEnd,
@@ -110,15 +113,15 @@ pub(super) fn unexplained(machine: &Machine) -> Vec<usize> {
     let explainer =
         Explainer { machine, counters: Counters::new(machine, &options), sequences: Sequences::new(machine, &options) };
     let mut hazards = crate::Found::default();
-    let (tokens, threats) = (explainer.counters.invariants(machine), explainer.sequences.solve(machine, &mut hazards));
+    let (tokens, matches) = (explainer.counters.invariants(machine), explainer.sequences.solve(machine, &mut hazards));
     // Where distance is missing on one path, no rule shows what the padding on another is worth.
     let is_faulty = hazards.hazards.iter().any(|it| it.is_error(rules) && it.doubt.is_none());
     let mut found = Vec::new();
-    for ((block, tokens), threats) in function.blocks.iter().zip(tokens).zip(threats) {
-        let Some((mut tokens, mut threats)) = tokens.zip(threats) else { continue };
+    for ((block, tokens), matches) in function.blocks.iter().zip(tokens).zip(matches) {
+        let Some((mut tokens, mut matches)) = tokens.zip(matches) else { continue };
         for index in block.insts.clone() {
             let is_needed = |weak: &Option<Inst>| {
-                threats.iter().any(|&threat| explainer.threat_needs(threat, index, weak.as_ref()))
+                matches.iter().any(|&partial| explainer.match_needs(partial, index, weak.as_ref()))
                     || tokens.iter().any(|token| explainer.token_needs(token, index, weak.as_ref()))
             };
             if is_padding(&function.insts[index], rules) {
@@ -126,7 +129,7 @@ pub(super) fn unexplained(machine: &Machine) -> Vec<usize> {
                 found.extend((is_faulty || steps.is_empty() || !steps.iter().all(is_needed)).then_some(index));
             }
             explainer.counters.step(&mut tokens, index, machine.site(index), &machine.effects[index], |_, _| true);
-            explainer.sequences.step(&mut threats, index, machine.site(index), |_, _| true);
+            explainer.sequences.step(&mut matches, index, machine.site(index), |_, _| true);
         }
     }
     found

@@ -9,10 +9,10 @@ use waitless_ir::{Site, Trait};
 use waitless_verify::check::machine::{Effect, bits};
 use waitless_verify::{Cause, Hazard, Machine, Options, hazards};
 
-/// How many choices of samples are tried for one plot, in search of one that disturbs no other rule.
+/// How many choices of samples are tried for one scenario, in search of one that disturbs no other rule.
 const TRIES: usize = 24;
 
-/// The part of the spec that a plot comes from.
+/// The part of the spec that a scenario comes from.
 #[derive(Clone, Debug)]
 pub enum Origin {
     /// A sequence, and the distance that is missing if nothing stands before its consumer.
@@ -22,7 +22,7 @@ pub enum Origin {
 }
 
 #[derive(Clone, Debug)]
-pub struct Plot {
+pub struct Scenario {
     pub rule: u16,
     pub origin: Origin,
     /// What stands before the place of the cure.
@@ -34,7 +34,7 @@ pub struct Plot {
 /// The other rules that a program breaks, each with whether that is a violation.
 pub type Noise = BTreeSet<(bool, u16)>;
 
-impl Plot {
+impl Scenario {
     pub fn consumer(&self) -> &Op {
         &self.after[self.after.len() - 1]
     }
@@ -43,7 +43,7 @@ impl Plot {
         if let Origin::Sequence(at, _) = self.origin { Some(&samples.rules.sequences[usize::from(at)]) } else { None }
     }
 
-    /// What tells it from the plots of a target with other features.
+    /// What tells it from the scenarios of a target with other features.
     pub fn outline(&self, samples: &Samples) -> String {
         let ops = self.before.iter().chain(&self.after).map(|op| (op.inst.opcode.stem, &op.inst.memory)).collect_vec();
         let cure = match (&self.origin, self.sequence(samples).map(|it| &it.repair)) {
@@ -113,7 +113,7 @@ impl Plot {
         (program, place)
     }
 
-    /// All that a program breaks, but for this plot at line `place`.
+    /// All that a program breaks, but for this scenario at line `place`.
     pub fn noise(&self, program: &Program, place: Option<usize>, samples: &Samples) -> Option<Noise> {
         let (rules, mut marked) = (&samples.rules, program.clone());
         marked.marked = place.map(|place| (place, String::new()));
@@ -122,7 +122,7 @@ impl Plot {
         let is_own = |hazard: &Hazard| {
             let is_same_part = match (hazard.cause, &self.origin) {
                 (Cause::Sequence(found, _), Origin::Sequence(own, _)) => found == *own,
-                // An access may owe the same rule on a second counter, for which the plot's cure is not made.
+                // An access may owe the same rule on a second counter, for which the scenario's cure is not made.
                 (Cause::Owed(_, track), Origin::Pending(_, counts, _)) => {
                     hazard.rule == self.rule && counts.iter().any(|it| it.0 == track.own.weakest_wait(rules).0)
                 }
@@ -161,10 +161,10 @@ pub fn lines_of(ops: &[Op], labels: u32) -> Vec<Line> {
 /// How many other rules a program violates, and how many it breaks at all.
 type Loudness = (usize, usize);
 
-/// Keeps the quietest of the plots that are offered for each key.
+/// Keeps the quietest of the scenarios that are offered for each key.
 pub struct Choice<K> {
     /// How many have been tried, and the best.
-    found: BTreeMap<K, (usize, Option<(Loudness, Plot)>)>,
+    found: BTreeMap<K, (usize, Option<(Loudness, Scenario)>)>,
 }
 
 impl<K: Ord> Choice<K> {
@@ -172,29 +172,29 @@ impl<K: Ord> Choice<K> {
         Choice { found: BTreeMap::new() }
     }
 
-    pub fn offer(&mut self, key: K, samples: &Samples, make: impl FnOnce() -> Option<Plot>) {
+    pub fn offer(&mut self, key: K, samples: &Samples, make: impl FnOnce() -> Option<Scenario>) {
         let (tries, best) = self.found.entry(key).or_default();
         if *tries == TRIES || best.as_ref().is_some_and(|it| it.0 == (0, 0)) {
             return;
         }
-        let Some(plot) = make() else { return };
-        let (lines, place) = plot.straight(Vec::new());
-        let (program, place) = plot.program(lines, place, samples);
+        let Some(scenario) = make() else { return };
+        let (lines, place) = scenario.straight(Vec::new());
+        let (program, place) = scenario.program(lines, place, samples);
         *tries += 1;
-        if let Some(noise) = plot.noise(&program, Some(place), samples) {
+        if let Some(noise) = scenario.noise(&program, Some(place), samples) {
             let loudness = (noise.iter().filter(|it| it.0).count(), noise.len());
             if best.as_ref().is_none_or(|it| loudness < it.0) {
-                *best = Some((loudness, plot));
+                *best = Some((loudness, scenario));
             }
         }
     }
 
-    pub fn plots(self) -> impl Iterator<Item = Plot> {
+    pub fn scenarios(self) -> impl Iterator<Item = Scenario> {
         self.found.into_values().filter_map(|it| Some(it.1?.1))
     }
 }
 
-/// How an access synchronises. An ordering rule gets a plot for each such kind that it concerns.
+/// How an access synchronises. An ordering rule gets a scenario for each such kind that it concerns.
 pub fn kind(op: &Op) -> Option<(bool, u8, u8, bool)> {
     let memory = op.inst.memory.as_ref().filter(|it| it.ordering != waitless_ir::Ordering::Plain)?;
     Some((op.inst.is(Trait::Pseudo), memory.ordering as u8, memory.scope as u8, op.inst.is(Trait::Stores)))

@@ -1,7 +1,7 @@
 //! The hazard rules, as part of a scheduling state.
 //!
-//! The checker's own transfer function says what an instruction does to a sequence that is under way. Threats do not
-//! affect each other, so each answer is remembered for one threat and one instruction. A threat that no instruction
+//! The checker's own transfer function says what an instruction does to a sequence that is under way. Partial matches do not
+//! affect each other, so each answer is remembered for one partial match and one instruction. A partial match that no instruction
 //! left in the region can meet is dropped, which lets many orders share a state.
 
 use crate::schedule::region::Piece;
@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use std::cell::RefCell;
 use waitless_ir::Site;
 use waitless_ir::spec::FOREVER;
-use waitless_verify::check::sequences::{Outcome, Sequences, Stage, Threat};
+use waitless_verify::check::sequences::{Outcome, PartialMatch, Sequences, Stage};
 
 /// A stage by its number, and the distance that is missing.
 pub(crate) type Live = (u16, u8);
@@ -42,7 +42,7 @@ struct Known {
     births: FxHashMap<u16, SmallVec<[Live; 4]>>,
 }
 
-pub(crate) struct Threats<'a> {
+pub(crate) struct Matches<'a> {
     sequences: &'a Sequences<'a>,
     /// The instructions of the region, each with its unit.
     sites: Vec<(usize, Site<'a>)>,
@@ -51,14 +51,14 @@ pub(crate) struct Threats<'a> {
     known: RefCell<Known>,
 }
 
-impl<'a> Threats<'a> {
+impl<'a> Matches<'a> {
     pub fn new(sequences: &'a Sequences<'a>, sites: Vec<(usize, Site<'a>)>, tolerated: FxHashSet<(u16, u16)>) -> Self {
-        Threats { sequences, sites, tolerated, known: RefCell::default() }
+        Matches { sequences, sites, tolerated, known: RefCell::default() }
     }
 
-    /// A threat of the checker, as a state holds it.
-    pub fn live(&self, threat: &Threat) -> Live {
-        self.number(&mut self.known.borrow_mut(), threat)
+    /// A partial match of the checker, as a state holds it.
+    pub fn live(&self, partial: &PartialMatch) -> Live {
+        self.number(&mut self.known.borrow_mut(), partial)
     }
 
     /// Whether the region never breaks a sequence, not even one that only warns.
@@ -70,74 +70,74 @@ impl<'a> Threats<'a> {
         self.known.borrow().stages[usize::from(stage)]
     }
 
-    fn number(&self, known: &mut Known, threat: &Threat) -> Live {
+    fn number(&self, known: &mut Known, partial: &PartialMatch) -> Live {
         let Known { stages, numbers, .. } = known;
-        let number = *numbers.entry(threat.stage).or_insert_with(|| {
-            let mut roles = Roles { stage: threat.stage, users: Set::default(), enders: Set::default() };
+        let number = *numbers.entry(partial.stage).or_insert_with(|| {
+            let mut roles = Roles { stage: partial.stage, users: Set::default(), enders: Set::default() };
             let mut probe = Vec::new();
             for &(unit, site) in &self.sites {
                 let mut strikes = false;
                 probe.clear();
-                probe.push(Threat { needs: FOREVER, passed: 0, ..*threat });
+                probe.push(PartialMatch { needs: FOREVER, passed: 0, ..*partial });
                 self.sequences.advance(&mut probe, site, &mut |_, outcome| {
                     strikes |= matches!(outcome, Outcome::Strikes(..));
                     true
                 });
-                if strikes || probe.iter().any(|it| it.stage.step > threat.stage.step) {
+                if strikes || probe.iter().any(|it| it.stage.step > partial.stage.step) {
                     roles.users.insert(unit);
                 }
-                if probe.iter().all(|it| it.stage != threat.stage) {
+                if probe.iter().all(|it| it.stage != partial.stage) {
                     roles.enders.insert(unit);
                 }
             }
             stages.push(roles);
             (stages.len() - 1) as u16
         });
-        (number, threat.missing())
+        (number, partial.missing())
     }
 
     fn answer(&self, known: &mut Known, live: Live, piece: &Piece, site: Site) -> Answer {
         let stage = known.stages[usize::from(live.0)].stage;
-        let (mut threats, mut strike) = (vec![Threat { stage, needs: live.1, passed: 0, origin: None }], None);
-        self.sequences.advance(&mut threats, site, &mut |_, outcome| {
+        let (mut matches, mut strike) = (vec![PartialMatch { stage, needs: live.1, passed: 0, origin: None }], None);
+        self.sequences.advance(&mut matches, site, &mut |_, outcome| {
             if let Outcome::Strikes(missing, ..) = outcome {
                 strike = Some((stage.sequence, missing)).filter(|it| !self.tolerated.contains(&(it.0, piece.id)));
             }
             true
         });
-        Answer { strike, next: threats.iter().map(|threat| self.number(known, threat)).collect() }
+        Answer { strike, next: matches.iter().map(|partial| self.number(known, partial)).collect() }
     }
 
-    /// The threats that an instruction starts.
+    /// The partial matches that an instruction starts.
     pub fn births(&self, piece: &Piece, site: Site) -> SmallVec<[Live; 4]> {
         let known = &mut *self.known.borrow_mut();
         if let Some(births) = known.births.get(&piece.id) {
             return SmallVec::from_slice(births);
         }
-        let mut threats = Vec::new();
-        self.sequences.step(&mut threats, 0, site, |_, _| true);
-        let mut births: SmallVec<[Live; 4]> = threats.iter().map(|threat| self.number(known, threat)).collect();
+        let mut matches = Vec::new();
+        self.sequences.step(&mut matches, 0, site, |_, _| true);
+        let mut births: SmallVec<[Live; 4]> = matches.iter().map(|partial| self.number(known, partial)).collect();
         births.retain(|it| !known.stages[usize::from(it.0)].users.is_empty());
         known.births.entry(piece.id).or_insert(births).clone()
     }
 
-    /// Takes threats across an instruction, and adds to `strikes` those that it comes too early for.
+    /// Takes partial matches across an instruction, and adds to `strikes` those that it comes too early for.
     pub fn step(&self, live: &mut SmallVec<[Live; 8]>, piece: &Piece, site: Site, strikes: &mut SmallVec<[Strike; 2]>) {
         let mut next = SmallVec::from_slice(&self.births(piece, site));
         let known = &mut *self.known.borrow_mut();
-        for &threat in live.iter() {
-            if !known.answers.contains_key(&(threat, piece.id)) {
-                let answer = self.answer(known, threat, piece, site);
-                known.answers.insert((threat, piece.id), answer);
+        for &partial in live.iter() {
+            if !known.answers.contains_key(&(partial, piece.id)) {
+                let answer = self.answer(known, partial, piece, site);
+                known.answers.insert((partial, piece.id), answer);
             }
-            let answer = &known.answers[&(threat, piece.id)];
+            let answer = &known.answers[&(partial, piece.id)];
             strikes.extend(answer.strike);
             next.extend_from_slice(&answer.next);
         }
         *live = next;
     }
 
-    /// Drops the threats that no unit outside `issued` can meet, and gives the rest one spelling.
+    /// Drops the partial matches that no unit outside `issued` can meet, and gives the rest one spelling.
     pub fn settle(&self, live: &mut SmallVec<[Live; 8]>, issued: &Set) {
         let known = self.known.borrow();
         live.retain(|it| !known.stages[usize::from(it.0)].users.within(issued));
