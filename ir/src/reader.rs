@@ -3,9 +3,11 @@
 use crate::asm::{self, Content, Declared, lex};
 use crate::object::{self, Contents, Disassembly, Holds, Part};
 use crate::{Datum, Error, Format, Module, Result, Source, Spec, TargetHint, Tools, mir};
+use regex::Regex;
 use std::borrow::Cow;
 use std::io::{Read, Seek};
 use std::path::Path;
+use std::sync::LazyLock;
 
 /// Reads assembly, MIR, code objects and the files that hold them.
 #[derive(Clone)]
@@ -50,11 +52,12 @@ impl<'s> Reader<'s> {
             let hint = object::hint_for(&bytes, part.listed_for.as_ref(), &self.hint)?;
             let Disassembly { listing, declared, unstated } =
                 object::disassemble(&bytes, part.piece.as_ref(), &hint, &self.tools)?;
-            let Content { mut functions, instructions, mut data, .. } =
-                match part.is_whole() || object::has_code(&bytes) {
-                    true => asm::Text::new(&decoded(&listing), declared)?.read(self.spec, &hint)?,
-                    false => Content::default(),
-                };
+            let Content { mut functions, instructions, mut data, .. } = match part.is_whole()
+                || object::has_code(&bytes)
+            {
+                true => asm::Text::new(&without_full_numbers(&decoded(&listing)), declared)?.read(self.spec, &hint)?,
+                false => Content::default(),
+            };
             functions.iter_mut().for_each(|function| unstated.note_in(function));
             if part.piece.is_none() {
                 data.extend(object::data(&bytes).into_iter().map(|(name, content)| Datum { name, content, line: 1 }));
@@ -109,6 +112,12 @@ impl<'s> Reader<'s> {
         split.follow_locations();
         split.read(self.spec, &hint).map(|content| (content, Format::MacroAsm))
     }
+}
+
+/// A disassembler adds the full number of a VGPR in another bank as a comment. The reader works it out for itself.
+fn without_full_numbers(listing: &str) -> Cow<'_, str> {
+    static COMMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r" /\*v[\[\]0-9:.lh]+\*/").expect("a valid pattern"));
+    COMMENT.replace_all(listing, "")
 }
 
 /// Comments may be in any encoding. The strict check comes first only because it is much the faster.

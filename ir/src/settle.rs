@@ -90,11 +90,6 @@ fn settle_operands(function: &mut Function, spec: &Spec, format: Format) -> Resu
                 add_read(inst, Field::Implicit, reg);
             }
         }
-        if plan.holds(rules.classes.uses_whole_exec, Site::alone(inst)) {
-            let is_exec =
-                |it: &&mut Operand| it.field == Field::Implicit && it.reg().is_some_and(|it| it.overlaps(Reg::EXEC));
-            inst.operands.iter_mut().filter(is_exec).for_each(|it| it.value = Value::Reg(Reg::EXEC));
-        }
         has_modes |= plan.sets_mode;
         if !plan.is_special {
             continue;
@@ -292,8 +287,12 @@ fn follow_modes(function: &mut Function, rules: &Rules, format: Format) {
 fn bank_of(inst: &Inst, operand: &Operand, banks: u8) -> Option<(Reg, u16)> {
     let reg = operand.reg().filter(|&reg| Reg::VGPRS.contains(reg))?;
     let slots = &inst.dual.filter(|_| operand.second).unwrap_or(inst.opcode).slots;
-    let slot = slots.iter().find(|slot| slot.field == operand.field)?;
-    let place = slot.tied.map_or(slot, |result| &slots[usize::from(result)]).bank?;
+    // The old value of a result may have no slot of its own.
+    let own = slots.iter().position(|it| it.field == operand.field).or((operand.field == Field::Old).then_some(0))?;
+    // A result and the source that is tied to it are one register, whose bank either of the two may name.
+    let result = slots.get(own)?.tied.map_or(own, usize::from);
+    let tied = || slots.iter().find(|it| it.tied.map(usize::from) == Some(result))?.bank;
+    let place = slots[result].bank.or_else(tied)?;
     Some((reg, (banks >> (2 * place) & 3).into()))
 }
 

@@ -1,6 +1,6 @@
 //! How many lanes a function's waves have: as the file or the user states, or as its code shows.
 
-use crate::{Field, Format, Function, Inst, Operand, Reg, Remark, Result, Rules, Site, Spec, TargetHint, Value};
+use crate::{Field, Format, Function, Inst, Operand, Reg, Remark, Result, Rules, Site, Spec, TargetHint, Trait, Value};
 use itertools::Itertools;
 
 const WAVE64: &str = "wavefrontsize64";
@@ -75,9 +75,12 @@ pub(crate) fn settle(functions: &mut [Function], hints: &[TargetHint], spec: &Sp
     Ok(())
 }
 
-/// Gives an instruction's lane masks the width of a wave. An opcode's implicit VCC and EXEC are such masks.
+/// Gives an instruction's lane masks the width of a wave. An opcode's implicit VCC and EXEC are such masks,
+/// unless its name says how much of EXEC it uses.
 pub(crate) fn resize_masks(inst: &mut Inst, wave_size: u32) {
     let opcodes = [Some(inst.opcode), inst.dual];
+    let stated = inst.is(Trait::Salu).then(|| inst.opcode.stem.split_once("EXEC_B")?.1.parse().ok()).flatten();
+    let wave_size = stated.unwrap_or(wave_size);
     for operand in &mut inst.operands {
         let Some(reg) = operand.reg() else { continue };
         let whole = Reg::words(reg.first_word(), 2);

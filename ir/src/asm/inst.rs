@@ -318,7 +318,7 @@ impl<'r> Parser<'r> {
                         Some(bits @ 1..)
                             if opcode.is(Trait::SideEffects) || !self.holds("reads_floats_as_f32", &inst) =>
                         {
-                            Value::symbol(&format!("float {bits:x}"))
+                            Value::symbol(&format!("float {bits:x} {} {} {field:?}", written.literal_bits, opcode.stem))
                         }
                         _ => written.value,
                     });

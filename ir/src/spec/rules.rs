@@ -250,7 +250,7 @@ classes! {
     inert, whole_register, mask_bits, saved_exec_bits, named_exec_bits, new_banks, new_index_mode, new_skip, new_expert,
     relative_operands, route, overtaken_by, filler, padding, lowered, leaves_dirty_lines, literal_offset, unexpanded,
     reads_result, unstated_address_words, stranger, alu_wait, hint, longest_hazard, awaits_completion, may_trap,
-    touches_exceptions, spares_vcc, spares_scc, omits_flat_scratch, omits_m0, uses_whole_exec,
+    touches_exceptions, spares_vcc, spares_scc, omits_flat_scratch, omits_m0,
     faulty_branch_offset,
 }
 

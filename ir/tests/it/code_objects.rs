@@ -255,3 +255,13 @@ fn a_code_object_that_would_be_read_only_in_part_is_refused() {
     assert!(load("gfx1100", &whole).unwrap_err().cause().contains("other encodings"));
     assert_eq!(load("gfx906", &whole).unwrap()[0].functions[0].target.to_string(), "gfx906");
 }
+
+#[test]
+fn a_vgpr_of_another_bank_is_read_with_its_full_number() {
+    if !has_tools() {
+        return;
+    }
+    let module = module(&assemble("gfx1250", &function("f", "s_set_vgpr_msb 0x40\nv_mov_b64 v[4:5], 0\ns_endpgm")));
+    let f = named(&module, "f");
+    assert_eq!((f.insts[1].writes().next().unwrap().to_string(), &f.unsupported[..]), ("v[260:261]".into(), &[][..]));
+}

@@ -272,7 +272,9 @@ impl Executor<'_, '_> {
         let sets_mode = self.facts.holds(Fact::SetsModeOnly, inst);
         args.extend(sets_mode.then(|| self.state.get(MODE, self.arena)));
         let commutes = widths.starts_with(&[1, 1]) && self.facts.holds(Fact::Commutes, inst);
-        let name = if inst.is(Trait::Pseudo) || inst.is(Trait::Dpp) || inst.is(Trait::Sdwa) {
+        // A generation's own form of an opcode may treat the rest of its result's register otherwise.
+        let is_variant = ["_gfx", "_opsel"].iter().any(|it| inst.opcode.name.contains(it));
+        let name = if is_variant || inst.is(Trait::Pseudo) || inst.is(Trait::Dpp) || inst.is(Trait::Sdwa) {
             inst.opcode.name
         } else {
             inst.opcode.stem

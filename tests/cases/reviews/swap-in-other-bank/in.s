@@ -1,0 +1,7 @@
+	.text
+k:
+	ds_load_b32 v5, v0
+	s_set_vgpr_msb 1
+	v_swap_b32 v1, v5
+	s_set_vgpr_msb 0x100
+	s_endpgm
