@@ -116,12 +116,13 @@ pub(super) fn plain(text: &str) -> Option<Written<'_>> {
 }
 
 impl Written<'_> {
-    /// Keeps a forced literal as its text where the operation widens it otherwise than the bare number.
+    /// Keeps a forced literal as its text where it may not mean what the bare number does: a vector instruction may
+    /// have no room for it, and a wide operation extends it otherwise.
     pub fn keep_literal(&mut self, opcode: &crate::Opcode) {
         let has = |kinds: &[&str]| kinds.iter().any(|kind| opcode.stem.contains(kind));
         let Value::Imm(number) = self.value else { return };
         let differs = match self.literal_bits {
-            32 => has(&["64", "V_PK_"]),
+            32 => opcode.is(crate::Trait::Valu) || has(&["64"]),
             64 => has(&["F64", "I64"]) && matches!(number >> 32, 0 | -1),
             _ => false,
         };

@@ -1,7 +1,6 @@
 //! What MIR says beside its instructions that can matter when they run.
 
 use super::entities::{Entity, items, tokens};
-use super::ir::Module;
 use super::{Lines, Parts, words};
 use crate::Datum;
 use itertools::Itertools;
@@ -64,8 +63,12 @@ pub(super) fn of_definition(
     stated.map(attribute).chain([datum(format!("{function}: signature"), &signature, line)]).collect()
 }
 
-/// The global variables, the types, the triple and the assembly of the module's IR.
-pub(super) fn of_module(entities: &[Entity], module: &Module) -> Vec<Datum> {
+/// The global variables, the types, the triple, the assembly and the flags of the module's IR. `node` spells out metadata.
+pub(super) fn of_module(
+    entities: &[Entity],
+    flags: &BTreeMap<String, i64>,
+    node: impl Fn(&str) -> Option<String>,
+) -> Vec<Datum> {
     let (mut found, mut assembly) = (Vec::new(), Vec::new());
     for Entity { line, tokens } in entities {
         let mut add = |name: &str, content: String| {
@@ -74,7 +77,7 @@ pub(super) fn of_module(entities: &[Entity], module: &Module) -> Vec<Datum> {
         match &tokens[..] {
             [name, "=", rest @ ..] if name.starts_with('@') || rest.first() == Some(&"type") => {
                 let stated = items(rest).filter(|item| item[0] != "!dbg").flatten();
-                add(name, stated.map(|it| module.node(it).unwrap_or_else(|| (*it).to_owned())).join(" "));
+                add(name, stated.map(|it| node(it).unwrap_or_else(|| (*it).to_owned())).join(" "));
             }
             ["target", "triple", "=", triple] => {
                 let parts = triple.trim_matches('"').split('-').map(|it| if it == "unknown" { "" } else { it });
@@ -87,9 +90,7 @@ pub(super) fn of_module(entities: &[Entity], module: &Module) -> Vec<Datum> {
     if let Some(first) = entities.first() {
         found.push(datum("the module's assembly".into(), &assembly.join(" "), first.line));
     }
-    found.extend(
-        module.flags().iter().map(|(name, value)| datum(format!("the module's flag {name}"), &value.to_string(), 0)),
-    );
+    found.extend(flags.iter().map(|(name, value)| datum(format!("the module's flag {name}"), &value.to_string(), 0)));
     found
 }
 

@@ -90,7 +90,7 @@ impl<'t> Module<'t> {
         }
         module.has_restrict = module.definitions.values().any(|it| it.parameters.contains(&"noalias"));
         let all = entities.iter().flat_map(|it| it.tokens.iter().copied()).chain(accesses);
-        let used = all.tuple_windows().filter_map(|(word, _, name)| (word == "syncscope").then(|| bare(name)));
+        let used = all.tuple_windows().filter(|(word, _, _)| *word == "syncscope").map(|(_, _, name)| bare(name));
         module.scopes = ["singlethread", ""].into_iter().chain(used).chain(BACK_END_SCOPES).unique().collect();
         module
     }

@@ -53,7 +53,7 @@ pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<Content
     let entities = entities::entities(ir_lines.get(1..).unwrap_or_default(), text);
     let accesses = code.clone().filter(|it| it.1.contains("syncscope")).map(|it| Parts::new(words::code(it.1)).memory);
     let module = ir::Module::read(&entities, accesses.flat_map(entities::tokens));
-    let mut data = data::of_module(&entities, &module);
+    let mut data = data::of_module(&entities, &module.flags(), |it| module.node(it));
     // The first name in a definition is its own.
     let stored = entities.iter().flat_map(|entity| {
         entity.tokens.iter().filter(|it| it.starts_with('@')).skip((entity.tokens[0] == "define").into())

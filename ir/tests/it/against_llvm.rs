@@ -240,6 +240,26 @@ fn edited_programs_read_back_as_edited_and_llvm_takes_them() {
     faults.assert_none();
 }
 
+/// What the disassembler makes of random words.
+fn random_listing(hint: &TargetHint, random: &mut ChaCha8Rng) -> String {
+    // Opcodes lie in the upper bits of the first word. Few bits are set elsewhere, as unused ones must be clear.
+    let mut encoding = |_| {
+        let sparsity = random.random_range(1..6);
+        let mut words = [0; 4].map(|_| (0..sparsity).fold(u32::MAX, |word, _| word & random.random::<u32>()));
+        words[0] |=
+            random.random::<u32>() & [0xffff_0000, 0xfffc_0000, 0xffff_c000, 0xfe01_fe00][random.random_range(0..4)];
+        words[0] = [
+            words[0],
+            words[0] | 0xc000_0000,
+            words[0] & 0x7f_ffff | random.random_range(0x17d..0x180) << 23,
+            words[0] & 0x1ff_ffff | 0x7e00_0000,
+        ][random.random_range(0..7usize).saturating_sub(3) ^ 1];
+        format!("{}\n", words.iter().flat_map(|word| word.to_le_bytes()).map(|byte| format!("{byte:#x}")).join(" "))
+    };
+    let bytes: String = (0..setting("WAITLESS_WORDS", 1500)).map(&mut encoding).collect();
+    llvm_mc(hint, "--disassemble --no-warn", &bytes)
+}
+
 #[test]
 fn whatever_the_disassembler_prints_is_read_with_all_its_registers() {
     let (mut faults, mut random) = (Faults::default(), ChaCha8Rng::seed_from_u64(2));
@@ -253,22 +273,7 @@ fn whatever_the_disassembler_prints_is_read_with_all_its_registers() {
     for (mcpu, mattr) in targets.into_iter().filter(|_| has("llvm-mc")) {
         let hint = TargetHint::new(Some(mcpu), Some(mattr)).unwrap();
         let rules = SPEC.rules(&hint.target().unwrap()).unwrap();
-        // Opcodes lie in the upper bits of the first word. Few bits are set elsewhere, as unused ones must be clear.
-        let mut encoding = |_| {
-            let sparsity = random.random_range(1..6);
-            let mut words = [0; 4].map(|_| (0..sparsity).fold(u32::MAX, |word, _| word & random.random::<u32>()));
-            words[0] |= random.random::<u32>()
-                & [0xffff_0000, 0xfffc_0000, 0xffff_c000, 0xfe01_fe00][random.random_range(0..4)];
-            words[0] = [
-                words[0],
-                words[0] | 0xc000_0000,
-                words[0] & 0x7f_ffff | random.random_range(0x17d..0x180) << 23,
-                words[0] & 0x1ff_ffff | 0x7e00_0000,
-            ][random.random_range(0..7usize).saturating_sub(3) ^ 1];
-            format!("{}\n", words.iter().flat_map(|word| word.to_le_bytes()).map(|byte| format!("{byte:#x}")).join(" "))
-        };
-        let bytes: String = (0..setting("WAITLESS_WORDS", 1500)).map(&mut encoding).collect();
-        let listing = llvm_mc(&hint, "--disassemble --no-warn", &bytes);
+        let listing = random_listing(&hint, &mut random);
         // The disassembler also prints what the assembler refuses. The assembler's own output names each opcode.
         let assembled = llvm_mc(&hint, "-show-inst", &listing.lines().unique().join("\n"));
         let mut count = 0;
@@ -304,5 +309,50 @@ fn whatever_the_disassembler_prints_is_read_with_all_its_registers() {
         }
         assert!(count > 500, "only {count} instructions for {mcpu}");
     }
+    faults.assert_none();
+}
+
+#[test]
+fn each_vgpr_is_in_the_bank_that_llvm_says() {
+    if !has("llvm-mc") {
+        return;
+    }
+    let (mut faults, hint) = (Faults::default(), TargetHint::new(Some("gfx1250"), None).unwrap());
+    let listing = random_listing(&hint, &mut ChaCha8Rng::seed_from_u64(3));
+    let lines = listing
+        .lines()
+        .filter(|it| !it.trim_start().starts_with("s_") && !it.contains("/*") && !it.contains("scale_offset"))
+        .unique()
+        .join("\n");
+    // LLVM prints the full number behind a register of another bank than the first.
+    let register = Regex::new(r"[ ,(|\[-]v\[?(\d+)(?::\d+\])?(?:\.[lh])?(?: /\*v\[?(\d+)[^*]*\*/)?").unwrap();
+    let mut count = 0;
+    for banks in ["s_set_vgpr_msb 0x39", "s_set_vgpr_msb 0x9b"] {
+        let accepted = llvm_mc(&hint, "--no-warn", &format!("{banks}\n{lines}"));
+        let object = run("llvm-mc", "-triple=amdgcn-amd-amdhsa -mcpu=gfx1250 -filetype=obj", accepted).unwrap();
+        let dump = String::from_utf8(run("llvm-objdump", "-d", object).unwrap()).unwrap();
+        for text in dump.lines().filter(|it| it.contains("/*")).filter_map(|it| Some(it.rsplit_once("//")?.0)) {
+            let module = read("gfx1250", format!("{banks}\n{text}\ns_endpgm\n")).unwrap();
+            let inst = &module.functions[0].insts[1];
+            let firsts =
+                register.captures_iter(text).map(|it| it.get(2).or(it.get(1)).unwrap().as_str().parse().unwrap());
+            let theirs: BTreeSet<u16> = firsts.collect();
+            let vgprs = inst
+                .operands
+                .iter()
+                .filter(|it| !it.indexed)
+                .filter_map(|it| it.reg())
+                .filter(|&it| Reg::VGPRS.contains(it));
+            let ours: BTreeSet<u16> = vgprs.map(|it| it.first_word() - Reg::VGPRS.first_word()).collect();
+            count += 1;
+            if ours != theirs
+                && module.functions[0].unsupported.is_empty()
+                && inst.operands.iter().all(|it| !it.indexed)
+            {
+                faults.add(inst.opcode.stem, format!("{banks}; {text}: {ours:?}"));
+            }
+        }
+    }
+    assert!(count > 300, "only {count} instructions");
     faults.assert_none();
 }

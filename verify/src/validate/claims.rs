@@ -1,6 +1,6 @@
 //! Later passes believe what a memory operand says, so AFTER's may claim no more than BEFORE's did.
 
-use waitless_ir::{Field, Inst, Memory, Trait};
+use waitless_ir::{Inst, Memory, Trait};
 
 const GENERIC: u32 = 1 << 0;
 
@@ -21,18 +21,15 @@ pub fn new_claim(parts: &[&Inst], access: &Inst, is_generic: bool, piece: Option
     let is_named_by_part = olds.len() > 1 && !is_generic && any(&|old| old.spaces == new.spaces);
     // MIR that is written by hand may leave the space to the type of its pointer, and llc then prints it.
     let is_spelled_out = !is_generic && spaces == GENERIC && new.pointer != 0;
-    // An access with two offsets has an operand for each, and llc prints equal ones once.
-    let sizes = olds.iter().map(|it| it.bytes);
-    let bytes =
-        if access.opcode.has(Field::Offset0) { sizes.max().unwrap_or(0) } else { sizes.fold(0, u32::saturating_add) };
+    // A merged access may have the operand of each part, and llc prints equal ones once.
+    let bytes = olds.iter().map(|it| it.bytes).max().unwrap_or(0);
+    let is_widened = is_generic && new.spaces & GENERIC != 0;
+    let keeps_spaces = new.spaces == spaces || is_named_by_part || is_spelled_out || is_widened;
     let claims = [
         (new.invariant && !all(&|old| old.invariant), "is newly marked as invariant"),
         (new.last_use && !all(&|old| old.last_use), "is newly marked as the last use of its bytes"),
         (olds.len() == 1 && olds[0].unordered && !new.unordered, "is no longer marked as atomic"),
-        (
-            new.spaces != spaces && !is_named_by_part && !is_spelled_out && !(is_generic && new.spaces & GENERIC != 0),
-            "names other address spaces",
-        ),
+        (!keeps_spaces, "names other address spaces"),
         (new.bytes < piece.unwrap_or(bytes).min(bytes), "claims to touch fewer bytes"),
         (new.align > 1 && !any(&|old| old.align >= new.align), "claims a greater alignment"),
         (new.pointer != 0 && !any(&|old| old.pointer == new.pointer), "names another pointer"),

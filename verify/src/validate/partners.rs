@@ -43,7 +43,7 @@ pub struct Partners {
     /// The effects of AFTER that have no partner.
     pub extra: Vec<Effect>,
     /// The effects by their fingerprints: with data, cache policy and segment, and without.
-    by_print: [FxHashMap<u32, VecDeque<usize>>; 2],
+    by_fingerprint: [FxHashMap<u32, VecDeque<usize>>; 2],
     /// The first effect that a later one may be a repetition of.
     pub repeats_from: usize,
     /// Whether a global access and a FLAT one to the same bytes are told apart only by their order.
@@ -78,15 +78,17 @@ impl Partners {
     pub fn expect(&mut self, effect: Effect, fresh: u32, aliasing: &Aliasing) -> u32 {
         let (inst, facts) = (&aliasing.function.insts[effect.inst], aliasing.facts);
         let fingerprints = fingerprints(&effect, inst, self.mixes_segments, aliasing.arena);
-        let earlier = self.by_print[1].get(&fingerprints[1]).and_then(|it| it.back().copied());
-        let repeated = earlier.filter(|&at| {
+        let earlier = self.by_fingerprint[1].get(&fingerprints[1]).and_then(|it| it.back().copied());
+        // A load that only looks plain may be atomic, and see another wave's store.
+        let is_plain = aliasing.options.check.plain_accesses || inst.memory.is_some() || inst.is(Trait::Smem);
+        let repeated = earlier.filter(|_| is_plain).filter(|&at| {
             let is_apart = |it: &Expected| matches!(aliasing.overlap(&it.effect, &effect), Conflict::None(_));
             at >= self.repeats_from
                 && is_identical(&self.expected[at].effect, &effect)
                 && self.expected[at..].iter().all(is_apart)
         });
         let number = repeated.map_or(fresh, |at| self.expected[at].number);
-        for (index, fingerprint) in self.by_print.iter_mut().zip(fingerprints) {
+        for (index, fingerprint) in self.by_fingerprint.iter_mut().zip(fingerprints) {
             index.entry(fingerprint).or_default().push_back(self.expected.len());
         }
         let (only_orders, is_free) =
@@ -107,7 +109,8 @@ impl Partners {
             let mut due = (passed.map_or(0, |at| at + 1)..self.settled).filter(is_open);
             return due.find(|&at| is_identical(&expected[at].effect, effect));
         }
-        for (index, fingerprint) in self.by_print.iter_mut().zip(fingerprints(effect, inst, self.mixes_segments, arena))
+        for (index, fingerprint) in
+            self.by_fingerprint.iter_mut().zip(fingerprints(effect, inst, self.mixes_segments, arena))
         {
             let Some(bucket) = index.get_mut(&fingerprint) else { continue };
             bucket.drain(..bucket.iter().take_while(|&&at| expected[at].partner.is_some()).count());

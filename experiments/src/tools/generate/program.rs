@@ -6,6 +6,7 @@ use waitless_ir::{Function, Rules, Site, Trait};
 use waitless_verify::counts_text;
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly all lines are operations")]
 pub enum Line {
     Op(Op),
     /// The start of a block, by the number that branches use.

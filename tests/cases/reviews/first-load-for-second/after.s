@@ -1,0 +1,6 @@
+k:
+	ds_read_b32 v0, v2
+	ds_read_b32 v1, v2
+	s_waitcnt lgkmcnt(0)
+	global_store_dword v[4:5], v0, off
+	s_endpgm
