@@ -37,6 +37,7 @@ impl Duties<'_> {
         if self.after.blocks[0].label.is_some() {
             super::flags::check(&pairing, self.options.pass.is_some(), self.outcome);
         }
+        super::legality::check_dynamic_vgprs(&pairing, self.facts, self.outcome);
         let (report, excused) = match self.options.pass.is_none() && self.options.new_hazards {
             true => new_faults(programs, &pairing, rules, &self.options.check, self.outcome),
             false => Default::default(),

@@ -106,7 +106,7 @@ impl Executor<'_, '_> {
             (is_indexed || unlisted & 1 != 0, Reg::M0),
             (is_indexed || inst.marked(Mark::MaySkip) || unlisted & 2 != 0, Reg::MODE),
         ];
-        let banks = self.depends_on_banks(inst).then_some(Place::Banks);
+        let banks = (unlisted & 4 != 0 || self.depends_on_banks(inst)).then_some(Place::Banks);
         let words = registers.into_iter().filter(|it| it.0).flat_map(|it| places(Value::Reg(it.1)));
         words.chain(banks).map(|place| self.state.get(place, self.arena)).collect()
     }

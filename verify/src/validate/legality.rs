@@ -5,7 +5,9 @@
 
 use super::facts::{Fact, Facts};
 use super::outcome::{Difference, Outcome};
+use super::pairing::Pairing;
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 use waitless_ir::{Field, Function, Inst, Operand, Reg, Trait, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -195,5 +197,21 @@ pub fn check_descriptors([before, after]: [&Function; 2], outcome: &mut Outcome)
         {
             outcome.undecided(line, "the kernel descriptor is not known to provide a register that this names");
         }
+    }
+}
+
+/// Where a wave allocates its VGPRs as it runs, only BEFORE shows which of them exist at each instruction.
+pub fn check_dynamic_vgprs(pairing: &Pairing, facts: &Facts, outcome: &mut Outcome) {
+    let [before, after] = &pairing.functions;
+    let counts = after.insts.iter().map(|it| facts.value(Fact::FewestDynamicVgprs, it));
+    let Some(certain) = counts.filter(|&it| it > 0).min().and_then(|it| Reg::VGPRS.slice(0, it as u32)) else { return };
+    let doubtful = |inst| named(inst).map(|it| it.1).filter(|&it| Reg::VGPRS.contains(it) && !certain.contains(it));
+    let pairs = pairing.partners.iter().zip(&before.insts).filter_map(|(partner, old)| Some(((*partner)?, old)));
+    let kept: FxHashSet<usize> =
+        pairs.filter(|&(new, old)| doubtful(old).eq(doubtful(&after.insts[new]))).map(|it| it.0).collect();
+    if let Some((_, inst)) =
+        after.insts.iter().enumerate().find(|(at, inst)| !kept.contains(at) && doubtful(inst).next().is_some())
+    {
+        outcome.undecided(inst.line, "the wave allocates its VGPRs as it runs, and may lack one that this newly names");
     }
 }
