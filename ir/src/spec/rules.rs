@@ -246,7 +246,7 @@ macro_rules! classes {
 
 classes! {
     wait_states, longest_nop, leaves, memory_operation, synchronises, memories, written_memories, barrier_arrive,
-    barrier_leave, cache_control, invalidate, write_back, observes, flat_to_lds, valu, flat_may_be_global,
+    barrier_leave, cache_control, invalidate, write_back, may_need_cache_control, flat_to_lds, valu, flat_may_be_global,
     inert, whole_register, mask_bits, saved_exec_bits, named_exec_bits, new_banks, new_index_mode, new_skip, new_expert,
     relative_operands, route, overtaken_by, filler, padding, lowered, leaves_dirty_lines, literal_offset, unexpanded,
     reads_result, unstated_address_words, stranger, alu_wait, hint, longest_hazard, awaits_completion, may_trap,

@@ -39,8 +39,12 @@ fn without_needless(old: &Function, context: &Context) -> Option<Form> {
     if !settings.allows(Rewrite::DropNeedless) || waits * old.insts.len() > NEEDLESS_BUDGET * settings.effort as usize {
         return None;
     }
+    let machine = waitless_verify::Machine::new(old, context.rules);
     let is_free = |at: usize| {
-        !old.insts[at].marked(Mark::Kept) && (settings.move_pinned || !old.insts[at].marked(Mark::InlineAsm))
+        let is_cache_control = context.rules.holds(context.rules.classes.cache_control, machine.site(at));
+        !old.insts[at].marked(Mark::Kept)
+            && (settings.move_pinned || !old.insts[at].marked(Mark::InlineAsm))
+            && (!is_cache_control || needless::is_repeated_cache_control(&machine, at))
     };
     let changes = needless::needless_among(old, context.rules, context.options, is_free);
     let uses = changes.iter().map(|it| Use { rewrite: Rewrite::DropNeedless, line: old.insts[it.index].line });

@@ -40,32 +40,40 @@ pub fn apply(function: &Function, changes: &[Needless]) -> Function {
     )
 }
 
-/// Whether a cache operation has nothing to act on: no memory operation has started or completed since the same cache
-/// operation in its block or, for an invalidate, on any path since the kernel's start.
-pub fn is_idle_cache_control(machine: &Machine, index: usize) -> bool {
-    let (function, rules, classes) = (machine.function, machine.rules, &machine.rules.classes);
-    let holds = |test, at: usize| rules.holds(test, machine.site(at));
-    let block = function.block_of(index);
+/// Whether a cache operation repeats one of its block, and nothing that it could be for has started or completed since.
+pub fn is_repeated_cache_control(machine: &Machine, index: usize) -> bool {
+    let (function, classes) = (machine.function, &machine.rules.classes);
+    let holds = |test, at: usize| machine.rules.holds(test, machine.site(at));
+    let start = function.blocks[function.block_of(index)].insts.start;
     let is_same = |at: usize| function.insts[at].same_as(&function.insts[index]);
-    let mut earlier = (function.blocks[block].insts.start..index).rev();
-    if let Some(last) = earlier.find(|&at| is_same(at) || holds(classes.observes, at)) {
-        // A wait between the two may complete an access that the second is for, unless one before them has.
-        let waits = |range: std::ops::Range<usize>| {
-            machine.effects[range].iter().flat_map(|effect| effect.waits.iter().copied())
-        };
-        let quiet_since =
-            earlier.find(|&at| holds(classes.observes, at)).map_or(function.blocks[block].insts.start, |at| at + 1);
-        let completes_nothing = |(counter, _)| waits(quiet_since..last).any(|count| count == (counter, 0));
-        return is_same(last) && holds(classes.cache_control, index) && waits(last..index).all(completes_nothing);
+    let mut earlier = (start..index).rev();
+    let Some(last) = earlier.find(|&at| is_same(at) || holds(classes.may_need_cache_control, at)) else { return false };
+    // A wait between the two may complete an access that the second is for, unless one before them has.
+    let waits =
+        |range: std::ops::Range<usize>| machine.effects[range].iter().flat_map(|effect| effect.waits.iter().copied());
+    let quiet_since = earlier.find(|&at| holds(classes.may_need_cache_control, at)).map_or(start, |at| at + 1);
+    let completes_nothing = |(counter, _)| waits(quiet_since..last).any(|count| count == (counter, 0));
+    is_same(last) && holds(classes.cache_control, index) && waits(last..index).all(completes_nothing)
+}
+
+/// Whether an invalidate comes before all that it could be for, on every path from the start of a kernel. It is then
+/// idle if the launch has left the caches clean, which the code does not show.
+fn is_invalidate_at_start(machine: &Machine, index: usize) -> bool {
+    let (function, classes) = (machine.function, &machine.rules.classes);
+    let holds = |test, at: usize| machine.rules.holds(test, machine.site(at));
+    let is_quiet = |mut range: std::ops::Range<usize>| !range.any(|at| holds(classes.may_need_cache_control, at));
+    let block = function.block_of(index);
+    if !holds(classes.invalidate, index) || holds(classes.write_back, index) || machine.is_callable() {
+        return false;
     }
     let (mut work, mut seen) = (machine.graph.predecessors[block].to_vec(), FxHashSet::default());
     while let Some(block) = work.pop() {
-        if function.blocks[block].insts.clone().any(|at| holds(classes.observes, at)) {
+        if !is_quiet(function.blocks[block].insts.clone()) {
             return false;
         }
         work.extend(machine.graph.predecessors[block].iter().filter(|&&it| seen.insert(it)));
     }
-    holds(classes.invalidate, index) && !holds(classes.write_back, index) && !machine.is_callable()
+    is_quiet(function.blocks[block].insts.start..index)
 }
 
 /// The most that each counter can hold before each instruction that waits.
@@ -311,10 +319,15 @@ pub(crate) fn weaken(
     for index in
         machine.reachable().filter(|&it| rules.holds(rules.classes.cache_control, machine.site(it)) && is_free(it))
     {
-        if is_idle_cache_control(machine, index) && trials.stands(index, None, &Default::default()) {
-            let reason =
-                "nothing that it could act on has happened since the same operation, or since the start".into();
-            found.push(Needless { index, replacement: None, reason, is_already_met: false });
+        let reason = match (is_repeated_cache_control(machine, index), is_invalidate_at_start(machine, index)) {
+            (true, _) => "nothing that it could act on has happened since the same operation",
+            (_, true) => {
+                "nothing that it could act on has happened since the start, if the launch leaves the caches clean"
+            }
+            _ => continue,
+        };
+        if trials.stands(index, None, &Default::default()) {
+            found.push(Needless { index, replacement: None, reason: reason.into(), is_already_met: false });
         }
     }
     // Of two waits that do the same, the later is called needless, so those that are already met go first.

@@ -5,7 +5,7 @@ use crate::check::machine::Machine;
 use crate::check::readings::faults_elsewhere;
 use crate::check::report::{Report, Verdict};
 use crate::check::{analyse::hazards, check};
-use crate::edit::needless::is_idle_cache_control;
+use crate::edit::needless::is_repeated_cache_control;
 use crate::validate::keep::{self, is_filler, lost_order};
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -187,8 +187,9 @@ fn pair_in_place(before: &Machine, after: &Function) -> Option<Vec<Option<usize>
             let inst = &function.insts[index];
             partners[index] =
                 others.next_if(|&at| after.insts[at].same_as(inst) && after.insts[at].memory == inst.memory);
-            let may_go =
-                || rules.holds(rules.classes.cache_control, Site::alone(inst)) && is_idle_cache_control(before, index);
+            let may_go = || {
+                rules.holds(rules.classes.cache_control, Site::alone(inst)) && is_repeated_cache_control(before, index)
+            };
             if partners[index].is_none() && !may_go() {
                 return None;
             }

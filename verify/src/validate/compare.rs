@@ -156,7 +156,7 @@ impl Prover<'_> {
         let (atoms, exact): (Vec<Term>, Vec<Term>) = parts.into_iter().partition(|&it| !arena[it].op.is_exact());
         for &atom in &atoms {
             let value = values.entry(merged(atom)).or_insert_with(|| BV::fresh_const("atom", 32)).clone();
-            premises.extend((arena[atom].op == Op::InMask).then(|| value.bvule(BV::from_u64(1, 32))));
+            premises.extend(matches!(arena[atom].op, Op::InMask | Op::IsSet).then(|| value.bvule(BV::from_u64(1, 32))));
             values.insert(atom, value);
         }
         for part in exact {
@@ -183,7 +183,14 @@ impl Prover<'_> {
             Op::Symbol(_, since_pc) => since_pc != 0,
             op => matches!(
                 op,
-                Op::Apply(..) | Op::Word(_) | Op::Keep | Op::MayKeep | Op::Phi { .. } | Op::InMask | Op::Ballot(_)
+                Op::Apply(..)
+                    | Op::Word(_)
+                    | Op::Keep
+                    | Op::MayKeep
+                    | Op::Phi { .. }
+                    | Op::InMask
+                    | Op::IsSet
+                    | Op::Ballot(_)
             ),
         };
         let is_modifier = |it: &&Term| matches!(arena[**it].op, Op::Immediate(1.., _));

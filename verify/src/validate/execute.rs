@@ -397,7 +397,7 @@ impl Executor<'_, '_> {
             carry = Some(match mask {
                 Some(exec) => self.arena.in_mask(exec, &words),
                 None if matches!(self.arena[first].op, Op::Carry | Op::Const(0 | 1)) => first,
-                None => self.arena.make(Op::InMask, &words),
+                None => self.arena.make(Op::IsSet, &words),
             });
         }
         let (words, carry): (Terms, _) = match (&left[..], &right[..]) {

@@ -70,6 +70,8 @@ pub enum Op {
     Ballot(u8),
     /// Whether a lane is in a mask.
     InMask,
+    /// Whether a scalar condition is set, which is the same for all lanes.
+    IsSet,
     Add,
     /// The carry out of the sum of its arguments.
     Carry,
@@ -144,7 +146,7 @@ impl Arena {
                 Op::Phi { region, seed, .. } => fingerprint_of((region, seed, fingerprints)),
                 Op::Immediate(0, value) => value as u32,
                 Op::MayKeep => fingerprint_of((op, fingerprints[0])),
-                Op::InMask => fingerprint_of((op, fingerprints)) & 1,
+                Op::InMask | Op::IsSet => fingerprint_of((op, fingerprints)) & 1,
                 _ => {
                     if matches!(op, Op::Apply(_, true)) && fingerprints[0] > fingerprints[1] {
                         fingerprints.swap(0, 1);
