@@ -28,6 +28,7 @@ pub fn new_claim(parts: &[&Inst], access: &Inst, is_generic: bool, piece: Option
     let claims = [
         (new.invariant && !all(&|old| old.invariant), "is newly marked as invariant"),
         (new.last_use && !all(&|old| old.last_use), "is newly marked as the last use of its bytes"),
+        (!any(&|old| old.streaming == new.streaming), "has gained or lost the mark as non-temporal"),
         (olds.len() == 1 && olds[0].unordered && !new.unordered, "is no longer marked as atomic"),
         (!keeps_spaces, "names other address spaces"),
         (new.bytes < piece.unwrap_or(bytes).min(bytes), "claims to touch fewer bytes"),

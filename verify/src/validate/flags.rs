@@ -6,6 +6,9 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use waitless_ir::{Field, Function, Inst, Operand, Reg, Trait, Value};
 
+/// What an opcode's name tells later passes: that helper lanes must not run it, and that it stays at its block's end.
+const VARIANTS: [&str; 2] = ["_exact", "_term"];
+
 /// What an instruction says of a register, beside what it does.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Statement {
@@ -47,6 +50,13 @@ fn virtual_id(operand: &Operand) -> Option<u32> {
 /// `may_pad` with instructions of its own.
 pub fn check(pairing: &Pairing, may_pad: bool, outcome: &mut Outcome) {
     let [before, after] = &pairing.functions;
+    let mut pairs =
+        pairing.partners.iter().zip(&before.insts).filter_map(|(partner, old)| Some((old, &after.insts[(*partner)?])));
+    let variants = |inst: &Inst| VARIANTS.map(|it| inst.opcode.name.contains(it));
+    if let Some((_, new)) = pairs.find(|(old, new)| variants(old) != variants(new)) {
+        return outcome
+            .undecided(new.line, "this is another variant of its opcode, which later passes treat otherwise");
+    }
     let origins: FxHashMap<usize, usize> =
         pairing.partners.iter().zip(0..).filter_map(|(partner, old)| Some(((*partner)?, old))).collect();
     let [old_statements, new_statements] = [before, after].map(statements);

@@ -90,7 +90,17 @@ fn validate_for_target(before: &Function, after: &Function, rules: &Rules, optio
     let others =
         [(Choice::LastCacheOperation, rules.classes.cache_control), (Choice::AnySegment, rules.classes.flat_to_lds)];
     let mut others = others.into_iter().filter(|it| has(it.1)).map(|it| attempt(before, after, rules, options, it.0));
-    others.find(|it| it.verdict == Verdict::Safe).unwrap_or(first)
+    if let Some(proof) = others.find(|it| it.verdict == Verdict::Safe) {
+        return proof;
+    }
+    match attempt(before, after, rules, options, Choice::PlainRepeats) {
+        plain if plain.verdict == Verdict::Safe => {
+            let reason = "this is the same only if two loads of one address see one value, and nothing says that they are not atomic";
+            let unknowns = vec![Remark { line: first.findings[0].line, reason: reason.into() }];
+            Validation { verdict: Verdict::Unknown, unknowns, ..plain }
+        }
+        _ => first,
+    }
 }
 
 fn attempt(before: &Function, after: &Function, rules: &Rules, options: &Options, choice: Choice) -> Validation {

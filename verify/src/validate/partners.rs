@@ -34,6 +34,8 @@ pub enum Choice {
     LastCacheOperation,
     /// A FLAT access may have been a global one, though BEFORE has the same FLAT access later.
     AnySegment,
+    /// A load repeats an earlier one's value, though nothing says that it is not atomic. This one proves nothing.
+    PlainRepeats,
 }
 
 /// The effects of one region.
@@ -48,6 +50,8 @@ pub struct Partners {
     pub repeats_from: usize,
     /// Whether a global access and a FLAT one to the same bytes are told apart only by their order.
     pub mixes_segments: bool,
+    /// Whether a load that only looks plain is taken to repeat an earlier one's value.
+    pub takes_loads_as_plain: bool,
     /// No effect before this one is still waiting for a partner that it must have in order.
     settled: usize,
 }
@@ -80,7 +84,10 @@ impl Partners {
         let fingerprints = fingerprints(&effect, inst, self.mixes_segments, aliasing.arena);
         let earlier = self.by_fingerprint[1].get(&fingerprints[1]).and_then(|it| it.back().copied());
         // A load that only looks plain may be atomic, and see another wave's store.
-        let is_plain = aliasing.options.check.plain_accesses || inst.memory.is_some() || inst.is(Trait::Smem);
+        let is_plain = self.takes_loads_as_plain
+            || aliasing.options.check.plain_accesses
+            || inst.memory.is_some()
+            || inst.is(Trait::Smem);
         let repeated = earlier.filter(|_| is_plain).filter(|&at| {
             let is_apart = |it: &Expected| matches!(aliasing.overlap(&it.effect, &effect), Conflict::None(_));
             at >= self.repeats_from

@@ -125,6 +125,7 @@ impl<'r> Run<'r> {
     fn region(&mut self, states: &mut [State<'r>; 2], region: usize, varying: Option<&[bool]>) {
         let (mut partners, insts) = (Partners::default(), &self.regions.insts[region]);
         partners.mixes_segments = self.choice == Choice::AnySegment;
+        partners.takes_loads_as_plain = self.choice == Choice::PlainRepeats;
         for (side, state) in states.iter_mut().enumerate() {
             let function = self.functions[side];
             self.arena.at = (state.side, insts[side].first().map_or(function.line, |&it| function.insts[it].line));
