@@ -38,6 +38,11 @@ const OWN_FEATURES: &str = "expert-scheduling";
 const ID_FEATURES: [&str; 2] = ["sramecc", "xnack"];
 
 impl Processor {
+    /// Whether its waves may have 32 or 64 lanes. Older ones have only 64, and gfx1250 only 32 (CDNA5 ISA, chapter 1).
+    pub(crate) fn has_both_wave_sizes(&self) -> bool {
+        self.has("wavefrontsize32") && !self.has("gfx1250-insts")
+    }
+
     /// Every processor that LLVM 22 knows.
     pub fn all() -> &'static [Processor] {
         &TABLE[..TABLE.len() - 1]
@@ -182,7 +187,7 @@ impl TargetHint {
         let plain = Target { processor, changes: BTreeMap::new() };
         // Only differences that the processor allows are kept, so that equal targets compare equal.
         let allowed = |name: &str| match name {
-            "wavefrontsize64" => processor.has("wavefrontsize32"),
+            "wavefrontsize64" => processor.has_both_wave_sizes(),
             "xnack" => processor.has("xnack-support"),
             _ => is_feature(name),
         };

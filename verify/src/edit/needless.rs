@@ -40,14 +40,18 @@ pub fn apply(function: &Function, changes: &[Needless]) -> Function {
     )
 }
 
-/// Whether a cache operation repeats one of its block, and nothing that it could be for has started or completed since.
+/// Whether a cache operation repeats the last one of its block, and nothing that it could be for has started or completed
+/// since. An operation on another cache is reason enough, as invalidates go from the outer to the inner.
 pub fn is_repeated_cache_control(machine: &Machine, index: usize) -> bool {
     let (function, classes) = (machine.function, &machine.rules.classes);
     let holds = |test, at: usize| machine.rules.holds(test, machine.site(at));
     let start = function.blocks[function.block_of(index)].insts.start;
     let is_same = |at: usize| function.insts[at].same_as(&function.insts[index]);
     let mut earlier = (start..index).rev();
-    let Some(last) = earlier.find(|&at| is_same(at) || holds(classes.may_need_cache_control, at)) else { return false };
+    let Some(last) = earlier.find(|&at| holds(classes.cache_control, at) || holds(classes.may_need_cache_control, at))
+    else {
+        return false;
+    };
     // A wait between the two may complete an access that the second is for, unless one before them has.
     let waits =
         |range: std::ops::Range<usize>| machine.effects[range].iter().flat_map(|effect| effect.waits.iter().copied());

@@ -38,6 +38,7 @@ impl Duties<'_> {
             super::flags::check(&pairing, self.options.pass.is_some(), self.outcome);
         }
         super::legality::check_dynamic_vgprs(&pairing, self.facts, self.outcome);
+        super::legality::check_doubtful_operands(&pairing, self.facts, self.outcome);
         let (report, excused) = match self.options.pass.is_none() && self.options.new_hazards {
             true => new_faults(programs, &pairing, rules, &self.options.check, self.outcome),
             false => Default::default(),

@@ -43,6 +43,7 @@ facts! {
     SingleVectorAlignment = "single_vector_alignment",
     ReplayAlignment = "replay_alignment",
     FoldsSigns = "folds_signs",
+    DoubtfulOperands = "doubtful_operands",
     FewestDynamicVgprs = "fewest_dynamic_vgprs",
     SettableHints = "settable_hints",
     HintsLastUse = "hints_last_use",

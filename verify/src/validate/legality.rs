@@ -215,3 +215,20 @@ pub fn check_dynamic_vgprs(pairing: &Pairing, facts: &Facts, outcome: &mut Outco
         outcome.undecided(inst.line, "the wave allocates its VGPRs as it runs, and may lack one that this newly names");
     }
 }
+
+/// Finds an operand that a manual forbids and LLVM allows, if the instructions of BEFORE in its place had none such.
+pub fn check_doubtful_operands(pairing: &Pairing, facts: &Facts, outcome: &mut Outcome) {
+    let [before, after] = &pairing.functions;
+    let mut known = vec![0; after.insts.len()];
+    for partners in [&pairing.partners, &pairing.last_partners] {
+        let pairs = partners.iter().zip(&before.insts).filter_map(|(partner, old)| Some(((*partner)?, old)));
+        pairs.for_each(|(new, old)| known[new] |= facts.value(Fact::DoubtfulOperands, old));
+    }
+    let is_new = |&(inst, known): &(&Inst, i64)| facts.value(Fact::DoubtfulOperands, inst) & !known != 0;
+    if let Some((inst, _)) = after.insts.iter().zip(known).find(is_new) {
+        outcome.undecided(
+            inst.line,
+            "AMD's manual does not allow this operand, or asks for an alignment that nothing shows",
+        );
+    }
+}
