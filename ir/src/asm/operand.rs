@@ -77,7 +77,7 @@ fn register_with(word: &str, symbols: &Symbols) -> Result<Option<Reg>, String> {
 fn unwrap_modifier(word: &str) -> Option<(&str, u8)> {
     match word.as_bytes().first()? {
         b'|' => Some((word[1..].strip_suffix('|')?, ABSOLUTE)),
-        b'-' => Some((&word[1..], NEGATED)),
+        b'-' => (!word[1..].trim_start().starts_with('-')).then_some((&word[1..], NEGATED)),
         _ if !word.ends_with(')') => None,
         _ => {
             let (name, inner) = call(word)?;
@@ -88,8 +88,9 @@ fn unwrap_modifier(word: &str) -> Option<(&str, u8)> {
 }
 
 fn float(word: &str) -> Option<f64> {
-    let is_number = word.trim_start_matches('-').starts_with(|it: char| it.is_ascii_digit());
-    (is_number && word.contains(['.', 'e'])).then(|| word.parse().ok()).flatten()
+    let (sign, digits) = word.strip_prefix('-').map_or((1.0, word), |rest| (-1.0, rest.trim_start()));
+    let is_number = digits.starts_with(|it: char| it.is_ascii_digit()) && digits.contains(['.', 'e']);
+    Some(sign * is_number.then(|| digits.parse::<f64>().ok())??)
 }
 
 /// A numbered register or a small number as LLVM prints them, which most operands are.

@@ -96,7 +96,8 @@ fn operand(text: &str, module: &Module) -> Result<Memory, String> {
                 let place = words.next().ok_or_else(malformed)?;
                 // A constant expression goes by the variable that it points into.
                 let mut names = place.split([' ', ',', ')', '`']);
-                named = names.find(|it| it.starts_with(['%', '@']));
+                let is_word = !place.starts_with('`') && place != "unknown-address";
+                named = names.find(|it| is_word || it.starts_with(['%', '@']));
                 memory.pointer =
                     named.filter(|it| it.starts_with("%ir.") || it.starts_with('@')).map_or(0, crate::inst::hash);
                 // Releases before 7 print no `addrspace`, but a constant pointer shows its type.

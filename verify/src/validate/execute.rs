@@ -336,7 +336,7 @@ impl Executor<'_, '_> {
                 return None;
             }
             let mut new = self.integer(source, units.div_ceil(2), None)?;
-            if whole.vector && !is_vector(source.value) {
+            if whole.vector && (self.state.masks_copies || !is_vector(source.value)) {
                 let (exec, nothing) = (self.state.exec(self.arena), self.arena.make(NOTHING, &[]));
                 new.iter_mut().for_each(|word| *word = self.arena.masked(exec, *word, nothing));
             }
@@ -361,7 +361,7 @@ impl Executor<'_, '_> {
         // A copy into a virtual register only gives a value another name, unless it spreads a scalar over the lanes.
         for (result, source) in results(inst).zip(inst.operands.iter().filter(is_data)) {
             let is_masked = if is_copy {
-                result.reg().is_some() || !is_vector(source.value)
+                result.reg().is_some() || !is_vector(source.value) || self.state.masks_copies
             } else {
                 inst.is(Trait::Valu) || is_vector(result.value)
             };

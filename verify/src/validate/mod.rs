@@ -47,7 +47,7 @@ use crate::Verdict;
 use outcome::Outcome;
 use partners::Choice;
 use rayon::prelude::*;
-use waitless_ir::{Entry, Function, Mark, Module, Remark, Rules, Site, Spec};
+use waitless_ir::{Entry, Function, Inst, Mark, Module, Reg, Remark, Rules, Site, Spec};
 
 /// What to prove beyond refinement, and what may be taken for granted. The default adds and grants nothing.
 #[derive(Clone, Debug, Default)]
@@ -83,7 +83,17 @@ pub fn validate(before: &Function, after: &Function, rules: &Rules, options: &Op
 
 fn validate_for_target(before: &Function, after: &Function, rules: &Rules, options: &Options) -> Validation {
     let first = attempt(before, after, rules, options, Choice::First);
-    if first.findings.is_empty() {
+    // LLVM's structured control flow reads a copy only in lanes that were active at it. Code that sets EXEC itself may not.
+    let sets_exec =
+        |inst: &Inst| !inst.opcode.name.starts_with("SI_") && inst.writes().any(|it| it.overlaps(Reg::EXEC));
+    if first.verdict == Verdict::Safe
+        && after.has_virtual_registers
+        && after.insts.iter().any(sets_exec)
+        && attempt(before, after, rules, options, Choice::MaskedCopies).verdict != Verdict::Safe
+    {
+        let reason = "this is the same only if a copy also fills the lanes that EXEC has switched off".into();
+        return Validation { verdict: Verdict::Unknown, unknowns: vec![Remark { line: after.line, reason }], ..first };
+    } else if first.findings.is_empty() {
         return first;
     }
     let has = |class| before.insts.iter().any(|inst| rules.holds(class, Site::alone(inst)));

@@ -36,6 +36,8 @@ pub enum Choice {
     AnySegment,
     /// A load repeats an earlier one's value, though nothing says that it is not atomic. This one proves nothing.
     PlainRepeats,
+    /// A copy into a virtual VGPR fills only the active lanes, as it does if it becomes a move. This one must work too.
+    MaskedCopies,
 }
 
 /// The effects of one region.

@@ -77,8 +77,10 @@ pub fn compare(
     });
     let undefined = [(defined[0] != defined[1] && defined[0].len() == defined[1].len()).then_some(0); 2];
     let (layout, mut arena) = (Layout::new(functions, regions), Arena::new());
-    let mut states = [Side::Before, Side::After]
-        .map(|side| State::new(functions[side as usize], side, &layout, regions.insts.len(), &mut arena));
+    let mut states = [Side::Before, Side::After].map(|side| State {
+        masks_copies: choice == Choice::MaskedCopies,
+        ..State::new(functions[side as usize], side, &layout, regions.insts.len(), &mut arena)
+    });
     outcome.fingerprints = functions.map(|it| vec![0; it.insts.len()]);
     let (goals, conditions, unpaired) = Default::default();
     let mut run = Run {

@@ -160,7 +160,10 @@ pub struct State<'a> {
     pub exits: Vec<Vec<Term>>,
     /// The slots at the function's start.
     pub entry: Vec<Term>,
-    constants: FxHashMap<Place, Term>,
+    /// Whether a copy into a virtual VGPR fills only the active lanes.
+    pub masks_copies: bool,
+    /// The values of the virtual registers that have no slot.
+    pub constants: FxHashMap<Place, Term>,
     /// The PHI that defines a virtual register.
     pub phis: FxHashMap<u32, &'a Inst>,
 }
@@ -171,8 +174,18 @@ impl<'a> State<'a> {
         let start =
             |&place: &Place| arena.make(if place == Place::Banks { Op::Const(0) } else { Op::Input(place) }, &[]);
         let entry: Vec<Term> = layout.places.iter().map(start).collect();
-        let (constants, phis) = Default::default();
-        State { function, side, layout, row: entry.clone(), exits: vec![Vec::new(); regions], entry, constants, phis }
+        let (constants, phis, masks_copies) = Default::default();
+        State {
+            function,
+            side,
+            layout,
+            row: entry.clone(),
+            exits: vec![Vec::new(); regions],
+            entry,
+            masks_copies,
+            constants,
+            phis,
+        }
     }
 
     pub fn is_mir(&self) -> bool {
