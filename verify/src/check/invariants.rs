@@ -41,21 +41,13 @@ impl<'a> FixedPoint<'a> {
         FixedPoint { machine, counters, sequences, tokens, matches }
     }
 
-    /// The counters that may be disordered before each block.
-    fn disordered(&self) -> Vec<Option<u64>> {
-        let Machine { function, graph, effects, .. } = self.machine;
-        let flow = |block: usize, before: &u64| {
-            effects[function.blocks[block].insts.clone()].iter().fold(*before, |before, it| it.disordered_after(before))
-        };
-        graph.solve(0, flow, |known, more| std::mem::replace(known, *known | more) != *known)
-    }
-
     /// The invariants at the start of each block, and at cuts within the long ones.
     pub fn certificate(self) -> Certificate {
-        let (machine, disordered) = (self.machine, self.disordered());
-        let states = itertools::izip!(&machine.function.blocks, self.tokens, self.matches, disordered);
-        let blocks = states.map(|(block, tokens, matches, disordered)| {
-            let (Some(mut tokens), Some(mut matches), Some(mut disordered)) = (tokens, matches, disordered) else {
+        let machine = self.machine;
+        let states =
+            itertools::izip!(&machine.function.blocks, self.tokens, self.matches, machine.disordered.iter().copied());
+        let blocks = states.map(|(block, tokens, matches, mut disordered)| {
+            let (Some(mut tokens), Some(mut matches)) = (tokens, matches) else {
                 return Vec::new();
             };
             let (mut invariants, mut start) = (Vec::new(), block.insts.start);

@@ -194,6 +194,8 @@ pub struct Machine<'a> {
     pub graph: Graph,
     /// The effect of each instruction.
     pub effects: Vec<Effect>,
+    /// For each block, the counters that may be disordered at its start, one bit each.
+    pub disordered: Vec<u64>,
 }
 
 impl<'a> Machine<'a> {
@@ -202,9 +204,11 @@ impl<'a> Machine<'a> {
         let graph = function.graph();
         let mut effects: Vec<Effect> =
             (0..function.insts.len()).map(|at| Effect::of(Site::new(function, at), rules)).collect();
+        let mut disordered = vec![0; function.blocks.len()];
         if effects.iter().any(|effect| effect.disorders != 0) {
             // The last visit of a block has its final state, so the effects end up right.
             let flow = |block: usize, before: &u64| {
+                disordered[block] = *before;
                 effects[function.blocks[block].insts.clone()].iter_mut().fold(*before, |before, effect| {
                     effect.disordered = effect.disordered_after(before);
                     effect.disordered
@@ -212,7 +216,7 @@ impl<'a> Machine<'a> {
             };
             graph.solve(0, flow, |known, more| std::mem::replace(known, *known | more) != *known);
         }
-        Machine { function, rules, graph, effects }
+        Machine { function, rules, graph, effects, disordered }
     }
 
     /// An instruction in its place.

@@ -8,7 +8,7 @@ use crate::check::lds::LDS_MEMORY;
 use waitless_ir::{Function, Inst, Memory, Site};
 
 /// LLVM's address spaces, one bit each.
-const GENERIC: u32 = 1 << 0;
+pub const GENERIC: u32 = 1 << 0;
 const GDS: u32 = 1 << 2;
 const LDS: u32 = 1 << 3;
 pub const PRIVATE: u32 = 1 << 5;

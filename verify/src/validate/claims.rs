@@ -1,8 +1,7 @@
 //! Later passes believe what a memory operand says, so AFTER's may claim no more than BEFORE's did.
 
+use super::alias::GENERIC;
 use waitless_ir::{Inst, Memory, Trait};
-
-const GENERIC: u32 = 1 << 0;
 
 /// What an access newly claims, if it stands for these of BEFORE. `is_generic` says whether it is a FLAT access that
 /// may reach any space, and `piece` gives its bytes if it is only a part of one of those.

@@ -50,15 +50,13 @@ fn virtual_id(operand: &Operand) -> Option<u32> {
 /// `may_pad` with instructions of its own.
 pub fn check(pairing: &Pairing, may_pad: bool, outcome: &mut Outcome) {
     let [before, after] = &pairing.functions;
-    let mut pairs =
-        pairing.partners.iter().zip(&before.insts).filter_map(|(partner, old)| Some((old, &after.insts[(*partner)?])));
+    let mut pairs = pairing.pairs().map(|(old, new)| (&before.insts[old], &after.insts[new]));
     let variants = |inst: &Inst| VARIANTS.map(|it| inst.opcode.name.contains(it));
     if let Some((_, new)) = pairs.find(|(old, new)| variants(old) != variants(new)) {
         return outcome
             .undecided(new.line, "this is another variant of its opcode, which later passes treat otherwise");
     }
-    let origins: FxHashMap<usize, usize> =
-        pairing.partners.iter().zip(0..).filter_map(|(partner, old)| Some(((*partner)?, old))).collect();
+    let origins: FxHashMap<usize, usize> = pairing.pairs().map(|(old, new)| (new, old)).collect();
     let [old_statements, new_statements] = [before, after].map(statements);
     // An instruction in another form has no partner, and may say what any other without a partner has said.
     let replaced = pairing.partners.iter().positions(Option::is_none).collect_vec();

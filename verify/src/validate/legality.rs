@@ -206,7 +206,7 @@ pub fn check_dynamic_vgprs(pairing: &Pairing, facts: &Facts, outcome: &mut Outco
     let counts = after.insts.iter().map(|it| facts.value(Fact::FewestDynamicVgprs, it));
     let Some(certain) = counts.filter(|&it| it > 0).min().and_then(|it| Reg::VGPRS.slice(0, it as u32)) else { return };
     let doubtful = |inst| named(inst).map(|it| it.1).filter(|&it| Reg::VGPRS.contains(it) && !certain.contains(it));
-    let pairs = pairing.partners.iter().zip(&before.insts).filter_map(|(partner, old)| Some(((*partner)?, old)));
+    let pairs = pairing.pairs().map(|(old, new)| (new, &before.insts[old]));
     let kept: FxHashSet<usize> =
         pairs.filter(|&(new, old)| doubtful(old).eq(doubtful(&after.insts[new]))).map(|it| it.0).collect();
     if let Some((_, inst)) =

@@ -55,9 +55,13 @@ impl Pairing {
         Pairing { functions: [before, after], indices: [old, new], partners, last_partners }
     }
 
+    /// The index of each instruction of the first function that has a partner, and that of its partner.
+    pub fn pairs(&self) -> impl Iterator<Item = (usize, usize)> + '_ {
+        self.partners.iter().enumerate().filter_map(|(at, partner)| Some((at, (*partner)?)))
+    }
+
     /// The partner of each instruction of BEFORE, both by their indices as they were read.
     pub fn as_read(&self) -> FxHashMap<usize, usize> {
-        let pairs = self.partners.iter().enumerate().filter_map(|(at, partner)| Some((at, (*partner)?)));
-        pairs.map(|(this, that)| (self.indices[0][this], self.indices[1][that])).collect()
+        self.pairs().map(|(this, that)| (self.indices[0][this], self.indices[1][that])).collect()
     }
 }
