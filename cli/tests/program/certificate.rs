@@ -3,6 +3,8 @@
 use crate::support::{Folder, has, load_and_use, root};
 use std::process::Command;
 
+const TARGET: &str = ".amdgcn_target \"amdgcn-amd-amdhsa--gfx900\"\n";
+
 /// What cvc5 answers to each query in a folder, by file name.
 fn answers(folder: &Folder) -> Vec<(String, String)> {
     let paths = std::fs::read_dir(folder.path("smt")).unwrap().map(|it| it.unwrap().path());
@@ -24,13 +26,20 @@ fn cvc5_confirms_safe_code_and_refutes_faulty_code() {
         ("good.s", &load_and_use(0)),
         ("good-spmv.s", &example("spmv.s")),
         ("good-double.s", &example("double-buffer.s")),
+        (
+            "bad-lds.s",
+            &format!(
+                "{TARGET}k:\ns_mov_b32 m0, 0\ns_nop 0\nglobal_load_dword v[2:3], off lds\nds_read_b32 v1, v0\ns_endpgm\n"
+            ),
+        ),
+        ("open-end.s", &format!("{TARGET}k:\nglobal_load_dword v1, v[2:3], off\n")),
         ("bad.s", &hostile),
         ("bad-dma.s", &example("lds_dma.s")),
         ("bad-release.s", &example("release.s")),
     ]);
     assert_eq!(folder.run("check . --emit-smt smt").code, 1);
     let answers = answers(&folder);
-    assert_eq!(answers.len(), 6);
+    assert_eq!(answers.len(), 8);
     for (name, answer) in answers {
         assert_eq!(answer, if name.starts_with("good") { "unsat\n" } else { "sat\n" }, "{name}");
     }

@@ -164,6 +164,13 @@ pub struct Explained {
     pub(super) notes: Vec<Note>,
 }
 
+impl Explained {
+    /// An obligation that no solver proves, for what stands against a proof and the certifier does not see.
+    pub(crate) fn unmet(note: Note) -> Explained {
+        Explained { obligation: Obligation::Unmet, notes: vec![note] }
+    }
+}
+
 /// Takes the obligations of one function, and puts each to z3.
 pub(super) struct Obligations {
     pub rejected_at: Option<u32>,

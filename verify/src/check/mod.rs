@@ -91,7 +91,7 @@ pub fn check(function: &Function, rules: &Rules, options: &Options) -> Report {
 
 fn check_reading(function: &Function, rules: &Rules, options: &Options, reading: Option<&Reading>) -> Report {
     let machine = Machine::new(function, rules);
-    let Found { mut hazards, mut unknowns, mut assumptions, certified } = with_lds(&machine, options, |facts| {
+    let Found { mut hazards, mut unknowns, mut assumptions, mut certified } = with_lds(&machine, options, |facts| {
         feasible::refine(&machine, options, facts, |it| analyse(it, options, options.certify))
     });
     unknowns.extend(function.unsupported.iter().cloned());
@@ -161,6 +161,12 @@ fn check_reading(function: &Function, rules: &Rules, options: &Options, reading:
         let after = hazard.producer.map_or(String::new(), |it| format!(" after line {}", function.insts[it].line));
         let reason = format!("{} may be broken{after}: {doubt}", rules.rules[usize::from(hazard.rule)].name);
         unknowns.extend(is_error.then_some(Remark { line, reason }));
+    }
+    if options.keeps_obligations {
+        let uncertified = findings.iter().filter(|_| certified.invariants);
+        let notes =
+            uncertified.map(|it| Remark { line: it.line, reason: it.message.clone() }).chain(unknowns.iter().cloned());
+        certified.obligations.extend(notes.map(crate::certify::Explained::unmet));
     }
     Report {
         name: function.name.clone(),

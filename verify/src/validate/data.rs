@@ -54,13 +54,13 @@ fn differing_keys(before: &Module, after: &Module) -> Option<Remark> {
     changed.or_else(|| lost().map(|it| Remark { line: 1, reason: format!("AFTER lacks {}", it.name) }))
 }
 
-/// A vector instruction that two listings show as the same text, though its bits differ. A disassembler hides some.
+/// A vector instruction that two listings or code objects show as the same text, though its bits differ. A disassembler hides some.
 pub fn hidden_bits(before: &Module, after: &Module) -> Option<Remark> {
     fn encoded(line: &str) -> Option<(&str, &str)> {
         let (text, comment) = line.trim().rsplit_once("// ").filter(|it| it.0.starts_with("v_"))?;
         Some((text.trim_end(), comment.split_once(':')?.1))
     }
-    if [before, after].iter().any(|it| it.source.format != Format::Listing) {
+    if [before, after].iter().any(|it| !matches!(it.source.format, Format::Listing | Format::Object)) {
         return None;
     }
     let [old, new] = [before, after].map(|it| String::from_utf8_lossy(it.source.bytes()));

@@ -82,18 +82,25 @@ pub fn validate(before: &Function, after: &Function, rules: &Rules, options: &Op
 }
 
 fn validate_for_target(before: &Function, after: &Function, rules: &Rules, options: &Options) -> Validation {
-    let first = attempt(before, after, rules, options, Choice::First);
+    let best = best_attempt(before, after, rules, options);
     // LLVM's structured control flow reads a copy only in lanes that were active at it. Code that sets EXEC itself may not.
     let sets_exec =
         |inst: &Inst| !inst.opcode.name.starts_with("SI_") && inst.writes().any(|it| it.overlaps(Reg::EXEC));
-    if first.verdict == Verdict::Safe
+    if best.verdict == Verdict::Safe
         && after.has_virtual_registers
         && after.insts.iter().any(sets_exec)
         && attempt(before, after, rules, options, Choice::MaskedCopies).verdict != Verdict::Safe
     {
         let reason = "this is the same only if a copy also fills the lanes that EXEC has switched off".into();
-        return Validation { verdict: Verdict::Unknown, unknowns: vec![Remark { line: after.line, reason }], ..first };
-    } else if first.findings.is_empty() {
+        return Validation { verdict: Verdict::Unknown, unknowns: vec![Remark { line: after.line, reason }], ..best };
+    }
+    best
+}
+
+/// Tries each way of choosing partners that may lead to a proof.
+fn best_attempt(before: &Function, after: &Function, rules: &Rules, options: &Options) -> Validation {
+    let first = attempt(before, after, rules, options, Choice::First);
+    if first.findings.is_empty() {
         return first;
     }
     let has = |class| before.insts.iter().any(|inst| rules.holds(class, Site::alone(inst)));
