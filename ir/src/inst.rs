@@ -1,6 +1,6 @@
 //! One instruction, in the same shape whichever reader made it.
 
-use crate::{Field, Opcode, Reg, Trait};
+use crate::{Field, Opcode, Reg, Role, Trait};
 use smallvec::SmallVec;
 use std::hash::BuildHasher;
 
@@ -162,6 +162,19 @@ pub struct Memory {
 }
 
 impl Memory {
+    /// The bit of LLVM's generic address space.
+    pub const GENERIC: u32 = 1 << 0;
+    /// That of GDS.
+    pub const GDS: u32 = 1 << 2;
+    /// That of LDS.
+    pub const LDS: u32 = 1 << 3;
+    /// That of scratch.
+    pub const PRIVATE: u32 = 1 << 5;
+    /// Those of memory that never changes.
+    pub const CONSTANT: u32 = 1 << 4 | 1 << 6;
+    /// Those that `global_*` instructions can reach.
+    pub const GLOBAL: u32 = 1 << 1 | Memory::CONSTANT;
+
     /// Whether alias scopes say that the two never touch the same bytes, by the rule of LLVM's language reference.
     pub fn is_apart_from(&self, other: &Memory) -> bool {
         let excludes = |this: &Memory, other: &Memory| {
@@ -263,6 +276,16 @@ impl Inst {
         }
     }
 
+    /// What stands for the start of a function, where other code has run before or not.
+    pub fn entry(after_caller: bool) -> Inst {
+        let mut inst = Inst::new(Opcode::known("KILL"), 0);
+        inst.mark(Mark::Entry);
+        if after_caller {
+            inst.mark(Mark::Caller);
+        }
+        inst
+    }
+
     /// What stands for text that could not be read.
     pub(crate) fn opaque(line: u32) -> Inst {
         let mut inst = Inst::new(Opcode::known("KILL"), line);
@@ -287,6 +310,7 @@ impl Inst {
         let half = |opcode, is_second| {
             let mut half = Inst { opcode, dual: None, ..self.clone() };
             half.operands.retain(|it| it.second == is_second);
+            half.operands.iter_mut().for_each(|it| it.second = false);
             half
         };
         [half(self.opcode, false)].into_iter().chain(self.dual.map(|opcode| half(opcode, true))).collect()
@@ -301,6 +325,12 @@ impl Inst {
     #[inline]
     pub fn is(&self, wanted: Trait) -> bool {
         self.opcode.is(wanted)
+    }
+
+    /// Whether it is one of the special opcodes.
+    #[inline]
+    pub fn plays(&self, role: Role) -> bool {
+        self.opcode.role == role
     }
 
     /// Whether it carries a mark.

@@ -42,6 +42,24 @@ pub enum Trait {
     Meta, Compare, SideEffects, Dgemm, XdlUnit, Fp4Result, Fp8Result, Pseudo,
 }
 
+/// The opcodes that readers and proofs treat each in a way of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+#[allow(missing_docs)]
+#[rustfmt::skip]
+pub enum Role {
+    Phi, Copy, ImplicitDef, RegSequence, InsertSubreg, Kill, AtomicFence, Other,
+    #[strum(serialize = "INLINEASM", serialize = "INLINEASM_BR")] InlineAsm,
+    #[strum(serialize = "S_NOP")] Nop,
+    #[strum(serialize = "S_BRANCH")] Jump,
+    #[strum(serialize = "S_GETPC_B64", serialize = "S_GETPC_B64_pseudo")] GetPc,
+    #[strum(serialize = "S_CODE_END")] CodeEnd,
+    #[strum(serialize = "S_CLAUSE")] Clause,
+    #[strum(serialize = "S_DELAY_ALU")] DelayAlu,
+    #[strum(serialize = "S_TRAP")] Trap,
+    #[strum(serialize = "S_SET_VGPR_MSB")] SelectBanks,
+}
+
 /// What an explicit operand may be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SlotKind {
@@ -77,6 +95,8 @@ pub struct Opcode {
     pub name: &'static str,
     /// The name without its encoding, such as `V_ADD_U32`.
     pub stem: &'static str,
+    /// Which of the special opcodes it is.
+    pub role: Role,
     /// The explicit operands, in MIR's order.
     pub slots: Vec<Slot>,
     /// The registers that it uses without naming them, and whether each is written.
@@ -167,6 +187,7 @@ impl Opcode {
             id: id as u16,
             name,
             stem: &name[..lower_case.unwrap_or(name.len())],
+            role: name.parse().unwrap_or(Role::Other),
             traits: words(0).fold(0, |traits, word| traits | 1 << cell::<Trait>(word) as u32),
             slots: words(1).map(Slot::parse).collect(),
             implicit: words(2)

@@ -184,6 +184,17 @@ impl Reg {
         NAMED.iter().find(|row| row.0.eq_ignore_ascii_case(name)).map(|row| Reg::words(row.2, row.3))
     }
 
+    /// The register that assembly calls `name`, if that is a name or one number.
+    pub fn single(name: &str) -> Option<Reg> {
+        let (prefix, number) = name.split_at(name.find(|letter: char| letter.is_ascii_digit()).unwrap_or(0));
+        Reg::file(prefix).and_then(|file| file.slice(number.parse().ok()?, 1)).or_else(|| Reg::named(name))
+    }
+
+    /// Whether it keeps what is written to it, and nothing else changes it.
+    pub fn is_storage(self) -> bool {
+        self == Reg::SCC || Reg::VECTORS.contains(self) || Reg::SGPRS.through(Reg::EXEC).contains(self)
+    }
+
     /// The file that assembly writes with `prefix`.
     pub(crate) fn file(prefix: &str) -> Option<Reg> {
         let prefix = if prefix.eq_ignore_ascii_case("acc") { "a" } else { prefix };

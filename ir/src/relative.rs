@@ -4,7 +4,7 @@
 //! wait is put between them. Readers take that growth out again. The same address then reads as the same symbol, and
 //! an addend that was forgotten as another.
 
-use crate::{Function, Inst, Reg, Trait, Value};
+use crate::{Function, Inst, Reg, Role, Trait, Value};
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
@@ -42,7 +42,7 @@ impl Padding {
 
     /// Takes in the next instruction, and the text of its symbol if it has one.
     pub fn pass(&mut self, inst: &mut Inst, symbol: Option<&str>) {
-        if inst.opcode.name.starts_with("S_GETPC") {
+        if inst.plays(Role::GetPc) {
             self.0 = Some(0);
         } else if inst.is(Trait::Sopp) {
             self.0 = self.0.filter(|_| !inst.is(Trait::Branch)).map(|bytes| bytes + FILLER_BYTES);
@@ -90,6 +90,6 @@ pub(crate) fn counters(function: &Function) -> Vec<(u32, LowWord)> {
             _ => LowWord::Bare,
         })
     };
-    let counters = (0..function.insts.len()).filter(|&at| function.insts[at].opcode.name.starts_with("S_GETPC"));
+    let counters = (0..function.insts.len()).filter(|&at| function.insts[at].plays(Role::GetPc));
     counters.filter_map(|at| Some((function.insts[at].line, fate(at)?))).collect()
 }

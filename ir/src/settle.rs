@@ -1,10 +1,9 @@
 //! The last step of every reader: settles calls and targets, and what operands mean under the modes in force.
 
 use crate::relative::{self, LowWord};
-use crate::spec::Test;
 use crate::{
-    Entry, Exit, Field, Format, Function, Inst, Mark, Operand, Reg, Remark, Result, Rules, Site, Spec, TargetHint,
-    Trait, Value,
+    Class, Entry, Exit, Field, Format, Function, Inst, Mark, Operand, Reg, Remark, Result, Role, Rules, Spec,
+    TargetHint, Trait, Value,
 };
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
@@ -14,6 +13,8 @@ const BANK_SIZE: u16 = 256;
 /// The operands that the bits of an index mode stand for.
 const INDEXED: [Field; 4] = [Field::Src0, Field::Src1, Field::Src2, Field::Vdst];
 
+/// The classes that give the modes behind an instruction.
+const MODES: [Class; 4] = [Class::NewBanks, Class::NewIndexMode, Class::NewSkip, Class::NewExpert];
 /// The lowest `accum_offset` that a descriptor can have.
 const LEAST_FIRST_AGPR: u32 = 4;
 
@@ -58,57 +59,47 @@ fn settle_operands(function: &mut Function, spec: &Spec, format: Format) -> Resu
     let lane_mask = |reg: Reg| Reg::words(reg.first_word(), wave_size as u16 / 32);
     for (index, inst) in function.insts.iter_mut().enumerate() {
         inst.origin = Some(index as u32);
-        if inst.operands.iter().any(|it| it.value == Value::Reg(Reg::VCCZ)) {
-            add_read(inst, Field::Implicit, lane_mask(Reg::VCC));
-        }
-        if inst.opcode.name == "S_TRAP" && rules.named_value("passes_queue", Site::alone(inst)) != Some(0) {
-            add_read(inst, Field::Implicit, Reg::words(0, 2));
-        }
-        if inst.opcode.name == "S_GETREG_B32" {
-            let flags = rules.named_value("shown_flags", Site::alone(inst)).unwrap_or(0);
-            for (bit, reg) in [(1, Reg::SCC), (2, lane_mask(Reg::VCC)), (2, lane_mask(Reg::EXEC))] {
-                if flags & bit != 0 {
-                    add_read(inst, Field::Implicit, reg);
-                }
-            }
-        }
-        trusts_width |= format != Format::Mir
-            && inst.is(Trait::Mimg)
-            && !inst.marked(Mark::ShortestAddress)
-            && rules.target.processor().major < 10;
-        let plan = rules.plan(inst.opcode);
+        let meaning = rules.meaning(inst);
+        let lack = meaning.lack().filter(|_| !inst.marked(Mark::Opaque));
+        function.unsupported.extend(lack.map(|reason| Remark { line: inst.line, reason: reason.into() }));
+        trusts_width |= format != Format::Mir && meaning.is(Class::StatesAddressWidth);
+        has_modes |= MODES.iter().any(|&class| meaning.fixed(class) != Some(-1));
+        let flags = meaning.value(Class::ShownFlags);
+        let hidden_reads = [
+            (lane_mask(Reg::VCC), inst.reads().any(|reg| reg == Reg::VCCZ)),
+            (Reg::words(0, 2), meaning.is(Class::PassesQueue)),
+            (Reg::SCC, flags & 1 != 0),
+            (lane_mask(Reg::VCC), flags & 2 != 0),
+            (lane_mask(Reg::EXEC), flags & 2 != 0),
+            (Reg::FLAT_SCRATCH, meaning.is(Class::OmitsFlatScratch)),
+            (Reg::M0, meaning.is(Class::OmitsM0)),
+        ];
         // MIR has to keep to what LLVM believes.
-        for (class, reg) in [(rules.classes.spares_vcc, Reg::VCC), (rules.classes.spares_scc, Reg::SCC)] {
-            if format != Format::Mir && plan.holds(class, Site::alone(inst)) {
+        for (class, reg) in [(Class::SparesVcc, Reg::VCC), (Class::SparesScc, Reg::SCC)] {
+            if format != Format::Mir && rules.meaning(inst).is(class) {
                 inst.operands.retain(|it| {
                     !(it.field == Field::Implicit && it.written && it.reg().is_some_and(|it| it.overlaps(reg)))
                 });
             }
         }
-        for (class, reg) in [(rules.classes.omits_flat_scratch, Reg::FLAT_SCRATCH), (rules.classes.omits_m0, Reg::M0)] {
-            if plan.holds(class, Site::alone(inst)) {
-                add_read(inst, Field::Implicit, reg);
-            }
+        for (reg, _) in hidden_reads.into_iter().filter(|&(_, is_read)| is_read) {
+            add_read(inst, Field::Implicit, reg);
         }
-        has_modes |= plan.sets_mode;
-        if !plan.is_special {
-            continue;
-        }
-        let reasons = rules.unmodelled.iter().filter(|it| plan.holds(it.0, Site::alone(inst)));
-        function.unsupported.extend(reasons.map(|it| Remark { line: inst.line, reason: it.1.clone() }));
-        if let Some((_, selector, high)) = rules.halves.iter().find(|it| plan.holds(it.0, Site::alone(inst))) {
+        if let Some((_, selector, high)) = rules.halves.iter().find(|it| rules.meaning(inst).is(it.0)) {
             for operand in &mut inst.operands {
                 if let Some(reg) = selector.picks(operand).filter(|reg| reg.bits() == 32) {
                     operand.value = Value::Reg(reg.half(*high));
                 }
             }
         }
-        index_operands(inst, plan.value(rules.classes.relative_operands, Site::alone(inst)) as u8);
-        if plan.holds(rules.classes.reads_result, Site::alone(inst)) {
+        if let mode @ 1.. = rules.meaning(inst).value(Class::RelativeOperands) {
+            index_operands(inst, mode as u8);
+        }
+        if rules.meaning(inst).is(Class::ReadsResult) {
             let result = inst.writes().next();
             result.into_iter().for_each(|result| add_read(inst, Field::Old, result));
         }
-        if let words @ 1.. = plan.value(rules.classes.unstated_address_words, Site::alone(inst)) {
+        if let words @ 1.. = rules.meaning(inst).value(Class::UnstatedAddressWords) {
             widen_address(inst, words as u16);
         }
     }
@@ -166,7 +157,7 @@ fn open_ends(function: &mut Function, reached: &[usize], rules: &Rules, format: 
     for &at in reached {
         let block = &function.blocks[at];
         let last = function.insts[block.insts.clone()].last();
-        let stops = last.is_some_and(|it| rules.named_value("may_end_code", Site::alone(it)) != Some(0));
+        let stops = last.is_some_and(|it| rules.meaning(it).is(Class::MayEndCode));
         let is_epilogue = function.entry == Entry::Shader && at + 1 == function.blocks.len();
         if block.exit != Exit::End || stops || format == Format::Mir && !is_epilogue {
             continue;
@@ -211,19 +202,15 @@ struct Modes {
 
 impl Modes {
     fn after(self, inst: &Inst, rules: &Rules) -> Modes {
-        let plan = rules.plan(inst.opcode);
-        let new = |test: Test| Some(plan.value(test, Site::alone(inst))).filter(|&value| value >= 0);
-        if self.indexed != 0 && rules.named_value("loses_index_mode", Site::alone(inst)) != Some(0) {
+        let new = |class: Class| Some(rules.meaning(inst).value(class)).filter(|&value| value >= 0);
+        if self.indexed != 0 && rules.meaning(inst).is(Class::LosesIndexMode) {
             return Modes { indexed: u8::MAX, ..self };
         }
-        if !plan.sets_mode {
-            return self;
-        }
         Modes {
-            banks: new(rules.classes.new_banks).map_or(self.banks, |banks| u8::try_from(banks).ok()),
-            indexed: new(rules.classes.new_index_mode).map_or(self.indexed, |mode| mode as u8),
-            skips: new(rules.classes.new_skip).map_or(self.skips, |on| on != 0),
-            expert: new(rules.classes.new_expert).map_or(self.expert, |on| on != 0),
+            banks: new(Class::NewBanks).map_or(self.banks, |banks| u8::try_from(banks).ok()),
+            indexed: new(Class::NewIndexMode).map_or(self.indexed, |mode| mode as u8),
+            skips: new(Class::NewSkip).map_or(self.skips, |on| on != 0),
+            expert: new(Class::NewExpert).map_or(self.expert, |on| on != 0),
         }
     }
 
@@ -246,7 +233,7 @@ fn follow_modes(function: &mut Function, rules: &Rules, format: Format) {
     };
     let before = function.graph().solve(entry, flow, Modes::join);
     // MIR has the full numbers. Once a pass has selected banks for them, only their low bits are encoded.
-    let has_banks = format != Format::Mir || function.insts.iter().any(|it| it.opcode.stem == "S_SET_VGPR_MSB");
+    let has_banks = format != Format::Mir || function.insts.iter().any(|it| it.plays(Role::SelectBanks));
     for (block, mut modes) in function.blocks.iter().zip(before).filter_map(|(block, modes)| Some((block, modes?))) {
         for inst in &mut function.insts[block.insts.clone()] {
             if modes.expert {
@@ -255,13 +242,13 @@ fn follow_modes(function: &mut Function, rules: &Rules, format: Format) {
             if modes.skips && !inst.is(Trait::Salu) && !inst.is(Trait::Smem) {
                 inst.mark(Mark::MaySkip);
             }
-            if modes.indexed != 0 && rules.holds(rules.classes.valu, Site::alone(inst)) {
-                let is_shifted = rules.named_value("second_source_is_third", Site::alone(inst)) != Some(0);
+            if modes.indexed != 0 && rules.meaning(inst).is(Class::Valu) {
+                let is_shifted = rules.meaning(inst).is(Class::SecondSourceIsThird);
                 index_operands(inst, if is_shifted { modes.indexed | modes.indexed >> 1 & 2 } else { modes.indexed });
             }
             let is_default =
                 Modes { expert: modes.expert && !is_always_expert, ..modes } == Modes { expert: false, ..entry };
-            if !is_default && rules.holds(rules.classes.leaves, Site::alone(inst)) {
+            if !is_default && rules.meaning(inst).is(Class::Leaves) {
                 let reason = "other code starts here under a mode that changes what its instructions mean".into();
                 function.unsupported.push(Remark { line: inst.line, reason });
             }

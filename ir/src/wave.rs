@@ -1,6 +1,8 @@
 //! How many lanes a function's waves have: as the file or the user states, or as its code shows.
 
-use crate::{Field, Format, Function, Inst, Operand, Reg, Remark, Result, Rules, Site, Spec, TargetHint, Trait, Value};
+use crate::{
+    Class, Field, Format, Function, Inst, Operand, Reg, Remark, Result, Rules, Spec, TargetHint, Trait, Value,
+};
 use itertools::Itertools;
 
 const WAVE64: &str = "wavefrontsize64";
@@ -13,7 +15,7 @@ fn shown(function: &Function, bits: impl Fn(&Inst) -> i64) -> Vec<(u32, u32)> {
 
 /// What the masks of a function show. A disassembler prints them as wide as it is told to, and by default narrow.
 fn shown_by_masks(function: &Function, rules: &Rules, format: Format) -> Vec<(u32, u32)> {
-    shown(function, |inst| match rules.value(rules.classes.mask_bits, Site::alone(inst)) {
+    shown(function, |inst| match rules.meaning(inst).value(Class::MaskBits) {
         _ if inst.dual.is_some() => 32,
         32 if format == Format::Listing => 0,
         bits => bits,
@@ -22,12 +24,12 @@ fn shown_by_masks(function: &Function, rules: &Rules, format: Format) -> Vec<(u3
 
 /// The size that a function's own code shows, if it shows one.
 fn evidence(function: &Function, rules: &Rules, format: Format) -> Option<u32> {
-    let by_class = |class| shown(function, |inst| rules.value(class, Site::alone(inst)));
+    let by_class = |class| shown(function, |inst| rules.meaning(inst).value(class));
     let masks = Some(shown_by_masks(function, rules, format)).filter(|it| !it.is_empty());
-    match masks.unwrap_or_else(|| by_class(rules.classes.saved_exec_bits))[..] {
+    match masks.unwrap_or_else(|| by_class(Class::SavedExecBits))[..] {
         [(size, _)] => Some(size),
         // Code for 64 lanes may name the halves of EXEC one by one.
-        [] => by_class(rules.classes.named_exec_bits).into_iter().map(|it| it.0).max(),
+        [] => by_class(Class::NamedExecBits).into_iter().map(|it| it.0).max(),
         _ => None,
     }
 }

@@ -3,7 +3,6 @@
 use crate::programs::{Program, for_all};
 use crate::support::{read, reader};
 use quickcheck::TestResult;
-use waitless_ir::spec::Level;
 use waitless_ir::{Function, Rules};
 use waitless_verify::edit::needless::{apply, needless};
 use waitless_verify::{Options, Proved, Verdict, admits, check, simulate};
@@ -18,7 +17,7 @@ fn can_fail(function: &Function, rules: &Rules) -> bool {
             .map(|&next| [&blocks[..], &[next]].concat())
             .collect();
         let path: Vec<usize> = blocks.iter().flat_map(|&block| function.blocks[block].insts.clone()).collect();
-        let is_error = |fault: &simulate::Fault| rules.rules[usize::from(fault.0)].level == Level::Error;
+        let is_error = |fault: &simulate::Fault| rules.is_error(fault.0);
         if longer.is_empty() && simulate::all_faults(function, rules, &path).iter().any(is_error) {
             return true;
         }

@@ -60,10 +60,15 @@ fn no_weaker_invariant_gets_a_faulty_program_accepted() {
                     1 => {
                         _ = analysed
                             .pick(choice, |it| &mut it.pending)
-                            .map(|(list, at)| list[at].place.younger = Some(9))
+                            .map(|(list, at)| list[at].position.younger = Some(9))
                     }
                     2 => _ = analysed.pick(choice, |it| &mut it.matches).map(|(list, at)| list.remove(at)),
-                    3 => analysed.certificate.blocks.iter_mut().flatten().for_each(|it| it.disordered = 0),
+                    3 => analysed
+                        .certificate
+                        .blocks
+                        .iter_mut()
+                        .flatten()
+                        .for_each(|it| it.disordered = Default::default()),
                     _ => _ = analysed.certificate.blocks.get_mut(choice % 4).map(Vec::clear),
                 }
                 !analysed.is_accepted()
@@ -82,7 +87,7 @@ fn an_invariant_that_claims_too_much_is_rejected_in_safe_code_too() {
     );
     let corruptions: [fn(&mut Invariant); 4] = [
         |it| it.pending.clear(),
-        |it| it.pending.iter_mut().for_each(|it| it.place.younger = Some(1)),
+        |it| it.pending.iter_mut().for_each(|it| it.position.younger = Some(1)),
         |it| it.matches.clear(),
         |it| it.matches.iter_mut().for_each(|it| it.missing -= 1),
     ];

@@ -5,7 +5,8 @@ use crate::support::{SPEC, read, reader};
 use itertools::Itertools;
 use quickcheck::{Arbitrary, Gen, TestResult};
 use waitless_experiments::studies::interpreter::first_difference;
-use waitless_ir::{Function, Inst, Module, Reader, Rules, Site, TargetHint};
+use waitless_ir::spec::CounterId;
+use waitless_ir::{Function, Inst, Module, Reader, Rules, TargetHint};
 use waitless_search::{Family, Model, Rewrite, Settings, cost, cross_check, optimise};
 use waitless_verify::{Options, Proved, admits};
 
@@ -55,10 +56,10 @@ fn without_xnack() -> Reader<'static> {
 fn placements(order: &[&Inst], rules: &Rules) -> Vec<Vec<Inst>> {
     let mut all = vec![Vec::new()];
     for (at, &inst) in order.iter().enumerate() {
-        let raises = |counter: u8, inst: &Inst| {
-            rules.events.iter().any(|event| event.counter == counter && rules.holds(event.is, Site::alone(inst)))
+        let raises = |counter: CounterId, inst: &Inst| {
+            rules.events.iter().any(|event| event.counter == counter && rules.meaning(inst).is(event.is))
         };
-        let choices = (0..rules.counters.len() as u8).map(|counter| {
+        let choices = rules.counters.indices().map(|counter| {
             let issued = order[..at].iter().filter(|inst| raises(counter, inst)).count() as u8;
             (0..issued).map(move |count| Some((counter, count))).chain([None])
         });

@@ -5,7 +5,7 @@ use crate::support::SPEC;
 use itertools::Itertools;
 use std::process::Command;
 use waitless_experiments::tools::generate::{self, Case, Demand, MARK, Suite};
-use waitless_ir::spec::Level;
+use waitless_ir::spec::{Level, RuleId};
 use waitless_ir::{Processor, Reader, Rules, Spec, Target, TargetHint, Tools};
 use waitless_verify::{Options, check};
 
@@ -33,9 +33,9 @@ fn difference(spec: &Spec, case: &Case) -> Option<String> {
 }
 
 /// Whether a compiler's passes can mend a rule. The others have their cases in `tests/cases/requirements`.
-pub fn is_generated(rules: &Rules, rule: u16) -> bool {
+pub fn is_generated(rules: &Rules, rule: RuleId) -> bool {
     let mut sequences = rules.sequences.iter().filter(|it| it.rule == rule);
-    !rules.rules[usize::from(rule)].name.starts_with("clause-") && sequences.all(generate::has_cure)
+    !rules.rules[rule].name.starts_with("clause-") && sequences.all(generate::has_cure)
 }
 
 fn assert_covered(spec: &Spec, targets: &[Target], wanted: &[String]) {
@@ -47,7 +47,7 @@ fn assert_covered(spec: &Spec, targets: &[Target], wanted: &[String]) {
         cases.iter().map(|it| (&it.rule, it.target.processor(), it.demand == Demand::Safety)).collect();
     for target in cases.iter().map(|case| &case.target).chain(targets).unique() {
         let rules = spec.rules(target).unwrap();
-        let generated = (0..).zip(&rules.rules).filter(|it| is_generated(&rules, it.0)).map(|it| it.1);
+        let generated = rules.rules.iter_enumerated().filter(|it| is_generated(&rules, it.0)).map(|it| it.1);
         for (rule, breaks) in generated.cartesian_product([true, false]) {
             let is_missing = !kinds.contains(&(&rule.name, target.processor(), breaks))
                 && (wanted.is_empty() || wanted.contains(&rule.name));

@@ -4,14 +4,12 @@ use crate::support::{SPEC, read};
 use waitless_experiments::studies::pass_models;
 use waitless_ir::spec::Level;
 use waitless_ir::{Spec, TargetHint, Tools};
-use waitless_search::Rewrite;
 use waitless_verify::theorems::{Fault, Job, Request, Theorem, jobs};
 use waitless_verify::validate::validate;
 use waitless_verify::{Options, Verdict, check};
 
 fn request(mcpu: &str) -> Request {
-    let rewrites = Rewrite::all().map(|rewrite| rewrite.to_string()).collect();
-    Request { hint: TargetHint::new(Some(mcpu), None).unwrap(), rewrites, ..Request::default() }
+    Request { hint: TargetHint::new(Some(mcpu), None).unwrap(), ..Request::default() }
 }
 
 fn prove(spec: &Spec, request: &Request, start: &str) -> Vec<Theorem> {
@@ -28,25 +26,14 @@ fn theorem(spec: &Spec, name: &str) -> Theorem {
 
 #[test]
 fn the_theorems_hold() {
-    let groups = [
-        ("gfx900", "transfer"),
-        ("gfx900", "rewrite"),
-        ("gfx900", "pass"),
-        ("gfx1200", "transfer"),
-        ("gfx942", "memory/gfx942/agent"),
-    ];
+    let groups =
+        [("gfx900", "transfer"), ("gfx900", "pass"), ("gfx1200", "transfer"), ("gfx942", "memory/gfx942/agent")];
     for (mcpu, start) in groups {
         for theorem in prove(&SPEC, &request(mcpu), start) {
             assert_eq!(theorem.verdict, Verdict::Safe, "{theorem:#?}");
             assert!(theorem.queries >= 2 && !theorem.claim.is_empty() && !theorem.bounds.is_empty(), "{theorem:#?}");
         }
     }
-}
-
-#[test]
-fn a_rewrite_without_a_theorem_is_not_proved() {
-    let request = Request { rewrites: vec!["drop-every-wait".into()], ..request("gfx900") };
-    assert_eq!(prove(&SPEC, &request, "rewrite")[0].verdict, Verdict::Unknown);
 }
 
 #[test]
@@ -148,7 +135,7 @@ fn check_rejects_the_sequences_that_the_model_found_weak() {
 #[test]
 fn another_solver_gives_the_stated_answers() {
     let request = Request { keeps_scripts: true, ..request("gfx900") };
-    let theorems = ["transfer/gfx900/join", "rewrite/gfx900/merge", "memory/gfx900/ds-then-flat"]
+    let theorems = ["transfer/gfx900/join", "pass/gfx900/fence-lowering", "memory/gfx900/ds-then-flat"]
         .map(|it| prove(&SPEC, &request, it));
     for theorem in theorems.concat() {
         assert_eq!(theorem.scripts.len(), theorem.queries);

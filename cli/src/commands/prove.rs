@@ -9,14 +9,13 @@ use rayon::prelude::*;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
-use waitless_search::Rewrite;
 use waitless_verify::Verdict;
 use waitless_verify::theorems::{self, Fault, Request, Theorem};
 
 /// How many theorems are proved side by side before their results are printed, in order.
 const BATCH: usize = 64;
 
-/// Proves the checker's rules, the search's rewrites, the fence sequences and models of LLVM's passes
+/// Proves the checker's rules, the fence sequences and models of LLVM's passes
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   waitless prove
@@ -44,7 +43,8 @@ fn fault() -> impl TypedValueParser<Value = Fault> {
 
 fn text(theorem: &Theorem, details: bool) -> String {
     let assuming = if theorem.assumptions.is_empty() { "" } else { " (under assumptions)" };
-    let mut text = format!("{}: {}{assuming}\n", theorem.name, theorem.verdict);
+    let repeated = theorem.same_as.as_ref().map_or(String::new(), |first| format!(", the same as {first}"));
+    let mut text = format!("{}: {}{assuming}{repeated}\n", theorem.name, theorem.verdict);
     if details || theorem.verdict != Verdict::Safe {
         _ = writeln!(text, "  claim: {}\n  covers: {}", theorem.claim, theorem.bounds);
         theorem.assumptions.iter().for_each(|assumption| _ = writeln!(text, "  assumes: {assumption}"));
@@ -77,28 +77,25 @@ fn emit(root: &Path, theorems: &[Theorem]) -> anyhow::Result<()> {
 }
 
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
-    let rewrites = Rewrite::all().map(|rewrite| rewrite.to_string()).collect();
-    let request = Request {
-        hint: context.hint.clone(),
-        rewrites,
-        faults: args.fault.clone(),
-        keeps_scripts: args.emit_smt.is_some(),
-    };
+    let request =
+        Request { hint: context.hint.clone(), faults: args.fault.clone(), keeps_scripts: args.emit_smt.is_some() };
     let mut jobs = theorems::jobs(&context.spec, &request)?;
     if let Some(word) = args.words.iter().find(|word| !jobs.iter().any(|job| job.name.contains(*word))) {
         bail!("no theorem's name contains {word:?}");
     }
     jobs.retain(|job| args.words.is_empty() || args.words.iter().any(|word| job.name.contains(word)));
-    let mut verdicts = Vec::new();
+    let (mut verdicts, mut firsts) = (Vec::new(), BTreeMap::new());
     for batch in jobs.chunks(BATCH) {
         let theorems: Vec<Theorem> = batch.par_iter().with_max_len(1).map(theorems::Job::run).collect();
         args.emit_smt.iter().try_for_each(|root| emit(root, &theorems))?;
-        for theorem in theorems {
+        for mut theorem in theorems {
+            let first = firsts.entry((theorem.verdict, theorem.fingerprints.clone())).or_insert(theorem.name.clone());
+            theorem.same_as = (*first != theorem.name && theorem.queries > 0).then(|| first.clone());
             output::print(match context.format {
                 Format::Text => text(&theorem, args.details),
                 _ => output::json(&theorem),
             })?;
-            verdicts.push(theorem.verdict);
+            verdicts.extend(theorem.same_as.is_none().then_some(theorem.verdict));
         }
     }
     if context.format == Format::Text {

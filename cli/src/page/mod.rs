@@ -60,7 +60,7 @@ struct Document {
 fn flights(function: &Function, rules: &Rules) -> Vec<Flight> {
     let machine = Machine::new(function, rules);
     let (mut done, mut pending) = (Vec::new(), Vec::<(u32, Track)>::new());
-    let counter = |track: Track| rules.counters[usize::from(track.own.weakest_wait(rules).0)].name.clone();
+    let counter = |track: Track| rules.counters[track.own.weakest_wait(rules).0].name.clone();
     for (index, inst) in function.insts.iter().enumerate() {
         let is_last = index + 1 == function.insts.len() || inst.is(waitless_ir::Trait::Returns);
         pending.retain_mut(|(start, track)| {
@@ -68,7 +68,7 @@ fn flights(function: &Function, rules: &Rules) -> Vec<Flight> {
             done.extend(left.is_none().then(|| (*start, inst.line, counter(*track))));
             left.map(|left| *track = left).is_some()
         });
-        let accesses = machine.born(index).filter(|it| rules.events[usize::from(it.own.event)].is_access);
+        let accesses = machine.born(index).filter(|it| rules.events[it.own.event].is_access);
         pending.extend(accesses.map(|track| (inst.line, track)));
         // Operations without an order never saturate; the oldest give way, so that the picture stays bounded.
         let excess = pending.len().saturating_sub(256);

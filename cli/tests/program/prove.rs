@@ -5,11 +5,11 @@ use serde_json::Value;
 
 #[test]
 fn it_prints_one_object_for_each_theorem() {
-    let run = Folder::with(&[]).run("prove --mcpu gfx1030 --format json /join /pad");
+    let run = Folder::with(&[]).run("prove --mcpu gfx1030 --format json /join /step");
     let theorems: Vec<Value> = run.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let found: Vec<_> =
         theorems.iter().map(|it| (it["name"].as_str().unwrap(), it["verdict"].as_str().unwrap())).collect();
-    assert_eq!((run.code, found), (0, vec![("transfer/gfx1030/join", "safe"), ("rewrite/gfx1030/pad", "safe")]));
+    assert_eq!((run.code, found), (0, vec![("transfer/gfx1030/step", "safe"), ("transfer/gfx1030/join", "safe")]));
 }
 
 #[test]
@@ -26,4 +26,15 @@ fn a_name_that_matches_nothing_is_wrong_usage() {
         let run = Folder::with(&[]).run(arguments);
         assert!(run.code == 2 && run.err.contains("no-such-"), "{}", run.err);
     }
+}
+
+#[test]
+fn a_theorem_that_all_targets_share_is_counted_once() {
+    let run = Folder::with(&[]).run("prove dependence-test");
+    assert!(
+        run.out.contains("pass/gfx1250/dependence-test: safe (under assumptions), the same as pass/gfx600/"),
+        "{}",
+        run.out
+    );
+    assert!(run.out.ends_with("1 proved, 0 refuted, 0 undecided\n"), "{}", run.out);
 }

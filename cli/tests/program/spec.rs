@@ -40,6 +40,16 @@ fn the_lint_names_the_line_and_the_cause() {
         (RULE.replace("\"V_MUL_F32\"", "\"salu and valu\""), "mine.toml:4: rule `mul-then-add` is dead"),
         (RULE.replace("\"gfx9\"", "\"gfx9 and gfx10\""), "mine.toml:4: rule `mul-then-add` is dead"),
         (RULE.replace("format = 1", "format = 2"), "mine.toml:1: this is format 2"),
+        (
+            "format = 1\n[classes]\nlane_wize = \"0\"\n".into(),
+            "mine.toml:3: nothing uses class `lane_wize`; to replace `lane_wise`",
+        ),
+        (
+            "format = 1\n[values]\nV_NOT_B32 = \"~scr0\"\n".into(),
+            "mine.toml:3: unknown operand, definition or class `scr0`",
+        ),
+        ("format = 1\n[values]\nV_NOT_B23 = \"~src0\"\n".into(), "mine.toml:3: unknown opcode `V_NOT_B23`"),
+        ("format = 1\n[values]\nagain = \"again\"\n".into(), "`again` is defined in terms of itself"),
     ];
     for (text, message) in faults {
         let run = Folder::with(&[("mine.toml", &text)]).run("rules --spec mine.toml");
@@ -54,4 +64,10 @@ fn a_warning_leaves_the_verdict_alone_unless_the_user_asks() {
     assert_eq!((run.code, &run.json()["warnings"][0]["rule"]), (0, &"lds-overwrites-lds".into()));
     assert_eq!(folder.run("check --mcpu gfx900 --enable lds-overwrites-lds in.s").code, 1);
     assert_eq!(folder.run("check --mcpu gfx900 --warnings-as-errors in.s").code, 1);
+}
+
+#[test]
+fn a_class_of_the_users_own_may_stay_unused() {
+    let folder = Folder::with(&[("mine.toml", "format = 1\n[classes]\nmy_loads = \"vmem and loads\"\n")]);
+    assert_eq!(folder.run("rules --mcpu gfx900 --spec mine.toml").code, 0);
 }

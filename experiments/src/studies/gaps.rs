@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::path::Path;
 use waitless_ir::spec::{RuleFamily, Step};
-use waitless_ir::{Error, Module, Reader, Result, Site, Spec};
+use waitless_ir::{Class, Error, Module, Reader, Result, Spec};
 use waitless_search::{Family, Model, Settings, optimise};
 use waitless_verify::{Options, Verdict, check};
 
@@ -57,11 +57,11 @@ fn rules_at_stake(module: &Module, spec: &Spec) -> Result<BTreeSet<String>> {
     for function in &module.functions {
         let rules = spec.rules(&function.target)?;
         let occurs = |step: &Step| {
-            let sites = (0..function.insts.len()).map(|index| Site::new(function, index));
-            sites.cartesian_product([step.is, step.or_is]).any(|(site, test)| rules.holds(test, site))
+            let sites = (0..function.insts.len()).map(|index| rules.meaning_at(function, index));
+            sites.cartesian_product([step.is, step.or_is]).any(|(meaning, test)| meaning.is(test))
         };
         let sequences = rules.sequences.iter().filter(|it| it.steps.iter().chain([&it.consumer]).all(occurs));
-        let own = sequences.map(|it| &rules.rules[usize::from(it.rule)]);
+        let own = sequences.map(|it| &rules.rules[it.rule]);
         let own = own.filter(|it| it.family == RuleFamily::WaitStates && it.level == waitless_ir::spec::Level::Error);
         names.extend(own.map(|it| it.name.clone()));
     }
@@ -100,7 +100,7 @@ pub fn planted_nops(reader: &Reader, module: &Module, seed: u64) -> Result<(usiz
             if index >= clause_end && random.random_ratio(1, PLANT_EVERY) {
                 lines.insert(function.insts[index].line);
             }
-            let length = rules.named_value("clause_length", Site::alone(&function.insts[index])).unwrap_or(0) as usize;
+            let length = rules.meaning(&function.insts[index]).value(Class::ClauseLength) as usize;
             clause_end = clause_end.max(if length > 0 { index + 1 + length } else { 0 });
         }
     }

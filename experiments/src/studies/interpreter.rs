@@ -13,7 +13,7 @@ use rand_chacha::ChaCha8Rng;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
-use waitless_ir::{Field, Function, Inst, Operand, Reg, Rules, Site, Trait, Value};
+use waitless_ir::{Class, Field, Function, Inst, Meaning, Operand, Reg, Rules, Trait, Value};
 use waitless_verify::simulate::{Flight, Operation};
 use waitless_verify::validate::keep::is_filler;
 use waitless_verify::{Options, with_flat_assumption};
@@ -94,8 +94,8 @@ impl<'a> Run<'a> {
         Run { function, rules, flight, registers, stored: Stored::default(), arriving: Vec::new(), time: 0, rng }
     }
 
-    fn value(&self, class: &str, inst: &Inst) -> i64 {
-        self.rules.named_value(class, Site::alone(inst)).unwrap_or(0)
+    fn value(&self, class: Class, inst: &Inst) -> i64 {
+        self.rules.meaning(inst).value(class)
     }
 
     /// The words of some operands, as each lane of an instruction sees them.
@@ -114,7 +114,8 @@ impl<'a> Run<'a> {
 
     fn write(&mut self, Arriving { inst, lanes, words, .. }: Arriving) {
         let [keeps, any_lane, is_lane_wise, splits] =
-            ["keeps_old_bits", "writes_any_lane", "lane_wise", "splits"].map(|class| self.value(class, inst) != 0);
+            [Class::KeepsOldBits, Class::WritesAnyLane, Class::LaneWise, Class::Splits]
+                .map(|class| self.value(class, inst) != 0);
         let results = inst.writes().filter(|&reg| reg != Reg::NULL);
         for (at, (reg, word)) in results.flat_map(|reg| reg.word_range().map(move |word| (reg, word))).enumerate() {
             let (old, is_vector) = (&mut self.registers[usize::from(word)], Reg::VECTORS.contains(reg));
@@ -131,7 +132,7 @@ impl<'a> Run<'a> {
     fn land(&mut self) {
         for arriving in std::mem::take(&mut self.arriving) {
             let brings = |it: &Operation| {
-                let event = &self.rules.events[usize::from(it.event)];
+                let event = &self.rules.events[it.event];
                 it.time == arriving.time && event.results.is_some() && event.is_access
             };
             if self.flight.pending().any(brings) { self.arriving.push(arriving) } else { self.write(arriving) }
@@ -142,34 +143,33 @@ impl<'a> Run<'a> {
     fn pieces(&self, inst: &Inst, words: usize) -> Option<Vec<i64>> {
         let (field, words) = (|field| inst.imm(field).unwrap_or(0), words as i64);
         let offsets = match inst.opcode {
-            _ if self.value("splits", inst) == 0 || inst.is(Trait::Mtbuf) => return None,
+            _ if self.value(Class::Splits, inst) == 0 || inst.is(Trait::Mtbuf) => return None,
             opcode if opcode.has(Field::Dmask) => {
                 (0..4).filter(|bit| field(Field::Dmask) >> bit & 1 == 1).map(|bit| 4 * bit).collect_vec()
             }
             opcode if opcode.has(Field::Offset0) => {
-                let starts = [Field::Offset0, Field::Offset1].map(|it| field(it) * self.value("pair_stride", inst));
+                let starts = [Field::Offset0, Field::Offset1].map(|it| field(it) * self.value(Class::PairStride, inst));
                 starts.into_iter().cartesian_product(0..words / 2).map(|(start, word)| start + 4 * word).collect()
             }
-            _ => (0..words).map(|word| field(Field::Offset) * self.value("offset_unit", inst) + 4 * word).collect(),
+            _ => (0..words).map(|word| field(Field::Offset) * self.value(Class::OffsetUnit, inst) + 4 * word).collect(),
         };
         (words > 0 && offsets.len() as i64 == words).then_some(offsets)
     }
 
     /// What an instruction computes or moves: one word for each piece of an access, or one for all.
-    fn execute(&mut self, inst: &Inst, site: Site, lanes: u64) -> Vec<Word> {
-        let (rules, is_lane_wise) = (self.rules, self.value("lane_wise", inst) != 0);
+    fn execute(&mut self, inst: &Inst, meaning: Meaning, lanes: u64) -> Vec<Word> {
+        let is_lane_wise = self.value(Class::LaneWise, inst) != 0;
         let fold = |words: &[Word]| std::array::from_fn(|lane| words.iter().fold(0, |all, it| hash((all, it[lane]))));
         let sources =
             || inst.operands.iter().filter(|it| !(it.written || inst.is(Trait::Branch) && it.field == Field::Simm16));
         let whole: Word = mixed(fold(&self.read(sources(), is_lane_wise)), (inst.opcode.id, inst.dual.map(|it| it.id)));
-        let [touched, written] =
-            [rules.classes.memories, rules.classes.written_memories].map(|it| rules.value(it, site));
+        let [touched, written] = [Class::Memories, Class::WrittenMemories].map(|it| meaning.value(it));
         if touched | written == 0 {
             return vec![whole];
         }
         let data = self.read(sources().filter(|it| DATA.contains(&it.field)), is_lane_wise);
         let base = sources().filter(|it| !DATA.contains(&it.field) && !PLACE.contains(&it.field));
-        let base: Word = mixed(fold(&self.read(base, is_lane_wise)), self.value("address_form", inst));
+        let base: Word = mixed(fold(&self.read(base, is_lane_wise)), self.value(Class::AddressForm, inst));
         let pieces = match self.pieces(inst, data.len().max(inst.writes().map(|reg| reg.word_range().len()).sum())) {
             Some(offsets) => {
                 let moved = |at: usize| fold(&[base, data.get(at).copied().unwrap_or_default()]);
@@ -177,9 +177,9 @@ impl<'a> Run<'a> {
                 (0..).zip(offsets).map(|(at, start)| (mixed(moved(at), (start, policy)), start..start + 4)).collect()
             }
             None => {
-                let start = inst.imm(Field::Offset).unwrap_or(0) * self.value("offset_unit", inst);
-                let is_placed = self.value("addressing", inst) != 0 && !inst.opcode.has(Field::Dmask);
-                vec![(whole, start..start + if is_placed { self.value("whole_bytes", inst) } else { 0 })]
+                let start = inst.imm(Field::Offset).unwrap_or(0) * self.value(Class::OffsetUnit, inst);
+                let is_placed = self.value(Class::Addressing, inst) != 0 && !inst.opcode.has(Field::Dmask);
+                vec![(whole, start..start + if is_placed { self.value(Class::WholeBytes, inst) } else { 0 })]
             }
         };
         let base = gathered(base, lanes);
@@ -195,17 +195,16 @@ impl<'a> Run<'a> {
     fn block(&mut self, block: usize) -> Vec<u64> {
         let (function, rules, mut trace) = (self.function, self.rules, Vec::new());
         for index in function.blocks[block].insts.clone() {
-            let (inst, site) = (&function.insts[index], Site::new(function, index));
+            let (inst, meaning) = (&function.insts[index], rules.meaning_at(function, index));
             self.time += 1;
             self.flight.wait(index, &mut |ready| self.rng.random_range(0..ready.len()));
             self.land();
-            let is_idle =
-                is_filler(inst, rules) || inst.is(Trait::Meta) || rules.holds(rules.classes.cache_control, site);
+            let is_idle = is_filler(inst, rules) || inst.is(Trait::Meta) || meaning.is(Class::CacheControl);
             let active = 1 + self.registers[usize::from(Reg::EXEC.first_word())][0] % ((1 << LANES) - 1);
             let lanes = if inst.is(Trait::Smem) || inst.is(Trait::Salu) { u64::MAX } else { active };
-            let words = if is_idle { Vec::new() } else { self.execute(inst, site, lanes) };
+            let words = if is_idle { Vec::new() } else { self.execute(inst, meaning, lanes) };
             self.flight.issue(index, self.time, &mut |ready| self.rng.random_range(0..ready.len()));
-            if rules.holds(rules.classes.memory_operation, site) || inst.is(Trait::Branch) {
+            if meaning.is(Class::MemoryOperation) || inst.is(Trait::Branch) {
                 trace.extend(words.iter().map(|&word| gathered(word, lanes)));
             }
             self.arriving.extend((!is_idle).then_some(Arriving { time: self.time, inst, lanes, words }));

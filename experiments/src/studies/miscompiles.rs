@@ -13,7 +13,8 @@ use rand_chacha::ChaCha8Rng;
 use serde::Serialize;
 use std::path::Path;
 use waitless_ir::{
-    Field, Function, Inst, Opcode, Operand, Ordering, Reg, Result, Rules, Site, SlotKind, Spec, Trait, Value, Virtual,
+    Class, Field, Function, Inst, Opcode, Operand, Ordering, Reg, Result, Role, Rules, SlotKind, Spec, Trait, Value,
+    Virtual,
 };
 use waitless_verify::validate::Pass;
 use waitless_verify::{Verdict, validate};
@@ -100,7 +101,7 @@ fn load_over_store(function: &Function, index: usize, _: &Rules) -> Option<Mutan
 fn load_over_barrier(function: &Function, index: usize, rules: &Rules) -> Option<Mutant> {
     let load = Some(&function.insts[index]).filter(|it| it.is(Trait::Ds) && it.is(Trait::Loads))?;
     let earlier = function.blocks[function.block_of(index)].insts.start..index;
-    let barrier = earlier.rev().find(|&at| rules.holds(rules.classes.barrier_leave, Site::new(function, at)))?;
+    let barrier = earlier.rev().find(|&at| rules.meaning_at(function, at).is(Class::BarrierLeave))?;
     let mut changed = function.clone();
     changed.insts[barrier..=index].rotate_right(1);
     load.memory.as_deref().is_some_and(|it| !it.invariant).then_some((None, changed))
@@ -114,7 +115,7 @@ fn clobbered_scc(function: &Function, index: usize, rules: &Rules) -> Option<Mut
 }
 
 fn is_fence(inst: &Inst) -> bool {
-    inst.opcode.name == "ATOMIC_FENCE"
+    inst.plays(Role::AtomicFence)
 }
 
 fn dropped_fence(function: &Function, index: usize, _: &Rules) -> Option<Mutant> {
@@ -130,17 +131,15 @@ fn lost_cache_bit(function: &Function, index: usize, _: &Rules) -> Option<Mutant
 }
 
 fn dropped_cache_operation(function: &Function, index: usize, rules: &Rules) -> Option<Mutant> {
-    rules
-        .holds(rules.classes.cache_control, Site::new(function, index))
-        .then(|| (None, replaced(function, index, Vec::new())))
+    rules.meaning_at(function, index).is(Class::CacheControl).then(|| (None, replaced(function, index, Vec::new())))
 }
 
 /// All waits go between a barrier and the LDS write that is the last access before it.
 fn dropped_fence_wait(function: &Function, index: usize, rules: &Rules) -> Option<Mutant> {
-    rules.holds(rules.classes.barrier_arrive, Site::new(function, index)).then_some(())?;
+    rules.meaning_at(function, index).is(Class::BarrierArrive).then_some(())?;
     let mut earlier = function.blocks[function.block_of(index)].insts.start..index;
-    let write = earlier.rfind(|&at| rules.holds(rules.classes.memory_operation, Site::new(function, at)))?;
-    let is_wait = |at: &usize| (write..index).contains(at) && !rules.counts(Site::new(function, *at)).is_empty();
+    let write = earlier.rfind(|&at| rules.meaning_at(function, at).is(Class::MemoryOperation))?;
+    let is_wait = |at: &usize| (write..index).contains(at) && !rules.meaning_at(function, *at).waits().is_empty();
     let is_soft =
         (write..index).filter(is_wait).map(|at| function.insts[at].is(Trait::Pseudo)).all_equal_value().ok()?;
     let kept = |block: &waitless_ir::Block| {
@@ -154,7 +153,7 @@ fn mutate(kernel: &Kernel, seed: usize, spec: &Spec) -> Result<Vec<Row>> {
     let (mut random, mut rows) = (ChaCha8Rng::seed_from_u64(seed as u64), Vec::new());
     for pass in KINDS.iter().map(|it| it.1).unique() {
         let [before, after] = ["before", "after"].map(|side| kernel.read(spec, &format!("{}.{side}.mir", pass.name())));
-        // Only the legalizer's duty bears on these changes.
+        // Only the legalizer's ordering bears on these changes.
         let options = options(Some(pass).filter(|&it| it == Pass::MemoryLegalizer));
         for (before, after) in before?.functions.iter().zip(&after?.functions) {
             let rules = spec.rules(&after.target)?;

@@ -15,8 +15,8 @@ use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::Path;
-use waitless_ir::spec::{Level, RuleFamily};
-use waitless_ir::{Field, Function, Inst, Ordering, Result, Rules, Site, Spec, Trait};
+use waitless_ir::spec::RuleFamily;
+use waitless_ir::{Class, Field, Function, Inst, Ordering, Result, Rules, Spec, Trait};
 use waitless_verify::edit::needless::needless;
 use waitless_verify::validate::keep::is_filler;
 use waitless_verify::{Machine, Options, Verdict, check, hazards, simulate, validate, with_flat_assumption};
@@ -85,7 +85,7 @@ fn wait_changes(function: &Function, rules: &Rules, step: i8, copies: usize, mos
     let mut changes = Vec::new();
     for (index, inst) in function.insts.iter().enumerate() {
         let Some(form) = rules.wait_form(inst) else { continue };
-        let counts = rules.counts(Site::alone(inst));
+        let counts = rules.meaning(inst).waits();
         changes.push((index, vec![inst.clone(); copies]));
         for (at, count) in counts.iter().enumerate().filter_map(|(at, it)| Some((at, it.1.checked_add_signed(step)?))) {
             let (mut changed, mut counts) = (inst.clone(), counts.clone());
@@ -115,7 +115,7 @@ fn weaker(function: &Function, rules: &Rules) -> Vec<(usize, Outcome)> {
             let mut fails = |_| {
                 let path = simulate::random_path(&assumed, PATH_LENGTH, &mut rng);
                 let faults = simulate::random_faults(&assumed, rules, &path, &mut rng);
-                faults.iter().any(|fault| rules.rules[usize::from(fault.0)].level == Level::Error)
+                faults.iter().any(|fault| rules.is_error(fault.0))
             };
             match hazards(&Machine::new(&assumed, rules), &options).hazards.iter().any(|it| it.is_error(rules)) {
                 true => Outcome::RuledOut,
@@ -142,24 +142,23 @@ fn neighbours(function: &Function, rules: &Rules, index: usize) -> (bool, bool) 
     let block = &function.blocks[function.block_of(index)].insts;
     let ends_run = |at: &usize| {
         let inst = &function.insts[*at];
-        !(is_filler(inst, rules) || inst.is(Trait::Meta) || rules.holds(rules.classes.cache_control, Site::alone(inst)))
+        !(is_filler(inst, rules) || inst.is(Trait::Meta) || rules.meaning(inst).is(Class::CacheControl))
     };
     let (before, after) = ((block.start..index).rfind(ends_run), (index..block.end).find(ends_run));
     let ordering = |at: usize| function.insts[at].memory.as_ref().map(|it| it.ordering);
     (
         matches!(before.and_then(ordering), Some(Acquire | AcqRel | SeqCst))
             || matches!(after.and_then(ordering), Some(Release | AcqRel | SeqCst)),
-        after.is_some_and(|at| rules.holds(rules.classes.barrier_arrive, Site::new(function, at))),
+        after.is_some_and(|at| rules.meaning_at(function, at).is(Class::BarrierArrive)),
     )
 }
 
 fn ordering(function: &Function, rules: &Rules) -> Vec<(usize, Outcome)> {
     let is_removable = |inst: &Inst| {
-        let counts = rules.counts(Site::alone(inst));
+        let counts = rules.meaning(inst).waits();
         let counts_accesses =
             rules.events.iter().any(|event| event.is_access && counts.iter().any(|it| it.0 == event.counter));
-        rules.wait_form(inst).is_some() && counts_accesses
-            || rules.holds(rules.classes.cache_control, Site::alone(inst))
+        rules.wait_form(inst).is_some() && counts_accesses || rules.meaning(inst).is(Class::CacheControl)
     };
     let (listed, mut options) = (std::cell::OnceCell::new(), Options::default());
     options.families = vec![RuleFamily::Ordering];

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 use waitless_ir::spec::Event;
 use waitless_ir::{
-    Error, Field, Function, Inst, Ordering, Reader, Result, Rules, Scope, Site, Spec, TargetHint, Tools,
+    Class, Error, Field, Function, Inst, Ordering, Reader, Result, Rules, Scope, Spec, TargetHint, Tools,
 };
 use waitless_verify::theorems::memory::{Access, Action, legalize};
 use waitless_verify::theorems::passes::{Algorithm, atomics, may_swap};
@@ -150,25 +150,25 @@ impl Bench<'_> {
     fn inserted(&self, function: &Function, nops: bool) -> Precautions {
         let (rules, mut found) = (self.rules, Precautions::new());
         // The models have no exports, and so nothing of what else `expcnt` counts.
-        let is_raised = |event: &Event| function.insts.iter().any(|inst| rules.holds(event.is, Site::alone(inst)));
+        let is_raised = |event: &Event| function.insts.iter().any(|inst| rules.meaning(inst).is(event.is));
         let counts_accesses =
             |counter| rules.events.iter().any(|it| it.counter == counter && it.is_access && is_raised(it));
         for (block, insts) in function.blocks.iter().map(|it| &function.insts[it.insts.clone()]).enumerate() {
             let mut place = 0;
             for inst in insts {
-                let site = Site::alone(inst);
-                for (counter, count) in rules.counts(site).into_iter().filter(|it| !nops && counts_accesses(it.0)) {
-                    let counter = &rules.counters[usize::from(counter)];
+                let meaning = rules.meaning(inst);
+                for (counter, count) in meaning.waits().into_iter().filter(|it| !nops && counts_accesses(it.0)) {
+                    let counter = &rules.counters[counter];
                     let strength = found.entry(format!("block {block}, place {place}: {}", counter.name)).or_default();
                     *strength = i64::from(counter.capacity - count).max(*strength);
                 }
-                let is_padding = rules.holds(rules.classes.padding, site);
+                let is_padding = meaning.is(Class::Padding);
                 if nops && is_padding {
                     *found.entry(format!("block {block}, place {place}: wait states")).or_default() +=
-                        rules.value(rules.classes.wait_states, site);
+                        meaning.value(Class::WaitStates);
                 }
                 // llc also adds messages and mode switches, which no model has.
-                let is_added = ["message", "setreg"].iter().any(|class| rules.named_value(class, site) == Some(1));
+                let is_added = [Class::Message, Class::Setreg].into_iter().any(|class| meaning.is(class));
                 place += usize::from(!is_padding && !is_added && rules.wait_form(inst).is_none());
             }
         }
@@ -196,12 +196,11 @@ impl Bench<'_> {
     fn fenced(&self, insts: &[Inst]) -> Precautions {
         let (rules, mut found, mut side) = (self.rules, Precautions::new(), "before");
         for inst in insts {
-            let site = Site::alone(inst);
-            let waits = rules.counts(site).into_iter().map(|it| rules.counters[usize::from(it.0)].name.clone());
-            let maintains =
-                rules.holds(rules.classes.cache_control, site).then(|| inst.to_asm(rules).unwrap_or_default());
+            let meaning = rules.meaning(inst);
+            let waits = meaning.waits().into_iter().map(|it| rules.counters[it.0].name.clone());
+            let maintains = meaning.is(Class::CacheControl).then(|| inst.to_asm(rules).unwrap_or_default());
             found.extend(waits.chain(maintains).map(|what| (format!("{side}: {what}"), 1)));
-            let is_fence = rules.named_value("fence", site) == Some(1);
+            let is_fence = meaning.is(Class::Fence);
             if !is_fence && inst.memory.as_ref().is_some_and(|it| it.ordering != Ordering::Plain) {
                 let bits = inst.imm(Field::Cpol).unwrap_or_default();
                 found.extend((0..8).filter(|bit| bits >> bit & 1 == 1).map(|bit| (format!("cache bit {bit}"), 1)));

@@ -5,7 +5,7 @@ use crate::studies::ratios::{Results, each};
 use crate::studies::share::Share;
 use std::collections::BTreeMap;
 use std::path::Path;
-use waitless_ir::{Field, Module, Result, Site, Spec};
+use waitless_ir::{Class, Field, Module, Result, Spec};
 use waitless_search::{Family, Model, Settings};
 
 /// The module with every count of its waits at 0.
@@ -15,7 +15,7 @@ fn zeroed(subject: &Subject, spec: &Spec) -> Result<Module> {
         let rules = spec.rules(&function.target)?;
         for inst in &mut function.insts {
             if let Some(form) = rules.wait_form(inst) {
-                let zeros: Vec<_> = rules.counts(Site::alone(inst)).iter().map(|it| (it.0, 0)).collect();
+                let zeros: Vec<_> = rules.meaning(inst).waits().iter().map(|it| (it.0, 0)).collect();
                 inst.set_imm(Field::Simm16, form.encode(&zeros));
             }
         }
@@ -31,9 +31,9 @@ pub fn run(directory: &Path, spec: &Spec, share: &Share) -> Result<Results> {
     each(directory, share, |kernel| {
         let (mut subject, model) = (Subject::new(kernel, spec)?, Model::default());
         for function in &subject.module.functions {
-            let (rules, mut sites) = (spec.rules(&function.target)?, function.insts.iter().map(Site::alone));
-            let is = |name: &str, site: Site| rules.named_value(name, site).is_some_and(|value| value != 0);
-            subject.is_plain &= !sites.any(|site| is("barrier", site) || is("atomic", site));
+            let rules = spec.rules(&function.target)?;
+            let mut meanings = function.insts.iter().map(|inst| rules.meaning(inst));
+            subject.is_plain &= !meanings.any(|meaning| meaning.is(Class::Barrier) || meaning.is(Class::Atomic));
         }
         if !subject.is_plain {
             return Ok(BTreeMap::new());

@@ -1,6 +1,6 @@
 //! Runs the real compiler, validates each pass that matters, and checks the final code.
 //!
-//! A pass is guilty if its output does not refine its input or fails its own duty. A fault of the final code that no
+//! A pass is guilty if its output does not refine its input or fails its own ordering. A fault of the final code that no
 //! such pass has is followed back through llc's other passes, to the one after which it stays.
 
 use crate::llvm::llc::{Failure, FailureKind, Llc, pipeline};
@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use waitless_ir::spec::RuleFamily;
-use waitless_ir::{Error, Format, Function, Module, Reader, Result, Site, Trait};
+use waitless_ir::{Class, Error, Format, Function, Module, Reader, Result, Trait};
 use waitless_verify::validate::{self, Pass, Validation, validate_modules};
 use waitless_verify::{Options, Report, Verdict, check};
 
@@ -244,12 +244,8 @@ impl Auditor<'_> {
         let options = validate::Options { check: self.options.clone(), lanes_apart: true, ..Default::default() };
         for before in &waited.functions {
             let rules = self.reader.spec.rules(&before.target)?;
-            let is_cache_control = |line| {
-                before
-                    .insts
-                    .iter()
-                    .any(|it| it.line == line && rules.holds(rules.classes.cache_control, Site::alone(it)))
-            };
+            let is_cache_control =
+                |line| before.insts.iter().any(|it| it.line == line && rules.meaning(it).is(Class::CacheControl));
             let lost = |after: &Function| {
                 let mut findings = validate::validate(before, after, &rules, &options).findings.into_iter();
                 findings.find(|it| {
@@ -338,7 +334,7 @@ impl Auditor<'_> {
                 None => {}
             }
         }
-        // The owner has met its duty and still leaves this, so it is the author's.
+        // The owner has met its ordering and still leaves this, so it is the author's.
         Ok(None)
     }
 }

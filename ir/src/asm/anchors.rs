@@ -2,7 +2,7 @@
 
 use super::flow::Code;
 use super::operand::{names, unqualified};
-use crate::{Field, Mark, Trait};
+use crate::{Field, Mark, Role, Trait};
 use rustc_hash::FxHashSet;
 
 /// The names that a file exports, stores as data, or computes with.
@@ -24,7 +24,7 @@ impl<'t> Anchors<'t> {
             let Some(symbol) = line.symbol.filter(|_| !line.inst.is(Trait::Branch)) else { continue };
             let branch = code.lines[at..].iter().take(crate::PC_REACH).find(|it| it.inst.is(Trait::Branch));
             let is_far_branch = branch.is_some_and(|it| !it.inst.opcode.has(Field::Simm16))
-                && code.lines[..at].iter().rev().take(crate::PC_REACH).any(|it| it.inst.opcode.name == "S_GETPC_B64");
+                && code.lines[..at].iter().rev().take(crate::PC_REACH).any(|it| it.inst.plays(Role::GetPc));
             if !is_far_branch {
                 self.add(symbol);
             }

@@ -3,8 +3,8 @@
 use super::flow::{Code, Filling, Label, Line};
 use super::lex::split_name;
 use super::number::{Symbols, evaluate};
-use crate::Field;
 use crate::error::quote;
+use crate::{Field, Role};
 
 /// The starts of the directives that put no bytes where they stand.
 #[rustfmt::skip]
@@ -25,7 +25,7 @@ pub(crate) fn may_hold_data(directive: &str) -> bool {
 
 impl<'t> Code<'t> {
     fn is_in_clause(&self) -> bool {
-        let members = |line: &Line| line.inst.imm(Field::Simm16).filter(|_| line.inst.opcode.name == "S_CLAUSE");
+        let members = |line: &Line| line.inst.imm(Field::Simm16).filter(|_| line.inst.plays(Role::Clause));
         let mut earlier = (0..LONGEST_CLAUSE).zip(self.lines.iter().rev());
         earlier.any(|(behind, line)| members(line).is_some_and(|count| behind <= count % LONGEST_CLAUSE))
     }

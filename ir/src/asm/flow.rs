@@ -6,7 +6,7 @@
 use super::declared::{Declaration, Declared};
 use super::jumps::{Jump, Walk};
 use crate::print::{least_bytes, most_bytes};
-use crate::{Block, Destination, Entry, Error, Exit, Function, Inst, Mark, Remark, Result, Target, Trait, Value};
+use crate::{Block, Destination, Entry, Error, Exit, Function, Inst, Mark, Remark, Result, Role, Target, Trait, Value};
 use rustc_hash::FxHashMap;
 
 /// How far the second entry of a kernel that preloads its arguments lies behind the first, in bytes.
@@ -156,7 +156,7 @@ impl<'t> Code<'t> {
             let leads_on =
                 || line.address.is_none() && !walk.walls[at + 1] && users[at + 1] == 0 && name_of(at + 1).is_none();
             let is_filler =
-                line.is_data && (!leads_on() || self.lines[at + 1].is_data) || line.inst.opcode.name == "S_CODE_END";
+                line.is_data && (!leads_on() || self.lines[at + 1].is_data) || line.inst.plays(Role::CodeEnd);
             let is_start =
                 is_outside && !line.is_padding() || !is_filler && (is_named() || at == 0 && line.address.is_none());
             if users[at] == 0 && is_start {
@@ -326,7 +326,7 @@ impl Walk<'_, '_> {
         if let Some(address) = lines[start].address {
             return self.at_address(address.wrapping_add(PRELOAD_ENTRY));
         }
-        let nops = lines[start..].iter().take_while(|it| it.inst.opcode.name == "S_NOP").count();
+        let nops = lines[start..].iter().take_while(|it| it.inst.plays(Role::Nop)).count();
         if nops as u64 * NOP_BYTES >= PRELOAD_ENTRY {
             return Some(start);
         }
@@ -348,7 +348,7 @@ impl Walk<'_, '_> {
         let is_named = |at: usize| {
             self.starts[at] || lines[at].address.is_none() && standing_at(labels, at).any(|it| !is_local(it.name))
         };
-        let first = (at..lines.len()).find(|&at| is_named(at) || lines[at].inst.opcode.name != "S_NOP");
+        let first = (at..lines.len()).find(|&at| is_named(at) || lines[at].inst.opcode.role != Role::Nop);
         first.is_some_and(|at| !is_named(at) && !lines[at].is_padding())
     }
 
@@ -377,12 +377,12 @@ impl Walk<'_, '_> {
     /// Whether a run falls through a wall into code. A compiler lets one that is never reached fall into a function.
     fn runs_past_end(&self, end: usize, jump: &Jump) -> bool {
         let last = &self.code.lines[end - 1].inst;
-        let may_stop = self.is_compiled || last.is(Trait::Call) || last.opcode.name == "S_TRAP";
+        let may_stop = self.is_compiled || last.is(Trait::Call) || last.plays(Role::Trap);
         let meets_code = || {
             self.code.lines[end..]
                 .iter()
-                .find(|it| it.inst.opcode.name != "S_NOP")
-                .is_some_and(|it| !it.is_data && it.inst.opcode.name != "S_CODE_END")
+                .find(|it| it.inst.opcode.role != Role::Nop)
+                .is_some_and(|it| !it.is_data && it.inst.opcode.role != Role::CodeEnd)
         };
         self.walls[end]
             && !last.is(Trait::NoFallThrough)

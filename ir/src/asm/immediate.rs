@@ -42,7 +42,7 @@ pub(super) fn wait(text: &str, form: &WaitForm, rules: &Rules, symbols: &Symbols
         let counter = (name.strip_prefix(&form.prefix).and_then(|name| rules.counter_named(name)))
             .filter(|counter| form.counts.iter().any(|it| it.0 == *counter))
             .ok_or_else(|| format!("this wait has no counter {}", quote(name)))?;
-        let capacity = i64::from(rules.counters[usize::from(counter)].capacity);
+        let capacity = i64::from(rules.counters[counter].capacity);
         let count = (evaluate(&after[..end], &|name| symbols.get(name).copied()))
             .map(|count| if saturates { count.min(capacity) } else { count })
             .filter(|count| (0..=capacity).contains(count))

@@ -7,7 +7,7 @@ use super::operand::{Written, names_register, operand, plain};
 use super::widths::{self, Fit};
 use crate::error::quote;
 use crate::opcode::{Form, KEYWORDS, Mnemonic, Part};
-use crate::{Field, Inst, Mark, Opcode, Operand, Reg, Rules, Site, SlotKind, Trait, Value};
+use crate::{Class, Field, Inst, Mark, Opcode, Operand, Reg, Role, Rules, SlotKind, Trait, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::borrow::Cow;
@@ -199,7 +199,7 @@ impl<'r> Parser<'r> {
                 (None, None) => return Err(format!("the value of {} is not known", quote(text))),
             };
             arguments.operands.push(Written::new(text, Value::Imm(value)));
-        } else if opcode.name == "S_DELAY_ALU" && !names_register(text, symbols) {
+        } else if opcode.role == Role::DelayAlu && !names_register(text, symbols) {
             let bits = crate::Delay::parse(text).map(crate::Delay::encode);
             let bits = bits.or_else(|| immediate::named_value(text, self.rules, symbols));
             arguments
@@ -316,7 +316,7 @@ impl<'r> Parser<'r> {
                     values[usize::from(at)] = Some(match written.float.map(f64::to_bits) {
                         // The tables have no types of operands, so the pattern of another width is not known.
                         Some(bits @ 1..)
-                            if opcode.is(Trait::SideEffects) || !self.holds("reads_floats_as_f32", &inst) =>
+                            if opcode.is(Trait::SideEffects) || !self.holds(Class::ReadsFloatsAsF32, &inst) =>
                         {
                             Value::symbol(&format!("float {bits:x} {} {} {field:?}", written.literal_bits, opcode.stem))
                         }
@@ -380,7 +380,7 @@ impl<'r> Parser<'r> {
         }
         arguments.spread_op_sel(opcode);
         inst.operands.extend(listed.into_iter().chain(arguments.fields));
-        if opcode.is(Trait::Dpp) && inst.imm(Field::BoundCtrl) == Some(0) && self.holds("bound_ctrl_0_is_1", &inst) {
+        if opcode.is(Trait::Dpp) && inst.imm(Field::BoundCtrl) == Some(0) && self.holds(Class::BoundCtrl0Is1, &inst) {
             inst.set_imm(Field::BoundCtrl, 1);
         }
         if opcode.is(Trait::Sdwa) {
@@ -390,8 +390,8 @@ impl<'r> Parser<'r> {
         Ok(inst)
     }
 
-    fn holds(&self, class: &str, inst: &Inst) -> bool {
-        self.rules.named_value(class, Site::alone(inst)).is_some_and(|value| value != 0)
+    fn holds(&self, class: Class, inst: &Inst) -> bool {
+        self.rules.meaning(inst).is(class)
     }
 
     fn fill_sdwa_defaults(&self, inst: &mut Inst) {

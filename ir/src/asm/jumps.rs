@@ -8,7 +8,7 @@ use super::flow::Code;
 use super::number::{evaluate, integer};
 use super::operand::{names, unqualified};
 use crate::error::quote;
-use crate::{Exit, Field, Reg, Trait};
+use crate::{Exit, Field, Reg, Role, Trait};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -74,7 +74,8 @@ impl<'c, 't> Walk<'c, 't> {
             }
             walk.walls[label.at] |= label.ends_function();
             // Other files can enter at an exported label, whatever its type.
-            let is_code = code.lines.get(label.at).is_some_and(|it| !it.is_data && it.inst.opcode.name != "S_CODE_END");
+            let is_code =
+                code.lines.get(label.at).is_some_and(|it| !it.is_data && it.inst.opcode.role != Role::CodeEnd);
             walk.starts[label.at] |= is_code && declared.exported.contains(label.name);
             if let Some(declaration) = declared.functions.get(label.name) {
                 walk.starts[label.at] = true;
@@ -86,7 +87,7 @@ impl<'c, 't> Walk<'c, 't> {
         let mut sums = Vec::new();
         for (at, line) in code.lines.iter().enumerate() {
             let inst = &line.inst;
-            walk.walls[at] |= inst.opcode.name == "S_CODE_END";
+            walk.walls[at] |= inst.plays(Role::CodeEnd);
             if (inst.is(Trait::Branch) || inst.is(Trait::Call)) && inst.reg(Field::Src0).is_none() {
                 let jump = if inst.opcode.has(Field::Simm16) { walk.direct(at) } else { walk.pointed(at, at) };
                 if let Jump::To(target) = jump {
@@ -94,7 +95,7 @@ impl<'c, 't> Walk<'c, 't> {
                     walk.starts[target] |= inst.is(Trait::Call);
                     walk.callees[target] |= inst.is(Trait::Call);
                 }
-            } else if inst.opcode.name.starts_with("S_GETPC") {
+            } else if inst.plays(Role::GetPc) {
                 sums.extend(walk.addition(at).map(|add| (at, add)));
             }
         }

@@ -10,7 +10,7 @@ use super::number::{self, Symbols};
 
 use super::{LISTED_SECTION, Text, directive, listed};
 use crate::relative::Padding;
-use crate::{Datum, Mark, Rules, Trait};
+use crate::{Class, Datum, Mark, Rules, Trait};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -105,7 +105,7 @@ impl<'t> Text<'t> {
                         (read.address, read.offset) = (Some(address), jumps.then_some(word as i16));
                         // The linker fills gaps with zeros, which decode as an instruction.
                         read.is_data = word == 0;
-                        let faulty = rules.value(rules.classes.faulty_branch_offset, crate::Site::alone(&read.inst));
+                        let faulty = rules.meaning(&read.inst).value(Class::FaultyBranchOffset);
                         if read.inst.is(Trait::Branch) && read.inst.is(Trait::Sopp) && i64::from(word as i16) == faulty
                         {
                             read.unsupported = Some("a branch over this distance goes wrong on this processor".into());

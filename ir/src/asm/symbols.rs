@@ -4,7 +4,7 @@ use super::flow::{Code, Label};
 use super::number::integer;
 use super::operand::{names, unqualified};
 use super::sections::Sections;
-use crate::{Destination, Inst, Mark, PC_REACH, Trait, Value, relative};
+use crate::{Destination, Inst, Mark, PC_REACH, Role, Trait, Value, relative};
 use rustc_hash::FxHashMap;
 
 /// How many definitions are followed from a name to its label.
@@ -23,8 +23,7 @@ struct Place {
 
 /// How many instructions stand between a line and the last `s_getpc`, if that is near and no alignment parts them.
 fn since_counter(code: &Code, at: usize) -> Option<usize> {
-    let between =
-        code.lines[..at].iter().rev().take(2 * PC_REACH).position(|it| it.inst.opcode.name.starts_with("S_GETPC"))?;
+    let between = code.lines[..at].iter().rev().take(2 * PC_REACH).position(|it| it.inst.plays(Role::GetPc))?;
     let padding = code.paddings.get(code.paddings.partition_point(|&it| it < at - between));
     padding.is_none_or(|&it| it > at).then_some(between)
 }
@@ -47,7 +46,7 @@ fn measures_from_counter(code: &Code, at: usize, text: &str, places: &FxHashMap<
     let base =
         difference.split_once('-').filter(|it| unqualified(it.0).count() == 1).and_then(|it| places.get(it.1.trim()));
     let mut earlier = (1..=at).rev().take(2 * PC_REACH);
-    let behind = earlier.find(|&it| code.lines[it - 1].inst.opcode.name.starts_with("S_GETPC"));
+    let behind = earlier.find(|&it| code.lines[it - 1].inst.plays(Role::GetPc));
     let is_branch = code.lines[at].inst.is(Trait::Branch);
     let expected = if is_branch { Some(at + 1) } else { behind };
     base.zip(expected).is_some_and(|(base, expected)| {

@@ -4,7 +4,7 @@
 
 use super::operand::Written;
 use crate::opcode::{Form, Part};
-use crate::{Field, Inst, Reg, Rules, Site, Trait, Value};
+use crate::{Class, Field, Inst, Reg, Rules, Trait, Value};
 use smallvec::SmallVec;
 
 /// What the registers of an instruction show of its wave.
@@ -74,9 +74,9 @@ pub(super) fn address_words(inst: &Inst) -> u16 {
 
 /// Refuses an image instruction that names fewer registers than its modifiers make it use.
 pub(super) fn check_image(inst: &Inst, shortest_address: u16, rules: &Rules) -> Result<(), String> {
-    let value = |class: &str| rules.named_value(class, Site::alone(inst)).unwrap_or(0) as u16;
-    let channels = value("image_channels");
-    let data = channels.div_ceil(if inst.says("d16") && value("packs_d16") != 0 { 2 } else { 1 })
+    let value = |class: Class| rules.meaning(inst).value(class) as u16;
+    let channels = value(Class::ImageChannels);
+    let data = channels.div_ceil(if inst.says("d16") && value(Class::PacksD16) != 0 { 2 } else { 1 })
         + u16::from(inst.is(Trait::Loads) && inst.imm(Field::Tfe) == Some(1));
     if inst.reg(Field::Vdata).is_some_and(|it| it.word_count() < data) {
         return Err(format!("its modifiers need {data} registers for its data"));
@@ -85,7 +85,7 @@ pub(super) fn check_image(inst: &Inst, shortest_address: u16, rules: &Rules) -> 
     let dimension =
         ["1d", "2d", "3d", "cube", "1d_array", "2d_array", "2d_msaa", "2d_msaa_array"].into_iter().find(is_named);
     let coordinates = dimension.and_then(|name| rules.symbol(&format!("COORDINATES_{}", name.to_ascii_uppercase())));
-    let further = coordinates.filter(|_| value("takes_coordinates") != 0).map_or(0, |count| count as u16 - 1);
+    let further = coordinates.filter(|_| value(Class::TakesCoordinates) != 0).map_or(0, |count| count as u16 - 1);
     let address = shortest_address + if inst.says("a16") { further / 2 } else { further };
     match address_words(inst) < address {
         true => Err(format!("its modifiers need at least {address} registers for its address")),

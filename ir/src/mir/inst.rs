@@ -4,8 +4,8 @@ use super::ir::Module;
 use super::words::{split, split_once};
 use super::{memory, names};
 use crate::error::quote;
-use crate::spec::Counts;
-use crate::{Field, Inst, Mark, Opcode, Operand, Reg, Rules, Slot, SlotKind, Trait, Value, Virtual};
+use crate::spec::{CounterId, Counts};
+use crate::{Class, Field, Inst, Mark, Opcode, Operand, Reg, Role, Rules, Slot, SlotKind, Trait, Value, Virtual};
 use rustc_hash::FxHashMap;
 
 /// What the instructions of one function are read with.
@@ -142,19 +142,17 @@ impl Context<'_, '_> {
                 fit(opcode, &results, line)?
             }
         };
-        if !parts.name.ends_with("_ci")
-            && self.rules.holds(self.rules.classes.literal_offset, crate::Site::alone(&inst))
-        {
+        if !parts.name.ends_with("_ci") && self.rules.meaning(&inst).is(Class::LiteralOffset) {
             return Err(format!("the offset does not fit into {}", quote(parts.name)));
         }
-        if inst.opcode.name == "S_DELAY_ALU"
+        if inst.plays(Role::DelayAlu)
             && let Some(delay) = crate::Delay::parse(parts.operands)
         {
             inst.set_imm(Field::Simm16, delay.encode());
         }
         if inst.opcode.has(Field::Simm16)
             && matches!(inst.operand(Field::Simm16), Some(Operand { value: Value::Symbol(_), .. }))
-            && inst.opcode.name != "S_DELAY_ALU"
+            && inst.opcode.role != Role::DelayAlu
             && inst.is(Trait::SideEffects)
         {
             let word = split(parts.operands, b',').find(|word| word.starts_with('.')).unwrap_or(parts.operands);
@@ -192,8 +190,7 @@ impl Context<'_, '_> {
         let form = self.rules.waits.iter().find(|form| form.opcode.stem == inst.opcode.stem)?;
         let words: Vec<&str> = word.strip_prefix('.')?.split('_').collect();
         let counter = |name: &str| {
-            let is_named =
-                |id: &u8| self.rules.counters[usize::from(*id)].name.replace('_', "").eq_ignore_ascii_case(name);
+            let is_named = |id: &CounterId| self.rules.counters[*id].name.replace('_', "").eq_ignore_ascii_case(name);
             form.counts.iter().map(|it| it.0).find(is_named)
         };
         let count = |pair: &[&str]| Some((counter(pair[0])?, pair.get(1)?.parse().ok()?));

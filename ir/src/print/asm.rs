@@ -4,7 +4,7 @@ use super::modifiers::{self, Word};
 use super::{halves, operand_in, unprintable};
 use crate::asm::lex::{split_name, words};
 use crate::opcode::{Form, KEYWORDS, Mnemonic, Part};
-use crate::{Field, Inst, Opcode, Operand, Reg, Result, Rules, Slot, Trait, Value};
+use crate::{Field, Inst, Opcode, Operand, Reg, Result, Role, Rules, Slot, Trait, Value};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::sync::LazyLock;
@@ -129,14 +129,14 @@ fn operand(inst: &Inst, operand: &Operand) -> Result<String> {
 
 /// The counts of a wait that has several, such as `vmcnt(0) lgkmcnt(1)`, if they say all that its immediate does.
 fn counts(inst: &Inst, rules: &Rules) -> Option<String> {
-    if inst.opcode.name == "S_DELAY_ALU" {
+    if inst.plays(Role::DelayAlu) {
         return crate::Delay::decode(inst.imm(Field::Simm16)?).to_asm();
     }
     let (form, bits) = (rules.wait_form(inst)?, inst.imm(Field::Simm16)?);
     let decode = |pieces: &[[u8; 2]]| {
         pieces.iter().rev().fold(0, |count, &[first, width]| count << width | bits >> first & ((1 << width) - 1))
     };
-    let named = form.counts.iter().map(|(id, pieces)| (&rules.counters[usize::from(*id)], decode(pieces)));
+    let named = form.counts.iter().map(|(id, pieces)| (&rules.counters[*id], decode(pieces)));
     // The order in which LLVM prints them.
     let named = named
         .filter(|it| it.1 < it.0.capacity.into())

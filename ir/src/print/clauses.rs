@@ -1,6 +1,6 @@
 //! Keeps the length of each `s_clause` true to the members that follow it.
 
-use crate::{Field, Function, Inst, Rules, Site, Trait};
+use crate::{Class, Field, Function, Inst, Role, Rules, Trait};
 
 /// The edited function, with each `s_clause` cut down to the members that still follow it, or dropped with them.
 pub(super) fn fitted(old: &Function, new: &Function, rules: &Rules) -> Function {
@@ -8,8 +8,8 @@ pub(super) fn fitted(old: &Function, new: &Function, rules: &Rules) -> Function 
     let fit = |at: usize| {
         let mut inst = new.insts[at].clone();
         let origin = inst.origin.map(|origin| origin as usize).filter(|&origin| old.insts[origin].same_as(&inst));
-        if let Some((origin, bits)) = origin.filter(|_| inst.opcode.name == "S_CLAUSE").zip(inst.imm(Field::Simm16)) {
-            let stated = rules.named_value("clause_length", Site::alone(&inst)).unwrap_or(0);
+        if let Some((origin, bits)) = origin.filter(|_| inst.plays(Role::Clause)).zip(inst.imm(Field::Simm16)) {
+            let stated = rules.meaning(&inst).value(Class::ClauseLength);
             let members = old.insts[origin + 1..].iter().filter(is_issued).take(stated as usize);
             let members: Vec<_> = members.map(|member| member.origin).collect();
             let following = new.insts[at + 1..].iter().filter(is_issued);

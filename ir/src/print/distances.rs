@@ -2,7 +2,7 @@
 
 use super::lines::Lines;
 use crate::relative::RELATIVE;
-use crate::{Error, Field, Function, Inst, Result, Trait, Value};
+use crate::{Error, Field, Function, Inst, Result, Role, Trait, Value};
 use rustc_hash::FxHashMap;
 
 /// The size of an instruction in bytes, where its opcode and operands show it.
@@ -33,11 +33,11 @@ fn is_as_long(this: &Inst, that: &Inst) -> bool {
 /// the two than did. The addend has to say how many there are.
 pub(super) fn shifts(old: &Function, new: &Function, lines: &Lines) -> Result<FxHashMap<usize, i64>> {
     let mut found = FxHashMap::default();
-    let places: FxHashMap<usize, usize> = match old.insts.iter().any(|inst| inst.opcode.name.starts_with("S_GETPC")) {
+    let places: FxHashMap<usize, usize> = match old.insts.iter().any(|inst| inst.plays(Role::GetPc)) {
         true => new.insts.iter().enumerate().filter_map(|(at, inst)| Some((inst.origin? as usize, at))).collect(),
         false => return Ok(found),
     };
-    for (base, getpc) in old.insts.iter().enumerate().filter(|it| it.1.opcode.name.starts_with("S_GETPC")) {
+    for (base, getpc) in old.insts.iter().enumerate().filter(|it| it.1.plays(Role::GetPc)) {
         let Some(counter) = getpc.writes().next() else { continue };
         for word in (0..2).filter_map(|word| counter.slice(word, 1)) {
             let mut users = (base + 1..old.insts.len()).filter(|&at| old.insts[at].reads().any(|it| it.overlaps(word)));

@@ -4,7 +4,8 @@ use super::{halves, operand_in, unprintable};
 use crate::mir::words::{outside, split};
 use crate::mir::{Parts, virtual_id, virtual_parts};
 use crate::{
-    Field, Function, Inst, Memory, Operand, Ordering, Reg, Result, Rules, Slot, SlotKind, Source, Trait, Value, Virtual,
+    Class, Field, Function, Inst, Memory, Operand, Ordering, Reg, Result, Rules, Slot, SlotKind, Source, Trait, Value,
+    Virtual,
 };
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -188,7 +189,7 @@ impl Names {
             let others = slots.iter().filter(|slot| slot.field == Field::Other).count();
             operands.extend(inst.operands.iter().filter(|it| it.field == Field::Other).skip(others));
         }
-        if rules.holds(rules.classes.literal_offset, crate::Site::alone(inst)) {
+        if rules.meaning(inst).is(Class::LiteralOffset) {
             name += "_ci";
         }
         // The tables leave the width of an image instruction's data out of its name.

@@ -62,8 +62,7 @@ impl Format {
 impl Rules {
     /// The fewest instructions that wait for these counts and for nothing else.
     pub fn wait_insts(&self, counts: &[(CounterId, u8)]) -> Vec<Inst> {
-        let mut left: Vec<_> =
-            counts.iter().copied().filter(|it| it.1 < self.counters[usize::from(it.0)].capacity).collect();
+        let mut left: Vec<_> = counts.iter().copied().filter(|it| it.1 < self.counters[it.0].capacity).collect();
         left.sort_unstable();
         left.dedup_by_key(|it| it.0);
         let mut insts = Vec::new();

@@ -5,34 +5,25 @@
 
 use super::expr::Operator;
 use super::select::Selector;
-use crate::{Field, Function, Inst, Mark, Opcode, Reg, Trait, Value};
+use crate::{Field, Function, Inst, Mark, Opcode, Reg, Role, Trait, Value};
 use std::sync::Arc;
 use wildmatch::WildMatch;
 
 /// An instruction in its place.
 #[derive(Clone, Copy)]
-pub struct Site<'a> {
+pub(crate) struct Site<'a> {
     /// The instruction.
     pub inst: &'a Inst,
-    place: Option<(&'a Function, usize)>,
+    pub place: Option<(&'a Function, usize)>,
 }
 
 impl<'a> Site<'a> {
-    /// Instruction `index` of a function.
-    #[inline]
-    pub fn new(function: &'a Function, index: usize) -> Self {
-        Site { inst: &function.insts[index], place: Some((function, index)) }
-    }
-
-    /// An instruction that stands in no function.
-    pub fn alone(inst: &'a Inst) -> Self {
-        Site { inst, place: None }
-    }
-
     /// The instructions before it in its block, nearest first.
     pub(crate) fn earlier(self) -> impl Iterator<Item = Site<'a>> {
         self.place.into_iter().flat_map(|(function, index)| {
-            (function.blocks[function.block_of(index)].insts.start..index).rev().map(|at| Site::new(function, at))
+            (function.blocks[function.block_of(index)].insts.start..index)
+                .rev()
+                .map(|at| Site { inst: &function.insts[at], place: Some((function, at)) })
         })
     }
 }
@@ -86,8 +77,9 @@ pub(crate) enum Code {
     If(Arc<[Code; 3]>),
 }
 
-/// The opcode of the instruction that stands for a function's start.
-pub(crate) const ENTRY_OPCODE: &str = "KILL";
+/// An expression from outside the spec, such as a latency model's.
+#[derive(Clone, Debug)]
+pub struct Formula(pub(crate) Code);
 
 impl Code {
     pub fn constant(&self) -> Option<i64> {
@@ -129,7 +121,7 @@ impl Code {
                 Code::Const(self.of_opcode(opcode))
             }
             Code::Field(field) if !opcode.has(*field) => Code::Const(0),
-            Code::Mark(Mark::Entry | Mark::Caller) if opcode.name != ENTRY_OPCODE => Code::Const(0),
+            Code::Mark(Mark::Entry | Mark::Caller) if opcode.role != Role::Kill => Code::Const(0),
             Code::Attribute(Attribute::OverwritesSource | Attribute::Run | Attribute::Added) => self.clone(),
             Code::Attribute(_)
                 if !(opcode.is(Trait::Loads) || opcode.is(Trait::Stores) || opcode.is(Trait::Pseudo)) =>

@@ -1,8 +1,9 @@
 //! The caches between a wave and memory, as the memory model needs them.
 
+use super::code::Formula;
 use super::compile::Compiler;
 use super::file::{self, Text};
-use super::rules::{Formula, Rules};
+use super::rules::Rules;
 use crate::{Error, Result, Scope};
 
 /// The most caches that a hierarchy may have.

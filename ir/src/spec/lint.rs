@@ -1,12 +1,48 @@
-//! Finds rules that name something unknown or that can never apply, and loads that no event covers.
+//! Finds names that are unknown or misspelt, rules that can never apply, and loads that no event covers.
 
+use super::compile::Compiler;
+use super::entries::{Step, Test};
 use super::file::{File, Rule};
+use super::ids::RuleId;
 use super::resolve::resolve;
-use super::rules::{Rules, Step, Test};
+use super::rules::Rules;
+use crate::error::quote;
 use crate::opcode::Mnemonic;
 use crate::{Error, Opcode, Processor, Result, TargetHint, Trait};
 use itertools::Itertools;
 use std::sync::Arc;
+
+/// A file that defines a class, never uses it, and spells it almost as a known one, has meant to replace that one.
+pub(super) fn misspelt_class(known: &File, added: &File, text: &str) -> Result<()> {
+    let words = text
+        .lines()
+        .flat_map(|line| line.split('#').next())
+        .flat_map(|line| line.split(|it: char| !it.is_alphanumeric() && it != '_'));
+    let uses = words.counts();
+    for (name, definition) in &added.classes {
+        let is_near =
+            |other: &&String| strsim::damerau_levenshtein(&name.to_lowercase(), other) <= (name.len() / 4).min(2);
+        let is_idle = !known.classes.contains_key(name) && uses.get(name.as_str()) == Some(&1);
+        if let Some(meant) = known.classes.keys().filter(|_| is_idle).find(is_near) {
+            return Err(
+                definition.error(format!("nothing uses class {}; to replace `{meant}`, spell it so", quote(name)))
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Compiles the formulas, and checks that those in capitals are of opcodes.
+fn formulas(file: &File, rules: &Rules) -> Result<()> {
+    let stems: rustc_hash::FxHashSet<&str> = Opcode::all().map(|opcode| opcode.stem).collect();
+    for (name, text) in &file.values {
+        rules.computation(&text.expr()?).map_err(|cause| text.error(cause))?;
+        if name.starts_with(char::is_uppercase) && !stems.contains(name.as_str()) {
+            return Err(text.error(format!("unknown opcode {}", quote(name))));
+        }
+    }
+    rules.lds.iter().try_for_each(|access| rules.extent(access).map(drop))
+}
 
 /// Compiles all of `file` for every family, and checks that each of the named rules can apply somewhere.
 /// With `checks_loads`, it also checks that every load raises an event that holds its result.
@@ -17,10 +53,11 @@ pub(super) fn lint(file: &Arc<File>, names: &[String], checks_loads: bool) -> Re
         .collect();
     let family = |processor: &&'static Processor| {
         let target = TargetHint::of(processor).target().ok()?;
-        super::compile::Compiler::new(file.clone(), &target, true).ok().map(|compiler| compiler.family)
+        Compiler::new(file.clone(), &target, true).ok().map(|compiler| compiler.family)
     };
     for processor in Processor::all().iter().unique_by(family) {
         let rules = resolve(file, &TargetHint::of(processor).target()?, true)?;
+        formulas(file, &rules)?;
         if let Some(load) = checks_loads.then(|| unheld_load(&rules, processor)).flatten() {
             let (load, processor) = (load.name, processor.name);
             return Err(Error::new(format!(
@@ -29,9 +66,9 @@ pub(super) fn lint(file: &Arc<File>, names: &[String], checks_loads: bool) -> Re
         }
         let mut opcodes = None;
         dead.retain_mut(|(rule, reason)| {
-            let Some(index) = rules.rules.iter().position(|it| it.name == rule.name.as_str()) else { return true };
+            let Some(index) = rules.rules.position(|it| it.name == rule.name.as_str()) else { return true };
             let opcodes = opcodes.get_or_insert_with(|| opcodes_of(processor));
-            why_dead(&rules, index as u16, opcodes).map(|why| *reason = why).is_some()
+            why_dead(&rules, index, opcodes).map(|why| *reason = why).is_some()
         });
     }
     match dead.first() {
@@ -41,7 +78,7 @@ pub(super) fn lint(file: &Arc<File>, names: &[String], checks_loads: bool) -> Re
 }
 
 /// The opcodes that code for a processor can hold.
-fn opcodes_of(processor: &Processor) -> Vec<&'static Opcode> {
+pub(crate) fn opcodes_of(processor: &Processor) -> Vec<&'static Opcode> {
     let accepted = Mnemonic::all().filter(|mnemonic| mnemonic.processors >> processor.index & 1 == 1);
     let encoded = accepted.flat_map(|mnemonic| &mnemonic.forms).map(|form| form.opcode);
     encoded.chain(Opcode::all().filter(|opcode| opcode.is(Trait::Pseudo))).collect()
@@ -55,7 +92,7 @@ fn unheld_load(rules: &Rules, processor: &Processor) -> Option<&'static Opcode> 
     opcodes_of(processor).into_iter().filter(|it| it.loads_registers() && !it.is(Trait::Pseudo)).find(|it| !is_held(it))
 }
 
-fn why_dead(rules: &Rules, rule: u16, opcodes: &[&'static Opcode]) -> Option<&'static str> {
+fn why_dead(rules: &Rules, rule: RuleId, opcodes: &[&'static Opcode]) -> Option<&'static str> {
     let may_hold = |test: Test| {
         let code = &rules.tests[usize::from(test.0)];
         opcodes.iter().any(|opcode| code.for_opcode(opcode, &mut Vec::new()).constant() != Some(0))
@@ -72,11 +109,11 @@ fn why_dead(rules: &Rules, rule: u16, opcodes: &[&'static Opcode]) -> Option<&'s
             (!needs_distance).then_some("it needs no distance")
         }
     });
-    let duties = rules.duties.iter().filter(|it| it.rule == rule).map(|duty| {
-        let applies = duty.events != 0 && may_hold(duty.pending) && may_hold(duty.before);
+    let orderings = rules.orderings.iter().filter(|it| it.rule == rule).map(|ordering| {
+        let applies = !ordering.events.is_empty() && may_hold(ordering.pending) && may_hold(ordering.before);
         (!applies).then_some("no event can be `pending`, or no instruction be its `before`")
     });
-    let reasons: Option<Vec<&str>> = sequences.chain(duties).collect();
-    let is_builtin = rules.rules[usize::from(rule)].builtin.is_some();
+    let reasons: Option<Vec<&str>> = sequences.chain(orderings).collect();
+    let is_builtin = rules.rules[rule].builtin.is_some();
     reasons.filter(|_| !is_builtin).map(|reasons| reasons.first().copied().unwrap_or("no case holds for any target"))
 }

@@ -1,24 +1,32 @@
 //! The hazard specification: data files, and the rules that they give each target.
 
-mod code;
-mod compile;
+mod class;
+pub(crate) mod code;
+pub(crate) mod compile;
+pub(crate) mod computation;
+mod entries;
 mod expr;
 mod file;
 mod hierarchy;
-mod lint;
+mod ids;
+pub(crate) mod lint;
 mod listing;
 mod pass;
 mod resolve;
-mod rules;
+pub(crate) mod rules;
 mod select;
 
-pub use code::Site;
+pub use class::Class;
+pub use code::Formula;
+pub use computation::{Computation, Input, Output};
+pub use entries::*;
 pub use expr::{Expr, Operator};
 pub use file::{Builtin, Level, Match, RuleFamily, Text, Version, read_toml};
 pub use hierarchy::{Cache, Hierarchy};
+pub use ids::{CounterId, EventId, IdSet, OrderingId, QueueId, RuleId, SequenceId};
 pub use listing::{EventEntry, RuleEntry};
 pub use pass::Pass;
-pub use rules::*;
+pub use rules::Rules;
 pub use select::Selector;
 
 use crate::error::quote;
@@ -70,9 +78,10 @@ impl Spec {
     /// Adds a spec file, whose entries replace those of the same name. `name` is for messages.
     ///
     /// # Errors
-    /// If the file is no spec, names something unknown, holds a rule that can never apply, or leaves a load without an event.
+    /// If the file is no spec, names something unknown or misspelt, holds a rule that can never apply, or leaves a load without an event.
     pub fn with_file(mut self, name: &str, text: &str) -> Result<Spec> {
         let added: File = read_toml(name, text)?;
+        lint::misspelt_class(&self.file, &added, text)?;
         let names: Vec<String> = added.rule.iter().map(|rule| rule.name.as_str().to_owned()).collect();
         let changes_events = !added.event.is_empty() || !added.classes.is_empty();
         Arc::make_mut(&mut self.file).add(added);

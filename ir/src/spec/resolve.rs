@@ -1,16 +1,22 @@
 //! Turns the spec's files into the [`Rules`] of one target.
 
+use super::class::Class;
 use super::code::Code;
 use super::compile::{Compiler, NO_WAIT};
-use super::expr::{Expr, Operator};
+use super::entries::*;
+use super::expr::Operator;
 use super::file::{self, Case, File, Level, Text};
-use super::rules::*;
+use super::ids::{CounterId, EventId, QueueId, RuleId};
+use super::pass::Pass;
+use super::rules::Rules;
 use super::select::Selector;
 use crate::error::quote;
 use crate::{Field, Opcode, Result, Target};
+use index_vec::IndexVec;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, PoisonError};
+use strum::VariantArray;
 
 /// How many `Rules` have been made.
 static RESOLVED: AtomicU64 = AtomicU64::new(0);
@@ -19,39 +25,41 @@ struct Resolver {
     compiler: Compiler,
     tests: Vec<Code>,
     by_text: FxHashMap<String, Test>,
-    counters: Vec<Counter>,
-    events: Vec<Event>,
+    counters: IndexVec<CounterId, Counter>,
+    events: IndexVec<EventId, Event>,
 }
 
 /// The rules of `target`. With `open`, features count as possibly on and possibly off, which only the lint can use.
 pub(super) fn resolve(file: &Arc<File>, target: &Target, open: bool) -> Result<Rules> {
     let compiler = Compiler::new(file.clone(), target, open)?;
-    let mut resolver =
-        Resolver { compiler, tests: Vec::new(), by_text: FxHashMap::default(), counters: vec![], events: vec![] };
+    let (tests, by_text, counters, events) = Default::default();
+    let mut resolver = Resolver { compiler, tests, by_text, counters, events };
     let waits = resolver.waits(file)?;
     resolver.events(file)?;
-    let (mut rules, mut sequences, mut duties) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut rules, mut sequences, mut orderings) = (IndexVec::new(), IndexVec::new(), IndexVec::new());
     for rule in resolver.applying(&file.rule, |it| &it.on)?.into_iter().filter(|it| open || it.level != Level::Off) {
         for case in resolver.applying(&rule.cases(), |it| &it.on)? {
             match (&case.pending, &case.before, &case.consumer) {
                 (Some(pending), Some(before), None) => {
-                    duties.push(resolver.duty(rules.len(), case, pending, before)?)
+                    _ = orderings.push(resolver.ordering(rules.next_idx(), case, pending, before)?)
                 }
-                (None, None, Some(consumer)) => sequences.push(resolver.sequence(rules.len(), rule, case, consumer)?),
+                (None, None, Some(consumer)) => {
+                    _ = sequences.push(resolver.sequence(rules.next_idx(), rule, case, consumer)?)
+                }
                 _ => return Err(rule.name.error("a rule needs either `consumer`, or both `pending` and `before`")),
             }
         }
         let file::Rule { name, family, level, about, source, pass, builtin, .. } = rule.clone();
-        let pass = pass.unwrap_or(super::Pass::of(family));
+        let pass = pass.unwrap_or(Pass::of(family));
         rules.push(Rule { name: name.as_str().to_owned(), family, level, about, source, pass, builtin });
     }
     let (mut lds, mut halves, mut unmodelled) = (Vec::new(), Vec::new(), Vec::new());
     for entry in resolver.applying(&file.lds, |it| &it.on)? {
         let file::Lds { copy, in_order, per_wave, .. } = *entry;
-        let addresses = entry.address.iter().map(Text::expr).collect::<Result<_>>()?;
-        let bytes = entry.bytes.as_ref().map_or(Ok(Expr::Number(1)), Text::expr)?;
+        let bytes = entry.address.first().map(|_| entry.bytes.clone().unwrap_or("1".into()));
+        let extent = bytes.into_iter().chain(entry.address.iter().cloned()).collect();
         let (is, touches) = (resolver.test(&entry.is)?, entry.touches.unwrap_or(true));
-        lds.push(LdsAccess { is, touches, copy, in_order, per_wave, addresses, bytes });
+        lds.push(LdsAccess { is, touches, copy, in_order, per_wave, extent });
     }
     for half in resolver.applying(&file.half, |it| &it.on)? {
         halves.push((resolver.test(&half.is)?, selector(&half.regs)?, half.high));
@@ -59,7 +67,8 @@ pub(super) fn resolve(file: &Arc<File>, target: &Target, open: bool) -> Result<R
     for entry in resolver.applying(&file.unmodelled, |it| &it.on)? {
         unmodelled.push((resolver.test(&entry.is)?, entry.reason.clone()));
     }
-    let classes = Classes::new(|name| resolver.test(&name.into()))?;
+    let classes = Class::VARIANTS.iter().map(|class| resolver.compiler.text(&<&str>::from(class).into()));
+    let classes = classes.collect::<Result<_>>()?;
     for name in file.classes.keys() {
         resolver.compiler.text(&name.as_str().into())?;
     }
@@ -76,7 +85,8 @@ pub(super) fn resolve(file: &Arc<File>, target: &Target, open: bool) -> Result<R
         events,
         rules,
         sequences,
-        duties,
+        orderings,
+        definitions: Default::default(),
         serial: RESOLVED.fetch_add(1, Ordering::Relaxed),
         lds,
         classes,
@@ -85,6 +95,17 @@ pub(super) fn resolve(file: &Arc<File>, target: &Target, open: bool) -> Result<R
         tests,
         compiler,
     })
+}
+
+impl Rules {
+    /// The rules that the same spec gives another target.
+    pub(crate) fn for_target(&self, target: &Target) -> Result<Arc<Rules>> {
+        let mut known = self.relatives.lock().unwrap_or_else(PoisonError::into_inner);
+        if !known.contains_key(target) {
+            known.insert(target.clone(), Arc::new(resolve(&self.compiler.file, target, false)?));
+        }
+        Ok(known[target].clone())
+    }
 }
 
 fn selector(text: &Text) -> Result<Selector> {
@@ -133,7 +154,7 @@ impl Resolver {
     }
 
     fn counter(&self, name: &str) -> Option<CounterId> {
-        self.counters.iter().position(|counter| counter.name == name).map(|at| at as CounterId)
+        self.counters.position(|counter| counter.name == name)
     }
 
     /// Those of the named counters that this target has.
@@ -152,7 +173,9 @@ impl Resolver {
             if !(1..=7).contains(&width) || pieces.iter().any(|&[first, width]| first > 16 - width) {
                 return Err(entry.name.error(format!("{name} needs 1 to 7 bits, within the low 16")));
             }
-            if self.counter(name).is_none() {
+            if self.counters.len() == 64 {
+                return Err(entry.name.error("a target may have at most 63 counters"));
+            } else if self.counter(name).is_none() {
                 self.counters.push(Counter { name: name.clone(), capacity: (1 << width) - 1, count: Test(0) });
             }
         }
@@ -200,7 +223,7 @@ impl Resolver {
             }
             let queue = entry.queue.as_deref().map(|name| {
                 queues.push((name, counter));
-                queues.iter().position(|&known| known == (name, counter)).unwrap_or_default() as u8
+                QueueId::new(queues.iter().position(|&known| known == (name, counter)).unwrap_or_default())
             });
             let event = Event {
                 name: entry.name.as_str().to_owned(),
@@ -224,7 +247,7 @@ impl Resolver {
         Ok(())
     }
 
-    fn duty(&mut self, rule: usize, case: &Case, pending: &Text, before: &Text) -> Result<Duty> {
+    fn ordering(&mut self, rule: RuleId, case: &Case, pending: &Text, before: &Text) -> Result<OrderingObligation> {
         let counters = case.counters.as_deref().map(|names| self.counters_among(names)).transpose()?;
         let exists = |name: &&Text| self.compiler.file.event.iter().any(|event| event.name.as_str() == name.as_str());
         if let Some(name) = case.events.iter().flatten().find(|name| !exists(name)) {
@@ -235,9 +258,9 @@ impl Resolver {
                 && counters.as_ref().is_none_or(|counters| counters.contains(&event.counter))
                 && !(case.skip_outliving == Some(true) && event.outlives_calls)
         };
-        Ok(Duty {
-            rule: rule as u16,
-            events: self.events.iter().enumerate().fold(0, |bits, (at, event)| bits | u64::from(is_meant(event)) << at),
+        Ok(OrderingObligation {
+            rule,
+            events: self.events.indices().filter(|&id| is_meant(&self.events[id])).collect(),
             pending: self.test(pending)?,
             before: self.test(before)?,
             until: self.test_or(&case.until, "0")?,
@@ -261,7 +284,7 @@ impl Resolver {
         })
     }
 
-    fn sequence(&mut self, index: usize, rule: &file::Rule, case: &Case, consumer: &file::Step) -> Result<Sequence> {
+    fn sequence(&mut self, id: RuleId, rule: &file::Rule, case: &Case, consumer: &file::Step) -> Result<Sequence> {
         let written: Vec<&file::Step> = case.producer.iter().chain(case.via.iter().flatten()).collect();
         let has_regs = case.producer.as_ref().is_some_and(|producer| producer.regs.is_some());
         if let Some(regs) = written.iter().chain([&consumer]).find_map(|it| it.regs.as_ref()).filter(|_| !has_regs) {
@@ -272,7 +295,7 @@ impl Resolver {
         }
         let key = case.same.as_ref().or(case.differs.as_ref()).map(|text| self.test(text)).transpose()?;
         Ok(Sequence {
-            rule: index as u16,
+            rule: id,
             steps: written.iter().map(|step| self.step(rule, step)).collect::<Result<_>>()?,
             consumer: self.step(rule, consumer)?,
             counts: self.test_or(&case.counts, "wait_states")?,

@@ -35,7 +35,7 @@ impl Selector {
                 "vgpr" => selector.files.push(Reg::VGPRS),
                 "agpr" => selector.files.push(Reg::AGPRS),
                 "vector" => selector.files.push(Reg::VECTORS),
-                _ => match (word.parse::<Field>(), crate::asm::register(word)) {
+                _ => match (word.parse::<Field>(), Reg::single(word)) {
                     (Ok(field), _) => selector.fields |= 1 << field as u32,
                     (_, Some(reg)) => selector.files.push(reg),
                     _ => return Err(format!("{} selects no operand or register", quote(word))),

@@ -10,7 +10,7 @@ use rand_chacha::ChaCha8Rng;
 use regex::Regex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
-use waitless_ir::{Field, Function, Inst, Mark, Module, Reg, Site, TargetHint, Tools, Trait, Value};
+use waitless_ir::{Field, Function, Inst, Mark, Module, Reg, Role, TargetHint, Tools, Trait, Value};
 
 /// One example of each kind of fault.
 #[derive(Default)]
@@ -78,13 +78,13 @@ fn units(regs: impl Iterator<Item = Reg>) -> BTreeSet<Reg> {
 fn meaning(function: &Function, inst: &Inst) -> impl PartialEq + std::fmt::Debug + use<> {
     let (rules, mut bare) = (SPEC.rules(&function.target).unwrap(), inst.clone());
     bare.memory = None;
-    let site = Site::alone(&bare);
-    let events = rules.events.iter().filter(|it| rules.holds(it.is, site)).map(|it| it.name.clone());
+    let meaning = rules.meaning(&bare);
+    let events = rules.events.iter().filter(|it| meaning.is(it.is)).map(|it| it.name.clone());
     let steps = rules.sequences.iter().flat_map(|it| it.steps.iter().chain([&it.consumer]).map(|step| (it.rule, step)));
-    let steps = steps.filter(|it| rules.holds(it.1.is, site)).map(|it| rules.rules[usize::from(it.0)].name.clone());
+    let steps = steps.filter(|it| meaning.is(it.1.is)).map(|it| rules.rules[it.0].name.clone());
     let reads =
         inst.operands.iter().filter(|it| !(it.written || it.undef && inst.is(Trait::Exp))).filter_map(|it| it.reg());
-    (units(reads), units(inst.writes()), rules.counts(site), events.collect_vec(), steps.collect_vec())
+    (units(reads), units(inst.writes()), meaning.waits(), events.collect_vec(), steps.collect_vec())
 }
 
 /// The encoding of each line that the assembler takes.
@@ -188,8 +188,7 @@ fn shuffled(module: &Module, function: &Function, random: &mut ChaCha8Rng) -> Fu
         let mut insts: Vec<Inst> = Vec::new();
         for (at, inst) in block.insts.clone().zip(&function.insts[block.insts.clone()]) {
             if function.insertion_point(module.source.format, at) == at && random.random_ratio(1, 5) {
-                let counts =
-                    (0..rules.counters.len() as u8).filter(|_| random.random_ratio(1, 3)).map(|counter| (counter, 0));
+                let counts = rules.counters.indices().filter(|_| random.random_ratio(1, 3)).map(|counter| (counter, 0));
                 insts.extend(rules.wait_insts(&counts.collect_vec()));
             }
             insts.extend((rules.wait_form(inst).is_none() || random.random_ratio(1, 2)).then(|| inst.clone()));
@@ -223,7 +222,7 @@ fn edited_programs_read_back_as_edited_and_llvm_takes_them() {
             let edited = module.functions.iter().map(|it| shuffled(&module, it, &mut random)).collect_vec();
             let output = module.print(&edited, &SPEC).unwrap();
             let outline = |functions: &[Function]| {
-                let insts = functions.iter().flat_map(|it| &it.insts).filter(|it| it.opcode.name != "S_CLAUSE");
+                let insts = functions.iter().flat_map(|it| &it.insts).filter(|it| it.opcode.role != Role::Clause);
                 insts.map(|it| (it.opcode.name, it.imm(Field::Simm16), it.writes().collect_vec())).collect_vec()
             };
             if outline(&read(&pair.mcpu, &output).unwrap().functions) != outline(&edited) {

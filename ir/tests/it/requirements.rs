@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::LazyLock;
 use waitless_ir::spec::{Text, Version, read_toml};
-use waitless_ir::{Processor, Rules, Site, Target, TargetHint};
+use waitless_ir::{Processor, Target, TargetHint};
 
 /// Each source, and for a manual a processor that it describes.
 const SOURCES: [(&str, Option<&str>); 14] = [
@@ -55,8 +55,8 @@ struct Requirement {
 
 impl Requirement {
     fn is_for(&self, target: &Target) -> bool {
-        let formulas = SPEC.rules(target).unwrap().formulas([&self.on]).unwrap();
-        formulas[0].value(Site::alone(&Rules::entry_inst(false, 0))) != 0
+        let rules = SPEC.rules(target).unwrap();
+        rules.constant(&rules.formulas([&self.on]).unwrap()[0]) != 0
     }
 
     fn fault(&self, cause: &str) -> String {

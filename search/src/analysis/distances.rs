@@ -8,13 +8,13 @@ use crate::analysis::context::Context;
 use crate::analysis::facts::nop;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
-use waitless_ir::{Function, Graph, Inst, Rules, Site, Trait};
+use waitless_ir::{Class, Function, Graph, Inst, Rules, Trait};
 
 /// The place between two instructions that compute, by its block and their origins. A block's ends have none.
 type Gap = (usize, Option<u32>, Option<u32>);
 
 fn wait_states(inst: &Inst, rules: &Rules) -> i64 {
-    rules.value(rules.classes.wait_states, Site::alone(inst))
+    rules.meaning(inst).value(Class::WaitStates)
 }
 
 /// Each gap of a function, with the indices of its fillers.
@@ -59,7 +59,7 @@ impl Distances {
         if added.is_empty() {
             return function;
         }
-        let longest = rules.value(rules.classes.longest_nop, Site::alone(&nop(1))).max(1);
+        let longest = rules.meaning(&nop(1)).value(Class::LongestNop).max(1);
         let content = |(number, block): (usize, &waitless_ir::Block)| {
             let mut insts = Vec::new();
             for at in block.insts.start..=block.insts.end {
@@ -121,7 +121,7 @@ fn is_suspect(
     context: &Context,
 ) -> bool {
     let rules = context.rules;
-    let reach = rules.value(rules.classes.longest_hazard, Site::alone(&nop(1))) - length;
+    let reach = rules.meaning(&nop(1)).value(Class::LongestHazard) - length;
     let later = near(function, graph, (block, gap.end), true, reach, rules);
     near(function, graph, (block, gap.start), false, reach, rules).into_iter().any(|(first, before)| {
         let (producer, facts) = (&function.insts[first], context.classifier.facts(&function.insts[first]));

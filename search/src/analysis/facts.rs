@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use waitless_ir::spec::{Formula, Text, Version, read_toml};
-use waitless_ir::{Field, Inst, Mark, Opcode, Operand, Reg, Result, Rules, Site, Value};
+use waitless_ir::{Class, Field, Inst, Mark, Opcode, Operand, Reg, Result, Rules, Value};
 
 const NAMES: [&str; 18] = [
     "fixed",
@@ -109,7 +109,7 @@ impl<'a> Classifier<'a> {
     /// By multiples of how many words an operand can move, and within how large a block of registers.
     pub fn freedom(&self, inst: &Inst, reg: Reg) -> (u16, u16) {
         let [step, dual_step, vector_alignment, scalar_alignment, reach] =
-            std::array::from_fn(|at| self.formulas[FACTS + at].value(Site::alone(inst)) as u16);
+            std::array::from_fn(|at| self.rules.meaning(inst).value(&self.formulas[FACTS + at]) as u16);
         let aligned = |most: u16| reg.word_count().next_power_of_two().min(most);
         match Reg::VECTORS.contains(reg) {
             true => (aligned(vector_alignment).max(if inst.dual.is_some() { dual_step } else { step }), reach),
@@ -118,7 +118,7 @@ impl<'a> Classifier<'a> {
     }
 
     fn compute(&self, inst: &Inst) -> Facts {
-        let (site, rules) = (Site::alone(inst), self.rules);
+        let (meaning, rules) = (self.rules.meaning(inst), self.rules);
         let [
             fixed,
             ordered,
@@ -133,9 +133,8 @@ impl<'a> Classifier<'a> {
             keeps,
             pipeline,
             suspect_distance,
-        ]: [i64; FACTS] = std::array::from_fn(|at| self.formulas[at].value(site));
-        let is = |class: &str| rules.named_value(class, site).is_some_and(|value| value != 0);
-        let is_padding = rules.holds(rules.classes.padding, site)
+        ]: [i64; FACTS] = std::array::from_fn(|at| meaning.value(&self.formulas[at]));
+        let is_padding = meaning.is(Class::Padding)
             && inst.listed.iter().all(|it| it.reg().is_some_and(|reg| reg.overlaps(Reg::EXEC)));
         let is_readable = hint != 0 && inst.imm(Field::Simm16).is_some();
         Facts {
@@ -152,20 +151,20 @@ impl<'a> Classifier<'a> {
             keeps_registers: keeps != 0 || inst.marked(Mark::Kept),
             pipeline: pipeline as u8,
             suspect_distance: suspect_distance as u8,
-            awaits_completion: rules.holds(rules.classes.awaits_completion, site),
-            may_trap: rules.holds(rules.classes.may_trap, site),
-            lane_wise: is("lane_wise"),
-            writes_any_lane: is("writes_any_lane"),
-            keeps_old_bits: is("keeps_old_bits"),
-            shows: rules.named_value("shown_sgprs", site).and_then(|it| Reg::SGPRS.slice(0, it as u32)),
+            awaits_completion: meaning.is(Class::AwaitsCompletion),
+            may_trap: meaning.is(Class::MayTrap),
+            lane_wise: meaning.is(Class::LaneWise),
+            writes_any_lane: meaning.is(Class::WritesAnyLane),
+            keeps_old_bits: meaning.is(Class::KeepsOldBits),
+            shows: Reg::SGPRS.slice(0, meaning.value(Class::ShownSgprs) as u32),
             is_filler: (is_padding || is_readable || rules.wait_form(inst).is_some()) && !inst.marked(Mark::Kept),
-            is_access: rules.holds(rules.classes.memory_operation, site),
-            synchronises: rules.holds(rules.classes.synchronises, site),
-            memories: rules.value(rules.classes.memories, site) as u8,
-            written_memories: rules.value(rules.classes.written_memories, site) as u8,
-            route: rules.value(rules.classes.route, site) as u8,
-            overtaken_by: rules.value(rules.classes.overtaken_by, site) as u8,
-            lds_copy: rules.lds_access(site).map(|access| access.copy),
+            is_access: meaning.is(Class::MemoryOperation),
+            synchronises: meaning.is(Class::Synchronises),
+            memories: meaning.value(Class::Memories) as u8,
+            written_memories: meaning.value(Class::WrittenMemories) as u8,
+            route: meaning.value(Class::Route) as u8,
+            overtaken_by: meaning.value(Class::OvertakenBy) as u8,
+            lds_copy: meaning.lds_access().map(|access| access.copy),
         }
     }
 }

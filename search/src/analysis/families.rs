@@ -5,7 +5,7 @@ use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use waitless_ir::spec::{Formula, Text, Version, read_toml};
-use waitless_ir::{Field, Inst, Memory, Opcode, Operand, Reg, Result, Rules, Site, Trait, Value};
+use waitless_ir::{Class, Field, Inst, Memory, Opcode, Operand, Reg, Result, Rules, Trait, Value};
 
 /// The suffix of the opcodes whose result lies apart from their sources.
 const APART: &str = "_ec";
@@ -22,7 +22,7 @@ const NAMES: [&str; 8] = [
 ];
 
 #[derive(Clone, Copy)]
-enum Class {
+enum Property {
     Mergeable,
     Encodable,
     TupleAlignment,
@@ -118,32 +118,28 @@ impl<'a> Families<'a> {
         Ok(Families { rules, formulas: rules.formulas(texts)? })
     }
 
-    fn value(&self, class: Class, inst: &Inst) -> i64 {
-        self.formulas[class as usize].value(Site::alone(inst))
-    }
-
-    fn of_spec(&self, name: &str, inst: &Inst) -> i64 {
-        self.rules.named_value(name, Site::alone(inst)).unwrap_or(0)
+    fn value(&self, class: Property, inst: &Inst) -> i64 {
+        self.rules.meaning(inst).value(&self.formulas[class as usize])
     }
 
     pub(crate) fn rebase_carries(&self) -> bool {
-        self.value(Class::RebaseCarries, &crate::analysis::facts::nop(1)) != 0
+        self.value(Property::RebaseCarries, &crate::analysis::facts::nop(1)) != 0
     }
 
     pub(crate) fn copies_pair_data(&self, inst: &Inst) -> bool {
-        self.value(Class::CopiesPairData, inst) != 0
+        self.value(Property::CopiesPairData, inst) != 0
     }
 
     /// Whether constants can move between an access's address and its offset.
     pub(crate) fn promotes(&self, inst: &Inst) -> bool {
-        self.value(Class::Promotes, inst) != 0 && !inst.marked(waitless_ir::Mark::Kept)
+        self.value(Property::Promotes, inst) != 0 && !inst.marked(waitless_ir::Mark::Kept)
     }
 
     /// Whether an access can be encoded with another offset.
     pub(crate) fn fits(&self, inst: &Inst, offset: i64) -> bool {
         let mut moved = inst.clone();
         moved.set_imm(Field::Offset, offset);
-        self.value(Class::Encodable, &moved) != 0
+        self.value(Property::Encodable, &moved) != 0
     }
 
     pub(crate) fn widest(&self, access: &Access) -> u16 {
@@ -151,12 +147,15 @@ impl<'a> Families<'a> {
     }
 
     pub(crate) fn access(&self, inst: &Inst) -> Option<Access> {
-        let family = self.formulas[NAMES.len()..].iter().position(|is| is.value(Site::alone(inst)) != 0)?;
+        let family = self.formulas[NAMES.len()..].iter().position(|is| self.rules.meaning(inst).is(is))?;
         let is_plain = |it: &Operand| !it.tied && !it.undef && !it.indexed && !matches!(it.value, Value::Symbol(_));
         // The first part of a spill may define the whole tuple, which the merged access would no longer do.
         let defines_more = inst.listed.iter().any(|it| it.written);
         let is_last_use = inst.memory.as_deref().is_some_and(|it| it.last_use);
-        if self.value(Class::Mergeable, inst) == 0 || defines_more || is_last_use || !inst.operands.iter().all(is_plain)
+        if self.value(Property::Mergeable, inst) == 0
+            || defines_more
+            || is_last_use
+            || !inst.operands.iter().all(is_plain)
         {
             return None;
         }
@@ -169,7 +168,7 @@ impl<'a> Families<'a> {
         let (name, is_image) = (inst.opcode.name.trim_end_matches(APART), inst.opcode.has(Field::Dmask));
         let offset = match is_image {
             true => inst.imm(Field::Dmask).filter(|mask| mask.count_ones() == words.into())?,
-            false => inst.imm(Field::Offset).unwrap_or(0) * self.of_spec("offset_unit", inst),
+            false => inst.imm(Field::Offset).unwrap_or(0) * self.rules.meaning(inst).value(Class::OffsetUnit),
         };
         let parts = name.split('_').collect_vec();
         let mut name = match parts.iter().position(|part| FILE.family[family].widths.get(*part) == Some(&words)) {
@@ -191,8 +190,24 @@ impl<'a> Families<'a> {
             (name.0, spaces) = (joined.clone(), u32::MAX);
             others.retain(|it| !matches!(it, Value::Reg(_)));
         }
-        let kind = Kind { family, name, conversion: self.of_spec("conversion", inst), spaces, streaming, others };
-        Some(Access { kind, base, offset, words, data, word_bytes: self.of_spec("piece_bytes", inst), stem, is_image })
+        let kind = Kind {
+            family,
+            name,
+            conversion: self.rules.meaning(inst).value(Class::Conversion),
+            spaces,
+            streaming,
+            others,
+        };
+        Some(Access {
+            kind,
+            base,
+            offset,
+            words,
+            data,
+            word_bytes: self.rules.meaning(inst).value(Class::PieceBytes),
+            stem,
+            is_image,
+        })
     }
 
     /// The first part under another opcode, with the memory operands of all.
@@ -220,7 +235,7 @@ impl<'a> Families<'a> {
     /// Gives a merged access the tuple that its parts' physical registers make, if they make one.
     fn with_tuple(&self, mut inst: Inst, parts: &[Part]) -> Option<Inst> {
         let (data, words) = (parts[0].1.data, parts.iter().map(|it| it.1.words).sum::<u16>());
-        let most = self.value(Class::TupleAlignment, &inst) as u16;
+        let most = self.value(Property::TupleAlignment, &inst) as u16;
         let is_aligned = |first: u16, words: u16| first.is_multiple_of(words.next_power_of_two().min(most));
         let starts = parts.iter().scan(0, |start, it| Some((std::mem::replace(start, *start + it.1.words), it.1)));
         let value = match data.value {
@@ -254,8 +269,9 @@ impl<'a> Families<'a> {
         let align = first.memory.as_deref().map_or(0, |it| i64::from(it.align));
         let opcode = match FILE.family[access.kind.family].widths.iter().find(|it| *it.1 == words) {
             Some((width, _)) => {
-                let is_apart =
-                    self.value(Class::IsReplayed, first) != 0 && first.memory.is_some() && align < 4 * i64::from(words);
+                let is_apart = self.value(Property::IsReplayed, first) != 0
+                    && first.memory.is_some()
+                    && align < 4 * i64::from(words);
                 let (joined, after) = &access.kind.name;
                 let before = if parts.iter().all(|it| it.1.stem == access.stem) { &access.stem } else { joined };
                 Opcode::named(&format!("{before}_{width}{after}{}", if is_apart { APART } else { "" }))?
@@ -268,16 +284,17 @@ impl<'a> Families<'a> {
         }
         if inst.is(Trait::Mtbuf) {
             let fits = |inst: &Inst| {
-                self.of_spec("conversion", inst) == access.kind.conversion
-                    && self.of_spec("format_components", inst) == words.into()
+                self.rules.meaning(inst).value(Class::Conversion) == access.kind.conversion
+                    && self.rules.meaning(inst).value(Class::FormatComponents) == words.into()
             };
             (1..128).find(|&format| {
                 inst.set_imm(Field::Format, format);
                 fits(&inst)
             })?;
         }
-        let is_aligned = align.max(self.of_spec("needed_alignment", first)) >= self.of_spec("needed_alignment", &inst);
-        (is_aligned && self.value(Class::Encodable, &inst) != 0).then_some(Merged { inst, rebase: 0 })
+        let is_aligned = align.max(self.rules.meaning(first).value(Class::NeededAlignment))
+            >= self.rules.meaning(&inst).value(Class::NeededAlignment);
+        (is_aligned && self.value(Property::Encodable, &inst) != 0).then_some(Merged { inst, rebase: 0 })
     }
 
     /// One access to two elements of one size, of which the first has the lower offset.
@@ -288,7 +305,7 @@ impl<'a> Families<'a> {
             .iter()
             .find(|it| *it.1 == low.words && low.words == high.words && low.end() <= high.offset)?
             .0;
-        let rebases = self.value(Class::Rebases, first) != 0 && first.reg(Field::Addr).is_none();
+        let rebases = self.value(Property::Rebases, first) != 0 && first.reg(Field::Addr).is_none();
         // A round base is likelier to serve other pairs too.
         let bases = |stride: i64| {
             let round = (0..=8).rev().map(move |bits| low.offset - low.offset.rem_euclid(stride << bits));
@@ -318,6 +335,6 @@ impl<'a> Families<'a> {
         let is_one_file =
             [low, high].iter().map(|it| it.data.reg().is_some_and(|reg| Reg::AGPRS.contains(reg))).all_equal();
         let inst = if low.data.written { self.with_tuple(inst, &parts)? } else { inst };
-        (is_one_file && self.value(Class::Encodable, &inst) != 0).then_some(Merged { inst, rebase })
+        (is_one_file && self.value(Property::Encodable, &inst) != 0).then_some(Merged { inst, rebase })
     }
 }

@@ -78,7 +78,7 @@ pub(crate) fn derived(units: &[Vec<Inst>], before: &[Inst], context: &Context) -
             recent.clear();
         }
         let (ids, start) = if facts.hinted == 0 { (Vec::new(), now) } else { needed(inst, &recent, now) };
-        let skip = open.map(|at| counted(&insts, at).count()).filter(|&skip| skip <= Delay::LONGEST_SKIP.into());
+        let skip = open.map(|at| counted(&insts, at).count()).filter(|&skip| skip <= usize::from(Delay::LONGEST_SKIP));
         match (&ids[..], open.zip(skip)) {
             _ if ids.is_empty() || !is_first => {}
             (&[second], Some((at, skip))) => {

@@ -15,10 +15,11 @@ use crate::analysis::facts::Facts;
 use crate::analysis::units::{Unit, units};
 use smallvec::SmallVec;
 use std::ops::Range;
-use waitless_ir::spec::{Counts, Level};
+use waitless_ir::spec::{CounterId, Counts, EventId, IdSet};
 use waitless_ir::{Function, Rules};
-use waitless_verify::check::counters::{Counters, Subject};
-use waitless_verify::check::machine::{Effect, bits};
+use waitless_verify::certify::Hold;
+use waitless_verify::check::counters::Counters;
+use waitless_verify::check::machine::Effect;
 use waitless_verify::{Machine, Track};
 
 /// One event of one instruction, or of other code, with all that it holds.
@@ -26,10 +27,10 @@ use waitless_verify::{Machine, Track};
 pub(crate) struct Holder {
     /// The instruction that raises it; none if other code does.
     pub inst: Option<usize>,
-    pub event: u8,
+    pub event: EventId,
     /// 0 if it is followed as the checker reads the function, and 1 under the strict reading.
     pub reading: usize,
-    pub subjects: SmallVec<[Subject; 3]>,
+    pub subjects: SmallVec<[Hold; 3]>,
 }
 
 /// An event that may be pending.
@@ -47,8 +48,8 @@ pub(crate) struct Pending {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Open {
     pub events: Vec<Pending>,
-    /// The counters whose order is upset under the waits that are placed, one bit each, under each reading.
-    pub disordered: [u64; 2],
+    /// The counters whose order is upset under the waits that are placed, under each reading.
+    pub disordered: [IdSet<CounterId>; 2],
 }
 
 impl Open {
@@ -58,7 +59,7 @@ impl Open {
         self.events.extend(&other.events);
         self.events.sort_unstable();
         self.events.dedup();
-        self.disordered = [0, 1].map(|reading| self.disordered[reading] | other.disordered[reading]);
+        self.disordered = [0, 1].map(|reading| self.disordered[reading].union(other.disordered[reading]));
         before != (self.events.len(), self.disordered)
     }
 
@@ -118,7 +119,7 @@ impl<'a> Needs<'a> {
         let facts: Vec<Facts> = function.insts.iter().map(|inst| context.classifier.facts(inst)).collect();
         let foreign = |only_outliving: bool| {
             let is_left = |event: &waitless_ir::spec::Event| event.outlives_calls || event.is_access && !only_outliving;
-            rules.events.iter().enumerate().fold(0u64, |mask, (id, event)| mask | u64::from(is_left(event)) << id)
+            rules.events.indices().filter(|&id| is_left(&rules.events[id])).collect()
         };
         let (mut holders, mut born, count) = (Vec::new(), Vec::new(), function.insts.len());
         for index in 0..=count {
@@ -128,15 +129,15 @@ impl<'a> Needs<'a> {
                 let (inst, events) = match machine.effects.get(index) {
                     Some(effect) if effect.is_idle() => continue,
                     Some(effect) => {
-                        counters.births(index, machine.site(index), effect, |token| tokens.push(token));
+                        counters.births(index, machine.meaning(index), effect, |token| tokens.push(token));
                         if effect.calls { (None, foreign(true)) } else { (Some(index), effect.raises) }
                     }
                     None => {
                         tokens = counters.entry(machine);
-                        (None, if machine.is_callable() { foreign(false) } else { 0 })
+                        (None, if machine.is_callable() { foreign(false) } else { IdSet::default() })
                     }
                 };
-                for event in bits(events) {
+                for event in events.iter() {
                     let subjects =
                         tokens.iter().filter(|it| it.track.own.event == event).map(|it| it.subject).collect();
                     holders.push(Holder { inst, event, reading, subjects });
@@ -175,14 +176,14 @@ impl<'a> Needs<'a> {
     }
 
     /// As [`Needs::newborn`], where other counters may be disordered than in the input.
-    pub fn reborn(&self, holder: u32, effects: [&Effect; 2], disordered: [u64; 2]) -> Track {
+    pub fn reborn(&self, holder: u32, effects: [&Effect; 2], disordered: [IdSet<CounterId>; 2]) -> Track {
         let reading = self.holders[holder as usize].reading;
         self.newborn(holder, &Effect { disordered: disordered[reading], waits: Counts::new(), ..*effects[reading] })
     }
 
     /// Whether an event is an access, and not just a hold on registers.
     pub fn is_access(&self, holder: u32) -> bool {
-        self.context.rules.events[usize::from(self.holders[holder as usize].event)].is_access
+        self.context.rules.events[self.holders[holder as usize].event].is_access
     }
 
     /// Whether an event belongs to an access, so that later effects may count on its being over.
@@ -196,17 +197,16 @@ impl<'a> Needs<'a> {
             let track = self.newborn(holder, &Effect::default());
             Pending { holder, placed: track, given: Some(track) }
         };
-        Open { events: self.born(self.function.insts.len()).map(pending).collect(), disordered: [0; 2] }
+        Open { events: self.born(self.function.insts.len()).map(pending).collect(), ..Open::default() }
     }
 
     /// Whether an instruction must not start while an event is pending, which has come as far as `given`.
     pub fn needs(&self, holder: u32, given: Option<Track>, index: usize) -> bool {
-        let (rules, held, site) = (self.context.rules, &self.holders[holder as usize], self.machine.site(index));
+        let (rules, held, meaning) = (self.context.rules, &self.holders[holder as usize], self.machine.meaning(index));
         let is_owed = given.is_none_or(|track| !track.survives(self.effect(holder, index), rules));
-        let plan = rules.plan(site.inst.opcode);
-        let conflicts = |&subject: &Subject| {
-            self.counters.conflict(subject, held.event, site, plan).is_some_and(|conflict| {
-                let is_error = rules.rules[usize::from(conflict.rule)].level == Level::Error;
+        let conflicts = |&subject: &Hold| {
+            self.counters.conflict(subject, held.event, meaning).is_some_and(|conflict| {
+                let is_error = rules.is_error(conflict.rule);
                 is_owed || held.reading == 0 && is_error && conflict.register.is_some()
             })
         };

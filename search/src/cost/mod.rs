@@ -88,7 +88,7 @@ impl Timer<'_> {
         let stall = |(inst, &(cycles, cause)): (&waitless_ir::Inst, &(f64, Cause))| {
             let cause = match cause {
                 Cause::None => return None,
-                Cause::Counter(counter) => &self.rules.counters[usize::from(counter)].name,
+                Cause::Counter(counter) => &self.rules.counters[counter].name,
                 Cause::Result => "result",
                 Cause::Unit => "unit",
                 Cause::End => "end",

@@ -1,6 +1,7 @@
 //! The latency model: a data file, and what it says about each instruction.
 
 use crate::cost::timeline::{Flight, Timing};
+use index_vec::IndexVec;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
@@ -8,8 +9,8 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
-use waitless_ir::spec::{Formula, Text, Version, read_toml};
-use waitless_ir::{Error, Inst, Result, Rules, Site, Target};
+use waitless_ir::spec::{EventId, Formula, Text, Version, read_toml};
+use waitless_ir::{Error, Inst, Result, Rules, Target};
 
 /// The keys of the `[instruction]` table, in the order of [`Key`].
 const KEYS: [&str; 8] = ["issue", "result", "unit", "busy", "drains_alu", "drains_all", "jump", "taken"];
@@ -206,7 +207,7 @@ pub(crate) struct Timer<'a> {
     pub model: &'a Model,
     formulas: Arc<Formulas>,
     /// For each event: its queue, the place of its latency among the formulas, and the factor on that.
-    events: Vec<(u8, usize, f64)>,
+    events: IndexVec<EventId, (u8, usize, f64)>,
     known: RefCell<FxHashMap<Identity, Rc<Timing>>>,
 }
 
@@ -234,16 +235,15 @@ impl<'a> Timer<'a> {
     }
 
     fn compute(&self, inst: &Inst) -> Timing {
-        let (site, rules) = (Site::alone(inst), self.rules);
-        let formula = |at: usize| self.formulas.0[at].value(site).clamp(0, LONGEST) as u32;
+        let (meaning, rules) = (self.rules.meaning(inst), self.rules);
+        let formula = |at: usize| meaning.value(&self.formulas.0[at]).clamp(0, LONGEST) as u32;
         let value = |key: Key| formula(key as usize);
-        let plan = rules.plan(inst.opcode);
-        let flight = |&id: &u8| {
-            let (event, (queue, at, scale)) = (&rules.events[usize::from(id)], self.events[usize::from(id)]);
-            plan.holds(event.is, site).then(|| Flight {
+        let flight = |id: EventId| {
+            let (event, (queue, at, scale)) = (&rules.events[id], self.events[id]);
+            Some(Flight {
                 event: id,
                 counter: event.counter,
-                capacity: rules.counters[usize::from(event.counter)].capacity,
+                capacity: rules.counters[event.counter].capacity,
                 queue,
                 in_order: event.queue.is_some(),
                 latency: (f64::from(formula(at)) * scale).round().min(LONGEST as f64) as u32,
@@ -252,7 +252,7 @@ impl<'a> Timer<'a> {
         };
         let (issue, result, unit) = (value(Key::Issue), value(Key::Result), value(Key::Unit).min(2) as u8);
         let is_branch = inst.is(waitless_ir::Trait::Branch);
-        let mut counts = rules.counts(site);
+        let mut counts = meaning.waits();
         if inst.is(waitless_ir::Trait::Call) {
             // The callee starts by waiting for these, and its own cost is reckoned with nothing in flight.
             let outlives = |counter| rules.events.iter().any(|it| it.counter == counter && it.outlives_calls);
@@ -269,7 +269,7 @@ impl<'a> Timer<'a> {
             taken: if is_branch { value(Key::Taken).clamp(1, 99) as u8 } else { 50 },
             only_waits: rules.wait_form(inst).is_some(),
             counts,
-            flights: plan.events.iter().filter_map(flight).collect(),
+            flights: meaning.raises().iter().filter_map(flight).collect(),
             reads: inst.reads().collect(),
             writes: inst.writes().filter(|_| result > issue).collect(),
         }

@@ -6,7 +6,7 @@
 
 use smallvec::SmallVec;
 use waitless_ir::Reg;
-use waitless_ir::spec::{CounterId, Counts};
+use waitless_ir::spec::{CounterId, Counts, EventId};
 
 /// A time or a duration of the model.
 pub(crate) type Cycles = u32;
@@ -14,7 +14,7 @@ pub(crate) type Cycles = u32;
 /// An event that an instruction raises.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Flight {
-    pub event: u8,
+    pub event: EventId,
     pub counter: CounterId,
     pub capacity: u8,
     pub queue: u8,

@@ -11,7 +11,7 @@ use crate::schedule::set::Set;
 use crate::schedule::state::State;
 use itertools::Itertools;
 use std::cmp::Reverse;
-use waitless_ir::spec::{FOREVER, Repair};
+use waitless_ir::spec::{EventId, FOREVER, Repair};
 
 /// What [`Bounds::rests`] gives.
 #[derive(Clone, Copy, Default)]
@@ -38,7 +38,7 @@ pub(crate) struct Bounds {
 }
 
 /// The least time from the start of a unit to the end of each of its events.
-fn flights(node: &Node) -> impl Iterator<Item = (u8, Cycles)> + '_ {
+fn flights(node: &Node) -> impl Iterator<Item = (EventId, Cycles)> + '_ {
     node.pieces.iter().flat_map(|piece| &piece.timing.flights).map(|it| (it.event, it.latency + it.transfer))
 }
 
@@ -65,7 +65,8 @@ impl Bounds {
         let mut bounds = Bounds { issues, occupied, tails, order, token_tails, waits, token_waits };
         let drains = nodes[count - 1].pieces.first().is_some_and(|it| it.timing.drains_all);
         for at in (0..count).rev() {
-            let until = |event: u8| flights(&nodes[at]).filter(|it| it.0 == event).map(|it| it.1).min().unwrap_or(0);
+            let until =
+                |event: EventId| flights(&nodes[at]).filter(|it| it.0 == event).map(|it| it.1).min().unwrap_or(0);
             let following = later[at].iter().map(|unit| bounds.issues[unit]).sum::<Cycles>() + bounds.waits[at];
             let mut tail = bounds.issues[at] + bounds.rest(later[at]).max(following);
             // A unit that waits by itself, or one of several instructions, can start before what it needs is there.
@@ -148,7 +149,7 @@ fn chained_waits(region: &Region, later: &[Set], in_context: bool) -> (Vec<Cycle
     let (needs, count) = (region.needs, region.nodes.len());
     let waiters: Set = (0..count).filter(|&at| region.nodes[at].waits).collect();
     let own = |token: &Token, waits: &[Cycles]| {
-        let counter = region.rules.events[usize::from(needs.holders[token.holder as usize].event)].counter;
+        let counter = region.rules.events[needs.holders[token.holder as usize].event].counter;
         let wait = region.rules.wait_insts(&[(counter, 0)]).first().map_or(0, |it| needs.context.timer.time(it).issue);
         // A unit that waits by itself may do the wait's work, unless it has to come after the user.
         let users = token.users.iter().filter(|&user| waiters.within(&later[user]));
@@ -174,9 +175,9 @@ fn delays(region: &Region, at: usize, later: &[Set]) -> Vec<(Cycles, Set)> {
         found.push((piece.timing.result, readers.collect()));
     }
     let [piece] = &nodes[at].pieces[..] else { return found };
-    for (stage, missing) in region.matches.births(piece, region.site(piece)) {
+    for (stage, missing) in region.matches.births(piece, region.meaning(piece)) {
         let roles = region.matches.roles(stage);
-        let sequence = &region.rules.sequences[usize::from(roles.stage.sequence)];
+        let sequence = &region.rules.sequences[roles.stage.sequence];
         let is_plain =
             sequence.consumer.slack == sequence.consumer.or_is && sequence.steps[0].ends == sequence.consumer.or_is;
         let is_distance =

@@ -12,6 +12,7 @@ use crate::schedule::region::{Region, Span, Surroundings};
 use crate::settings::Settings;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use waitless_ir::spec::CounterId;
 use waitless_ir::{Format, Function, Result, Rules};
 use waitless_verify::Options;
 use z3::SatResult;
@@ -39,12 +40,12 @@ fn wait_cost(region: &Region) -> Option<u32> {
     let is_simple = region.nodes.iter().all(|node| node.pieces.len() <= 1 && !node.waits)
         && region.start.pending.is_empty()
         && region.start.matches.is_empty()
-        && region.start.disordered == [0; 2]
+        && region.start.disordered.iter().all(|it| it.is_empty())
         && region.tokens.iter().all(|token| token.reading == 0 && region.needs.is_access(token.holder))
-        && pieces().all(|it| it.effects[0].disorders == 0 && !it.effects[0].calls)
-        && pieces().all(|it| region.matches.births(it, region.site(it)).is_empty());
+        && pieces().all(|it| it.effects[0].disorders.is_empty() && !it.effects[0].calls)
+        && pieces().all(|it| region.matches.births(it, region.meaning(it)).is_empty());
     let events = region.tokens.iter().map(|token| region.needs.holders[token.holder as usize].event);
-    let counts = events.map(|event| (region.rules.events[usize::from(event)].counter, 0)).collect_vec();
+    let counts = events.map(|event| (region.rules.events[event].counter, 0)).collect_vec();
     match &region.rules.wait_insts(&counts)[..] {
         [] if is_simple => Some(0),
         [wait] if is_simple => Some(region.needs.context.timer.time(wait).issue),
@@ -68,8 +69,8 @@ fn encode(region: &Region, wait_cost: u32) -> (Vec<Bool>, Int) {
     let before = |this: usize, that: usize| places[this].lt(&places[that]);
     let flights = timings.iter().enumerate().flat_map(|(at, timing)| timing.flights.iter().map(move |it| (at, *it)));
     let raised: Vec<Raised> =
-        flights.map(|(at, it)| (at, it, Int::new_const(format!("end{at}_{}", it.event)))).collect();
-    let counted = |counter: u8, at: usize| Int::new_const(format!("count{at}_{counter}"));
+        flights.map(|(at, it)| (at, it, Int::new_const(format!("end{at}_{}", it.event.index())))).collect();
+    let counted = |counter: CounterId, at: usize| Int::new_const(format!("count{at}_{}", counter.index()));
     for (at, timing) in timings.iter().enumerate() {
         let own_wait = waits[at].ite(&Int::from_i64(wait_cost.into()), &Int::from_i64(0));
         facts.extend([starts[at].ge(&own_wait), score.ge(&starts[at] + timing.issue)]);

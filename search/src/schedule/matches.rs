@@ -9,14 +9,14 @@ use crate::schedule::set::Set;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use std::cell::RefCell;
-use waitless_ir::Site;
-use waitless_ir::spec::FOREVER;
-use waitless_verify::check::sequences::{Outcome, PartialMatch, Sequences, Stage};
+use waitless_ir::Meaning;
+use waitless_ir::spec::{FOREVER, SequenceId};
+use waitless_verify::check::sequences::{Encounter, PartialMatch, Sequences, Stage};
 
 /// A stage by its number, and the distance that is missing.
 pub(crate) type Live = (u16, u8);
 /// A sequence whose consumer comes too early, and by how much.
-pub(crate) type Strike = (u16, u8);
+pub(crate) type Strike = (SequenceId, u8);
 
 /// What the units of a region are to one stage of a sequence.
 #[derive(Clone, Copy)]
@@ -45,15 +45,19 @@ struct Known {
 pub(crate) struct Matches<'a> {
     sequences: &'a Sequences<'a>,
     /// The instructions of the region, each with its unit.
-    sites: Vec<(usize, Site<'a>)>,
+    meanings: Vec<(usize, Meaning<'a>)>,
     /// The sequences and pieces of the warnings that the input has already.
-    tolerated: FxHashSet<(u16, u16)>,
+    tolerated: FxHashSet<(SequenceId, u16)>,
     known: RefCell<Known>,
 }
 
 impl<'a> Matches<'a> {
-    pub fn new(sequences: &'a Sequences<'a>, sites: Vec<(usize, Site<'a>)>, tolerated: FxHashSet<(u16, u16)>) -> Self {
-        Matches { sequences, sites, tolerated, known: RefCell::default() }
+    pub fn new(
+        sequences: &'a Sequences<'a>,
+        meanings: Vec<(usize, Meaning<'a>)>,
+        tolerated: FxHashSet<(SequenceId, u16)>,
+    ) -> Self {
+        Matches { sequences, meanings, tolerated, known: RefCell::default() }
     }
 
     /// A partial match of the checker, as a state holds it.
@@ -62,7 +66,7 @@ impl<'a> Matches<'a> {
     }
 
     /// Whether the region never breaks a sequence, not even one that only warns.
-    pub fn is_strict(&self, sequence: u16) -> bool {
+    pub fn is_strict(&self, sequence: SequenceId) -> bool {
         self.tolerated.iter().all(|it| it.0 != sequence)
     }
 
@@ -75,12 +79,12 @@ impl<'a> Matches<'a> {
         let number = *numbers.entry(partial.stage).or_insert_with(|| {
             let mut roles = Roles { stage: partial.stage, users: Set::default(), enders: Set::default() };
             let mut probe = Vec::new();
-            for &(unit, site) in &self.sites {
+            for &(unit, meaning) in &self.meanings {
                 let mut strikes = false;
                 probe.clear();
                 probe.push(PartialMatch { needs: FOREVER, passed: 0, ..*partial });
-                self.sequences.advance(&mut probe, site, &mut |_, outcome| {
-                    strikes |= matches!(outcome, Outcome::Strikes(..));
+                self.sequences.advance(&mut probe, meaning, &mut |_, outcome| {
+                    strikes |= matches!(outcome, Encounter::Strikes(..));
                     true
                 });
                 if strikes || probe.iter().any(|it| it.stage.step > partial.stage.step) {
@@ -96,11 +100,11 @@ impl<'a> Matches<'a> {
         (number, partial.missing())
     }
 
-    fn answer(&self, known: &mut Known, live: Live, piece: &Piece, site: Site) -> Answer {
+    fn answer(&self, known: &mut Known, live: Live, piece: &Piece, meaning: Meaning) -> Answer {
         let stage = known.stages[usize::from(live.0)].stage;
         let (mut matches, mut strike) = (vec![PartialMatch { stage, needs: live.1, passed: 0, origin: None }], None);
-        self.sequences.advance(&mut matches, site, &mut |_, outcome| {
-            if let Outcome::Strikes(missing, ..) = outcome {
+        self.sequences.advance(&mut matches, meaning, &mut |_, outcome| {
+            if let Encounter::Strikes(missing, ..) = outcome {
                 strike = Some((stage.sequence, missing)).filter(|it| !self.tolerated.contains(&(it.0, piece.id)));
             }
             true
@@ -109,25 +113,31 @@ impl<'a> Matches<'a> {
     }
 
     /// The partial matches that an instruction starts.
-    pub fn births(&self, piece: &Piece, site: Site) -> SmallVec<[Live; 4]> {
+    pub fn births(&self, piece: &Piece, meaning: Meaning) -> SmallVec<[Live; 4]> {
         let known = &mut *self.known.borrow_mut();
         if let Some(births) = known.births.get(&piece.id) {
             return SmallVec::from_slice(births);
         }
         let mut matches = Vec::new();
-        self.sequences.step(&mut matches, 0, site, |_, _| true);
+        self.sequences.step(&mut matches, 0, meaning, |_, _| true);
         let mut births: SmallVec<[Live; 4]> = matches.iter().map(|partial| self.number(known, partial)).collect();
         births.retain(|it| !known.stages[usize::from(it.0)].users.is_empty());
         known.births.entry(piece.id).or_insert(births).clone()
     }
 
     /// Takes partial matches across an instruction, and adds to `strikes` those that it comes too early for.
-    pub fn step(&self, live: &mut SmallVec<[Live; 8]>, piece: &Piece, site: Site, strikes: &mut SmallVec<[Strike; 2]>) {
-        let mut next = SmallVec::from_slice(&self.births(piece, site));
+    pub fn step(
+        &self,
+        live: &mut SmallVec<[Live; 8]>,
+        piece: &Piece,
+        meaning: Meaning,
+        strikes: &mut SmallVec<[Strike; 2]>,
+    ) {
+        let mut next = SmallVec::from_slice(&self.births(piece, meaning));
         let known = &mut *self.known.borrow_mut();
         for &partial in live.iter() {
             if !known.answers.contains_key(&(partial, piece.id)) {
-                let answer = self.answer(known, partial, piece, site);
+                let answer = self.answer(known, partial, piece, meaning);
                 known.answers.insert((partial, piece.id), answer);
             }
             let answer = &known.answers[&(partial, piece.id)];

@@ -19,7 +19,7 @@ use crate::schedule::extract::{Orders, Pass, Schedule, extract};
 use crate::schedule::region::Region;
 use crate::schedule::state::Step;
 use itertools::Itertools;
-use waitless_ir::{Inst, Site};
+use waitless_ir::Inst;
 
 /// The kinds of pass.
 #[derive(Clone, Copy, PartialEq)]
@@ -210,7 +210,7 @@ pub(crate) fn lower(region: &Region, schedule: &Schedule, before: &[Inst]) -> (V
         // A wait or nop that stood here already keeps its line.
         for (rewrite, new) in fillers.drain(..) {
             let is_same = |inst: &Inst| match region.rules.wait_form(&new) {
-                Some(_) => region.rules.counts(Site::alone(inst)) == region.rules.counts(Site::alone(&new)),
+                Some(_) => region.rules.meaning(inst).waits() == region.rules.meaning(&new).waits(),
                 None => inst.same_as(&new),
             };
             let kept = given.iter().position(|&index| is_same(&old[index])).map(|at| old[given.remove(at)].clone());

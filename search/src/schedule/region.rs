@@ -16,11 +16,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use std::ops::Range;
 use std::rc::Rc;
-use waitless_ir::{Exit, Inst, Reg, Rules, Site};
+use waitless_ir::spec::EventId;
+use waitless_ir::{Exit, Inst, Meaning, Reg, Rules};
 use waitless_verify::Track;
-use waitless_verify::check::counters::Subject;
+use waitless_verify::certify::Hold;
 use waitless_verify::check::machine::Effect;
-use waitless_verify::check::sequences::{Outcome, PartialMatch, Sequences};
+use waitless_verify::check::sequences::{Encounter, PartialMatch, Sequences};
 
 /// How many instructions past a region's end are looked at, to see how soon its pending accesses are needed.
 const LOOKAHEAD: usize = 400;
@@ -66,7 +67,7 @@ pub(crate) struct Token {
 /// An access that stays pending at the end of the region.
 pub(crate) struct Leftover {
     pub raiser: usize,
-    pub event: u8,
+    pub event: EventId,
     pub age: u8,
     /// How long after the end it can complete without holding anything up.
     pub slack: Cycles,
@@ -148,14 +149,14 @@ impl<'a> Region<'a> {
         let mut entry = around.cost.blocks[block].entry.1.clone();
         for index in function.blocks[block].insts.start..start {
             needs.step(&mut open, index, true);
-            around.sequences.step(&mut matches, index, needs.machine.site(index), |_, _| true);
+            around.sequences.step(&mut matches, index, needs.machine.meaning(index), |_, _| true);
             entry.run(&context.timer.time(&function.insts[index]));
         }
         entry.rebase();
         let (mut later, mut tolerated) = (matches.clone(), FxHashSet::default());
         for index in start..end {
-            around.sequences.step(&mut later, index, needs.machine.site(index), |partial, outcome| {
-                if matches!(outcome, Outcome::Strikes(..)) && !around.sequences.is_error(partial) {
+            around.sequences.step(&mut later, index, needs.machine.meaning(index), |partial, outcome| {
+                if matches!(outcome, Encounter::Strikes(..)) && !around.sequences.is_error(partial) {
                     tolerated.insert((partial.stage.sequence, (index - start) as u16));
                 }
                 true
@@ -171,7 +172,7 @@ impl<'a> Region<'a> {
                 raises: SmallVec::new(),
             };
             let pieces = unit.insts.clone().map(piece).collect_vec();
-            let waits = pieces.iter().any(|it| !it.effects[0].waits.is_empty() || it.effects[0].ends != 0);
+            let waits = pieces.iter().any(|it| !it.effects[0].waits.is_empty() || !it.effects[0].ends.is_empty());
             Node {
                 pieces,
                 after: Set::default(),
@@ -181,7 +182,7 @@ impl<'a> Region<'a> {
             }
         };
         let sites = units.iter().enumerate().flat_map(|(at, unit)| unit.insts.clone().map(move |index| (at, index)));
-        let sites = sites.map(|(at, index)| (at, needs.machine.site(index))).collect();
+        let sites = sites.map(|(at, index)| (at, needs.machine.meaning(index))).collect();
         let mut region = Region {
             needs,
             rules: context.rules,
@@ -210,8 +211,8 @@ impl<'a> Region<'a> {
         region
     }
 
-    pub fn site<'p>(&'p self, piece: &'p Piece) -> Site<'p> {
-        piece.index.map_or(Site::alone(&piece.inst), |index| self.needs.machine.site(index))
+    pub fn meaning<'p>(&'p self, piece: &'p Piece) -> Meaning<'p> {
+        piece.index.map_or(self.rules.meaning(&piece.inst), |index| self.needs.machine.meaning(index))
     }
 
     /// The indices of all its instructions in the function.
@@ -290,7 +291,7 @@ impl<'a> Region<'a> {
                     age,
                     slack,
                 }));
-                if self.rules.events[usize::from(event)].queue.is_some() {
+                if self.rules.events[event].queue.is_some() {
                     let queue = self.queues[usize::from(event)];
                     let raises =
                         |node: &Node| node.pieces.iter().flat_map(|it| &it.timing.flights).any(|it| it.queue == queue);
@@ -332,15 +333,12 @@ impl<'a> Region<'a> {
                     after |= effects.iter().filter(|it| needs.keep_order(it.1, index)).map(|it| it.0).collect();
                     effects.push((at, index));
                 }
-                // An instruction that calls in a duty must not come to stand after one that owes it.
+                // An instruction that calls in a ordering must not come to stand after one that owes it.
                 for holder in needs.born(index).map(|holder| &needs.holders[holder as usize]) {
-                    for &subject in holder.subjects.iter().filter(|it| matches!(it, Subject::Duty(..))) {
+                    for &subject in holder.subjects.iter().filter(|it| matches!(it, Hold::Ordering { .. })) {
                         let calls_in = |index: usize| {
-                            let site = needs.machine.site(index);
-                            needs
-                                .counters
-                                .conflict(subject, holder.event, site, self.rules.plan(site.inst.opcode))
-                                .is_some()
+                            let meaning = needs.machine.meaning(index);
+                            needs.counters.conflict(subject, holder.event, meaning).is_some()
                         };
                         after |= (0..at).filter(|&other| self.units[other].insts.clone().any(calls_in)).collect();
                     }

@@ -14,8 +14,8 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-use waitless_ir::spec::{Counts, FOREVER, Repair};
-use waitless_ir::{Inst, Site};
+use waitless_ir::spec::{CounterId, Counts, FOREVER, IdSet, Repair};
+use waitless_ir::{Class, Inst};
 use waitless_verify::Track;
 use waitless_verify::check::machine::Effect;
 
@@ -29,7 +29,7 @@ pub(crate) struct State {
     pub issued: Set,
     /// The tokens that may be pending, in the order of their numbers.
     pub pending: SmallVec<[(u16, Track); 8]>,
-    pub disordered: [u64; 2],
+    pub disordered: [IdSet<CounterId>; 2],
     pub matches: SmallVec<[Live; 8]>,
     /// The unit that the last fillers were for, which must come next, and how many there were.
     pub promised: Option<(u8, u8)>,
@@ -92,7 +92,7 @@ impl Region<'_> {
                     Inst::parse(text, self.rules).into_iter().cycle().take((*count).into()).collect()
                 }
                 Filler::Nops(count) => {
-                    let longest = self.rules.value(self.rules.classes.longest_nop, Site::alone(&nop(1))).max(1);
+                    let longest = self.rules.meaning(&nop(1)).value(Class::LongestNop).max(1);
                     let left = (1..=i64::from(*count)).rev().step_by(longest as usize);
                     left.map(|left| nop(left.min(longest))).collect()
                 }
@@ -100,7 +100,7 @@ impl Region<'_> {
             let piece = |inst: Inst| Piece {
                 id: self.fillers.next_id.replace(self.fillers.next_id.get().wrapping_add(1)),
                 index: None,
-                effects: [0, 1].map(|_| Effect::of(Site::alone(&inst), self.rules)),
+                effects: [0, 1].map(|_| Effect::of(self.rules.meaning(&inst))),
                 timing: self.needs.context.timer.time(&inst),
                 raises: SmallVec::new(),
                 inst,
@@ -147,7 +147,7 @@ impl Region<'_> {
     fn run(&self, state: &mut State, pieces: &[Piece]) -> SmallVec<[Strike; 2]> {
         let mut strikes = SmallVec::new();
         for piece in pieces {
-            self.matches.step(&mut state.matches, piece, self.site(piece), &mut strikes);
+            self.matches.step(&mut state.matches, piece, self.meaning(piece), &mut strikes);
             if piece.effects[0].is_idle() {
                 continue;
             }
@@ -192,7 +192,8 @@ impl Region<'_> {
             for at in std::mem::replace(&mut from, found.len())..found.len() {
                 let effect = Effect { waits: found[at].clone(), ..Effect::default() };
                 let left = state.pending.iter().filter(|it| it.1.survives(&effect, self.rules));
-                let mut next: SmallVec<[(u8, u8); 8]> = left.map(|it| it.1.own.weakest_wait(self.rules)).collect();
+                let mut next: SmallVec<[(CounterId, u8); 8]> =
+                    left.map(|it| it.1.own.weakest_wait(self.rules)).collect();
                 next.sort_unstable_by_key(|&(counter, count)| (counter, u8::MAX - count));
                 next.dedup_by_key(|it| it.0);
                 for wait in next {
@@ -209,7 +210,7 @@ impl Region<'_> {
 
     /// What mends the sequences that a unit comes too early for, if waits and nops can.
     fn mitigation(&self, strikes: &[Strike]) -> Option<Filler> {
-        let repairs = || strikes.iter().map(|&(at, missing)| (&self.rules.sequences[usize::from(at)].repair, missing));
+        let repairs = || strikes.iter().map(|&(at, missing)| (&self.rules.sequences[at].repair, missing));
         let waits = repairs().filter_map(|it| if let Repair::Wait(counts) = it.0 { Some(counts) } else { None });
         let counts: Counts = waits.flatten().copied().sorted_unstable().dedup_by(|a, b| a.0 == b.0).collect();
         if !counts.is_empty() {
@@ -236,8 +237,7 @@ impl Region<'_> {
     fn early(&self, state: &State, unit: usize) -> Option<Counts> {
         let flights = || self.nodes[unit].pieces.iter().flat_map(|piece| &piece.timing.flights);
         let is_caught = |track: &Track| {
-            let (event, queue) =
-                (&self.rules.events[usize::from(track.own.event)], self.queues[usize::from(track.own.event)]);
+            let (event, queue) = (&self.rules.events[track.own.event], self.queues[usize::from(track.own.event)]);
             event.is_access
                 && flights().any(|it| it.counter == event.counter && (it.queue != queue || track.own.age.is_none()))
         };

@@ -8,7 +8,7 @@ use crate::analysis::hints;
 use crate::analysis::pending::{Needs, Open, Pending, weakest};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
-use waitless_ir::spec::Counts;
+use waitless_ir::spec::{CounterId, Counts, IdSet};
 use waitless_ir::{Exit, Function, Inst};
 
 /// Events to complete early.
@@ -34,14 +34,14 @@ struct Deferrer<'a> {
     needs: &'a Needs<'a>,
     hoists: &'a [Hoist],
     /// The counters that count some event of the function, one bit each. Waits for the others end hazards.
-    counting: u64,
+    counting: IdSet<CounterId>,
 }
 
 impl Deferrer<'_> {
     /// Whether an instruction between units is one of the waits that are derived anew.
     fn is_dropped(&self, index: usize) -> bool {
         let waits = &self.needs.machine.effects[index].waits;
-        !waits.is_empty() && waits.iter().all(|it| self.counting >> it.0 & 1 == 1)
+        !waits.is_empty() && waits.iter().all(|it| self.counting.contains(it.0))
     }
 
     /// Runs a block. `place` hears of each unit, the counts before it and the holders that they are for.
@@ -91,9 +91,9 @@ impl Deferrer<'_> {
 /// `written` is what may be pending before each block of the input.
 pub(crate) fn defer(needs: &Needs, written: &[Option<Open>], hoists: &[Hoist]) -> Deferred {
     let (function, rules) = (needs.function, needs.context.rules);
-    let raised = needs.holders.iter().map(|holder| &rules.events[usize::from(holder.event)]);
+    let raised = needs.holders.iter().map(|holder| &rules.events[holder.event]);
     let counted = raised.chain(rules.events.iter().filter(|event| event.is_access));
-    let deferrer = Deferrer { needs, hoists, counting: counted.fold(0, |mask, event| mask | 1 << event.counter) };
+    let deferrer = Deferrer { needs, hoists, counting: counted.map(|event| event.counter).collect() };
     let flow = |block: usize, before: &Open| {
         let mut open = before.clone();
         deferrer.run(block, &mut open, |_, _, _| {});
@@ -120,9 +120,9 @@ pub(crate) fn hoists(needs: &Needs, deferred: &Deferred) -> Vec<Hoist> {
     let (graph, rules) = (&needs.machine.graph, needs.context.rules);
     let mut found = BTreeSet::new();
     let mut propose = |blocks: Vec<usize>, target: usize, holders: &mut dyn Iterator<Item = u32>| {
-        let mut by_counter: BTreeMap<u8, BTreeSet<u32>> = BTreeMap::new();
+        let mut by_counter: BTreeMap<CounterId, BTreeSet<u32>> = BTreeMap::new();
         for holder in holders.filter(|holder| blocks.iter().any(|&block| deferred.left[block].contains(holder))) {
-            let counter = rules.events[usize::from(needs.holders[holder as usize].event)].counter;
+            let counter = rules.events[needs.holders[holder as usize].event].counter;
             by_counter.entry(counter).or_default().insert(holder);
         }
         // In MIR, a block of nothing but a second branch has no room for a wait.

@@ -10,7 +10,7 @@ use crate::transform::boundaries::{self, Hoist};
 use crate::transform::forms::{Form, Forms, LEAST_GAIN};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
-use waitless_ir::{Block, Function, Mark};
+use waitless_ir::{Block, Class, Function, Mark};
 use waitless_verify::edit::needless;
 
 /// About how many instructions `drop-needless` may analyse, as it tries every wait. A longer function goes without.
@@ -41,7 +41,7 @@ fn without_needless(old: &Function, context: &Context) -> Option<Form> {
     }
     let machine = waitless_verify::Machine::new(old, context.rules);
     let is_free = |at: usize| {
-        let is_cache_control = context.rules.holds(context.rules.classes.cache_control, machine.site(at));
+        let is_cache_control = machine.meaning(at).is(Class::CacheControl);
         !old.insts[at].marked(Mark::Kept)
             && (settings.move_pinned || !old.insts[at].marked(Mark::InlineAsm))
             && (!is_cache_control || needless::is_repeated_cache_control(&machine, at))

@@ -4,11 +4,11 @@
 //! match or takes registers out of it. Last, it starts matches of its own. A match is dropped for its distance only
 //! with an obligation.
 
-use super::Goal;
-use super::certificate::{Invariant, PartialMatch};
-use super::obligation::{Obligation, Obligations};
-use waitless_ir::spec::{FOREVER, Match, Plan, Sequence, Step, Test};
-use waitless_ir::{Entry, Inst, Operand, Reg, Rules, Site, Trait};
+use super::certificate::{Goal, Invariant, PartialMatch};
+use super::obligation::{Certification, Obligation};
+use index_vec::IndexVec;
+use waitless_ir::spec::{FOREVER, Match, Sequence, SequenceId, Step, Test};
+use waitless_ir::{Entry, Inst, Meaning, Operand, Reg, Trait};
 
 /// A partial match, whose `missing` is that of an earlier point.
 #[derive(Clone, Copy)]
@@ -32,12 +32,12 @@ impl Followed {
 pub(super) struct Matches<'g> {
     goal: &'g Goal<'g>,
     /// Whether each sequence is forbidden, and the function has an instruction that can be its consumer.
-    at_stake: Vec<bool>,
+    at_stake: IndexVec<SequenceId, bool>,
     followed: Vec<Followed>,
 }
 
-fn distance(test: Test, site: Site, plan: &Plan) -> u8 {
-    plan.value(test, site).clamp(0, FOREVER.into()) as u8
+fn distance(test: Test, meaning: Meaning) -> u8 {
+    meaning.value(test).clamp(0, FOREVER.into()) as u8
 }
 
 /// The registers through which an instruction of a step's class continues a match.
@@ -50,26 +50,26 @@ fn continuing<'i>(step: &'i Step, found: PartialMatch, inst: &'i Inst) -> impl I
     })
 }
 
-fn is_consumer(sequence: &Sequence, found: PartialMatch, site: Site, plan: &Plan) -> bool {
+fn is_consumer(sequence: &Sequence, found: PartialMatch, meaning: Meaning) -> bool {
     let consumer = &sequence.consumer;
     let has_registers = || {
         consumer.regs.as_ref().is_none_or(|selector| {
-            continuing(consumer, found, site.inst).next().is_some()
-                && (found.second == Reg::NONE || selector.regs(site.inst).any(|it| it.overlaps(found.second)))
+            continuing(consumer, found, meaning.inst).next().is_some()
+                && (found.second == Reg::NONE || selector.regs(meaning.inst).any(|it| it.overlaps(found.second)))
         })
     };
-    (plan.holds(consumer.or_is, site) || plan.holds(consumer.is, site) && has_registers())
-        && sequence.key.is_none_or(|(key, must_agree)| (plan.value(key, site) == found.key) == must_agree)
+    (meaning.is(consumer.or_is) || meaning.is(consumer.is) && has_registers())
+        && sequence.key.is_none_or(|(key, must_agree)| (meaning.value(key) == found.key) == must_agree)
 }
 
 /// The longer matches that an instruction makes of one, whose `passed` includes that instruction.
-fn extend(shorter: Followed, next: &Step, site: Site, plan: &Plan, longer: &mut Vec<Followed>) {
+fn extend(shorter: Followed, next: &Step, meaning: Meaning, longer: &mut Vec<Followed>) {
     let found = PartialMatch { step: shorter.found.step + 1, ..shorter.found };
     let (found, passed) = match next.needs {
-        Some(needs) => (PartialMatch { missing: distance(needs, site, plan), ..found }, 0),
+        Some(needs) => (PartialMatch { missing: distance(needs, meaning), ..found }, 0),
         None => (found, shorter.passed),
     };
-    let (is_any, is_next) = (plan.holds(next.or_is, site), plan.holds(next.is, site));
+    let (is_any, is_next) = (meaning.is(next.or_is), meaning.is(next.is));
     let through = |reg: Reg| match next.matching {
         Match::Narrow => PartialMatch { regs: reg.intersection(found.regs).unwrap_or(reg), tuple: reg, ..found },
         Match::Second => PartialMatch { second: reg, ..found },
@@ -77,7 +77,7 @@ fn extend(shorter: Followed, next: &Step, site: Site, plan: &Plan, longer: &mut 
     };
     if is_any || is_next {
         let all =
-            continuing(next, found, site.inst).map(through).chain((is_any || next.regs.is_none()).then_some(found));
+            continuing(next, found, meaning.inst).map(through).chain((is_any || next.regs.is_none()).then_some(found));
         longer.extend(all.map(|found| Followed { found, passed }));
     }
 }
@@ -99,31 +99,27 @@ fn left_by(inst: &Inst, whole: Followed) -> Vec<Followed> {
 
 impl<'g> Matches<'g> {
     pub fn new(goal: &'g Goal<'g>) -> Self {
-        let (rules, mut at_stake) = (goal.rules, vec![false; goal.rules.sequences.len()]);
-        for (index, inst) in goal.function.insts.iter().enumerate() {
-            let (site, plan) = (Site::new(goal.function, index), rules.plan(inst.opcode));
-            for at in plan.consumes.iter().map(|&at| usize::from(at)) {
-                let consumer = &rules.sequences[at].consumer;
-                at_stake[at] = at_stake[at] || plan.holds(consumer.is, site) || plan.holds(consumer.or_is, site);
-            }
+        let Goal { function, rules, .. } = *goal;
+        let mut at_stake = index_vec::index_vec![false; rules.sequences.len()];
+        for id in (0..function.insts.len()).flat_map(|index| rules.meaning_at(function, index).consumes()) {
+            at_stake[id] = goal.forbids(rules.sequences[id].rule);
         }
-        at_stake.iter_mut().zip(&rules.sequences).for_each(|(at_stake, it)| *at_stake &= goal.forbids(it.rule));
         Matches { goal, at_stake, followed: Vec::new() }
     }
 
-    fn sequence(&self, number: u16) -> &'g Sequence {
-        &self.goal.rules.sequences[usize::from(number)]
+    fn sequence(&self, number: SequenceId) -> &'g Sequence {
+        &self.goal.rules.sequences[number]
     }
 
     /// Asks that at most `missing` of a match's distance be missing by now.
-    fn claim(&self, followed: Followed, missing: u8, line: u32, obligations: &mut Obligations) {
+    fn claim(&self, followed: Followed, missing: u8, line: u32, obligations: &mut Certification) {
         let (needs, passed) = (followed.found.missing, followed.passed);
         let obligation = match (needs, missing) {
             (_, FOREVER) => return,
             (FOREVER, _) => Obligation::Unmet,
             _ => Obligation::Distance { needs, passed, missing },
         };
-        let rule = &self.goal.rules.rules[usize::from(self.sequence(followed.found.sequence).rule)].name;
+        let rule = &self.goal.rules.rules[self.sequence(followed.found.sequence).rule].name;
         obligations.add(obligation, line, || match missing {
             0 => format!("the distance that {rule} asks for must have passed"),
             _ => format!("the distance that {rule} asks for must have passed, but for {missing}"),
@@ -140,16 +136,16 @@ impl<'g> Matches<'g> {
     }
 
     /// Starts the matches whose producer an instruction is. Returns a sequence that forbids it by itself.
-    fn produce(&mut self, site: Site, plan: &Plan) -> Option<u16> {
+    fn produce(&mut self, meaning: Meaning) -> Option<SequenceId> {
         let mut forbidding = None;
-        for &number in &plan.starts {
+        for &number in meaning.may_start() {
             let sequence = self.sequence(number);
             let first = sequence.steps.first().unwrap_or(&sequence.consumer);
-            if !self.at_stake[usize::from(number)] || !(plan.holds(first.or_is, site) || plan.holds(first.is, site)) {
+            if !self.at_stake[number] || !(meaning.is(first.or_is) || meaning.is(first.is)) {
                 continue;
             }
-            let missing = first.needs.map_or(FOREVER, |needs| distance(needs, site, plan));
-            let key = sequence.key.map_or(0, |(key, _)| plan.value(key, site));
+            let missing = first.needs.map_or(FOREVER, |needs| distance(needs, meaning));
+            let key = sequence.key.map_or(0, |(key, _)| meaning.value(key));
             let mut start = |regs: Reg| {
                 let found =
                     PartialMatch { sequence: number, step: 0, regs, tuple: regs, second: Reg::NONE, key, missing };
@@ -159,8 +155,8 @@ impl<'g> Matches<'g> {
                 _ if sequence.steps.is_empty() => forbidding = Some(number),
                 _ if missing == 0 => {}
                 None => start(Reg::NONE),
-                Some(selector) if plan.holds(first.or_is, site) => selector.files().iter().copied().for_each(start),
-                Some(selector) => selector.regs(site.inst).for_each(start),
+                Some(selector) if meaning.is(first.or_is) => selector.files().iter().copied().for_each(start),
+                Some(selector) => selector.regs(meaning.inst).for_each(start),
             }
         }
         forbidding
@@ -168,21 +164,21 @@ impl<'g> Matches<'g> {
 
     /// Takes up the state at the start of the function.
     pub fn enter(&mut self) {
-        let start = Rules::entry_inst(self.goal.function.entry == Entry::Callable, 0);
-        self.produce(Site::alone(&start), self.goal.rules.plan(start.opcode));
+        let start = Inst::entry(self.goal.function.entry == Entry::Callable);
+        self.produce(self.goal.rules.meaning(&start));
     }
 
     /// Takes up the state that an invariant describes.
     pub fn assume(&mut self, invariant: &Invariant) {
-        let is_at_stake = |it: &&PartialMatch| self.at_stake.get(usize::from(it.sequence)) == Some(&true);
+        let is_at_stake = |it: &&PartialMatch| self.at_stake.get(it.sequence) == Some(&true);
         self.followed =
             invariant.matches.iter().filter(is_at_stake).map(|&found| Followed { found, passed: 0 }).collect();
     }
 
-    pub fn step(&mut self, index: usize, obligations: &mut Obligations) {
-        let site = Site::new(self.goal.function, index);
-        let (plan, line) = (self.goal.rules.plan(site.inst.opcode), site.inst.line);
-        if site.inst.is(Trait::Meta) {
+    pub fn step(&mut self, index: usize, obligations: &mut Certification) {
+        let meaning = self.goal.rules.meaning_at(self.goal.function, index);
+        let line = meaning.inst.line;
+        if meaning.inst.is(Trait::Meta) {
             return;
         }
         let (mut followed, mut new) = (std::mem::take(&mut self.followed), Vec::new());
@@ -190,22 +186,22 @@ impl<'g> Matches<'g> {
             let sequence = self.sequence(it.found.sequence);
             let (step, next) =
                 (&sequence.steps[usize::from(it.found.step)], sequence.steps.get(usize::from(it.found.step) + 1));
-            if next.is_none() && is_consumer(sequence, it.found, site, plan) {
-                self.claim(*it, distance(sequence.consumer.slack, site, plan), line, obligations);
+            if next.is_none() && is_consumer(sequence, it.found, meaning) {
+                self.claim(*it, distance(sequence.consumer.slack, meaning), line, obligations);
             }
             if it.found.missing != FOREVER {
-                it.passed = it.passed.saturating_add(distance(sequence.counts, site, plan));
+                it.passed = it.passed.saturating_add(distance(sequence.counts, meaning));
             }
-            next.into_iter().for_each(|next| extend(*it, next, site, plan, &mut new));
+            next.into_iter().for_each(|next| extend(*it, next, meaning, &mut new));
             if it.missing() == 0 {
                 self.claim(*it, 0, line, obligations);
                 return false;
             }
             let is_hit = |reg: Reg| reg.overlaps(it.found.regs) || reg.overlaps(it.found.second);
-            let ends = plan.holds(step.ends, site);
-            let is_cut = !ends && plan.holds(step.overwritten_by, site) && site.inst.writes().any(is_hit);
+            let ends = meaning.is(step.ends);
+            let is_cut = !ends && meaning.is(step.overwritten_by) && meaning.inst.writes().any(is_hit);
             if is_cut {
-                new.extend(left_by(site.inst, *it));
+                new.extend(left_by(meaning.inst, *it));
             }
             !ends && !is_cut
         });
@@ -216,14 +212,14 @@ impl<'g> Matches<'g> {
                 _ => self.add(longer),
             }
         }
-        if let Some(number) = self.produce(site, plan) {
-            let rule = &self.goal.rules.rules[usize::from(self.sequence(number).rule)].name;
+        if let Some(number) = self.produce(meaning) {
+            let rule = &self.goal.rules.rules[self.sequence(number).rule].name;
             obligations.add(Obligation::Unmet, line, || format!("{rule} forbids this instruction"));
         }
     }
 
     /// Asks that an invariant hold now: no match lacks more distance than it allows.
-    pub fn arrive(&self, invariant: &Invariant, line: u32, obligations: &mut Obligations) {
+    pub fn arrive(&self, invariant: &Invariant, line: u32, obligations: &mut Certification) {
         for followed in &self.followed {
             let allowed = invariant.matches.iter().filter(|it| followed.is_like(it)).map(|it| it.missing).max();
             self.claim(*followed, allowed.unwrap_or(0), line, obligations);

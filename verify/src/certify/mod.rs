@@ -9,60 +9,34 @@
 //!
 //! `obligation` puts these to z3. With the invariant at the entry, that is an induction over all paths and trip counts.
 //!
-//! It does not cover overlaps in LDS, nor that an unfolded function has all the runs of its original.
+//! Where paths were ruled out, all that is about an unfolded function, and `paths` checks the unfolding. Of the rules on
+//! LDS it checks when each access is complete, but not which accesses overlap.
 
 mod certificate;
 mod matches;
 mod obligation;
 mod operations;
+mod paths;
 mod script;
+mod terms;
 
-pub use certificate::{Certificate, Hold, Invariant, PartialMatch, Pending, Place};
-pub use obligation::Explained;
+pub use certificate::*;
+pub use obligation::{Certification, Query};
+pub use paths::certify_unfolding;
 pub use script::script;
 
 use matches::Matches;
-use obligation::{Obligation, Obligations};
+use obligation::Obligation;
 use operations::Operations;
-use waitless_ir::spec::Level;
-use waitless_ir::{Function, Mark, Rules};
-
-/// What the certifier has made of a certificate.
-#[derive(Clone, Debug, Default)]
-pub struct Certification {
-    /// The line of the first obligation that z3 does not prove.
-    pub rejected_at: Option<u32>,
-    /// The obligations, if they were asked for.
-    pub obligations: Vec<Explained>,
-}
-
-/// What is to be certified.
-pub struct Goal<'g> {
-    /// The function.
-    pub function: &'g Function,
-    /// The rules of its target.
-    pub rules: &'g Rules,
-    /// Whether a rule, by its place in [`Rules::rules`], is among those to check.
-    pub is_checked: &'g dyn Fn(u16) -> bool,
-    /// Whether the obligations are kept, each with the lines that it speaks of.
-    pub explains: bool,
-}
-
-impl Goal<'_> {
-    /// Whether to break a rule would be a violation.
-    fn forbids(&self, rule: u16) -> bool {
-        (self.is_checked)(rule) && self.rules.rules[usize::from(rule)].level == Level::Error
-    }
-}
 
 /// Proves from a certificate that no path through a function has a violation.
 pub fn certify(goal: &Goal, certificate: &Certificate) -> Certification {
-    let mut obligations = Obligations::new(goal.explains);
+    let mut obligations = Certification::new(goal.explains);
     let (mut operations, mut matches) = (Operations::new(goal), Matches::new(goal));
     let invariants = |block: usize| certificate.blocks.get(block).map_or(&[][..], Vec::as_slice);
     let line_at = |index: usize| goal.function.insts.get(index).map_or(goal.function.line, |inst| inst.line);
     let arrive =
-        |operations: &mut Operations, matches: &Matches, next: &[Option<&Invariant>], line, all: &mut Obligations| {
+        |operations: &mut Operations, matches: &Matches, next: &[Option<&Invariant>], line, all: &mut Certification| {
             for &invariant in next {
                 match invariant {
                     Some(invariant) => {
@@ -85,8 +59,8 @@ pub fn certify(goal: &Goal, certificate: &Certificate) -> Certification {
             operations.assume(invariant);
             matches.assume(invariant);
             for index in start..end {
-                if goal.function.insts[index].marked(Mark::Opaque) {
-                    obligations.add(Obligation::Unmet, line_at(index), || "this line cannot be read".into());
+                if let Some(lack) = goal.rules.meaning_at(goal.function, index).lack() {
+                    obligations.add(Obligation::Unmet, line_at(index), || lack.into());
                 }
                 operations.step(index, &mut obligations);
                 matches.step(index, &mut obligations);
@@ -99,5 +73,5 @@ pub fn certify(goal: &Goal, certificate: &Certificate) -> Certification {
             start = end;
         }
     }
-    Certification { rejected_at: obligations.rejected_at, obligations: obligations.explained.unwrap_or_default() }
+    obligations
 }

@@ -1,8 +1,6 @@
 //! The obligations, and their meaning in SMT.
 //!
-//! **Counters.** The operations of a queue draw consecutive tickets, and `done` is the last ticket that has completed.
-//! A counter shows the tickets that are not done in all its queues, and any number of operations that have no order.
-//! Between two *moments* any operations may complete. At each the counter is within its capacity, as issue stalls
+//! **Counters** are those of [`crate::smt::counter`]. At each moment a counter is within its capacity, as issue stalls
 //! otherwise, and within the count that is waited for there. An operation is complete once its ticket is done while
 //! its queue was in order, or once its counter has been too low to include it.
 //!
@@ -10,12 +8,15 @@
 //!
 //! An obligation names no line and no register, so equal ones recur, and z3 is asked about each only once.
 
-use crate::smt::{self, Answer};
+use crate::smt::{self, counter::Reading};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::cell::RefCell;
-use z3::ast::{Bool, Int};
-use z3::{Context, Solver};
+use waitless_ir::Remark;
+use waitless_ir::spec::CounterId;
+use z3::ast::{Ast, Bool, Int};
+use z3::{Context, FuncDecl, Solver};
 
 /// How many answers one thread remembers.
 const MOST_REMEMBERED: usize = 100_000;
@@ -33,10 +34,10 @@ pub(super) struct Moment {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) enum Completion {
     /// Its ticket is done at this moment.
-    Done { counter: u8, moment: u16, queue: u8, ticket: i32 },
+    Done { counter: CounterId, moment: u16, queue: u8, ticket: i32 },
     /// At one of these moments, of which the last is not included, its counter shows no more than is known to be
     /// pending behind it: the tickets after one of a queue, or else nothing.
-    Outnumbered { counter: u8, from: u16, until: u16, behind: Option<(u8, i32)> },
+    Outnumbered { counter: CounterId, from: u16, until: u16, behind: Option<(u8, i32)> },
 }
 
 /// That an operation is complete in one of these ways.
@@ -54,38 +55,26 @@ pub(super) enum Obligation {
 
 /// An obligation as a formula.
 #[derive(Default)]
-pub(super) struct Formula {
-    pub variables: Vec<Int>,
-    pub premises: Vec<Bool>,
-    pub claims: Vec<Bool>,
+struct Formula {
+    symbols: Vec<FuncDecl>,
+    premises: Vec<Bool>,
+    claims: Vec<Bool>,
 }
 
-/// The unknowns of one counter at one moment.
-struct Reading {
-    done: Vec<Int>,
-    count: Int,
+fn variable(name: String, symbols: &mut Vec<FuncDecl>) -> Int {
+    let variable = Int::new_const(name);
+    symbols.push(variable.decl());
+    variable
 }
 
 impl Formula {
-    fn variable(&mut self, name: String) -> Int {
-        self.variables.push(Int::new_const(name));
-        self.variables[self.variables.len() - 1].clone()
-    }
-
     fn readings(&mut self, counter: usize, moments: &[Moment]) -> Vec<Reading> {
         let mut readings = Vec::<Reading>::new();
-        for (at, moment) in moments.iter().enumerate() {
-            let (mut count, mut done) = (self.variable(format!("counter{counter}.moment{at}.unordered")), Vec::new());
-            self.premises.push(count.ge(0));
-            for (queue, &issued) in moment.issued.iter().enumerate() {
-                let last = self.variable(format!("counter{counter}.moment{at}.queue{queue}.done"));
-                self.premises.push(last.le(issued));
-                self.premises.extend(readings.last().and_then(|it| it.done.get(queue)).map(|earlier| last.ge(earlier)));
-                count += Int::from(issued) - &last;
-                done.push(last);
-            }
-            self.premises.push(count.le(i32::from(moment.at_most)));
-            readings.push(Reading { done, count });
+        for (at, Moment { issued, at_most }) in moments.iter().enumerate() {
+            let variable = |name: &str| variable(format!("counter{counter}.moment{at}.{name}"), &mut self.symbols);
+            let (issued, at_most) = (issued.iter().map(|&it| Int::from(it)).collect_vec(), i32::from(*at_most).into());
+            let earlier = readings.last().map_or(&[][..], |it| &it.done);
+            readings.push(Reading::any(&issued, &at_most, earlier, variable, &mut self.premises));
         }
         readings
     }
@@ -94,10 +83,10 @@ impl Formula {
         let readings: Vec<_> = counters.iter().enumerate().map(|(at, moments)| self.readings(at, moments)).collect();
         let ways = |completion: &Completion| match *completion {
             Completion::Done { counter, moment, queue, ticket } => {
-                vec![readings[usize::from(counter)][usize::from(moment)].done[usize::from(queue)].ge(ticket)]
+                vec![readings[counter.index()][usize::from(moment)].done[usize::from(queue)].ge(ticket)]
             }
             Completion::Outnumbered { counter, from, until, behind } => {
-                let (moments, readings) = (&counters[usize::from(counter)], &readings[usize::from(counter)]);
+                let (moments, readings) = (&counters[counter.index()], &readings[counter.index()]);
                 let younger =
                     |at: usize| behind.map_or(0, |(queue, ticket)| moments[at].issued[usize::from(queue)] - ticket);
                 (from.into()..until.into()).map(|at: usize| readings[at].count.le(younger(at))).collect()
@@ -122,13 +111,13 @@ thread_local! {
 }
 
 impl Obligation {
-    pub fn formula(&self) -> Formula {
+    fn formula(&self) -> Formula {
         let mut formula = Formula::default();
         match self {
             Obligation::Complete { counters, claims } => formula.claim_complete(counters, claims),
             &Obligation::Distance { needs, passed, missing } => {
                 let [start, now, harmless] =
-                    ["start", "now", "harmless"].map(|it| formula.variable(format!("clock.{it}")));
+                    ["start", "now", "harmless"].map(|it| variable(format!("clock.{it}"), &mut formula.symbols));
                 formula.premises.extend([harmless.le(&start + i32::from(needs)), now.ge(&start + i32::from(passed))]);
                 formula.claims.push(harmless.le(&now + i32::from(missing)));
             }
@@ -141,7 +130,7 @@ impl Obligation {
     fn holds(&self) -> bool {
         let prove = || {
             let Formula { premises, claims, .. } = self.formula();
-            SOLVER.with(|solver| matches!(smt::prove(solver, &premises, &Bool::and(&claims)), Answer::Proved))
+            SOLVER.with(|solver| smt::proves(solver, &premises, &Bool::and(&claims)))
         };
         ANSWERS.with_borrow_mut(|answers| {
             answers.get(self).copied().unwrap_or_else(|| {
@@ -154,44 +143,65 @@ impl Obligation {
     }
 }
 
-/// A remark on one line of the input.
-pub(super) type Note = waitless_ir::Remark;
-
-/// An obligation with the lines that it speaks of.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Explained {
-    pub(super) obligation: Obligation,
-    pub(super) notes: Vec<Note>,
+/// An obligation in SMT-LIB, with the lines that it speaks of.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Query {
+    pub(super) declarations: Vec<String>,
+    pub(super) premises: Vec<String>,
+    pub(super) claims: Vec<String>,
+    pub(super) notes: Vec<Remark>,
 }
 
-impl Explained {
+impl Query {
+    pub(super) fn new(symbols: &[FuncDecl], premises: &[Bool], claims: &[Bool]) -> Query {
+        let one_line = |text: String| text.split_whitespace().join(" ");
+        let [premises, claims] =
+            [premises, claims].map(|terms| terms.iter().map(Bool::to_string).map(one_line).collect());
+        Query {
+            declarations: symbols.iter().map(FuncDecl::to_string).map(one_line).unique().collect(),
+            premises,
+            claims,
+            notes: Vec::new(),
+        }
+    }
+
+    pub(super) fn on(self, line: u32, reason: String) -> Query {
+        Query { notes: vec![Remark { line, reason }], ..self }
+    }
+
     /// An obligation that no solver proves, for what stands against a proof and the certifier does not see.
-    pub(crate) fn unmet(note: Note) -> Explained {
-        Explained { obligation: Obligation::Unmet, notes: vec![note] }
+    pub(crate) fn unmet(note: Remark) -> Query {
+        Query { claims: vec!["false".into()], notes: vec![note], ..Query::default() }
     }
 }
 
-/// Takes the obligations of one function, and puts each to z3.
-pub(super) struct Obligations {
+/// What the certifier has made of a certificate.
+#[derive(Clone, Debug)]
+pub struct Certification {
+    /// The line of the first obligation that z3 does not prove.
     pub rejected_at: Option<u32>,
-    pub explained: Option<Vec<Explained>>,
+    /// The obligations, if they were asked for.
+    pub obligations: Option<Vec<Query>>,
 }
 
-impl Obligations {
-    pub fn new(explains: bool) -> Self {
-        Obligations { rejected_at: None, explained: explains.then(Vec::new) }
+impl Certification {
+    pub(super) fn new(explains: bool) -> Self {
+        Certification { rejected_at: None, obligations: explains.then(Vec::new) }
     }
 
-    pub fn add(&mut self, obligation: Obligation, line: u32, reason: impl FnOnce() -> String) {
-        self.add_with_notes(obligation, line, || vec![Note { line, reason: reason() }]);
+    pub(super) fn record(&mut self, holds: bool, line: u32, query: impl FnOnce() -> Query) {
+        self.rejected_at = self.rejected_at.or((!holds).then_some(line));
+        self.obligations.iter_mut().zip([query]).for_each(|(all, query)| all.push(query()));
     }
 
-    pub fn add_with_notes(&mut self, obligation: Obligation, line: u32, notes: impl FnOnce() -> Vec<Note>) {
-        if self.rejected_at.is_none() && !obligation.holds() {
-            self.rejected_at = Some(line);
-        }
-        if let Some(explained) = &mut self.explained {
-            explained.push(Explained { obligation, notes: notes() });
-        }
+    pub(super) fn add(&mut self, obligation: Obligation, line: u32, reason: impl FnOnce() -> String) {
+        self.add_with_notes(obligation, line, || vec![Remark { line, reason: reason() }]);
+    }
+
+    pub(super) fn add_with_notes(&mut self, obligation: Obligation, line: u32, notes: impl FnOnce() -> Vec<Remark>) {
+        self.record(self.rejected_at.is_some() || obligation.holds(), line, || {
+            let Formula { symbols, premises, claims } = obligation.formula();
+            Query { notes: notes(), ..Query::new(&symbols, &premises, &claims) }
+        });
     }
 }

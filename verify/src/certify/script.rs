@@ -1,12 +1,11 @@
 //! Writes obligations as SMT-LIB, for any solver to confirm.
 
-use super::obligation::{Explained, Formula};
+use super::obligation::Query;
 use itertools::Itertools;
-use std::collections::BTreeSet;
 use std::fmt::Write as _;
 
-fn conjunction(terms: impl Iterator<Item = impl ToString>) -> String {
-    match &terms.map(|term| term.to_string().split_whitespace().join(" ")).collect_vec()[..] {
+fn conjunction(terms: &[String]) -> String {
+    match terms {
         [] => "true".into(),
         [only] => only.clone(),
         several => format!("(and\n    {})", several.join("\n    ")),
@@ -20,24 +19,25 @@ fn comment(text: &str) -> String {
 }
 
 /// One query that is `unsat` if all the obligations hold. `text_of` gives a line of the input.
-pub fn script(title: &str, obligations: &[Explained], text_of: impl Fn(u32) -> String) -> String {
-    let mut groups = indexmap::IndexMap::<_, Vec<&Explained>>::new();
-    obligations.iter().for_each(|it| groups.entry(&it.obligation).or_default().push(it));
-    let (mut variables, mut definitions) = (BTreeSet::new(), String::new());
-    for (number, (obligation, uses)) in groups.iter().enumerate() {
-        let Formula { variables: own, premises, claims } = obligation.formula();
-        variables.extend(own.iter().map(ToString::to_string));
-        definitions.push('\n');
-        for note in uses.iter().flat_map(|it| &it.notes).unique() {
-            definitions += &comment(&format!("line {}, `{}`: {}", note.line, text_of(note.line).trim(), note.reason));
-        }
-        let [premises, claims] = [premises, claims].map(|terms| conjunction(terms.iter()));
-        _ = writeln!(definitions, "(define-fun obligation{number} () Bool (=>\n  {premises}\n  {claims}))");
-    }
+pub fn script(title: &str, obligations: &[Query], text_of: impl Fn(u32) -> String) -> String {
+    let mut groups = indexmap::IndexMap::<_, Vec<&Query>>::new();
+    obligations.iter().for_each(|it| groups.entry((&it.premises, &it.claims)).or_default().push(it));
     let mut text = comment(title)
         + &comment("The answer `unsat` proves every obligation. Equal ones stand once, below all their lines.");
-    text += "(set-logic QF_LIA)\n";
-    variables.iter().for_each(|name| _ = writeln!(text, "(declare-const {name} Int)"));
-    let all = conjunction((0..groups.len()).map(|number| format!("obligation{number}")));
-    format!("{text}{definitions}\n(assert (not {all}))\n(check-sat)\n")
+    text += "(set-logic ALL)\n";
+    obligations
+        .iter()
+        .flat_map(|it| &it.declarations)
+        .unique()
+        .for_each(|declaration| _ = writeln!(text, "{declaration}"));
+    for (number, ((premises, claims), uses)) in groups.iter().enumerate() {
+        text.push('\n');
+        for note in uses.iter().flat_map(|it| &it.notes).unique() {
+            text += &comment(&format!("line {}, `{}`: {}", note.line, text_of(note.line).trim(), note.reason));
+        }
+        let [premises, claims] = [premises, claims].map(|terms| conjunction(terms));
+        _ = writeln!(text, "(define-fun obligation{number} () Bool (=>\n  {premises}\n  {claims}))");
+    }
+    let all = conjunction(&(0..groups.len()).map(|number| format!("obligation{number}")).collect_vec());
+    format!("{text}\n(assert (not {all}))\n(check-sat)\n")
 }

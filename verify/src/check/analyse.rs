@@ -4,9 +4,8 @@ use super::hazard::{Found, Options};
 use super::invariants::FixedPoint;
 use super::lds;
 use super::machine::Machine;
-use crate::certify::{self, Certification, Goal};
-use crate::symbolic::Fact;
-use waitless_ir::Remark;
+use crate::certify::{self, Goal};
+use waitless_ir::semantics::Fact;
 use waitless_ir::spec::RuleFamily;
 
 /// Runs all analyses but that of LDS, without witnesses. With `certify`, z3 checks the invariants of a function that seems safe.
@@ -14,15 +13,12 @@ pub(crate) fn analyse(machine: &Machine, options: &Options, certify: bool) -> Fo
     let (mut found, Machine { function, rules, .. }) = (Found::default(), machine);
     let fixed_point = FixedPoint::new(machine, options, &mut found);
     let has_registers = machine.is_allocated() || options.families.iter().all(|&it| it == RuleFamily::Ordering);
-    let seems_safe =
-        has_registers && function.unsupported.is_empty() && !found.hazards.iter().any(|it| it.is_error(rules));
+    let seems_safe = has_registers && found.seems_safe(machine);
     if certify && (seems_safe || options.keeps_obligations) {
         let is_checked = &|rule| options.checks(rule, rules);
         let goal = Goal { function, rules, is_checked, explains: options.keeps_obligations };
-        let Certification { rejected_at, obligations } = certify::certify(&goal, &fixed_point.certificate());
-        let reason = "the certifier does not confirm the code that ends here; `check --emit-smt` shows its obligations";
-        found.unknowns.extend(rejected_at.filter(|_| seems_safe).map(|line| Remark { line, reason: reason.into() }));
-        (found.certified.invariants, found.certified.obligations) = (seems_safe && rejected_at.is_none(), obligations);
+        found.certified.invariants = true;
+        found.confirm(certify::certify(&goal, &fixed_point.certificate()), seems_safe);
     }
     found
 }

@@ -1,6 +1,6 @@
 //! How much of a verdict the certifier has confirmed.
 
-use crate::certify::Explained;
+use crate::certify::Query;
 use serde::{Deserialize, Serialize};
 
 /// A part of a proof that the certifier does not check.
@@ -8,24 +8,22 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Trusted {
-    /// The rules on copies into LDS and on LDS across barriers, which need addresses.
+    /// Which accesses to LDS overlap, for the rules on copies and on barriers.
     Lds,
-    /// That some paths cannot run, or that an index stays within a range.
-    RuledOutPaths,
 }
 
 /// How much of a verdict the certifier has confirmed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Certified {
-    /// Whether z3 has proved every obligation on counters, wait states and ordering.
+    /// Whether z3 has proved every obligation on counters, wait states, ordering and paths that cannot run.
     pub invariants: bool,
     /// What the proof rests on besides.
     pub trusted: std::collections::BTreeSet<Trusted>,
     /// The obligations, if they were asked for.
     #[doc(hidden)]
     #[serde(skip)]
-    pub obligations: Vec<Explained>,
+    pub obligations: Vec<Query>,
 }
 
 impl Certified {

@@ -3,32 +3,35 @@
 //! These processors have no `global_*` instructions, so code uses FLAT for global memory and waits on vmcnt alone.
 //! One such wait may as well be a fault. The assumption therefore needs evidence besides the finding that it removes.
 
+use crate::certify::Hold;
 use crate::check::analyse::hazards;
-use crate::check::counters::{Counters, Subject, Token};
+use crate::check::counters::{Counters, Token};
 use crate::check::hazard::{Found, Options};
 use crate::check::machine::Machine;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 use std::borrow::Cow;
-use waitless_ir::{Field, Function, Inst, Mark, Reg, Remark, Rules, Site, Trait};
+use waitless_ir::{Class, Field, Function, Inst, Mark, Reg, Remark, Rules, Trait};
 
 const UNEXPLAINED: &str =
     "it waits for its FLAT accesses on vmcnt alone, and nothing shows that they miss the LDS that it has";
 
 /// Whether it is open if an access may reach LDS.
 pub(crate) fn is_open(inst: &Inst, rules: &Rules) -> bool {
-    rules.holds(rules.classes.flat_may_be_global, Site::alone(inst))
+    rules.meaning(inst).is(Class::FlatMayBeGlobal)
 }
 
 /// The open loads for which the code waits on LDS's counter, where nothing else is on that counter.
 fn waited_for_as_lds(machine: &Machine, counters: &Counters) -> FxHashSet<usize> {
     let (function, rules) = (machine.function, machine.rules);
-    let Some(counter) = rules.events.iter().find(|it| it.name == "flat-lds").map(|it| it.counter) else {
-        return FxHashSet::default();
-    };
-    let is_counted = |it: &&Token| {
-        matches!(it.subject, Subject::Result(_)) && rules.events[usize::from(it.track.own.event)].counter == counter
-    };
+    let spared = function.insts.iter().find(|inst| is_open(inst, rules)).and_then(|access| {
+        let mut global = access.clone();
+        global.mark(Mark::AssumedGlobal);
+        rules.meaning(access).raises().without(rules.meaning(&global).raises()).iter().next()
+    });
+    let Some(counter) = spared.map(|event| rules.events[event].counter) else { return FxHashSet::default() };
+    let is_counted =
+        |it: &&Token| matches!(it.subject, Hold::Result(_)) && rules.events[it.track.own.event].counter == counter;
     let mut found = FxHashSet::default();
     for (block, tokens) in function.blocks.iter().zip(counters.invariants(machine)) {
         let (mut tokens, mut has_others) = (tokens.unwrap_or_default(), false);
@@ -40,14 +43,14 @@ fn waited_for_as_lds(machine: &Machine, counters: &Counters) -> FxHashSet<usize>
                     !has_others && origins.iter().all(|it| it.is_some_and(|at| is_open(&function.insts[at], rules)));
                 let is_used = |token: &&Token| {
                     let next = function.insts[index..block.insts.end].iter().find(|it| rules.wait_form(it).is_none());
-                    matches!(token.subject, Subject::Result(reg) if next.is_some_and(|it| it.reads().any(|it| it.overlaps(reg))))
+                    matches!(token.subject, Hold::Result(reg) if next.is_some_and(|it| it.reads().any(|it| it.overlaps(reg))))
                 };
                 let used = tokens.iter().filter(is_counted).filter(is_used).filter_map(|it| it.origin);
                 found.extend(used.filter(|_| is_theirs).map(|at| at as usize));
                 has_others = false;
             }
             has_others |= inst.is(Trait::Ds);
-            counters.step(&mut tokens, index, machine.site(index), effect, |_, _| true);
+            counters.step(&mut tokens, index, machine.meaning(index), effect, |_, _| true);
         }
     }
     found
@@ -66,8 +69,7 @@ fn evidence(function: &Function, rules: &Rules, has_lds_waits: bool) -> Option<&
     // On these processors M0 bounds every access to LDS, so code that has any sets it.
     let touches_lds = |inst: &Inst| inst.is(Trait::Ds) || inst.writes().any(|it| it.overlaps(Reg::M0));
     let is_launched = function.entry != waitless_ir::Entry::Callable;
-    let calls =
-        function.insts.iter().any(|it| rules.holds(rules.classes.leaves, Site::alone(it)) && it.is(Trait::Call));
+    let calls = function.insts.iter().any(|it| rules.meaning(it).is(Class::Leaves) && it.is(Trait::Call));
     match function.is_compiled {
         true => Some("a compiler, which knew their address spaces, waits for them on vmcnt alone"),
         false if has_lds_waits => None,

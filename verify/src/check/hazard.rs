@@ -1,9 +1,10 @@
 //! What the analyses find, before it is put into words.
 
+use crate::certify::Certification;
 use crate::check::certified::Certified;
 use crate::check::machine::{Machine, Track};
 use crate::symbolic::Effort;
-use waitless_ir::spec::{Builtin, Level, Pass, RuleFamily};
+use waitless_ir::spec::{Builtin, OrderingId, Pass, RuleFamily, RuleId, SequenceId};
 use waitless_ir::{Reg, Remark, Rules};
 
 /// What to check, and what may be taken for granted.
@@ -68,8 +69,8 @@ impl Options {
 
     /// Whether a rule is among those to check.
     #[doc(hidden)]
-    pub fn checks(&self, rule: u16, rules: &Rules) -> bool {
-        let rule = &rules.rules[usize::from(rule)];
+    pub fn checks(&self, rule: RuleId, rules: &Rules) -> bool {
+        let rule = &rules.rules[rule];
         let needs_addresses = matches!(rule.builtin, Some(Builtin::LdsCopy | Builtin::LdsHandover | Builtin::LdsReuse));
         self.families.contains(&rule.family)
             && (self.lds || !needs_addresses)
@@ -82,17 +83,17 @@ impl Options {
 pub enum Cause {
     /// An event may still be pending, which has this age at the consumer.
     Pending(Track),
-    /// As `Pending`, for one of [`Rules::duties`].
-    Owed(u16, Track),
+    /// As `Pending`, for one of [`Rules::orderings`].
+    Owed(OrderingId, Track),
     /// One of [`Rules::sequences`] occurs, with this much distance missing.
-    Sequence(u16, u8),
+    Sequence(SequenceId, u8),
 }
 
 /// A rule that may be broken.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hazard {
-    /// Its place in [`Rules::rules`].
-    pub rule: u16,
+    /// The rule.
+    pub rule: RuleId,
     /// The instruction that starts it; none if that lies before the function.
     pub producer: Option<usize>,
     /// The instruction before which it has to be over.
@@ -111,13 +112,13 @@ pub struct Hazard {
 
 impl Hazard {
     /// A certain hazard that names no register.
-    pub fn new(rule: u16, producer: Option<usize>, consumer: usize, cause: Cause) -> Hazard {
+    pub fn new(rule: RuleId, producer: Option<usize>, consumer: usize, cause: Cause) -> Hazard {
         Hazard { rule, producer, consumer, cause, register: None, doubt: None, path: Vec::new(), notes: Vec::new() }
     }
 
     /// Whether its rule's breach is a violation, and not just a warning.
     pub fn is_error(&self, rules: &Rules) -> bool {
-        rules.rules[usize::from(self.rule)].level == Level::Error
+        rules.is_error(self.rule)
     }
 }
 
@@ -154,6 +155,19 @@ impl Found {
             found.assumptions.iter().for_each(|assumption| self.assume(assumption));
         }
         invariants
+    }
+
+    /// Whether no violation has been found so far, and nothing stands in the way of a proof.
+    pub(crate) fn seems_safe(&self, machine: &Machine) -> bool {
+        machine.function.unsupported.is_empty() && !self.hazards.iter().any(|it| it.is_error(machine.rules))
+    }
+
+    /// Takes the certifier's answer on a part of the proof. Its refusal counts only where the function `seems_safe`.
+    pub(crate) fn confirm(&mut self, Certification { rejected_at, obligations }: Certification, seems_safe: bool) {
+        let reason = "the certifier does not confirm the code that ends here; `check --emit-smt` shows its obligations";
+        self.unknowns.extend(rejected_at.filter(|_| seems_safe).map(|line| Remark { line, reason: reason.into() }));
+        self.certified.invariants &= seems_safe && rejected_at.is_none();
+        self.certified.obligations.extend(obligations.into_iter().flatten());
     }
 
     /// Lists an assumption, once.

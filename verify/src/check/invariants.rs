@@ -1,22 +1,74 @@
 //! Turns the fixed points of the analyses into a certificate.
 
-use crate::certify::{self, Certificate, Hold, Invariant, Pending, Place};
-use crate::check::counters::{Counters, Subject, Token};
+use crate::certify::Hold;
+use crate::certify::{self, Certificate, Fate, Invariant, Pending, Position};
+use crate::check::counters::{Counters, Token};
 use crate::check::hazard::{Found, Options};
-use crate::check::machine::{Aged, Machine};
+use crate::check::machine::{Aged, Machine, Track};
 use crate::check::sequences::{PartialMatch, Sequences};
+use std::collections::BTreeSet;
+use std::ops::Range;
+use waitless_ir::Block;
 
 /// The most instructions between two invariants. It bounds the size of a query, so that time grows with the code.
 const STRETCH: usize = 128;
 
+fn position(aged: Aged) -> Position {
+    Position { event: aged.event, younger: aged.age }
+}
+
 fn pending(token: &Token) -> Pending {
-    let place = |it: Aged| Place { event: it.event, younger: it.age };
-    let hold = match token.subject {
-        Subject::Result(reg) => Hold::Result(reg),
-        Subject::Source(reg) => Hold::Source(reg),
-        Subject::Duty(duty, key) => Hold::Duty { duty, key },
+    Pending { hold: token.subject, position: position(token.track.own), leader: token.track.leader.map(position) }
+}
+
+/// The stretches of a block. An empty block has one.
+fn stretches(block: &Block) -> impl Iterator<Item = Range<usize>> {
+    let Range { start, end } = block.insts;
+    (start..end.max(start + 1)).step_by(STRETCH).map(move |start| start..end.min(start + STRETCH))
+}
+
+/// All that the analysis of LDS can take from the counters: what each stretch makes of each access that issues in it, and
+/// of each that may be pending at its start.
+pub(super) fn lds_certificate(machine: &Machine) -> Certificate {
+    let follow = |track: Option<Track>, stretch: Range<usize>| {
+        let step = |track: Track, index| match track.survives(&machine.effects[index], machine.rules)
+            && !track.is_saturated(machine.rules)
+        {
+            true => machine.after(track, index).ok_or(index + 1),
+            false => Err(index),
+        };
+        track.ok_or(stretch.start).and_then(|track| stretch.into_iter().try_fold(track, step))
     };
-    Pending { hold, place: place(token.track.own), leader: token.track.leader.map(place) }
+    let fate = |end: Result<Track, usize>| end.map_or_else(Fate::Complete, |track| Fate::Pending(position(track.own)));
+    let mut blocks = vec![Vec::new(); machine.function.blocks.len()];
+    let flow = |block: usize, before: &BTreeSet<Track>| {
+        let (mut tracks, mut disordered) = (before.clone(), machine.disordered[block]);
+        let invariant = |stretch: Range<usize>| {
+            let mut invariant = Invariant { index: stretch.start, disordered, ..Invariant::default() };
+            for track in std::mem::take(&mut tracks) {
+                let end = follow(Some(track), stretch.clone());
+                invariant.pending.push(Pending {
+                    hold: Hold::Lds(fate(end)),
+                    position: position(track.own),
+                    leader: None,
+                });
+                tracks.extend(end);
+            }
+            for index in stretch.clone().filter(|&index| machine.meaning(index).lds_access().is_some()) {
+                let end = follow(machine.last_access(index), index + 1..stretch.end);
+                invariant.accesses.push((index, fate(end)));
+                tracks.extend(end);
+            }
+            disordered = machine.effects[stretch].iter().fold(disordered, |before, it| it.disordered_after(before));
+            invariant
+        };
+        blocks[block] = stretches(&machine.function.blocks[block]).map(invariant).collect();
+        tracks
+    };
+    machine
+        .graph
+        .solve(BTreeSet::new(), flow, |known, more| more.iter().filter(|&&track| known.insert(track)).count() > 0);
+    Certificate { blocks }
 }
 
 fn partial_match(partial: &PartialMatch) -> certify::PartialMatch {
@@ -50,24 +102,20 @@ impl<'a> FixedPoint<'a> {
             let (Some(mut tokens), Some(mut matches)) = (tokens, matches) else {
                 return Vec::new();
             };
-            let (mut invariants, mut start) = (Vec::new(), block.insts.start);
-            loop {
+            let invariant = |stretch: Range<usize>| {
                 let (pending, begun) =
                     (tokens.iter().map(pending).collect(), matches.iter().map(partial_match).collect());
-                invariants.push(Invariant { index: start, pending, disordered, matches: begun });
-                if start + STRETCH >= block.insts.end {
-                    return invariants;
-                }
-                for index in start..start + STRETCH {
-                    let (site, effect) = (machine.site(index), &machine.effects[index]);
-                    self.counters
-                        .step(&mut tokens, index, site, effect, |token, conflict| self.counters.stays(token, conflict));
-                    self.sequences
-                        .step(&mut matches, index, site, |partial, outcome| self.sequences.stays(partial, &outcome));
+                let invariant =
+                    Invariant { index: stretch.start, pending, disordered, matches: begun, accesses: Vec::new() };
+                for index in stretch.clone().take_while(|_| stretch.end < block.insts.end) {
+                    let (meaning, effect) = (machine.meaning(index), &machine.effects[index]);
+                    self.counters.step(&mut tokens, index, meaning, effect, |token, it| self.counters.stays(token, it));
+                    self.sequences.step(&mut matches, index, meaning, |partial, it| self.sequences.stays(partial, &it));
                     disordered = effect.disordered_after(disordered);
                 }
-                start += STRETCH;
-            }
+                invariant
+            };
+            stretches(block).map(invariant).collect()
         });
         Certificate { blocks: blocks.collect() }
     }

@@ -5,22 +5,22 @@
 //! as they cannot complete before it. A wait for a count no higher than the age therefore completes it. An operation
 //! without a queue, or one that a disordering access has met, has no age, and only a count of 0 completes it.
 
-use waitless_ir::spec::{CounterId, Counts, Event};
-use waitless_ir::{Entry, Function, Graph, Mark, Rules, Site, Trait, Value};
+use waitless_ir::spec::{CounterId, Counts, Event, EventId, IdSet};
+use waitless_ir::{Entry, Function, Graph, Mark, Meaning, Rules, Trait, Value};
 
 /// What one instruction does to the counters.
 #[derive(Clone, Debug, Default)]
 pub struct Effect {
     /// The counts that it waits for.
     pub waits: Counts,
-    /// The events that it waits for without a count, one bit each.
-    pub ends: u64,
-    /// The events that it raises, one bit each.
-    pub raises: u64,
-    /// The counters whose order it upsets, one bit each.
-    pub disorders: u64,
+    /// The events that it waits for without a count.
+    pub ends: IdSet<EventId>,
+    /// The events that it raises.
+    pub raises: IdSet<EventId>,
+    /// The counters whose order it upsets.
+    pub disorders: IdSet<CounterId>,
     /// The counters whose order an operation that may be pending has upset, this one included.
-    pub disordered: u64,
+    pub disordered: IdSet<CounterId>,
     /// Whether it may be skipped, so that it is no younger operation.
     pub may_skip: bool,
     /// Whether it is a call, after which only events that outlive calls are pending.
@@ -31,57 +31,40 @@ pub struct Effect {
 
 impl Effect {
     /// The effect of an instruction, if no disordering operation is pending before it.
-    pub fn of(site: Site, rules: &Rules) -> Effect {
-        let (inst, plan) = (site.inst, rules.plan(site.inst.opcode));
-        let mut effect = Effect {
-            waits: rules.counts(site),
+    pub fn of(meaning: Meaning) -> Effect {
+        let (inst, raises) = (meaning.inst, meaning.raises());
+        let upsetting = raises.iter().map(|id| &meaning.rules.events[id]).filter(|event| meaning.is(event.disorders));
+        let disorders = upsetting.map(|event| event.counter).collect();
+        Effect {
+            waits: meaning.waits(),
+            ends: meaning.ends(),
+            raises,
+            disorders,
+            disordered: disorders,
             may_skip: inst.marked(Mark::MaySkip),
             calls: inst.is(Trait::Call),
             is_opaque: inst.marked(Mark::Opaque),
-            ..Effect::default()
-        };
-        for id in bits(plan.ends).filter(|&id| plan.holds(rules.events[usize::from(id)].ends, site)) {
-            effect.ends |= 1 << id;
         }
-        for &id in &plan.events {
-            let event = &rules.events[usize::from(id)];
-            if plan.holds(event.is, site) {
-                effect.raises |= 1 << id;
-                effect.disorders |= u64::from(plan.holds(event.disorders, site)) << event.counter;
-            }
-        }
-        effect.disordered = effect.disorders;
-        effect
     }
 
     /// Whether it leaves every pending operation as it is.
     #[inline]
     pub fn is_idle(&self) -> bool {
-        self.waits.is_empty() && self.ends | self.raises == 0 && !self.calls && !self.is_opaque
+        self.waits.is_empty() && self.ends.union(self.raises).is_empty() && !self.calls && !self.is_opaque
     }
 
     /// The counters that may be disordered after it, given those before it.
-    pub fn disordered_after(&self, before: u64) -> u64 {
-        let drained = self.waits.iter().filter(|it| it.1 == 0).fold(0, |bits, it| bits | 1 << it.0);
-        if self.calls || self.is_opaque { 0 } else { before & !drained | self.disorders }
+    pub fn disordered_after(&self, before: IdSet<CounterId>) -> IdSet<CounterId> {
+        let drained = self.waits.iter().filter(|&&(_, count)| count == 0).map(|&(counter, _)| counter).collect();
+        if self.calls || self.is_opaque { IdSet::default() } else { before.without(drained).union(self.disorders) }
     }
-}
-
-/// The places of the bits that are set, lowest first.
-#[inline]
-pub fn bits(mut mask: u64) -> impl Iterator<Item = u8> {
-    std::iter::from_fn(move || {
-        let lowest = (mask != 0).then(|| mask.trailing_zeros() as u8)?;
-        mask &= mask - 1;
-        Some(lowest)
-    })
 }
 
 /// One event of a pending operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Aged {
-    /// Its place in [`Rules::events`].
-    pub event: u8,
+    /// The event.
+    pub event: EventId,
     /// The fewest younger operations in its queue, up to the counter's capacity; none if it can be overtaken.
     pub age: Option<u8>,
 }
@@ -89,20 +72,20 @@ pub struct Aged {
 impl Aged {
     #[inline]
     fn of(self, rules: &Rules) -> &Event {
-        &rules.events[usize::from(self.event)]
+        &rules.events[self.event]
     }
 
     /// The weakest wait that completes it.
     pub fn weakest_wait(self, rules: &Rules) -> (CounterId, u8) {
         let counter = self.of(rules).counter;
-        (counter, self.age.unwrap_or(0).min(rules.counters[usize::from(counter)].capacity - 1))
+        (counter, self.age.unwrap_or(0).min(rules.counters[counter].capacity - 1))
     }
 
     #[inline]
     fn survives(self, effect: &Effect, rules: &Rules) -> bool {
         let completes =
             |&(counter, count): &(CounterId, u8)| counter == self.of(rules).counter && count <= self.age.unwrap_or(0);
-        effect.ends >> self.event & 1 == 0 && !effect.waits.iter().any(completes)
+        !effect.ends.contains(self.event) && !effect.waits.iter().any(completes)
     }
 
     #[inline]
@@ -111,10 +94,9 @@ impl Aged {
         if effect.is_opaque || effect.calls && !event.outlives_calls {
             return None;
         }
-        let younger =
-            bits(effect.raises).filter(|&id| rules.events[usize::from(id)].queue == event.queue && !effect.may_skip);
-        let age = self.age.filter(|_| effect.disorders >> event.counter & 1 == 0);
-        let capacity = rules.counters[usize::from(event.counter)].capacity;
+        let younger = effect.raises.iter().filter(|&id| rules.events[id].queue == event.queue && !effect.may_skip);
+        let age = self.age.filter(|_| !effect.disorders.contains(event.counter));
+        let capacity = rules.counters[event.counter].capacity;
         Some(Aged { age: age.map(|age| (age + younger.count() as u8).min(capacity)), ..self })
     }
 }
@@ -130,18 +112,18 @@ pub struct Track {
 
 impl Track {
     /// An event that an instruction with this effect has just raised.
-    pub fn born(event: u8, effect: &Effect, rules: &Rules) -> Track {
-        let new = |event: u8| {
-            let facts = &rules.events[usize::from(event)];
-            Aged { event, age: (facts.queue.is_some() && effect.disordered >> facts.counter & 1 == 0).then_some(0) }
+    pub fn born(event: EventId, effect: &Effect, rules: &Rules) -> Track {
+        let new = |event: EventId| {
+            let facts = &rules.events[event];
+            Aged { event, age: (facts.queue.is_some() && !effect.disordered.contains(facts.counter)).then_some(0) }
         };
-        let first = bits(effect.raises).find(|&id| rules.events[usize::from(id)].is_access);
-        Track { own: new(event), leader: first.filter(|_| rules.events[usize::from(event)].follows).map(new) }
+        let first = effect.raises.iter().find(|&id| rules.events[id].is_access);
+        Track { own: new(event), leader: first.filter(|_| rules.events[event].follows).map(new) }
     }
 
     /// An event that other code has raised, at any time.
-    pub fn foreign(event: u8, rules: &Rules) -> Track {
-        let facts = &rules.events[usize::from(event)];
+    pub fn foreign(event: EventId, rules: &Rules) -> Track {
+        let facts = &rules.events[event];
         // Where no access can upset the order, the function's own operations still count as younger.
         let keeps_order = facts.queue.is_some() && !rules.may_disorder(facts.counter);
         Track { own: Aged { event, age: keeps_order.then_some(0) }, leader: None }
@@ -172,7 +154,7 @@ impl Track {
 
     /// Whether its counter cannot hold it and all that is younger. It is then complete, if issue stalls at a full counter.
     pub fn is_saturated(self, rules: &Rules) -> bool {
-        let is_full = |it: Aged| it.age == Some(rules.counters[usize::from(it.of(rules).counter)].capacity);
+        let is_full = |it: Aged| it.age == Some(rules.counters[it.of(rules).counter].capacity);
         is_full(self.own) || self.leader.is_some_and(is_full)
     }
 
@@ -194,8 +176,8 @@ pub struct Machine<'a> {
     pub graph: Graph,
     /// The effect of each instruction.
     pub effects: Vec<Effect>,
-    /// For each block, the counters that may be disordered at its start, one bit each.
-    pub disordered: Vec<u64>,
+    /// For each block, the counters that may be disordered at its start.
+    pub disordered: Vec<IdSet<CounterId>>,
 }
 
 impl<'a> Machine<'a> {
@@ -203,32 +185,37 @@ impl<'a> Machine<'a> {
     pub fn new(function: &'a Function, rules: &'a Rules) -> Self {
         let graph = function.graph();
         let mut effects: Vec<Effect> =
-            (0..function.insts.len()).map(|at| Effect::of(Site::new(function, at), rules)).collect();
-        let mut disordered = vec![0; function.blocks.len()];
-        if effects.iter().any(|effect| effect.disorders != 0) {
+            (0..function.insts.len()).map(|at| Effect::of(rules.meaning_at(function, at))).collect();
+        let mut disordered = vec![IdSet::default(); function.blocks.len()];
+        if effects.iter().any(|effect| !effect.disorders.is_empty()) {
             // The last visit of a block has its final state, so the effects end up right.
-            let flow = |block: usize, before: &u64| {
+            let flow = |block: usize, before: &IdSet<CounterId>| {
                 disordered[block] = *before;
                 effects[function.blocks[block].insts.clone()].iter_mut().fold(*before, |before, effect| {
                     effect.disordered = effect.disordered_after(before);
                     effect.disordered
                 })
             };
-            graph.solve(0, flow, |known, more| std::mem::replace(known, *known | more) != *known);
+            graph.solve(IdSet::default(), flow, |known, more| std::mem::replace(known, known.union(*more)) != *known);
         }
         Machine { function, rules, graph, effects, disordered }
     }
 
-    /// An instruction in its place.
+    /// What an instruction means.
     #[inline]
-    pub fn site(&self, index: usize) -> Site<'a> {
-        Site::new(self.function, index)
+    pub fn meaning(&self, index: usize) -> Meaning<'a> {
+        self.rules.meaning_at(self.function, index)
     }
 
     /// The events that an instruction has just raised.
     pub fn born(&self, index: usize) -> impl Iterator<Item = Track> + '_ {
         let effect = &self.effects[index];
-        bits(effect.raises).map(move |event| Track::born(event, effect, self.rules))
+        effect.raises.iter().map(move |event| Track::born(event, effect, self.rules))
+    }
+
+    /// The event that stands for an instruction's access to LDS.
+    pub fn last_access(&self, index: usize) -> Option<Track> {
+        self.born(index).filter(|it| it.own.of(self.rules).is_access).last()
     }
 
     /// What a pending event is after an instruction, if it may still be pending.

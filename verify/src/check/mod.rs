@@ -15,17 +15,18 @@ pub mod sequences;
 pub mod witness;
 
 use self::analyse::{analyse, with_lds};
-use self::counters::{Counters, Subject, Token};
+use self::counters::{Counters, Token};
 use self::flat::with_flat_assumption;
 use self::hazard::{Cause, Found, Hazard, Options};
 use self::machine::Machine;
 use self::readings::Reading;
 use self::report::{Finding, Report, Verdict};
 use self::sequences::Sequences;
+use crate::certify::Hold;
 use itertools::Itertools;
 use std::cmp::Reverse;
-use waitless_ir::spec::RuleFamily;
-use waitless_ir::{Destination, Exit, Function, Remark, Rules, Site, Trait};
+use waitless_ir::spec::{CounterId, RuleFamily};
+use waitless_ir::{Class, Destination, Exit, Function, Remark, Rules, Trait};
 
 /// How many breaches of each rule in one function get a witness and are listed.
 const MOST_LISTED: usize = 100;
@@ -37,10 +38,10 @@ const POINTERS: &str = "a call through a pointer leads to the start of a functio
 const UNUSED_VIRTUAL: &str = "its virtual registers, which carry no value, get registers that nothing else uses";
 
 /// How much a hazard asks for, to pick the worst of those that one instruction meets under one rule.
-fn demand(hazard: &Hazard, rules: &Rules) -> (u8, u8) {
+fn demand(hazard: &Hazard, rules: &Rules) -> (CounterId, u8) {
     match hazard.cause {
         Cause::Pending(track) | Cause::Owed(_, track) => track.own.weakest_wait(rules),
-        Cause::Sequence(_, missing) => (0, u8::MAX - missing),
+        Cause::Sequence(_, missing) => (CounterId::new(0), u8::MAX - missing),
     }
 }
 
@@ -56,10 +57,10 @@ pub(crate) fn left_pending(machine: &Machine, options: &Options) -> Vec<(usize, 
     {
         let Some(mut tokens) = tokens else { continue };
         for index in blocks[block].insts.clone() {
-            counters.step(&mut tokens, index, machine.site(index), &machine.effects[index], |_, _| true);
+            counters.step(&mut tokens, index, machine.meaning(index), &machine.effects[index], |_, _| true);
         }
         let holds_registers =
-            |it: &Token| !matches!(it.subject, Subject::Duty(..)) && !it.track.is_saturated(machine.rules);
+            |it: &Token| !matches!(it.subject, Hold::Ordering { .. }) && !it.track.is_saturated(machine.rules);
         found.extend(tokens.into_iter().filter(holds_registers).map(|token| (block, token)));
     }
     found
@@ -115,7 +116,7 @@ fn check_reading(function: &Function, rules: &Rules, options: &Options, reading:
     }
     if machine.is_allocated() && options.families.contains(&RuleFamily::WaitStates) {
         let is_unexpanded = |inst: &&waitless_ir::Inst| {
-            inst.is(waitless_ir::Trait::Pseudo) && rules.holds(rules.classes.unexpanded, Site::alone(inst))
+            inst.is(waitless_ir::Trait::Pseudo) && rules.meaning(inst).is(Class::Unexpanded)
         };
         let reason = "a later pass expands this into moves whose wait states are not known yet";
         let first = function.insts.iter().find(is_unexpanded);
@@ -138,10 +139,7 @@ fn check_reading(function: &Function, rules: &Rules, options: &Options, reading:
         let list = if is_error { &mut findings } else { &mut warnings };
         let doubt = match hazard.doubt.clone() {
             Some(doubt) => doubt,
-            None if list
-                .iter()
-                .filter(|it: &&Finding| it.rule == rules.rules[usize::from(hazard.rule)].name)
-                .count()
+            None if list.iter().filter(|it: &&Finding| it.rule == rules.rules[hazard.rule].name).count()
                 == MOST_LISTED =>
             {
                 omitted += 1;
@@ -159,14 +157,14 @@ fn check_reading(function: &Function, rules: &Rules, options: &Options, reading:
             None => "the simulator does not confirm it".into(),
         };
         let after = hazard.producer.map_or(String::new(), |it| format!(" after line {}", function.insts[it].line));
-        let reason = format!("{} may be broken{after}: {doubt}", rules.rules[usize::from(hazard.rule)].name);
+        let reason = format!("{} may be broken{after}: {doubt}", rules.rules[hazard.rule].name);
         unknowns.extend(is_error.then_some(Remark { line, reason }));
     }
     if options.keeps_obligations {
         let uncertified = findings.iter().filter(|_| certified.invariants);
         let notes =
             uncertified.map(|it| Remark { line: it.line, reason: it.message.clone() }).chain(unknowns.iter().cloned());
-        certified.obligations.extend(notes.map(crate::certify::Explained::unmet));
+        certified.obligations.extend(notes.map(crate::certify::Query::unmet));
     }
     Report {
         name: function.name.clone(),

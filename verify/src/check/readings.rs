@@ -8,7 +8,7 @@ use crate::check::hazard::{Cause, Hazard, Options};
 use crate::check::machine::Machine;
 use std::sync::Arc;
 use waitless_ir::spec::Level;
-use waitless_ir::{Exit, Function, Home, Linked, Mark, Result, Rules, Site, Variant};
+use waitless_ir::{Class, Exit, Function, Home, Linked, Mark, Result, Rules, Variant};
 
 /// One of the other readings of a function.
 pub(crate) struct Reading {
@@ -31,8 +31,8 @@ impl Reading {
     pub fn options(&self, own: &Rules, options: &Options) -> Options {
         let rules = self.rules(own);
         let reaches_across = |(index, inst)| {
-            rules.lds_access(Site::alone(inst)).is_some_and(|it| it.copy)
-                || self.home(index).is_in_callee && rules.holds(rules.classes.barrier_arrive, Site::alone(inst))
+            rules.meaning(inst).lds_access().is_some_and(|it| it.copy)
+                || self.home(index).is_in_callee && rules.meaning(inst).is(Class::BarrierArrive)
         };
         let is_needed =
             self.homes.is_none() || self.has_private || self.function.insts.iter().enumerate().any(reaches_across);
@@ -112,7 +112,7 @@ pub struct Fault {
 
 impl Fault {
     pub(crate) fn new(hazard: &Hazard, rules: &Rules, home: impl Fn(usize) -> usize) -> Fault {
-        let rule = &rules.rules[usize::from(hazard.rule)];
+        let rule = &rules.rules[hazard.rule];
         let missing = if let Cause::Sequence(_, missing) = hazard.cause { missing } else { 0 };
         Fault {
             rule: rule.name.clone(),

@@ -137,7 +137,7 @@ impl Report {
 
 /// Counts as assembly writes them.
 pub fn counts_text(counts: &[(CounterId, u8)], rules: &Rules) -> String {
-    counts.iter().map(|&(counter, count)| format!("{}({count})", rules.counters[usize::from(counter)].name)).join(" ")
+    counts.iter().map(|&(counter, count)| format!("{}({count})", rules.counters[counter].name)).join(" ")
 }
 
 fn plural(count: u8, what: &str) -> String {
@@ -148,7 +148,7 @@ impl Finding {
     /// Puts a hazard that has its path into words.
     pub(crate) fn new(machine: &Machine, hazard: &Hazard) -> Finding {
         let (function, rules) = (machine.function, machine.rules);
-        let (rule, line_of) = (&rules.rules[usize::from(hazard.rule)], |index: usize| function.insts[index].line);
+        let (rule, line_of) = (&rules.rules[hazard.rule], |index: usize| function.insts[index].line);
         let (line, register) = (line_of(hazard.consumer), hazard.register.map(|reg| reg.to_string()));
         let it = register.as_deref().unwrap_or("it");
         let (message, started, ended) = match (rule.builtin, hazard.cause) {
@@ -168,7 +168,7 @@ impl Finding {
                 format!("{it} is written here"),
             ),
             (_, Cause::Pending(track) | Cause::Owed(_, track)) => {
-                let counter = &rules.counters[usize::from(track.own.weakest_wait(rules).0)].name;
+                let counter = &rules.counters[track.own.weakest_wait(rules).0].name;
                 (rule.about.clone(), format!("this counts on {counter}"), "it may still be pending here".into())
             }
             (_, Cause::Sequence(_, missing)) => {
@@ -228,7 +228,7 @@ fn repair(machine: &Machine, hazard: &Hazard) -> String {
     let wait = |counts: &[(CounterId, u8)]| format!("wait for {} before line {line}", counts_text(counts, rules));
     let (sequence, missing) = match hazard.cause {
         Cause::Pending(track) | Cause::Owed(_, track) => return wait(&[track.own.weakest_wait(rules)]),
-        Cause::Sequence(at, missing) => (&rules.sequences[usize::from(at)], missing),
+        Cause::Sequence(at, missing) => (&rules.sequences[at], missing),
     };
     match &sequence.repair {
         Repair::Nops if missing == FOREVER => "the rule names no repair".into(),
@@ -244,7 +244,7 @@ fn repair(machine: &Machine, hazard: &Hazard) -> String {
         Repair::Insert { lines, .. } => format!("put `{}` before line {line}", lines.join("`, `")),
         Repair::Lower(field) => format!("lower the {} field of line {line}", <&str>::from(field)),
         Repair::Cpol(bits) => {
-            format!("set the cache policy of line {line} to {:#x}", rules.value(*bits, machine.site(hazard.consumer)))
+            format!("set the cache policy of line {line} to {:#x}", machine.meaning(hazard.consumer).value(*bits))
         }
         Repair::Swap(field) => format!("give line {line} another register as {}", <&str>::from(field)),
     }

@@ -6,15 +6,16 @@
 
 use crate::check::hazard::{Cause, Found, Hazard, INDEXED, Options};
 use crate::check::machine::Machine;
+use index_vec::IndexVec;
 use smallvec::SmallVec;
-use waitless_ir::spec::{FOREVER, Level, Match, Plan, Sequence, Step};
-use waitless_ir::{Inst, Mark, Operand, Reg, Rules, Site, Trait};
+use waitless_ir::spec::{FOREVER, Match, Sequence, SequenceId, Step};
+use waitless_ir::{Inst, Mark, Meaning, Operand, Reg, Rules, Trait};
 
 /// How far a sequence has come, and on what.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Stage {
-    /// Its place in [`Rules::sequences`].
-    pub sequence: u16,
+    /// The sequence.
+    pub sequence: SequenceId,
     /// The last step that has occurred.
     pub step: u8,
     /// The producer's registers that are still at stake.
@@ -48,7 +49,7 @@ impl PartialMatch {
 }
 
 /// What happens to a partial match at an instruction.
-pub enum Outcome {
+pub enum Encounter {
     /// The instruction is its consumer, with this much distance missing, on this register.
     Strikes(u8, Option<Reg>, bool),
     /// Enough distance has passed.
@@ -84,7 +85,7 @@ fn matching<'i>(step: &'i Step, stage: Stage, inst: &'i Inst) -> impl Iterator<I
 pub struct Sequences<'a> {
     rules: &'a Rules,
     /// Whether each is to be checked, and some instruction is its consumer.
-    live: Vec<bool>,
+    live: IndexVec<SequenceId, bool>,
     every_use: bool,
 }
 
@@ -93,30 +94,25 @@ impl<'a> Sequences<'a> {
     pub fn new(machine: &Machine<'a>, options: &Options) -> Self {
         let (rules, function, is_allocated) = (machine.rules, machine.function, machine.is_allocated());
         let is_wanted = |it: &Sequence| {
-            let is_ordering = rules.rules[usize::from(it.rule)].family == waitless_ir::spec::RuleFamily::Ordering;
+            let is_ordering = rules.rules[it.rule].family == waitless_ir::spec::RuleFamily::Ordering;
             options.checks(it.rule, rules) && (is_ordering || is_allocated)
         };
-        let mut live = vec![false; rules.sequences.len()];
-        for (index, inst) in function.insts.iter().enumerate() {
-            let (site, plan) = (machine.site(index), rules.plan(inst.opcode));
-            for at in plan.consumes.iter().map(|&at| usize::from(at)) {
-                let consumer = &rules.sequences[at].consumer;
-                live[at] = live[at] || plan.holds(consumer.is, site) || plan.holds(consumer.or_is, site);
-            }
+        let mut live = index_vec::index_vec![false; rules.sequences.len()];
+        for id in (0..function.insts.len()).flat_map(|index| machine.meaning(index).consumes()) {
+            live[id] = is_wanted(&rules.sequences[id]);
         }
-        live.iter_mut().zip(&rules.sequences).for_each(|(live, sequence)| *live &= is_wanted(sequence));
         Sequences { rules, live, every_use: options.every_use }
     }
 
     /// All sequences, as code that is not shown may hold the consumer of any.
     pub(crate) fn all(rules: &'a Rules) -> Self {
-        Sequences { rules, live: vec![true; rules.sequences.len()], every_use: true }
+        Sequences { rules, live: index_vec::index_vec![true; rules.sequences.len()], every_use: true }
     }
 
     /// The partial matches at the start of a function.
     pub fn entry(&self, machine: &Machine) -> Vec<PartialMatch> {
-        let (start, mut matches) = (Rules::entry_inst(machine.is_callable(), 0), Vec::new());
-        self.produce(&mut matches, None, Site::alone(&start), &mut |_, _| true);
+        let (start, mut matches) = (Inst::entry(machine.is_callable()), Vec::new());
+        self.produce(&mut matches, None, self.rules.meaning(&start), &mut |_, _| true);
         matches
     }
 
@@ -125,26 +121,25 @@ impl<'a> Sequences<'a> {
         &self,
         matches: &mut Vec<PartialMatch>,
         origin: Option<u32>,
-        site: Site,
-        hear: &mut impl FnMut(&PartialMatch, Outcome) -> bool,
+        meaning: Meaning,
+        hear: &mut impl FnMut(&PartialMatch, Encounter) -> bool,
     ) {
-        let plan = self.rules.plan(site.inst.opcode);
-        for &at in plan.starts.iter().filter(|&&at| self.live[usize::from(at)]) {
-            let sequence = &self.rules.sequences[usize::from(at)];
+        for &at in meaning.may_start().iter().filter(|&&at| self.live[at]) {
+            let sequence = &self.rules.sequences[at];
             let first = sequence.steps.first().unwrap_or(&sequence.consumer);
-            let is_any = plan.holds(first.or_is, site);
-            if !is_any && !plan.holds(first.is, site) {
+            let is_any = meaning.is(first.or_is);
+            if !is_any && !meaning.is(first.is) {
                 continue;
             }
-            let needs = first.needs.map_or(FOREVER, |needs| plan.value(needs, site).clamp(0, FOREVER.into()) as u8);
-            let key = sequence.key.map_or(0, |(key, _)| plan.value(key, site));
+            let needs = first.needs.map_or(FOREVER, |needs| meaning.value(needs).clamp(0, FOREVER.into()) as u8);
+            let key = sequence.key.map_or(0, |(key, _)| meaning.value(key));
             let partial = |regs, is_rough| {
                 let stage = Stage { sequence: at, step: 0, regs, tuple: regs, second: Reg::NONE, key, is_rough };
                 PartialMatch { stage, needs, passed: 0, origin }
             };
             match &first.regs {
                 _ if sequence.steps.is_empty() => {
-                    _ = hear(&partial(Reg::NONE, false), Outcome::Strikes(FOREVER, None, false))
+                    _ = hear(&partial(Reg::NONE, false), Encounter::Strikes(FOREVER, None, false))
                 }
                 _ if needs == 0 => {}
                 None => _ = add(matches, partial(Reg::NONE, false)),
@@ -152,7 +147,7 @@ impl<'a> Sequences<'a> {
                     selector.files().iter().for_each(|&file| _ = add(matches, partial(file, false)))
                 }
                 Some(selector) => {
-                    let picked = site.inst.operands.iter().filter_map(|it| Some((selector.picks(it)?, it.indexed)));
+                    let picked = meaning.inst.operands.iter().filter_map(|it| Some((selector.picks(it)?, it.indexed)));
                     picked.for_each(|(reg, is_rough)| _ = add(matches, partial(reg, is_rough)));
                 }
             }
@@ -163,29 +158,28 @@ impl<'a> Sequences<'a> {
     pub fn advance(
         &self,
         matches: &mut Vec<PartialMatch>,
-        site: Site,
-        hear: &mut impl FnMut(&PartialMatch, Outcome) -> bool,
+        meaning: Meaning,
+        hear: &mut impl FnMut(&PartialMatch, Encounter) -> bool,
     ) {
-        if site.inst.marked(Mark::Opaque) {
+        if meaning.inst.marked(Mark::Opaque) {
             matches.clear();
         }
-        if matches.is_empty() || site.inst.is(Trait::Meta) {
+        if matches.is_empty() || meaning.inst.is(Trait::Meta) {
             return;
         }
-        let plan = self.rules.plan(site.inst.opcode);
         let mut spawned: SmallVec<[PartialMatch; 4]> = SmallVec::new();
         // Partial matches at one step of one sequence stand together, and share what the instruction is to them.
         let mut role = Role::default();
         matches.retain_mut(|partial| {
-            let sequence = &self.rules.sequences[usize::from(partial.stage.sequence)];
+            let sequence = &self.rules.sequences[partial.stage.sequence];
             if role.of != Some((partial.stage.sequence, partial.stage.step)) {
-                role = Role::new(sequence, partial.stage, plan, site);
+                role = Role::new(sequence, partial.stage, meaning);
             }
             let distance = if partial.needs == FOREVER { 0 } else { role.distance };
             if role.is_next || role.is_any {
                 match sequence.steps.get(usize::from(partial.stage.step) + 1) {
-                    Some(next) => spawned.extend(role.continued(partial, next, distance, plan, site)),
-                    None if role.strike(partial, sequence, plan, site).is_some_and(|it| !hear(partial, it)) => {
+                    Some(next) => spawned.extend(role.continued(partial, next, distance, meaning)),
+                    None if role.strike(partial, sequence, meaning).is_some_and(|it| !hear(partial, it)) => {
                         return false;
                     }
                     None => {}
@@ -193,12 +187,12 @@ impl<'a> Sequences<'a> {
             }
             partial.passed = partial.passed.saturating_add(distance);
             if partial.missing() == 0 {
-                hear(partial, Outcome::Expires);
+                hear(partial, Encounter::Expires);
                 return false;
             }
             let is_hit = |reg: Reg| reg.overlaps(partial.stage.regs) || reg.overlaps(partial.stage.second);
-            if !role.ends && role.overwrites && site.inst.writes().any(is_hit) {
-                spawned.extend(left_after_writes(partial, site.inst));
+            if !role.ends && role.overwrites && meaning.inst.writes().any(is_hit) {
+                spawned.extend(left_after_writes(partial, meaning.inst));
                 return false;
             }
             !role.ends
@@ -212,24 +206,24 @@ impl<'a> Sequences<'a> {
         &self,
         matches: &mut Vec<PartialMatch>,
         index: usize,
-        site: Site,
-        mut hear: impl FnMut(&PartialMatch, Outcome) -> bool,
+        meaning: Meaning,
+        mut hear: impl FnMut(&PartialMatch, Encounter) -> bool,
     ) {
-        self.advance(matches, site, &mut hear);
-        if !site.inst.is(Trait::Meta) {
-            self.produce(matches, Some(index as u32), site, &mut hear);
+        self.advance(matches, meaning, &mut hear);
+        if !meaning.inst.is(Trait::Meta) {
+            self.produce(matches, Some(index as u32), meaning, &mut hear);
         }
     }
 
     /// Whether a partial match's rule is one whose breach is a violation.
     pub fn is_error(&self, partial: &PartialMatch) -> bool {
-        let rule = self.rules.sequences[usize::from(partial.stage.sequence)].rule;
-        self.rules.rules[usize::from(rule)].level == Level::Error
+        let rule = self.rules.sequences[partial.stage.sequence].rule;
+        self.rules.is_error(rule)
     }
 
     /// A partial match goes at its first certain strike, so that one fault is not reported at every later use.
-    pub(crate) fn stays(&self, partial: &PartialMatch, outcome: &Outcome) -> bool {
-        self.every_use || matches!(outcome, Outcome::Strikes(_, _, true)) || !self.is_error(partial)
+    pub(crate) fn stays(&self, partial: &PartialMatch, encounter: &Encounter) -> bool {
+        self.every_use || matches!(encounter, Encounter::Strikes(_, _, true)) || !self.is_error(partial)
     }
 
     /// The partial matches after a block, given those before it. `found` gets the block's hazards.
@@ -242,18 +236,14 @@ impl<'a> Sequences<'a> {
     ) -> Vec<PartialMatch> {
         let mut matches = before.to_vec();
         for index in machine.function.blocks[block].insts.clone() {
-            self.step(&mut matches, index, machine.site(index), |partial, outcome| {
-                if let Outcome::Strikes(missing, register, is_rough) = outcome {
+            self.step(&mut matches, index, machine.meaning(index), |partial, encounter| {
+                if let Encounter::Strikes(missing, register, is_rough) = encounter {
                     let (at, producer) = (partial.stage.sequence, partial.origin.map(|it| it as usize));
-                    let hazard = Hazard::new(
-                        self.rules.sequences[usize::from(at)].rule,
-                        producer,
-                        index,
-                        Cause::Sequence(at, missing),
-                    );
+                    let hazard =
+                        Hazard::new(self.rules.sequences[at].rule, producer, index, Cause::Sequence(at, missing));
                     found.hazards.push(Hazard { register, doubt: is_rough.then(|| INDEXED.to_owned()), ..hazard });
                 }
-                self.stays(partial, &outcome)
+                self.stays(partial, &encounter)
             });
         }
         matches.iter_mut().for_each(|it| (it.needs, it.passed) = (it.missing(), 0));
@@ -276,7 +266,7 @@ impl<'a> Sequences<'a> {
 /// What an instruction is to the partial matches at one step of one sequence.
 #[derive(Default)]
 struct Role {
-    of: Option<(u16, u8)>,
+    of: Option<(SequenceId, u8)>,
     /// Whether it is of the next step's class.
     is_next: bool,
     /// Whether it is the next step whatever its registers.
@@ -288,32 +278,32 @@ struct Role {
 
 impl Role {
     #[inline]
-    fn new(sequence: &Sequence, stage: Stage, plan: &Plan, site: Site) -> Role {
+    fn new(sequence: &Sequence, stage: Stage, meaning: Meaning) -> Role {
         let step = &sequence.steps[usize::from(stage.step)];
         let next = sequence.steps.get(usize::from(stage.step) + 1).unwrap_or(&sequence.consumer);
         Role {
             of: Some((stage.sequence, stage.step)),
-            is_next: plan.holds(next.is, site),
-            is_any: plan.holds(next.or_is, site),
-            ends: plan.holds(step.ends, site),
-            overwrites: plan.holds(step.overwritten_by, site),
-            distance: plan.value(sequence.counts, site).clamp(0, FOREVER.into()) as u8,
+            is_next: meaning.is(next.is),
+            is_any: meaning.is(next.or_is),
+            ends: meaning.is(step.ends),
+            overwrites: meaning.is(step.overwritten_by),
+            distance: meaning.value(sequence.counts).clamp(0, FOREVER.into()) as u8,
         }
     }
 
-    fn strike(&self, partial: &PartialMatch, sequence: &Sequence, plan: &Plan, site: Site) -> Option<Outcome> {
+    fn strike(&self, partial: &PartialMatch, sequence: &Sequence, meaning: Meaning) -> Option<Encounter> {
         let (stage, consumer) = (partial.stage, &sequence.consumer);
-        let mut outcome = (None, stage.is_rough);
+        let mut encounter = (None, stage.is_rough);
         if let Some(selector) = consumer.regs.as_ref().filter(|_| !self.is_any) {
-            let (reg, operand) = matching(consumer, stage, site.inst).min_by_key(|it| it.1.indexed)?;
-            outcome = (reg.intersection(stage.regs), stage.is_rough || operand.indexed);
-            if stage.second != Reg::NONE && !selector.regs(site.inst).any(|reg| reg.overlaps(stage.second)) {
+            let (reg, operand) = matching(consumer, stage, meaning.inst).min_by_key(|it| it.1.indexed)?;
+            encounter = (reg.intersection(stage.regs), stage.is_rough || operand.indexed);
+            if stage.second != Reg::NONE && !selector.regs(meaning.inst).any(|reg| reg.overlaps(stage.second)) {
                 return None;
             }
         }
-        let missing = partial.missing().saturating_sub(plan.value(consumer.slack, site).clamp(0, FOREVER.into()) as u8);
-        let has_key = sequence.key.is_none_or(|(key, same)| (plan.value(key, site) == stage.key) == same);
-        (missing > 0 && has_key).then_some(Outcome::Strikes(missing, outcome.0, outcome.1))
+        let missing = partial.missing().saturating_sub(meaning.value(consumer.slack).clamp(0, FOREVER.into()) as u8);
+        let has_key = sequence.key.is_none_or(|(key, same)| (meaning.value(key) == stage.key) == same);
+        (missing > 0 && has_key).then_some(Encounter::Strikes(missing, encounter.0, encounter.1))
     }
 
     fn continued(
@@ -321,11 +311,10 @@ impl Role {
         partial: &PartialMatch,
         next: &Step,
         distance: u8,
-        plan: &Plan,
-        site: Site,
+        meaning: Meaning,
     ) -> SmallVec<[PartialMatch; 2]> {
         let (needs, passed) = match next.needs {
-            Some(needs) => (plan.value(needs, site).clamp(0, FOREVER.into()) as u8, 0),
+            Some(needs) => (meaning.value(needs).clamp(0, FOREVER.into()) as u8, 0),
             None => (partial.needs, partial.passed.saturating_add(distance)),
         };
         let stage = Stage { step: partial.stage.step + 1, ..partial.stage };
@@ -338,7 +327,7 @@ impl Role {
             }
         };
         let unconditional = (self.is_any || next.regs.is_none()).then_some(stage);
-        let stages = matching(next, stage, site.inst).map(through).chain(unconditional);
+        let stages = matching(next, stage, meaning.inst).map(through).chain(unconditional);
         stages.filter(|_| needs > passed).map(|stage| PartialMatch { stage, needs, passed, ..*partial }).collect()
     }
 }

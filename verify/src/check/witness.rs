@@ -2,12 +2,13 @@
 
 use crate::check::hazard::{Cause, Hazard};
 use crate::check::machine::{Machine, Track};
-use crate::check::sequences::{Outcome, PartialMatch, Sequences};
+use crate::check::sequences::{Encounter, PartialMatch, Sequences};
 use crate::simulate;
 use rustc_hash::FxHashSet;
 use std::collections::VecDeque;
 use std::hash::Hash;
-use waitless_ir::{Rules, Site};
+use waitless_ir::Inst;
+use waitless_ir::spec::{CounterId, EventId, IdSet, OrderingId, SequenceId};
 
 /// What a search learns from taking its state across an instruction.
 pub enum Progress {
@@ -56,16 +57,15 @@ pub fn search<S: Clone + Eq + Hash>(
 pub fn pending_path(
     machine: &Machine,
     producer: Option<usize>,
-    event: u8,
+    event: EventId,
     consumer: usize,
-    duty: Option<u16>,
+    ordering: Option<OrderingId>,
 ) -> Option<Vec<usize>> {
     let rules = machine.rules;
     let born = producer.and_then(|producer| machine.born(producer).find(|it| it.own.event == event));
     search(machine, producer, born.unwrap_or(Track::foreign(event, rules)), |track, index| {
         let is_pending = track.survives(&machine.effects[index], rules) && !track.is_saturated(rules);
-        let is_lifted =
-            || duty.is_some_and(|duty| rules.holds(rules.duties[usize::from(duty)].until, machine.site(index)));
+        let is_lifted = || ordering.is_some_and(|ordering| machine.meaning(index).is(rules.orderings[ordering].until));
         match machine.after(*track, index) {
             _ if is_pending && index == consumer => Progress::Arrived,
             Some(aged) if is_pending && !is_lifted() => {
@@ -80,17 +80,18 @@ pub fn pending_path(
 /// What runs from an access that has upset a counter of `producer` up to just before it; empty if none has.
 fn upsetting_path(machine: &Machine, producer: usize) -> Vec<usize> {
     let effect = &machine.effects[producer];
-    let counters =
-        machine.born(producer).fold(0, |bits, it| bits | 1 << machine.rules.events[usize::from(it.own.event)].counter);
-    let upset = effect.disordered & !effect.disorders & counters;
+    let counters = effect.raises.iter().map(|event| machine.rules.events[event].counter);
+    let upset: IdSet<CounterId> =
+        counters.filter(|&it| effect.disordered.without(effect.disorders).contains(it)).collect();
+    let meets = |counters: IdSet<CounterId>| counters.iter().any(|it| upset.contains(it));
     let from = |start: usize| {
-        search(machine, Some(start), (), |(), index| match machine.effects[index].disordered_after(upset) & upset {
-            0 => Progress::DeadEnd,
+        search(machine, Some(start), (), |(), index| match meets(machine.effects[index].disordered_after(upset)) {
+            false => Progress::DeadEnd,
             _ if index == producer => Progress::Arrived,
             _ => Progress::Onward,
         })
     };
-    let mut starts = machine.reachable().filter(|&it| machine.effects[it].disorders & upset != 0);
+    let mut starts = machine.reachable().filter(|&it| meets(machine.effects[it].disorders));
     starts.find_map(from).map(|path| path[..path.len() - 1].to_vec()).unwrap_or_default()
 }
 
@@ -98,24 +99,24 @@ fn sequence_path(
     machine: &Machine,
     sequences: &Sequences,
     hazard: &Hazard,
-    sequence: u16,
+    sequence: SequenceId,
     missing: u8,
 ) -> Option<Vec<usize>> {
-    if machine.rules.sequences[usize::from(sequence)].steps.is_empty() {
+    if machine.rules.sequences[sequence].steps.is_empty() {
         return Some(vec![hazard.consumer]);
     }
-    let (start, mut matches) = (Rules::entry_inst(machine.is_callable(), 0), Vec::<PartialMatch>::new());
+    let (start, mut matches) = (Inst::entry(machine.is_callable()), Vec::<PartialMatch>::new());
     sequences.produce(
         &mut matches,
         None,
-        hazard.producer.map_or(Site::alone(&start), |it| machine.site(it)),
+        hazard.producer.map_or(machine.rules.meaning(&start), |it| machine.meaning(it)),
         &mut |_, _| true,
     );
     matches.retain(|partial| partial.stage.sequence == sequence);
     search(machine, hazard.producer, matches, |matches, index| {
         let mut strikes = false;
-        sequences.advance(matches, machine.site(index), &mut |_, outcome| {
-            strikes |= index == hazard.consumer && matches!(outcome, Outcome::Strikes(short, ..) if short >= missing);
+        sequences.advance(matches, machine.meaning(index), &mut |_, outcome| {
+            strikes |= index == hazard.consumer && matches!(outcome, Encounter::Strikes(short, ..) if short >= missing);
             true
         });
         match (strikes, matches.is_empty()) {
@@ -130,10 +131,10 @@ fn sequence_path(
 pub fn find_path(machine: &Machine, sequences: &Sequences, hazard: &mut Hazard) {
     if hazard.path.is_empty() {
         let pending =
-            |track: Track, duty| pending_path(machine, hazard.producer, track.own.event, hazard.consumer, duty);
+            |track: Track, ordering| pending_path(machine, hazard.producer, track.own.event, hazard.consumer, ordering);
         let path = match hazard.cause {
             Cause::Pending(track) => pending(track, None),
-            Cause::Owed(duty, track) => pending(track, Some(duty)),
+            Cause::Owed(ordering, track) => pending(track, Some(ordering)),
             Cause::Sequence(sequence, missing) => sequence_path(machine, sequences, hazard, sequence, missing),
         };
         hazard.path = path.unwrap_or_default();

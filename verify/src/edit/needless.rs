@@ -6,14 +6,14 @@
 use crate::check::analyse::hazards;
 use crate::check::counters::{Counters, Token};
 use crate::check::hazard::{Found, Options};
-use crate::check::machine::{Effect, Machine, bits};
+use crate::check::machine::{Effect, Machine};
 use crate::check::readings::faults_elsewhere;
 use crate::check::report::counts_text;
-use crate::check::sequences::{Outcome, PartialMatch, Sequences};
+use crate::check::sequences::{Encounter, PartialMatch, Sequences};
 use crate::validate::keep::{Pin, lost_order, pins};
 use rustc_hash::FxHashSet;
-use waitless_ir::spec::{Counts, Level, Repair};
-use waitless_ir::{Field, Function, Inst, Mark, Opcode, Rules, Site, Trait};
+use waitless_ir::spec::{CounterId, Counts, Repair, RuleId};
+use waitless_ir::{Class, Field, Function, Inst, Mark, Opcode, Rules, Trait};
 
 /// How far ahead the quick test of a trial looks.
 const WINDOW: usize = 64;
@@ -43,31 +43,30 @@ pub fn apply(function: &Function, changes: &[Needless]) -> Function {
 /// Whether a cache operation repeats the last one of its block, and nothing that it could be for has started or completed
 /// since. An operation on another cache is reason enough, as invalidates go from the outer to the inner.
 pub fn is_repeated_cache_control(machine: &Machine, index: usize) -> bool {
-    let (function, classes) = (machine.function, &machine.rules.classes);
-    let holds = |test, at: usize| machine.rules.holds(test, machine.site(at));
+    let function = machine.function;
+    let holds = |test, at: usize| machine.meaning(at).is(test);
     let start = function.blocks[function.block_of(index)].insts.start;
     let is_same = |at: usize| function.insts[at].same_as(&function.insts[index]);
     let mut earlier = (start..index).rev();
-    let Some(last) = earlier.find(|&at| holds(classes.cache_control, at) || holds(classes.may_need_cache_control, at))
-    else {
+    let Some(last) = earlier.find(|&at| holds(Class::CacheControl, at) || holds(Class::MayNeedCacheControl, at)) else {
         return false;
     };
     // A wait between the two may complete an access that the second is for, unless one before them has.
     let waits =
         |range: std::ops::Range<usize>| machine.effects[range].iter().flat_map(|effect| effect.waits.iter().copied());
-    let quiet_since = earlier.find(|&at| holds(classes.may_need_cache_control, at)).map_or(start, |at| at + 1);
+    let quiet_since = earlier.find(|&at| holds(Class::MayNeedCacheControl, at)).map_or(start, |at| at + 1);
     let completes_nothing = |(counter, _)| waits(quiet_since..last).any(|count| count == (counter, 0));
-    is_same(last) && holds(classes.cache_control, index) && waits(last..index).all(completes_nothing)
+    is_same(last) && holds(Class::CacheControl, index) && waits(last..index).all(completes_nothing)
 }
 
 /// Whether an invalidate comes before all that it could be for, on every path from the start of a kernel. It is then
 /// idle if the launch has left the caches clean, which the code does not show.
 fn is_invalidate_at_start(machine: &Machine, index: usize) -> bool {
-    let (function, classes) = (machine.function, &machine.rules.classes);
-    let holds = |test, at: usize| machine.rules.holds(test, machine.site(at));
-    let is_quiet = |mut range: std::ops::Range<usize>| !range.any(|at| holds(classes.may_need_cache_control, at));
+    let function = machine.function;
+    let holds = |test, at: usize| machine.meaning(at).is(test);
+    let is_quiet = |mut range: std::ops::Range<usize>| !range.any(|at| holds(Class::MayNeedCacheControl, at));
     let block = function.block_of(index);
-    if !holds(classes.invalidate, index) || holds(classes.write_back, index) || machine.is_callable() {
+    if !holds(Class::Invalidate, index) || holds(Class::WriteBack, index) || machine.is_callable() {
         return false;
     }
     let (mut work, mut seen) = (machine.graph.predecessors[block].to_vec(), FxHashSet::default());
@@ -98,7 +97,7 @@ fn most_pending(machine: &Machine) -> Vec<Vec<u8>> {
                 .waits
                 .iter()
                 .for_each(|&(counter, count)| most[usize::from(counter)] = most[usize::from(counter)].min(count));
-            for counter in bits(effect.raises).map(|id| usize::from(rules.events[usize::from(id)].counter)) {
+            for counter in effect.raises.iter().map(|id| usize::from(rules.events[id].counter)) {
                 // A wide scalar load counts twice.
                 most[counter] = (most[counter] + 2).min(full[counter]);
             }
@@ -116,11 +115,11 @@ fn most_pending(machine: &Machine) -> Vec<Vec<u8>> {
 }
 
 /// What the analyses find, by rule and consumer.
-fn keys(found: &Found) -> FxHashSet<(u16, usize)> {
+fn keys(found: &Found) -> FxHashSet<(RuleId, usize)> {
     found.hazards.iter().map(|it| (it.rule, it.consumer)).collect()
 }
 
-fn handed_on(function: &Function, rules: &Rules, options: &Options) -> FxHashSet<(u16, usize)> {
+fn handed_on(function: &Function, rules: &Rules, options: &Options) -> FxHashSet<(RuleId, usize)> {
     function.with_ends_closed().map(|it| keys(&hazards(&Machine::new(&it, rules), options))).unwrap_or_default()
 }
 
@@ -136,9 +135,9 @@ struct Trials<'a> {
     /// The function with the changes so far. A meta instruction holds the place of one that is removed.
     current: Function,
     /// What the analyses find in the original, with each set of assumptions that it is checked under.
-    known: Vec<FxHashSet<(u16, usize)>>,
+    known: Vec<FxHashSet<(RuleId, usize)>>,
     /// What they find with its open ends closed.
-    handed_on: FxHashSet<(u16, usize)>,
+    handed_on: FxHashSet<(RuleId, usize)>,
     /// What they find under its other readings.
     elsewhere: FxHashSet<crate::Fault>,
     /// Whether the original is safe only as its hazards lie on paths that cannot run. They could hide new ones.
@@ -162,17 +161,17 @@ impl Trials<'_> {
     fn fails_soon(&self, index: usize, tokens: &[Token], matches: &[PartialMatch]) -> bool {
         let (rules, mut tokens, mut matches, mut fails) =
             (self.original.rules, tokens.to_vec(), matches.to_vec(), false);
-        let is_new = |rule: u16, at: usize| !self.known[0].contains(&(rule, at));
+        let is_new = |rule: RuleId, at: usize| !self.known[0].contains(&(rule, at));
         let end = self.current.blocks[self.current.block_of(index)].insts.end;
         (index..end.min(index + WINDOW)).any(|at| {
-            let site = Site::new(&self.current, at);
-            self.counters.step(&mut tokens, at, site, &Effect::of(site, rules), |token, conflict| {
+            let meaning = rules.meaning_at(&self.current, at);
+            self.counters.step(&mut tokens, at, meaning, &Effect::of(meaning), |token, conflict| {
                 fails |= !token.track.is_saturated(rules) && is_new(conflict.rule, at);
                 true
             });
-            self.sequences.step(&mut matches, at, site, |partial, outcome| {
-                fails |= matches!(outcome, Outcome::Strikes(..))
-                    && is_new(rules.sequences[usize::from(partial.stage.sequence)].rule, at);
+            self.sequences.step(&mut matches, at, meaning, |partial, outcome| {
+                fails |= matches!(outcome, Encounter::Strikes(..))
+                    && is_new(rules.sequences[partial.stage.sequence].rule, at);
                 true
             });
             fails
@@ -223,16 +222,16 @@ impl Trials<'_> {
         let (rules, inst) = (self.original.rules, self.current.insts[index].clone());
         let (form, old) = (rules.wait_form(&inst)?, &self.original.effects[index].waits);
         // Of a counter that no event and no repair names, the spec knows too little to call a wait needless.
-        let is_modelled = |counter: u8| {
+        let is_modelled = |counter: CounterId| {
             let repairs = |it: &waitless_ir::spec::Sequence| matches!(&it.repair, Repair::Wait(counts) if counts.iter().any(|it| it.0 == counter));
             rules.events.iter().any(|it| it.counter == counter) || rules.sequences.iter().any(repairs)
         };
-        let is_met = |&(counter, count): &(u8, u8)| {
+        let is_met = |&(counter, count): &(CounterId, u8)| {
             most.get(usize::from(counter)).is_some_and(|&most| most <= count)
                 && rules.events.iter().any(|it| it.counter == counter)
         };
-        let are_met = |counts: &[(u8, u8)]| counts.iter().all(is_met);
-        let reason = |counts: &[(u8, u8)]| match are_met(counts) {
+        let are_met = |counts: &[(CounterId, u8)]| counts.iter().all(is_met);
+        let reason = |counts: &[(CounterId, u8)]| match are_met(counts) {
             _ if counts.is_empty() => "it waits for nothing".to_owned(),
             true => format!("{} is already met on every path", counts_text(counts, rules)),
             false => {
@@ -254,12 +253,11 @@ impl Trials<'_> {
                 counts[at].1 = count;
                 Some(with(&counts))
             };
-            counts[at].1 =
-                self.highest(index, (old[at].1, rules.counters[usize::from(old[at].0)].capacity), make, state);
+            counts[at].1 = self.highest(index, (old[at].1, rules.counters[old[at].0].capacity), make, state);
         }
         let changed: Counts = old.iter().zip(&counts).filter(|(old, new)| old != new).map(|(old, _)| *old).collect();
         // A wait that is left only as a wait state gains nothing.
-        if changed.is_empty() || rules.counts(Site::alone(&with(&counts))).is_empty() {
+        if changed.is_empty() || rules.meaning(&with(&counts)).waits().is_empty() {
             self.current.insts[index] = inst;
             return None;
         }
@@ -273,7 +271,7 @@ impl Trials<'_> {
 
     fn shorten_nop(&mut self, index: usize, state: &(Vec<Token>, Vec<PartialMatch>)) -> Option<Needless> {
         let (rules, inst) = (self.original.rules, self.current.insts[index].clone());
-        let length = rules.value(rules.classes.wait_states, Site::alone(&inst)) as u8;
+        let length = rules.meaning(&inst).value(Class::WaitStates) as u8;
         let shorter = |by: u8| {
             let mut new = (by < length).then(|| inst.clone())?;
             new.set_imm(Field::Simm16, (length - by - 1).into());
@@ -304,7 +302,7 @@ pub(crate) fn weaken(
     let (tokens, matches, most) = (counters.invariants(machine), sequences.invariants(machine), most_pending(machine));
     let (current, handed_on) = (function.clone(), handed_on(function, rules, options));
     let elsewhere = faults_elsewhere(function, rules, options).into_iter().collect();
-    let has_errors = known[0].iter().any(|it| rules.rules[usize::from(it.0)].level == Level::Error);
+    let has_errors = known[0].iter().any(|it| rules.is_error(it.0));
     let rests_on_paths = has_errors && is_safe(function, rules, options);
     let mut trials = Trials {
         original: machine,
@@ -320,9 +318,7 @@ pub(crate) fn weaken(
     };
     let mut found = Vec::new();
     // Cache operations go first, as waits may be there for their sake.
-    for index in
-        machine.reachable().filter(|&it| rules.holds(rules.classes.cache_control, machine.site(it)) && is_free(it))
-    {
+    for index in machine.reachable().filter(|&it| machine.meaning(it).is(Class::CacheControl) && is_free(it)) {
         let reason = match (is_repeated_cache_control(machine, index), is_invalidate_at_start(machine, index)) {
             (true, _) => "nothing that it could act on has happened since the same operation",
             (_, true) => {
@@ -343,14 +339,14 @@ pub(crate) fn weaken(
                 let is_met =
                     rules.wait_form(inst).is_some() && waits.iter().all(|it| most[index][usize::from(it.0)] <= it.1);
                 if is_met == already_met && is_free(index) {
-                    found.extend(match rules.holds(rules.classes.padding, machine.site(index)) {
+                    found.extend(match machine.meaning(index).is(Class::Padding) {
                         true => trials.shorten_nop(index, &state),
                         false => trials.weaken_wait(index, &most[index], &state),
                     });
                 }
-                let site = Site::new(&trials.current, index);
-                trials.counters.step(&mut state.0, index, site, &Effect::of(site, rules), |_, _| true);
-                trials.sequences.step(&mut state.1, index, site, |_, _| true);
+                let meaning = rules.meaning_at(&trials.current, index);
+                trials.counters.step(&mut state.0, index, meaning, &Effect::of(meaning), |_, _| true);
+                trials.sequences.step(&mut state.1, index, meaning, |_, _| true);
             }
         }
     }

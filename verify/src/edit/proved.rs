@@ -10,7 +10,7 @@ use crate::validate::keep::{self, is_filler, lost_order};
 use itertools::Itertools;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
-use waitless_ir::{Error, Function, Inst, Mark, Module, Reader, Reg, Remark, Rules, Site, Trait};
+use waitless_ir::{Class, Error, Function, Inst, Mark, Module, Reader, Reg, Remark, Rules, Trait};
 
 /// Why a candidate may not be written.
 #[derive(Clone, Debug)]
@@ -187,9 +187,7 @@ fn pair_in_place(before: &Machine, after: &Function) -> Option<Vec<Option<usize>
             let inst = &function.insts[index];
             partners[index] =
                 others.next_if(|&at| after.insts[at].same_as(inst) && after.insts[at].memory == inst.memory);
-            let may_go = || {
-                rules.holds(rules.classes.cache_control, Site::alone(inst)) && is_repeated_cache_control(before, index)
-            };
+            let may_go = || rules.meaning(inst).is(Class::CacheControl) && is_repeated_cache_control(before, index);
             if partners[index].is_none() && !may_go() {
                 return None;
             }
@@ -223,8 +221,7 @@ fn keeps_meaning(before: &Function, after: &Function, rules: &Rules, options: &O
         let producer =
             |at: Option<usize>| at.map(|at| (machine.function.block_of(at), machine.function.insts[at].opcode.id));
         let found = hazards(machine, options).hazards.into_iter();
-        let found =
-            found.map(|it| (rules.rules[usize::from(it.rule)].name.clone(), producer(it.producer), it.register));
+        let found = found.map(|it| (rules.rules[it.rule].name.clone(), producer(it.producer), it.register));
         let elsewhere = faults_elsewhere(machine.function, rules, options).into_iter();
         found.chain(elsewhere.map(|it| (it.rule, producer(it.producer), None))).collect::<FxHashSet<_>>()
     };

@@ -1,8 +1,10 @@
 //! The operations in flight, and the counters that count them.
 
-use super::Fault;
-use waitless_ir::spec::{Builtin, CounterId, Event, Selector};
-use waitless_ir::{Function, Reg, Rules, Site, Trait};
+use waitless_ir::spec::{Builtin, CounterId, Event, EventId, OrderingId, RuleId, Selector};
+use waitless_ir::{Class, Function, Reg, Rules, Trait};
+
+/// A rule that a run broke, and the instruction at which it did.
+pub type Fault = (RuleId, usize);
 
 /// One event of one executed instruction.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -11,22 +13,22 @@ pub struct Operation {
     pub time: u32,
     /// Its instruction; none if other code issued it.
     pub index: Option<usize>,
-    /// Its place in [`Rules::events`].
-    pub event: u8,
+    /// The event.
+    pub event: EventId,
     /// Whether it upsets the order of its counter.
     pub upsets: bool,
     /// Whether it is out of its queue's order.
     pub(super) is_loose: bool,
     /// Whether it is still counted, but holds nothing, as the access that it follows has completed.
     pub(super) is_released: bool,
-    /// The duties that have been lifted from it.
-    pub(super) lifted: Vec<u16>,
+    /// The ordering obligations that have been lifted from it.
+    pub(super) lifted: Vec<OrderingId>,
     /// The sources that an interlocked instruction has overwritten.
     pub(super) freed: Vec<Reg>,
 }
 
 impl Operation {
-    fn new(time: u32, index: Option<usize>, event: u8, upsets: bool, is_loose: bool) -> Operation {
+    fn new(time: u32, index: Option<usize>, event: EventId, upsets: bool, is_loose: bool) -> Operation {
         Operation { time, index, event, upsets, is_loose, is_released: false, lifted: Vec::new(), freed: Vec::new() }
     }
 }
@@ -52,14 +54,14 @@ impl<'a> Flight<'a> {
     }
 
     fn add_foreign(&mut self, time: u32, is_left: impl Fn(&Event) -> bool) {
-        for (event, facts) in (0..).zip(&self.rules.events).filter(|(_, it)| it.is_access && is_left(it)) {
+        for (event, facts) in self.rules.events.iter_enumerated().filter(|(_, it)| it.is_access && is_left(it)) {
             let is_loose = self.rules.may_disorder(facts.counter);
             self.operations.push(Operation::new(time, None, event, false, is_loose));
         }
     }
 
     fn event(&self, operation: &Operation) -> &'a Event {
-        &self.rules.events[usize::from(operation.event)]
+        &self.rules.events[operation.event]
     }
 
     /// The operations that have not completed.
@@ -79,16 +81,10 @@ impl<'a> Flight<'a> {
 
     fn complete(&mut self, at: usize) {
         let done = self.operations.remove(at);
-        let site = done.index.map(|index| Site::new(self.function, index));
-        let first = self
-            .rules
-            .events
-            .iter()
-            .position(|it| it.is_access && site.is_some_and(|site| self.rules.holds(it.is, site)));
-        for other in
-            self.operations.iter_mut().filter(|other| other.time == done.time && first == Some(done.event.into()))
-        {
-            other.is_released |= self.rules.events[usize::from(other.event)].follows;
+        let meaning = done.index.map(|index| self.rules.meaning_at(self.function, index));
+        let first = self.rules.events.position(|it| it.is_access && meaning.is_some_and(|meaning| meaning.is(it.is)));
+        for other in self.operations.iter_mut().filter(|other| other.time == done.time && first == Some(done.event)) {
+            other.is_released |= self.rules.events[other.event].follows;
         }
     }
 
@@ -97,7 +93,7 @@ impl<'a> Flight<'a> {
         loop {
             let counted: Vec<usize> =
                 (0..self.operations.len()).filter(|&at| self.event(&self.operations[at]).counter == counter).collect();
-            if counted.len() <= count.into() {
+            if counted.len() <= usize::from(count) {
                 return;
             }
             // Operations that the caller left, and those of one instruction, stand in no order among themselves.
@@ -121,40 +117,40 @@ impl<'a> Flight<'a> {
 
     /// Does the waiting of an instruction.
     pub fn wait(&mut self, index: usize, choose: Choose) {
-        let (site, rules) = (Site::new(self.function, index), self.rules);
-        self.complete_all(|event| rules.holds(event.ends, site));
-        for (counter, count) in rules.counts(site) {
+        let meaning = self.rules.meaning_at(self.function, index);
+        self.complete_all(|event| meaning.is(event.ends));
+        for (counter, count) in meaning.waits() {
             self.drain(counter, count, choose);
         }
     }
 
     /// Issues an instruction that has done its waiting.
     pub fn issue(&mut self, index: usize, time: u32, choose: Choose) {
-        let (site, rules) = (Site::new(self.function, index), self.rules);
-        for (at, _) in (0..).zip(&rules.duties).filter(|(_, duty)| rules.holds(duty.until, site)) {
+        let (meaning, rules) = (self.rules.meaning_at(self.function, index), self.rules);
+        for (at, _) in rules.orderings.iter_enumerated().filter(|(_, ordering)| meaning.is(ordering.until)) {
             self.operations.iter_mut().filter(|it| !it.lifted.contains(&at)).for_each(|it| it.lifted.push(at));
         }
         for operation in &mut self.operations {
-            let event = &rules.events[usize::from(operation.event)];
+            let event = &rules.events[operation.event];
             if let Some((sources, producer)) =
-                event.sources.as_ref().zip(operation.index).filter(|_| rules.holds(event.interlocked, site))
+                event.sources.as_ref().zip(operation.index).filter(|_| meaning.is(event.interlocked))
             {
                 let is_freed = |source: &Reg| {
-                    !operation.freed.contains(source) && site.inst.writes().any(|reg| reg.overlaps(*source))
+                    !operation.freed.contains(source) && meaning.inst.writes().any(|reg| reg.overlaps(*source))
                 };
                 let freed: Vec<Reg> = sources.regs(&self.function.insts[producer]).filter(is_freed).collect();
                 operation.freed.extend(freed);
             }
         }
-        if site.inst.is(Trait::Call) {
+        if meaning.inst.is(Trait::Call) {
             self.complete_all(|event| !event.outlives_calls);
             self.add_foreign(time, |event| event.outlives_calls);
         }
-        for (id, event) in (0..).zip(&rules.events).filter(|(_, event)| rules.holds(event.is, site)) {
-            let upsets = rules.holds(event.disorders, site);
-            let is_counted = |it: &Operation| rules.events[usize::from(it.event)].counter == event.counter;
+        for (id, event) in rules.events.iter_enumerated().filter(|(_, event)| meaning.is(event.is)) {
+            let upsets = meaning.is(event.disorders);
+            let is_counted = |it: &Operation| rules.events[it.event].counter == event.counter;
             self.operations.iter_mut().filter(|it| is_counted(it)).for_each(|it| it.is_loose |= upsets);
-            self.drain(event.counter, rules.counters[usize::from(event.counter)].capacity - 1, choose);
+            self.drain(event.counter, rules.counters[event.counter].capacity - 1, choose);
             let is_loose = upsets || self.operations.iter().any(|it| it.upsets && is_counted(it));
             self.operations.push(Operation::new(time, Some(index), id, upsets, is_loose));
         }
@@ -166,9 +162,9 @@ impl<'a> Flight<'a> {
     }
 
     /// The rules that an instruction breaks because one operation is pending.
-    pub fn broken_by(&self, operation: &Operation, index: usize) -> Vec<u16> {
-        let (rules, event, site) = (self.rules, self.event(operation), Site::new(self.function, index));
-        let producer = operation.index.map(|index| Site::new(self.function, index));
+    pub fn broken_by(&self, operation: &Operation, index: usize) -> Vec<RuleId> {
+        let (rules, event, meaning) = (self.rules, self.event(operation), self.rules.meaning_at(self.function, index));
+        let producer = operation.index.map(|index| rules.meaning_at(self.function, index));
         let held = |selector: &Option<Selector>| -> Vec<Reg> {
             let regs = match (selector, producer) {
                 (Some(selector), Some(producer)) => {
@@ -177,32 +173,30 @@ impl<'a> Flight<'a> {
                 (Some(selector), None) if !event.outlives_calls => selector.files().to_vec(),
                 _ => Vec::new(),
             };
-            let is_coarse = rules.holds(rules.classes.whole_register, site);
+            let is_coarse = meaning.is(Class::WholeRegister);
             regs.into_iter().map(|reg| if is_coarse { reg.aligned(1) } else { reg }).collect()
         };
         let mut broken = Vec::new();
-        if !site.inst.is(Trait::Meta) && rules.holds(event.against, site) {
+        if !meaning.inst.is(Trait::Meta) && meaning.is(event.against) {
             let (results, sources) = (held(&event.results), held(&event.sources));
             let is_among = |regs: &[Reg], reg: Reg| regs.iter().any(|it| it.overlaps(reg));
             let overwrites =
-                site.inst.writes().any(|reg| is_among(&results, reg)) && !rules.holds(event.overwrite_free, site);
-            let is_disputed = rules.holds(event.overwrite_disputed, site);
+                meaning.inst.writes().any(|reg| is_among(&results, reg)) && !meaning.is(event.overwrite_free);
+            let is_disputed = meaning.is(event.overwrite_disputed);
             let cases = [
-                (Builtin::Read, site.inst.reads().any(|reg| is_among(&results, reg))),
+                (Builtin::Read, meaning.inst.reads().any(|reg| is_among(&results, reg))),
                 (Builtin::Overwrite, overwrites && !is_disputed),
                 (Builtin::OverwriteDisputed, overwrites && is_disputed),
-                (Builtin::Source, site.inst.writes().any(|reg| is_among(&sources, reg))),
+                (Builtin::Source, meaning.inst.writes().any(|reg| is_among(&sources, reg))),
             ];
             broken.extend(cases.into_iter().filter(|case| case.1).filter_map(|case| rules.builtin(case.0)));
         }
-        for &at in rules.plan(site.inst.opcode).collects.iter().filter(|at| !operation.lifted.contains(at)) {
-            let duty = &rules.duties[usize::from(at)];
-            let is_owed = duty.events >> operation.event & 1 == 1
-                && producer.map_or(duty.from_caller, |it| rules.holds(duty.pending, it));
-            let is_same = |same| producer.map_or(0, |it| rules.value(same, it)) == rules.value(same, site);
-            broken.extend(
-                (is_owed && rules.holds(duty.before, site) && duty.same.is_none_or(is_same)).then_some(duty.rule),
-            );
+        for at in meaning.collects().filter(|at| !operation.lifted.contains(at)) {
+            let ordering = &rules.orderings[at];
+            let is_owed = ordering.events.contains(operation.event)
+                && producer.map_or(ordering.from_caller, |it| it.is(ordering.pending));
+            let is_same = |same| producer.map_or(0, |it| it.value(same)) == meaning.value(same);
+            broken.extend((is_owed && ordering.same.is_none_or(is_same)).then_some(ordering.rule));
         }
         broken
     }

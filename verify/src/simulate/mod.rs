@@ -6,17 +6,14 @@
 mod flight;
 mod trace;
 
-pub use flight::{Flight, Operation};
+pub use flight::{Fault, Flight, Operation};
 
 use rand::Rng;
 use rand::seq::IndexedRandom;
 use rustc_hash::FxHashSet;
 use std::collections::BTreeSet;
-use waitless_ir::spec::Builtin;
+use waitless_ir::spec::{Builtin, EventId, RuleId, SequenceId};
 use waitless_ir::{Entry, Function, Mark, Rules};
-
-/// A rule that a run broke, and the instruction at which it did.
-pub type Fault = (u16, usize);
 
 /// Whether control can pass from each instruction to the next, starting at the entry if `from_entry`.
 fn is_path(function: &Function, path: &[usize], from_entry: bool) -> bool {
@@ -42,15 +39,15 @@ fn is_path(function: &Function, path: &[usize], from_entry: bool) -> bool {
 #[derive(Clone, Copy)]
 pub enum Unfinished {
     /// One of [`Rules::events`].
-    Event(u8),
+    Event(EventId),
     /// One of [`Rules::sequences`].
-    Sequence(u16),
+    Sequence(SequenceId),
 }
 
 /// A path on which a rule is said to be broken.
 pub struct Witness<'w> {
-    /// Its place in [`Rules::rules`].
-    pub rule: u16,
+    /// The rule.
+    pub rule: RuleId,
     /// The instruction that starts the hazard; none if that lies before the function.
     pub producer: Option<usize>,
     /// The instruction before which it has to be over.
@@ -71,13 +68,7 @@ pub fn replay(function: &Function, rules: &Rules, witness: &Witness, lead: &[usi
     }
     let event = match witness.cause {
         Unfinished::Sequence(at) => {
-            let ends = trace::consumers(
-                function,
-                rules,
-                &rules.sequences[usize::from(at)],
-                &path,
-                witness.producer.map(|_| 0),
-            );
+            let ends = trace::consumers(function, rules, &rules.sequences[at], &path, witness.producer.map(|_| 0));
             return ends.contains(&(path.len() - 1));
         }
         Unfinished::Event(event) => event,
@@ -97,10 +88,8 @@ pub fn replay(function: &Function, rules: &Rules, witness: &Witness, lead: &[usi
     }
     flight.wait(witness.consumer, &mut choose);
     // Whether two LDS accesses meet is a matter of addresses, which z3's model gives.
-    let is_lds = matches!(
-        rules.rules[usize::from(witness.rule)].builtin,
-        Some(Builtin::LdsCopy | Builtin::LdsHandover | Builtin::LdsReuse)
-    );
+    let is_lds =
+        matches!(rules.rules[witness.rule].builtin, Some(Builtin::LdsCopy | Builtin::LdsHandover | Builtin::LdsReuse));
     let mut witnesses = flight.pending().filter(|it| it.time == birth && it.event == event);
     witnesses.any(|operation| is_lds || flight.broken_by(operation, witness.consumer).contains(&witness.rule))
 }

@@ -1,7 +1,7 @@
 //! Looks for a forbidden sequence in one executed path, by trying every way to match its steps.
 
 use waitless_ir::spec::{FOREVER, Match, Sequence, Step};
-use waitless_ir::{Entry, Function, Reg, Rules, Site, Trait};
+use waitless_ir::{Entry, Function, Inst, Meaning, Reg, Rules, Trait};
 
 /// A match so far.
 #[derive(Clone)]
@@ -19,7 +19,7 @@ struct Matcher<'a> {
     rules: &'a Rules,
     sequence: &'a Sequence,
     path: &'a [usize],
-    producer: Site<'a>,
+    producer: Meaning<'a>,
     found: Vec<usize>,
 }
 
@@ -31,11 +31,11 @@ pub(super) fn consumers(
     path: &[usize],
     start: Option<usize>,
 ) -> Vec<usize> {
-    let entry = Rules::entry_inst(function.entry == Entry::Callable, 0);
-    let producer = start.map_or(Site::alone(&entry), |start| Site::new(function, path[start]));
+    let entry = Inst::entry(function.entry == Entry::Callable);
+    let producer = start.map_or(rules.meaning(&entry), |start| rules.meaning_at(function, path[start]));
     let first = sequence.steps.first().unwrap_or(&sequence.consumer);
-    let is_any = rules.holds(first.or_is, producer);
-    if start.is_some() && producer.inst.is(Trait::Meta) || !is_any && !rules.holds(first.is, producer) {
+    let is_any = producer.is(first.or_is);
+    if start.is_some() && producer.inst.is(Trait::Meta) || !is_any && !producer.is(first.is) {
         return Vec::new();
     }
     if sequence.steps.is_empty() {
@@ -59,37 +59,38 @@ pub(super) fn consumers(
 
 impl Matcher<'_> {
     /// The distance that a step sets, if it sets one.
-    fn needs(&self, step: &Step, site: Site) -> Option<Option<i64>> {
-        step.needs.map(|needs| Some(self.rules.value(needs, site)).filter(|&needs| needs < FOREVER.into()))
+    fn needs(&self, step: &Step, meaning: Meaning) -> Option<Option<i64>> {
+        step.needs.map(|needs| Some(meaning.value(needs)).filter(|&needs| needs < FOREVER.into()))
     }
 
     /// Goes on from place `from`, where `step` is the last step that has been matched.
     fn follow(&mut self, step: usize, mut partial: Partial, from: usize) {
         let (rules, sequence) = (self.rules, self.sequence);
         for place in from..self.path.len() {
-            let site = Site::new(self.function, self.path[place]);
+            let meaning = rules.meaning_at(self.function, self.path[place]);
             if partial.missing.is_some_and(|missing| missing <= 0) {
                 return;
             }
-            if site.inst.is(Trait::Meta) {
+            if meaning.inst.is(Trait::Meta) {
                 continue;
             }
-            let after = partial.missing.map(|missing| missing - rules.value(sequence.counts, site));
+            let after = partial.missing.map(|missing| missing - meaning.value(sequence.counts));
             match sequence.steps.get(step + 1) {
                 Some(next) => {
-                    for matched in self.matches(next, &partial, site) {
+                    for matched in self.matches(next, &partial, meaning) {
                         self.follow(
                             step + 1,
-                            Partial { missing: self.needs(next, site).unwrap_or(after), ..matched },
+                            Partial { missing: self.needs(next, meaning).unwrap_or(after), ..matched },
                             place + 1,
                         );
                     }
                 }
-                None if self.is_consumer(&partial, site) => self.found.push(place),
+                None if self.is_consumer(&partial, meaning) => self.found.push(place),
                 None => {}
             }
-            if rules.holds(sequence.steps[step].overwritten_by, site) {
-                let writes = site.inst.operands.iter().filter(|it| it.written && !it.indexed).filter_map(|it| it.reg());
+            if meaning.is(sequence.steps[step].overwritten_by) {
+                let writes =
+                    meaning.inst.operands.iter().filter(|it| it.written && !it.indexed).filter_map(|it| it.reg());
                 for written in writes {
                     partial.halves.retain(|half| !written.overlaps(*half));
                     if partial.second.is_some_and(|second| written.contains(second))
@@ -99,17 +100,17 @@ impl Matcher<'_> {
                     }
                 }
             }
-            if rules.holds(sequence.steps[step].ends, site) {
+            if meaning.is(sequence.steps[step].ends) {
                 return;
             }
             partial.missing = after;
         }
     }
 
-    fn matches(&self, step: &Step, partial: &Partial, site: Site) -> Vec<Partial> {
-        let is_of_class = self.rules.holds(step.is, site);
+    fn matches(&self, step: &Step, partial: &Partial, meaning: Meaning) -> Vec<Partial> {
+        let is_of_class = meaning.is(step.is);
         let selector = match &step.regs {
-            _ if self.rules.holds(step.or_is, site) => return vec![partial.clone()],
+            _ if meaning.is(step.or_is) => return vec![partial.clone()],
             Some(selector) if is_of_class => selector,
             _ => return Vec::from_iter(is_of_class.then(|| partial.clone())),
         };
@@ -125,19 +126,16 @@ impl Matcher<'_> {
                 }
             }
         };
-        selector.regs(site.inst).filter_map(through).collect()
+        selector.regs(meaning.inst).filter_map(through).collect()
     }
 
-    fn is_consumer(&self, partial: &Partial, site: Site) -> bool {
-        let (rules, consumer) = (self.rules, &self.sequence.consumer);
+    fn is_consumer(&self, partial: &Partial, meaning: Meaning) -> bool {
+        let consumer = &self.sequence.consumer;
         let touches =
-            |second: Reg| consumer.regs.as_ref().is_none_or(|it| it.regs(site.inst).any(|reg| reg.overlaps(second)));
-        !self.matches(consumer, partial, site).is_empty()
-            && (rules.holds(consumer.or_is, site) || partial.second.is_none_or(touches))
-            && partial.missing.is_none_or(|missing| missing > rules.value(consumer.slack, site))
-            && self
-                .sequence
-                .key
-                .is_none_or(|(key, same)| (rules.value(key, site) == rules.value(key, self.producer)) == same)
+            |second: Reg| consumer.regs.as_ref().is_none_or(|it| it.regs(meaning.inst).any(|reg| reg.overlaps(second)));
+        !self.matches(consumer, partial, meaning).is_empty()
+            && (meaning.is(consumer.or_is) || partial.second.is_none_or(touches))
+            && partial.missing.is_none_or(|missing| missing > meaning.value(consumer.slack))
+            && self.sequence.key.is_none_or(|(key, same)| (meaning.value(key) == self.producer.value(key)) == same)
     }
 }

@@ -1,7 +1,8 @@
 //! Truth tables over the comparisons in a lane mask, which show where an `if` and its `else` add up to all lanes.
 
-use super::term::{BY_LANE, Node, Op, Term, Terms};
+use super::term::{BY_LANE, Terms};
 use rustc_hash::FxHashMap;
+use waitless_ir::semantics::{Builder, Node, Op, Term};
 
 /// The most independent bits that a table is made for.
 const MOST_ATOMS: usize = 10;
@@ -19,8 +20,7 @@ impl Terms {
         if let Some(&known) = done.get(&bit) {
             return Some(known);
         }
-        let are_bits =
-            |parts: [Term; 2]| self.table(bit).is_none() && parts.iter().all(|&it| self.bounds(it).most <= 1);
+        let are_bits = |parts: [Term; 2]| self.table(bit).is_none() && self.are_bits(parts);
         let truths = match self.node(bit) {
             Node::Const(value) => [value.wrapping_neg(); WORDS],
             Node::Binary(op @ (Op::And | Op::Or | Op::Xor), left, right) if are_bits([left, right]) => {

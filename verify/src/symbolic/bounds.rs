@@ -1,6 +1,6 @@
 //! What is known of a word without a solver: its range, and the bits that never change.
 
-use super::term::Op;
+use waitless_ir::semantics::Op;
 
 /// A set of words that holds all values of a term.
 #[derive(Clone, Copy, Debug)]

@@ -4,18 +4,19 @@
 //! scalar registers in which, taken together, every bit is set. Bitwise instructions turn covers into covers, and all
 //! lanes are active where each word of EXEC is a cover by itself. To forget a cover is always sound.
 
-use super::formula::{Evaluator, Scope};
-use super::launch::Launch;
-use super::program::{Program, changed, is_of, is_storage};
-use super::term::{Term, Terms};
+use super::program::Program;
+use super::term::Terms;
 use itertools::Itertools;
 use smallvec::SmallVec;
-use waitless_ir::{Field, Inst, Reg, Rules, Value};
+use waitless_ir::semantics::{Builder, Scope, Term, Workgroup, evaluate};
+use waitless_ir::spec::{Input, Output};
+use waitless_ir::{Class, Field, Inst, Reg, Rules, Value};
 
 /// How many covers are kept, the smallest first.
 const MOST_COVERS: usize = 64;
 /// The operands of a bitwise formula, each with its column of a truth table.
-const COLUMNS: [(&str, u8); 3] = [("src0", 0xaa), ("src1", 0xcc), ("exec", 0xf0)];
+const COLUMNS: [(Input, u8); 3] =
+    [(Input::Field(Field::Src0), 0xaa), (Input::Field(Field::Src1), 0xcc), (Input::Reg(Reg::EXEC), 0xf0)];
 
 /// Scalar registers, one bit each.
 type Cover = u128;
@@ -37,12 +38,12 @@ fn minimal(mut all: Vec<Cover>) -> Vec<Cover> {
 struct Columns<'c>(&'c mut Terms);
 
 impl Scope for Columns<'_> {
-    fn terms(&mut self) -> &mut Terms {
+    fn terms(&mut self) -> &mut impl Builder {
         self.0
     }
 
-    fn word(&mut self, name: &str, _: u16) -> Option<Term> {
-        COLUMNS.iter().find(|it| it.0 == name).map(|it| self.0.constant(it.1.into()))
+    fn input(&mut self, input: Input, _: u16) -> Option<Term> {
+        COLUMNS.iter().find(|it| it.0 == input).map(|it| self.0.constant(it.1.into()))
     }
 
     fn anything(&mut self, _: u64) -> Option<Term> {
@@ -61,11 +62,11 @@ struct Logic {
 
 impl Logic {
     /// One for each word of the result.
-    fn of(inst: &Inst, program: &Program, rules: &Rules, terms: &mut Terms) -> Option<Vec<Logic>> {
-        let is_plain = |reg: &Reg| is_storage(*reg) && cover(*reg) != 0;
-        let result = inst.writes().next().filter(|it| is_plain(it) && is_of("bitwise", inst, rules))?;
-        let [Some(formula), _] = program.model(inst, rules) else { return None };
-        let columns = Evaluator::new(Columns(terms), &program.formulas, rules).results(&formula);
+    fn of(inst: &Inst, rules: &Rules, terms: &mut Terms) -> Option<Vec<Logic>> {
+        let is_plain = |reg: &Reg| reg.is_storage() && cover(*reg) != 0;
+        let result = inst.writes().next().filter(|it| is_plain(it) && rules.meaning(inst).is(Class::Bitwise))?;
+        let [Some(formula), _] = rules.meaning(inst).computations() else { return None };
+        let columns = evaluate(formula, rules.meaning(inst), &mut Columns(terms));
         let logic = |at: u16| {
             let word = |reg: Reg| reg.slice(at.into(), 1).filter(is_plain).map(cover);
             let mut logic = Logic { rows: u8::MAX, inputs: SmallVec::new(), outputs: SmallVec::new() };
@@ -81,10 +82,11 @@ impl Logic {
             for [this, that] in logic.inputs.iter().array_combinations() {
                 logic.rows &= if this.0 == that.0 { !(this.1 ^ that.1) } else { u8::MAX };
             }
-            for &(place, column) in columns.iter().filter(|it| it.0 != "scc") {
-                logic
-                    .outputs
-                    .push((word(if place == "exec" { Reg::EXEC } else { result })?, terms.value(column)? as u8));
+            for &(place, column) in columns.iter().filter(|it| it.0 != Output::Reg(Reg::SCC)) {
+                logic.outputs.push((
+                    word(if place == Output::Reg(Reg::EXEC) { Reg::EXEC } else { result })?,
+                    terms.value(column)? as u8,
+                ));
             }
             logic.outputs.iter().map(|it| it.0).all_unique().then_some(logic)
         };
@@ -108,9 +110,9 @@ impl Logic {
 }
 
 /// Whether all lanes are active before each instruction.
-pub fn all_active(program: &Program, rules: &Rules, launch: &Launch) -> Vec<bool> {
-    let (function, terms) = (&program.function, &mut launch.terms());
-    let logic = function.insts.iter().map(|inst| Logic::of(inst, program, rules, terms)).collect_vec();
+pub fn all_active(program: &Program, rules: &Rules, workgroup: &Workgroup) -> Vec<bool> {
+    let (function, terms) = (&program.function, &mut Terms::of(&workgroup));
+    let logic = function.insts.iter().map(|inst| Logic::of(inst, rules, terms)).collect_vec();
     let whole = program.exec().word_range().map(|word| cover(Reg::words(word, 1))).collect_vec();
     let mut are_active = vec![false; function.insts.len()];
     let flow = |block: usize, before: &Vec<Cover>| {
@@ -119,7 +121,9 @@ pub fn all_active(program: &Program, rules: &Rules, launch: &Launch) -> Vec<bool
             are_active[at] = whole.iter().all(|word| covers.contains(word));
             match &logic[at] {
                 Some(words) => words.iter().for_each(|logic| covers = logic.apply(&covers)),
-                None => changed(&function.insts[at])
+                None => rules
+                    .meaning(&function.insts[at])
+                    .changes()
                     .filter(|reg| reg.overlaps(Reg::SCALARS))
                     .map(cover)
                     .for_each(|written| covers.retain(|it| it & written == 0)),
@@ -131,6 +135,6 @@ pub fn all_active(program: &Program, rules: &Rules, launch: &Launch) -> Vec<bool
         let both = minimal(known.iter().cartesian_product(more).map(|(this, that)| this | that).collect());
         std::mem::replace(known, both) != *known
     };
-    program.graph.solve(if launch.has_whole_waves() { whole.clone() } else { Vec::new() }, flow, join);
+    program.graph.solve(if workgroup.has_whole_waves() { whole.clone() } else { Vec::new() }, flow, join);
     are_active
 }

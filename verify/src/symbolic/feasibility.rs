@@ -1,10 +1,11 @@
 //! Whether conditions can hold together. Most can, and trying some values shows that much sooner than z3 does.
 
 use super::bounds::low_bits;
-use super::query::{Outcome, Query};
-use super::term::{Term, Terms};
+use super::query::{Query, Solution};
+use super::term::Terms;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
+use waitless_ir::semantics::Term;
 
 /// How many questions about branches one unfolding may put to z3. Beyond that, a branch may go either way.
 const MOST_QUESTIONS: usize = 200;
@@ -43,8 +44,8 @@ impl Feasibility {
             let side = query.wave(u32::MAX);
             query.assert_all(all, side);
             let outcome = query.check();
-            self.spent += if matches!(outcome, Outcome::Undecided) { GIVING_UP } else { 1 };
-            !matches!(outcome, Outcome::Impossible(_))
+            self.spent += if matches!(outcome, Solution::Undecided) { GIVING_UP } else { 1 };
+            !matches!(outcome, Solution::Impossible(_))
         })
     }
 

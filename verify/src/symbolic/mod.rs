@@ -1,4 +1,5 @@
-//! What registers hold, as terms over the inputs and the numbers of the wave and the lane.
+//! The symbolic engine: it simplifies the terms of [`waitless_ir::semantics`], follows them through programs, and puts
+//! them to z3. The analyses of addresses and of paths use all of it, and `validate` uses [`Terms`] and [`Query`].
 //!
 //! A [`Program`] is a function with the questions asked of it. Its [`Unfolding`] is a finite graph that covers every
 //! run: a block occurs once for each state in which it can start, so that a rotating buffer index or a flag that two
@@ -10,10 +11,7 @@
 mod boolean;
 mod bounds;
 mod cover;
-mod fact;
 mod feasibility;
-mod formula;
-mod launch;
 mod program;
 mod query;
 mod run;
@@ -26,13 +24,9 @@ mod tests;
 mod unfold;
 mod widen;
 
-pub(crate) use fact::Claim;
-pub use fact::Fact;
 pub(crate) use feasibility::has_example;
-pub(crate) use launch::{Ids, Launch};
-pub(crate) use program::{Probes, Program, is_of};
-pub(crate) use query::{Effort, Outcome, Query, Side};
+pub(crate) use program::{Probes, Program};
+pub(crate) use query::{Effort, Query, Side, Solution};
 pub(crate) use run::Run;
-pub(crate) use simplify::WORD;
-pub(crate) use term::{APPROXIMATE, Birth, FROM_IDS, Op, Term, Terms, Var};
+pub(crate) use term::{APPROXIMATE, BY_LANE, BY_WAVE, Birth, FROM_IDS, Name, Terms, Var};
 pub(crate) use unfold::{Limits, Place, Reading, Unfolding};

@@ -4,19 +4,17 @@
 //! may be read only where the slice has kept it live.
 
 use super::cover::all_active;
-use super::fact::{self, Claim, Fact};
-use super::formula::Formulas;
-use super::launch::{Ids, Launch};
 use super::taint::Taint;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
 use std::rc::Rc;
-use waitless_ir::spec::Expr;
-use waitless_ir::{Field, Function, Graph, Inst, Loop, Mark, Reg, Rules, Site, Trait};
+use waitless_ir::semantics::{Fact, Ids, Statement, Workgroup};
+use waitless_ir::spec::{Computation, Input};
+use waitless_ir::{Class, Function, Graph, Loop, Reg, Rules, Trait};
 
 /// The formulas whose values are wanted before some instructions.
-pub type Probes = FxHashMap<usize, Rc<[Expr]>>;
+pub type Probes = FxHashMap<usize, Rc<[Computation]>>;
 
 /// A set of 32-bit registers.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -53,24 +51,6 @@ impl Words {
     }
 }
 
-/// Whether a register keeps what is written to it, and nothing else changes it.
-pub fn is_storage(reg: Reg) -> bool {
-    reg == Reg::SCC || Reg::VECTORS.contains(reg) || Reg::SGPRS.through(Reg::EXEC).contains(reg)
-}
-
-/// Whether an instruction has one of the spec's classes.
-pub fn is_of(class: &str, inst: &Inst, rules: &Rules) -> bool {
-    rules.named_value(class, Site::alone(inst)).is_some_and(|value| value != 0)
-}
-
-/// The registers that an instruction may change.
-pub fn changed(inst: &Inst) -> impl Iterator<Item = Reg> + '_ {
-    let is_open = inst.is(Trait::Call) || inst.marked(Mark::Opaque) || inst.opcode.stem == "S_TRAP";
-    let listed = inst.listed.iter().filter(|it| it.written && inst.is(Trait::Pseudo)).filter_map(|it| it.reg());
-    let own = inst.writes().chain(listed).filter(|_| !inst.is(Trait::Meta));
-    own.chain(is_open.then_some(Reg::ALL))
-}
-
 /// A function, prepared for following its values.
 pub struct Program {
     pub function: Function,
@@ -79,16 +59,17 @@ pub struct Program {
     pub(super) loops: FxHashMap<usize, Loop>,
     /// The headers of the loops around each block.
     pub around: Vec<SmallVec<[usize; 2]>>,
-    pub(super) formulas: Formulas,
+    /// Whether the constants that the linker fills in are told apart.
+    pub(super) follows_symbols: bool,
     pub(super) probes: Probes,
-    /// The user's facts, each with its instruction unless it is about the start.
-    pub facts: Vec<(Option<usize>, Expr, String)>,
+    /// The user's facts about registers.
+    pub(super) statements: Vec<Statement>,
     /// The condition under which each block's branch is taken, where that is wanted.
-    pub(super) conditions: Vec<Option<Rc<Expr>>>,
+    pub(super) conditions: Vec<Option<Computation>>,
     /// The instructions of each block that have to be followed.
     pub(super) needed: Vec<Vec<usize>>,
     /// The registers that matter at the start of each block, and those that matter to the probes alone.
-    pub(super) live: Vec<Vec<u16>>,
+    pub live: Vec<Vec<u16>>,
     pub(super) probed: Vec<Words>,
     /// The registers that matter anywhere.
     pub(super) tracked: Words,
@@ -115,27 +96,10 @@ impl Program {
         for (block, next) in successors.iter_mut().enumerate() {
             next.sort_by_key(|&next| around[next].iter().filter(|&it| around[block].contains(it)).count());
         }
-        let formulas = Formulas::default();
-        let condition = |(at, block): (usize, &waitless_ir::Block)| {
-            let last = function.insts[block.insts.clone()]
-                .last()
-                .filter(|it| it.is(Trait::Branch) && !it.operands.iter().any(|it| it.undef))?;
-            let is_wanted = block.successors.len() == 2 && block.taken.is_some() && follows(at);
-            formulas.get(last.opcode.stem, rules).filter(|_| is_wanted)
-        };
-        let conditions = function.blocks.iter().enumerate().map(condition).collect();
-        let placed = |fact: &Fact| match &fact.claim {
-            Claim::Holds(None, expr) => vec![(None, expr.clone(), fact.text.clone())],
-            // One line may hold several instructions, and a block may have been copied.
-            Claim::Holds(Some(line), expr) => {
-                let first =
-                    |block: &waitless_ir::Block| block.insts.clone().find(|&at| function.insts[at].line == *line);
-                function.blocks.iter().filter_map(first).map(|at| (Some(at), expr.clone(), fact.text.clone())).collect()
-            }
-            _ => Vec::new(),
-        };
+        let condition = |block: usize| rules.branch_condition(&function, block).filter(|_| follows(block)).cloned();
+        let conditions = (0..function.blocks.len()).map(condition).collect();
         let mut program = Program {
-            facts: facts.iter().flat_map(placed).collect(),
+            statements: facts.iter().flat_map(|fact| fact.statements(&function, rules)).collect(),
             loops: loops.into_iter().map(|it| (it.header, it)).collect(),
             graph: Graph::new(successors),
             needed: Vec::new(),
@@ -147,7 +111,7 @@ impl Program {
             taint: Taint::none(function.insts.len(), function.blocks.len()),
             function,
             around,
-            formulas,
+            follows_symbols: false,
             probes,
             conditions,
         };
@@ -155,17 +119,17 @@ impl Program {
         program
     }
 
-    /// The formula of each half of an instruction, if it has any that apply.
-    pub(super) fn model(&self, inst: &Inst, rules: &Rules) -> [Option<Rc<Expr>>; 2] {
-        let formulas = [Some(inst.opcode), inst.dual].map(|opcode| self.formulas.get(opcode?.stem, rules));
-        let applies = || !inst.operands.iter().any(|it| it.indexed) && is_of("plain_operands", inst, rules);
-        if formulas.iter().any(Option::is_some) && applies() { formulas } else { [None, None] }
+    /// The registers that a formula names.
+    pub(super) fn named_by(formula: &Computation) -> impl Iterator<Item = Reg> + '_ {
+        formula.inputs().iter().filter_map(|input| if let Input::Reg(reg) = input { Some(*reg) } else { None })
     }
 
     /// Whether a load runs once, and gives the same to all waves that have the same address.
     pub(super) fn loads_once(&self, at: usize, rules: &Rules) -> bool {
         let inst = &self.function.insts[at];
-        inst.is(Trait::Smem) && self.around[self.function.block_of(at)].is_empty() && is_of("loads_input", inst, rules)
+        inst.is(Trait::Smem)
+            && self.around[self.function.block_of(at)].is_empty()
+            && rules.meaning(inst).is(Class::LoadsInput)
     }
 
     fn slice(&mut self, rules: &Rules) {
@@ -183,7 +147,7 @@ impl Program {
                 let inst = &self.function.insts[at];
                 narrowed[at] = before;
                 if inst.writes().any(|it| it.overlaps(Reg::EXEC)) {
-                    !is_of("restores_lanes", inst, rules)
+                    !rules.meaning(inst).is(Class::RestoresLanes)
                 } else {
                     before
                 }
@@ -222,31 +186,25 @@ impl Program {
 
     /// Takes the registers that matter back across an instruction, and says whether it matters itself.
     fn carry_back(&self, at: usize, live: &mut Words, rules: &Rules) -> bool {
-        let inst = &self.function.insts[at];
-        let mentions = |expr: &Expr, name: &str| self.formulas.mentions(expr, name, rules, 0);
-        let mut matters = changed(inst).any(|reg| live.meets(reg));
+        let (inst, meaning) = (&self.function.insts[at], rules.meaning(&self.function.insts[at]));
+        let mut matters = meaning.changes().any(|reg| live.meets(reg));
         if matters {
-            let model = self.model(inst, rules);
-            let keeps_old =
-                model.iter().flatten().any(|it| mentions(it, "old")) || inst.operands.iter().any(|it| it.indexed);
-            let sets_vector = changed(inst).any(|reg| Reg::VECTORS.overlaps(reg));
-            changed(inst).filter(|&reg| !keeps_old && self.replaces(at, reg)).for_each(|reg| live.set(reg, false));
-            if model.iter().any(Option::is_some) || self.loads_once(at, rules) {
-                inst.reads().filter(|&reg| is_storage(reg)).for_each(|reg| live.set(reg, true));
+            let formulas = meaning.computations();
+            let keeps_old = formulas.iter().flatten().any(|it| it.inputs().contains(&Input::Old))
+                || inst.operands.iter().any(|it| it.indexed);
+            meaning.changes().filter(|&reg| !keeps_old && self.replaces(at, reg)).for_each(|reg| live.set(reg, false));
+            if formulas.iter().any(Option::is_some) || self.loads_once(at, rules) {
+                inst.reads().filter(|reg| reg.is_storage()).for_each(|reg| live.set(reg, true));
             }
-            if sets_vector {
+            if meaning.changes().any(|reg| Reg::VECTORS.overlaps(reg)) {
                 live.set(Reg::EXEC, true);
             }
         }
-        if let Some(probes) = self.probes.get(&at) {
-            let is_read = |name: &str| probes.iter().any(|it| mentions(it, name));
-            let named = inst.operands.iter().filter(|it| it.field != Field::Implicit && is_read(it.field.into()));
-            let implicit = is_read("m0").then_some(Reg::M0).into_iter().chain([Reg::EXEC]);
-            named.filter_map(|it| it.reg()).chain(implicit).for_each(|reg| live.set(reg, true));
-            matters = true;
-        }
-        for (_, expr, _) in self.facts.iter().filter(|it| it.0 == Some(at)) {
-            fact::registers(expr).into_iter().flatten().chain([Reg::EXEC]).for_each(|reg| live.set(reg, true));
+        let stated = self.statements.iter().filter(|it| it.index == Some(at)).map(|it| &it.formula);
+        for formula in self.probes.get(&at).into_iter().flat_map(|probes| probes.iter()).chain(stated) {
+            let operands = inst.operands.iter().filter(|it| formula.inputs().contains(&Input::Field(it.field)));
+            let read = operands.filter_map(|it| it.reg()).chain(Program::named_by(formula)).chain([Reg::EXEC]);
+            read.for_each(|reg| live.set(reg, true));
             matters = true;
         }
         matters
@@ -254,9 +212,10 @@ impl Program {
 
     /// Also follows what makes waves differ, which only proofs about two waves need. It holds unless ids are free.
     pub fn across_waves(mut self, rules: &Rules, facts: &[Fact]) -> Program {
-        let launch = Launch::new(&self.function, facts, Ids::Whole);
-        self.are_all_active = all_active(&self, rules, &launch);
-        self.taint = Taint::new(&self, rules, &launch);
+        let workgroup = Workgroup::new(&self.function, facts, Ids::Whole);
+        self.are_all_active = all_active(&self, rules, &workgroup);
+        self.taint = Taint::new(&self, rules, &workgroup);
+        self.follows_symbols = true;
         self
     }
 

@@ -5,9 +5,10 @@
 //! `Unsat` into `Sat`: a product of two large unknowns, and the other lanes' bits in a mask that depends on variables.
 
 use super::bounds::low_bits;
-use super::term::{APPROXIMATE, BY_LANE, BY_WAVE, FROM_IDS, Node, Op, Term, Terms};
+use super::term::{APPROXIMATE, BY_LANE, BY_WAVE, FROM_IDS, Terms};
 use rustc_hash::FxHashMap;
 use std::cell::Cell;
+use waitless_ir::semantics::{Builder, Node, Op, Term};
 use z3::ast::{BV, Bool};
 use z3::{FuncDecl, Model, SatResult, Solver, Sort, StatisticsValue};
 
@@ -58,7 +59,7 @@ pub struct Side {
     lane: usize,
 }
 
-pub enum Outcome {
+pub enum Solution {
     /// The assertions contradict each other, given the optional ones at these places.
     Impossible(Vec<usize>),
     Possible(Model),
@@ -145,7 +146,7 @@ impl<'q> Query<'q> {
         self.solver.assert(claim);
     }
 
-    /// Asserts something that [`Outcome::Impossible`] names if it is needed.
+    /// Asserts something that [`Solution::Impossible`] names if it is needed.
     pub fn assert_optional(&mut self, claim: Bool) {
         let switch = Bool::new_const(format!("optional{}", self.optional.len()));
         self.solver.assert(switch.implies(claim));
@@ -173,21 +174,21 @@ impl<'q> Query<'q> {
         }
     }
 
-    pub fn check(&self) -> Outcome {
+    pub fn check(&self) -> Solution {
         let (before, result) = (self.work(), self.solver.check_assumptions(&self.optional));
         self.spent.update(|spent| spent + u64::from(self.work().wrapping_sub(before)));
         match result {
-            SatResult::Sat => self.solver.get_model().map_or(Outcome::Undecided, Outcome::Possible),
-            SatResult::Unknown => Outcome::Undecided,
+            SatResult::Sat => self.solver.get_model().map_or(Solution::Undecided, Solution::Possible),
+            SatResult::Unknown => Solution::Undecided,
             SatResult::Unsat => {
                 let core = self.solver.get_unsat_core();
-                Outcome::Impossible((0..self.optional.len()).filter(|&at| core.contains(&self.optional[at])).collect())
+                Solution::Impossible((0..self.optional.len()).filter(|&at| core.contains(&self.optional[at])).collect())
             }
         }
     }
 
     /// Checks with one more assertion, which is then taken back.
-    pub fn check_with(&self, claim: &Bool) -> Outcome {
+    pub fn check_with(&self, claim: &Bool) -> Solution {
         self.solver.push();
         self.solver.assert(claim);
         let outcome = self.check();
@@ -224,7 +225,7 @@ impl<'q> Query<'q> {
     fn symbol(&self, term: Term, wave: usize, lane: &BV) -> BV {
         let width = self.terms.bounds(term).width();
         let differs = self.terms.is(term, BY_WAVE) && (!self.are_alike || self.terms.is(term, FROM_IDS));
-        let name = format!("t{}w{}", term.0, if differs { wave } else { 0 });
+        let name = format!("t{}w{}", term.index(), if differs { wave } else { 0 });
         let by_lane = || {
             FuncDecl::new(name.as_str(), &[&Sort::bitvector(ID_BITS)], &Sort::bitvector(width)).apply(&[lane]).as_bv()
         };

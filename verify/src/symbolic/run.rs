@@ -1,12 +1,12 @@
 //! Follows one path exactly: each load and each unknown result has a variable of its own each time that it runs.
 
-use super::launch::Launch;
 use super::program::Program;
 use super::step::Wave;
-use super::term::{BY_LANE, Birth, Term, Terms};
+use super::term::{BY_LANE, Birth, Terms};
 use super::unfold::Reading;
 use rustc_hash::FxHashMap;
 use waitless_ir::Rules;
+use waitless_ir::semantics::{Builder, Registers, Term, Workgroup};
 
 /// A branch on a deeper term over the data of all lanes is left free to go either way: z3 would take too long.
 const DEEPEST_VOTE: u32 = 24;
@@ -33,14 +33,14 @@ impl Run {
         program: &Program,
         rules: &Rules,
         terms: &mut Terms,
-        launch: &Launch,
+        workgroup: &Workgroup,
         path: &[usize],
         lead: usize,
         wanted: &[(usize, usize)],
     ) -> Run {
         let mut skips = Vec::new();
         loop {
-            let run = Run::follow(program, rules, terms, launch, path, &skips, wanted);
+            let run = Run::follow(program, rules, terms, workgroup, path, &skips, wanted);
             match run.early_trips.iter().find(|&&start| start <= lead && !skips.contains(&start)) {
                 Some(&start) if skips.len() < MOST_SKIPS => skips.push(start),
                 _ => return run,
@@ -53,12 +53,12 @@ impl Run {
         program: &Program,
         rules: &Rules,
         terms: &mut Terms,
-        launch: &Launch,
+        workgroup: &Workgroup,
         path: &[usize],
         skips: &[usize],
         wanted: &[(usize, usize)],
     ) -> Run {
-        let (mut wave, facts) = Wave::start(program, rules, terms, launch);
+        let (mut wave, facts) = Wave::start(program, rules, terms, workgroup);
         let mut run = Run { conditions: Vec::new(), facts, readings: Vec::new(), early_trips: Vec::new() };
         let mut visits: FxHashMap<usize, u32> = FxHashMap::default();
         for (position, &block) in path.iter().enumerate() {
@@ -68,17 +68,17 @@ impl Run {
             }
             wave.instance = *visits.entry(block).and_modify(|count| *count += 1).or_default();
             for &at in &program.needed[block] {
-                let stated = program.facts.iter().filter(|it| it.0 == Some(at));
-                run.facts.extend(stated.filter_map(|it| wave.fact(at, &it.1)));
+                let (wave, stated) = (wave.at(at), program.statements.iter().filter(|it| it.index == Some(at)));
+                run.facts.extend(stated.filter_map(|it| wave.stated(&it.formula, rules)));
                 if let Some(probes) = program.probes.get(&at).filter(|_| wanted.contains(&(position, at))) {
                     run.readings.push(Reading {
                         inst: at,
-                        values: wave.probe(at, probes),
-                        active: wave.active(at),
+                        values: wave.probe(probes),
+                        active: wave.active(),
                         facts: [].into(),
                     });
                 }
-                wave.step(at);
+                wave.step();
             }
             let Some((&next, taken)) = path.get(position + 1).and_then(|next| Some((next, wave.condition(block)?)))
             else {

@@ -3,31 +3,93 @@
 //! Each rule keeps the value in every lane, which the tests check against evaluation on random terms.
 
 use super::bounds::low_bits;
-use super::term::{BY_LANE, Node, Op, Term, Terms, Var};
+use super::term::{BY_LANE, Terms, Var};
 use rustc_hash::FxHashMap;
+use waitless_ir::semantics::{Builder, Node, Op, Term, WORD};
 
-/// The bits of a register.
-pub const WORD: u64 = u32::MAX as u64;
+impl Builder for Terms {
+    fn make(&mut self, node: Node) -> Term {
+        match node {
+            Node::Binary(op, left, right) => self.simple_binary(op, left, right),
+            Node::Select(condition, then, otherwise) => self.simple_select(condition, then, otherwise),
+            Node::AtLane(value, lane) => self.at_lane(value, lane),
+            Node::Ballot(bit) if !self.is(bit, BY_LANE) => {
+                let all = self.constant(self.all_lanes());
+                self.select(bit, all, Terms::ZERO)
+            }
+            _ => self.intern(node),
+        }
+    }
+
+    fn value(&self, term: Term) -> Option<u64> {
+        if let Node::Const(value) = self.node(term) { Some(value) } else { None }
+    }
+
+    fn lanes(&self) -> usize {
+        self.lanes
+    }
+
+    fn given(&self, condition: Term, term: Term) -> Term {
+        let follows = |guard: Term| self.implies(condition, guard, 8);
+        match self.node(term) {
+            Node::Select(guard, then, _) if follows(guard) => self.given(condition, then),
+            Node::Binary(Op::And, a, b) if self.are_bits([a, b]) && (follows(a) || follows(b)) => {
+                self.given(condition, if follows(a) { b } else { a })
+            }
+            _ => term,
+        }
+    }
+
+    fn lane_bit(&mut self, mask: Term) -> Term {
+        if let Some(&bit) = self.lane_bits.get(&mask) {
+            return bit;
+        }
+        let bit = match self.node(mask) {
+            Node::Ballot(bit) => bit,
+            Node::Binary(op @ (Op::And | Op::Or | Op::Xor), left, right) if self.table(mask).is_none() => {
+                let (left, right) = (self.lane_bit(left), self.lane_bit(right));
+                self.binary(op, left, right)
+            }
+            Node::Select(condition, then, otherwise) if self.table(mask).is_none() => {
+                let (then, otherwise) = (self.lane_bit(then), self.lane_bit(otherwise));
+                self.select(condition, then, otherwise)
+            }
+            _ => {
+                let lane = self.intern(Node::Lane);
+                let shifted = self.binary(Op::Shr, mask, lane);
+                self.with(Op::And, shifted, 1)
+            }
+        };
+        self.lane_bits.insert(mask, bit);
+        bit
+    }
+
+    fn extend(&mut self, term: Term, bits: u64) -> Term {
+        let (sign, low) = (1 << (bits - 1), self.with(Op::And, term, low_bits(bits as u32)));
+        let flipped = if self.bounds(low).may & sign == 0 { return low } else { self.with(Op::Xor, low, sign) };
+        self.with(Op::Sub, flipped, sign)
+    }
+
+    fn split(&mut self, whole: Term) -> [Term; 2] {
+        let words = [self.with(Op::And, whole, WORD), self.with(Op::Shr, whole, 32)];
+        self.wholes.entry(words.into()).or_insert(whole);
+        words
+    }
+
+    fn join(&mut self, low: Term, high: Term) -> Term {
+        self.wholes.get(&(low, high)).copied().unwrap_or_else(|| {
+            let high = self.with(Op::Shl, high, 32);
+            self.binary(Op::Or, low, high)
+        })
+    }
+}
 
 impl Terms {
-    /// `term op constant`.
-    pub fn with(&mut self, op: Op, term: Term, constant: u64) -> Term {
-        let constant = self.constant(constant);
-        self.binary(op, term, constant)
+    pub(super) fn are_bits(&self, terms: [Term; 2]) -> bool {
+        terms.iter().all(|&term| self.bounds(term).most <= 1)
     }
 
-    /// The opposite of a term that is 0 or 1.
-    pub fn not(&mut self, bit: Term) -> Term {
-        self.binary(Op::Xor, bit, Terms::ONE)
-    }
-
-    /// 1 unless the term is 0.
-    pub fn truth(&mut self, term: Term) -> Term {
-        let is_zero = self.binary(Op::Eq, term, Terms::ZERO);
-        self.not(is_zero)
-    }
-
-    pub fn binary(&mut self, op: Op, left: Term, right: Term) -> Term {
+    fn simple_binary(&mut self, op: Op, left: Term, right: Term) -> Term {
         let commutes = op.commutes();
         let rank = |term| (self.value(term).is_some(), term);
         let (left, right) = if commutes && rank(left) > rank(right) { (right, left) } else { (left, right) };
@@ -70,6 +132,12 @@ impl Terms {
                 let is_lost = |part| op.apply(self.bounds(part).may, constant) == 0;
                 let kept = if is_lost(left) { right } else { is_lost(right).then_some(left)? };
                 self.with(op, kept, constant)
+            }
+            (Op::Shr, _, Node::Binary(Op::Shl, inner, by))
+                if self.value(by) == Some(constant)
+                    && u64::from(self.bounds(inner).most.leading_zeros()) >= constant =>
+            {
+                inner
             }
             // One lane reads the bit of another from a mask.
             (Op::And, 1, Node::Binary(Op::Shr, mask, lane))
@@ -135,8 +203,7 @@ impl Terms {
         })
     }
 
-    /// `then` where `condition` is 1, and `otherwise` where it is 0.
-    pub fn select(&mut self, condition: Term, then: Term, otherwise: Term) -> Term {
+    fn simple_select(&mut self, condition: Term, then: Term, otherwise: Term) -> Term {
         if let Some(value) = self.value(condition) {
             return if value != 0 { then } else { otherwise };
         }
@@ -153,64 +220,20 @@ impl Terms {
         }
     }
 
-    /// A term that equals `term` wherever `condition` is 1.
-    pub fn given(&self, condition: Term, mut term: Term) -> Term {
-        while let Node::Select(guard, then, _) = self.node(term)
-            && self.implies(condition, guard, 8)
-        {
-            term = then;
-        }
-        term
-    }
-
     fn implies(&self, condition: Term, guard: Term, depth: u8) -> bool {
         match (self.table(condition).zip(self.table(guard)), self.node(condition)) {
             _ if condition == guard => true,
             (Some((condition, guard)), _) => itertools::iproduct!(0..self.waves, 0..self.lanes)
                 .all(|(wave, lane)| condition.at(wave, lane) <= guard.at(wave, lane)),
-            (_, Node::Binary(Op::And, a, b)) if depth > 0 && self.bounds(a).most.max(self.bounds(b).most) <= 1 => {
+            (_, Node::Binary(Op::And, a, b)) if depth > 0 && self.are_bits([a, b]) => {
                 self.implies(a, guard, depth - 1) || self.implies(b, guard, depth - 1)
             }
             _ => false,
         }
     }
 
-    /// The mask of the lanes in which `bit` is 1.
-    pub fn ballot(&mut self, bit: Term) -> Term {
-        if self.is(bit, BY_LANE) {
-            return self.intern(Node::Ballot(bit));
-        }
-        let all = self.constant(self.all_lanes());
-        self.select(bit, all, Terms::ZERO)
-    }
-
-    /// Each lane's own bit of a mask.
-    pub fn lane_bit(&mut self, mask: Term) -> Term {
-        if let Some(&bit) = self.lane_bits.get(&mask) {
-            return bit;
-        }
-        let bit = match self.node(mask) {
-            Node::Ballot(bit) => bit,
-            Node::Binary(op @ (Op::And | Op::Or | Op::Xor), left, right) if self.table(mask).is_none() => {
-                let (left, right) = (self.lane_bit(left), self.lane_bit(right));
-                self.binary(op, left, right)
-            }
-            Node::Select(condition, then, otherwise) if self.table(mask).is_none() => {
-                let (then, otherwise) = (self.lane_bit(then), self.lane_bit(otherwise));
-                self.select(condition, then, otherwise)
-            }
-            _ => {
-                let lane = self.intern(Node::Lane);
-                let shifted = self.binary(Op::Shr, mask, lane);
-                self.with(Op::And, shifted, 1)
-            }
-        };
-        self.lane_bits.insert(mask, bit);
-        bit
-    }
-
     /// The value of a term in the lane that the low bits of `lane` name.
-    pub fn at_lane(&mut self, value: Term, lane: Term) -> Term {
+    fn at_lane(&mut self, value: Term, lane: Term) -> Term {
         let lane = self.with(Op::And, lane, self.lanes as u64 - 1);
         match self.node(value) {
             _ if !self.is(value, BY_LANE) => value,
@@ -235,14 +258,9 @@ impl Terms {
             return known;
         }
         let value = match self.node(term) {
-            Node::Binary(op, left, right) => {
-                let [left, right] = [left, right].map(|part| self.in_lane(part, wave, lane, done));
-                self.binary(op, left, right)
-            }
-            Node::Select(condition, then, otherwise) => {
-                let [condition, then, otherwise] =
-                    [condition, then, otherwise].map(|part| self.in_lane(part, wave, lane, done));
-                self.select(condition, then, otherwise)
+            node @ (Node::Binary(..) | Node::Select(..)) => {
+                let node = node.map(|part| self.in_lane(part, wave, lane, done));
+                self.make(node)
             }
             Node::AtLane(value, from) if self.table(from).is_some() => {
                 let from = self.table(from).map_or(0, |table| table.at(wave, lane));
@@ -257,21 +275,6 @@ impl Terms {
         value
     }
 
-    /// The low and the high word.
-    pub fn split(&mut self, whole: Term) -> [Term; 2] {
-        let words = [self.with(Op::And, whole, WORD), self.with(Op::Shr, whole, 32)];
-        self.wholes.entry(words.into()).or_insert(whole);
-        words
-    }
-
-    /// The term with these two words.
-    pub fn join(&mut self, low: Term, high: Term) -> Term {
-        self.wholes.get(&(low, high)).copied().unwrap_or_else(|| {
-            let high = self.with(Op::Shl, high, 32);
-            self.binary(Op::Or, low, high)
-        })
-    }
-
     /// The term with another instance of each variable that `picks` picks.
     pub fn renewed(&mut self, term: Term, instance: u32, picks: impl Fn(Var) -> bool) -> Term {
         let mut renamed = self.renaming(term, instance, picks);
@@ -281,7 +284,7 @@ impl Terms {
     /// Another instance for each of a term's variables that `picks` picks.
     pub fn renaming(&mut self, term: Term, instance: u32, picks: impl Fn(Var) -> bool) -> FxHashMap<Term, Term> {
         let vars: Vec<Var> = self.vars(term).filter(|&var| picks(var)).collect();
-        vars.into_iter().map(|var| [var, Var { instance, ..var }].map(|it| self.intern(Node::Var(it))).into()).collect()
+        vars.into_iter().map(|var| [var, Var { instance, ..var }].map(|it| self.variable(it)).into()).collect()
     }
 
     /// The term with each part that `done` holds replaced, all at once.
@@ -289,25 +292,13 @@ impl Terms {
         if let Some(&known) = done.get(&term) {
             return known;
         }
-        let replaced = match self.node(term) {
-            _ if self.table(term).is_some() => term,
-            Node::Binary(op, left, right) => {
-                let [left, right] = [left, right].map(|part| self.replace(part, done));
-                self.binary(op, left, right)
+        let node = self.node(term);
+        let replaced = match self.table(term) {
+            Some(_) => term,
+            None => {
+                let node = node.map(|part| self.replace(part, done));
+                self.make(node)
             }
-            Node::Select(condition, then, otherwise) => {
-                let [condition, then, otherwise] = [condition, then, otherwise].map(|part| self.replace(part, done));
-                self.select(condition, then, otherwise)
-            }
-            Node::Ballot(bit) => {
-                let bit = self.replace(bit, done);
-                self.ballot(bit)
-            }
-            Node::AtLane(value, lane) => {
-                let [value, lane] = [value, lane].map(|part| self.replace(part, done));
-                self.at_lane(value, lane)
-            }
-            Node::Var(_) | Node::Const(_) | Node::Lane | Node::Wave => term,
         };
         done.insert(term, replaced);
         replaced

@@ -7,11 +7,12 @@
 //! A register is untainted if two waves that run an instruction together hold the same in it, lane by lane. So EXEC is
 //! an operand like any other, and a write clears a taint only if it certainly replaces every bit in every lane.
 
-use super::launch::Launch;
-use super::program::{Program, Words, changed, is_of, is_storage};
+use super::program::{Program, Words};
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
-use waitless_ir::{Field, Graph, Operand, Reg, Rules, Trait};
+use waitless_ir::semantics::Workgroup;
+use waitless_ir::spec::Input;
+use waitless_ir::{Class, Field, Graph, Operand, Reg, Rules, Trait};
 
 /// Words that are no registers. One stands for the memory that a wave has to itself, and the other for the memory
 /// that it shares, which it may have to itself from when it takes a lock until the next barrier.
@@ -19,7 +20,7 @@ const OWN_MEMORY: Reg = Reg::words(Reg::VECTORS.first_word() - 1, 1);
 const SHARED_MEMORY: Reg = Reg::words(Reg::VECTORS.first_word() - 2, 1);
 
 /// The registers that depend on ids in any way, and those that do through control.
-type State = [Words; 2];
+type Tainted = [Words; 2];
 
 pub struct Taint {
     /// Whether each instruction's results may depend on ids.
@@ -65,30 +66,31 @@ struct Transfer {
 impl Transfer {
     fn new(program: &Program, rules: &Rules, at: usize) -> Transfer {
         let (inst, exec, are_all_active) = (&program.function.insts[at], program.exec(), program.are_all_active[at]);
-        let is = |class: &str| is_of(class, inst, rules);
+        let meaning = rules.meaning(inst);
+        let is = |class: Class| meaning.is(class);
         let effects = [
-            ("may_spill", OWN_MEMORY, true),
-            ("may_lock", SHARED_MEMORY, true),
-            ("barrier_leave", SHARED_MEMORY, false),
+            (Class::MaySpill, OWN_MEMORY, true),
+            (Class::MayLock, SHARED_MEMORY, true),
+            (Class::BarrierLeave, SHARED_MEMORY, false),
         ];
         let memories = effects.into_iter().filter(|it| is(it.0)).map(|it| (it.1, it.2)).collect();
         let mut transfer = Transfer { memories, ..Transfer::default() };
-        if changed(inst).next().is_none() && !inst.is(Trait::Branch) {
+        if meaning.changes().next().is_none() && !inst.is(Trait::Branch) {
             return transfer;
         }
         let is_indexed = inst.operands.iter().any(|it| it.indexed);
-        let keeps_old = is("keeps_old_bits")
-            || program.model(inst, rules).iter().flatten().any(|it| program.formulas.mentions(it, "old", rules, 0));
+        let keeps_old = is(Class::KeepsOldBits)
+            || meaning.computations().iter().flatten().any(|it| it.inputs().contains(&Input::Old));
         let is_whole = |reg: Reg| {
             let is_named = inst.operands.iter().any(|it| it.written && !it.indexed && it.reg() == Some(reg));
             is_named
-                && is_storage(reg)
+                && reg.is_storage()
                 && reg.bits() > 16
                 && !keeps_old
                 && (are_all_active || !reg.overlaps(Reg::VECTORS))
         };
-        transfer.results = changed(inst).map(|reg| (reg, is_whole(reg))).collect();
-        transfer.differs = is("differs_by_wave");
+        transfer.results = meaning.changes().map(|reg| (reg, is_whole(reg))).collect();
+        transfer.differs = is(Class::DiffersByWave);
         let source = |operand: &Operand| match operand.reg()? {
             Reg::VCCZ => Some(Reg::VCC),
             Reg::EXECZ => Some(exec),
@@ -98,10 +100,10 @@ impl Transfer {
         let listed = inst.listed.iter().filter(|_| inst.is(Trait::Pseudo));
         let named = inst.operands.iter().chain(listed).filter(|it| !it.written).filter_map(source);
         let hidden = [
-            (exec, changed(inst).any(|reg| reg.overlaps(Reg::VECTORS))),
+            (exec, meaning.changes().any(|reg| reg.overlaps(Reg::VECTORS))),
             (Reg::M0, is_indexed),
-            (OWN_MEMORY, is("may_reload")),
-            (SHARED_MEMORY, is("loads_shared")),
+            (OWN_MEMORY, is(Class::MayReload)),
+            (SHARED_MEMORY, is(Class::LoadsShared)),
         ];
         let all = named.chain(hidden.into_iter().filter(|it| it.1).map(|it| it.0));
         transfer.sources = all.filter(|&reg| !(are_all_active && exec.contains(reg))).collect();
@@ -118,17 +120,16 @@ impl Transfer {
 }
 
 /// The registers in which waves may differ at the start.
-fn at_start(program: &Program, rules: &Rules, launch: &Launch) -> Words {
+fn at_start(program: &Program, rules: &Rules, workgroup: &Workgroup) -> Words {
     let mut start = Words::default();
     for word in Reg::SCALARS.word_range().map(|word| Reg::words(word, 1)) {
-        let entry = program.formulas.get(&format!("entry_{word}"), rules);
-        let has_id =
-            entry.is_some_and(|it| ["wave", "anything"].iter().any(|id| program.formulas.mentions(&it, id, rules, 0)));
+        let formula = Workgroup::formula(word.first_word(), rules);
+        let has_id = formula.is_some_and(|it| it.is_open || it.inputs().contains(&Input::Wave));
         start.set(word, has_id || program.function.launch.may_hold_wave_id(word));
     }
-    start.set(Reg::EXEC, !launch.has_whole_waves());
+    start.set(Reg::EXEC, !workgroup.has_whole_waves());
     // A caller may pass anything.
-    start.set(if launch.is_kernel { Reg::VECTORS } else { Reg::ALL }, true);
+    start.set(if workgroup.is_kernel { Reg::VECTORS } else { Reg::ALL }, true);
     start
 }
 
@@ -139,15 +140,15 @@ impl Taint {
     }
 
     /// Follows the ids through a program.
-    pub fn new(program: &Program, rules: &Rules, launch: &Launch) -> Taint {
+    pub fn new(program: &Program, rules: &Rules, workgroup: &Workgroup) -> Taint {
         let (function, graph, count) = (&program.function, &program.graph, program.function.blocks.len());
         let transfers: Vec<Transfer> = (0..function.insts.len()).map(|at| Transfer::new(program, rules, at)).collect();
-        let start = at_start(program, rules, launch);
+        let start = at_start(program, rules, workgroup);
         let written = |block: usize| {
             let mut words = Words::default();
             function.insts[function.blocks[block].insts.clone()]
                 .iter()
-                .flat_map(changed)
+                .flat_map(|inst| rules.meaning(inst).changes())
                 .for_each(|it| words.set(it, true));
             words
         };
@@ -176,7 +177,7 @@ impl Taint {
     fn flow(program: &Program, transfers: &[Transfer], start: Words, joined: &[Words]) -> (Taint, BTreeSet<usize>) {
         let (function, mut parting) = (&program.function, BTreeSet::new());
         let mut taint = Taint::none(transfers.len(), joined.len());
-        let flow = |block: usize, before: &State| {
+        let flow = |block: usize, before: &Tainted| {
             let mut state = *before;
             state.iter_mut().for_each(|words| _ = words.add(&joined[block]));
             taint.parted[block] = state[1];
@@ -191,7 +192,7 @@ impl Taint {
             parting.extend((last[0] && program.graph.successors[block].len() > 1).then_some(block));
             state
         };
-        let join = |known: &mut State, more: &State| known[0].add(&more[0]) | known[1].add(&more[1]);
+        let join = |known: &mut Tainted, more: &Tainted| known[0].add(&more[0]) | known[1].add(&more[1]);
         program.graph.solve([start, Words::default()], flow, join);
         (taint, parting)
     }

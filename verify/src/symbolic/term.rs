@@ -1,46 +1,18 @@
-//! Terms over 64-bit words, each of which stands for a value in one lane of one wave.
+//! The terms of one analysis, and what is known of each.
 //!
 //! Terms are shared: equal terms have equal numbers. A term without variables is *closed*. It depends on nothing but
 //! the numbers of its wave and lane, so it is worked out for all of them, and closed terms that agree everywhere
 //! are one term. Of the others, a range and the known bits are kept.
 
 use super::bounds::Bounds;
+use index_vec::IndexVec;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
 use std::rc::Rc;
+use waitless_ir::Reg;
+use waitless_ir::semantics::{Node, Term, Unknown, WORD, Workgroup};
 
 const MOST_ALTERNATIVES: usize = 16;
-
-/// A term, by its number in [`Terms`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Term(pub(super) u32);
-
-/// An operation on unsigned words. A comparison gives 0 or 1, and a shift by 64 or more gives 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[rustfmt::skip]
-pub enum Op { Add, Sub, Mul, And, Or, Xor, Shl, Shr, Eq, Lt }
-
-impl Op {
-    pub fn commutes(self) -> bool {
-        matches!(self, Op::Add | Op::Mul | Op::And | Op::Or | Op::Xor | Op::Eq)
-    }
-
-    #[inline]
-    pub fn apply(self, left: u64, right: u64) -> u64 {
-        match self {
-            Op::Add => left.wrapping_add(right),
-            Op::Sub => left.wrapping_sub(right),
-            Op::Mul => left.wrapping_mul(right),
-            Op::And => left & right,
-            Op::Or => left | right,
-            Op::Xor => left ^ right,
-            Op::Shl => left.unbounded_shl(right.min(64) as u32),
-            Op::Shr => left.unbounded_shr(right.min(64) as u32),
-            Op::Eq => (left == right).into(),
-            Op::Lt => (left < right).into(),
-        }
-    }
-}
 
 /// It may differ between the lanes of a wave.
 pub const BY_LANE: u8 = 1;
@@ -64,44 +36,41 @@ pub enum Birth {
     Symbol(u64),
 }
 
+/// Tells apart the variables of one birth. Most are named after a word of a register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Name {
+    /// What a wave starts with.
+    Start(Unknown),
+    /// What the register gets there.
+    Result(u16),
+    /// What it holds before the instruction, or at the end of the block.
+    Held(u16),
+    /// What it holds where paths join.
+    Joined(u16),
+    /// What it gets from a load that gives the same to all who have this address.
+    Loaded { word: u16, address: [Term; 2] },
+    /// Something that is no register, by a number of its maker's.
+    Other(usize),
+}
+
 /// A value that is not known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Var {
     pub birth: Birth,
-    /// Tells apart the variables of one birth: most are named after their register.
-    pub name: u64,
+    pub name: Name,
     /// Tells apart the times at which it is born.
     pub instance: u32,
     pub flags: u8,
     /// Its least and its greatest value.
-    pub range: (u64, u64),
+    pub range: [u64; 2],
 }
 
-/// What a term is made of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Node {
-    Const(u64),
-    Lane,
-    Wave,
-    Var(Var),
-    Binary(Op, Term, Term),
-    /// The second or the third, as the first is 1 or 0.
-    Select(Term, Term, Term),
-    /// A bit for each lane, which is the value there of a term that is 0 or 1.
-    Ballot(Term),
-    /// The value of the first in the lane whose number is the second.
-    AtLane(Term, Term),
-}
-
-impl Node {
-    fn parts(self) -> impl Iterator<Item = Term> {
-        let parts = match self {
-            Node::Const(_) | Node::Lane | Node::Wave | Node::Var(_) => [None; 3],
-            Node::Binary(_, left, right) | Node::AtLane(left, right) => [Some(left), Some(right), None],
-            Node::Select(condition, then, otherwise) => [Some(condition), Some(then), Some(otherwise)],
-            Node::Ballot(bit) => [Some(bit), None, None],
-        };
-        parts.into_iter().flatten()
+impl Var {
+    /// A variable for all that a word of a register can hold.
+    pub fn of_word(birth: Birth, name: Name, word: u16, flags: u8) -> Var {
+        let reg = Reg::words(word, 1);
+        let flags = flags | if Reg::VECTORS.contains(reg) { BY_LANE | BY_WAVE } else { 0 };
+        Var { birth, name, instance: 0, flags, range: [0, if reg == Reg::SCC { 1 } else { WORD }] }
     }
 }
 
@@ -145,7 +114,8 @@ struct Info {
 pub struct Terms {
     pub waves: usize,
     pub lanes: usize,
-    infos: Vec<Info>,
+    infos: IndexVec<Term, Info>,
+    variables: indexmap::IndexSet<Var, FxBuildHasher>,
     by_node: FxHashMap<Node, Term>,
     by_table: FxHashMap<Table, Term>,
     /// The term that two words were split from.
@@ -154,12 +124,17 @@ pub struct Terms {
 }
 
 impl Terms {
-    pub const ZERO: Term = Term(0);
-    pub const ONE: Term = Term(1);
+    pub const ZERO: Term = Term::from_raw_unchecked(0);
+    pub const ONE: Term = Term::from_raw_unchecked(1);
+
+    /// The terms about the waves of a workgroup.
+    pub fn of(workgroup: &Workgroup) -> Terms {
+        Terms::new(workgroup.waves(), workgroup.lanes as usize)
+    }
 
     pub fn new(waves: usize, lanes: usize) -> Terms {
-        let (infos, by_node, by_table, wholes, lane_bits) = Default::default();
-        let mut terms = Terms { waves, lanes, infos, by_node, by_table, wholes, lane_bits };
+        let (infos, variables, by_node, by_table, wholes, lane_bits) = Default::default();
+        let mut terms = Terms { waves, lanes, infos, variables, by_node, by_table, wholes, lane_bits };
         for node in [Node::Const(0), Node::Const(1), Node::Lane, Node::Wave] {
             terms.intern(node);
         }
@@ -167,7 +142,7 @@ impl Terms {
     }
 
     fn info(&self, term: Term) -> &Info {
-        &self.infos[term.0 as usize]
+        &self.infos[term]
     }
 
     pub fn node(&self, term: Term) -> Node {
@@ -216,15 +191,31 @@ impl Terms {
     }
 
     pub fn vars(&self, term: Term) -> impl Iterator<Item = Var> + '_ {
-        self.var_terms(term).iter().filter_map(|&it| if let Node::Var(var) = self.node(it) { Some(var) } else { None })
+        self.var_terms(term).iter().filter_map(|&part| self.as_var(part))
     }
 
-    pub fn value(&self, term: Term) -> Option<u64> {
-        if let Node::Const(value) = self.node(term) { Some(value) } else { None }
+    pub fn as_var(&self, term: Term) -> Option<Var> {
+        if let Node::Var(number) = self.node(term) { Some(self.variables[number]) } else { None }
     }
 
-    pub fn constant(&mut self, value: u64) -> Term {
-        self.intern(Node::Const(value))
+    pub fn variable(&mut self, var: Var) -> Term {
+        let (number, _) = self.variables.insert_full(var);
+        self.intern(Node::Var(number))
+    }
+
+    /// The nodes of all terms, each after its parts.
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = Node> + '_ {
+        self.infos.iter().map(|info| info.node)
+    }
+
+    /// All variables, by their numbers.
+    pub fn variables(&self) -> impl Iterator<Item = &Var> {
+        self.variables.iter()
+    }
+
+    /// Whether a term uses an id that is not known.
+    pub fn uses_free_id(&self, term: Term) -> bool {
+        self.vars(term).any(|var| matches!(var.name, Name::Start(Unknown::Id(_))))
     }
 
     /// The term for a node as it stands, unless its value is plain.
@@ -234,10 +225,10 @@ impl Terms {
         }
         let info = self.describe(node);
         let term = match (info.bounds.value(), info.table.as_ref().and_then(|table| self.by_table.get(table))) {
-            (Some(value), _) if node != Node::Const(value) => self.constant(value),
+            (Some(value), _) if node != Node::Const(value) => self.intern(Node::Const(value)),
             (_, Some(&same)) => same,
             _ => {
-                let term = Term(self.infos.len() as u32);
+                let term = self.infos.next_idx();
                 self.by_table.extend(info.table.clone().map(|table| (table, term)));
                 self.infos.push(info);
                 term
@@ -248,23 +239,24 @@ impl Terms {
     }
 
     fn describe(&self, node: Node) -> Info {
-        let depth = node.parts().map(|part| self.depth(part) + 1).max().unwrap_or(0);
-        let flags = node.parts().fold(0, |flags, part| flags | self.flags(part));
+        let depth = node.parts().into_iter().map(|part| self.depth(part) + 1).max().unwrap_or(0);
+        let flags = node.parts().into_iter().fold(0, |flags, part| flags | self.flags(part));
         if let Some(table) = self.tabulate(node, flags) {
             let flag = |step: usize, flag: u8| if step > 0 { flag | FROM_IDS } else { 0 };
             let flags = flag(table.wave_step, BY_WAVE) | flag(table.lane_step, BY_LANE);
             let bounds = Bounds::of_values(&table.values);
             return Info { node, bounds, flags, depth, table: Some(table), vars: Rc::default() };
         }
-        let mut vars: Vec<Term> = node.parts().flat_map(|part| self.var_terms(part)).copied().collect();
+        let mut vars: Vec<Term> = node.parts().into_iter().flat_map(|part| self.var_terms(part)).copied().collect();
         vars.sort_unstable();
         vars.dedup();
         // What lanes make of variables of their own may differ from wave to wave.
         let across_lanes = flags & !BY_LANE | if flags & BY_LANE != 0 { BY_WAVE } else { 0 };
         let (bounds, flags) = match node {
-            Node::Var(var) => {
-                vars.push(Term(self.infos.len() as u32));
-                (Bounds::between(var.range.0, var.range.1), var.flags)
+            Node::Var(number) => {
+                let var = self.variables[number];
+                vars.push(self.infos.next_idx());
+                (Bounds::between(var.range[0], var.range[1]), var.flags)
             }
             Node::Binary(op, left, right) => (Bounds::of(op, self.bounds(left), self.bounds(right)), flags),
             Node::Select(_, then, otherwise) => (self.bounds(then).union(self.bounds(otherwise)), flags),
@@ -280,8 +272,8 @@ impl Terms {
             return known;
         }
         let shape = match self.node(term) {
-            Node::Var(var @ Var { birth: Birth::Block(_), .. }) => {
-                FxBuildHasher.hash_one(Var { birth: Birth::Block(0), ..var })
+            Node::Var(number) if matches!(self.variables[number].birth, Birth::Block(_)) => {
+                FxBuildHasher.hash_one(Var { birth: Birth::Block(0), ..self.variables[number] })
             }
             Node::Binary(op, left, right) if self.table(term).is_none() => {
                 let mut parts = [left, right].map(|part| self.shape(part, done));

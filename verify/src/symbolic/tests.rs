@@ -1,9 +1,9 @@
-use super::term::{BY_LANE, BY_WAVE, Node};
 use super::*;
 use rand::{Rng, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
+use waitless_ir::semantics::{Builder, Fact, Ids, Node, Op, Term, WORD, Workgroup};
 use waitless_ir::spec::Expr;
-use waitless_ir::{Opcode, Reader, Spec, TargetHint};
+use waitless_ir::{Reader, Spec, TargetHint};
 
 const WAVES: usize = 2;
 const LANES: usize = 4;
@@ -27,7 +27,7 @@ fn sample(seed: u64, count: usize) -> (Terms, Vec<(Term, Values)>) {
         let values =
             each(|wave, lane| drawn[wave * usize::from(flags != 0)][lane * usize::from(flags & BY_LANE != 0)] & most);
         all.push((
-            terms.intern(Node::Var(Var { birth: Birth::Entry, name, instance: 0, flags, range: (0, most) })),
+            terms.variable(Var { birth: Birth::Entry, name: Name::Other(name), instance: 0, flags, range: [0, most] }),
             values,
         ));
     }
@@ -44,9 +44,9 @@ fn sample(seed: u64, count: usize) -> (Terms, Vec<(Term, Values)>) {
             0..4 => (terms.with(op, a, constant), each(|w, l| op.apply(x[w][l], constant))),
             4..8 => (terms.binary(op, a, b), each(|w, l| op.apply(x[w][l], y[w][l]))),
             8 => (terms.select(bit, a, b), each(|w, l| if z[w][l] != 0 { x[w][l] } else { y[w][l] })),
-            9 => (terms.ballot(bit), each(|w, _| (0..LANES).map(|l| u64::from(z[w][l] != 0) << l).sum())),
+            9 => (terms.make(Node::Ballot(bit)), each(|w, _| (0..LANES).map(|l| u64::from(z[w][l] != 0) << l).sum())),
             10 => (terms.lane_bit(a), each(|w, l| x[w][l] >> l & 1)),
-            _ => (terms.at_lane(a, b), each(|w, l| x[w][y[w][l] as usize % LANES])),
+            _ => (terms.make(Node::AtLane(a, b)), each(|w, l| x[w][y[w][l] as usize % LANES])),
         };
         all.extend(
             terms.value(made.0).is_none_or(|it| made.1 != each(|_, _| it) || random.random_ratio(1, 8)).then_some(made),
@@ -69,6 +69,8 @@ fn simplified_terms_keep_their_values_and_stay_within_their_bounds() {
             );
             assert!(terms.is(term, BY_LANE) || value == values[wave][0], "seed {seed}");
             assert!(terms.is(term, BY_WAVE) || value == values[0][lane], "seed {seed}");
+            let (given, holds) = (all[3].0, all[3].1[wave][lane] == 1);
+            assert!(!holds || terms.evaluate(terms.given(given, term), wave, lane, &var) == value, "seed {seed}");
             let settled = terms.settled_mask(term);
             assert_eq!(terms.evaluate(settled, wave, lane, &var), value, "seed {seed}");
             let single = terms.in_lane(term, wave, lane, &mut Default::default());
@@ -87,18 +89,7 @@ fn the_encoding_admits_the_value_that_each_term_has() {
         let mut query = Query::new(&terms);
         let side = query.wave(u32::MAX);
         query.assert_all(&claims, side);
-        assert!(matches!(query.check(), Outcome::Possible(_)), "seed {seed}");
-    }
-}
-
-#[test]
-fn every_formula_parses_and_is_about_an_opcode() {
-    let names = include_str!("../../../ir/spec/values.toml").split("[values]").nth(1).unwrap().lines();
-    let rules = Spec::default().rules(&TargetHint::new(Some("gfx942"), None).unwrap().target().unwrap()).unwrap();
-    let stems: Vec<&str> = Opcode::all().map(|it| it.stem).collect();
-    for name in names.filter_map(|line| Some(line.split_once(" = \"")?.0)) {
-        rules.value_formula(name).unwrap().expr().unwrap();
-        assert!(name.starts_with(char::is_lowercase) || stems.contains(&name), "{name}");
+        assert!(matches!(query.check(), Solution::Possible(_)), "seed {seed}");
     }
 }
 
@@ -107,12 +98,12 @@ fn result(mcpu: &str, code: &str, register: &str) -> Option<u64> {
     let (spec, text) = (Spec::default(), format!("k:\n{}\ns_endpgm\n", code.replace("; ", "\n")));
     let hint = TargetHint::new(Some(mcpu), Some("+wavefrontsize64")).unwrap();
     let function = Reader::new(&spec, hint).text("test", text.into()).unwrap().functions.remove(0);
-    let (rules, end, launch) =
-        (spec.rules(&function.target).unwrap(), function.insts.len() - 1, Launch::new(&function, &[], Ids::Linear));
+    let (rules, end, workgroup) =
+        (spec.rules(&function.target).unwrap(), function.insts.len() - 1, Workgroup::new(&function, &[], Ids::Linear));
     let fact = Fact::parse(&format!("{}: {register}", function.insts[end].line)).unwrap();
-    let probes = Probes::from_iter([(end, [Expr::Name(register.into())].into())]);
-    let (program, mut terms) = (Program::new(function, &rules, probes, |_| true, &[fact]), launch.terms());
-    let run = Run::new(&program, &rules, &mut terms, &launch, &[0], 0, &[(0, end)]);
+    let probes = Probes::from_iter([(end, [rules.computation(&Expr::Name(register.into())).unwrap()].into())]);
+    let (program, mut terms) = (Program::new(function, &rules, probes, |_| true, &[fact]), Terms::of(&workgroup));
+    let run = Run::new(&program, &rules, &mut terms, &workgroup, &[0], 0, &[(0, end)]);
     terms.table(run.readings[0].values[0]).map(|table| table.at(2, 37))
 }
 

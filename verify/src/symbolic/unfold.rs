@@ -5,10 +5,9 @@
 //! contradicts the facts. Facts are the user's, and the outcomes of the branches that the caller asks to remember.
 
 use super::feasibility::Feasibility;
-use super::launch::Launch;
 use super::program::Program;
-use super::step::{Wave, unknown};
-use super::term::{APPROXIMATE, BY_LANE, BY_WAVE, Birth, FROM_IDS, Op, Term, Terms};
+use super::step::{UNFOLLOWED, Wave};
+use super::term::{BY_LANE, Birth, FROM_IDS, Name, Terms, Var};
 use super::widen::{Bindings, Counter, State, as_sum, is_born_in};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -16,6 +15,7 @@ use smallvec::SmallVec;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use waitless_ir::Rules;
+use waitless_ir::semantics::{Builder, Op, Registers, Statement, Term, Workgroup};
 
 /// How many bits of a counter are kept above those that never change: enough for four buffers in turn.
 const COUNTER_BITS: u32 = 2;
@@ -60,7 +60,7 @@ pub struct Place {
     pub test: Option<u64>,
     /// Whether its branch depends on an id that is not known.
     pub uses_free_id: bool,
-    state: State,
+    pub state: State,
     /// The place from which it was first reached.
     parent: Option<usize>,
 }
@@ -104,11 +104,11 @@ impl Unfolding {
         program: &Program,
         rules: &Rules,
         terms: &mut Terms,
-        launch: &Launch,
+        workgroup: &Workgroup,
         remembered: &BTreeSet<usize>,
         limits: Limits,
     ) -> Option<Unfolding> {
-        let (wave, premises) = Wave::start(program, rules, terms, launch);
+        let (wave, premises) = Wave::start(program, rules, terms, workgroup);
         let start =
             State { values: program.live[0].iter().map(|word| wave.registers[word]).collect(), facts: Vec::new() };
         let (feasibility, counters, open_loops, held, places, waiting) = Default::default();
@@ -129,7 +129,8 @@ impl Unfolding {
         while !unfolder.explore(&start)? {}
         let Unfolder { places, premises, held, mut feasibility, terms, .. } = unfolder;
         let contradictory = !premises.is_empty() && !feasibility.may_hold_together(terms, premises.clone());
-        let about_start = || program.facts.iter().filter(|it| it.0.is_none()).map(|it| &it.2).join("` with `");
+        let about_start =
+            || program.statements.iter().filter(|it| it.index.is_none()).map(|it| &it.text).join("` with `");
         let impossible =
             contradictory.then(about_start).or_else(|| held.into_iter().find(|it| !it.1).map(|it| it.0.to_owned()));
         Some(Unfolding { places, premises, impossible })
@@ -252,11 +253,12 @@ impl Unfolder<'_> {
     fn visit(&mut self, block: usize, state: State, parent: Option<usize>) {
         let (program, here) = (self.program, self.places.len());
         let registers = program.live[block].iter().copied().zip(state.values.iter().copied()).collect();
-        let mut wave = Wave { program, rules: self.rules, terms: self.terms, registers, instance: 0 };
+        let mut wave = Wave::new(program, self.rules, self.terms, registers);
         let (mut facts, mut readings): (Rc<[Term]>, _) = (state.facts.as_slice().into(), Vec::new());
         for &at in &program.needed[block] {
-            for (_, expr, text) in program.facts.iter().filter(|it| it.0 == Some(at)) {
-                let Some(fact) = wave.fact(at, expr) else { continue };
+            let wave = wave.at(at);
+            for Statement { formula, text, .. } in program.statements.iter().filter(|it| it.index == Some(at)) {
+                let Some(fact) = wave.stated(formula, self.rules) else { continue };
                 *self.held.entry(text).or_default() |=
                     self.feasibility.may_hold(wave.terms, &self.premises, &facts, fact);
                 facts = facts.iter().copied().chain([fact]).collect();
@@ -264,12 +266,12 @@ impl Unfolder<'_> {
             if let Some(probes) = program.probes.get(&at) {
                 readings.push(Reading {
                     inst: at,
-                    values: wave.probe(at, probes),
-                    active: wave.active(at),
+                    values: wave.probe(probes),
+                    active: wave.active(),
                     facts: facts.clone(),
                 });
             }
-            wave.step(at);
+            wave.step();
         }
         let condition = wave.condition(block);
         let Wave { registers, terms, .. } = wave;
@@ -294,7 +296,7 @@ impl Unfolder<'_> {
         }
         for (next, waves, holds) in ways {
             let unfollowed = |terms: &mut Terms, word| {
-                unknown(terms, Birth::Block(block), word, 1 << 12, 0, BY_WAVE | FROM_IDS | APPROXIMATE)
+                terms.variable(Var::of_word(Birth::Block(block), Name::Held(word), word, UNFOLLOWED))
             };
             let values = program.live[next]
                 .iter()
@@ -311,7 +313,7 @@ impl Unfolder<'_> {
         let may_part =
             is_open && (program.taint.tests_parted[block] || condition.is_none_or(|it| terms.is(it, FROM_IDS)));
         let test = condition.filter(|_| is_open && !may_part).map(|it| terms.shape(it, &mut FxHashMap::default()));
-        let uses_free_id = condition.is_some_and(|it| Launch::uses_free_id(terms, it));
+        let uses_free_id = condition.is_some_and(|it| terms.uses_free_id(it));
         self.places.push(Place {
             block,
             edges: SmallVec::new(),

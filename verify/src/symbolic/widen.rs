@@ -6,14 +6,11 @@
 
 use super::bounds::low_bits;
 use super::program::Program;
-use super::simplify::WORD;
-use super::term::{APPROXIMATE, BY_LANE, BY_WAVE, Birth, FROM_IDS, Node, Op, Term, Terms, Var};
+use super::term::{APPROXIMATE, BY_LANE, BY_WAVE, Birth, FROM_IDS, Name, Terms, Var};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use waitless_ir::Reg;
-
-/// Added to a register's number to name its variable at a join, and not at a back edge.
-const JOINED: u64 = 1 << 11;
+use waitless_ir::semantics::{Builder, Node, Op, Term, WORD};
 
 /// What is known at the start of a block.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -61,8 +58,8 @@ pub fn is_born_in(program: &Program, var: Var, header: usize) -> bool {
 /// A variable for `value`, of at most `most`, that keeps its lowest `kept` bits; and the binding of the variable.
 fn stand_in(terms: &mut Terms, value: Term, var: Var, kept: u32) -> (Term, (Term, Term)) {
     let bounds = terms.bounds(value);
-    let kept = kept.min(bounds.known_low()).min(var.range.1.count_ones() - 1);
-    let var = terms.intern(Node::Var(Var { range: (0, var.range.1 >> kept), ..var }));
+    let kept = kept.min(bounds.known_low()).min(var.range[1].count_ones() - 1);
+    let var = terms.variable(Var { range: [0, var.range[1] >> kept], ..var });
     let high = terms.with(Op::Shl, var, kept.into());
     (terms.with(Op::Or, high, bounds.must & low_bits(kept)), (var, terms.with(Op::Shr, value, kept.into())))
 }
@@ -70,8 +67,8 @@ fn stand_in(terms: &mut Terms, value: Term, var: Var, kept: u32) -> (Term, (Term
 fn variable(program: &Program, terms: &Terms, block: usize, word: u16, value: Term) -> Var {
     let parted = if program.taint.parted[block].has(word) { BY_WAVE | FROM_IDS } else { 0 };
     let flags = terms.flags(value) | parted | APPROXIMATE | if terms.is(value, BY_LANE) { BY_WAVE } else { 0 };
-    let range = (0, if word == Reg::SCC.first_word() { 1 } else { WORD });
-    Var { birth: Birth::Block(block), name: word.into(), instance: 0, flags, range }
+    let range = [0, if word == Reg::SCC.first_word() { 1 } else { WORD }];
+    Var { birth: Birth::Block(block), name: Name::Result(word), instance: 0, flags, range }
 }
 
 impl State {
@@ -104,7 +101,7 @@ impl State {
                 continue;
             }
             if counter.is_none() {
-                var.range.1 = low_bits(terms.bounds(*value).width());
+                var.range[1] = low_bits(terms.bounds(*value).width());
             }
             let (new, binding) = stand_in(terms, *value, var, counter.map_or(0, |it| it.kept));
             leaders.extend(group.map(|it| (it, (new, added))));
@@ -121,7 +118,7 @@ impl State {
             for (place, &old) in renamed.keys().sorted().enumerate() {
                 let var =
                     Var { birth: Birth::Entry, instance: 1 + place as u32, ..variable(program, terms, header, 0, old) };
-                hollow.insert(old, terms.intern(Node::Var(var)));
+                hollow.insert(old, terms.variable(var));
             }
             let mut filled = renamed.iter().map(|(old, &new)| (hollow[old], new)).collect();
             let carried = |fact| {
@@ -140,8 +137,8 @@ impl State {
         let (word, value) = (program.live[block][place], self.values[place]);
         let var = variable(program, terms, block, word, value);
         let by_lane = if Reg::VECTORS.contains(Reg::words(word, 1)) { BY_LANE } else { 0 };
-        let var = Var { name: var.name + JOINED, flags: var.flags | BY_WAVE | by_lane, ..var };
-        self.values[place] = terms.intern(Node::Var(var));
+        let var = Var { name: Name::Joined(word), flags: var.flags | BY_WAVE | by_lane, ..var };
+        self.values[place] = terms.variable(var);
     }
 
     /// Drops the facts that say nothing about any register, not even through other facts.

@@ -1,25 +1,22 @@
 //! The theorems of `waitless prove`.
 //!
-//! `check` proves one program. These prove what holds for all of them: that the checker's rules and the search's
-//! rewrites are sound, that the fence sequences order what they must, and that models of LLVM's passes are safe.
+//! `check` proves one program. These prove what holds for all of them: that the checker's rules are
+//! sound, that the fence sequences order what they must, and that models of LLVM's passes are safe.
 //! `docs/proofs.md` lists them.
 
 pub mod memory;
 pub mod passes;
 pub(crate) mod proof;
 mod queue;
-mod rewrites;
-mod swap;
 pub(crate) mod terms;
 mod transfer;
 
 pub use passes::Fault;
-pub use proof::{Counterexample, Theorem};
+pub use proof::{Counterexample, Job, Theorem};
 
 use itertools::Itertools;
-use proof::Proof;
 use std::sync::Arc;
-use waitless_ir::{Processor, Result, Rules, Site, Spec, TargetHint};
+use waitless_ir::{Class, Processor, Result, Rules, Spec, TargetHint};
 
 /// The features that move the waves of a workgroup together or apart.
 const PLACEMENT_MODES: [&str; 2] = ["tgsplit", "cumode"];
@@ -29,44 +26,10 @@ const PLACEMENT_MODES: [&str; 2] = ["tgsplit", "cumode"];
 pub struct Request {
     /// The target. Without a processor, the first of each family.
     pub hint: TargetHint,
-    /// The names of the search's rewrites.
-    pub rewrites: Vec<String>,
     /// The mistakes to put back into the models of the passes.
     pub faults: Vec<Fault>,
     /// Whether theorems keep their queries.
     pub keeps_scripts: bool,
-}
-
-/// What the theorems of one request share.
-pub(crate) struct Setting {
-    pub keeps_scripts: bool,
-    pub answers: memory::Answers,
-}
-
-type Prove<'s> = dyn Fn(&mut Proof) -> Result<()> + Send + Sync + 's;
-
-/// A theorem that has yet to be proved. Jobs may run in any order, on any thread.
-pub struct Job<'s> {
-    /// The theorem's name.
-    pub name: String,
-    keeps_scripts: bool,
-    prove: Box<Prove<'s>>,
-}
-
-impl<'s> Job<'s> {
-    pub(crate) fn new(name: String, prove: impl Fn(&mut Proof) -> Result<()> + Send + Sync + 's) -> Self {
-        Job { name, keeps_scripts: false, prove: Box::new(prove) }
-    }
-
-    /// Proves it, or says why not.
-    pub fn run(&self) -> Theorem {
-        let _terms = terms::Arena::open();
-        let mut proof = Proof::new(self.name.clone(), self.keeps_scripts);
-        if let Err(error) = (self.prove)(&mut proof) {
-            proof.leave_open(error.to_string());
-        }
-        proof.finish()
-    }
 }
 
 /// The rules of the requested target, or of one processor of each family.
@@ -80,8 +43,7 @@ pub fn targets(spec: &Spec, hint: &TargetHint) -> Result<Vec<Arc<Rules>>> {
 
 /// A target in each mode that places a workgroup differently.
 pub fn modes(spec: &Spec, rules: &Arc<Rules>) -> Result<Vec<Arc<Rules>>> {
-    let start = Rules::entry_inst(false, 0);
-    let is_split = |rules: &Rules| rules.named_value("split_workgroups", Site::alone(&start));
+    let is_split = |rules: &Rules| rules.constant(Class::SplitWorkgroups);
     let mut modes = vec![rules.clone()];
     for feature in PLACEMENT_MODES {
         let mut hint = rules.target.hint();
@@ -93,11 +55,10 @@ pub fn modes(spec: &Spec, rules: &Arc<Rules>) -> Result<Vec<Arc<Rules>>> {
 
 /// Every theorem of a request.
 pub fn jobs<'s>(spec: &'s Spec, request: &Request) -> Result<Vec<Job<'s>>> {
-    let setting = Arc::new(Setting { keeps_scripts: request.keeps_scripts, answers: Default::default() });
+    let setting = Arc::new(memory::Setting::new(request.keeps_scripts));
     let mut jobs = Vec::new();
     for rules in targets(spec, &request.hint)? {
         jobs.extend(transfer::jobs(&rules));
-        jobs.extend(rewrites::jobs(&rules, &request.rewrites));
         jobs.extend(passes::jobs(spec, &rules, &request.faults)?);
         for rules in modes(spec, &rules)? {
             jobs.extend(memory::jobs(&rules, &setting)?);

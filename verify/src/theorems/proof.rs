@@ -3,13 +3,16 @@
 //! Only `unsat` proves a claim, and only beside a model of its assumptions. Every model is checked against its
 //! formula, as the z3 crate drops an assertion that it cannot take without saying so.
 
-use super::terms::{Num, Truth};
-use crate::Verdict;
-use rustc_hash::FxHashMap;
+use super::terms::{Arena, Num, Truth};
+use crate::{Report, Verdict};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
 use std::rc::Rc;
 use std::sync::Arc;
+use waitless_ir::Result;
 use z3::ast::Bool;
 use z3::{SatResult, Solver};
 
@@ -39,6 +42,12 @@ pub struct Theorem {
     pub notes: Vec<String>,
     /// How many queries it rests on.
     pub queries: usize,
+    /// An earlier theorem that rests on the very same queries, and is therefore the same statement.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub same_as: Option<String>,
+    /// A hash of each of its queries.
+    #[serde(skip)]
+    pub fingerprints: BTreeSet<u64>,
     /// A program that shows it to be false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub counterexample: Option<Counterexample>,
@@ -94,8 +103,14 @@ impl<M> Answer<M> {
     }
 }
 
-/// An answer, with its query if that is to be kept.
-pub(crate) type Asked<M> = (Answer<M>, Option<Arc<str>>);
+/// A query that has been put.
+#[derive(Clone)]
+pub(crate) struct Asked<M> {
+    pub answer: Answer<M>,
+    pub fingerprint: u64,
+    /// Its text, if that is to be kept.
+    pub script: Option<Arc<str>>,
+}
 
 /// Asks z3 whether a formula can hold.
 pub(crate) fn ask(formula: Truth, keep_script: bool) -> Asked<Model> {
@@ -118,7 +133,7 @@ fn ask_of(solver: &Solver, formula: Truth, keep_script: bool) -> Asked<Model> {
         let body = text.lines().filter(|line| !line.starts_with(';') && !line.starts_with("(set-info"));
         format!("(set-logic ALL)\n(set-info :status {status})\n{}\n", itertools::join(body, "\n")).into()
     });
-    (answer, script)
+    Asked { answer, fingerprint: FxBuildHasher.hash_one(formula.term()), script }
 }
 
 /// A theorem that is being proved. It holds if every step does, and there is at least one.
@@ -129,9 +144,21 @@ pub(crate) struct Proof {
 
 impl Proof {
     pub fn new(name: String, keeps_scripts: bool) -> Proof {
-        let (claim, bounds, assumptions, notes, scripts) = Default::default();
+        let (claim, bounds, assumptions, notes, same_as, fingerprints, scripts) = Default::default();
         let (verdict, queries, counterexample) = (Verdict::Safe, 0, None);
-        let theorem = Theorem { name, verdict, claim, bounds, assumptions, notes, queries, counterexample, scripts };
+        let theorem = Theorem {
+            name,
+            verdict,
+            claim,
+            bounds,
+            assumptions,
+            notes,
+            queries,
+            same_as,
+            fingerprints,
+            counterexample,
+            scripts,
+        };
         Proof { theorem, keeps_scripts }
     }
 
@@ -160,8 +187,9 @@ impl Proof {
     }
 
     /// Counts a query as one of this proof's.
-    pub fn record<M>(&mut self, step: &str, (answer, script): Asked<M>) -> Answer<M> {
+    pub fn record<M>(&mut self, step: &str, Asked { answer, fingerprint, script }: Asked<M>) -> Answer<M> {
         self.theorem.queries += 1;
+        self.theorem.fingerprints.insert(fingerprint);
         let label = || format!("{}: {step}", self.theorem.name).replace(char::is_control, " ");
         let script = script.map(|script| format!("; {}\n{script}", label()).into());
         self.theorem.scripts.extend(script);
@@ -169,6 +197,20 @@ impl Proof {
             self.leave_open(format!("{step}: z3 gave no answer"));
         }
         answer
+    }
+
+    /// Makes the certifier's proof of one function a step of this one.
+    pub fn adopt(&mut self, step: &str, report: &Report) {
+        if !report.certified.invariants {
+            return self.refute(format!("`check` does not prove {step}"));
+        }
+        let text = crate::certify::script("", &report.certified.obligations, |_| String::new());
+        let text = text.replacen("(set-logic ALL)", "(set-logic ALL)\n(set-info :status unsat)", 1);
+        let fingerprint = FxBuildHasher.hash_one(&text);
+        self.record(
+            step,
+            Asked { answer: Answer::<()>::Unsat, fingerprint, script: self.keeps_scripts.then(|| text.into()) },
+        );
     }
 
     fn ask_once(&self, formula: Truth) -> Asked<Model> {
@@ -200,6 +242,32 @@ impl Proof {
             self.leave_open("nothing was proved");
         }
         self.theorem
+    }
+}
+
+type Prove<'s> = dyn Fn(&mut Proof) -> Result<()> + Send + Sync + 's;
+
+/// A theorem that has yet to be proved. Jobs may run in any order, on any thread.
+pub struct Job<'s> {
+    /// The theorem's name.
+    pub name: String,
+    pub(super) keeps_scripts: bool,
+    prove: Box<Prove<'s>>,
+}
+
+impl<'s> Job<'s> {
+    pub(crate) fn new(name: String, prove: impl Fn(&mut Proof) -> Result<()> + Send + Sync + 's) -> Self {
+        Job { name, keeps_scripts: false, prove: Box::new(prove) }
+    }
+
+    /// Proves it, or says why not.
+    pub fn run(&self) -> Theorem {
+        let _terms = Arena::open();
+        let mut proof = Proof::new(self.name.clone(), self.keeps_scripts);
+        if let Err(error) = (self.prove)(&mut proof) {
+            proof.leave_open(error.to_string());
+        }
+        proof.finish()
     }
 }
 

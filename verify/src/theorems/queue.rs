@@ -1,9 +1,9 @@
-//! The machine that the inductions reason about: one counter, as one arbitrary operation sees it.
+//! A counter of [`crate::smt::counter`] with one queue, as one arbitrary operation sees it.
 //!
-//! The operations of its queue draw tickets. While the queue is intact they complete in the order of their tickets;
-//! otherwise in any order. Operations of other queues only add to the counter. Issue stalls at a full counter.
+//! While the queue is intact, that operation is pending until its ticket is done; otherwise it may complete at any time.
 
 use super::terms::{Num, Truth, all};
+use crate::smt::counter::Reading;
 
 #[derive(Clone, Copy)]
 pub(super) struct Queue {
@@ -28,21 +28,22 @@ impl Queue {
 
     /// Any state that the machine can be in.
     pub fn any(capacity: u8, intact: Truth, facts: &mut Vec<Truth>) -> Queue {
-        let [issued, completed, ticket, others] = ["issued", "completed", "ticket", "others"].map(Num::any);
-        let pending = Truth::any("pending");
-        let state = Queue { capacity: capacity.into(), issued, completed, ticket, others, pending, intact };
-        facts.push(state.is_possible());
-        state
+        let start = Queue { issued: Num::any("issued"), ticket: Num::any("ticket"), ..Queue::empty(capacity, intact) };
+        start.moment(i64::from(capacity).into(), facts)
     }
 
-    fn is_possible(self) -> Truth {
-        all([
-            self.completed.within(0, self.issued - self.pending.count()),
-            self.ticket.within(-1, self.issued - 1),
-            self.others.ge(0),
-            self.count().le(self.capacity),
-            self.intact.implies(self.pending.iff(self.completed.le(self.ticket))),
-        ])
+    /// Any moment from this one on at which the counter is at most `count`.
+    fn moment(self, count: Num, facts: &mut Vec<Truth>) -> Queue {
+        let (mut known, at_most, pending) = (Vec::new(), count.min(self.capacity).term(), Truth::any("pending"));
+        let variable = |name: &str| Num::any(name).term();
+        let reading = Reading::any(&[self.issued.term()], &at_most, &[self.completed.term()], variable, &mut known);
+        let completed = Num::from(reading.done[0].clone());
+        facts.push(all(known.into_iter().map(Truth::from)) & self.ticket.within(-1, self.issued - 1));
+        facts.extend([
+            pending.implies(completed.lt(self.issued)),
+            self.intact.implies(pending.iff(completed.le(self.ticket))),
+        ]);
+        Queue { completed, others: reading.unordered.into(), pending, ..self }
     }
 
     /// The value of the counter.
@@ -57,10 +58,9 @@ impl Queue {
 
     /// The state at any later time at which the counter is at most `count`.
     pub fn wait(self, count: Num, facts: &mut Vec<Truth>) -> Queue {
-        let (completed, others, pending) = (Num::any("completed"), Num::any("others"), Truth::any("pending"));
-        let later = Queue { completed, others, pending, ..self };
-        facts.extend([later.is_possible(), later.count().le(count), pending.implies(self.pending)]);
-        facts.extend([completed.ge(self.completed + (self.pending & !pending).count()), others.le(self.others)]);
+        let later = self.moment(count, facts);
+        facts.extend([later.pending.implies(self.pending), later.others.le(self.others)]);
+        facts.push((self.pending & !later.pending).implies(later.completed.gt(self.completed)));
         later
     }
 

@@ -4,9 +4,8 @@
 //! age, count and distance, and the tables of their answers go into the formulas. Birth, step and join together are an
 //! induction over all paths of all programs.
 
-use super::Job;
 use super::passes::backward::Probe;
-use super::proof::Proof;
+use super::proof::{Job, Proof};
 use super::queue::Queue;
 use super::terms::{Arena, Num, Table, Truth, all};
 use crate::check::machine::{Aged, Effect, Track};
@@ -15,13 +14,13 @@ use crate::{Machine, Options};
 use itertools::{Itertools, iproduct};
 use std::collections::HashSet;
 use std::sync::Arc;
-use waitless_ir::spec::Event;
-use waitless_ir::{Inst, Result, Rules, Site};
+use waitless_ir::spec::{Event, EventId, IdSet};
+use waitless_ir::{Class, Inst, Result, Rules};
 
 /// In a table, the age of an event that can be overtaken.
-pub(super) const AGELESS: i64 = -1;
+const AGELESS: i64 = -1;
 /// In a table, an event that the checker takes for complete.
-pub(super) const GONE: i64 = -2;
+const GONE: i64 = -2;
 
 /// About three times what any built-in rule needs.
 const LONGEST_DISTANCE: i64 = 64;
@@ -38,31 +37,36 @@ pub(super) fn jobs(rules: &Arc<Rules>) -> Vec<Job<'static>> {
     jobs
 }
 
-pub(super) fn capacity(event: &Event, rules: &Rules) -> u8 {
-    rules.counters[usize::from(event.counter)].capacity
+/// The set that holds a counter or an event if `bit` is not 0.
+fn set_of<I: index_vec::Idx>(id: I, bit: i64) -> IdSet<I> {
+    (bit != 0).then_some(id).into_iter().collect()
 }
 
-pub(super) fn track(event: u8, age: i64) -> Track {
+fn capacity(event: &Event, rules: &Rules) -> u8 {
+    rules.counters[event.counter].capacity
+}
+
+fn track(event: EventId, age: i64) -> Track {
     Track { own: Aged { event, age: u8::try_from(age).ok() }, leader: None }
 }
 
-pub(super) fn age_of(track: Option<Track>) -> i64 {
+fn age_of(track: Option<Track>) -> i64 {
     track.map_or(GONE, |track| track.own.age.map_or(AGELESS, i64::from))
 }
 
 /// What the checker means by an age.
-pub(super) fn describes(age: Num, queue: Queue) -> Truth {
+fn describes(age: Num, queue: Queue) -> Truth {
     queue.pending.implies(age.is(AGELESS) | age.ge(0) & queue.intact & queue.younger().ge(age))
 }
 
 /// Any state of an event's counter.
-pub(super) fn any_queue(event: &Event, rules: &Rules, facts: &mut Vec<Truth>) -> Queue {
+fn any_queue(event: &Event, rules: &Rules, facts: &mut Vec<Truth>) -> Queue {
     Queue::any(capacity(event, rules), Truth::any("intact") & event.queue.is_some(), facts)
 }
 
 /// An effect that waits for `count` on an event's counter, unless that is its capacity, and for 0 on all others.
-pub(super) fn waiting(effect: &Effect, event: &Event, count: i64, rules: &Rules) -> Effect {
-    let others = (0..rules.counters.len() as u8).filter(|&it| it != event.counter).map(|counter| (counter, 0));
+fn waiting(effect: &Effect, event: &Event, count: i64, rules: &Rules) -> Effect {
+    let others = rules.counters.indices().filter(|&it| it != event.counter).map(|counter| (counter, 0));
     let own = (count < capacity(event, rules).into()).then_some((event.counter, count as u8));
     Effect { waits: own.into_iter().chain(others).collect(), ..effect.clone() }
 }
@@ -71,11 +75,14 @@ fn birth(rules: &Rules, proof: &mut Proof) -> Result<()> {
     let claim = "The age with which an event starts is true, whether this function raises it or another, \
         and a counter counts as disordered for as long as a disordering access may be pending.";
     proof.states(claim, "every event, every count, and every state of the machine");
-    for (id, event) in (0..).zip(&rules.events) {
+    for (id, event) in rules.events.iter_enumerated() {
         let _terms = Arena::open();
-        let (bit, mut facts) = (1 << event.counter, Vec::new());
-        let effect =
-            |disordered: i64| Effect { raises: 1 << id, disordered: disordered as u64 * bit, ..Effect::default() };
+        let mut facts = Vec::new();
+        let effect = |disordered: i64| Effect {
+            raises: set_of(id, 1),
+            disordered: set_of(event.counter, disordered),
+            ..Effect::default()
+        };
         let born = Table::of(0..=0, 0..=1, |_, disordered| age_of(Some(Track::born(id, &effect(disordered), rules))));
         let (before, flagged) = (any_queue(event, rules, &mut facts), Truth::any("flagged"));
         facts.push((!flagged & event.queue.is_some()).implies(before.intact));
@@ -89,15 +96,18 @@ fn birth(rules: &Rules, proof: &mut Proof) -> Result<()> {
     for event in rules.events.iter().unique_by(|event| event.counter) {
         let _terms = Arena::open();
         // The watched operation is the disordering access. A row's two bits: flagged before, and disorders itself.
-        let (bit, mut facts) = (1 << event.counter, Vec::new());
+        let mut facts = Vec::new();
         let flags = Table::of(0..=3, 0..=capacity(event, rules).into(), |row, count| {
-            let effect = Effect { disorders: (row as u64 >> 1) * bit, ..Effect::default() };
-            (waiting(&effect, event, count, rules).disordered_after((row as u64 & 1) * bit) & bit != 0).into()
+            let effect = Effect { disorders: set_of(event.counter, row >> 1), ..Effect::default() };
+            waiting(&effect, event, count, rules)
+                .disordered_after(set_of(event.counter, row & 1))
+                .contains(event.counter)
+                .into()
         });
         let (row, count, before) = (Num::any("row"), Num::any("count"), any_queue(event, rules, &mut facts));
         facts.extend([flags.covers(row, count), before.pending.implies(row.is(1) | row.is(3))]);
         let is_pending = before.wait(count, &mut facts).pending | row.ge(2);
-        let name = &rules.counters[usize::from(event.counter)].name;
+        let name = &rules.counters[event.counter].name;
         proof.shows(&format!("{name} stays disordered"), all(facts), is_pending.implies(flags.at(row, count).is(1)));
     }
     Ok(())
@@ -114,14 +124,16 @@ fn step(rules: &Rules, proof: &mut Proof) -> Result<()> {
         "a call completes the events that do not outlive calls, and an instruction those that the spec says it ends",
     );
     let mut proved = HashSet::new();
-    for (id, event) in (0..).zip(&rules.events) {
+    for (id, event) in rules.events.iter_enumerated() {
         let most = capacity(event, rules);
-        let raised = (0..).zip(&rules.events).map(Some).chain([None]);
+        let raised = rules.events.iter_enumerated().map(Some).chain([None]);
         let shapes = iproduct!(raised, [false, true], [false, true]).map(|(raised, upsets, may_skip)| {
-            let (raises, disorders) = (raised.map_or(0, |it: (u8, _)| 1 << it.0), u64::from(upsets) << event.counter);
+            let (raises, disorders) =
+                (raised.iter().map(|&(id, _)| id).collect(), set_of(event.counter, upsets.into()));
             (raised.map(|it| it.1), Effect { raises, disorders, may_skip, ..Effect::default() })
         });
-        let specials = [Effect { calls: true, ..Effect::default() }, Effect { ends: 1 << id, ..Effect::default() }];
+        let specials =
+            [Effect { calls: true, ..Effect::default() }, Effect { ends: set_of(id, 1), ..Effect::default() }];
         for (raised, effect) in shapes.chain(specials.map(|effect| (None, effect))) {
             let rows: Vec<Effect> = (0..=most).map(|count| waiting(&effect, event, count.into(), rules)).collect();
             let after = |count: i64, age| age_of(track(id, age).after(&rows[count as usize], rules));
@@ -129,8 +141,8 @@ fn step(rules: &Rules, proof: &mut Proof) -> Result<()> {
             let counted = raised.filter(|it| it.counter == event.counter);
             let (own, other) =
                 (counted.is_some_and(|it| it.queue == event.queue), counted.is_some_and(|it| it.queue != event.queue));
-            let ends = effect.ends != 0 || effect.calls && !event.outlives_calls;
-            let upsets = effect.disorders != 0 || effect.calls && rules.may_disorder(event.counter);
+            let ends = !effect.ends.is_empty() || effect.calls && !event.outlives_calls;
+            let upsets = !effect.disorders.is_empty() || effect.calls && rules.may_disorder(event.counter);
             let has_queue = event.queue.is_some();
             if !proved.insert((table.clone(), [own, other, ends, upsets, has_queue, effect.may_skip, effect.calls])) {
                 continue;
@@ -165,7 +177,7 @@ fn step(rules: &Rules, proof: &mut Proof) -> Result<()> {
 /// An event that follows an access is pending only while both are, so its two ages must each go their own way.
 fn followers(rules: &Rules, proof: &mut Proof) {
     let edges = |event: &Event| [AGELESS, 0, 1, i64::from(capacity(event, rules)) - 1, capacity(event, rules).into()];
-    let events = || (0..).zip(&rules.events);
+    let events = || rules.events.iter_enumerated();
     for ((id, event), (first, access)) in
         iproduct!(events().filter(|it| it.1.follows), events().filter(|it| it.1.is_access))
     {
@@ -176,7 +188,7 @@ fn followers(rules: &Rules, proof: &mut Proof) {
             let waits = [(event.counter, count), (access.counter, leader_count)].into_iter().filter(|it| it.1 >= 0);
             let effect = Effect {
                 waits: waits.map(|it| (it.0, it.1 as u8)).collect(),
-                raises: 1 << id | 1 << first,
+                raises: IdSet::from_iter([id, first]),
                 ..Effect::default()
             };
             let pair = |own: Track, leader: Track| Track { leader: Some(leader.own), ..own };
@@ -199,10 +211,10 @@ fn join(rules: &Rules, proof: &mut Proof) -> Result<()> {
         "A join drops an age only for one that covers it, and a covering age is true whenever the covered one is.";
     proof.states(claim, "every event, every two ages, and every state of the machine");
     let mut proved = HashSet::new();
-    for (id, event) in (0..).zip(&rules.events) {
+    for (id, event) in rules.events.iter_enumerated() {
         let ages = AGELESS..=capacity(event, rules).into();
         let table = Table::of(ages.clone(), ages, |kept, dropped| track(id, kept).covers(track(id, dropped)).into());
-        if (0..rules.events.len() as u8).any(|other| other != id && track(id, AGELESS).covers(track(other, 0))) {
+        if rules.events.indices().any(|other| other != id && track(id, AGELESS).covers(track(other, 0))) {
             proof.refute(format!("{} covers another event", event.name));
         }
         if proved.insert((table.clone(), event.queue.is_some())) {
@@ -225,7 +237,7 @@ fn weakest_wait(rules: &Rules, proof: &mut Proof) -> Result<()> {
     let claim = "The wait that a report proposes completes the event, and an event at a saturated age is complete.";
     proof.states(claim, "every event and age, and every state of the machine");
     proof.assumes(STALLS);
-    for (id, event) in (0..).zip(&rules.events) {
+    for (id, event) in rules.events.iter_enumerated() {
         let table = Table::of(0..=1, AGELESS..=capacity(event, rules).into(), |row, age| match (row, track(id, age)) {
             (0, track) => {
                 Some(track.own.weakest_wait(rules)).filter(|it| it.0 == event.counter).map_or(255, |it| it.1.into())
@@ -261,7 +273,7 @@ fn distance(rules: &Rules, proof: &mut Proof) -> Result<()> {
     let left = |matches: &[PartialMatch]| {
         matches.iter().find(|it| it.stage == probe.partial.stage).map_or(0, |it| it.missing().into())
     };
-    let longest = rules.value(rules.classes.longest_nop, Site::alone(&function.insts[0]));
+    let longest = rules.meaning(&function.insts[0]).value(Class::LongestNop);
     // The row is the number of wait states that the instruction supplies.
     let filler = |states: i64| match states {
         0 => Ok(Inst::new(waitless_ir::Opcode::known("DBG_LABEL"), 0)),
@@ -272,7 +284,7 @@ fn distance(rules: &Rules, proof: &mut Proof) -> Result<()> {
     let finite = 1..=LONGEST_DISTANCE;
     let steps = Table::of(0..=longest + 1, finite.clone(), |row, missing| {
         let mut matches = vec![partial(missing)];
-        sequences.advance(&mut matches, Site::alone(&fillers[row as usize]), &mut |_, _| true);
+        sequences.advance(&mut matches, rules.meaning(&fillers[row as usize]), &mut |_, _| true);
         left(&matches)
     });
     let joins = Table::of(finite.clone(), finite, |one, other| {

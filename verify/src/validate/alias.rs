@@ -2,19 +2,11 @@
 
 use super::Options;
 use super::effect::{Effect, Kind};
-use super::facts::{Fact, Facts};
-use super::term::{Arena, Op, Term};
+use super::term::{Arena, Head, Sum};
 use crate::check::lds::LDS_MEMORY;
-use waitless_ir::{Function, Inst, Memory, Site};
-
-/// LLVM's address spaces, one bit each.
-pub const GENERIC: u32 = 1 << 0;
-const GDS: u32 = 1 << 2;
-const LDS: u32 = 1 << 3;
-pub const PRIVATE: u32 = 1 << 5;
-const CONSTANT: u32 = 1 << 4 | 1 << 6;
-/// Those that `global_*` instructions can reach.
-pub const GLOBAL_SPACES: u32 = 1 << 1 | CONSTANT;
+use itertools::Itertools;
+use waitless_ir::semantics::Term;
+use waitless_ir::{Class, Function, Inst, Memory, Role, Rules};
 
 pub const ACROSS_LANES: &str = "one lane's address in the first can be another lane's in the second";
 pub const LANES: &str = "lanes do not pass data to each other through plain accesses that were moved or merged";
@@ -34,26 +26,26 @@ pub enum Conflict {
 
 pub struct Aliasing<'a> {
     pub function: &'a Function,
-    pub facts: &'a Facts<'a>,
+    pub rules: &'a Rules,
     pub options: &'a Options,
     pub arena: &'a Arena,
 }
 
 /// Whether an access reads memory that nothing writes, so that it may stand anywhere.
-pub fn is_invariant(inst: &Inst, facts: &Facts) -> bool {
-    inst.memory.as_deref().is_some_and(|it| it.invariant || it.spaces != 0 && it.spaces & !CONSTANT == 0)
-        && facts.rules.value(facts.rules.classes.written_memories, Site::alone(inst)) == 0
-        && !facts.holds(Fact::OrdersAccesses, inst)
+pub fn is_invariant(inst: &Inst, rules: &Rules) -> bool {
+    inst.memory.as_deref().is_some_and(|it| it.invariant || it.spaces != 0 && it.spaces & !Memory::CONSTANT == 0)
+        && rules.meaning(inst).value(Class::WrittenMemories) == 0
+        && !rules.meaning(inst).is(Class::OrdersAccesses)
         // LLVM has described buffers and images as constant, whether or not they are.
-        && inst.memory.as_deref().is_some_and(|it| it.invariant || facts.value(Fact::Addressing, inst) <= 2)
+        && inst.memory.as_deref().is_some_and(|it| it.invariant || rules.meaning(inst).value(Class::Addressing) <= 2)
 }
 
 fn in_other_spaces(this: &Memory, that: &Memory) -> bool {
     let widened = |spaces: u32| {
-        let global = !(GDS | LDS | PRIVATE);
+        let global = !(Memory::GDS | Memory::LDS | Memory::PRIVATE);
         match spaces {
             0 => u32::MAX,
-            _ if spaces & GENERIC != 0 => spaces | !GDS,
+            _ if spaces & Memory::GENERIC != 0 => spaces | !Memory::GDS,
             _ if spaces & global != 0 => spaces | global,
             _ => spaces,
         }
@@ -65,15 +57,13 @@ impl Aliasing<'_> {
     /// Whether two effects may issue in the other order.
     pub fn conflict(&self, this: &Effect, that: &Effect) -> Conflict {
         let by_bytes = self.overlap(this, that);
-        let (rules, insts) = (self.facts.rules, [this, that].map(|it| &self.function.insts[it.inst]));
-        let value = |class, inst: &Inst| rules.value(class, Site::alone(inst));
+        let (rules, insts) = (self.rules, [this, that].map(|it| &self.function.insts[it.inst]));
+        let value = |class, inst: &Inst| rules.meaning(inst).value(class);
         // An atomic access may look like a plain one, and its order of issue may be all that a release consists of.
         let may_synchronise =
             |inst: &&Inst| !self.options.check.plain_accesses && inst.memory.as_deref().is_none_or(|it| it.spaces == 0);
-        let are_accesses =
-            insts.iter().all(|it| value(rules.classes.memories, it) != 0 && !is_invariant(it, self.facts));
-        let writes =
-            |inst: &&Inst| value(rules.classes.written_memories, inst) != 0 || inst.is(waitless_ir::Trait::Exp);
+        let are_accesses = insts.iter().all(|it| value(Class::Memories, it) != 0 && !is_invariant(it, self.rules));
+        let writes = |inst: &&Inst| value(Class::WrittenMemories, inst) != 0 || inst.is(waitless_ir::Trait::Exp);
         match by_bytes {
             Conflict::None(_) if are_accesses && insts.iter().any(may_synchronise) => match insts.iter().any(writes) {
                 true => Conflict::Open("nothing says that they are not atomic, so that their order may publish data"),
@@ -86,11 +76,11 @@ impl Aliasing<'_> {
 
     /// Whether one of two effects orders memory, or may write what the other touches.
     pub fn overlap(&self, this: &Effect, that: &Effect) -> Conflict {
-        let (rules, insts) = (self.facts.rules, [this, that].map(|it| &self.function.insts[it.inst]));
-        let [touched, written] = [rules.classes.memories, rules.classes.written_memories]
-            .map(|class| insts.map(|inst| rules.value(class, Site::alone(inst))));
+        let (rules, insts) = (self.rules, [this, that].map(|it| &self.function.insts[it.inst]));
+        let [touched, written] =
+            [Class::Memories, Class::WrittenMemories].map(|class| insts.map(|inst| rules.meaning(inst).value(class)));
         let is_pure = |inst: &Inst| {
-            !self.facts.holds(Fact::OrdersAccesses, inst)
+            !self.rules.meaning(inst).is(Class::OrdersAccesses)
                 && !inst.is(waitless_ir::Trait::Loads)
                 && !inst.is(waitless_ir::Trait::Stores)
                 && !inst.is(waitless_ir::Trait::SideEffects)
@@ -98,13 +88,13 @@ impl Aliasing<'_> {
         if insts.iter().any(|it| is_pure(it)) {
             return Conflict::None(None);
         }
-        if insts.iter().any(|it| is_invariant(it, self.facts)) {
+        if insts.iter().any(|it| is_invariant(it, self.rules)) {
             return Conflict::None(Some(IR_FACTS));
         }
-        if insts.iter().any(|it| it.opcode.name.starts_with("INLINEASM")) {
+        if insts.iter().any(|it| it.plays(Role::InlineAsm)) {
             return Conflict::Open("inline assembly is not read before register allocation");
         }
-        if insts.iter().any(|it| self.facts.holds(Fact::OrdersAccesses, it)) {
+        if insts.iter().any(|it| self.rules.meaning(it).is(Class::OrdersAccesses)) {
             return Conflict::Orders;
         }
         let shared = touched[0] & written[1] | touched[1] & written[0];
@@ -117,7 +107,7 @@ impl Aliasing<'_> {
         }
         let form = |effect: &Effect| {
             let inst = &self.function.insts[effect.inst];
-            (self.facts.value(Fact::Addressing, inst), self.facts.value(Fact::AddressForm, inst))
+            (self.rules.meaning(inst).value(Class::Addressing), self.rules.meaning(inst).value(Class::AddressForm))
         };
         let (forms, is_image) =
             ([form(this), form(that)], matches!(this.kind, Kind::Channel(_)) || matches!(that.kind, Kind::Channel(_)));
@@ -127,20 +117,20 @@ impl Aliasing<'_> {
         let is_told_apart = |(this, that): (&Memory, &Memory)| {
             let are_typed = this.type_tag != 0 && that.type_tag != 0 && this.type_tag != that.type_tag;
             // A generic pointer that a kernel is given cannot point into LDS.
-            let is_generic = (this.spaces | that.spaces) & GENERIC != 0;
+            let is_generic = (this.spaces | that.spaces) & Memory::GENERIC != 0;
             this.pointer != that.pointer
                 && this.pointer != 0
                 && that.pointer != 0
                 && (are_typed || if shared == LDS_MEMORY { is_generic } else { this.may_be_restrict })
         };
-        match lows.map(|(&this, &that)| [this, that].map(|it| self.arena.base_and_offset(it))) {
-            Some([(base, start), (other, end)]) if base == other => {
-                self.at_distance(this, that, end.wrapping_sub(start), shared)
+        match lows.map(|(&this, &that)| [this, that].map(|it| self.arena.sum(it))) {
+            Some([first, second]) if first.base == second.base => {
+                self.at_distance(this, that, second.offset.wrapping_sub(first.offset), shared)
             }
             _ if memories.is_some_and(is_told_apart) => {
                 Conflict::Open("only the types or parameters of the IR can tell them apart")
             }
-            Some(bases) if !self.has_free_input(bases.map(|it| it.0)) => {
+            Some(sums) if !self.has_free_input(&sums) => {
                 Conflict::Open("their addresses come from operations whose meaning is not known")
             }
             _ => Conflict::Overlap("the inputs can make their addresses equal"),
@@ -155,9 +145,10 @@ impl Aliasing<'_> {
         if this.bytes == 0 || that.bytes == 0 {
             return Conflict::Open("the bytes that one of them touches are not known");
         }
-        let varies =
-            |it: &Term| !self.arena[*it].uniform && !matches!(self.arena[*it].op, Op::Immediate(..) | Op::Symbol(..));
-        let base = self.arena.base_and_offset(this.address[0]).0;
+        let varies = |it: &Term| {
+            !self.arena[*it].uniform && !matches!(self.arena[*it].head, Head::Immediate(..) | Head::Symbol(..))
+        };
+        let base = self.arena.sum(this.address[0]).base;
         // Until the memory model is lowered, lanes that work together have a fence between their accesses.
         if !base.iter().chain(&this.frame).any(varies) || self.function.has_virtual_registers {
             return Conflict::None(None);
@@ -169,13 +160,14 @@ impl Aliasing<'_> {
     }
 
     /// Whether one base, and not the other, has a summand that may take any value.
-    fn has_free_input(&self, bases: [Option<Term>; 2]) -> bool {
-        let [this, that] = bases.map(|base| base.map(|it| self.arena.atoms(it)).unwrap_or_default());
+    fn has_free_input(&self, sums: &[Sum; 2]) -> bool {
+        let [this, that] =
+            sums.each_ref().map(|sum| sum.base.iter().flat_map(|&it| self.arena.atoms(it)).collect_vec());
         let is_free = |mut atom: Term| {
-            while self.arena[atom].op == Op::Masked {
+            while self.arena[atom].head == Head::Masked {
                 atom = self.arena[atom].args[1];
             }
-            matches!(self.arena[atom].op, Op::Input(_) | Op::Returned(..) | Op::Undefined(_))
+            matches!(self.arena[atom].head, Head::Input(_) | Head::Returned { .. } | Head::Undefined(_))
         };
         this.iter().chain(&that).any(|atom| this.contains(atom) != that.contains(atom) && is_free(*atom))
     }

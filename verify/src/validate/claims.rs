@@ -1,6 +1,5 @@
 //! Later passes believe what a memory operand says, so AFTER's may claim no more than BEFORE's did.
 
-use super::alias::GENERIC;
 use waitless_ir::{Inst, Memory, Trait};
 
 /// What an access newly claims, if it stands for these of BEFORE. `is_generic` says whether it is a FLAT access that
@@ -19,10 +18,10 @@ pub fn new_claim(parts: &[&Inst], access: &Inst, is_generic: bool, piece: Option
     // A merged access may go by the space of one part, where all of them lie in global memory.
     let is_named_by_part = olds.len() > 1 && !is_generic && any(&|old| old.spaces == new.spaces);
     // MIR that is written by hand may leave the space to the type of its pointer, and llc then prints it.
-    let is_spelled_out = !is_generic && spaces == GENERIC && new.pointer != 0;
+    let is_spelled_out = !is_generic && spaces == Memory::GENERIC && new.pointer != 0;
     // A merged access may have the operand of each part, and llc prints equal ones once.
     let bytes = olds.iter().map(|it| it.bytes).max().unwrap_or(0);
-    let is_widened = is_generic && new.spaces & GENERIC != 0;
+    let is_widened = is_generic && new.spaces & Memory::GENERIC != 0;
     let keeps_spaces = new.spaces == spaces || is_named_by_part || is_spelled_out || is_widened;
     let claims = [
         (new.invariant && !all(&|old| old.invariant), "is newly marked as invariant"),

@@ -5,15 +5,16 @@
 //! induction on the number of times that the region has been entered. Only the phis that an effect depends on are
 //! ever asked about, so dead registers may differ.
 
-use super::outcome::{Assignment, Difference, Outcome};
+use super::findings::{Assignment, Difference, Findings};
 use super::regions::Regions;
-use super::state::State;
-use super::term::{Arena, Op, Place, Side, Term};
-use crate::smt::{self, Answer};
+use super::state::RegisterFile;
+use super::term::{Arena, Head, Side};
+use crate::symbolic::{Birth, Name, Query, Solution, Terms, Var};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
 use waitless_ir::Reg;
-use z3::ast::BV;
+use waitless_ir::semantics::{Builder, Node, Op, Place, Term, WORD};
 
 /// Two terms that must be equal, and the use that needs them to be.
 #[derive(Clone, Copy)]
@@ -43,7 +44,7 @@ pub fn place_name(place: Place) -> String {
 }
 
 /// A value for each atom.
-type Model = FxHashMap<Term, u32>;
+type Model = FxHashMap<Term, u64>;
 
 enum Failure {
     /// The terms differ, in this state if z3 has found one.
@@ -52,14 +53,27 @@ enum Failure {
 }
 
 pub struct Prover<'p> {
-    pub arena: &'p mut Arena,
-    pub states: &'p [State<'p>; 2],
-    pub regions: &'p Regions,
-    pub outcome: &'p mut Outcome,
-    pub assumed: FxHashSet<[Term; 2]>,
+    arena: &'p mut Arena,
+    states: &'p [RegisterFile<'p>; 2],
+    regions: &'p Regions,
+    pub outcome: &'p mut Findings,
+    assumed: FxHashSet<[Term; 2]>,
+    /// The arithmetic of the goals, over variables that are named by their order, and the claims that z3 has proved.
+    skeletons: Terms,
+    proved: FxHashSet<Term>,
 }
 
-impl Prover<'_> {
+impl<'p> Prover<'p> {
+    pub fn new(
+        arena: &'p mut Arena,
+        states: &'p [RegisterFile<'p>; 2],
+        regions: &'p Regions,
+        outcome: &'p mut Findings,
+    ) -> Self {
+        let (assumed, skeletons, proved) = (FxHashSet::default(), Terms::new(1, 1), FxHashSet::from_iter([Terms::ONE]));
+        Prover { arena, states, regions, outcome, assumed, skeletons, proved }
+    }
+
     /// Proves a goal, or records why not. What one goal fails on, no later one reports again.
     pub fn prove(&mut self, goal: Goal) {
         self.outcome.obligations += 1;
@@ -78,38 +92,41 @@ impl Prover<'_> {
         let [this, that] = goal.terms.map(|it| &self.arena[it]);
         let is_same = goal.terms[0] == goal.terms[1];
         // If AFTER has the right value too, this use has simply got another.
-        if this.fingerprint != that.fingerprint && this.lines[Side::After as usize].is_some() && !this.op.is_exact() {
+        if this.fingerprint != that.fingerprint
+            && this.lines[Side::After as usize].is_some()
+            && this.head != Head::Exact
+        {
             return Err(Failure::Differ(None));
         }
-        let is_alike = is_alike(this.op, that.op) && this.args.len() == that.args.len();
-        // Such sums are equal just if their other summands are. Sums with a constant read better as a whole.
-        let is_constant = |term: Term| matches!(self.arena[term].op, Op::Const(_));
-        let shares_a_summand = this.op == Op::Add
-            && is_alike
-            && (this.args[1] == that.args[1]
-                || this.args[0] == that.args[0] && !is_constant(this.args[1]) && !is_constant(that.args[1]));
-        if !is_same && !shares_a_summand && (this.op.is_exact() || that.op.is_exact()) {
+        let is_alike = is_alike(this.head, that.head) && this.args.len() == that.args.len();
+        if let Some(side) = [this, that].iter().position(|it| it.head == Head::Alias).filter(|_| !is_same) {
+            let mut terms = goal.terms;
+            terms[side] = self.arena[terms[side]].args[0];
+            work.push(Goal { terms, ..goal });
+            return Ok(());
+        }
+        if !is_same && (this.head == Head::Exact || that.head == Head::Exact) {
             return self.solve(goal, work);
         }
         if !is_alike {
             return Err(Failure::Differ(None));
         }
         let mut inner = goal;
-        if let (Op::Apply(..), [Some(before), _], [_, Some(after)]) = (this.op, this.lines, that.lines) {
+        if let (Head::Operation { .. }, [Some(before), _], [_, Some(after)]) = (this.head, this.lines, that.lines) {
             (inner.lines, inner.subject) = ([before, after], Subject::Operand);
         }
         let mut others = that.args.clone();
         let fingerprints = |args: &[Term]| [0, 1].map(|at| self.arena[args[at]].fingerprint);
-        if matches!(this.op, Op::Apply(_, true)) && !is_same {
+        if matches!(this.head, Head::Operation { commutes: true, .. }) && !is_same {
             let ([a, b], [c, d]) = (fingerprints(&this.args), fingerprints(&others));
             if this.args[0] == others[1] || a != c && b != d && (a == d || b == c) {
                 others.swap(0, 1);
             }
         }
-        let is_doubtful = |at: usize| goal.is_doubtful || this.op == Op::MayKeep && at == 1;
+        let is_doubtful = |at: usize| goal.is_doubtful || this.head == Head::MayKeep && at == 1;
         let part = |at: usize| Goal { terms: [this.args[at], others[at]], is_doubtful: is_doubtful(at), ..inner };
         work.extend((0..others.len()).rev().map(part));
-        if let (Op::Phi { place, .. }, Op::Phi { .. }) = (this.op, that.op) {
+        if let (Head::Phi { place, .. }, Head::Phi { .. }) = (this.head, that.head) {
             let [before, after] =
                 [Side::Before, Side::After].map(|side| self.arrivals(goal.terms[side as usize], side));
             let subject = Subject::Register(place);
@@ -123,8 +140,8 @@ impl Prover<'_> {
     }
 
     fn arrivals(&mut self, phi: Term, side: Side) -> Vec<Term> {
-        let Op::Phi { region, place, .. } = self.arena[phi].op else { return Vec::new() };
-        self.arena.at = (side, self.arena[phi].lines[side as usize].unwrap_or(0));
+        let Head::Phi { region, place, .. } = self.arena[phi].head else { return Vec::new() };
+        (self.arena.side, self.arena.line) = (side, self.arena[phi].lines[side as usize].unwrap_or(0));
         let lanes = self.arena[phi].args.clone();
         let arrivals = self.states[side as usize].arrivals(self.regions, region as usize, place, self.arena);
         arrivals.into_iter().map(|term| self.arena.in_lanes(&lanes, term)).collect()
@@ -140,38 +157,63 @@ impl Prover<'_> {
             right.retain(|it| pairs.iter().all(|pair| pair[1] != *it));
             for &this in &left {
                 let fits = |&that: &Term| {
-                    is_alike(arena[this].op, arena[that].op)
+                    is_alike(arena[this].head, arena[that].head)
                         && (!same_print || arena[this].fingerprint == arena[that].fingerprint)
                 };
                 pairs.extend(right.iter().position(fits).map(|at| [this, right.remove(at)]));
             }
         }
-        let merged = |atom: Term| pairs.iter().find(|pair| pair[1] == atom).map_or(atom, |pair| pair[0]);
-        if !goal.terms.map(|term| arena.evaluate(term, |atom| arena[merged(atom)].fingerprint)).iter().all_equal() {
+        // Partners share a variable, which can have the values of both.
+        let lone = left.iter().chain(&right).filter(|&atom| !pairs.as_flattened().contains(atom)).map(|&it| [it, it]);
+        let (mut variables, mut prints) = (FxHashMap::default(), FxHashMap::default());
+        for (number, atoms) in pairs.iter().copied().chain(lone).enumerate() {
+            let most = arena.terms.bounds(atoms[0]).most.max(arena.terms.bounds(atoms[1]).most);
+            let var = Var { birth: Birth::Entry, name: Name::Other(number), instance: 0, flags: 0, range: [0, most] };
+            let variable = self.skeletons.variable(var);
+            variables.extend(atoms.map(|atom| (atom, variable)));
+            prints.insert(variable, arena[atoms[0]].fingerprint);
+        }
+        let mut done = variables.clone();
+        let [before, after] = goal.terms.map(|term| arena.skeleton(term, &mut self.skeletons, &mut done));
+        let claim = self.skeletons.binary(Op::Eq, before, after);
+        if self.skeletons.evaluate(claim, 0, 0, &|variable, _| prints[&variable]) == 0 {
             return Err(Failure::Differ(None));
         }
-        self.outcome.queries += 1;
-        let (mut values, mut premises) = (FxHashMap::<Term, BV>::default(), Vec::new());
-        let parts = goal.terms.iter().flat_map(|&it| arena.parts(it)).sorted().dedup().collect_vec();
-        let (atoms, exact): (Vec<Term>, Vec<Term>) = parts.into_iter().partition(|&it| !arena[it].op.is_exact());
-        for &atom in &atoms {
-            let value = values.entry(merged(atom)).or_insert_with(|| BV::fresh_const("atom", 32)).clone();
-            premises.extend(matches!(arena[atom].op, Op::InMask | Op::IsSet).then(|| value.bvule(BV::from_u64(1, 32))));
-            values.insert(atom, value);
-        }
-        for part in exact {
-            let args = arena[part].args.iter().map(|it| values[it].clone()).collect_vec();
-            values.insert(part, encode(arena[part].op, &args));
-        }
-        match smt::prove(&smt::solver(), &premises, &values[&goal.terms[0]].eq(&values[&goal.terms[1]])) {
-            Answer::Proved => work.extend(pairs.iter().map(|&terms| Goal { terms, ..goal })),
-            Answer::Refuted(model) => {
-                let value = |atom: &Term| Some((*atom, model.eval(&values[atom], true)?.as_u64()? as u32));
-                return Err(Failure::Differ(Some(atoms.iter().filter_map(value).collect())));
+        // To z3, a sum that both have is only an obstacle. So it is first asked without those.
+        let general = without_shared_sums(&mut self.skeletons, [before, after]);
+        for (claim, is_last) in [(general, general == claim), (claim, true)] {
+            if self.proved.contains(&claim) {
+                break;
             }
-            Answer::Vacuous | Answer::Unknown => return Err(Failure::GaveUp),
+            self.outcome.queries += 1;
+            let mut query = Query::new(&self.skeletons);
+            let side = query.wave(1);
+            let differs = query.holds(claim, side).not();
+            match query.check_with(&differs) {
+                Solution::Impossible(_) => {
+                    self.proved.insert(claim);
+                    break;
+                }
+                _ if !is_last => {}
+                Solution::Possible(model) => {
+                    let value = |(&atom, &variable): (&Term, &Term)| (atom, query.replay(&model, variable, side));
+                    return Err(Failure::Differ(Some(variables.iter().map(value).collect())));
+                }
+                Solution::Undecided => return Err(Failure::GaveUp),
+            }
         }
+        work.extend(pairs.into_iter().map(|terms| Goal { terms, ..goal }));
         Ok(())
+    }
+
+    /// The smallest parts in which two pieces of arithmetic differ.
+    fn core(&self, terms: [Term; 2]) -> [Term; 2] {
+        let [Node::Binary(op, a, b), Node::Binary(other, c, d)] = terms.map(|it| self.arena.terms.node(it)) else {
+            return terms;
+        };
+        let ways = [([a, c], [b, d]), ([b, d], [a, c]), ([a, d], [b, c]), ([b, c], [a, d])];
+        let ways = ways.into_iter().take(if op.commutes() { 4 } else { 2 }).filter(|_| op == other);
+        ways.filter(|([this, that], _)| this == that).map(|(_, rest)| self.core(rest)).next().unwrap_or(terms)
     }
 
     /// Whether the terms may be two ways to compute one value, through operations whose meaning is not known.
@@ -179,23 +221,16 @@ impl Prover<'_> {
         let arena = &*self.arena;
         let [this, that] = terms.map(|it| &arena[it]);
         let is_own = |term: Term, side: usize| arena[term].lines[1 - side].is_none();
-        let is_unknown = |atom: Term| match arena[atom].op {
-            Op::Symbol(_, since_pc) => since_pc != 0,
-            op => matches!(
-                op,
-                Op::Apply(..)
-                    | Op::Word(_)
-                    | Op::Keep
-                    | Op::MayKeep
-                    | Op::Phi { .. }
-                    | Op::InMask
-                    | Op::IsSet
-                    | Op::Ballot(_)
-            ),
+        let is_unknown = |atom: Term| match arena[atom].head {
+            Head::Symbol(_, since_pc) => since_pc != 0,
+            Head::Operation { .. } | Head::Word(_) | Head::Keep | Head::MayKeep | Head::Phi { .. } | Head::Alias => {
+                true
+            }
+            head => matches!(head, Head::Lanes(_)) && !arena[atom].args.is_empty(),
         };
-        let is_modifier = |it: &&Term| matches!(arena[**it].op, Op::Immediate(1.., _));
+        let is_modifier = |it: &&Term| matches!(arena[**it].head, Head::Immediate(Some(_), _));
         let modifiers = |args: &[Term]| args.iter().filter(is_modifier).count();
-        if matches!((this.op, that.op), (Op::Apply(this, _), Op::Apply(that, _)) if this == that)
+        if matches!((this.head, that.head), (Head::Operation { name: this, .. }, Head::Operation { name: that, .. }) if this == that)
             && modifiers(&this.args) != modifiers(&that.args)
         {
             return false;
@@ -203,16 +238,19 @@ impl Prover<'_> {
         let [left, right] = terms.map(|it| arena.atoms(it));
         let has_unknown = |atoms: &[Term], side| atoms.iter().any(|&atom| is_own(atom, side) && is_unknown(atom));
         let is_new = |side: usize| {
-            is_own(terms[side], side) || matches!(arena[terms[side]].op, Op::Const(_) | Op::Immediate(..))
+            is_own(terms[side], side)
+                || arena.value(terms[side]).is_some()
+                || matches!(arena[terms[side]].head, Head::Immediate(..))
         };
-        let is_same_number =
-            this.fingerprint == that.fingerprint && [this, that].iter().any(|it| matches!(it.op, Op::Immediate(..)));
+        let is_same_number = this.fingerprint == that.fingerprint
+            && [this, that].iter().any(|it| matches!(it.head, Head::Immediate(..)));
         let may_be_same_number = matches!(
-            (this.op, that.op),
-            (Op::Symbol(..), Op::Immediate(..)) | (Op::Immediate(..), Op::Symbol(..)) | (Op::Spelling(_), _)
+            (this.head, that.head),
+            (Head::Symbol(..), Head::Immediate(..)) | (Head::Immediate(..), Head::Symbol(..)) | (Head::Spelling(_), _)
         );
         // Code that differs can have the same size, and so the same program counter.
-        let are_places = [this, that].iter().all(|it| matches!(it.op, Op::Symbol(_, 1..))) && (is_new(0) || is_new(1));
+        let are_places =
+            [this, that].iter().all(|it| matches!(it.head, Head::Symbol(_, 1..))) && (is_new(0) || is_new(1));
         is_same_number
             || may_be_same_number
             || are_places
@@ -220,19 +258,23 @@ impl Prover<'_> {
     }
 
     /// A state in which the terms differ, as plain as can be found. Each candidate is evaluated, z3's too.
-    fn witness(&self, terms: [Term; 2], model: Option<Model>) -> Option<(Model, [u32; 2])> {
+    fn witness(&self, terms: [Term; 2], model: Option<Model>) -> Option<(Model, [u64; 2])> {
         let arena = &*self.arena;
         let atoms = terms.iter().flat_map(|&it| arena.atoms(it)).unique().collect_vec();
-        let state = |value: &dyn Fn(Term) -> u32| -> Model {
-            let fixed =
-                |atom: Term| if let Op::Immediate(_, value) = arena[atom].op { value as u32 } else { value(atom) };
+        let state = |value: &dyn Fn(Term) -> u64| -> Model {
+            let fixed = |atom: Term| {
+                if let Head::Immediate(_, value) = arena[atom].head { value as u64 & WORD } else { value(atom) }
+            };
             atoms.iter().map(|&atom| (atom, fixed(atom))).collect()
         };
         let singles = atoms.iter().take(8).map(|&one| state(&|atom| (atom == one).into()));
         let candidates =
             [state(&|_| 0)].into_iter().chain(singles).chain(model).chain([state(&|atom| arena[atom].fingerprint)]);
-        let values =
-            |state: &Model| terms.map(|term| arena.evaluate(term, |atom| state.get(&atom).copied().unwrap_or(0)));
+        let values = |state: &Model| {
+            let mut numbers = Terms::new(1, 1);
+            let mut done = state.iter().map(|(&atom, &value)| (atom, numbers.constant(value))).collect();
+            terms.map(|term| arena.skeleton(term, &mut numbers, &mut done)).map(|it| numbers.value(it).unwrap_or(0))
+        };
         candidates
             .map(|state| (values(&state), state))
             .find(|it| it.0[0] != it.0[1])
@@ -245,18 +287,18 @@ impl Prover<'_> {
             [Some(line), _] => format!("line {line} of BEFORE"),
             [_, line] => format!("line {} of AFTER", line.unwrap_or(0)),
         };
-        match node.op {
-            Op::Input(place) => format!("{} at the start", place_name(place)),
-            Op::Phi { place, .. } => format!("{} on reaching {line}", place_name(place)),
-            Op::Immediate(..) | Op::Symbol(..) => format!("a constant of {line}"),
-            Op::Undefined(_) => format!("an undefined value at {line}"),
-            Op::Returned(..) => format!("a word that {line} returns"),
-            Op::Word(word) => {
+        match node.head {
+            Head::Input(place) => format!("{} at the start", place_name(place)),
+            Head::Phi { place, .. } => format!("{} on reaching {line}", place_name(place)),
+            Head::Immediate(..) | Head::Symbol(..) => format!("a constant of {line}"),
+            Head::Undefined(_) => format!("an undefined value at {line}"),
+            Head::Returned { .. } => format!("a word that {line} returns"),
+            Head::Word(word) => {
                 let (result, word) = (word / Reg::ALL.word_count(), word % Reg::ALL.word_count());
                 format!("word {word} of result {result} of {line}")
             }
-            Op::Mask => format!("EXEC at {line}"),
-            Op::Masked => format!("the register that {line} writes under EXEC, in one lane"),
+            Head::Lanes(_) if node.args.is_empty() => "the number of the lane".into(),
+            Head::Masked => format!("the register that {line} writes under EXEC, in one lane"),
             _ => format!("the result of {line}"),
         }
     }
@@ -272,7 +314,7 @@ impl Prover<'_> {
         let witness = match failure {
             Failure::GaveUp => Err("z3 gave up"),
             Failure::Differ(_) if goal.is_doubtful => Err("it differs in bits that may or may not be used"),
-            Failure::Differ(_) if self.is_open(goal.terms) => {
+            Failure::Differ(_) if self.is_open(self.core(goal.terms)) => {
                 Err("it is computed by other operations, whose meaning is not known")
             }
             Failure::Differ(model) => self.witness(goal.terms, model).ok_or("no state was found in which they differ"),
@@ -285,7 +327,7 @@ impl Prover<'_> {
                     .undecided(after, format!("{subject} may not be that of line {before} of BEFORE: {cause}"));
             }
         };
-        let assignment = |(atom, value)| Assignment { name: self.describe(atom), value };
+        let assignment = |(atom, value): (Term, u64)| Assignment { name: self.describe(atom), value: value as u32 };
         let state = state.into_iter().sorted().map(assignment).collect();
         let seen = if root.lines == goal.lines {
             String::new()
@@ -297,37 +339,27 @@ impl Prover<'_> {
     }
 }
 
-fn is_alike(this: Op, that: Op) -> bool {
-    this == that || matches!((this, that), (Op::Phi { region: this, .. }, Op::Phi { region: that, .. }) if this == that)
-}
-
-/// An exact operation, for z3.
-fn encode(op: Op, args: &[BV]) -> BV {
-    let sum = || args.iter().fold(BV::from_u64(0, 34), |sum, arg| sum.bvadd(arg.zero_ext(2)));
-    match op {
-        Op::Const(value) => BV::from_u64(value.into(), 32),
-        Op::Add => args[0].bvadd(&args[1]),
-        Op::Carry => sum().extract(33, 32).zero_ext(30),
-        Op::Low => args[0].extract(15, 0).zero_ext(16),
-        Op::High => args[0].extract(31, 16).zero_ext(16),
-        Op::Pack => args[1].extract(15, 0).concat(args[0].extract(15, 0)),
-        _ => BV::fresh_const("atom", 32),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use z3::ast::Ast;
-
-    #[test]
-    fn z3_and_the_evaluator_agree_on_each_exact_operation() {
-        let corners = [0, 1, 0xffff, 0x1_0000, 0x8000_0001, u32::MAX];
-        for (op, arity) in [(Op::Add, 2), (Op::Carry, 2), (Op::Carry, 3), (Op::Low, 1), (Op::High, 1), (Op::Pack, 2)] {
-            for args in std::iter::repeat_n(corners, arity).multi_cartesian_product() {
-                let encoded = encode(op, &args.iter().map(|&it| BV::from_u64(it.into(), 32)).collect_vec());
-                assert_eq!(encoded.simplify().as_u64(), op.evaluate(&args).map(u64::from), "{op:?} {args:?}");
-            }
+/// The claim that two terms are equal, with a variable in place of each sum of unknowns that both have.
+fn without_shared_sums(terms: &mut Terms, sides: [Term; 2]) -> Term {
+    let [these, those] = sides.map(|side| {
+        let (mut seen, mut work) = (BTreeSet::from([side]), vec![side]);
+        while let Some(next) = work.pop() {
+            work.extend(terms.node(next).parts().into_iter().filter(|&part| seen.insert(part)));
         }
-    }
+        seen
+    });
+    let is_sum = |term: &&Term| matches!(terms.node(**term), Node::Binary(Op::Add, _, last) if terms.value(last).is_none());
+    let sums = these.intersection(&those).filter(is_sum).copied().collect_vec();
+    let stand_in = |(number, sum): (usize, Term)| {
+        let (name, range) = (Name::Other(number), [0, terms.bounds(sum).most]);
+        (sum, terms.variable(Var { birth: Birth::Entry, name, instance: 1, flags: 0, range }))
+    };
+    let mut done = sums.into_iter().enumerate().map(stand_in).collect();
+    let [before, after] = sides.map(|side| terms.replace(side, &mut done));
+    terms.binary(Op::Eq, before, after)
+}
+
+fn is_alike(this: Head, that: Head) -> bool {
+    this == that
+        || matches!((this, that), (Head::Phi { region: this, .. }, Head::Phi { region: that, .. }) if this == that)
 }

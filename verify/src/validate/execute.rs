@@ -1,31 +1,30 @@
 //! Symbolic execution of one instruction.
 //!
-//! Moves and additions are exact. Any other operation is an unknown function of its operands and of the hidden state
+//! Moves are exact, and so is what the spec's `is_exact` names. Any other operation is an unknown function of its operands and of the hidden state
 //! that it depends on, so two of them are equal only if all of those are.
 
 use super::effect::Effect;
-use super::facts::{Fact, Facts};
-use super::state::{NOTHING, State, is_vector, places};
-use super::term::{Arena, Op, Place, Term, Terms, fingerprint_of};
+use super::regions::Regions;
+use super::state::{NOTHING, RegisterFile};
+use super::term::{Arena, Head, fingerprint_of};
 use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
 use std::borrow::Cow;
-use waitless_ir::{Field, Inst, Mark, Operand, PC_REACH, Reg, Site, Trait, Value};
+use waitless_ir::semantics::{Builder, Place, Registers, Term, Words};
+use waitless_ir::{Class, Field, Inst, Mark, Meaning, Operand, PC_REACH, Reg, Role, Rules, Trait, Value};
 
 /// A register's new words, and the lanes that get them.
-pub type Writes = SmallVec<[(Value, Terms, Option<Term>); 2]>;
+pub type Writes = SmallVec<[(Value, Words, Option<Term>); 2]>;
 
 const MODE: Place = Place::Physical(Reg::MODE.first_word());
 /// Each source with the field whose two low bits say `neg` and `abs`.
 const MODIFIED: [(Field, Field); 2] = [(Field::Src0, Field::Src0Modifiers), (Field::Src1, Field::Src1Modifiers)];
-/// The constants that an operand of 64 bits takes in full, whatever its type.
-const INLINE_INTEGERS: std::ops::RangeInclusive<i64> = -16..=64;
 
 /// Runs the instructions of one region of one program.
 pub struct Executor<'e, 'a> {
-    pub state: &'e mut State<'a>,
+    pub state: &'e mut RegisterFile<'a>,
     pub arena: &'e mut Arena,
-    pub facts: &'e Facts<'e>,
+    pub rules: &'e Rules,
     /// How many `IMPLICIT_DEF`s have run, if they go by that number and not by their registers.
     pub undefined: Option<&'e mut u64>,
     /// A hash of the instructions since `s_getpc`, and their number.
@@ -47,67 +46,110 @@ pub fn is_implicit(operand: &Operand, reg: Reg) -> bool {
     operand.field == Field::Implicit && operand.reg().is_some_and(|it| reg.overlaps(it))
 }
 
-/// The results of an instruction. The physical registers that MIR merely lists are notes on liveness.
-pub fn results(inst: &Inst) -> impl Iterator<Item = &Operand> {
-    let is_real = |it: &&Operand| matches!(it.value, Value::Virtual(_)) || inst.opcode.name == "S_NOP";
-    inst.operands.iter().chain(inst.listed.iter().filter(is_real)).filter(|it| it.written)
+impl Registers for Executor<'_, '_> {
+    fn terms(&mut self) -> &mut impl Builder {
+        self.arena
+    }
+
+    fn follows(&self, _: Value) -> bool {
+        true
+    }
+
+    fn get(&mut self, place: Place) -> Term {
+        let word = self.state.get(place, self.arena);
+        if matches!(place, Place::Physical(word) if !Reg::VECTORS.word_range().contains(&word)) {
+            self.arena.set_uniform(word);
+        }
+        word
+    }
+
+    fn set(&mut self, place: Place, term: Term) {
+        self.state.set(place, term);
+    }
+
+    fn symbol(&mut self, text: u64, word: u16) -> Option<Term> {
+        let since_pc = self.since_pc.filter(|_| self.adds_to_pc).map_or(0, |(hash, _)| hash);
+        (word == 0).then(|| self.arena.apply(Head::Symbol(text, since_pc), &[]))
+    }
 }
 
 impl Executor<'_, '_> {
+    /// Starts a region. If it heads a loop, `varying` has the slots that the loop writes.
+    pub fn enter(&mut self, regions: &Regions, region: usize, varying: Option<&[bool]>) {
+        let differing = self.state.enter(regions, region, varying);
+        let is_exec = |&slot: &usize| Value::Reg(Reg::EXEC).places().contains(&self.state.layout.places[slot]);
+        let active = (!differing.iter().any(is_exec)).then(|| self.active());
+        for slot in differing {
+            self.state.join(regions, region, slot, varying.is_some_and(|it| it[slot]), active, self.arena);
+        }
+    }
+
+    /// The part of a lane mask that the wave's lanes use.
+    pub fn lanes_of(&self, mask: Reg) -> Value {
+        Value::Reg(Reg::words(mask.first_word(), self.arena.lanes() as u16 / 32))
+    }
+
+    /// The words of a register. With a mask, they need be right only in its lanes.
+    pub fn read(&mut self, value: Value, mask: Option<Term>) -> Words {
+        let (name, tested) = match value {
+            Value::Reg(Reg::VCCZ) => ("vccz", Reg::VCC),
+            Value::Reg(Reg::EXECZ) => ("execz", Reg::EXEC),
+            _ => return value.places().map(|place| self.read_word(value, place, mask)).collect(),
+        };
+        let words = self.read(self.lanes_of(tested), None);
+        smallvec![self.arena.apply(Head::Operation { name, commutes: false }, &words)]
+    }
+
     /// The active lanes, if the instruction reads no others.
     pub fn read_mask(&mut self, inst: &Inst) -> Option<Term> {
-        self.facts.holds(Fact::LaneWise, inst).then(|| self.state.exec(self.arena))
+        self.rules.meaning(inst).is(Class::LaneWise).then(|| self.active())
     }
 
     pub fn write_mask(&mut self, inst: &Inst) -> Option<Term> {
-        (!self.facts.holds(Fact::WritesAnyLane, inst)).then(|| self.state.exec(self.arena))
+        (!self.rules.meaning(inst).is(Class::WritesAnyLane)).then(|| self.active())
     }
 
     /// An operand as arguments of an unknown function. A modifier that is 0 is one that is left out, but for DPP's masks.
-    pub fn argument(&mut self, operand: &Operand, mask: Option<Term>) -> Terms {
+    pub fn argument(&mut self, operand: &Operand, mask: Option<Term>) -> Words {
         let op = match operand.value {
-            Value::Imm(value) if is_source(operand.field) => Op::Immediate(0, value),
+            Value::Imm(value) if is_source(operand.field) => Head::Immediate(None, value),
             // A wait inside an instruction is no part of what it computes.
-            _ if matches!(operand.field, Field::Waitexp | Field::Waitvdst | Field::Waitvsrc) => return Terms::new(),
+            _ if matches!(operand.field, Field::Waitexp | Field::Waitvdst | Field::Waitvsrc) => return Words::new(),
             Value::Imm(value) if matches!(operand.field, Field::RowMask | Field::BankMask) => {
-                Op::Immediate(operand.field as u8 + 1, value)
+                Head::Immediate(Some(operand.field), value)
             }
             Value::Imm(value) if operand.field == Field::Simm16 && value as u16 != 0 => {
-                Op::Immediate(operand.field as u8 + 1, value & 0xffff)
+                Head::Immediate(Some(operand.field), value & 0xffff)
             }
-            Value::Imm(0) | Value::Block(_) => return Terms::new(),
-            Value::Imm(value) => Op::Immediate(operand.field as u8 + 1, value),
-            Value::Symbol(text) => Op::Symbol(text, self.since_pc.filter(|_| self.adds_to_pc).map_or(0, |it| it.0)),
-            Value::Reg(Reg::NULL) => Op::Immediate(0, 0),
-            value => return self.state.read(value, mask, self.arena),
+            Value::Imm(0) | Value::Block(_) => return Words::new(),
+            Value::Imm(value) => Head::Immediate(Some(operand.field), value),
+            Value::Symbol(text) => return self.symbol(text, 0).into_iter().collect(),
+            Value::Reg(Reg::NULL) => Head::Immediate(None, 0),
+            value => return self.read(value, mask),
         };
-        smallvec![self.arena.make(op, &[])]
+        smallvec![self.arena.apply(op, &[])]
     }
 
     /// An integer operand of this many words, if its value is certain.
-    pub fn integer(&mut self, operand: &Operand, count: usize, mask: Option<Term>) -> Option<Terms> {
-        let words = match operand.value {
-            Value::Imm(value) if count == 1 => smallvec![self.arena.constant(value as u32)],
-            Value::Imm(value) if INLINE_INTEGERS.contains(&value) || self.state.is_mir() => {
-                self.arena.wide_constant(value).into_iter().collect()
-            }
-            Value::Reg(Reg::NULL) => smallvec![self.arena.constant(0); count],
-            Value::Imm(_) => return None,
-            _ => self.argument(operand, mask),
-        };
-        (words.len() == count).then_some(words)
+    pub fn integers(&mut self, inst: &Inst, operand: &Operand, count: usize, mask: Option<Term>) -> Option<Words> {
+        match operand.value {
+            Value::Imm(_) | Value::Reg(Reg::NULL) => (0..count as u16)
+                .map(|word| self.integer(self.rules.meaning(inst), operand.value, word, mask))
+                .collect(),
+            _ => Some(self.argument(operand, mask)).filter(|words| words.len() == count),
+        }
     }
 
     /// The hidden state that an instruction depends on, beyond its implicit operands.
-    pub fn hidden(&mut self, inst: &Inst) -> Terms {
+    pub fn hidden(&mut self, inst: &Inst) -> Words {
         let is_indexed = inst.operands.iter().any(|it| it.indexed);
-        let unlisted = self.facts.value(Fact::UnlistedReads, inst);
+        let unlisted = self.rules.meaning(inst).value(Class::UnlistedReads);
         let registers = [
             (is_indexed || unlisted & 1 != 0, Reg::M0),
             (is_indexed || inst.marked(Mark::MaySkip) || unlisted & 2 != 0, Reg::MODE),
         ];
         let banks = (unlisted & 4 != 0 || self.depends_on_banks(inst)).then_some(Place::Banks);
-        let words = registers.into_iter().filter(|it| it.0).flat_map(|it| places(Value::Reg(it.1)));
+        let words = registers.into_iter().filter(|it| it.0).flat_map(|it| Value::Reg(it.1).places());
         words.chain(banks).map(|place| self.state.get(place, self.arena)).collect()
     }
 
@@ -115,7 +157,7 @@ impl Executor<'_, '_> {
     fn depends_on_banks(&mut self, inst: &Inst) -> bool {
         self.state.is_mir() && inst.operands.iter().filter_map(Operand::reg).any(|it| Reg::VGPRS.contains(it)) && {
             let banks = self.state.get(Place::Banks, self.arena);
-            self.arena[banks].op != Op::Const(0)
+            self.arena.value(banks) != Some(0)
         }
     }
 
@@ -133,47 +175,47 @@ impl Executor<'_, '_> {
     pub fn step(&mut self, inst: &Inst, index: usize) -> Vec<Effect> {
         let effects = self.run(inst, index);
         for slot in self.state.layout.discarded(inst) {
-            self.state.row[slot] = self.arena.make(NOTHING, &[]);
+            self.state.row[slot] = self.arena.apply(NOTHING, &[]);
         }
         effects
     }
 
     fn run(&mut self, inst: &Inst, index: usize) -> Vec<Effect> {
-        self.arena.at.1 = inst.line;
+        self.arena.line = inst.line;
         self.since_pc = match self.since_pc {
-            _ if self.facts.holds(Fact::ReadsPc, inst) => Some((1, 0)),
+            _ if inst.plays(Role::GetPc) => Some((1, 0)),
             same if is_in_addend(inst) => same,
             Some((hash, count)) if usize::from(count) < PC_REACH => {
                 Some((fingerprint_of((hash, inst.opcode.id)), count + 1))
             }
             _ => None,
         };
-        self.adds_to_pc = self.since_pc.is_some() && self.facts.holds(Fact::AddsToPc, inst);
-        let rules = self.facts.rules;
-        if let Ok(banks) = u32::try_from(rules.value(rules.classes.new_banks, Site::alone(inst))) {
+        self.adds_to_pc = self.since_pc.is_some() && self.rules.meaning(inst).is(Class::AddsToPc);
+        let rules = self.rules;
+        if let Ok(banks) = u64::try_from(rules.meaning(inst).value(Class::NewBanks)) {
             let banks = self.arena.constant(banks);
             self.state.set(Place::Banks, banks);
-            if inst.opcode.stem == "S_SET_VGPR_MSB" {
+            if inst.plays(Role::SelectBanks) {
                 return Vec::new();
             }
         }
         // LLVM's tests name the registers that they observe on an `S_NOP`.
-        let observes = inst.opcode.name == "S_NOP" && !inst.listed.is_empty();
-        if self.facts.holds(Fact::NoEffect, inst) && !observes {
+        let observes = inst.plays(Role::Nop) && !inst.listed.is_empty();
+        if self.rules.meaning(inst).is(Class::NoEffect) && !observes {
             return Vec::new();
         }
-        if self.facts.holds(Fact::HasEffect, inst) {
+        if self.rules.meaning(inst).is(Class::HasEffect) {
             return self.effects(inst, index);
         }
         let mut writes = match inst.dual {
-            None => self.compute(inst),
-            Some(_) => inst.parts().iter().flat_map(|half| self.compute(half)).collect(),
+            None => self.writes(inst),
+            Some(_) => inst.parts().iter().flat_map(|half| self.writes(half)).collect(),
         };
-        if self.facts.holds(Fact::ReadsPc, inst)
+        if inst.plays(Role::GetPc)
             && let Some(low) = writes.first_mut().and_then(|it| it.1.first_mut())
         {
             let place = self.place_of_pc(index);
-            *low = self.arena.make(Op::Symbol(place.into(), 1), &[]);
+            *low = self.arena.apply(Head::Symbol(place.into(), 1), &[]);
         }
         self.commit(writes);
         Vec::new()
@@ -193,13 +235,13 @@ impl Executor<'_, '_> {
             let is_low = |reg: Reg| reg.word_range().contains(&whole.first_word());
             let (at, user) = rest.clone().find_position(|it| it.reads().any(is_low))?;
             let has_symbol = user.operands.iter().any(|it| matches!(it.value, Value::Symbol(_)));
-            (has_symbol && user.writes().any(is_low) && self.facts.holds(Fact::AddsToPc, user)).then_some(at)
+            (has_symbol && user.writes().any(is_low) && self.rules.meaning(user).is(Class::AddsToPc)).then_some(at)
         });
         match distance {
             Some(at) => {
                 // The addend makes up only for the waits and nops behind the last `s_getpc`.
                 let between = after.iter().positions(|it| !is_in_addend(it)).take(at);
-                let last = between.filter(|&it| self.facts.holds(Fact::ReadsPc, &after[it])).last().unwrap_or(0);
+                let last = between.filter(|&it| after[it].plays(Role::GetPc)).last().unwrap_or(0);
                 after[..last].iter().filter(|it| is_in_addend(it)).chain(rest.take(at)).fold(0, with_size)
             }
             None => fingerprint_of((index, function.insts.iter().fold(0, with_size))),
@@ -208,30 +250,31 @@ impl Executor<'_, '_> {
 
     pub fn commit(&mut self, writes: Writes) {
         for (value, words, mask) in writes {
-            self.state.write(value, &words, mask, self.arena);
+            value.places().zip(words).for_each(|(place, word)| self.write_word(value, place, word, mask));
         }
     }
 
-    /// Whether an operation of 64 bits has a constant of which a literal holds only the low word.
-    fn has_cut_constant(&self, inst: &Inst) -> bool {
-        let is_cut = |it: &Operand| matches!(it.value, Value::Imm(value) if !(-16..=0xffff_ffff).contains(&value));
-        inst.operands.iter().any(is_cut)
-            && results(inst).next().is_some_and(|it| places(it.value).count() == 2)
-            && !inst.opcode.name.ends_with("PSEUDO")
-            && !self.facts.rules.target.has("64-bit-literals")
-    }
-
-    fn compute(&mut self, inst: &Inst) -> Writes {
-        let is_plain = self.hidden(inst).is_empty() && !self.has_cut_constant(inst);
-        let exact = match inst.opcode.name {
-            "IMPLICIT_DEF" => Some(self.define_nothing(inst)),
-            "REG_SEQUENCE" | "INSERT_SUBREG" => self.assemble(inst),
-            _ if !is_plain => None,
-            _ if self.facts.holds(Fact::Moves, inst) || self.facts.holds(Fact::Swaps, inst) => self.copy(inst),
-            _ if self.facts.holds(Fact::Adds, inst) || self.facts.holds(Fact::ShiftsAndAdds, inst) => self.sum(inst),
+    fn writes(&mut self, inst: &Inst) -> Writes {
+        let meaning = self.rules.meaning(inst);
+        let exact = match inst.opcode.role {
+            Role::ImplicitDef => Some(self.define_nothing(inst)),
+            Role::RegSequence | Role::InsertSubreg => self.assemble(inst),
+            _ if !self.hidden(inst).is_empty() => None,
+            _ if meaning.is(Class::Moves) => self.copy(inst),
+            _ if meaning.is(Class::IsExact) => Some(self.by_formula(meaning)),
             _ => None,
         };
         exact.unwrap_or_else(|| self.apply(inst))
+    }
+
+    /// The results that the spec's formula gives, and unknown functions for any others.
+    fn by_formula(&mut self, meaning: Meaning) -> Writes {
+        let (computed, mask) = (self.compute(meaning), self.write_mask(meaning.inst));
+        let mut writes =
+            if computed.len() < meaning.results().count() { self.apply(meaning.inst) } else { Writes::new() };
+        writes.retain(|(value, ..)| computed.iter().all(|(result, _)| result.value != *value));
+        writes.extend(computed.into_iter().map(|(result, words)| (result.value, words, mask)));
+        writes
     }
 
     /// The instruction with `neg` and `abs` worked into its constants, as the assembler does in the short encodings.
@@ -239,7 +282,7 @@ impl Executor<'_, '_> {
         let mut folded = Cow::Borrowed(inst);
         for (source, field) in MODIFIED {
             if let Some((constant, modifiers @ 1..=3)) = inst.imm(source).zip(inst.imm(field))
-                && self.facts.holds(Fact::FoldsSigns, inst)
+                && self.rules.meaning(inst).is(Class::FoldsSigns)
             {
                 let (clears, flips) = (modifiers >> 1 << 31, (modifiers & 1) << 31);
                 folded.to_mut().set_imm(source, constant & 0xffff_ffff & !clears ^ flips);
@@ -251,14 +294,14 @@ impl Executor<'_, '_> {
 
     fn apply(&mut self, inst: &Inst) -> Writes {
         let inst = &*self.with_signs_folded(inst);
-        let (mask, mut args) = (self.read_mask(inst), Terms::new());
+        let (mask, mut args) = (self.read_mask(inst), Words::new());
         // The encodings of one operation list VCC, EXEC and MODE in different places.
         let is_late = |it: &&Operand| (is_implicit(it, Reg::EXEC), is_implicit(it, Reg::MODE));
         let listed = inst.listed.iter().filter(|it| matches!(it.value, Value::Virtual(_)));
-        let facts = self.facts;
+        let rules = self.rules;
         let is_default = |it: &Operand| {
             matches!(it.field, Field::RowMask | Field::BankMask)
-                && it.value == Value::Imm(facts.value(Fact::DefaultDppMask, inst))
+                && it.value == Value::Imm(rules.meaning(inst).value(Class::DefaultDppMask))
         };
         let read = inst.operands.iter().chain(listed).filter(|it| (!it.written || it.indexed) && !is_default(it));
         let mut widths: SmallVec<[usize; 8]> = SmallVec::new();
@@ -269,40 +312,34 @@ impl Executor<'_, '_> {
         }
         args.extend(self.hidden(inst));
         let mut writes = Writes::new();
-        let sets_mode = self.facts.holds(Fact::SetsModeOnly, inst);
+        let sets_mode = self.rules.meaning(inst).is(Class::SetsModeOnly);
         args.extend(sets_mode.then(|| self.state.get(MODE, self.arena)));
-        let commutes = widths.starts_with(&[1, 1]) && self.facts.holds(Fact::Commutes, inst);
-        // A generation's own form of an opcode may treat the rest of its result's register otherwise.
-        let is_variant = ["_gfx", "_opsel"].iter().any(|it| inst.opcode.name.contains(it));
-        let name = if is_variant || inst.is(Trait::Pseudo) || inst.is(Trait::Dpp) || inst.is(Trait::Sdwa) {
-            inst.opcode.name
-        } else {
-            inst.opcode.stem
-        };
-        let applied = self.arena.make(Op::Apply(name, commutes), &args);
+        let commutes = widths.starts_with(&[1, 1]) && self.rules.meaning(inst).is(Class::Commutes);
+        let name = if self.rules.meaning(inst).is(Class::HasOwnForm) { inst.opcode.name } else { inst.opcode.stem };
+        let applied = self.arena.apply(Head::Operation { name, commutes }, &args);
         writes.extend(sets_mode.then(|| (Value::Reg(Reg::MODE), smallvec![applied], None)));
-        writes.extend(self.spread(inst, |arena, word| arena.make(Op::Word(word), &[applied])));
+        writes.extend(self.spread(inst, |arena, word| arena.apply(Head::Word(word), &[applied])));
         writes
     }
 
     /// Gives each word of each result a term, by its number.
     pub fn spread(&mut self, inst: &Inst, mut term: impl FnMut(&mut Arena, u16) -> Term) -> Writes {
         let (mask, mut writes) = (self.write_mask(inst), Writes::new());
-        let keeps = self.facts.holds(Fact::KeepsOldBits, inst);
-        for (number, result) in results(inst).enumerate() {
+        let keeps = self.rules.meaning(inst).is(Class::KeepsOldBits);
+        for (number, result) in self.rules.meaning(inst).results().enumerate() {
             // The numbers of a result's words do not depend on the results before it, one of which may be `null`.
             let first = (number as u16).wrapping_mul(Reg::ALL.word_count());
-            let mut words: Terms = (0..places(result.value).count() as u16)
+            let mut words: Words = (0..result.value.places().count() as u16)
                 .map(|word| term(self.arena, first.wrapping_add(word)))
                 .collect();
-            let is_vector = is_vector(result.value);
+            let is_vector = result.value.is_vector();
             if result.reg().is_some()
                 && (keeps && (is_vector || inst.is(Trait::Salu) || inst.marked(Mark::MaySkip))
                     || is_vector && mask.is_none())
             {
-                let old = self.state.read(result.value, mask, self.arena);
-                let op = if self.facts.holds(Fact::MayOverwriteAll, inst) { Op::MayKeep } else { Op::Keep };
-                words.iter_mut().zip(old).for_each(|(word, old)| *word = self.arena.make(op, &[*word, old]));
+                let old = self.read(result.value, mask);
+                let op = if self.rules.meaning(inst).is(Class::MayOverwriteAll) { Head::MayKeep } else { Head::Keep };
+                words.iter_mut().zip(old).for_each(|(word, old)| *word = self.arena.apply(op, &[*word, old]));
             }
             writes.push((result.value, words, mask));
         }
@@ -315,40 +352,33 @@ impl Executor<'_, '_> {
             let Value::Virtual(reg) = result.value else { return None };
             let name =
                 self.undefined.as_deref_mut().map_or(reg.id.into(), |count| std::mem::replace(count, *count + 1));
-            let word = |word| self.arena.make(Op::Undefined((name + 1) << 8 | word as u64), &[]);
-            Some((result.value, (0..places(result.value).count()).map(word).collect(), None))
+            let word = |word| self.arena.apply(Head::Undefined((name + 1) << 8 | word as u64), &[]);
+            Some((result.value, (0..result.value.places().count()).map(word).collect(), None))
         };
-        results(inst).filter_map(define).collect()
+        self.rules.meaning(inst).results().filter_map(define).collect()
     }
 
     fn assemble(&mut self, inst: &Inst) -> Option<Writes> {
         let (result, mut parts) = inst.operands.split_first()?;
         let Value::Virtual(whole) = result.value else { return None };
-        let mut words: Terms = smallvec![self.arena.make(NOTHING, &[]); places(result.value).count()];
-        if inst.opcode.name == "INSERT_SUBREG" {
-            words = self.integer(parts.first()?, words.len(), None)?;
+        let mut words: Words = smallvec![self.arena.apply(NOTHING, &[]); result.value.places().count()];
+        if inst.plays(Role::InsertSubreg) {
+            words = self.integers(inst, parts.first()?, words.len(), None)?;
             parts = &parts[1..];
         }
         for (source, index) in parts.iter().tuples() {
             let Value::Imm(index) = index.value else { return None };
             let (first, units) = ((index >> 8) as usize, (index & 0xff) as usize);
-            if units == 0 || first.checked_add(units)? > whole.units.into() {
+            if units == 0 || first.checked_add(units)? > usize::from(whole.units) {
                 return None;
             }
-            let mut new = self.integer(source, units.div_ceil(2), None)?;
-            if whole.vector && (self.state.masks_copies || !is_vector(source.value)) {
-                let (exec, nothing) = (self.state.exec(self.arena), self.arena.make(NOTHING, &[]));
-                new.iter_mut().for_each(|word| *word = self.arena.masked(exec, *word, nothing));
+            let mut new = self.integers(inst, source, units.div_ceil(2), None)?;
+            if whole.vector && (self.state.masks_copies || !source.value.is_vector()) {
+                let (exec, nothing) = (self.active(), self.arena.apply(NOTHING, &[]));
+                new.iter_mut().for_each(|word| *word = self.arena.select(exec, *word, nothing));
             }
             for (word, new) in words.iter_mut().skip(first / 2).zip(new) {
-                *word = match (units, first % 2) {
-                    (1, 0) => {
-                        let high = self.arena.half(*word, true);
-                        self.arena.pack(new, high)
-                    }
-                    (1, _) => self.arena.pack(*word, new),
-                    _ => new,
-                };
+                *word = if units == 1 { self.arena.with_half(*word, first % 2 == 1, new) } else { new };
             }
         }
         Some(smallvec![(result.value, words, None)])
@@ -357,66 +387,22 @@ impl Executor<'_, '_> {
     fn copy(&mut self, inst: &Inst) -> Option<Writes> {
         let is_data = |it: &&Operand| !it.written && (is_source(it.field) || it.field == Field::Imm);
         let mut writes = Writes::new();
-        let is_copy = inst.opcode.name == "COPY";
+        let is_copy = inst.plays(Role::Copy);
         // A copy into a virtual register only gives a value another name, unless it spreads a scalar over the lanes.
-        for (result, source) in results(inst).zip(inst.operands.iter().filter(is_data)) {
+        for (result, source) in self.rules.meaning(inst).results().zip(inst.operands.iter().filter(is_data)) {
             let is_masked = if is_copy {
-                result.reg().is_some() || !is_vector(source.value) || self.state.masks_copies
+                result.reg().is_some() || !source.value.is_vector() || self.state.masks_copies
             } else {
-                inst.is(Trait::Valu) || is_vector(result.value)
+                inst.is(Trait::Valu) || result.value.is_vector()
             };
-            let mask = (is_masked && is_vector(result.value)).then(|| self.state.exec(self.arena));
+            let mask = (is_masked && result.value.is_vector()).then(|| self.active());
             // A copy to or from SCC becomes a comparison or a selection.
             let converts = is_copy && [result, source].iter().any(|it| it.reg() == Some(Reg::SCC));
-            if converts || is_vector(source.value) && !is_vector(result.value) {
+            if converts || source.value.is_vector() && !result.value.is_vector() {
                 return None;
             }
-            writes.push((result.value, self.integer(source, places(result.value).count(), mask)?, mask));
+            writes.push((result.value, self.integers(inst, source, result.value.places().count(), mask)?, mask));
         }
-        (writes.len() == results(inst).count()).then_some(writes)
-    }
-
-    fn sum(&mut self, inst: &Inst) -> Option<Writes> {
-        let mask = self.read_mask(inst);
-        let (result, carry_out) = (results(inst).next()?, results(inst).nth(1));
-        let is_data = |it: &&Operand| !it.written && is_source(it.field);
-        let mut sources: SmallVec<[&Operand; 3]> = inst.operands.iter().filter(is_data).collect();
-        if self.facts.holds(Fact::ShiftsAndAdds, inst)
-            && (sources.len() != 3 || sources.remove(1).value != Value::Imm(0))
-        {
-            return None;
-        }
-        let count = places(result.value).count();
-        let (left, right) = (self.integer(sources.first()?, count, mask)?, self.integer(sources.get(1)?, count, mask)?);
-        let mut carry = None;
-        if self.facts.holds(Fact::TakesCarry, inst) {
-            let is_flag = |it: &&Operand| !it.written && (is_implicit(it, Reg::VCC) || is_implicit(it, Reg::SCC));
-            let flag = sources.get(2).copied().or_else(|| inst.operands.iter().find(is_flag))?;
-            let words = self.state.read(flag.value, None, self.arena);
-            let first = *words.first()?;
-            carry = Some(match mask {
-                Some(exec) => self.arena.in_mask(exec, &words),
-                None if matches!(self.arena[first].op, Op::Carry | Op::Const(0 | 1)) => first,
-                None => self.arena.make(Op::IsSet, &words),
-            });
-        }
-        let (words, carry): (Terms, _) = match (&left[..], &right[..]) {
-            (&[left], &[right]) => {
-                let (sum, carry) = self.arena.add_with_carry(left, right, carry);
-                (smallvec![sum], Some(carry).filter(|_| self.facts.holds(Fact::GivesCarry, inst)))
-            }
-            (&[a, b], &[c, d]) => (self.arena.add_wide([a, b], [c, d]).into_iter().collect(), None),
-            _ => return None,
-        };
-        let mut writes = match (carry, carry_out) {
-            (_, None) => Writes::new(),
-            (None, Some(_)) => self.apply(inst).into_iter().skip(1).collect(),
-            (Some(carry), Some(flag)) => {
-                let word = |at| mask.map_or(carry, |exec| self.arena.make(Op::Ballot(at as u8), &[exec, carry]));
-                smallvec![(flag.value, (0..places(flag.value).count()).map(word).collect(), None)]
-            }
-        };
-        writes.insert(0, (result.value, words, mask));
-        Some(writes)
+        (writes.len() == self.rules.meaning(inst).results().count()).then_some(writes)
     }
 }

@@ -1,6 +1,6 @@
 //! The hazards that AFTER has and BEFORE does not. A fault in BEFORE excuses only that very fault.
 
-use super::outcome::Outcome;
+use super::findings::Findings;
 use super::pairing::Pairing;
 use crate::check::analyse::hazards;
 use crate::check::readings::{Fault, faults_elsewhere};
@@ -8,7 +8,7 @@ use crate::{Finding, Machine, Options, Report, Verdict, check, with_flat_assumpt
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use waitless_ir::spec::{Level, RuleFamily};
-use waitless_ir::{Function, Remark, Rules, Trait};
+use waitless_ir::{Class, Function, Remark, Rules, Trait};
 
 const LATER_PASSES: &str =
     "the MIR has yet to pass si-insert-waitcnts and the hazard passes, which mend the hazards of its registers";
@@ -25,7 +25,7 @@ fn faults(function: &Function, rules: &Rules, options: &Options) -> Vec<Fault> {
 fn is_finished(function: &Function, rules: &Rules, options: &Options) -> bool {
     let waits = function.insts.iter().filter(|inst| rules.wait_form(inst).is_some()).collect_vec();
     let counters = Options { families: vec![RuleFamily::Counters], lds: false, ..options.clone() };
-    let has_padding = function.insts.iter().any(|it| rules.holds(rules.classes.padding, waitless_ir::Site::alone(it)));
+    let has_padding = function.insts.iter().any(|it| rules.meaning(it).is(Class::Padding));
     Machine::new(function, rules).is_allocated()
         && !waits.iter().any(|inst| inst.is(Trait::Pseudo))
         && (!waits.is_empty() || has_padding)
@@ -38,7 +38,7 @@ pub fn new_faults(
     pairing: &Pairing,
     rules: &Rules,
     options: &Options,
-    outcome: &mut Outcome,
+    outcome: &mut Findings,
 ) -> (Option<Report>, FxHashSet<usize>) {
     let mut options = options.clone();
     if before.blocks[0].label.is_some() {

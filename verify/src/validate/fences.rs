@@ -4,12 +4,11 @@
 //! the ordering family then say whether the waits and cache operations around it do its work. Any place between
 //! those effects is as good as any other, so it is enough that one of them passes.
 
-use super::facts::{Fact, Facts};
-use super::outcome::Gap;
-use crate::check::machine::{Effect, bits};
+use super::findings::Gap;
+use crate::check::machine::Effect;
 use crate::{Machine, Options, hazards};
 use itertools::Itertools;
-use waitless_ir::{Function, Inst, Ordering, Site};
+use waitless_ir::{Class, Function, Inst, Ordering, Rules};
 
 /// A release, an acquire, or what stands for a wait for copies into LDS.
 struct Half {
@@ -20,10 +19,10 @@ struct Half {
     places: Vec<(usize, usize)>,
 }
 
-fn halves(gap: &Gap, before: &Function, after: &Function, facts: &Facts) -> Vec<Half> {
-    let (fence, rules) = (&before.insts[gap.inst], facts.rules);
-    let is_last =
-        after.blocks[gap.end.0].insts.contains(&gap.end.1) && facts.holds(Fact::ProgramEnd, &after.insts[gap.end.1]);
+fn halves(gap: &Gap, before: &Function, after: &Function, rules: &Rules) -> Vec<Half> {
+    let (fence, rules) = (&before.insts[gap.inst], rules);
+    let is_last = after.blocks[gap.end.0].insts.contains(&gap.end.1)
+        && rules.meaning(&after.insts[gap.end.1]).is(Class::ProgramEnd);
     // The end of the program completes everything, so only an invalidate can still be owed there.
     let Some(memory) = fence.memory.as_deref() else {
         return (!is_last)
@@ -31,7 +30,7 @@ fn halves(gap: &Gap, before: &Function, after: &Function, facts: &Facts) -> Vec<
             .into_iter()
             .collect();
     };
-    let invalidates = |&index: &usize| rules.holds(rules.classes.invalidate, Site::new(after, index));
+    let invalidates = |&index: &usize| rules.meaning_at(after, index).is(Class::Invalidate);
     let runs =
         gap.between.chunk_by(|this, next| invalidates(this) == invalidates(next)).map(|run| run[0]).filter(invalidates);
     let places = runs.map(|index| (after.block_of(index), index)).collect_vec();
@@ -78,20 +77,17 @@ pub fn restore(
     gaps: &[Gap],
     before: &Function,
     after: &Function,
-    facts: &Facts,
+    rules: &Rules,
     options: &Options,
 ) -> (Function, Vec<(u32, u32)>) {
-    let mut halves = gaps.iter().flat_map(|gap| halves(gap, before, after, facts)).collect_vec();
+    let mut halves = gaps.iter().flat_map(|gap| halves(gap, before, after, rules)).collect_vec();
     loop {
         let (function, indices) = place(after, &halves);
         let mut has_moved = false;
         if halves.iter().any(|it| it.places.len() > 1) {
-            let found = hazards(&Machine::new(&function, facts.rules), options).hazards;
+            let found = hazards(&Machine::new(&function, rules), options).hazards;
             for (half, &index) in halves.iter_mut().zip(&indices).filter(|it| it.0.places.len() > 1) {
-                if found
-                    .iter()
-                    .any(|it| it.is_error(facts.rules) && (it.consumer == index || it.producer == Some(index)))
-                {
+                if found.iter().any(|it| it.is_error(rules) && (it.consumer == index || it.producer == Some(index))) {
                     half.places.pop();
                     has_moved = true;
                 }
@@ -107,13 +103,13 @@ pub fn restore(
 
 /// The function with a real wait for each one that stands for a wait for all copies into LDS.
 /// That wait completes other loads too, so only what `check` then says of the copies counts.
-pub fn with_copy_waits(function: &Function, facts: &Facts) -> Function {
-    let (rules, mut changed) = (facts.rules, function.clone());
-    let copy = function.insts.iter().find(|it| facts.holds(Fact::LdsDma, it));
-    let events = copy.into_iter().flat_map(|it| bits(Effect::of(Site::alone(it), rules).raises));
-    let counter = events.map(|it| &rules.events[usize::from(it)]).find(|it| it.is_access).map(|it| (it.counter, 0));
+pub fn with_copy_waits(function: &Function, rules: &Rules) -> Function {
+    let (rules, mut changed) = (rules, function.clone());
+    let copy = function.insts.iter().find(|it| rules.meaning(it).is(Class::LdsDma));
+    let events = copy.into_iter().flat_map(|it| Effect::of(rules.meaning(it)).raises.iter());
+    let counter = events.map(|it| &rules.events[it]).find(|it| it.is_access).map(|it| (it.counter, 0));
     if let Some(wait) = rules.wait_insts(counter.as_slice()).pop() {
-        for inst in changed.insts.iter_mut().filter(|it| facts.holds(Fact::WaitsForCopies, it)) {
+        for inst in changed.insts.iter_mut().filter(|it| rules.meaning(it).is(Class::WaitsForCopies)) {
             *inst = wait.clone().on_line(inst.line);
         }
     }

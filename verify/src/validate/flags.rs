@@ -1,13 +1,10 @@
 //! MIR's flags and implicit operands emit no code, but later passes go by them. So AFTER's may allow no more than BEFORE's.
 
-use super::outcome::Outcome;
+use super::findings::Findings;
 use super::pairing::Pairing;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
-use waitless_ir::{Field, Function, Inst, Operand, Reg, Trait, Value};
-
-/// What an opcode's name tells later passes: that helper lanes must not run it, and that it stays at its block's end.
-const VARIANTS: [&str; 2] = ["_exact", "_term"];
+use waitless_ir::{Class, Field, Function, Inst, Operand, Reg, Role, Rules, Trait, Value};
 
 /// What an instruction says of a register, beside what it does.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -21,7 +18,7 @@ enum Statement {
 /// The statements of each instruction of a function.
 fn statements(function: &Function) -> Vec<Vec<Statement>> {
     let all = || function.insts.iter().flat_map(|inst| inst.operands.iter().map(move |it| (inst, it)));
-    let computed = all().filter(|(inst, it)| it.written && inst.opcode.name != "IMPLICIT_DEF");
+    let computed = all().filter(|(inst, it)| it.written && inst.opcode.role != Role::ImplicitDef);
     let computed: FxHashSet<u32> = computed.filter_map(|(_, it)| virtual_id(it)).collect();
     let has_value = |it: &&Operand| it.reg().is_some() || virtual_id(it).is_some_and(|id| computed.contains(&id));
     let mut unread = Vec::<Reg>::new();
@@ -48,10 +45,10 @@ fn virtual_id(operand: &Operand) -> Option<u32> {
 
 /// Finds an instruction that has gained a flag such as `nsz`, or a statement about a register. One of LLVM's passes
 /// `may_pad` with instructions of its own.
-pub fn check(pairing: &Pairing, may_pad: bool, outcome: &mut Outcome) {
+pub fn check(pairing: &Pairing, rules: &Rules, may_pad: bool, outcome: &mut Findings) {
     let [before, after] = &pairing.functions;
     let mut pairs = pairing.pairs().map(|(old, new)| (&before.insts[old], &after.insts[new]));
-    let variants = |inst: &Inst| VARIANTS.map(|it| inst.opcode.name.contains(it));
+    let variants = |inst: &Inst| rules.meaning(inst).value(Class::PassVariant);
     if let Some((_, new)) = pairs.find(|(old, new)| variants(old) != variants(new)) {
         return outcome
             .undecided(new.line, "this is another variant of its opcode, which later passes treat otherwise");
@@ -91,7 +88,7 @@ pub fn check(pairing: &Pairing, may_pad: bool, outcome: &mut Outcome) {
 }
 
 /// `undef` lets LLVM drop what computes a virtual register, so AFTER may not say it of more uses than BEFORE does.
-pub fn check_undefined([before, after]: [&Function; 2], outcome: &mut Outcome) {
+pub fn check_undefined([before, after]: [&Function; 2], outcome: &mut Findings) {
     fn registers(function: &Function, is_wanted: fn(&Inst, &Operand) -> bool) -> impl Iterator<Item = (u32, u32)> {
         function.insts.iter().flat_map(move |inst| {
             inst.operands.iter().filter(move |it| is_wanted(inst, it)).filter_map(|it| match it.value {
@@ -103,7 +100,7 @@ pub fn check_undefined([before, after]: [&Function; 2], outcome: &mut Outcome) {
     let is_undefined = |_: &Inst, it: &Operand| it.undef && !it.written;
     let known = registers(before, is_undefined).map(|it| it.0).counts();
     let computed =
-        registers(after, |inst, it| it.written && inst.opcode.name != "IMPLICIT_DEF").map(|it| it.0).counts();
+        registers(after, |inst, it| it.written && inst.opcode.role != Role::ImplicitDef).map(|it| it.0).counts();
     for (id, lines) in registers(after, is_undefined).into_group_map().into_iter().sorted() {
         if computed.contains_key(&id) && lines.len() > known.get(&id).copied().unwrap_or(0) {
             outcome

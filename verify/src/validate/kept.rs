@@ -1,6 +1,6 @@
 //! Holds AFTER to all that [`crate::validate::keep`] asks of a change.
 
-use super::outcome::{Difference, Outcome};
+use super::findings::{Difference, Findings};
 use super::pairing::Pairing;
 use super::regions::Regions;
 use super::{Options, Pass};
@@ -8,7 +8,7 @@ use crate::check::machine::Machine;
 use crate::validate::keep::{self, Traps, lost_order};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
-use waitless_ir::{Field, Function, Inst, Rules, Site};
+use waitless_ir::{Class, Field, Function, Inst, Rules};
 
 pub struct Keeper<'k> {
     /// BEFORE as it was read.
@@ -16,7 +16,7 @@ pub struct Keeper<'k> {
     pub pairing: &'k Pairing,
     pub rules: &'k Rules,
     pub options: &'k Options,
-    pub outcome: &'k mut Outcome,
+    pub outcome: &'k mut Findings,
 }
 
 fn line_near(function: &Function, at: usize) -> u32 {
@@ -77,9 +77,8 @@ impl Keeper<'_> {
         let strangers = |machine: &Machine| {
             let all = 0..machine.function.insts.len();
             // A message is an effect, and compared as one.
-            let is_message = |at: usize| self.rules.named_value("message", machine.site(at)) != Some(0);
-            all.filter(|&at| self.rules.holds(self.rules.classes.stranger, machine.site(at)) && !is_message(at))
-                .collect_vec()
+            let is_message = |at: usize| machine.meaning(at).is(Class::Message);
+            all.filter(|&at| machine.meaning(at).is(Class::Stranger) && !is_message(at)).collect_vec()
         };
         let known: FxHashSet<usize> =
             strangers(before).into_iter().filter_map(|at| self.pairing.partners[at]).collect();
@@ -103,7 +102,7 @@ impl Keeper<'_> {
     fn keep_traps(&mut self, regions: &Regions) {
         let (rules, [before, after]) = (self.rules, &self.pairing.functions);
         let traps = Traps::of(self.before, rules);
-        let may_trap = |inst: &Inst| traps != Traps::Off && rules.holds(rules.classes.may_trap, Site::alone(inst));
+        let may_trap = |inst: &Inst| traps != Traps::Off && rules.meaning(inst).is(Class::MayTrap);
         let runs_alike = |&(this, that): &(usize, usize)| {
             let blocks = [before.block_of(this), after.block_of(that)];
             blocks[0] == blocks[1]

@@ -3,12 +3,11 @@
 //! Symbolic execution takes all registers to be alike, and the hardware does not. A constraint counts against AFTER
 //! unless BEFORE breaks it with the very same instruction, on the same values.
 
-use super::facts::{Fact, Facts};
-use super::outcome::{Difference, Outcome};
+use super::findings::{Difference, Findings};
 use super::pairing::Pairing;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
-use waitless_ir::{Field, Function, Inst, Operand, Reg, Trait, Value};
+use waitless_ir::{Class, Field, Function, Inst, Operand, Reg, Rules, Trait};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Fault {
@@ -27,24 +26,26 @@ fn named(inst: &Inst) -> impl Iterator<Item = (&Operand, Reg)> {
     explicit.filter_map(|it| Some((it, it.reg()?)))
 }
 
-fn is_misaligned(inst: &Inst, facts: &Facts) -> bool {
+fn is_misaligned(inst: &Inst, rules: &Rules) -> bool {
     named(inst).any(|(operand, reg)| {
         let files = [
-            (Reg::SGPRS, Fact::ScalarTupleAlignment),
-            (Reg::VGPRS, Fact::VectorTupleAlignment),
-            (Reg::AGPRS, Fact::VectorTupleAlignment),
+            (Reg::SGPRS, Class::ScalarTupleAlignment),
+            (Reg::VGPRS, Class::VectorTupleAlignment),
+            (Reg::AGPRS, Class::VectorTupleAlignment),
         ];
-        files.into_iter().filter(|it| it.0.contains(reg)).any(|(file, fact)| {
+        files.into_iter().filter(|it| it.0.contains(reg)).any(|(file, class)| {
             let is_read_as_tuple = file != Reg::SGPRS && matches!(operand.field, Field::Vaddr | Field::Data0);
-            let least = if is_read_as_tuple { facts.value(Fact::SingleVectorAlignment, inst) as u16 } else { 1 };
-            let alignment = reg.word_count().next_power_of_two().min(facts.value(fact, inst) as u16).max(least);
+            let least =
+                if is_read_as_tuple { rules.meaning(inst).value(Class::SingleVectorAlignment) as u16 } else { 1 };
+            let alignment =
+                reg.word_count().next_power_of_two().min(rules.meaning(inst).value(class) as u16).max(least);
             !(reg.first_word() - file.first_word()).is_multiple_of(alignment.max(1))
         })
     })
 }
 
-fn clobbers(inst: &Inst, facts: &Facts) -> bool {
-    let sources = facts.value(Fact::ClobberedSources, inst);
+fn clobbers(inst: &Inst, rules: &Rules) -> bool {
+    let sources = rules.meaning(inst).value(Class::ClobberedSources);
     let Some(result) = inst.reg(Field::Vdst).filter(|_| sources != 0) else { return false };
     named(inst).filter(|it| !it.0.tied && it.1.overlaps(result)).any(|(operand, reg)| match operand.field {
         Field::Src0 => sources & 1 != 0,
@@ -54,7 +55,7 @@ fn clobbers(inst: &Inst, facts: &Facts) -> bool {
     })
 }
 
-fn shares_bank(inst: &Inst, facts: &Facts) -> bool {
+fn shares_bank(inst: &Inst, rules: &Rules) -> bool {
     let Some(second) = inst.dual else { return false };
     // Sources go by their places in the text, where a constant takes one too.
     let [these, those] = [false, true].map(|is_second| {
@@ -62,74 +63,63 @@ fn shares_bank(inst: &Inst, facts: &Facts) -> bool {
         let own = inst.operands.iter().filter(move |it| it.second == is_second && fields.contains(&it.field));
         own.map(|it| it.reg().filter(|&reg| Reg::VGPRS.contains(reg)))
     });
-    let banks = [Fact::DualResultBanks, Fact::DualSourceBanks, Fact::DualSourceBanks, Fact::DualThirdBanks];
-    let reads_any = second == inst.opcode && facts.holds(Fact::DualReadsAnyBank, inst);
+    let banks = [Class::DualResultBanks, Class::DualSourceBanks, Class::DualSourceBanks, Class::DualThirdBanks];
+    let reads_any = second == inst.opcode && rules.meaning(inst).is(Class::DualReadsAnyBank);
     these.zip(those).zip(banks).enumerate().any(|(at, ((this, that), banks))| {
         let Some((this, that)) = this.zip(that) else { return false };
-        let is_allowed = at > 0 && (reads_any || this == that && facts.holds(Fact::DualSharesSources, inst));
-        let banks = (facts.value(banks, inst) as u16).max(1);
+        let is_allowed = at > 0 && (reads_any || this == that && rules.meaning(inst).is(Class::DualSharesSources));
+        let banks = (rules.meaning(inst).value(banks) as u16).max(1);
         !is_allowed && this.word_range().cartesian_product(that.word_range()).any(|it| it.0 % banks == it.1 % banks)
     })
 }
 
 /// The long encodings reach a whole bank, but the reader does not always know which one the assembler picks.
-fn may_be_out_of_reach(inst: &Inst, facts: &Facts) -> bool {
+fn may_be_out_of_reach(inst: &Inst, rules: &Rules) -> bool {
     let place = |reg: Reg| i64::from((reg.first_word() - Reg::VGPRS.first_word()) as u8);
-    let reach = facts.value(Fact::NameableVgprs, inst);
+    let reach = rules.meaning(inst).value(Class::NameableVgprs);
     !inst.is(Trait::Vop3) && named(inst).any(|(_, reg)| Reg::VGPRS.contains(reg) && place(reg) >= reach)
 }
 
-fn first_half_clobbers(inst: &Inst, facts: &Facts) -> bool {
+fn first_half_clobbers(inst: &Inst, rules: &Rules) -> bool {
     let [first, second] = &inst.parts()[..] else { return false };
-    facts.holds(Fact::DualFirstWritesEarly, first)
+    rules.meaning(first).is(Class::DualFirstWritesEarly)
         && first.writes().any(|result| second.reads().any(|it| it.overlaps(result)))
 }
 
-fn is_no_pair(inst: &Inst, facts: &Facts) -> bool {
+fn is_no_pair(inst: &Inst, rules: &Rules) -> bool {
     let [first, second] = &inst.parts()[..] else { return false };
-    let has_modifiers = |half: &Inst| {
-        half.is(Trait::Dpp) || half.is(Trait::Sdwa) || half.is(Trait::Vop3) && !facts.rules.target.has("gfx1250-insts")
-    };
     let overlap = first.writes().any(|this| second.writes().any(|that| this.overlaps(that)));
-    !facts.holds(Fact::MayBeFirstHalf, first)
-        || !facts.holds(Fact::MayBeSecondHalf, second)
-        || has_modifiers(first)
-        || has_modifiers(second)
-        || overlap
+    !rules.meaning(first).is(Class::MayBeFirstHalf) || !rules.meaning(second).is(Class::MayBeSecondHalf) || overlap
 }
 
 /// Whether it reads more scalar registers and literals than the constant bus carries.
-fn has_too_many_scalars(inst: &Inst, facts: &Facts) -> bool {
-    const INLINE_FLOATS: [f32; 5] = [0.5, 1.0, 2.0, 4.0, 0.5 * std::f32::consts::FRAC_1_PI];
+fn has_too_many_scalars(inst: &Inst, rules: &Rules) -> bool {
     let is_source =
         |it: &&Operand| !it.written && matches!(it.field, Field::Src0 | Field::Src1 | Field::Src2 | Field::Imm);
-    let is_inline = |value: i64| {
-        (-16..=64).contains(&(value as i32)) || INLINE_FLOATS.iter().any(|it| it.to_bits() == value as u32 & !(1 << 31))
-    };
     // The patterns of other widths than 32 bits are not known.
-    let is_plain = facts.rules.named_value("reads_floats_as_f32", waitless_ir::Site::alone(inst)) != Some(0);
-    let is_literal = |it: &&Operand| matches!(it.value, Value::Imm(value) if is_plain && !is_inline(value));
+    let is_plain = rules.meaning(inst).is(Class::ReadsFloatsAsF32);
+    let is_literal = |it: &&Operand| is_plain && it.value.is_literal();
     let literals = inst.operands.iter().filter(is_source).filter(is_literal).map(|it| it.value).unique().count();
     let is_mask =
         |it: &&Operand| !it.written && it.field == Field::Implicit && it.reg().is_some_and(|it| it.overlaps(Reg::VCC));
     let read = inst.operands.iter().filter(|it| is_source(it) || is_mask(it)).filter_map(Operand::reg);
     let scalars = read.filter(|it| Reg::SCALARS.contains(*it)).map(Reg::first_word).unique().count();
-    let most_literals = usize::from(facts.holds(Fact::TakesLiteral, inst));
+    let most_literals = usize::from(rules.meaning(inst).is(Class::TakesLiteral));
     inst.is(Trait::Valu)
-        && (literals > most_literals || (scalars + literals) as i64 > facts.value(Fact::ScalarSources, inst))
+        && (literals > most_literals || (scalars + literals) as i64 > rules.meaning(inst).value(Class::ScalarSources))
 }
 
 /// The constraints that a function breaks, each with the instruction and its fingerprint.
-fn faults<'f>(function: &'f Function, fingerprints: &[u32], facts: &Facts) -> Vec<(Fault, &'f Inst, Option<u32>)> {
+fn faults<'f>(function: &'f Function, fingerprints: &[u32], rules: &Rules) -> Vec<(Fault, &'f Inst, Option<u32>)> {
     let of = |(at, inst): (usize, &'f Inst)| {
         let tests = [
-            (Fault::Misaligned, is_misaligned(inst, facts)),
-            (Fault::Clobbers, clobbers(inst, facts)),
-            (Fault::SharesBank, shares_bank(inst, facts)),
-            (Fault::MayBeOutOfReach, may_be_out_of_reach(inst, facts)),
-            (Fault::FirstHalfClobbers, first_half_clobbers(inst, facts)),
-            (Fault::NoSuchPair, is_no_pair(inst, facts)),
-            (Fault::TooManyScalars, has_too_many_scalars(inst, facts)),
+            (Fault::Misaligned, is_misaligned(inst, rules)),
+            (Fault::Clobbers, clobbers(inst, rules)),
+            (Fault::SharesBank, shares_bank(inst, rules)),
+            (Fault::MayBeOutOfReach, may_be_out_of_reach(inst, rules)),
+            (Fault::FirstHalfClobbers, first_half_clobbers(inst, rules)),
+            (Fault::NoSuchPair, is_no_pair(inst, rules)),
+            (Fault::TooManyScalars, has_too_many_scalars(inst, rules)),
         ];
         let fingerprint = fingerprints.get(at).copied();
         tests.into_iter().filter(|it| it.1).map(move |it| (it.0, inst, fingerprint))
@@ -137,13 +127,13 @@ fn faults<'f>(function: &'f Function, fingerprints: &[u32], facts: &Facts) -> Ve
     function.insts.iter().enumerate().filter(|it| !it.1.is(Trait::Pseudo)).flat_map(of).collect()
 }
 
-pub fn check_operands([before, after]: [&Function; 2], facts: &Facts, outcome: &mut Outcome) {
-    let new = faults(after, &outcome.fingerprints[1], facts);
+pub fn check_operands([before, after]: [&Function; 2], rules: &Rules, outcome: &mut Findings) {
+    let new = faults(after, &outcome.fingerprints[1], rules);
     if new.is_empty() {
         return;
     }
     let old =
-        faults(before, &outcome.fingerprints[0], facts).into_iter().map(|it| ((it.0, it.2), it.1)).into_group_map();
+        faults(before, &outcome.fingerprints[0], rules).into_iter().map(|it| ((it.0, it.2), it.1)).into_group_map();
     let is_old = |it: &(Fault, &Inst, Option<u32>)| {
         // A register that may be out of reach is surely in reach where BEFORE, which assembles, has one such too.
         old.get(&(it.0, it.2))
@@ -178,7 +168,7 @@ fn provided(function: &Function, file: Reg) -> Option<u32> {
     }
 }
 
-pub fn check_descriptors([before, after]: [&Function; 2], outcome: &mut Outcome) {
+pub fn check_descriptors([before, after]: [&Function; 2], outcome: &mut Findings) {
     if after.entry == waitless_ir::Entry::AssumedKernel || after.blocks[0].label.is_some() {
         return;
     }
@@ -201,9 +191,9 @@ pub fn check_descriptors([before, after]: [&Function; 2], outcome: &mut Outcome)
 }
 
 /// Where a wave allocates its VGPRs as it runs, only BEFORE shows which of them exist at each instruction.
-pub fn check_dynamic_vgprs(pairing: &Pairing, facts: &Facts, outcome: &mut Outcome) {
+pub fn check_dynamic_vgprs(pairing: &Pairing, rules: &Rules, outcome: &mut Findings) {
     let [before, after] = &pairing.functions;
-    let counts = after.insts.iter().map(|it| facts.value(Fact::FewestDynamicVgprs, it));
+    let counts = after.insts.iter().map(|it| rules.meaning(it).value(Class::FewestDynamicVgprs));
     let Some(certain) = counts.filter(|&it| it > 0).min().and_then(|it| Reg::VGPRS.slice(0, it as u32)) else { return };
     let doubtful = |inst| named(inst).map(|it| it.1).filter(|&it| Reg::VGPRS.contains(it) && !certain.contains(it));
     let pairs = pairing.pairs().map(|(old, new)| (new, &before.insts[old]));
@@ -217,14 +207,14 @@ pub fn check_dynamic_vgprs(pairing: &Pairing, facts: &Facts, outcome: &mut Outco
 }
 
 /// Finds an operand that a manual forbids and LLVM allows, if the instructions of BEFORE in its place had none such.
-pub fn check_doubtful_operands(pairing: &Pairing, facts: &Facts, outcome: &mut Outcome) {
+pub fn check_doubtful_operands(pairing: &Pairing, rules: &Rules, outcome: &mut Findings) {
     let [before, after] = &pairing.functions;
     let mut known = vec![0; after.insts.len()];
     for partners in [&pairing.partners, &pairing.last_partners] {
         let pairs = partners.iter().zip(&before.insts).filter_map(|(partner, old)| Some(((*partner)?, old)));
-        pairs.for_each(|(new, old)| known[new] |= facts.value(Fact::DoubtfulOperands, old));
+        pairs.for_each(|(new, old)| known[new] |= rules.meaning(old).value(Class::DoubtfulOperands));
     }
-    let is_new = |&(inst, known): &(&Inst, i64)| facts.value(Fact::DoubtfulOperands, inst) & !known != 0;
+    let is_new = |&(inst, known): &(&Inst, i64)| rules.meaning(inst).value(Class::DoubtfulOperands) & !known != 0;
     if let Some((inst, _)) = after.insts.iter().zip(known).find(is_new) {
         outcome.undecided(
             inst.line,

@@ -6,7 +6,7 @@
 //!
 //! - partners have equal addresses, data, lanes and modes (`compare`), and equal cache policies;
 //! - no two effects that may alias, or of which one orders memory, have changed places (`order`, `alias`);
-//! - every order that BEFORE's fences and atomics demand still holds (`fences`, `duties`);
+//! - every order that BEFORE's fences and atomics demand still holds (`fences`, `obligations`);
 //! - it keeps what any change must (`pairing`, `kept`), and has no hazard that BEFORE lacks (`faults`);
 //! - it names only registers that its instructions and its descriptor allow (`legality`).
 //!
@@ -19,42 +19,41 @@ mod alias;
 mod claims;
 mod compare;
 mod data;
-mod duties;
 mod effect;
 mod execute;
-mod facts;
 mod faults;
 mod fences;
+mod findings;
 mod flags;
 pub mod keep;
 mod kept;
 mod legality;
+mod lockstep;
+mod obligations;
 mod order;
-mod outcome;
 mod pairing;
 mod partners;
 mod regions;
-mod run;
 mod state;
 mod term;
 
 pub use data::{differing_data, miscounted_bytes};
+pub use findings::{Assignment, Difference, Validation};
 pub use order::may_share_bounds_check;
-pub use outcome::{Assignment, Difference, Validation};
 pub use waitless_ir::spec::Pass;
 
 use crate::Verdict;
-use outcome::Outcome;
+use findings::Findings;
 use partners::Choice;
 use rayon::prelude::*;
-use waitless_ir::{Entry, Function, Inst, Mark, Module, Reg, Remark, Rules, Site, Spec};
+use waitless_ir::{Class, Entry, Function, Inst, Mark, Module, Reg, Remark, Rules, Spec};
 
 /// What to prove beyond refinement, and what may be taken for granted. The default adds and grants nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// The options for the checks that a validation runs.
     pub check: crate::Options,
-    /// The pass whose own duty is added.
+    /// The pass whose own obligation is added.
     pub pass: Option<Pass>,
     /// Whether a hazard that only AFTER has counts against it, unless it is MIR that later passes have yet to mend.
     pub new_hazards: bool,
@@ -84,8 +83,9 @@ pub fn validate(before: &Function, after: &Function, rules: &Rules, options: &Op
 fn validate_for_target(before: &Function, after: &Function, rules: &Rules, options: &Options) -> Validation {
     let best = best_attempt(before, after, rules, options);
     // LLVM's structured control flow reads a copy only in lanes that were active at it. Code that sets EXEC itself may not.
-    let sets_exec =
-        |inst: &Inst| !inst.opcode.name.starts_with("SI_") && inst.writes().any(|it| it.overlaps(Reg::EXEC));
+    let sets_exec = |inst: &Inst| {
+        !rules.meaning(inst).is(Class::StructuresControl) && inst.writes().any(|it| it.overlaps(Reg::EXEC))
+    };
     if best.verdict == Verdict::Safe
         && after.has_virtual_registers
         && after.insts.iter().any(sets_exec)
@@ -103,9 +103,8 @@ fn best_attempt(before: &Function, after: &Function, rules: &Rules, options: &Op
     if first.findings.is_empty() {
         return first;
     }
-    let has = |class| before.insts.iter().any(|inst| rules.holds(class, Site::alone(inst)));
-    let others =
-        [(Choice::LastCacheOperation, rules.classes.cache_control), (Choice::AnySegment, rules.classes.flat_to_lds)];
+    let has = |class| before.insts.iter().any(|inst| rules.meaning(inst).is(class));
+    let others = [(Choice::LastCacheOperation, Class::CacheControl), (Choice::AnySegment, Class::FlatToLds)];
     let mut others = others.into_iter().filter(|it| has(it.1)).map(|it| attempt(before, after, rules, options, it.0));
     if let Some(proof) = others.find(|it| it.verdict == Verdict::Safe) {
         return proof;
@@ -121,7 +120,7 @@ fn best_attempt(before: &Function, after: &Function, rules: &Rules, options: &Op
 }
 
 fn attempt(before: &Function, after: &Function, rules: &Rules, options: &Options, choice: Choice) -> Validation {
-    let mut outcome = Outcome::default();
+    let mut outcome = Findings::default();
     outcome.unknowns.extend(after.unsupported.iter().cloned());
     for gap in before.unsupported.iter().filter(|gap| after.unsupported.iter().all(|it| it.reason != gap.reason)) {
         outcome.undecided(after.line, format!("line {} of BEFORE: {}", gap.line, gap.reason));
@@ -135,15 +134,14 @@ fn attempt(before: &Function, after: &Function, rules: &Rules, options: &Options
     } else if (before.entry == Entry::Callable) != (after.entry == Entry::Callable) {
         outcome.undecided(after.line, "one of the two is an entry point, and the other is called");
     } else if !functions.iter().flat_map(|it| &it.insts).any(|inst| inst.marked(Mark::Opaque)) {
-        let facts = facts::Facts::new(rules);
-        if let Some(regions) = run::regions(functions, &facts, &mut outcome) {
-            run::compare(functions, &regions, &facts, options, choice, &mut outcome);
-            // The duties rest on the partners, which a difference may have upset.
+        if let Some(regions) = lockstep::regions(functions, rules, &mut outcome) {
+            lockstep::compare(functions, &regions, rules, options, choice, &mut outcome);
+            // The obligations rest on the partners, which a difference may have upset.
             if outcome.differences.is_empty() {
-                duties::Duties { before, after, facts: &facts, options, outcome: &mut outcome }.run(&regions);
+                obligations::Obligations { before, after, rules, options, outcome: &mut outcome }.run(&regions);
             }
         }
-        legality::check_operands(functions, &facts, &mut outcome);
+        legality::check_operands(functions, rules, &mut outcome);
         flags::check_undefined(functions, &mut outcome);
         legality::check_descriptors(functions, &mut outcome);
     }
@@ -168,7 +166,7 @@ pub fn validate_modules(
         |function: &Function| left.iter().position(|it| is_lone || it.name == function.name).map(|at| left.remove(at));
     let pairs: Vec<_> = after.functions.iter().map(|it| (partner(it), it)).collect();
     let one = |(before, after): (Option<&Function>, &Function)| {
-        let mut outcome = Outcome::default();
+        let mut outcome = Findings::default();
         outcome.undecided(after.line, "BEFORE has no function of this name");
         match before {
             Some(before) => Ok(validate(before, after, &*spec.rules(&after.target)?, options)),
@@ -186,7 +184,7 @@ pub fn validate_modules(
     all.extend(left.into_iter().map(|lost| {
         let difference =
             Difference::new("effect-lost", "AFTER has no function of this name".into(), &[lost.line], &[1]);
-        Validation::new(&lost.name, Outcome { differences: vec![difference], ..Outcome::default() })
+        Validation::new(&lost.name, Findings { differences: vec![difference], ..Findings::default() })
     }));
     Ok(all)
 }

@@ -1,14 +1,14 @@
 //! What must hold of a region's effects once they have partners: their order, their cache policy, and their grouping.
 
-use super::alias::{ACROSS_LANES, Aliasing, Conflict, LANES, PRIVATE};
+use super::alias::{ACROSS_LANES, Aliasing, Conflict, LANES};
 use super::claims::new_claim;
 use super::effect::{Effect, Kind};
-use super::facts::Fact;
-use super::outcome::{Difference, Gap, Outcome};
+use super::findings::{Difference, Findings, Gap};
 use super::partners::Partners;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use waitless_ir::{Field, Function, Inst, Trait};
+use waitless_ir::semantics::Builder;
+use waitless_ir::{Class, Field, Function, Inst, Memory, Role, Trait};
 
 /// How many changes of order one region reports.
 const MOST_LISTED: usize = 20;
@@ -41,7 +41,7 @@ pub struct Review<'r> {
     /// The region's last block in AFTER.
     pub last: usize,
     pub partners: &'r Partners,
-    pub outcome: &'r mut Outcome,
+    pub outcome: &'r mut Findings,
 }
 
 impl<'r> Review<'r> {
@@ -81,7 +81,7 @@ impl<'r> Review<'r> {
                     .undecided(self.after.insts[parts[0].1.inst].line, "this is part of an access that may be atomic");
             }
             let insts = [&self.aliasing.function.insts[parts[0].0.inst], &self.after.insts[parts[0].1.inst]];
-            let [had, needs] = insts.map(|it| self.aliasing.facts.value(Fact::NeededAlignment, it));
+            let [had, needs] = insts.map(|it| self.aliasing.rules.meaning(it).value(Class::NeededAlignment));
             if is_regrouped || had < needs {
                 self.check_alignment(&group);
             }
@@ -143,8 +143,8 @@ impl<'r> Review<'r> {
 
     /// Finds what AFTER has in the place of each wait, and of each fence that is gone.
     fn find_gaps(&mut self, places: &FxHashMap<usize, usize>) {
-        let (before, facts) = (self.aliasing.function, self.aliasing.facts);
-        let is_wait = |inst: &Inst| facts.holds(Fact::PureWait, inst);
+        let (before, rules) = (self.aliasing.function, self.aliasing.rules);
+        let is_wait = |inst: &Inst| rules.meaning(inst).is(Class::PureWait);
         let mut effects = self.partners.expected.iter().peekable();
         // For each instruction of BEFORE, the first and last place of its partners, and whether it is a lost fence.
         let rows = self.insts[0].iter().map(|&inst| {
@@ -153,7 +153,7 @@ impl<'r> Review<'r> {
             (
                 inst,
                 bound.minmax().into_option(),
-                before.insts[inst].opcode.name == "ATOMIC_FENCE" && own.iter().all(|it| it.partner.is_none()),
+                before.insts[inst].plays(Role::AtomicFence) && own.iter().all(|it| it.partner.is_none()),
             )
         });
         let (rows, after) = (rows.collect_vec(), &self.insts[1]);
@@ -188,33 +188,34 @@ impl<'r> Review<'r> {
     fn check_claims(&mut self, parts: &[(&Effect, &Effect)], piece: Option<u32>) {
         let olds = parts.iter().map(|it| &self.aliasing.function.insts[it.0.inst]).collect_vec();
         let new = &self.after.insts[parts[0].1.inst];
-        if let Some(claim) = new_claim(&olds, new, self.aliasing.facts.holds(Fact::GenericFlat, new), piece) {
+        if let Some(claim) = new_claim(&olds, new, self.aliasing.rules.meaning(new).is(Class::GenericFlat), piece) {
             self.outcome.undecided(new.line, format!("the access {claim}, which later passes go by"));
         }
     }
 
     fn check_policy(&mut self, pair: (&Effect, &Effect)) {
-        let facts = self.aliasing.facts;
+        let rules = self.aliasing.rules;
         let [this, that] = [&self.aliasing.function.insts[pair.0.inst], &self.after.insts[pair.1.inst]];
-        if facts.value(Fact::Addressing, this) == 0 {
+        if rules.meaning(this).value(Class::Addressing) == 0 {
             return;
         }
         let [policy, new_policy] = [this, that].map(|it| it.imm(Field::Cpol).unwrap_or(0));
         if policy != new_policy {
-            let [hints, scopes] =
-                [Fact::CacheHints, Fact::CacheScope].map(|fact| [this, that].map(|it| facts.value(fact, it)));
+            let [hints, scopes] = [Class::CacheHints, Class::CacheScope]
+                .map(|class| [this, that].map(|it| rules.meaning(it).value(class)));
             // LLVM takes an access without memory operands to be atomic.
             let is_mir = self.after.blocks[0].label.is_some();
             let is_streaming = this.memory.as_deref().is_some_and(|it| it.streaming);
-            let may_gain = facts.holds(Fact::GainsCacheBits, this) || is_streaming || is_mir && this.memory.is_none();
+            let may_gain =
+                rules.meaning(this).is(Class::GainsCacheBits) || is_streaming || is_mir && this.memory.is_none();
             let is_replaced = is_streaming
                 && hints[0] != 0
                 && hints[1] != 0
                 && self.aliasing.options.pass == Some(super::Pass::MemoryLegalizer);
             let is_last_use =
-                this.memory.as_deref().is_some_and(|it| it.last_use) || facts.holds(Fact::HintsLastUse, this);
-            let is_settable = hints[1] & !hints[0] & !facts.value(Fact::SettableHints, that) == 0
-                && (is_last_use || !facts.holds(Fact::HintsLastUse, that));
+                this.memory.as_deref().is_some_and(|it| it.last_use) || rules.meaning(this).is(Class::HintsLastUse);
+            let is_settable = hints[1] & !hints[0] & !rules.meaning(that).value(Class::SettableHints) == 0
+                && (is_last_use || !rules.meaning(that).is(Class::HintsLastUse));
             if may_gain && is_settable && (hints[0] & !hints[1] == 0 || is_replaced) && scopes[0] <= scopes[1] {
                 self.outcome.controls_caches = true;
             } else {
@@ -234,15 +235,12 @@ impl<'r> Review<'r> {
         {
             self.differ("order-lost", "the access is no longer as volatile or as atomic as it was".into(), &[pair]);
         }
-        if facts.holds(Fact::OffsetFits, this) && !facts.holds(Fact::OffsetFits, that) {
+        if rules.meaning(this).is(Class::OffsetFits) && !rules.meaning(that).is(Class::OffsetFits) {
             self.differ("address-differs", "the offset does not fit into the instruction".into(), &[pair]);
         }
-        match [this, that].map(|it| facts.holds(Fact::GenericFlat, it)) {
+        match [this, that].map(|it| rules.meaning(it).is(Class::GenericFlat)) {
             [true, false]
-                if !this
-                    .memory
-                    .as_deref()
-                    .is_some_and(|it| it.spaces != 0 && it.spaces & !super::alias::GLOBAL_SPACES == 0) =>
+                if !this.memory.as_deref().is_some_and(|it| it.spaces != 0 && it.spaces & !Memory::GLOBAL == 0) =>
             {
                 self.differ(
                     "address-differs",
@@ -253,7 +251,8 @@ impl<'r> Review<'r> {
             [false, true] => self.outcome.assume(FLAT_REACHES_GLOBAL),
             _ => {}
         }
-        if pair.0.offset != pair.1.offset && [this, that].iter().any(|it| facts.holds(Fact::ChecksBaseAlone, it)) {
+        if pair.0.offset != pair.1.offset && [this, that].iter().any(|it| rules.meaning(it).is(Class::ChecksBaseAlone))
+        {
             let reason = "a constant has moved between the offset and the base, which alone picks the aperture or is checked for bounds";
             self.outcome.undecided(that.line, reason);
         }
@@ -263,8 +262,8 @@ impl<'r> Review<'r> {
                 .undecided(that.line, "the address is split into other summands, each of which loses its low bits");
         }
         let may_replay =
-            facts.value(Fact::ReplayAlignment, that) > that.memory.as_deref().map_or(0, |it| it.align.into());
-        let is_freed = this.opcode.name.ends_with("_ec") && !that.opcode.name.ends_with("_ec");
+            rules.meaning(that).value(Class::ReplayAlignment) > that.memory.as_deref().map_or(0, |it| it.align.into());
+        let is_freed = rules.meaning(this).is(Class::EarlyClobber) && !rules.meaning(that).is(Class::EarlyClobber);
         if is_freed && may_replay && self.after.has_virtual_registers {
             self.outcome.undecided(that.line, "the result may now be given a register that the access reads");
         }
@@ -279,9 +278,9 @@ impl<'r> Review<'r> {
 
     /// The pieces of one instruction of AFTER, which are not just those of one of BEFORE.
     fn check_regrouping(&mut self, group: &[(&Effect, &Effect)]) {
-        let (facts, before) = (self.aliasing.facts, self.aliasing.function);
+        let (rules, before) = (self.aliasing.rules, self.aliasing.function);
         let inst = &self.after.insts[group[0].1.inst];
-        if group.iter().any(|it| facts.holds(Fact::OrdersAccesses, &before.insts[it.0.inst])) {
+        if group.iter().any(|it| rules.meaning(&before.insts[it.0.inst]).is(Class::OrdersAccesses)) {
             return self.differ("order-lost", "an atomic or volatile access has been merged or split".into(), group);
         }
         if (inst.is(Trait::Mubuf) || inst.is(Trait::Mtbuf)) && self.after.blocks[0].label.is_none() {
@@ -290,8 +289,9 @@ impl<'r> Review<'r> {
                 "assembly does not say whether this buffer is swizzled, and so whether its words are adjacent",
             );
         }
-        let is_private =
-            |it: &(&Effect, &Effect)| before.insts[it.0.inst].memory.as_deref().is_some_and(|it| it.spaces == PRIVATE);
+        let is_private = |it: &(&Effect, &Effect)| {
+            before.insts[it.0.inst].memory.as_deref().is_some_and(|it| it.spaces == Memory::PRIVATE)
+        };
         if inst.is(Trait::Mubuf) && group.iter().any(is_private) {
             self.outcome.undecided(
                 inst.line,
@@ -310,8 +310,8 @@ impl<'r> Review<'r> {
         let alignment =
             first.and_then(|(within, it)| it.memory.as_deref().filter(|_| within == 0)).map_or(0, |it| it.align);
         if self.after.has_virtual_registers
-            && i64::from(alignment) < facts.value(Fact::ReplayAlignment, inst)
-            && !inst.opcode.name.ends_with("_ec")
+            && i64::from(alignment) < rules.meaning(inst).value(Class::ReplayAlignment)
+            && !rules.meaning(inst).is(Class::EarlyClobber)
         {
             let reason =
                 "this load may cross a page and be replayed, and its result may be given the registers of its address";
@@ -321,9 +321,9 @@ impl<'r> Review<'r> {
 
     /// The pieces of one instruction of AFTER, which may need a more aligned address than they had.
     fn check_alignment(&mut self, group: &[(&Effect, &Effect)]) {
-        let (facts, before) = (self.aliasing.facts, self.aliasing.function);
+        let (rules, before) = (self.aliasing.rules, self.aliasing.function);
         let inst = &self.after.insts[group[0].1.inst];
-        let needed = facts.value(Fact::NeededAlignment, inst);
+        let needed = rules.meaning(inst).value(Class::NeededAlignment);
         for (old, _) in
             group.iter().filter(|it| it.1.within == 0 && matches!(it.1.kind, Kind::Piece { .. }) && needed > 0)
         {
@@ -334,8 +334,8 @@ impl<'r> Review<'r> {
                 .as_deref()
                 .filter(|_| is_first || !old_inst.opcode.has(Field::Offset0))
                 .map_or(0, |it| it.align.into());
-            let known = facts.value(Fact::NeededAlignment, old_inst).max(stated);
-            let is_constant = matches!(self.aliasing.arena.base_and_offset(old.address[0]), (None, at) if i64::from(at) % needed == 0);
+            let known = rules.meaning(old_inst).value(Class::NeededAlignment).max(stated);
+            let is_constant = self.aliasing.arena.value(old.address[0]).is_some_and(|at| at as i64 % needed == 0);
             if !(is_constant || known >= needed && i64::from(old.within) % needed == 0) {
                 self.outcome.undecided(inst.line, format!("nothing shows that this address is a multiple of {needed}"));
             }

@@ -3,7 +3,7 @@
 //! An effect has the partner that the proof of values gave it. Any other instruction has the first one that does the
 //! same to the same values: in its own block if there is one, and else in another.
 
-use super::outcome::Outcome;
+use super::findings::Findings;
 use super::regions::Regions;
 use crate::validate::keep::is_spacer;
 use itertools::Itertools;
@@ -23,7 +23,7 @@ pub struct Pairing {
 }
 
 impl Pairing {
-    pub fn new(programs: [&Function; 2], regions: &Regions, outcome: &Outcome, rules: &Rules) -> Pairing {
+    pub fn new(programs: [&Function; 2], regions: &Regions, outcome: &Findings, rules: &Rules) -> Pairing {
         let [(before, old), (after, new)] = [0, 1].map(|side| regions.aligned(programs[side], side));
         let places: [FxHashMap<usize, usize>; 2] =
             [&old, &new].map(|indices| indices.iter().copied().zip(0..).collect());

@@ -1,17 +1,17 @@
 //! Gives each effect of AFTER its partner in the same region of BEFORE.
 //!
-//! Prints choose the partner, and the goals that this leaves behind justify the choice. Partners return the same
+//! Fingerprints choose the partner, and the goals that this leaves behind justify the choice. Partners return the same
 //! values: that holds because [`super::order`] proves that nothing which could tell them apart has changed places.
 
 use super::alias::{Aliasing, Conflict, is_invariant};
 use super::compare::{Goal, Subject};
 use super::effect::{Effect, Kind};
-use super::facts::{Fact, Facts};
-use super::term::{Arena, Term, fingerprint_of};
+use super::term::{Arena, fingerprint_of};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
-use waitless_ir::{Field, Inst, Trait};
+use waitless_ir::semantics::Term;
+use waitless_ir::{Class, Field, Inst, Rules, Trait};
 
 /// An effect of BEFORE.
 pub struct Expected {
@@ -82,7 +82,7 @@ pub fn is_identical(this: &Effect, that: &Effect) -> bool {
 impl Partners {
     /// Adds an effect of BEFORE, and returns the number of its values: `fresh`, unless it repeats an earlier load.
     pub fn expect(&mut self, effect: Effect, fresh: u32, aliasing: &Aliasing) -> u32 {
-        let (inst, facts) = (&aliasing.function.insts[effect.inst], aliasing.facts);
+        let (inst, rules) = (&aliasing.function.insts[effect.inst], aliasing.rules);
         let fingerprints = fingerprints(&effect, inst, self.mixes_segments, aliasing.arena);
         let earlier = self.by_fingerprint[1].get(&fingerprints[1]).and_then(|it| it.back().copied());
         // A load that only looks plain may be atomic, and see another wave's store.
@@ -100,17 +100,19 @@ impl Partners {
         for (index, fingerprint) in self.by_fingerprint.iter_mut().zip(fingerprints) {
             index.entry(fingerprint).or_default().push_back(self.expected.len());
         }
-        let (only_orders, is_free) =
-            (facts.holds(Fact::OnlyOrders, inst), is_invariant(inst, facts) || facts.holds(Fact::FreesRegisters, inst));
+        let (only_orders, is_free) = (
+            rules.meaning(inst).is(Class::OnlyOrders),
+            is_invariant(inst, rules) || rules.meaning(inst).is(Class::FreesRegisters),
+        );
         self.expected.push(Expected { effect, number, partner: None, only_orders, is_free });
         number
     }
 
     /// The partner for an effect of AFTER. Failing a true one, it is the nearest, whose goals will show the difference.
-    pub fn find(&mut self, effect: &Effect, inst: &Inst, facts: &Facts, arena: &Arena) -> Option<usize> {
+    pub fn find(&mut self, effect: &Effect, inst: &Inst, rules: &Rules, arena: &Arena) -> Option<usize> {
         let expected = &self.expected;
         let is_open = |at: &usize| expected[*at].partner.is_none() && shape(&expected[*at].effect) == shape(effect);
-        if facts.holds(Fact::OnlyOrders, inst) {
+        if rules.meaning(inst).is(Class::OnlyOrders) {
             // It may be a new one, which must not take the place of one that is yet to come.
             let is_done = |it: &Expected| it.partner.is_some() || it.only_orders || it.is_free;
             self.settled += expected[self.settled..].iter().take_while(|it| is_done(it)).count();
@@ -130,7 +132,7 @@ impl Partners {
             }
         }
         let distance = |&at: &usize| {
-            let base = |term| arena.base_and_offset(term).0;
+            let base = |term| arena.sum(term).base;
             let pairs = terms(&expected[at].effect).zip(terms(effect));
             pairs
                 .filter(|&(this, that)| arena[this].fingerprint != arena[that].fingerprint && base(this) != base(that))

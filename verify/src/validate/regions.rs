@@ -3,9 +3,8 @@
 //! Where the blocks do not correspond one to one, blocks that do nothing are passed over and blocks that always run
 //! together are joined. That allows for waits on edges, and for branches whose sense is turned round.
 
-use super::facts::{Fact, Facts};
 use smallvec::SmallVec;
-use waitless_ir::{Block, Function, Graph, Site};
+use waitless_ir::{Block, Class, Function, Graph, Role, Rules};
 
 type Edges = SmallVec<[usize; 2]>;
 
@@ -31,15 +30,15 @@ struct Flow<'f> {
 }
 
 impl<'f> Flow<'f> {
-    fn new(function: &'f Function, facts: &Facts, simplify: bool) -> Self {
+    fn new(function: &'f Function, rules: &Rules, simplify: bool) -> Self {
         let ordered = |block: &Block| {
             let mut edges: Edges = block.taken.into_iter().collect();
             edges.extend(block.successors.iter().copied().filter(|&it| Some(it) != block.taken));
             let last = function.insts[block.insts.clone()].last();
-            if last.is_some_and(|it| facts.holds(Fact::BranchTest, it)) {
+            if last.is_some_and(|it| rules.meaning(it).is(Class::BranchTest)) {
                 edges.resize(2, edges.first().copied().unwrap_or(0));
             }
-            if last.is_some_and(|it| facts.holds(Fact::BranchesOnZero, it)) {
+            if last.is_some_and(|it| rules.meaning(it).is(Class::BranchesOnZero)) {
                 edges.reverse();
             }
             edges
@@ -48,11 +47,10 @@ impl<'f> Flow<'f> {
         let mut continues = vec![false; edges.len()];
         let mut passed: Vec<Vec<Vec<usize>>> = edges.iter().map(|it| vec![Vec::new(); it.len()]).collect();
         if simplify {
-            let rules = facts.rules;
             let is_idle = |inst: &waitless_ir::Inst| {
-                facts.holds(Fact::NoEffect, inst)
+                rules.meaning(inst).is(Class::NoEffect)
                     && inst.listed.is_empty()
-                    && rules.value(rules.classes.new_banks, Site::alone(inst)) < 0
+                    && rules.meaning(inst).value(Class::NewBanks) < 0
             };
             let passes_on = |(block, edges): (&Block, &Edges)| {
                 (edges.len() == 1 && function.insts[block.insts.clone()].iter().all(is_idle)).then(|| edges[0])
@@ -96,14 +94,14 @@ pub enum Mismatch {
 }
 
 impl Regions {
-    pub fn pair(functions: [&Function; 2], facts: &Facts) -> Result<Regions, Mismatch> {
-        let attempt = |simplify| Regions::walk(functions.map(|it| Flow::new(it, facts, simplify)));
+    pub fn pair(functions: [&Function; 2], rules: &Rules) -> Result<Regions, Mismatch> {
+        let attempt = |simplify| Regions::walk(functions.map(|it| Flow::new(it, rules, simplify)));
         // A PHI names its predecessors, which must then stay as they are.
-        let has_phis = functions.iter().any(|it| it.insts.iter().any(|inst| inst.opcode.name == "PHI"));
+        let has_phis = functions.iter().any(|it| it.insts.iter().any(|inst| inst.plays(Role::Phi)));
         let direct = attempt(false);
         let found = if direct.is_ok() || has_phis { direct } else { attempt(true) };
         found.map_err(|blocks| {
-            let [before, after] = functions.map(|it| Flow::new(it, facts, false).edges);
+            let [before, after] = functions.map(|it| Flow::new(it, rules, false).edges);
             // All but the branch must be the same, or else its condition may have been turned round too.
             let is_kept = |block: usize| {
                 let [this, that] = functions

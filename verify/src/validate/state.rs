@@ -3,50 +3,21 @@
 //! A virtual register with one definition, which dominates its uses, has one value for the whole function. All other
 //! words have a slot, and each region has its own row of slots.
 
-use super::facts::{Fact, Facts};
 use super::regions::Regions;
-use super::term::{Arena, Op, Place, Side, Term, Terms, fingerprint_of};
+use super::term::{Arena, Head, Side, fingerprint_of};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
-use waitless_ir::{Function, Inst, Operand, Reg, Site, Trait, Value, Virtual};
+use waitless_ir::semantics::{Builder, Place, Term, Words};
+use waitless_ir::{Class, Function, Inst, Operand, Reg, Role, Rules, Trait, Value, Virtual};
 
 /// The value of the inactive lanes of a virtual register, and of one that nothing defines.
-pub const NOTHING: Op = Op::Undefined(0);
+pub const NOTHING: Head = Head::Undefined(0);
 
 /// The words that have a slot, which are the same for both programs.
 pub struct Layout {
     pub places: Vec<Place>,
     physical: Vec<u32>,
     others: FxHashMap<Place, u32>,
-}
-
-/// The words of a register operand.
-pub fn places(value: Value) -> impl Iterator<Item = Place> {
-    let (id, words) = match value {
-        Value::Reg(reg) if reg != Reg::NULL => (None, reg.word_range()),
-        Value::Virtual(reg) => {
-            (Some(reg.id), u16::from(reg.first) / 2..(u16::from(reg.first) + u16::from(reg.units)).div_ceil(2))
-        }
-        _ => (None, 0..0),
-    };
-    words.map(move |word| id.map_or(Place::Physical(word), |id| Place::Virtual(id, word as u8)))
-}
-
-pub fn is_vector(value: Value) -> bool {
-    match value {
-        Value::Reg(reg) => Reg::VECTORS.contains(reg),
-        Value::Virtual(reg) => reg.vector,
-        _ => false,
-    }
-}
-
-/// Whether an operand is 16 bits wide, and if so, whether it is a high half.
-fn half(value: Value) -> Option<bool> {
-    match value {
-        Value::Reg(reg) if reg.bits() == 16 => Some(reg.is_high_half()),
-        Value::Virtual(reg) if reg.units == 1 => Some(reg.first % 2 == 1),
-        _ => None,
-    }
 }
 
 pub fn all_operands(inst: &Inst) -> impl Iterator<Item = &Operand> {
@@ -66,7 +37,7 @@ fn reassigned(function: &Function, regions: &Regions, side: usize, dominators: &
                 };
                 let is_fine = match operand.written {
                     true => homes.insert(reg.id, region).is_none(),
-                    false if inst.opcode.name == "PHI" => true,
+                    false if inst.plays(Role::Phi) => true,
                     false => homes.get(&reg.id).is_some_and(|&home| is_dominated(home)),
                 };
                 found.extend((!is_fine).then_some(reg.id));
@@ -84,7 +55,7 @@ impl Layout {
             physical: vec![u32::MAX; Reg::ALL.word_count().into()],
             others: FxHashMap::default(),
         };
-        let always = [Reg::EXEC, Reg::VCC, Reg::M0, Reg::MODE].into_iter().flat_map(|it| places(Value::Reg(it)));
+        let always = [Reg::EXEC, Reg::VCC, Reg::M0, Reg::MODE].into_iter().flat_map(|it| Value::Reg(it).places());
         always.chain([Place::Banks]).for_each(|place| layout.add(place));
         let mut mutable = FxHashSet::default();
         if functions.iter().any(|it| it.has_virtual_registers) {
@@ -93,7 +64,7 @@ impl Layout {
         }
         for operand in functions.iter().flat_map(|it| &it.insts).flat_map(all_operands) {
             if !matches!(operand.value, Value::Virtual(reg) if !mutable.contains(&reg.id)) {
-                places(operand.value).for_each(|place| layout.add(place));
+                operand.value.places().for_each(|place| layout.add(place));
             }
         }
         layout
@@ -123,24 +94,25 @@ impl Layout {
         let others = |result: &Operand| {
             let Value::Virtual(reg) = result.value else { return None };
             let whole = Value::Virtual(Virtual { first: 0, units: u8::MAX, ..reg });
-            Some(places(whole).filter(move |it| !places(Value::Virtual(reg)).contains(it)))
+            Some(whole.places().filter(move |it| !Value::Virtual(reg).places().contains(it)))
         };
         let results = all_operands(inst).filter(|it| it.written && it.undef);
         results.filter_map(others).flatten().filter_map(|place| self.slot(place)).collect()
     }
 
     /// Which slots some instruction of either program may write in these regions.
-    pub fn written(&self, functions: [&Function; 2], regions: &Regions, facts: &Facts, among: &[usize]) -> Vec<bool> {
+    pub fn written(&self, functions: [&Function; 2], regions: &Regions, rules: &Rules, among: &[usize]) -> Vec<bool> {
         let mut written = vec![false; self.places.len()];
         for (&region, side) in among.iter().cartesian_product([0, 1]) {
             for inst in regions.insts[region][side].iter().map(|&index| &functions[side].insts[index]) {
                 if inst.is(Trait::Call) {
                     written.fill(true);
                 }
-                let sets_banks = facts.rules.value(facts.rules.classes.new_banks, Site::alone(inst)) >= 0;
-                let mode = facts.holds(Fact::SetsModeOnly, inst).then_some(Place::Physical(Reg::MODE.first_word()));
+                let sets_banks = rules.meaning(inst).value(Class::NewBanks) >= 0;
+                let mode =
+                    rules.meaning(inst).is(Class::SetsModeOnly).then_some(Place::Physical(Reg::MODE.first_word()));
                 let hidden = mode.into_iter().chain(sets_banks.then_some(Place::Banks));
-                let results = all_operands(inst).filter(|it| it.written).flat_map(|it| places(it.value));
+                let results = all_operands(inst).filter(|it| it.written).flat_map(|it| it.value.places());
                 results.chain(hidden).filter_map(|place| self.slot(place)).for_each(|slot| written[slot] = true);
                 self.discarded(inst).into_iter().for_each(|slot| written[slot] = true);
             }
@@ -150,7 +122,7 @@ impl Layout {
 }
 
 /// One program's registers.
-pub struct State<'a> {
+pub struct RegisterFile<'a> {
     pub function: &'a Function,
     pub side: Side,
     pub layout: &'a Layout,
@@ -168,14 +140,15 @@ pub struct State<'a> {
     pub phis: FxHashMap<u32, &'a Inst>,
 }
 
-impl<'a> State<'a> {
+impl<'a> RegisterFile<'a> {
     pub fn new(function: &'a Function, side: Side, layout: &'a Layout, regions: usize, arena: &mut Arena) -> Self {
-        arena.at = (side, function.line);
-        let start =
-            |&place: &Place| arena.make(if place == Place::Banks { Op::Const(0) } else { Op::Input(place) }, &[]);
+        (arena.side, arena.line) = (side, function.line);
+        let start = |&place: &Place| {
+            if place == Place::Banks { arena.constant(0) } else { arena.apply(Head::Input(place), &[]) }
+        };
         let entry: Vec<Term> = layout.places.iter().map(start).collect();
         let (constants, phis, masks_copies) = Default::default();
-        State {
+        RegisterFile {
             function,
             side,
             layout,
@@ -194,7 +167,7 @@ impl<'a> State<'a> {
 
     fn get_in(&self, row: &[Term], place: Place, arena: &mut Arena) -> Term {
         let known = self.layout.slot(place).map(|slot| row[slot]).or_else(|| self.constants.get(&place).copied());
-        known.unwrap_or_else(|| arena.make(NOTHING, &[]))
+        known.unwrap_or_else(|| arena.apply(NOTHING, &[]))
     }
 
     pub fn get(&self, place: Place, arena: &mut Arena) -> Term {
@@ -208,61 +181,6 @@ impl<'a> State<'a> {
         }
     }
 
-    /// The part of a lane mask that the wave's lanes use.
-    pub fn lanes_of(&self, mask: Reg) -> Reg {
-        mask.slice(0, self.function.target.wave_size() / 32).unwrap_or(mask)
-    }
-
-    fn exec_in(&self, row: &[Term], arena: &mut Arena) -> Term {
-        let words = places(Value::Reg(self.lanes_of(Reg::EXEC))).map(|it| self.get_in(row, it, arena));
-        let words: Terms = words.collect();
-        arena.make(Op::Mask, &words)
-    }
-
-    pub fn exec(&self, arena: &mut Arena) -> Term {
-        self.exec_in(&self.row, arena)
-    }
-
-    /// The words of a register in some row. With a mask, they need be right only in its lanes.
-    pub fn read_in(&self, row: &[Term], value: Value, mask: Option<Term>, arena: &mut Arena) -> Terms {
-        let zero_tests = [("vccz", Reg::VCC), ("execz", Reg::EXEC)];
-        let is_special = matches!(value, Value::Reg(reg) if !Reg::SCALARS.contains(reg) && !Reg::VECTORS.contains(reg));
-        if let Some((name, tested)) =
-            zero_tests.into_iter().find(|it| is_special && Reg::named(it.0).map(Value::Reg) == Some(value))
-        {
-            let words = self.read_in(row, Value::Reg(self.lanes_of(tested)), None, arena);
-            return [arena.make(Op::Apply(name, false), &words)].into_iter().collect();
-        }
-        let word = |place| {
-            let word = self.get_in(row, place, arena);
-            let word = mask.map_or(word, |mask| arena.under(mask, word));
-            if !is_vector(value) {
-                arena.set_uniform(word);
-            }
-            half(value).map_or(word, |high| arena.half(word, high))
-        };
-        places(value).map(word).collect()
-    }
-
-    pub fn read(&self, value: Value, mask: Option<Term>, arena: &mut Arena) -> Terms {
-        self.read_in(&self.row, value, mask, arena)
-    }
-
-    /// Writes a register; with a mask, a vector register keeps its other lanes.
-    pub fn write(&mut self, value: Value, words: &[Term], mask: Option<Term>, arena: &mut Arena) {
-        let mask = mask.filter(|_| is_vector(value));
-        for (place, &word) in places(value).zip(words) {
-            let old = self.get(place, arena);
-            let new = half(value).map_or(word, |high| {
-                let shown = mask.map_or(old, |mask| arena.under(mask, old));
-                let kept = arena.half(shown, !high);
-                if high { arena.pack(kept, word) } else { arena.pack(word, kept) }
-            });
-            let new = mask.map_or(new, |mask| arena.masked(mask, new, old));
-            self.set(place, new);
-        }
-    }
-
     /// The rows on the edges into a region that have run so far, each with the region that it comes from.
     pub fn incoming(&self, regions: &Regions, region: usize) -> Vec<(Option<usize>, &[Term])> {
         let rows = regions.graph.predecessors[region].iter().map(|&from| (Some(from), &self.exits[from][..]));
@@ -270,14 +188,16 @@ impl<'a> State<'a> {
     }
 
     /// The values that a place has on those edges: the sources of its PHI, or else its slot.
-    pub fn arrivals(&self, regions: &Regions, region: usize, place: Place, arena: &mut Arena) -> Terms {
+    pub fn arrivals(&self, regions: &Regions, region: usize, place: Place, arena: &mut Arena) -> Words {
         let arrival = |(from, row): (Option<usize>, &[Term])| match place {
             Place::Virtual(id, word) if self.layout.slot(place).is_none() || self.is_phi_in(regions, region, id) => {
                 let label = from.and_then(|it| self.function.blocks[regions.last[it][self.side as usize]].label);
                 let sources = self.phis.get(&id).into_iter().flat_map(|phi| phi.operands.iter().skip(1).tuples());
                 let mut sources = sources.filter(|(_, block)| Some(block.value) == label.map(Value::Block));
-                let source = sources.next().map(|(source, _)| self.read_in(row, source.value, None, arena));
-                source.and_then(|it| it.get(usize::from(word)).copied()).unwrap_or_else(|| arena.make(NOTHING, &[]))
+                let source = sources.next().and_then(|(it, _)| Some((it.value, it.value.places().nth(word.into())?)));
+                let Some((register, place)) = source else { return arena.apply(NOTHING, &[]) };
+                let whole = self.get_in(row, place, arena);
+                register.half().map_or(whole, |is_high| arena.half(whole, is_high))
             }
             _ => self.get_in(row, place, arena),
         };
@@ -289,41 +209,45 @@ impl<'a> State<'a> {
         self.phis.get(&id).is_some_and(|&phi| insts.any(|inst| std::ptr::eq(inst, phi)))
     }
 
-    /// The value with which a place enters a region, in the lanes that `lanes` names as in [`Op::Phi`].
+    /// The value with which a place enters a region, in the lanes that `lanes` names as in [`Head::Phi`].
     pub fn phi(&self, regions: &Regions, region: usize, place: Place, lanes: &[Term], arena: &mut Arena) -> Term {
         let arrivals = self.arrivals(regions, region, place, arena);
-        let fingerprint = |term| {
-            let term = arena.in_lanes(lanes, term);
-            arena[term].fingerprint
-        };
+        let fingerprint = |term| arena[arena.in_lanes(lanes, term)].fingerprint;
         let seed = fingerprint_of(arrivals.into_iter().map(fingerprint).collect_vec());
-        arena.make(Op::Phi { region: region as u32, place, seed }, lanes)
+        arena.apply(Head::Phi { region: region as u32, place, seed }, lanes)
     }
 
-    /// Starts a region. If it heads a loop, `varying` has the slots that the loop writes.
-    pub fn enter(&mut self, regions: &Regions, region: usize, varying: Option<&[bool]>, arena: &mut Arena) {
-        let rows = self.incoming(regions, region);
+    /// Starts a region with the slots of its first edge, and returns those that differ on another or in its loop.
+    pub fn enter(&mut self, regions: &Regions, region: usize, varying: Option<&[bool]>) -> Vec<usize> {
+        let rows = self.incoming(regions, region).into_iter().map(|(_, row)| row).collect_vec();
         let differs =
-            |slot: usize| varying.is_some_and(|it| it[slot]) || rows.iter().any(|it| it.1[slot] != rows[0].1[slot]);
-        let mut row = rows[0].1.to_vec();
-        let mut exec = places(Value::Reg(Reg::EXEC)).filter_map(|it| self.layout.slot(it));
-        // While EXEC stays the same, the active lanes are followed apart from the others.
-        let mask = (!exec.any(differs)).then(|| self.exec_in(&row, arena));
-        for (slot, &place) in self.layout.places.iter().enumerate().filter(|it| differs(it.0)) {
-            let is_vector = matches!(place, Place::Physical(word) if Reg::VECTORS.word_range().contains(&word));
-            row[slot] = match mask.filter(|_| is_vector) {
-                Some(mask) => {
-                    // Some lanes may hold the same on every edge, and then the other program may have no phi for them.
-                    let [active, inactive] = [&[mask][..], &[mask, mask]].map(|lanes| {
-                        let same = rows.iter().map(|it| arena.in_lanes(lanes, it.1[slot])).all_equal_value().ok();
-                        let same = same.filter(|_| varying.is_none_or(|it| !it[slot]));
-                        same.unwrap_or_else(|| self.phi(regions, region, place, lanes, arena))
-                    });
-                    arena.masked(mask, active, inactive)
-                }
-                None => self.phi(regions, region, place, &[], arena),
-            };
-        }
-        self.row = row;
+            |&slot: &usize| varying.is_some_and(|it| it[slot]) || !rows.iter().map(|row| row[slot]).all_equal();
+        let differing = (0..self.layout.places.len()).filter(differs).collect();
+        self.row = rows[0].to_vec();
+        differing
+    }
+
+    /// Gives such a slot its phi. With the `active` lanes, those of a vector register are followed apart from the others.
+    pub fn join(
+        &mut self,
+        regions: &Regions,
+        region: usize,
+        slot: usize,
+        is_varying: bool,
+        active: Option<Term>,
+        arena: &mut Arena,
+    ) {
+        let place = self.layout.places[slot];
+        let is_vector = matches!(place, Place::Physical(word) if Reg::VECTORS.word_range().contains(&word));
+        let Some(active) = active.filter(|_| is_vector) else {
+            return self.row[slot] = self.phi(regions, region, place, &[], arena);
+        };
+        // Some lanes may hold the same on every edge, and then the other program may have no phi for them.
+        let [shown, hidden] = [&[active][..], &[active, active]].map(|lanes| {
+            let rows = self.incoming(regions, region);
+            let same = rows.iter().map(|(_, row)| arena.in_lanes(lanes, row[slot])).all_equal_value().ok();
+            same.filter(|_| !is_varying).unwrap_or_else(|| self.phi(regions, region, place, lanes, arena))
+        });
+        self.row[slot] = arena.select(active, shown, hidden);
     }
 }

@@ -1,12 +1,22 @@
-//! Hash-consed terms of 32 bits, shared by both programs.
+//! The terms of both programs, in which an operation without a formula is an unknown function.
 //!
-//! A term for a vector register stands for its value in every lane. Each term carries a *fingerprint*: its value in one
-//! fixed pseudo-random state, in which each uninterpreted function is a hash. Equal terms have equal fingerprints, so fingerprints
-//! find the candidates for a match. They never prove one.
+//! Each application of such a function is one variable to the symbolic engine. Each term also carries a *fingerprint*:
+//! its value in one fixed pseudo-random state, in which each unknown function is a hash. Equal terms have equal
+//! fingerprints, so fingerprints find the candidates for a match. They never prove one.
 
+use crate::symbolic::{BY_LANE, BY_WAVE, Birth, Name, Terms, Var};
+use index_vec::IndexVec;
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::hash::{BuildHasher, Hash};
+use waitless_ir::Field;
+use waitless_ir::semantics::{Builder, Node, Op, Place, Term, WORD, Words};
+
+/// The parts of a deeper term get names, which bounds all recursion over terms.
+const DEEPEST: u32 = 200;
+/// How many parts of a sum are looked into.
+const MOST_SUMMANDS: usize = 64;
 
 /// One of the two programs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,28 +25,20 @@ pub enum Side {
     After,
 }
 
-/// A word of state.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Place {
-    /// A physical register, by its position on the axis of [`waitless_ir::Reg`].
-    Physical(u16),
-    /// A word of a virtual register.
-    Virtual(u32, u8),
-    /// What `s_set_vgpr_msb` last selected.
-    Banks,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Term(u32);
-
-pub type Terms = SmallVec<[Term; 4]>;
-
+/// What a term does with its arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Op {
-    Const(u32),
-    /// A constant operand of an uninterpreted operation, which may read it in any width or format, with its role.
-    Immediate(u8, i64),
-    /// What the linker fills in, or another constant whose value is not known, with a hash of the instructions since `s_getpc`, or 0.
+pub enum Head {
+    /// A number, or arithmetic. Any other term is an *atom*, which equals another only if their arguments do.
+    Exact,
+    /// The second argument in the lanes where the first is 1, and the third in the others.
+    Masked,
+    /// What the lanes of a wave make of each other's values, or the number of a lane.
+    Lanes(std::mem::Discriminant<Node>),
+    /// A name for its argument.
+    Alias,
+    /// A constant operand of an unknown operation, which may read it in any width or format; a modifier has its role.
+    Immediate(Option<Field>, i64),
+    /// What the linker fills in, with a hash of the instructions since `s_getpc`, or 0.
     Symbol(u64, u32),
     /// A hash of words that the assembler turns into a number, which other words may spell too.
     Spelling(u64),
@@ -44,71 +46,38 @@ pub enum Op {
     Input(Place),
     /// An arbitrary value, which the programs share by its name.
     Undefined(u64),
-    /// The value with which control last entered a region. With a mask as its argument, it is right only in the
-    /// lanes of that mask, and with the mask twice, only in the other lanes.
+    /// The value with which control last entered a region. With lanes as its argument, it is right only in those,
+    /// and with them twice, only in the others.
     /// `seed` is the fingerprint of the values on the forward edges, so renaming a register changes no fingerprint.
-    Phi {
-        region: u32,
-        place: Place,
-        seed: u32,
-    },
+    Phi { region: u32, place: Place, seed: u32 },
     /// A word that an effect of BEFORE, and its partner in AFTER, returns.
-    Returned(u32, u16),
-    /// An uninterpreted operation; its first two arguments may commute.
-    Apply(&'static str, bool),
-    /// A word of the results of an uninterpreted operation.
+    Returned { effect: u32, word: u16 },
+    /// An unknown operation, whose first two arguments may commute.
+    Operation { name: &'static str, commutes: bool },
+    /// A word of the results of an unknown operation.
     Word(u16),
     /// A result, some of whose bits or lanes may be those of the second argument.
     Keep,
     /// As `Keep`, but the result may well have none of them.
     MayKeep,
-    /// The second argument in the lanes of a mask, and the third in the others.
-    Masked,
-    /// The lane mask that its words make up.
-    Mask,
-    /// A word of the mask of those lanes of the first argument in which the second is 1.
-    Ballot(u8),
-    /// Whether a lane is in a mask.
-    InMask,
-    /// Whether a scalar condition is set, which is the same for all lanes.
-    IsSet,
-    Add,
-    /// The carry out of the sum of its arguments.
-    Carry,
-    Low,
-    High,
-    /// Two halves, the low one first.
-    Pack,
 }
 
-impl Op {
-    /// The value of an exact operation.
-    pub fn evaluate(self, args: &[u32]) -> Option<u32> {
-        let sum = || args.iter().map(|&it| u64::from(it)).sum::<u64>();
-        Some(match self {
-            Op::Const(value) => value,
-            Op::Add => sum() as u32,
-            Op::Carry => (sum() >> 32) as u32,
-            Op::Low => args[0] & 0xffff,
-            Op::High => args[0] >> 16,
-            Op::Pack => args[0] & 0xffff | args[1] << 16,
-            _ => return None,
-        })
-    }
-
-    pub fn is_exact(self) -> bool {
-        matches!(self, Op::Const(_) | Op::Add | Op::Carry | Op::Low | Op::High | Op::Pack)
-    }
-}
-
-pub struct Node {
-    pub op: Op,
-    pub args: Terms,
-    pub fingerprint: u32,
+pub struct Entry {
+    pub head: Head,
+    pub args: Words,
+    pub fingerprint: u64,
     /// For each side, the line that first computes it.
     pub lines: [Option<u32>; 2],
     /// Whether it is known to be the same in every lane.
     pub uniform: bool,
+}
+
+/// A word as a sum.
+#[derive(PartialEq)]
+pub struct Sum {
+    /// The summands other than numbers, sorted.
+    pub base: SmallVec<[Term; 2]>,
+    pub offset: u32,
 }
 
 /// A well-mixed hash.
@@ -119,195 +88,169 @@ pub fn fingerprint_of(value: impl Hash) -> u32 {
 
 /// All terms.
 pub struct Arena {
-    nodes: Vec<Node>,
-    known: FxHashMap<(Op, Terms), Term>,
+    pub terms: Terms,
+    entries: IndexVec<Term, Entry>,
+    applications: FxHashMap<(Head, Words), Term>,
     /// Who is computing, and on which line.
-    pub at: (Side, u32),
+    pub side: Side,
+    pub line: u32,
 }
 
 impl std::ops::Index<Term> for Arena {
-    type Output = Node;
+    type Output = Entry;
 
-    fn index(&self, term: Term) -> &Node {
-        &self.nodes[term.0 as usize]
+    fn index(&self, term: Term) -> &Entry {
+        &self.entries[term]
+    }
+}
+
+impl Builder for Arena {
+    fn make(&mut self, node: Node) -> Term {
+        let is_deep = |terms: &Terms, part: Term| terms.depth(part) >= DEEPEST;
+        let node = node.map(|part| if is_deep(&self.terms, part) { self.apply(Head::Alias, &[part]) } else { part });
+        self.noting(|terms| terms.make(node))
+    }
+
+    fn value(&self, term: Term) -> Option<u64> {
+        self.terms.value(term)
+    }
+
+    fn lanes(&self) -> usize {
+        self.terms.lanes
+    }
+
+    fn given(&self, condition: Term, term: Term) -> Term {
+        self.terms.given(condition, term)
+    }
+
+    fn lane_bit(&mut self, mask: Term) -> Term {
+        self.noting(|terms| terms.lane_bit(mask))
+    }
+
+    fn split(&mut self, whole: Term) -> [Term; 2] {
+        self.terms.split(whole).map(|word| self.noting(|_| word))
+    }
+
+    fn join(&mut self, low: Term, high: Term) -> Term {
+        self.noting(|terms| terms.join(low, high))
     }
 }
 
 impl Arena {
-    pub fn new() -> Arena {
-        Arena { nodes: Vec::new(), known: FxHashMap::default(), at: (Side::Before, 0) }
+    pub fn new(lanes: u32) -> Arena {
+        let (entries, applications) = Default::default();
+        let mut arena =
+            Arena { terms: Terms::new(1, lanes as usize), entries, applications, side: Side::Before, line: 0 };
+        arena.catch_up();
+        arena
     }
 
-    pub fn make(&mut self, op: Op, args: &[Term]) -> Term {
-        let nodes = &mut self.nodes;
-        let term = *self.known.entry((op, args.into())).or_insert_with(|| {
-            let mut fingerprints: SmallVec<[u32; 8]> = args.iter().map(|it| nodes[it.0 as usize].fingerprint).collect();
-            let fingerprint = op.evaluate(&fingerprints).unwrap_or_else(|| match op {
-                Op::Phi { region, seed, .. } => fingerprint_of((region, seed, fingerprints)),
-                Op::Immediate(0, value) => value as u32,
-                Op::MayKeep => fingerprint_of((op, fingerprints[0])),
-                Op::InMask | Op::IsSet => fingerprint_of((op, fingerprints)) & 1,
-                _ => {
-                    if matches!(op, Op::Apply(_, true)) && fingerprints[0] > fingerprints[1] {
-                        fingerprints.swap(0, 1);
-                    }
-                    fingerprint_of((op, fingerprints))
-                }
-            });
-            let uniform = op.is_exact() && args.iter().all(|it| nodes[it.0 as usize].uniform);
-            nodes.push(Node { op, args: args.into(), fingerprint, lines: [None; 2], uniform });
-            Term(nodes.len() as u32 - 1)
-        });
-        self.note(term)
-    }
-
-    /// Records that the current side has a term.
-    pub fn note(&mut self, term: Term) -> Term {
-        self.nodes[term.0 as usize].lines[self.at.0 as usize].get_or_insert(self.at.1);
+    /// Builds a term, and records that the current side has it.
+    fn noting(&mut self, build: impl FnOnce(&mut Terms) -> Term) -> Term {
+        let term = build(&mut self.terms);
+        self.catch_up();
+        self.entries[term].lines[self.side as usize].get_or_insert(self.line);
         term
     }
 
+    /// Gives an entry to each term that the engine has made since.
+    fn catch_up(&mut self) {
+        while self.entries.len() < self.terms.nodes().len() {
+            let node = self.terms.node(self.entries.next_idx());
+            let head = match node {
+                Node::Const(_) | Node::Binary(..) => Head::Exact,
+                Node::Select(..) => Head::Masked,
+                _ => Head::Lanes(std::mem::discriminant(&node)),
+            };
+            self.enter(head, node.parts()[..].into());
+        }
+    }
+
+    fn enter(&mut self, head: Head, args: Words) {
+        let term = self.entries.next_idx();
+        let mut prints: SmallVec<[u64; 8]> = args.iter().map(|&arg| self[arg].fingerprint).collect();
+        if matches!(head, Head::Operation { commutes: true, .. }) && prints[0] > prints[1] {
+            prints.swap(0, 1);
+        }
+        let fingerprint = match (head, self.terms.node(term)) {
+            (_, Node::Const(value)) => value,
+            (_, Node::Binary(op, ..)) => op.apply(prints[0], prints[1]),
+            (Head::Alias, _) => prints[0],
+            (Head::Immediate(None, value), _) => value as u64 & WORD,
+            (Head::Phi { region, seed, .. }, _) => fingerprint_of((region, seed, prints)).into(),
+            (Head::MayKeep, _) => fingerprint_of((head, prints[0])).into(),
+            // The mask keeps it within the values that the term can have.
+            _ => (u64::from(fingerprint_of((head, prints))) * 0x1_0000_0001) & u64::MAX >> (64 - self.width(term)),
+        };
+        let uniform = head == Head::Exact && args.iter().all(|&arg| self[arg].uniform);
+        self.entries.push(Entry { head, args, fingerprint, lines: [None; 2], uniform });
+    }
+
+    fn width(&self, term: Term) -> u32 {
+        let width = self.terms.bounds(term).width();
+        if matches!(self.terms.node(term), Node::Select(..)) && width > 1 { width.max(32) } else { width }
+    }
+
+    /// An unknown function of some terms.
+    pub fn apply(&mut self, head: Head, args: &[Term]) -> Term {
+        let term = self.applications.get(&(head, args.into())).copied().unwrap_or_else(|| {
+            let most = if head == Head::Alias { self.terms.bounds(args[0]).most } else { WORD };
+            let (birth, name) = (Birth::Entry, Name::Other(self.applications.len()));
+            let term =
+                self.terms.variable(Var { birth, name, instance: 0, flags: BY_LANE | BY_WAVE, range: [0, most] });
+            self.enter(head, args.into());
+            *self.applications.entry((head, args.into())).or_insert(term)
+        });
+        self.noting(|_| term)
+    }
+
     pub fn set_uniform(&mut self, term: Term) {
-        self.nodes[term.0 as usize].uniform = true;
+        self.entries[term].uniform = true;
     }
 
-    pub fn constant(&mut self, value: u32) -> Term {
-        self.make(Op::Const(value), &[])
-    }
-
-    /// An exact operation, evaluated if its arguments are constants.
-    fn fold(&mut self, op: Op, args: &[Term]) -> Term {
-        let constant = |&it: &Term| if let Op::Const(value) = self[it].op { Some(value) } else { None };
-        match args.iter().map(constant).collect::<Option<SmallVec<[u32; 3]>>>().and_then(|it| op.evaluate(&it)) {
-            Some(value) => self.constant(value),
-            None => self.make(op, args),
-        }
-    }
-
-    /// A term as a sum of a base, if it has one, and a constant.
-    pub fn base_and_offset(&self, term: Term) -> (Option<Term>, u32) {
-        match (self[term].op, &self[term].args[..]) {
-            (Op::Const(value), _) => (None, value),
-            (Op::Add, &[base, last]) if matches!(self[last].op, Op::Const(_)) => (Some(base), self[last].fingerprint),
-            _ => (Some(term), 0),
-        }
-    }
-
-    /// A sum, with all its constants gathered at the top.
-    pub fn add(&mut self, left: Term, right: Term) -> Term {
-        let ((left, this), (right, that)) = (self.base_and_offset(left), self.base_and_offset(right));
-        let base = match (left, right) {
-            (Some(left), Some(right)) => Some(self.make(Op::Add, &[left, right])),
-            _ => left.or(right),
-        };
-        match (base, this.wrapping_add(that)) {
-            (Some(base), 0) => base,
-            (None, offset) => self.constant(offset),
-            (Some(base), offset) => {
-                let offset = self.constant(offset);
-                self.make(Op::Add, &[base, offset])
+    /// The low 32 bits of a term, as a sum.
+    pub fn sum(&self, term: Term) -> Sum {
+        let (mut sum, mut work) = (Sum { base: SmallVec::new(), offset: 0 }, vec![term]);
+        let is_high = |part: Term| self.terms.bounds(part).may & WORD == 0;
+        for step in 0.. {
+            let Some(part) = work.pop() else { break };
+            match self.terms.node(part) {
+                Node::Const(value) => sum.offset = sum.offset.wrapping_add(value as u32),
+                _ if is_high(part) => {}
+                _ if step >= MOST_SUMMANDS => sum.base.push(part),
+                Node::Binary(Op::Add, left, right) => work.extend([left, right]),
+                Node::Binary(Op::Or, left, right) if is_high(left) || is_high(right) => work.extend([left, right]),
+                Node::Binary(Op::And, inner, mask) if self.value(mask) == Some(WORD) => work.push(inner),
+                _ => sum.base.push(part),
             }
         }
+        sum.base.sort_unstable();
+        sum
     }
 
-    /// The sum of two words and a carry, and the carry out of it.
-    pub fn add_with_carry(&mut self, left: Term, right: Term, carry: Option<Term>) -> (Term, Term) {
-        let mut parts: Terms = [left, right].into_iter().chain(carry).collect();
-        parts.retain(|it| self[*it].op != Op::Const(0));
-        let zero = self.constant(0);
-        let sum = parts.iter().fold(zero, |sum, &part| self.add(sum, part));
-        (sum, if parts.len() < 2 { zero } else { self.fold(Op::Carry, &parts) })
-    }
-
-    pub fn add_wide(&mut self, left: [Term; 2], right: [Term; 2]) -> [Term; 2] {
-        let (low, carry) = self.add_with_carry(left[0], right[0], None);
-        let high = self.add(left[1], right[1]);
-        [low, self.add(high, carry)]
-    }
-
-    pub fn wide_constant(&mut self, value: i64) -> [Term; 2] {
-        [self.constant(value as u32), self.constant((value >> 32) as u32)]
-    }
-
-    pub fn half(&mut self, word: Term, high: bool) -> Term {
-        match self[word].op {
-            Op::Pack => self.half(self[word].args[usize::from(high)], false),
-            Op::Low | Op::High if !high => word,
-            _ => self.fold(if high { Op::High } else { Op::Low }, &[word]),
-        }
-    }
-
-    pub fn pack(&mut self, low: Term, high: Term) -> Term {
-        let (low, high) = (self.half(low, false), self.half(high, false));
-        let is_whole = (self[low].op, self[high].op) == (Op::Low, Op::High) && self[low].args == self[high].args;
-        if is_whole { self[low].args[0] } else { self.fold(Op::Pack, &[low, high]) }
-    }
-
-    /// A term that equals `term` in the lanes of `mask`.
-    pub fn under(&mut self, mask: Term, term: Term) -> Term {
-        match (self[term].op, &self[term].args[..]) {
-            (Op::Masked, &[own, new, _]) if own == mask => new,
-            (op @ (Op::Low | Op::High), &[word]) if self[word].op == Op::Masked => {
-                let word = self.under(mask, word);
-                self.half(word, op == Op::High)
-            }
+    /// A term that equals `term` in the lanes that the arguments of a [`Head::Phi`] name.
+    pub fn in_lanes(&self, lanes: &[Term], term: Term) -> Term {
+        match (lanes, self.terms.node(term)) {
+            (&[active], _) => self.given(active, term),
+            (&[active, _], Node::Select(own, _, old)) if own == active => old,
             _ => term,
         }
     }
 
-    /// A term that equals `term` in the lanes that the arguments of an [`Op::Phi`] name.
-    pub fn in_lanes(&mut self, lanes: &[Term], term: Term) -> Term {
-        match (lanes, self[term].op, &self[term].args[..]) {
-            (&[mask], ..) => self.under(mask, term),
-            (&[mask, _], Op::Masked, &[own, _, old]) if own == mask => old,
-            _ => term,
-        }
-    }
-
-    pub fn masked(&mut self, mask: Term, new: Term, old: Term) -> Term {
-        let (shown, hidden) = match (self[old].op, &self[old].args[..]) {
-            (Op::Masked, &[own, shown, hidden]) if own == mask => (shown, hidden),
-            _ => (old, old),
-        };
-        match new {
-            _ if new == shown => old,
-            _ if new == hidden => hidden,
-            _ => self.make(Op::Masked, &[mask, new, hidden]),
-        }
-    }
-
-    /// For a lane of `exec`, 1 if it is in the mask that has these words, and else 0.
-    pub fn in_mask(&mut self, exec: Term, words: &[Term]) -> Term {
-        let args = self[words[0]].args.clone();
-        let is_part = |(at, &word): (usize, &Term)| self[word].op == Op::Ballot(at as u8) && self[word].args == args;
-        let is_ballot = words.iter().enumerate().all(is_part) && args[0] == exec;
-        if is_ballot { args[1] } else { self.make(Op::InMask, words) }
-    }
-
-    /// The terms that are not exact operations and from which exact operations build `term`, in the order of creation.
+    /// The atoms from which arithmetic builds a term, in the order of their creation.
     pub fn atoms(&self, term: Term) -> Vec<Term> {
-        self.parts(term).into_iter().filter(|&it| !self[it].op.is_exact()).collect()
-    }
-
-    /// `term` and all below it down to its atoms, each after its arguments.
-    pub fn parts(&self, term: Term) -> Vec<Term> {
         let (mut seen, mut work) = (std::collections::BTreeSet::from([term]), vec![term]);
         while let Some(next) = work.pop() {
-            if self[next].op.is_exact() {
-                work.extend(self[next].args.iter().filter(|&&it| seen.insert(it)));
-            }
+            work.extend(self[next].args.iter().filter(|&&arg| self[next].head == Head::Exact && seen.insert(arg)));
         }
-        seen.into_iter().collect()
+        seen.into_iter().filter(|&part| self[part].head != Head::Exact).collect_vec()
     }
 
-    /// The value of a term, given those of its atoms.
-    pub fn evaluate(&self, term: Term, atom: impl Fn(Term) -> u32) -> u32 {
-        let mut values = FxHashMap::default();
-        for part in self.parts(term) {
-            let args = || self[part].args.iter().map(|it| values[it]).collect::<Vec<u32>>();
-            let exact = self[part].op.is_exact().then(|| self[part].op.evaluate(&args())).flatten();
-            values.insert(part, exact.unwrap_or_else(|| atom(part)));
-        }
-        values[&term]
+    /// The arithmetic of a term, built anew in `terms`. `done` gives what stands there for each atom.
+    pub fn skeleton(&self, term: Term, terms: &mut Terms, done: &mut FxHashMap<Term, Term>) -> Term {
+        done.get(&term).copied().unwrap_or_else(|| {
+            let node = self.terms.node(term).map(|part| self.skeleton(part, terms, done));
+            *done.entry(term).or_insert(terms.make(node))
+        })
     }
 }

@@ -6,7 +6,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use waitless_ir::spec::read_toml;
-use waitless_ir::{Error, Function, Inst, Result, Rules, Site, Trait};
+use waitless_ir::{Class, Error, Function, Inst, Result, Rules, Trait};
 use waitless_verify::validate::keep::is_filler;
 
 /// The cause of a group that no entry of the table matches.
@@ -29,7 +29,7 @@ pub struct Group {
 
 /// What an instruction is, for a group: its unit, or its opcode if that may have hazards of its own.
 fn kind(inst: &Inst, rules: &Rules) -> String {
-    let holds = |class| rules.holds(class, Site::alone(inst));
+    let holds = |class| rules.meaning(inst).is(class);
     let units = [
         (Trait::Smem, "smem"),
         (Trait::Ds, "ds"),
@@ -53,7 +53,7 @@ fn kind(inst: &Inst, rules: &Rules) -> String {
         (Trait::Salu, "salu"),
     ];
     let access = match (inst.is(Trait::Loads), inst.is(Trait::Stores)) {
-        _ if !holds(rules.classes.memory_operation) => "",
+        _ if !holds(Class::MemoryOperation) => "",
         (true, true) => " atomic",
         (true, false) => " load",
         (false, true) => " store",
@@ -61,11 +61,11 @@ fn kind(inst: &Inst, rules: &Rules) -> String {
     };
     match units.iter().find(|it| inst.is(it.0)) {
         _ if inst.marked(waitless_ir::Mark::InlineAsm) => "inline asm".into(),
-        _ if holds(rules.classes.invalidate) => "invalidate".into(),
-        _ if holds(rules.classes.write_back) => "write-back".into(),
-        _ if holds(rules.classes.barrier_arrive) || holds(rules.classes.barrier_leave) => "barrier".into(),
-        _ if inst.is(Trait::Returns) => if holds(rules.classes.leaves) { "return" } else { "end" }.into(),
-        Some((_, unit)) if !holds(rules.classes.stranger) => format!("{unit}{access}"),
+        _ if holds(Class::Invalidate) => "invalidate".into(),
+        _ if holds(Class::WriteBack) => "write-back".into(),
+        _ if holds(Class::BarrierArrive) || holds(Class::BarrierLeave) => "barrier".into(),
+        _ if inst.is(Trait::Returns) => if holds(Class::Leaves) { "return" } else { "end" }.into(),
+        Some((_, unit)) if !holds(Class::Stranger) => format!("{unit}{access}"),
         _ => inst.opcode.name.into(),
     }
 }

@@ -7,7 +7,7 @@ use crate::studies::share::Share;
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::path::Path;
-use waitless_ir::{Error, Function, Inst, Result, Rules, Site, Spec, Tools, Trait};
+use waitless_ir::{Class, Error, Function, Inst, Result, Rules, Spec, Tools, Trait};
 use waitless_search::{Model, Settings, optimise};
 use waitless_verify::validate::keep::is_filler;
 use waitless_verify::{Options, Proved};
@@ -17,15 +17,14 @@ const PASSES: &str = "-run-pass=si-insert-waitcnts,post-RA-hazard-rec,amdgpu-wai
 /// How much a run of waits and nops holds a wave back, by counter or opcode, each with an instruction that does.
 fn strength(function: &Function, run: &[usize], rules: &Rules) -> BTreeMap<String, (i64, usize)> {
     let mut strength = BTreeMap::new();
-    for (index, site) in run.iter().map(|&index| (index, Site::alone(&function.insts[index]))) {
-        for (counter, count) in rules.counts(site) {
-            let counter = &rules.counters[usize::from(counter)];
+    for (index, meaning) in run.iter().map(|&index| (index, rules.meaning(&function.insts[index]))) {
+        for (counter, count) in meaning.waits() {
+            let counter = &rules.counters[counter];
             let known = strength.entry(counter.name.clone()).or_insert((0, index));
             *known = (i64::from(counter.capacity - count), index).max(*known);
         }
-        if rules.wait_form(site.inst).is_none() && !rules.holds(rules.classes.hint, site) {
-            strength.entry(site.inst.opcode.name.into()).or_insert((0, index)).0 +=
-                rules.value(rules.classes.wait_states, site);
+        if rules.wait_form(meaning.inst).is_none() && !meaning.is(Class::Hint) {
+            strength.entry(meaning.inst.opcode.name.into()).or_insert((0, index)).0 += meaning.value(Class::WaitStates);
         }
     }
     strength

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
-use waitless_ir::{Error, Function, Mark, Reader, Result, Rules, Site, Spec, TargetHint, Tools};
+use waitless_ir::{Class, Error, Function, Mark, Reader, Result, Rules, Spec, TargetHint, Tools};
 use waitless_verify::edit::needless::{self, Needless};
 use waitless_verify::validate::keep::is_filler;
 use waitless_verify::{Options, Verdict, check};
@@ -49,7 +49,7 @@ fn fenced(text: &str) -> BTreeSet<&str> {
 /// The groups to which one finding belongs: one for each counter on which it waits for too much.
 fn groups(function: &Function, rules: &Rules, found: &Needless, has_fence: bool) -> Vec<Group> {
     let inst = &function.insts[found.index];
-    let kept = found.replacement.as_ref().map(|it| rules.counts(Site::alone(it))).unwrap_or_default();
+    let kept = found.replacement.as_ref().map(|it| rules.meaning(it).waits()).unwrap_or_default();
     let group = |padding: &str, is_partly_needed: bool| {
         let excess = match is_partly_needed {
             _ if found.is_already_met => "already met",
@@ -62,10 +62,8 @@ fn groups(function: &Function, rules: &Rules, found: &Needless, has_fence: bool)
     if rules.wait_form(inst).is_none() {
         return vec![group(inst.opcode.name, found.replacement.is_some())];
     }
-    let changed = rules.counts(Site::alone(inst)).into_iter().filter(|count| !kept.contains(count));
-    changed
-        .map(|(counter, _)| group(&rules.counters[usize::from(counter)].name, kept.iter().any(|it| it.0 == counter)))
-        .collect()
+    let changed = rules.meaning(inst).waits().into_iter().filter(|count| !kept.contains(count));
+    changed.map(|(counter, _)| group(&rules.counters[counter].name, kept.iter().any(|it| it.0 == counter))).collect()
 }
 
 fn sample(path: &Path, turn: usize, spec: &Spec, tools: &Tools) -> Result<Sample> {
@@ -83,7 +81,7 @@ fn sample(path: &Path, turn: usize, spec: &Spec, tools: &Tools) -> Result<Sample
         let is_compilers = |index: usize| !function.insts[index].marked(Mark::InlineAsm);
         let is_padding = |index: &usize| {
             let inst = &function.insts[*index];
-            is_filler(inst, &rules) && !rules.holds(rules.classes.hint, Site::alone(inst)) && is_compilers(*index)
+            is_filler(inst, &rules) && !rules.meaning(inst).is(Class::Hint) && is_compilers(*index)
         };
         // Where a wait is missing, another may seem needless only because the hazard is there either way.
         if check(function, &rules, &options).verdict != Verdict::Safe {

@@ -2,15 +2,15 @@
 
 use super::MARK;
 use std::fmt::Write;
-use waitless_ir::{Field, Inst, Mark, Module, Ordering, Rules, Site, Trait, Value};
+use waitless_ir::{Class, Field, Inst, Mark, Module, Ordering, Rules, Trait, Value};
 
 /// Whether assembly says all about an instruction that a rule could ask.
 fn is_expressible(inst: &Inst, rules: &Rules) -> bool {
     let mut bare = inst.clone();
     let is_plain =
         bare.memory.take().is_none_or(|it| it.ordering == Ordering::Plain && !it.volatile && it.pointer == 0);
-    let events = |inst| rules.events.iter().map(move |event| rules.holds(event.is, Site::alone(inst)));
-    is_plain && events(inst).eq(events(&bare)) && !rules.holds(rules.classes.flat_may_be_global, Site::alone(&bare))
+    let events = |inst| rules.events.iter().map(move |event| rules.meaning(inst).is(event.is));
+    is_plain && events(inst).eq(events(&bare)) && !rules.meaning(&bare).is(Class::FlatMayBeGlobal)
 }
 
 /// The one function of a module, unless assembly cannot say it.

@@ -27,6 +27,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 use samples::Samples;
 use serde::Serialize;
+use waitless_ir::spec::RuleId;
 use waitless_ir::{Error, Processor, Result, Spec, Target, TargetHint};
 use waitless_verify::Verdict;
 
@@ -97,7 +98,7 @@ pub fn cases(spec: &Spec, targets: &[Target], wanted: &[String]) -> Result<Vec<C
 }
 
 /// The ways to break some of a target's rules.
-pub(crate) fn scenarios(samples: &Samples, is_wanted: impl Fn(u16) -> bool) -> Vec<Scenario> {
+pub(crate) fn scenarios(samples: &Samples, is_wanted: impl Fn(RuleId) -> bool) -> Vec<Scenario> {
     [sequence::scenarios(samples, &is_wanted), pending::scenarios(samples, &is_wanted)].concat()
 }
 
@@ -106,8 +107,8 @@ fn with_features(spec: &Spec, target: &Target, wanted: &[String]) -> Result<Vec<
     let (mut cases, mut seen) = (Vec::new(), std::collections::HashSet::new());
     for (target, changed) in [(target.clone(), None)].into_iter().chain(samples::variants(&base)?) {
         let samples = Samples::new(spec, &target)?;
-        let is_wanted = |rule: u16| {
-            let rule = &samples.rules.rules[usize::from(rule)];
+        let is_wanted = |rule: RuleId| {
+            let rule = &samples.rules.rules[rule];
             let is_new = target == base.target || base.rules.iter().all(|it| it.name != rule.name);
             (wanted.is_empty() || wanted.contains(&rule.name)) && (is_new || changed == Some(rule.family))
         };

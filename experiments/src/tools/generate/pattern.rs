@@ -5,7 +5,7 @@ use super::samples::{Op, Samples};
 use super::scenario::Scenario;
 use itertools::Itertools;
 use waitless_ir::spec::Counts;
-use waitless_ir::{Field, Inst, Ordering, Rules, Site, Value};
+use waitless_ir::{Class, Field, Inst, Ordering, Role, Rules, Value};
 use waitless_verify::counts_text;
 
 /// The most wait states that a release of LLVM puts into one `s_nop`.
@@ -57,7 +57,7 @@ fn head(op: &Op, program: &Program) -> String {
 
 /// Whether an instruction is still there after the passes.
 fn stays(op: &Op, rules: &Rules) -> bool {
-    !rules.holds(rules.classes.lowered, Site::alone(&op.inst))
+    !rules.meaning(&op.inst).is(Class::Lowered)
 }
 
 /// A pattern for one of these numbers. Runs that share their tens become a class of digits.
@@ -89,7 +89,7 @@ fn nops(standing: &[u8], missing: u8) -> String {
 
 /// A wait that is as strong as `wait` or stronger. Each counter that it leaves out may be waited for fully or not at all.
 fn wait(wait: &Inst, other_way: Option<&str>, rules: &Rules) -> String {
-    let needed = rules.counts(Site::alone(wait));
+    let needed = rules.meaning(wait).waits();
     let names = |form: &waitless_ir::spec::WaitForm, counter| form.counts.iter().any(|it| it.0 == counter);
     let forms = rules.waits.iter().filter(|form| needed.iter().all(|it| names(form, it.0)));
     let pattern = |form: &waitless_ir::spec::WaitForm| {
@@ -113,7 +113,7 @@ fn wait(wait: &Inst, other_way: Option<&str>, rules: &Rules) -> String {
 fn waiting_itself(consumer: &Op, counts: &Counts, rules: &Rules) -> Option<String> {
     let mut inst = consumer.inst.clone();
     inst.operands.iter_mut().find(|it| it.field == Field::Waitvsrc)?.value = Value::Imm(0);
-    let own = rules.counts(Site::alone(&inst));
+    let own = rules.meaning(&inst).waits();
     counts.iter().all(|count| own.contains(count)).then_some(inst.to_mir(rules).ok()?.replace('$', r"\$"))
 }
 
@@ -123,7 +123,7 @@ fn inserted(samples: &Samples, scenario: &Scenario, op: &Op) -> String {
     let ends = |&bits: &i64| {
         let mut inst = op.inst.clone();
         inst.set_imm(Field::Cpol, bits);
-        last.is_some_and(|step| samples.rules.holds(step.ends, Site::alone(&inst)))
+        last.is_some_and(|step| samples.rules.meaning(&inst).is(step.ends))
     };
     match (0..32).filter(ends).collect_vec() {
         scopes if scopes.is_empty() || scopes.len() == 32 => op.inst.opcode.name.to_owned(),
@@ -146,9 +146,8 @@ fn changed(samples: &Samples, scenario: &Scenario, field: Field, cured: &Op) -> 
         return Some(format!("CHECK-NOT: {}", text(&scenario.consumer().inst)?));
     };
     let consumer = &scenario.sequence(samples)?.consumer;
-    let is_cured = |&value: &i64| {
-        value == least || field == Field::Cpol && !samples.rules.holds(consumer.is, Site::alone(&with(value)))
-    };
+    let is_cured =
+        |&value: &i64| value == least || field == Field::Cpol && !samples.rules.meaning(&with(value)).is(consumer.is);
     let marked = text(&with(PLACE))?;
     Some(format!("CHECK: {}{{{{{}}}}},", marked.split_once(&PLACE.to_string())?.0, one_of((0..32).filter(is_cured))))
 }
@@ -169,9 +168,7 @@ pub fn of_hazard(
     match cure {
         Cure::Nops(missing, _) => {
             let length = |line: &Line| match line {
-                Line::Op(op) if op.inst.opcode.name == "S_NOP" => {
-                    Some(samples.value(rules.classes.wait_states, op) as u8)
-                }
+                Line::Op(op) if op.inst.plays(Role::Nop) => Some(samples.value(Class::WaitStates, op) as u8),
                 _ => None,
             };
             // A nop on a longer arm must not pass for the cure.
@@ -221,14 +218,14 @@ pub fn of_twin(program: &Program, rules: &Rules) -> Vec<String> {
         if !follows && !checks.is_empty() {
             checks.push(format!("CHECK-NOT: {ADDITIONS}"));
         }
-        let is_filler = rules.wait_form(&op.inst).is_some() || op.inst.opcode.name == "S_NOP";
+        let is_filler = rules.wait_form(&op.inst).is_some() || op.inst.plays(Role::Nop);
         let text = if is_filler { format!("{}{{{{$}}}}", op.text) } else { head(op, program) };
         checks.push(format!("CHECK{}: {text}", if follows { "-NEXT" } else { "" }));
         follows = true;
     }
     // A compiler may release registers before the end, which is no concern of these tests.
     let is_plain_end =
-        program.ops().tail(2).all(|op| op.inst.opcode.name != "S_NOP" && rules.wait_form(&op.inst).is_none());
+        program.ops().tail(2).all(|op| op.inst.opcode.role != Role::Nop && rules.wait_form(&op.inst).is_none());
     checks.pop_if(|last| is_plain_end && last == "CHECK-NEXT: S_ENDPGM");
     checks
 }

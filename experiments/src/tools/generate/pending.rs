@@ -1,24 +1,25 @@
-//! Plots for the rules that ask for an operation to be complete: those about registers, the duties, and LDS.
+//! Scenarios for the rules that ask for an operation to be complete: those about registers, ordering obligations, and LDS.
 
 use super::samples::{Op, Samples, Tie, can_meet};
 use super::scenario::{Choice, Origin, Scenario, is_plain, kind};
 use itertools::{Itertools, iproduct};
-use waitless_ir::spec::{Builtin, Counts, Event, RuleFamily, Selector};
-use waitless_ir::{Reg, Site, Trait};
-use waitless_verify::check::machine::{Effect, bits};
+use waitless_ir::spec::{Builtin, Counts, Event, EventId, IdSet, OrderingId, RuleFamily, RuleId, Selector};
+use waitless_ir::{Reg, Trait};
+use waitless_verify::check::machine::Effect;
 
-pub fn scenarios(samples: &Samples, is_wanted: impl Fn(u16) -> bool) -> Vec<Scenario> {
+pub fn scenarios(samples: &Samples, is_wanted: impl Fn(RuleId) -> bool) -> Vec<Scenario> {
     let rules = &samples.rules;
     let wanted = |builtin| rules.builtin(builtin).filter(|&rule| is_wanted(rule));
     let mut scenarios = Vec::new();
     for builtin in [Builtin::Read, Builtin::Overwrite, Builtin::OverwriteDisputed, Builtin::Source] {
         scenarios.extend(wanted(builtin).into_iter().flat_map(|rule| of_registers(samples, rule, builtin)));
     }
-    for at in (0..rules.duties.len() as u16).filter(|&at| is_wanted(rules.duties[usize::from(at)].rule)) {
-        scenarios.extend(of_duty(samples, at));
+    for at in rules.orderings.indices().filter(|&at| is_wanted(rules.orderings[at].rule)) {
+        scenarios.extend(of_ordering(samples, at));
     }
     for (rule, [before, after]) in samples.overlaps.iter().filter_map(|it| Some((wanted(it.rule)?, it.parts.clone()))) {
-        let events = before.last().map_or(0, |producer| leaders(samples, effect(samples, producer).raises));
+        let events =
+            before.last().map_or(IdSet::default(), |producer| leaders(samples, effect(samples, producer).raises));
         scenarios.push(Scenario {
             rule,
             origin: Origin::Pending(events, counts(samples, events, &before[before.len() - 1..]), None),
@@ -30,30 +31,30 @@ pub fn scenarios(samples: &Samples, is_wanted: impl Fn(u16) -> bool) -> Vec<Scen
 }
 
 fn effect(samples: &Samples, op: &Op) -> Effect {
-    Effect::of(Site::alone(&op.inst), &samples.rules)
+    Effect::of(samples.rules.meaning(&op.inst))
 }
 
-fn event<'s>(samples: &'s Samples, id: u8) -> &'s Event {
-    &samples.rules.events[usize::from(id)]
+fn event<'s>(samples: &'s Samples, id: EventId) -> &'s Event {
+    &samples.rules.events[id]
 }
 
 /// Those of an operation's events that need a wait of their own, as they are not over with another of them.
-fn leaders(samples: &Samples, events: u64) -> u64 {
-    let has_access = bits(events).any(|id| event(samples, id).is_access);
-    bits(events).filter(|&id| !(has_access && event(samples, id).follows)).fold(0, |all, id| all | 1 << id)
+fn leaders(samples: &Samples, events: IdSet<EventId>) -> IdSet<EventId> {
+    let has_access = events.iter().any(|id| event(samples, id).is_access);
+    events.iter().filter(|&id| !(has_access && event(samples, id).follows)).collect()
 }
 
 /// The weakest counts that complete these events of the first instruction, once the others have issued.
-fn counts(samples: &Samples, events: u64, ops: &[Op]) -> Counts {
+fn counts(samples: &Samples, events: IdSet<EventId>, ops: &[Op]) -> Counts {
     let effects = ops.iter().map(|op| effect(samples, op)).collect_vec();
     let count = |id| {
         let Event { counter, queue, .. } = *event(samples, id);
-        let is_ordered = queue.is_some() && effects.iter().all(|it| it.disorders >> counter & 1 == 0);
+        let is_ordered = queue.is_some() && effects.iter().all(|it| !it.disorders.contains(counter));
         let younger =
-            effects[1..].iter().flat_map(|it| bits(it.raises)).filter(|&it| event(samples, it).queue == queue);
+            effects[1..].iter().flat_map(|it| it.raises.iter()).filter(|&it| event(samples, it).queue == queue);
         (counter, if is_ordered { younger.count() as u8 } else { 0 })
     };
-    bits(events).map(count).sorted().unique_by(|it| it.0).collect()
+    events.iter().map(count).sorted().unique_by(|it| it.0).collect()
 }
 
 /// The registers that an event holds, as a built-in rule sees them.
@@ -74,7 +75,7 @@ fn offends(samples: &Samples, event: &Event, builtin: Builtin, consumer: &Op) ->
 }
 
 /// One scenario for each event, and for reads one more for each event that can be younger on its counter.
-fn of_registers(samples: &Samples, rule: u16, builtin: Builtin) -> Vec<Scenario> {
+fn of_registers(samples: &Samples, rule: RuleId, builtin: Builtin) -> Vec<Scenario> {
     let ops = samples
         .ops
         .iter()
@@ -83,11 +84,11 @@ fn of_registers(samples: &Samples, rule: u16, builtin: Builtin) -> Vec<Scenario>
         .map(|op| (op, effect(samples, op)))
         .collect_vec();
     let mut choice = Choice::new();
-    for (producer, id) in ops.iter().flat_map(|(op, effect)| bits(effect.raises).map(move |id| (*op, id))) {
+    for (producer, id) in ops.iter().flat_map(|(op, effect)| effect.raises.iter().map(move |id| (*op, id))) {
         let own = event(samples, id);
         let Some(regs) = held(own, builtin).map(|it| it.regs(&producer.inst).collect_vec()) else { continue };
-        let paired = ops.iter().filter(|it| builtin == Builtin::Read && it.1.ends == 0 && it.1.waits.is_empty());
-        let paired = paired.flat_map(|(op, effect)| bits(effect.raises).map(move |id| Some((*op, id))));
+        let paired = ops.iter().filter(|it| builtin == Builtin::Read && it.1.ends.is_empty() && it.1.waits.is_empty());
+        let paired = paired.flat_map(|(op, effect)| effect.raises.iter().map(move |id| Some((*op, id))));
         let youngers = [None]
             .into_iter()
             .chain(paired.flatten().filter(|it| event(samples, it.1).counter == own.counter).map(Some));
@@ -106,7 +107,7 @@ fn of_registers(samples: &Samples, rule: u16, builtin: Builtin) -> Vec<Scenario>
                 continue;
             }
             // Another access is a case of its own among those that overwrite a result.
-            let other = bits(raised.raises).find(|&it| builtin == Builtin::Overwrite && event(samples, it).is_access);
+            let other = raised.raises.iter().find(|&it| builtin == Builtin::Overwrite && event(samples, it).is_access);
             choice.offer((id, younger.map(|it| it.1), other), samples, || {
                 let all = [producer].into_iter().chain(younger.map(|it| it.0)).chain([*consumer]).collect_vec();
                 let ties = [(0, first), (all.len() - 1, last)].map(|(op, reg)| Tie { op, reg, group: 0, offset: 0 });
@@ -115,11 +116,13 @@ fn of_registers(samples: &Samples, rule: u16, builtin: Builtin) -> Vec<Scenario>
                 let holds_it = |it: &Event| {
                     held(it, builtin).is_some_and(|regs| regs.regs(&producer.inst).any(|reg| reg == first))
                 };
-                let events = bits(effect(samples, producer).raises)
+                let events = effect(samples, producer)
+                    .raises
+                    .iter()
                     .filter(|&it| {
                         holds_it(event(samples, it)) && offends(samples, event(samples, it), builtin, consumer)
                     })
-                    .fold(0, |all, it| all | 1 << it);
+                    .collect();
                 Some(Scenario {
                     rule,
                     origin: Origin::Pending(events, counts(samples, events, &before), None),
@@ -132,21 +135,28 @@ fn of_registers(samples: &Samples, rule: u16, builtin: Builtin) -> Vec<Scenario>
     choice.scenarios().collect()
 }
 
-/// One scenario for each set of events that a duty waits for, and each way in which its instructions synchronise.
-fn of_duty(samples: &Samples, at: u16) -> Vec<Scenario> {
-    let duty = &samples.rules.duties[usize::from(at)];
-    let is_ordering = samples.rules.rules[usize::from(duty.rule)].family == RuleFamily::Ordering;
+/// One scenario for each set of events that an ordering obligation waits for, and each way in which its instructions synchronise.
+fn of_ordering(samples: &Samples, at: OrderingId) -> Vec<Scenario> {
+    let ordering = &samples.rules.orderings[at];
+    let is_ordering = samples.rules.rules[ordering.rule].family == RuleFamily::Ordering;
     let those =
         |test| samples.ops.iter().filter(move |op| samples.holds(test, op) && (is_ordering || kind(op).is_none()));
     let (mut choice, mut first_events) = (Choice::new(), None);
-    for (producer, consumer) in iproduct!(those(duty.pending), those(duty.before)) {
-        let (last, events) =
-            (effect(samples, consumer), leaders(samples, effect(samples, producer).raises & duty.events));
-        let is_same = duty.same.is_none_or(|key| samples.value(key, producer) == samples.value(key, consumer));
+    for (producer, consumer) in iproduct!(those(ordering.pending), those(ordering.before)) {
+        let (last, events) = (
+            effect(samples, consumer),
+            leaders(samples, effect(samples, producer).raises.intersection(ordering.events)),
+        );
+        let is_same = ordering.same.is_none_or(|key| samples.value(key, producer) == samples.value(key, consumer));
         let Ok(kind) = [producer, consumer].into_iter().filter_map(kind).at_most_one() else { continue };
         // The wait that an acquire gets anyway would also end the events that follow it.
-        let is_ended = super::scenario::kind(producer).is_some() && bits(events).any(|id| event(samples, id).follows);
-        if events == 0 || is_ended || events & last.ends != 0 || !last.waits.is_empty() || !is_same {
+        let is_ended = super::scenario::kind(producer).is_some() && events.iter().any(|id| event(samples, id).follows);
+        if events.is_empty()
+            || is_ended
+            || !events.intersection(last.ends).is_empty()
+            || !last.waits.is_empty()
+            || !is_same
+        {
             continue;
         }
         // Every kind is tried with the first set of events, and every other set with one kind.
@@ -155,7 +165,7 @@ fn of_duty(samples: &Samples, at: u16) -> Vec<Scenario> {
             let mut before = samples.tied(&[producer, consumer], &[])?;
             let after = vec![before.pop()?];
             Some(Scenario {
-                rule: duty.rule,
+                rule: ordering.rule,
                 origin: Origin::Pending(events, counts(samples, events, &before), Some(at)),
                 before,
                 after,

@@ -2,7 +2,7 @@
 
 use super::samples::{Op, Samples};
 use itertools::Itertools;
-use waitless_ir::{Function, Rules, Site, Trait};
+use waitless_ir::{Function, Rules, Trait};
 use waitless_verify::counts_text;
 
 #[derive(Clone, Debug)]
@@ -73,8 +73,7 @@ impl Program {
                 format!("    {text}\n")
             }
             Line::Op(op) => {
-                let counts =
-                    rules.wait_form(&op.inst).map(|_| counts_text(&rules.counts(Site::alone(&op.inst)), rules));
+                let counts = rules.wait_form(&op.inst).map(|_| counts_text(&rules.meaning(&op.inst).waits(), rules));
                 let mark = self.marked.as_ref().filter(|it| it.0 == at).map(|it| format!(" {}{}", super::MARK, it.1));
                 let comment = mark.or(counts.map(|counts| format!(" ; {counts}"))).unwrap_or_default();
                 format!("{:depth$}{}{comment}\n", "", self.text_of(op))

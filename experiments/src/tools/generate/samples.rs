@@ -4,8 +4,9 @@ use itertools::Itertools;
 use regex::{Captures, Regex};
 use serde::Deserialize;
 use std::sync::{Arc, LazyLock};
-use waitless_ir::spec::{Builtin, RuleFamily, Test, Text, Version, read_toml};
-use waitless_ir::{Error, Inst, Module, Reader, Reg, Result, Rules, Site, Spec, Target};
+use waitless_ir::semantics::Question;
+use waitless_ir::spec::{Builtin, RuleFamily, Text, Version, read_toml};
+use waitless_ir::{Error, Inst, Module, Reader, Reg, Result, Rules, Spec, Target};
 
 static SHORT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$([vsa])(?:(\d+)|\[(\d+):(\d+)\])").expect("a valid pattern"));
@@ -77,8 +78,7 @@ pub struct Samples<'s> {
 
 /// Whether a target is among those that an expression of the spec names.
 pub fn applies(on: &Option<Text>, rules: &Rules) -> Result<bool> {
-    let start = Rules::entry_inst(false, 0);
-    Ok(rules.formulas(on)?.iter().all(|formula| formula.value(Site::alone(&start)) != 0))
+    Ok(rules.formulas(on)?.iter().all(|formula| rules.constant(formula) != 0))
 }
 
 /// One line for each choice of `{a|b}`.
@@ -143,11 +143,11 @@ impl<'s> Samples<'s> {
         Some(Op { text: inst.to_mir(&self.rules).ok()?, inst: inst.clone() })
     }
 
-    pub fn value(&self, test: Test, op: &Op) -> i64 {
-        self.rules.value(test, Site::alone(&op.inst))
+    pub fn value(&self, test: impl Question, op: &Op) -> i64 {
+        self.rules.meaning(&op.inst).value(test)
     }
 
-    pub fn holds(&self, test: Test, op: &Op) -> bool {
+    pub fn holds(&self, test: impl Question, op: &Op) -> bool {
         self.value(test, op) != 0
     }
 

@@ -4,9 +4,9 @@ use super::program::{Line, Program};
 use super::samples::{Op, Samples};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
-use waitless_ir::spec::{Counts, FOREVER, Repair, Sequence};
-use waitless_ir::{Site, Trait};
-use waitless_verify::check::machine::{Effect, bits};
+use waitless_ir::Trait;
+use waitless_ir::spec::{Counts, EventId, FOREVER, IdSet, OrderingId, Repair, RuleId, Sequence, SequenceId};
+use waitless_verify::check::machine::Effect;
 use waitless_verify::{Cause, Hazard, Machine, Options, hazards};
 
 /// How many choices of samples are tried for one scenario, in search of one that disturbs no other rule.
@@ -16,14 +16,14 @@ const TRIES: usize = 24;
 #[derive(Clone, Debug)]
 pub enum Origin {
     /// A sequence, and the distance that is missing if nothing stands before its consumer.
-    Sequence(u16, u8),
-    /// These events must complete, which these counts see to; for a duty, its number.
-    Pending(u64, Counts, Option<u16>),
+    Sequence(SequenceId, u8),
+    /// These events must complete, which these counts see to; for an ordering obligation, that.
+    Pending(IdSet<EventId>, Counts, Option<OrderingId>),
 }
 
 #[derive(Clone, Debug)]
 pub struct Scenario {
-    pub rule: u16,
+    pub rule: RuleId,
     pub origin: Origin,
     /// What stands before the place of the cure.
     pub before: Vec<Op>,
@@ -32,7 +32,7 @@ pub struct Scenario {
 }
 
 /// The other rules that a program breaks, each with whether that is a violation.
-pub type Noise = BTreeSet<(bool, u16)>;
+pub type Noise = BTreeSet<(bool, RuleId)>;
 
 impl Scenario {
     pub fn consumer(&self) -> &Op {
@@ -40,7 +40,7 @@ impl Scenario {
     }
 
     pub fn sequence<'s>(&self, samples: &'s Samples) -> Option<&'s Sequence> {
-        if let Origin::Sequence(at, _) = self.origin { Some(&samples.rules.sequences[usize::from(at)]) } else { None }
+        if let Origin::Sequence(at, _) = self.origin { Some(&samples.rules.sequences[at]) } else { None }
     }
 
     /// What tells it from the scenarios of a target with other features.
@@ -51,7 +51,7 @@ impl Scenario {
             (Origin::Sequence(_, missing), _) => missing.to_string(),
             (Origin::Pending(_, counts, _), _) => waitless_verify::counts_text(counts, &samples.rules),
         };
-        format!("{} {ops:?} {cure}", samples.rules.rules[usize::from(self.rule)].name)
+        format!("{} {ops:?} {cure}", samples.rules.rules[self.rule].name)
     }
 
     /// The distance that is still missing after `path`: 0 if that ends the hazard, and [`FOREVER`] if no distance
@@ -60,7 +60,7 @@ impl Scenario {
         let (rules, mut path) = (&samples.rules, path.iter().filter(|op| !op.inst.is(Trait::Meta)));
         match self.origin {
             Origin::Sequence(at, missing) => {
-                let sequence = &rules.sequences[usize::from(at)];
+                let sequence = &rules.sequences[at];
                 let (last, consumer) = (sequence.steps.last()?, &sequence.consumer);
                 path.try_fold(missing, |missing, op| {
                     let consumes =
@@ -69,16 +69,19 @@ impl Scenario {
                     (!consumes).then(|| if samples.holds(last.ends, op) { 0 } else { missing.saturating_sub(distance) })
                 })
             }
-            Origin::Pending(events, _, duty) => path.try_fold(FOREVER, |missing, op| {
-                let (duty, effect) =
-                    (duty.map(|at| &rules.duties[usize::from(at)]), Effect::of(Site::alone(&op.inst), rules));
-                let lasts = |event: u8| !effect.calls || rules.events[usize::from(event)].outlives_calls;
-                let takes_part = duty.is_some_and(|it| samples.holds(it.before, op) || samples.holds(it.until, op));
+            Origin::Pending(events, _, ordering) => path.try_fold(FOREVER, |missing, op| {
+                let (ordering, effect) = (ordering.map(|at| &rules.orderings[at]), Effect::of(rules.meaning(&op.inst)));
+                let lasts = |event: EventId| !effect.calls || rules.events[event].outlives_calls;
+                let takes_part = ordering.is_some_and(|it| samples.holds(it.before, op) || samples.holds(it.until, op));
                 // A callee leaves operations of its own behind, and completes the accesses that others follow.
-                let follows = bits(events).any(|event| rules.events[usize::from(event)].follows);
-                let takes_part = takes_part || effect.calls && (follows || duty.is_some_and(|it| it.from_caller));
-                let ends =
-                    bits(events).map(lasts).all_equal_value().ok().filter(|_| !takes_part && effect.raises == 0)?;
+                let follows = events.iter().any(|event| rules.events[event].follows);
+                let takes_part = takes_part || effect.calls && (follows || ordering.is_some_and(|it| it.from_caller));
+                let ends = events
+                    .iter()
+                    .map(lasts)
+                    .all_equal_value()
+                    .ok()
+                    .filter(|_| !takes_part && effect.raises.is_empty())?;
                 Some(if ends { missing } else { 0 })
             }),
         }
@@ -100,15 +103,14 @@ impl Scenario {
         }
         // Whether a rule starts at a function's entry can depend on who calls it.
         let starts = |sequence: &Sequence, is_called| {
-            let entry = waitless_ir::Rules::entry_inst(is_called, 0);
+            let entry = waitless_ir::Inst::entry(is_called);
             sequence
                 .steps
                 .first()
-                .is_some_and(|it| [it.is, it.or_is].iter().any(|&test| rules.holds(test, Site::alone(&entry))))
+                .is_some_and(|it| [it.is, it.or_is].iter().any(|&test| rules.meaning(&entry).is(test)))
         };
         program.needs_convention = rules.sequences.iter().any(|it| {
-            rules.rules[usize::from(it.rule)].family == rules.rules[usize::from(self.rule)].family
-                && starts(it, true) != starts(it, false)
+            rules.rules[it.rule].family == rules.rules[self.rule].family && starts(it, true) != starts(it, false)
         });
         (program, place)
     }

@@ -3,14 +3,14 @@
 use super::samples::{Op, Samples, Tie, can_meet};
 use super::scenario::{Choice, Origin, Scenario, kind};
 use itertools::Itertools;
-use waitless_ir::spec::{FOREVER, Match, Repair, RuleFamily, Sequence, Step};
-use waitless_ir::{Reg, Rules, Site, Trait};
+use waitless_ir::spec::{FOREVER, Match, Repair, RuleFamily, RuleId, Sequence, SequenceId, Step};
+use waitless_ir::{Inst, Reg, Trait};
 
 /// The words by which a register that only overlaps another is set off from it. Tuples start at even numbers.
 const SHIFT: u32 = 2;
 
-pub fn scenarios(samples: &Samples, is_wanted: impl Fn(u16) -> bool) -> Vec<Scenario> {
-    let sequences = (0..).zip(&samples.rules.sequences).filter(|it| is_wanted(it.1.rule) && has_cure(it.1));
+pub fn scenarios(samples: &Samples, is_wanted: impl Fn(RuleId) -> bool) -> Vec<Scenario> {
+    let sequences = samples.rules.sequences.iter_enumerated().filter(|it| is_wanted(it.1.rule) && has_cure(it.1));
     sequences.flat_map(|(at, sequence)| of_sequence(samples, at, sequence)).collect()
 }
 
@@ -27,18 +27,18 @@ fn picked(step: &Step, op: &Op) -> Vec<Reg> {
         .collect()
 }
 
-fn of_sequence(samples: &Samples, at: u16, sequence: &Sequence) -> Vec<Scenario> {
-    let is_ordering = samples.rules.rules[usize::from(sequence.rule)].family == RuleFamily::Ordering;
+fn of_sequence(samples: &Samples, at: SequenceId, sequence: &Sequence) -> Vec<Scenario> {
+    let is_ordering = samples.rules.rules[sequence.rule].family == RuleFamily::Ordering;
     let steps = sequence.steps.iter().chain([&sequence.consumer]).collect_vec();
     let fitting = |step: &Step, is_last: bool| {
         let fits = |op: &&Op| samples.holds(step.is, op) && (step.regs.is_none() || !picked(step, op).is_empty());
         let is_usable = |op: &&Op| (is_last || !op.inst.is(Trait::Returns)) && (is_ordering || kind(op).is_none());
         samples.ops.iter().filter(fits).filter(is_usable).collect_vec()
     };
-    let entry = Op { text: String::new(), inst: Rules::entry_inst(false, 0) };
+    let entry = Op { text: String::new(), inst: Inst::entry(false) };
     let mut candidates =
         steps.iter().enumerate().map(|(index, step)| fitting(step, index + 1 == steps.len())).collect_vec();
-    if candidates[0].is_empty() && samples.rules.holds(steps[0].is, Site::alone(&entry.inst)) {
+    if candidates[0].is_empty() && samples.rules.meaning(&entry.inst).is(steps[0].is) {
         candidates[0].push(&entry);
     }
     let mut choice = Choice::new();

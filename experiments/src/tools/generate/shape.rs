@@ -7,7 +7,7 @@ use super::scenario::{Noise, Origin, Scenario, lines_of};
 use super::{Case, Demand, assembly};
 use itertools::Itertools;
 use waitless_ir::spec::{FOREVER, Level, Repair, RuleFamily};
-use waitless_ir::{Error, Field, Format, Inst, Opcode, Reg, Result, Site, Trait, Value};
+use waitless_ir::{Class, Error, Field, Format, Inst, Opcode, Reg, Result, Trait, Value};
 use waitless_verify::{Options, Verdict};
 
 /// What stands between a scenario's producer and the place of its cure, in the notation of the samples. A line that
@@ -70,8 +70,8 @@ pub fn cases(samples: &Samples, scenarios: &[Scenario]) -> Result<Vec<Case>> {
         let unreadable = || Error::new(format!("the generated test {name} cannot be read"));
         let noise = scenario.noise(&program, Some(place), samples).ok_or_else(unreadable)?;
         let part = match scenario.origin {
-            Origin::Sequence(at, _) => Some(at),
-            Origin::Pending(.., duty) => duty,
+            Origin::Sequence(at, _) => Some(at.index()),
+            Origin::Pending(.., ordering) => ordering.map(|id| id.index()),
         };
         let is_first = !shaped.contains(&part) && !scenario.before.is_empty();
         shaped.push(part);
@@ -92,7 +92,7 @@ impl Maker<'_> {
     /// The fewest `s_nop` for this many wait states.
     fn nops(&self, total: u8) -> Option<Vec<Op>> {
         let rules = &self.samples.rules;
-        let longest = rules.value(rules.classes.longest_nop, Site::alone(&Inst::new(Opcode::known("S_NOP"), 0)));
+        let longest = rules.meaning(&Inst::new(Opcode::known("S_NOP"), 0)).value(Class::LongestNop);
         let lengths =
             (0..i64::from(total)).step_by(longest as usize).map(|done| (i64::from(total) - done).min(longest));
         lengths.map(|length| self.samples.op(&format!("s_nop {}", length - 1))).collect()
@@ -217,7 +217,7 @@ impl Maker<'_> {
     }
 
     fn hazard(&self, shape: &Shape, suffix: &str, gap: &[Line], cure: &Cure) -> Option<Case> {
-        let rule = &self.samples.rules.rules[usize::from(self.scenario.rule)];
+        let rule = &self.samples.rules.rules[self.scenario.rule];
         let (mut program, place) = self.program(shape, gap, None)?;
         self.scenario.noise(&program, Some(place), self.samples).filter(|it| it.is_subset(&self.noise))?;
         let is_violation = rule.level == Level::Error
@@ -233,7 +233,7 @@ impl Maker<'_> {
     fn twin(&self, shape: &Shape, suffix: &str, gap: &[Line], cure: Option<&Cure>) -> Option<Case> {
         let (samples, rules) = (self.samples, &self.samples.rules);
         let (mut program, place) = self.program(shape, gap, cure)?;
-        let is_ordering = rules.rules[usize::from(self.scenario.rule)].family == RuleFamily::Ordering;
+        let is_ordering = rules.rules[self.scenario.rule].family == RuleFamily::Ordering;
         // Had the cure failed, that would be the checker's to say; so its word on the scenario itself is left aside.
         let noise = self.scenario.noise(&program, Some(place), samples)?;
         let is_quiet = !noise.iter().any(|it| it.0 || it.1 == self.scenario.rule);
@@ -279,7 +279,7 @@ impl Maker<'_> {
         let (text, extension) =
             assembly::of(&self.samples.read(&mir).ok()?, rules).map_or((mir, "mir"), |text| (text, "s"));
         about.retain(|sentence| !sentence.is_empty());
-        let (rule, target) = (rules.rules[usize::from(self.scenario.rule)].name.clone(), rules.target.clone());
+        let (rule, target) = (rules.rules[self.scenario.rule].name.clone(), rules.target.clone());
         Some(Case { rule, target, name, about, demand, verdict, text, extension, program, checks })
     }
 }

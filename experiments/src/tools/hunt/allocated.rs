@@ -15,8 +15,8 @@ use rand::Rng;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 use std::sync::Arc;
-use waitless_ir::spec::{FOREVER, Level};
-use waitless_ir::{Result, Rules, Site, Trait};
+use waitless_ir::spec::{CounterId, FOREVER, RuleId};
+use waitless_ir::{Class, Result, Role, Rules, Trait};
 use waitless_verify::validate::keep::is_filler;
 use waitless_verify::{Machine, Options, hazards};
 
@@ -58,7 +58,7 @@ pub struct Allocated {
 
 fn kind(op: &Op) -> Option<&'static str> {
     let is_access = |it: &&(Trait, &str)| it.0 != Trait::Loads || op.inst.memory.is_some();
-    let fence = (op.inst.opcode.name == "ATOMIC_FENCE").then_some("fence");
+    let fence = (op.inst.plays(Role::AtomicFence)).then_some("fence");
     fence.or(KINDS.iter().filter(is_access).find(|it| op.inst.is(it.0)).map(|it| it.1))
 }
 
@@ -72,7 +72,7 @@ fn stays_inside(op: &Op) -> bool {
 
 impl<'m> Material<'m> {
     pub fn new(samples: Samples<'m>, stock: &Stock) -> Result<Self> {
-        let is_error = |rule: u16| samples.rules.rules[usize::from(rule)].level == Level::Error;
+        let is_error = |rule: RuleId| samples.rules.is_error(rule);
         let scenarios =
             generate::scenarios(&samples, is_error).into_iter().filter(|it| it.before.iter().all(stays_inside));
         let scenarios =
@@ -131,7 +131,7 @@ impl<'m> Material<'m> {
                 (0..count).map(apart).collect()
             }
             5 => {
-                let count = (random.random_range(0..rules.counters.len()) as u8, random.random_range(0..2));
+                let count = (CounterId::new(random.random_range(0..rules.counters.len())), random.random_range(0..2));
                 rules.wait_insts(&[count]).iter().map(|wait| samples.op_of(wait)).collect()
             }
             6 => Some(vec![self.near(scenario.before.last()?, random)?]),
@@ -184,7 +184,7 @@ impl<'m> Material<'m> {
         let (rules, mut options) = (&self.samples.rules, Options::default());
         options.lds = false;
         let make = |_| {
-            let rule = |scenarios: &[Scenario]| &rules.rules[usize::from(scenarios[0].rule)].name;
+            let rule = |scenarios: &[Scenario]| &rules.rules[scenarios[0].rule].name;
             // Tries count a little, or a pair that cannot be covered would take all the time.
             let score = |(scenarios, (shape, _)): &(&Vec<Scenario>, &(&str, _))| {
                 let counts = coverage.get(rule(scenarios)).and_then(|it| it.get(*shape));
@@ -207,7 +207,7 @@ impl<'m> Material<'m> {
 impl Allocated {
     /// Whether it has waits, nops or cache operations of its own.
     pub fn waits(&self) -> bool {
-        let controls_caches = |op: &Op| self.rules.holds(self.rules.classes.cache_control, Site::alone(&op.inst));
+        let controls_caches = |op: &Op| self.rules.meaning(&op.inst).is(Class::CacheControl);
         self.program.ops().any(|op| is_filler(&op.inst, &self.rules) || controls_caches(op))
     }
 

@@ -176,7 +176,7 @@ impl<'h> Hunt<'h> {
         let (rules, mut options) = (&material.samples.rules, Options::default());
         options.certify = false;
         let authors = [Builtin::LdsHandover, Builtin::LdsReuse].into_iter().filter_map(|it| rules.builtin(it));
-        let authors = authors.map(|rule| rules.rules[usize::from(rule)].name.clone()).collect();
+        let authors = authors.map(|rule| rules.rules[rule].name.clone()).collect();
         let probe = Probe {
             reader: material.samples.reader.clone(),
             llc: None,

@@ -15,7 +15,7 @@ use crate::analysis::families::{Access, Merged};
 use crate::analysis::units::units;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use waitless_ir::{Field, Function, Inst, Mark, Opcode, Operand, Reg, Site, Trait, Value, Virtual};
+use waitless_ir::{Class, Field, Function, Inst, Mark, Opcode, Operand, Reg, Trait, Value, Virtual};
 
 /// How many accesses one group holds at most, and with how many of its neighbours one may be paired.
 const GROUP: usize = 64;
@@ -55,9 +55,9 @@ impl Block<'_> {
 
     /// Whether no access may be moved across an instruction, unless its memory never changes.
     fn orders(&self, at: usize) -> bool {
-        let (facts, site) = (&self.facts[at], Site::alone(self.inst(at)));
-        let orders = || self.context.rules.named_value("orders_accesses", site) != Some(0);
-        facts.fixed || facts.ordered || facts.is_access && orders() || site.inst.marked(Mark::InlineAsm)
+        let (facts, meaning) = (&self.facts[at], self.context.rules.meaning(self.inst(at)));
+        let orders = || meaning.is(Class::OrdersAccesses);
+        facts.fixed || facts.ordered || facts.is_access && orders() || meaning.inst.marked(Mark::InlineAsm)
     }
 
     /// Whether an access and another instruction may change places.
@@ -69,7 +69,7 @@ impl Block<'_> {
                 .cartesian_product(crate::analysis::units::registers(that).collect_vec())
                 .any(|(a, b)| a.0.overlaps(b.0))
         };
-        let waits = !self.context.rules.counts(Site::alone(that)).is_empty();
+        let waits = !self.context.rules.meaning(that).waits().is_empty();
         if waits || that.is(Trait::Call) || that.marked(Mark::Kept) || clobbers(this, that) || clobbers(that, this) {
             return false;
         }

@@ -8,20 +8,21 @@
 //! Where the rounds end with nothing but contradictory witnesses, other paths of those hazards are tried.
 
 mod routes;
+mod unfolding;
 
-use crate::check::certified::Trusted;
+use crate::certify::{self, certify_unfolding};
 use crate::check::hazard::{Found, Hazard, INDEXED, Options};
 use crate::check::machine::Machine;
 use crate::check::sequences::Sequences;
 use crate::check::witness;
-use crate::symbolic::{Fact, Ids, Launch, Limits, Program, Unfolding, is_of};
+use crate::symbolic::{Limits, Program, Terms, Unfolding};
 use itertools::Itertools;
 use routes::{Answer, Route, Routes, blocks_of};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::rc::Rc;
-use waitless_ir::spec::Expr;
-use waitless_ir::{Block, Exit, Function, Inst, Reg, Rules, Site, Value};
+use waitless_ir::semantics::{Fact, Ids, Workgroup};
+use waitless_ir::{Function, Rules};
 
 const MOST_ROUNDS: usize = 6;
 /// How many different paths are put to z3 in one round.
@@ -38,11 +39,11 @@ const LIMITS: [Limits; 2] = [
 const CONTRADICTORY: &str =
     "the branches on the path that was found contradict each other, but not every path is ruled out";
 
-/// An unfolded function, and the original of each of its instructions and blocks.
+/// An unfolded function, and the original of each of its instructions.
 struct Unfolded {
     function: Function,
     insts: Vec<usize>,
-    blocks: Vec<usize>,
+    certificate: certify::Unfolding,
 }
 
 /// A hazard whose witness cannot run.
@@ -59,7 +60,7 @@ struct Refiner<'r> {
     machine: &'r Machine<'r>,
     options: &'r Options,
     facts: &'r [Fact],
-    launch: &'r Launch,
+    workgroup: &'r Workgroup,
     routes: Routes<'r>,
 }
 
@@ -89,8 +90,8 @@ fn in_rounds(
     (mut found, mut narrows): (Found, bool),
 ) -> Found {
     let (function, rules) = (machine.function, machine.rules);
-    let launch = &Launch::new(function, facts, Ids::Free);
-    let mut refiner = Refiner { machine, options, facts, launch, routes: Routes::new(machine, launch, facts) };
+    let workgroup = &Workgroup::new(function, facts, Ids::Free);
+    let mut refiner = Refiner { machine, options, facts, workgroup, routes: Routes::new(machine, workgroup, facts) };
     let (mut remembered, mut unfolded) = (BTreeSet::new(), None::<Unfolded>);
     for round in 0.. {
         let refuted = refiner.refute(unfolded.as_ref(), &mut found.hazards);
@@ -107,10 +108,17 @@ fn in_rounds(
             break;
         };
         found = analyse(&Machine::new(&next.function, rules));
-        found.certified.trusted.insert(Trusted::RuledOutPaths);
         unfolded = Some(next);
     }
-    unfolded.into_iter().for_each(|unfolded| unfolded.fold(rules, options, &mut found.hazards));
+    if let Some(unfolded) = unfolded {
+        if found.certified.invariants {
+            found.confirm(
+                certify_unfolding(function, rules, facts, &unfolded.certificate, options.keeps_obligations),
+                true,
+            );
+        }
+        unfolded.fold(rules, options, &mut found.hazards);
+    }
     if !found.hazards.iter().any(|it| it.is_error(rules) && it.doubt.is_none()) {
         for hazard in found.hazards.iter_mut().filter(|it| it.doubt.as_deref() == Some(CONTRADICTORY)) {
             if let Some(path) = refiner.routes.detour(hazard, options) {
@@ -154,7 +162,7 @@ impl Refiner<'_> {
         let own = unfolded.map(|it| Machine::new(&it.function, rules));
         let machine = own.as_ref().unwrap_or(self.machine);
         let (function, sequences) = (machine.function, Sequences::new(machine, self.options));
-        let original = |block: usize| unfolded.map_or(block, |it| it.blocks[block]);
+        let original = |block: usize| unfolded.map_or(block, |it| it.certificate.copies[block].block);
         let (mut refuted, mut asked) = (Vec::new(), FxHashMap::default());
         for (at, hazard) in hazards.iter_mut().enumerate().filter(|it| is_open(it.1)) {
             let is_straight = |producer: usize| {
@@ -197,57 +205,19 @@ impl Refiner<'_> {
 
     fn unfold(&self, remembered: &BTreeSet<usize>) -> Option<Unfolded> {
         let (original, rules) = (self.machine.function, self.machine.rules);
-        let index: Rc<[Expr]> = Rc::new([Expr::Name("register_index".into())]);
+        let index: Rc<[_]> = Rc::new([rules.definition("register_index")?]);
         let indexed = original.insts.iter().positions(|inst| inst.operands.iter().any(|it| it.indexed));
         let probes = indexed.map(|at| (at, index.clone())).collect();
         let program = Program::new(original.clone(), rules, probes, |block| remembered.contains(&block), self.facts);
         let (terms, unfolding) = LIMITS.iter().find_map(|&limits| {
-            let mut terms = self.launch.terms();
-            let unfolding = Unfolding::new(&program, rules, &mut terms, self.launch, remembered, limits)?;
+            let mut terms = Terms::of(&self.workgroup);
+            let unfolding = Unfolding::new(&program, rules, &mut terms, self.workgroup, remembered, limits)?;
             let size: usize = unfolding.places.iter().map(|it| original.blocks[it.block].insts.len()).sum();
             (size <= MOST_INSTS.0 + MOST_INSTS.1 * original.insts.len() && unfolding.impossible.is_none())
                 .then_some((terms, unfolding))
         })?;
-        let (mut function, mut insts) = (Function { blocks: Vec::new(), ..original.with_blocks([]) }, Vec::new());
-        for place in &unfolding.places {
-            let (block, start) = (&original.blocks[place.block], insts.len());
-            insts.extend(block.insts.clone());
-            function.insts.extend_from_slice(&original.insts[block.insts.clone()]);
-            for reading in &place.readings {
-                let (offset, index) = (reading.inst - block.insts.start, terms.bounds(reading.values[0]));
-                // Unless this block sets the mode, it may be off on some of the paths that lead here.
-                let sets_mode = |inst: &Inst| rules.value(rules.classes.new_index_mode, Site::alone(inst)) >= 0;
-                let keeps_mode = |inst: &&Inst| !is_of("loses_index_mode", inst, rules);
-                let is_sure = function.insts[start..start + offset].iter().rev().take_while(keeps_mode).any(sets_mode)
-                    || rules.holds(rules.classes.relative_operands, self.machine.site(reading.inst));
-                narrow(&mut function.insts[start + offset], if is_sure { index.least } else { 0 }, index.most, rules);
-            }
-            let next = place.edges.iter().map(|edge| edge.to);
-            let taken = next.clone().find(|&to| Some(unfolding.places[to].block) == block.taken);
-            let copy = Block::new(start..insts.len(), next);
-            function.blocks.push(Block {
-                taken,
-                exit: if block.exit == Exit::None { copy.exit } else { block.exit },
-                ..copy
-            });
-        }
-        Some(Unfolded { function, insts, blocks: unfolding.places.iter().map(|it| it.block).collect() })
-    }
-}
-
-/// Narrows the operands that stand for the rest of their file to what an index in a range can pick.
-fn narrow(inst: &mut Inst, least: u64, most: u64, rules: &Rules) {
-    let words = rules.named_value("indexed_words", Site::alone(inst)).unwrap_or(0) as u64;
-    for operand in inst.operands.iter_mut().filter(|it| it.indexed && words > 0) {
-        let is_open = |reg: &Reg| [Reg::SGPRS, Reg::VGPRS, Reg::AGPRS].iter().any(|&file| reg.through(file) == *reg);
-        let fits = |reg: &Reg| most.saturating_add(words) <= reg.word_count().into();
-        if let Some(reg) = operand
-            .reg()
-            .filter(is_open)
-            .filter(fits)
-            .and_then(|reg| reg.slice(least as u32, (most - least + words) as u32))
-        {
-            (operand.value, operand.indexed) = (Value::Reg(reg), least != most);
-        }
+        let certificate = unfolding::certificate(&unfolding, &program.live, original, terms);
+        let insts = certificate.copies.iter().flat_map(|copy| original.blocks[copy.block].insts.clone()).collect();
+        Some(Unfolded { function: certificate.function(original, rules), insts, certificate })
     }
 }

@@ -4,10 +4,11 @@ use crate::check::hazard::{Hazard, Options};
 use crate::check::machine::Machine;
 use crate::check::sequences::Sequences;
 use crate::check::witness::{self, Progress};
-use crate::symbolic::{Fact, Launch, Outcome, Probes, Program, Query, Run, Terms, has_example};
+use crate::symbolic::{Probes, Program, Query, Run, Solution, Terms, has_example};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
+use waitless_ir::semantics::{Fact, Workgroup};
 use waitless_ir::{Function, Rules};
 
 /// How many other paths are tried for the witnesses of one function.
@@ -48,7 +49,7 @@ pub(super) enum Answer {
 pub(super) struct Routes<'r> {
     function: &'r Function,
     rules: &'r Rules,
-    launch: &'r Launch,
+    workgroup: &'r Workgroup,
     facts: &'r [Fact],
     /// The function with all its branches followed, and the terms of its runs.
     exact: Option<(Program, Terms)>,
@@ -57,9 +58,9 @@ pub(super) struct Routes<'r> {
 }
 
 impl<'r> Routes<'r> {
-    pub fn new(machine: &Machine<'r>, launch: &'r Launch, facts: &'r [Fact]) -> Self {
+    pub fn new(machine: &Machine<'r>, workgroup: &'r Workgroup, facts: &'r [Fact]) -> Self {
         let (function, rules) = (machine.function, machine.rules);
-        Routes { function, rules, launch, facts, exact: None, answers: FxHashMap::default(), detours: 0 }
+        Routes { function, rules, workgroup, facts, exact: None, answers: FxHashMap::default(), detours: 0 }
     }
 
     /// How many different routes have been asked about.
@@ -73,12 +74,12 @@ impl<'r> Routes<'r> {
     }
 
     pub fn ask(&mut self, route: Route) -> Answer {
-        let Routes { function, rules, launch, facts, .. } = *self;
+        let Routes { function, rules, workgroup, facts, .. } = *self;
         let (program, terms) = self.exact.get_or_insert_with(|| {
-            (Program::new(function.clone(), rules, Probes::default(), |_| true, facts), launch.terms())
+            (Program::new(function.clone(), rules, Probes::default(), |_| true, facts), Terms::of(&workgroup))
         });
         let answer = |route: &Route| {
-            let run = Run::new(program, rules, terms, launch, &route.blocks, route.lead, &[]);
+            let run = Run::new(program, rules, terms, workgroup, &route.blocks, route.lead, &[]);
             if let Some(&(block, _)) = run.conditions.iter().find(|it| it.1 == Terms::ZERO) {
                 return Answer::Contradicts(vec![block]);
             }
@@ -94,9 +95,11 @@ impl<'r> Routes<'r> {
                 query.assert_optional(holds);
             }
             match query.check() {
-                Outcome::Impossible(core) => Answer::Contradicts(core.into_iter().map(|at| conditions[at].0).collect()),
-                Outcome::Possible(_) => Answer::Runs,
-                Outcome::Undecided => Answer::Undecided,
+                Solution::Impossible(core) => {
+                    Answer::Contradicts(core.into_iter().map(|at| conditions[at].0).collect())
+                }
+                Solution::Possible(_) => Answer::Runs,
+                Solution::Undecided => Answer::Undecided,
             }
         };
         self.answers.entry(route).or_insert_with_key(answer).clone()

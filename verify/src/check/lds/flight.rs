@@ -10,8 +10,8 @@ use crate::symbolic::{Effort, Program};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use std::rc::Rc;
-use waitless_ir::Function;
-use waitless_ir::spec::Builtin;
+use waitless_ir::spec::{Builtin, RuleId};
+use waitless_ir::{Class, Function};
 
 /// How many trails of one walk may lead to a place in one state. Nested loops have exponentially many.
 const MOST_TRAILS: usize = 16;
@@ -29,9 +29,9 @@ struct Step {
 /// The steps of each block, and the rules that are checked.
 pub struct Steps {
     blocks: Vec<Vec<Step>>,
-    copy: Option<u16>,
+    copy: Option<RuleId>,
     /// The rules for a read and for a write that is pending at a barrier.
-    barrier: [Option<u16>; 2],
+    barrier: [Option<RuleId>; 2],
 }
 
 /// An operation that may be pending, and the instruction that started it.
@@ -40,32 +40,26 @@ type Token = (Kind, Track, usize);
 impl Steps {
     /// Whether a function has a copy, or else both a barrier and an access to LDS.
     pub fn may_be_needed(machine: &Machine) -> bool {
-        let rules = machine.rules;
-        let plans = || machine.function.insts.iter().map(|inst| rules.plan(inst.opcode));
-        plans().any(|plan| plan.lds.iter().any(|&it| rules.lds[usize::from(it)].copy))
-            || plans().any(|plan| plan.may_hold(rules.classes.barrier_arrive))
-                && plans().any(|plan| !plan.lds.is_empty())
+        let meanings = || (0..machine.function.insts.len()).map(|index| machine.meaning(index));
+        let mut accesses = meanings().filter_map(|it| it.lds_access()).peekable();
+        accesses.peek().is_some() && (accesses.any(|it| it.copy) || meanings().any(|it| it.is(Class::BarrierArrive)))
     }
 
     /// The steps of a function, unless nothing can be in flight where a rule cares.
     pub fn new(machine: &Machine, options: &Options) -> Option<Steps> {
         let (function, rules) = (machine.function, machine.rules);
         let rule = |builtin| rules.builtin(builtin).filter(|&rule| options.checks(rule, rules));
-        Steps::may_be_needed(machine).then_some(())?;
         let (copy, barrier) = (rule(Builtin::LdsCopy), [rule(Builtin::LdsReuse), rule(Builtin::LdsHandover)]);
         let step = |at: usize| {
-            let (site, plan) = (machine.site(at), rules.plan(function.insts[at].opcode));
-            let kind =
-                (!plan.lds.is_empty() || plan.may_hold(rules.classes.leaves)).then(|| Kind::of(site, rules)).flatten();
+            let meaning = machine.meaning(at);
+            let kind = Kind::of(meaning, rules);
             let is_asked = kind.is_some_and(|it| {
                 it.entry.is_some()
                     && !it.seems_global
                     && (it.is_copy && copy.is_some() || barrier[usize::from(it.writes)].is_some())
             });
-            let born =
-                machine.born(at).filter(|it| is_asked && rules.events[usize::from(it.own.event)].is_access).last();
-            let (arrives, leaves) =
-                (plan.holds(rules.classes.barrier_arrive, site), plan.holds(rules.classes.barrier_leave, site));
+            let born = is_asked.then(|| machine.last_access(at)).flatten();
+            let (arrives, leaves) = (meaning.is(Class::BarrierArrive), meaning.is(Class::BarrierLeave));
             (kind.is_some() || arrives || leaves || !machine.effects[at].is_idle()).then_some(Step {
                 at,
                 kind,
@@ -82,10 +76,10 @@ impl Steps {
     }
 
     /// The rule that a step breaks if an operation is pending there, and the bytes overlap.
-    fn rule(&self, machine: &Machine, pending: Kind, track: Track, step: &Step) -> Option<u16> {
+    fn rule(&self, machine: &Machine, pending: Kind, track: Track, step: &Step) -> Option<RuleId> {
         let Some(later) = step.kind else { return self.barrier[usize::from(pending.writes)].filter(|_| step.arrives) };
         let keeps_order = match later.entry {
-            None => !machine.rules.events[usize::from(track.own.event)].outlives_calls,
+            None => !machine.rules.events[track.own.event].outlives_calls,
             entry => pending.in_order && entry == pending.entry,
         };
         self.copy.filter(|_| pending.is_copy && (pending.writes || later.writes) && !keeps_order)
@@ -94,8 +88,11 @@ impl Steps {
     /// Finds where the youngest operation of each kind may be pending and a rule cares, whatever the addresses.
     fn suspects(&self, machine: &Machine, mut suspect: impl FnMut(Hazard)) {
         let add = |tokens: &mut Vec<Token>, new: Token| {
-            let is_new = !tokens.iter().any(|old| old.0 == new.0 && old.1.covers(new.1));
-            tokens.retain(|old| !(is_new && old.0 == new.0 && new.1.covers(old.1)));
+            let covers = |(kind, Track { own, .. }, _): Token, (other_kind, Track { own: other, .. }, _): Token| {
+                kind == other_kind && own.event == other.event && own.age <= other.age
+            };
+            let is_new = !tokens.iter().any(|&old| covers(old, new));
+            tokens.retain(|&old| !(is_new && covers(new, old)));
             tokens.extend(is_new.then_some(new));
             is_new
         };
@@ -138,7 +135,7 @@ pub struct Across {
 
 /// An operation that may be pending while bytes that it may touch are accessed.
 pub struct Conflict {
-    pub rule: u16,
+    pub rule: RuleId,
     /// The operation's instruction, and the one before which it has to be over.
     pub producer: usize,
     pub consumer: usize,
@@ -338,7 +335,7 @@ impl<'f> Follower<'f> {
                             self.flights.conflicts.push(conflict);
                         }
                         // The wait that mends an error here also mends those further on.
-                        if !is_scoped && super::is_error(machine, rule) {
+                        if !is_scoped && machine.rules.is_error(rule) {
                             continue 'visits;
                         }
                     }

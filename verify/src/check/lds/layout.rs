@@ -3,12 +3,13 @@
 use super::meeting::Meetings;
 use super::overlap::{Overlaps, Touch, TouchId, Waves};
 use super::study::{Kind, Study};
-use crate::symbolic::{Birth, Effort, Ids, Launch, Limits, Program, Reading, Term, Terms, Unfolding, Var};
+use crate::symbolic::{Birth, Effort, Limits, Program, Reading, Terms, Unfolding, Var};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
 use waitless_ir::Rules;
+use waitless_ir::semantics::{Ids, Term, Workgroup};
 
 /// The limits to try in turn. The first follow up to eight buffers in rotation.
 const LIMITS: [Limits; 2] = [
@@ -41,7 +42,7 @@ impl Trail {
 }
 
 pub struct Layout {
-    pub launch: Launch,
+    pub workgroup: Workgroup,
     pub unfolding: Unfolding,
     /// The accesses of each place, in their order.
     pub accesses: Vec<Vec<Access>>,
@@ -57,19 +58,20 @@ impl Layout {
     pub fn new(study: &Study, rules: &Rules, remembered: &BTreeSet<usize>) -> Option<Layout> {
         let program = &study.program;
         let unfold = |ids| {
-            let launch = Launch::new(&program.function, &study.facts, ids);
+            let workgroup = Workgroup::new(&program.function, &study.facts, ids);
             LIMITS.iter().find_map(|&limits| {
-                let mut terms = launch.terms();
-                let unfolding = Unfolding::new(program, rules, &mut terms, &launch, remembered, limits)?;
-                Some((launch.clone(), terms, unfolding))
+                let mut terms = Terms::of(&workgroup);
+                let unfolding = Unfolding::new(program, rules, &mut terms, &workgroup, remembered, limits)?;
+                Some((workgroup.clone(), terms, unfolding))
             })
         };
-        let is_linear = |(_, terms, unfolding): &(Launch, Terms, Unfolding)| {
+        let is_linear = |(_, terms, unfolding): &(Workgroup, Terms, Unfolding)| {
             let mut read =
                 unfolding.places.iter().flat_map(|it| &it.readings).flat_map(|it| it.values.iter().chain([&it.active]));
-            !unfolding.places.iter().any(|it| it.uses_free_id) && !read.any(|&term| Launch::uses_free_id(terms, term))
+            !unfolding.places.iter().any(|it| it.uses_free_id) && !read.any(|&term| terms.uses_free_id(term))
         };
-        let (launch, terms, unfolding) = Some(unfold(Ids::Linear)?).filter(is_linear).or_else(|| unfold(Ids::Whole))?;
+        let (workgroup, terms, unfolding) =
+            Some(unfold(Ids::Linear)?).filter(is_linear).or_else(|| unfold(Ids::Whole))?;
         let mut classes = vec![u32::MAX >> (32 - terms.waves)];
         for waves in unfolding.places.iter().flat_map(|it| &it.edges).map(|it| it.waves).unique() {
             classes = classes.iter().flat_map(|class| [class & waves, class & !waves]).filter(|&it| it != 0).collect();
@@ -82,7 +84,7 @@ impl Layout {
         };
         let accesses = unfolding.places.iter().map(|place| place.readings.iter().map(&mut access).collect()).collect();
         let meetings = Meetings::new(study, rules, &unfolding, &classes);
-        Some(Layout { launch, unfolding, accesses, classes, meetings, overlaps, moved: FxHashMap::default() })
+        Some(Layout { workgroup, unfolding, accesses, classes, meetings, overlaps, moved: FxHashMap::default() })
     }
 
     pub fn access(&self, (place, number): AccessId) -> &Access {

@@ -7,10 +7,10 @@
 //! equally many barriers.
 
 use super::study::Study;
-use crate::symbolic::{Place, Unfolding, is_of};
+use crate::symbolic::{Place, Unfolding};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use waitless_ir::Rules;
+use waitless_ir::{Class, Rules};
 
 /// How many pairs of positions are walked before every barrier is taken to meet every other.
 const MOST_PAIRS: usize = 1_000_000;
@@ -50,8 +50,11 @@ struct Walk<'w> {
 impl Meetings {
     pub fn new(study: &Study, rules: &Rules, unfolding: &Unfolding, classes: &[u32]) -> Meetings {
         let program = &study.program;
-        let is_open =
-            study.arrivals.iter().flatten().any(|&at| is_of("named_barrier", &program.function.insts[at], rules));
+        let is_open = study
+            .arrivals
+            .iter()
+            .flatten()
+            .any(|&at| rules.meaning(&program.function.insts[at]).is(Class::NamedBarrier));
         let parts_in_loop =
             unfolding.places.iter().any(|place| place.may_part && program.loops_left(place.block).next().is_some());
         let mut meetings =

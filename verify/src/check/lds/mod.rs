@@ -19,18 +19,20 @@ mod study;
 mod tests;
 mod witness;
 
+use crate::certify::{Goal, certify};
 use crate::check::certified::Trusted;
 use crate::check::hazard::{Cause, Found, Hazard, Options, SATURATION};
+use crate::check::invariants::lds_certificate;
 use crate::check::machine::Machine;
-use crate::symbolic::{Claim, Effort, Fact, Ids, is_of};
+use crate::symbolic::Effort;
 use flight::{Conflict, Flights, Steps};
 use itertools::Itertools;
 use layout::Layout;
 use std::collections::BTreeSet;
 pub(crate) use study::LDS_MEMORY;
 use study::Study;
-use waitless_ir::Remark;
-use waitless_ir::spec::Level;
+use waitless_ir::semantics::{Fact, Ids};
+use waitless_ir::{Class, Remark};
 use witness::{Judgement, Witnesses};
 
 /// How often the function is unfolded anew, with more branches remembered.
@@ -48,21 +50,17 @@ const SAME_LOADS: &str = "waves that make the same plain load from LDS or global
 const IN_STEP: &str =
     "waves pass equally many barriers, and go the same way at the same test unless it depends on their ids";
 
-fn is_error(machine: &Machine, rule: u16) -> bool {
-    machine.rules.rules[usize::from(rule)].level == Level::Error
-}
-
 /// Reads the user's facts, and lists those that are about this function.
 pub(crate) fn facts(machine: &Machine, options: &Options, found: &mut Found) -> Vec<Fact> {
-    let (function, rules) = (machine.function, machine.rules);
+    let function = machine.function;
     let is_on = |line: u32| {
-        (0..function.insts.len())
-            .any(|at| function.insts[at].line == line && !rules.holds(rules.classes.inert, machine.site(at)))
+        (0..function.insts.len()).any(|at| function.insts[at].line == line && !machine.meaning(at).is(Class::Inert))
     };
     let mut facts = Vec::new();
     for text in &options.facts {
         match Fact::parse(text) {
-            Ok(Fact { claim: Claim::Holds(Some(line), _), .. }) if !is_on(line) => {
+            Ok(fact) if fact.line().is_some_and(|line| !is_on(line)) => {
+                let line = fact.line().unwrap_or_default();
                 let lines = function.insts.iter().map(|inst| inst.line).minmax().into_option();
                 let reason =
                     format!("the fact `{text}` must name the line of an instruction other than a wait or a nop");
@@ -82,7 +80,15 @@ pub(crate) fn facts(machine: &Machine, options: &Options, found: &mut Found) -> 
 
 /// Adds the LDS hazards of a function.
 pub(crate) fn hazards(machine: &Machine, options: &Options, facts: &[Fact], found: &mut Found) {
-    found.certified.trusted.extend((options.lds && Steps::may_be_needed(machine)).then_some(Trusted::Lds));
+    if !options.lds || !Steps::may_be_needed(machine) {
+        return;
+    }
+    found.certified.trusted.insert(Trusted::Lds);
+    if found.certified.invariants {
+        let Machine { function, rules, .. } = machine;
+        let goal = Goal { function, rules, is_checked: &|_| false, explains: options.keeps_obligations };
+        found.confirm(certify(&goal, &lds_certificate(machine)), true);
+    }
     let Some(steps) = Steps::new(machine, options) else { return };
     if options.effort == Effort::None {
         return steps.give_up(machine, "their addresses have not been compared", found);
@@ -110,7 +116,7 @@ fn follow(machine: &Machine, steps: &Steps, facts: &[Fact], effort: Effort, foun
                 Effort::Brief => vec![Judgement::Untried; flights.conflicts.len()],
                 _ => judge(machine, study, layout, &mut flights.conflicts, &mut witnesses),
             };
-            let errors = flights.conflicts.iter().zip(&judgements).filter(|it| is_error(machine, it.0.rule));
+            let errors = flights.conflicts.iter().zip(&judgements).filter(|it| machine.rules.is_error(it.0.rule));
             // Once one conflict is real, ruling out the others would not change the verdict.
             let is_settled = errors.clone().any(|it| matches!(it.1, Judgement::Real(_)));
             let before = remembered.len();
@@ -147,7 +153,7 @@ fn judge(
     conflicts.sort_by_key(|it| (it.rule, it.consumer, it.track.own.age, std::cmp::Reverse(it.producer)));
     let mut judgements = Vec::new();
     for rule in conflicts.chunk_by(|this, next| this.rule == next.rule) {
-        let mut budget = if is_error(machine, rule[0].rule) { MOST_TRIES.1 } else { MOST_WARNINGS };
+        let mut budget = if machine.rules.is_error(rule[0].rule) { MOST_TRIES.1 } else { MOST_WARNINGS };
         for group in rule.chunk_by(|this, next| this.consumer == next.consumer) {
             let mut tries = MOST_TRIES.0.min(budget);
             for conflict in group {
@@ -178,7 +184,7 @@ fn report(
     found: &mut Found,
 ) {
     let (function, rules) = (machine.function, machine.rules);
-    let signals = function.insts.iter().any(|inst| is_of("lds_barrier", inst, rules));
+    let signals = function.insts.iter().any(|inst| rules.meaning(inst).is(Class::LdsBarrier));
     let mut trusts_scopes = flights.trusts_scopes;
     for (conflict, judgement) in flights.conflicts.iter().zip(judgements) {
         let mut hazard =
@@ -204,13 +210,13 @@ fn report(
         }
         found.hazards.push(hazard);
     }
-    let launch = &layout.launch;
-    let guesses_size = launch.is_kernel && launch.size.is_none();
+    let workgroup = &layout.workgroup;
+    let guesses_size = workgroup.is_kernel && workgroup.size.is_none();
     let assumptions = [
         (flights.saturates, SATURATION),
         (trusts_scopes, SCOPES),
-        (guesses_size, if launch.ids == Ids::Linear { LINEAR } else { WHOLE_WAVES }),
-        (flights.meets && launch.is_kernel, SAME_START),
+        (guesses_size, if workgroup.ids == Ids::Linear { LINEAR } else { WHOLE_WAVES }),
+        (flights.meets && workgroup.is_kernel, SAME_START),
         (flights.meets, SAME_LOADS),
         (flights.meets, IN_STEP),
     ];

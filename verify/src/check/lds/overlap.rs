@@ -3,12 +3,13 @@
 //! Addresses that depend on ids alone are listed for every lane of every wave, which is exact. Otherwise ranges may
 //! keep the two apart, and z3 decides the rest.
 
-use crate::symbolic::{APPROXIMATE, Effort, Op, Outcome, Query, Reading, Side, Term, Terms, WORD};
+use crate::symbolic::{APPROXIMATE, Effort, Query, Reading, Side, Solution, Terms};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::cell::OnceCell;
-use waitless_ir::{Rules, Site};
+use waitless_ir::semantics::{Builder, Op, Term, WORD};
+use waitless_ir::{Class, Rules};
 use z3::ast::{BV, Bool};
 
 /// How many pairs of one layout z3 is asked about, if its effort lasts. The others count as overlapping.
@@ -83,7 +84,7 @@ impl Waves {
 
 /// The size of the largest LDS.
 pub fn lds_size(rules: &Rules) -> u64 {
-    rules.named_value("lds_size", Site::alone(&Rules::entry_inst(false, 0))).map_or(WORD, |size| size as u64)
+    rules.constant(Class::LdsSize) as u64
 }
 
 /// Says that two touches share a byte, and that they share one below `size`.
@@ -255,10 +256,10 @@ impl Overlaps {
         let [_, inside] = sharing(&mut query, touches, sides, self.size);
         query.assert(inside);
         let outcome = query.check();
-        let answer = !matches!(outcome, Outcome::Impossible(_));
+        let answer = !matches!(outcome, Solution::Impossible(_));
         self.spent += query.spent.get();
         // What a brief query leaves open, a later search may decide.
-        if effort != Effort::Brief || !matches!(outcome, Outcome::Undecided) {
+        if effort != Effort::Brief || !matches!(outcome, Solution::Undecided) {
             self.solved.insert((first, second, waves), answer);
         }
         answer

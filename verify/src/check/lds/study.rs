@@ -5,13 +5,14 @@
 
 use super::layout::Layout;
 use crate::check::machine::Machine;
-use crate::symbolic::{Fact, Probes, Program};
+use crate::symbolic::{Probes, Program};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
-use waitless_ir::spec::Expr;
-use waitless_ir::{Block, Inst, Mark, Rules, Site};
+use waitless_ir::semantics::Fact;
+use waitless_ir::spec::{Computation, Expr};
+use waitless_ir::{Block, Class, Inst, Mark, Meaning, Rules};
 
 const MOST_KEPT: usize = 3;
 /// The bit of LDS in the spec's `memories`.
@@ -31,8 +32,8 @@ pub struct Kind {
 }
 
 impl Kind {
-    pub fn of(site: Site, rules: &Rules) -> Option<Kind> {
-        let Some(access) = rules.lds_access(site) else {
+    pub fn of(meaning: Meaning, rules: &Rules) -> Option<Kind> {
+        let Some(access) = meaning.lds_access() else {
             let anything = Kind {
                 entry: None,
                 writes: true,
@@ -41,25 +42,23 @@ impl Kind {
                 per_wave: true,
                 seems_global: false,
             };
-            return rules.holds(rules.classes.leaves, site).then_some(anything);
+            return meaning.is(Class::Leaves).then_some(anything);
         };
         Some(Kind {
             entry: rules.lds.iter().position(|it| std::ptr::eq(it, access)),
-            writes: rules.value(rules.classes.written_memories, site) & LDS_MEMORY != 0,
+            writes: meaning.value(Class::WrittenMemories) & LDS_MEMORY != 0,
             is_copy: access.copy,
             in_order: access.in_order,
             per_wave: access.per_wave,
-            seems_global: site.inst.marked(Mark::AssumedGlobal),
+            seems_global: meaning.inst.marked(Mark::AssumedGlobal),
         })
     }
 
     /// The formulas of its length and of its addresses.
-    fn probes(self, rules: &Rules) -> Rc<[Expr]> {
-        let anywhere = Expr::Call("anything".into(), vec![Expr::Number(u32::MAX.into())]);
-        match self.entry.map(|at| &rules.lds[at]).filter(|it| !it.addresses.is_empty()) {
-            Some(access) => [&access.bytes].into_iter().chain(&access.addresses).cloned().collect(),
-            None => Rc::new([Expr::Number(1), anywhere]),
-        }
+    fn probes(self, rules: &Rules) -> Rc<[Computation]> {
+        let anywhere = [Expr::Number(1), Expr::Call("anything".into(), vec![Expr::Number(u32::MAX.into())])];
+        let stated = self.entry.and_then(|at| rules.extent(&rules.lds[at]).ok()).filter(|extent| !extent.is_empty());
+        stated.unwrap_or_else(|| anywhere.iter().flat_map(|expr| rules.computation(expr)).collect()).into()
     }
 }
 
@@ -80,7 +79,7 @@ thread_local!(static KEPT: RefCell<Vec<Rc<Study>>> = RefCell::default());
 
 /// Calls `work` with the study of a function, and the index in the function of each instruction of the study.
 pub fn with_study<T>(machine: &Machine, facts: &[Fact], work: impl FnOnce(&Study, &[usize]) -> T) -> T {
-    let is_kept = |&at: &usize| !machine.rules.holds(machine.rules.classes.inert, machine.site(at));
+    let is_kept = |&at: &usize| !machine.meaning(at).is(Class::Inert);
     let indices: Vec<usize> = (0..machine.function.insts.len()).filter(is_kept).collect();
     let study = KEPT.with_borrow_mut(|kept| {
         let found = kept.iter().position(|study| study.is_of(machine, &indices, facts)).map(|at| kept.remove(at));
@@ -106,14 +105,14 @@ impl Study {
         let accesses: FxHashMap<usize, Kind> = indices
             .iter()
             .enumerate()
-            .filter_map(|(own, &at)| Some((own, Kind::of(machine.site(at), rules)?)))
+            .filter_map(|(own, &at)| Some((own, Kind::of(machine.meaning(at), rules)?)))
             .collect();
         let mut formulas = FxHashMap::default();
         let probes: Probes = accesses
             .iter()
             .map(|(&at, kind)| (at, formulas.entry(kind.entry).or_insert_with(|| kind.probes(rules)).clone()))
             .collect();
-        let arrives = |&at: &usize| rules.holds(rules.classes.barrier_arrive, Site::new(&function, at));
+        let arrives = |&at: &usize| rules.meaning_at(&function, at).is(Class::BarrierArrive);
         let arrivals: Vec<Vec<usize>> =
             function.blocks.iter().map(|block| block.insts.clone().filter(arrives).collect()).collect();
         // A branch matters if an access or a barrier can follow it.

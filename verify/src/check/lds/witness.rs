@@ -9,12 +9,13 @@ use super::layout::Layout;
 use super::meeting::Stop;
 use super::overlap::{Touch, Waves, lds_size, sharing};
 use super::study::Study;
-use crate::symbolic::{APPROXIMATE, Effort, Ids, Launch, Outcome, Query, Run, Side, Terms};
+use crate::symbolic::{APPROXIMATE, Effort, Query, Run, Side, Solution, Terms};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use waitless_ir::Rules;
+use waitless_ir::semantics::{Ids, Workgroup};
 
 /// Where the size of a workgroup is not stated, an overlap that needs more work-items than this is not certain.
 const USUAL_WORKGROUP: usize = 256;
@@ -128,14 +129,14 @@ impl Witnesses {
     }
 
     pub fn judge(&mut self, rules: &Rules, study: &Study, layout: &Layout, conflict: &Conflict) -> Judgement {
-        let launch = Launch::new(&study.program.function, &study.facts, Ids::Example);
-        let (terms, mut avoided) = (self.terms.get_or_insert_with(|| launch.terms()), Edges::default());
+        let workgroup = Workgroup::new(&study.program.function, &study.facts, Ids::Example);
+        let (terms, mut avoided) = (self.terms.get_or_insert_with(|| Terms::of(&workgroup)), Edges::default());
         let mut contradictory = Vec::new();
         // The shortest ways to a conflict skip all that they can, which two waves often cannot both do.
         for _ in 0..=MOST_DETOURS {
             let Some(routes) = routes(study, layout, conflict, &avoided) else { break };
             let judge = |(routes, waves): &(Vec<Route>, Waves)| {
-                judge(rules, study, &launch, terms, routes, *waves, &mut self.work)
+                judge(rules, study, &workgroup, terms, routes, *waves, &mut self.work)
             };
             match self.judged.entry((routes.clone(), conflict.waves)).or_insert_with_key(judge) {
                 Judgement::Doubtful(UNPAIRED, blocks) => {
@@ -153,7 +154,7 @@ impl Witnesses {
 fn judge(
     rules: &Rules,
     study: &Study,
-    launch: &Launch,
+    workgroup: &Workgroup,
     terms: &mut Terms,
     routes: &[Route],
     waves: Waves,
@@ -164,7 +165,7 @@ fn judge(
     }
     let runs = routes
         .iter()
-        .map(|it| Run::new(&study.program, rules, terms, launch, &it.blocks, it.lead, &it.accesses))
+        .map(|it| Run::new(&study.program, rules, terms, workgroup, &it.blocks, it.lead, &it.accesses))
         .collect_vec();
     let readings = runs.iter().flat_map(|run| &run.readings);
     let touches = readings.map(|it| Touch::new(terms, it, study.accesses[&it.inst].per_wave)).collect_vec();
@@ -183,7 +184,7 @@ fn judge(
             branches.push((wave, block));
         }
     }
-    let judgement = seek(&mut query, launch, touches, sides, &branches, size);
+    let judgement = seek(&mut query, workgroup, touches, sides, &branches, size);
     *spent += query.spent.get();
     judgement
 }
@@ -191,28 +192,28 @@ fn judge(
 /// Asks for a shared byte below `size`. `branches` has the wave and the block of each optional assertion.
 fn seek(
     query: &mut Query,
-    launch: &Launch,
+    workgroup: &Workgroup,
     touches: [&Touch; 2],
     sides: [Side; 2],
     branches: &[(usize, usize)],
     size: u64,
 ) -> Judgement {
     let (terms, [anywhere, inside]) = (query.terms, sharing(query, touches, sides, size));
-    let usual_waves = if launch.most.is_some() { terms.waves } else { USUAL_WORKGROUP / terms.lanes };
+    let usual_waves = if workgroup.most.is_some() { terms.waves } else { USUAL_WORKGROUP / terms.lanes };
     let usual = query.is_below(sides[0], usual_waves) & query.is_below(sides[1], usual_waves);
     let mut wanted = &inside & usual;
     let mut model = match query.check_with(&wanted) {
-        Outcome::Possible(model) => model,
-        Outcome::Undecided => return Judgement::Doubtful(GAVE_UP, Vec::new()),
-        Outcome::Impossible(_)
-            if usual_waves < terms.waves && matches!(query.check_with(&inside), Outcome::Possible(_)) =>
+        Solution::Possible(model) => model,
+        Solution::Undecided => return Judgement::Doubtful(GAVE_UP, Vec::new()),
+        Solution::Impossible(_)
+            if usual_waves < terms.waves && matches!(query.check_with(&inside), Solution::Possible(_)) =>
         {
             return Judgement::Doubtful(
                 "in a large workgroup; state its size, as in --fact 'workgroup_size <= 256'",
                 Vec::new(),
             );
         }
-        Outcome::Impossible(core) => {
+        Solution::Impossible(core) => {
             let is_of_one_wave = core.iter().map(|&at| branches[at].0).all_equal();
             let why = if is_of_one_wave { "though not on the path that was tried" } else { UNPAIRED };
             return Judgement::Doubtful(why, core.into_iter().map(|at| branches[at].1).collect());
@@ -223,7 +224,7 @@ fn seek(
     for (touch, side) in touches.into_iter().zip(sides) {
         if query.replay(&model, touch.active, side) != 1 {
             wanted &= query.is_first_lane(side);
-            let Outcome::Possible(other) = query.check_with(&wanted) else { break };
+            let Solution::Possible(other) = query.check_with(&wanted) else { break };
             model = other;
         }
     }
@@ -249,7 +250,7 @@ fn seek(
             .into_iter()
             .zip(sides)
             .for_each(|(touch, side)| touch.extent().for_each(|term| query.pin(&model, term, side)));
-        if !matches!(query.check_with(&anywhere.not()), Outcome::Impossible(_)) {
+        if !matches!(query.check_with(&anywhere.not()), Solution::Impossible(_)) {
             return Judgement::Doubtful("as an address depends on a result that is not modelled", Vec::new());
         }
     }

@@ -1,9 +1,9 @@
 //! The changes of one round of repair. A new wait or nop merges with one that stands in its place.
 
-use crate::check::machine::{Machine, bits};
+use crate::check::machine::Machine;
 use std::collections::BTreeMap;
-use waitless_ir::spec::Counts;
-use waitless_ir::{Field, Format, Function, Inst, Mark, Opcode, Site};
+use waitless_ir::spec::{CounterId, Counts};
+use waitless_ir::{Class, Field, Format, Function, Inst, Mark, Opcode};
 
 pub(super) struct Edits<'m> {
     pub machine: &'m Machine<'m>,
@@ -14,7 +14,7 @@ pub(super) struct Edits<'m> {
 }
 
 /// Lowers `counts` to at most `count` on a counter.
-pub(super) fn lower(counts: &mut Counts, (counter, count): (u8, u8)) {
+pub(super) fn lower(counts: &mut Counts, (counter, count): (CounterId, u8)) {
     match counts.iter_mut().find(|it| it.0 == counter) {
         Some(known) => known.1 = known.1.min(count),
         None => counts.push((counter, count)),
@@ -65,12 +65,11 @@ impl<'m> Edits<'m> {
     }
 
     /// Sees to it that `counts` are met when instruction `index` starts.
-    pub fn wait(&mut self, index: usize, counts: &[(u8, u8)]) {
+    pub fn wait(&mut self, index: usize, counts: &[(CounterId, u8)]) {
         let (rules, place) = (self.machine.rules, self.place(index));
         // Where the wait has to stand earlier, what is issued in between does not count for it.
-        let between = || self.machine.effects[place..index].iter().flat_map(|effect| bits(effect.raises));
-        let issued =
-            |counter| between().filter(|&id| rules.events[usize::from(id)].counter == counter).take(255).count() as u8;
+        let between = || self.machine.effects[place..index].iter().flat_map(|effect| effect.raises.iter());
+        let issued = |counter| between().filter(|&id| rules.events[id].counter == counter).take(255).count() as u8;
         let mut left: Counts =
             counts.iter().map(|&(counter, count)| (counter, count.saturating_sub(issued(counter)))).collect();
         let standing = self
@@ -79,11 +78,11 @@ impl<'m> Edits<'m> {
         for at in standing.collect::<Vec<_>>() {
             let mut inst = self.inst(at).clone();
             let Some(form) = rules.wait_form(&inst) else { continue };
-            let mut own = rules.counts(Site::alone(&inst));
+            let mut own = rules.meaning(&inst).waits();
             let (named, others): (Counts, Counts) =
                 left.iter().copied().partition(|it| form.counts.iter().any(|named| named.0 == it.0));
             named.iter().for_each(|&count| lower(&mut own, count));
-            if own != rules.counts(Site::alone(&inst)) {
+            if own != rules.meaning(&inst).waits() {
                 inst.set_imm(Field::Simm16, form.encode(&own));
                 self.replace(at, inst);
             }
@@ -94,7 +93,7 @@ impl<'m> Edits<'m> {
         }
         let added = self.before.entry(place).or_default();
         while let Some(earlier) = added.pop_if(|it| rules.wait_form(it).is_some()) {
-            rules.counts(Site::alone(&earlier)).into_iter().for_each(|count| lower(&mut left, count));
+            rules.meaning(&earlier).waits().into_iter().for_each(|count| lower(&mut left, count));
         }
         self.insert_before(index, rules.wait_insts(&left));
     }
@@ -102,7 +101,7 @@ impl<'m> Edits<'m> {
     /// Puts `missing` more wait states before instruction `index`, and returns nops that are worth as much.
     pub fn pad(&mut self, index: usize, missing: u8) -> Vec<Inst> {
         let (rules, nop) = (self.machine.rules, Opcode::known("S_NOP"));
-        let longest = rules.value(rules.classes.longest_nop, self.machine.site(index)).max(1);
+        let longest = self.machine.meaning(index).value(Class::LongestNop).max(1);
         let of_length = |length: i64, mut inst: Inst| {
             inst.set_imm(Field::Simm16, length - 1);
             inst
@@ -116,7 +115,7 @@ impl<'m> Edits<'m> {
         if let Some(at) =
             self.preceding(place).next().filter(|&at| self.inst(at).opcode == nop && !self.before.contains_key(&place))
         {
-            let length = rules.value(rules.classes.wait_states, Site::alone(self.inst(at)));
+            let length = rules.meaning(self.inst(at)).value(Class::WaitStates);
             let more = left.min(longest - length);
             if more > 0 {
                 self.replace(at, of_length(length + more, self.inst(at).clone()));

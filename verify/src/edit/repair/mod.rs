@@ -16,8 +16,8 @@ use crate::symbolic::Effort;
 use edits::Edits;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use waitless_ir::spec::{Builtin, Level, RuleFamily};
-use waitless_ir::{Field, Format, Function, Inst, Opcode, Rules, Site};
+use waitless_ir::spec::{Builtin, Level, RuleFamily, RuleId};
+use waitless_ir::{Class, Field, Format, Function, Inst, Opcode, Rules};
 
 /// More rounds than any repair that gets somewhere takes.
 const MOST_ROUNDS: usize = 1000;
@@ -33,7 +33,7 @@ enum Phase {
 }
 
 fn phase(hazard: &Hazard, rules: &Rules) -> Phase {
-    let rule = &rules.rules[usize::from(hazard.rule)];
+    let rule = &rules.rules[hazard.rule];
     match (hazard.cause, rule.builtin) {
         (Cause::Sequence(..), _) if rule.family == RuleFamily::Ordering => Phase::Ordering,
         (Cause::Sequence(..), _) => Phase::WaitStates,
@@ -62,10 +62,10 @@ fn strengthen(mut function: Function, rules: &Rules, format: Format, options: &O
         for current in phases {
             // A first sweep leaves loops aside, so that it does not pad against what it is about to mend.
             let with_loops = last.replace(current) == Some(current);
-            let is_due = |rule: u16| mends[usize::from(rule)];
+            let is_due = |rule: RuleId| mends[usize::from(rule)];
             let sweep = |edits: &mut Edits, with_loops| match current {
                 Phase::Ordering => sweep::sequences(edits, options, with_loops, |it| {
-                    is_due(it) && rules.rules[usize::from(it)].family == RuleFamily::Ordering
+                    is_due(it) && rules.rules[it].family == RuleFamily::Ordering
                 }),
                 Phase::Pending => sweep::counters(edits, options, with_loops, is_due),
                 Phase::Lds => sweep::listed(edits, left.iter().filter(|it| phase(it, rules) == current)),
@@ -176,7 +176,7 @@ fn is_fine(report: &crate::Report, options: &Options) -> bool {
 
 /// Repairs a function by itself, for its own target.
 fn repair_alone(function: &Function, rules: &Rules, format: Format, options: &Options) -> Function {
-    let is_request = |inst: &Inst| rules.holds(rules.classes.lowered, Site::alone(inst));
+    let is_request = |inst: &Inst| rules.meaning(inst).is(Class::Lowered);
     // Code that has no waits yet shows no intent, so nothing is assumed of its FLAT accesses.
     let has_waits = function.insts.iter().any(|inst| rules.wait_form(inst).is_some());
     let assumed = has_waits.then(|| crate::with_flat_assumption(function, rules, options).into_owned());

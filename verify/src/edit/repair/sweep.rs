@@ -5,10 +5,10 @@ use crate::check::counters::{self, Counters};
 use crate::check::hazard::{Cause, Hazard, Options};
 use crate::check::machine::{Effect, Machine};
 use crate::check::readings::Reading;
-use crate::check::sequences::{self, Outcome, Sequences};
+use crate::check::sequences::{self, Encounter, Sequences};
 use itertools::Itertools;
-use waitless_ir::spec::{Counts, FOREVER, Repair};
-use waitless_ir::{Field, Inst, Reg, Rules, Site, Value};
+use waitless_ir::spec::{Counts, FOREVER, Repair, RuleId, SequenceId};
+use waitless_ir::{Field, Inst, Reg, Rules, Value};
 
 /// Visits the blocks in order, each with what its predecessors have left, and `looped` at the head of a loop.
 fn sweep<T: Clone>(
@@ -34,7 +34,7 @@ fn sweep<T: Clone>(
 }
 
 /// Waits for the pending operations that break a rule that is due.
-pub(super) fn counters(edits: &mut Edits, options: &Options, with_loops: bool, is_due: impl Fn(u16) -> bool) {
+pub(super) fn counters(edits: &mut Edits, options: &Options, with_loops: bool, is_due: impl Fn(RuleId) -> bool) {
     let (machine, rules) = (edits.machine, edits.machine.rules);
     let analysis = Counters::new(machine, options);
     sweep(
@@ -43,12 +43,9 @@ pub(super) fn counters(edits: &mut Edits, options: &Options, with_loops: bool, i
         with_loops.then(|| analysis.invariants(machine)),
         counters::join,
         |tokens, index| {
-            let (site, effect, mut waits) = (machine.site(index), &machine.effects[index], Counts::new());
+            let (meaning, effect, mut waits) = (machine.meaning(index), &machine.effects[index], Counts::new());
             for token in tokens.iter().filter(|it| it.track.survives(effect, rules) && !it.track.is_saturated(rules)) {
-                if analysis
-                    .conflict(token.subject, token.track.own.event, site, rules.plan(site.inst.opcode))
-                    .is_some_and(|it| is_due(it.rule))
-                {
+                if analysis.conflict(token.subject, token.track.own.event, meaning).is_some_and(|it| is_due(it.rule)) {
                     lower(&mut waits, token.track.own.weakest_wait(rules));
                 }
             }
@@ -57,7 +54,7 @@ pub(super) fn counters(edits: &mut Edits, options: &Options, with_loops: bool, i
                 let wait = Effect { waits, ..Effect::default() };
                 tokens.retain(|token| token.track.survives(&wait, rules));
             }
-            analysis.step(tokens, index, site, effect, |_, _| true);
+            analysis.step(tokens, index, meaning, effect, |_, _| true);
         },
     );
 }
@@ -73,7 +70,7 @@ pub(super) fn listed<'h>(edits: &mut Edits, hazards: impl Iterator<Item = &'h Ha
 }
 
 /// Breaks the sequences of the rules that are due.
-pub(super) fn sequences(edits: &mut Edits, options: &Options, with_loops: bool, is_due: impl Fn(u16) -> bool) {
+pub(super) fn sequences(edits: &mut Edits, options: &Options, with_loops: bool, is_due: impl Fn(RuleId) -> bool) {
     let (machine, rules) = (edits.machine, edits.machine.rules);
     let analysis = Sequences::new(machine, options);
     sweep(
@@ -85,11 +82,10 @@ pub(super) fn sequences(edits: &mut Edits, options: &Options, with_loops: bool, 
             let mut tried = Vec::new();
             loop {
                 let mut strikes = Vec::new();
-                analysis.step(&mut matches.clone(), index, machine.site(index), |partial, outcome| {
-                    let (at, sequence) =
-                        (partial.stage.sequence, &rules.sequences[usize::from(partial.stage.sequence)]);
+                analysis.step(&mut matches.clone(), index, machine.meaning(index), |partial, outcome| {
+                    let (at, sequence) = (partial.stage.sequence, &rules.sequences[partial.stage.sequence]);
                     match outcome {
-                        Outcome::Strikes(missing, ..) if is_due(sequence.rule) && !tried.contains(&at) => {
+                        Encounter::Strikes(missing, ..) if is_due(sequence.rule) && !tried.contains(&at) => {
                             strikes.push((at, missing, partial.origin))
                         }
                         _ => {}
@@ -97,21 +93,21 @@ pub(super) fn sequences(edits: &mut Edits, options: &Options, with_loops: bool, 
                     true
                 });
                 // Nops go last, as whatever else is inserted shortens them.
-                let is_nops = |at: u16| matches!(rules.sequences[usize::from(at)].repair, Repair::Nops);
+                let is_nops = |at: SequenceId| matches!(rules.sequences[at].repair, Repair::Nops);
                 let Some(&(at, missing, origin)) = strikes.iter().min_by_key(|it| (is_nops(it.0), u8::MAX - it.1))
                 else {
                     break;
                 };
                 tried.push(at);
-                let repair = &rules.sequences[usize::from(at)].repair;
+                let repair = &rules.sequences[at].repair;
                 for inst in mend(edits, repair, index, missing, origin.map(|it| it as usize)) {
-                    analysis.advance(matches, Site::alone(&inst), &mut |_, _| true);
+                    analysis.advance(matches, rules.meaning(&inst), &mut |_, _| true);
                 }
                 if matches!(repair, Repair::Insert { after_producer: true, .. }) {
                     matches.retain(|partial| partial.stage.sequence != at);
                 }
             }
-            analysis.step(matches, index, machine.site(index), |_, _| true);
+            analysis.step(matches, index, machine.meaning(index), |_, _| true);
         },
     );
 }
@@ -129,7 +125,7 @@ pub(super) fn across_calls(edits: &mut Edits, reading: &Reading, hazards: impl I
                 edits.wait(home.index, &[(counter, if home.is_in_callee { 0 } else { count })]);
             }
             Cause::Sequence(at, missing) => {
-                let repair = &rules.sequences[usize::from(at)].repair;
+                let repair = &rules.sequences[at].repair;
                 let changes_consumer = matches!(repair, Repair::Lower(_) | Repair::Cpol(_) | Repair::Swap(_));
                 if !(home.is_in_callee && changes_consumer) {
                     mend(edits, repair, home.index, missing, hazard.producer.map(|it| reading.home(it).index));
@@ -171,7 +167,7 @@ fn mend(edits: &mut Edits, repair: &Repair, consumer: usize, missing: u8, produc
             Vec::new()
         }
         Repair::Cpol(bits) => {
-            own.set_imm(Field::Cpol, rules.value(*bits, Site::alone(&own)));
+            own.set_imm(Field::Cpol, rules.meaning(&own).value(*bits));
             Vec::new()
         }
         Repair::Swap(field) => {

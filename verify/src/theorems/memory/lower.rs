@@ -4,8 +4,8 @@ use super::litmus::Access;
 use crate::Options;
 use crate::edit::repair::repair;
 use itertools::Itertools;
-use waitless_ir::spec::{Counts, Duty, Repair, RuleFamily, Sequence};
-use waitless_ir::{Block, Field, Format, Function, Inst, Ordering, Result, Rules, Scope, Site};
+use waitless_ir::spec::{Counts, OrderingObligation, Repair, RuleFamily, RuleId, Sequence};
+use waitless_ir::{Block, Field, Format, Function, Inst, Ordering, Result, Rules, Scope};
 
 /// Who lowers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,15 +39,15 @@ fn fix(mut insts: Vec<Inst>, rules: &Rules) -> Result<Vec<Inst>> {
 
 /// The sequence that meets the spec's ordering rules for one instruction, whatever stands around it.
 pub fn legalize(inst: &Inst, rules: &Rules) -> Result<Vec<Inst>> {
-    let is_ordering = |rule: u16| rules.rules[usize::from(rule)].family == RuleFamily::Ordering;
-    let holds = |test, inst: &Inst| rules.holds(test, Site::alone(inst));
+    let is_ordering = |rule: RuleId| rules.rules[rule].family == RuleFamily::Ordering;
+    let holds = |test, inst: &Inst| rules.meaning(inst).is(test);
     let mut plain = inst.clone();
     plain.memory.iter_mut().for_each(|memory| (memory.ordering, memory.volatile) = (Ordering::Plain, false));
     let (mut inst, mut before, mut after) = (inst.clone(), Vec::new(), Vec::new());
     for Sequence { steps, consumer, repair, .. } in rules.sequences.iter().filter(|it| is_ordering(it.rule)) {
         match (repair, &steps[..]) {
             (Repair::Cpol(bits), _) if holds(consumer.is, &inst) => {
-                inst.set_imm(Field::Cpol, rules.value(*bits, Site::alone(&inst)));
+                inst.set_imm(Field::Cpol, rules.meaning(&inst).value(*bits));
             }
             (Repair::Insert { lines, after_producer: true, .. }, [only]) if holds(only.is, &inst) => {
                 after.extend(lines)
@@ -62,20 +62,24 @@ pub fn legalize(inst: &Inst, rules: &Rules) -> Result<Vec<Inst>> {
     let (before, after): (Vec<Inst>, Vec<Inst>) = (parse(before)?, parse(after)?);
     let others = ["load x", "store x 1", "load lds"].into_iter().filter_map(Access::parse);
     let others: Vec<Inst> = others.map(|access| access.inst(0, Scope::System, rules)).try_collect()?;
-    // The waits that settle a duty: for the events of one instruction, or for all that the duty names.
-    let settle = |duty: &Duty, of: Option<&Inst>| -> Counts {
-        let named = rules.events.iter().enumerate().filter(|it| duty.events >> it.0 & 1 == 1).map(|it| it.1);
+    // The waits that settle a ordering: for the events of one instruction, or for all that the ordering names.
+    let settle = |ordering: &OrderingObligation, of: Option<&Inst>| -> Counts {
+        let named = ordering.events.iter().map(|id| &rules.events[id]);
         named.filter(|event| of.is_none_or(|of| holds(event.is, of))).map(|event| (event.counter, 0)).collect()
     };
     let (mut first, mut last) = (Counts::new(), Counts::new());
-    for duty in rules.duties.iter().filter(|it| is_ordering(it.rule)) {
-        if holds(duty.before, &inst) && !holds(duty.before, &plain) {
-            first.extend(others.iter().find(|it| holds(duty.pending, it)).into_iter().flat_map(|_| settle(duty, None)));
-            first.extend(before.iter().filter(|it| holds(duty.pending, it)).flat_map(|it| settle(duty, Some(it))));
+    for ordering in rules.orderings.iter().filter(|it| is_ordering(it.rule)) {
+        if holds(ordering.before, &inst) && !holds(ordering.before, &plain) {
+            first.extend(
+                others.iter().find(|it| holds(ordering.pending, it)).into_iter().flat_map(|_| settle(ordering, None)),
+            );
+            first.extend(
+                before.iter().filter(|it| holds(ordering.pending, it)).flat_map(|it| settle(ordering, Some(it))),
+            );
         }
-        let is_called_in = others.iter().chain(&after).any(|it| holds(duty.before, it));
-        if is_called_in && holds(duty.pending, &inst) && !holds(duty.pending, &plain) {
-            last.extend(settle(duty, Some(&inst)));
+        let is_called_in = others.iter().chain(&after).any(|it| holds(ordering.before, it));
+        if is_called_in && holds(ordering.pending, &inst) && !holds(ordering.pending, &plain) {
+            last.extend(settle(ordering, Some(&inst)));
         }
     }
     let waits = |counts: Counts| rules.wait_insts(&counts.into_iter().unique().collect_vec());

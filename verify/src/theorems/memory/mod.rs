@@ -12,9 +12,8 @@ mod system;
 pub use litmus::{Access, Action, Litmus, TESTS};
 pub use lower::{Lowering, legalize};
 
-use crate::theorems::proof::{Answer, Asked, Proof, ask};
+use crate::theorems::proof::{Answer, Asked, Job, Proof, ask};
 use crate::theorems::terms::{Arena, all};
-use crate::theorems::{Job, Setting};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use litmus::scope_name;
@@ -22,7 +21,7 @@ use rustc_hash::FxHashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use system::System;
 use waitless_ir::spec::Hierarchy;
-use waitless_ir::{Inst, Result, Rules, Scope, Site};
+use waitless_ir::{Inst, Result, Rules, Scope};
 
 const BOUNDS: &str = "every execution of these tests, for every placement of their waves within the scope: \
     at most 4 waves, 3 words, and 3 accesses in a wave; one lane; no loops";
@@ -43,9 +42,18 @@ enum Question {
     Premise,
 }
 
-/// The answers so far. Most targets behave like some other.
-#[derive(Default)]
-pub(crate) struct Answers(Mutex<FxHashMap<(System, Question), Asked<()>>>);
+/// What the theorems of one request share.
+pub(crate) struct Setting {
+    keeps_scripts: bool,
+    /// The answers so far. Most targets behave like some other.
+    answers: Mutex<FxHashMap<(System, Question), Asked<()>>>,
+}
+
+impl Setting {
+    pub fn new(keeps_scripts: bool) -> Setting {
+        Setting { keeps_scripts, answers: Mutex::default() }
+    }
+}
 
 /// One target's memory system, at one scope.
 struct Bench {
@@ -77,7 +85,7 @@ pub(crate) fn jobs(rules: &Arc<Rules>, setting: &Arc<Setting>) -> Result<Vec<Job
         add(name("memory", "too-narrow"), Box::new(move |bench, proof| bench.too_narrow(narrower, proof)));
         add(name("memory", "removal"), Box::new(Bench::removal));
         add(name("memory", "legalizer"), Box::new(|bench, proof| bench.forbids(None, Lowering::Legalizer, proof)));
-        if scope == Scope::Workgroup && bench.has_lds() && rules.events.iter().any(|it| it.name == "flat-lds") {
+        if scope == Scope::Workgroup && bench.has_lds() && Inst::parse("flat_store_dword v[0:1], v2", rules).is_ok() {
             add(format!("memory/{}/ds-then-flat", rules.target), Box::new(Bench::ds_then_flat));
         }
     }
@@ -116,7 +124,7 @@ impl Bench {
     }
 
     fn ask(&self, system: &System, question: Question) -> Asked<()> {
-        let answers = || self.setting.answers.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let answers = || self.setting.answers.lock().unwrap_or_else(PoisonError::into_inner);
         let key = (system.clone(), question);
         if let Some(known) = answers().get(&key) {
             return known.clone();
@@ -126,8 +134,9 @@ impl Bench {
         if question == Question::Premise {
             encoding.outcome.pop();
         }
-        let (answer, script) = ask(encoding.machine & all(encoding.outcome), self.setting.keeps_scripts);
-        answers().entry(key).or_insert((answer.map(drop), script)).clone()
+        let Asked { answer, fingerprint, script } =
+            ask(encoding.machine & all(encoding.outcome), self.setting.keeps_scripts);
+        answers().entry(key).or_insert(Asked { answer: answer.map(drop), fingerprint, script }).clone()
     }
 
     fn is_weak(&self, step: &str, system: &System, proof: &mut Proof) -> bool {
@@ -202,7 +211,7 @@ impl Bench {
         let mut mutants = Vec::new();
         for (at, inst) in wave.iter().enumerate() {
             let with = |instead: &[Inst]| [&wave[..at], instead, &wave[at + 1..]].concat();
-            let counts = rules.counts(Site::alone(inst));
+            let counts = rules.meaning(inst).waits();
             match step(inst) {
                 Some(step) if inst.same_as(&selected[step]) => {}
                 Some(step) => {
@@ -210,12 +219,12 @@ impl Bench {
                 }
                 None if counts.is_empty() => mutants.push((self.text(inst), with(&[]))),
                 None => {
-                    let next = wave[at..].iter().find(|it| rules.counts(Site::alone(it)).is_empty());
+                    let next = wave[at..].iter().find(|it| rules.meaning(it).waits().is_empty());
                     let name = |next: &Inst| step(next).map_or_else(|| self.text(next), |it| steps[it].role().into());
                     let next = next.map_or("the end".into(), name);
                     for &(counter, _) in &counts {
                         let rest = rules.wait_insts(&counts.iter().copied().filter(|it| it.0 != counter).collect_vec());
-                        let name = &rules.counters[usize::from(counter)].name;
+                        let name = &rules.counters[counter].name;
                         mutants.push((format!("the wait on {name} before {next}"), with(&rest)));
                     }
                 }
@@ -257,8 +266,7 @@ impl Bench {
         let mut test = Litmus::new("DS-then-FLAT", &["store lds 1; store lds 2 flat"]);
         test.ends.insert("lds".into(), 1);
         let bare = self.selected(&test, self.scope)?;
-        let raised =
-            self.rules.events.iter().filter(|it| it.is_access && self.rules.holds(it.is, Site::alone(&bare[0][0])));
+        let raised = self.rules.events.iter().filter(|it| it.is_access && self.rules.meaning(&bare[0][0]).is(it.is));
         let wait = self.rules.wait_insts(&raised.map(|event| (event.counter, 0)).collect_vec());
         let waiting = vec![[&bare[0][..1], &wait, &bare[0][1..]].concat()];
         let apart = |code: &Code| {
@@ -293,8 +301,7 @@ mod tests {
     #[test]
     fn a_fence_that_starts_with_its_write_back_can_miss_what_it_acquires() {
         let rules = Spec::default().rules(&TargetHint::new(Some("gfx942"), None).unwrap().target().unwrap()).unwrap();
-        let (hierarchy, setting) =
-            (rules.hierarchy().unwrap(), Arc::new(Setting { keeps_scripts: false, answers: Answers::default() }));
+        let (hierarchy, setting) = (rules.hierarchy().unwrap(), Arc::new(Setting::new(false)));
         let bench = Bench { rules, hierarchy, scope: Scope::Agent, setting, fixed: OnceLock::new() };
         let relay = "load lds monotonic workgroup = 1; fence acq_rel; store f 1 monotonic";
         let test = Litmus::new(
@@ -302,7 +309,9 @@ mod tests {
             &["store x 1; store lds 1 release workgroup", relay, "load f acquire = 1; load x = 0"],
         );
         let answer = |lowering| {
-            bench.ask(&bench.system(&test, &bench.lowered(&test, Scope::Agent, lowering).unwrap()), Question::Weak).0
+            bench
+                .ask(&bench.system(&test, &bench.lowered(&test, Scope::Agent, lowering).unwrap()), Question::Weak)
+                .answer
         };
         assert!(matches!(answer(Lowering::Legalizer), Answer::Sat(())));
         assert!(matches!(answer(Lowering::Fix), Answer::Unsat));

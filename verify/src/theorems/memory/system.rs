@@ -3,8 +3,8 @@
 //! Everything here is read off the instructions by the spec. Targets that behave alike give equal values.
 
 use super::litmus::{Action, Litmus};
-use waitless_ir::spec::{Cache, CounterId, Counts, Formula, Hierarchy};
-use waitless_ir::{Inst, Rules, Scope, Site};
+use waitless_ir::spec::{Cache, CounterId, Counts, Formula, Hierarchy, QueueId};
+use waitless_ir::{Inst, Rules, Scope};
 
 /// What an instruction does in the memory system. Sets of levels have one bit for each, and memory is the last level.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,7 +32,7 @@ pub(super) struct Op {
     /// The counts that it waits for first.
     pub waits: Counts,
     /// The counters that count it, each with the queue in whose order it is reported.
-    pub events: Vec<(CounterId, Option<u8>)>,
+    pub events: Vec<(CounterId, Option<QueueId>)>,
     pub effect: Effect,
     /// What it reads in the forbidden outcome.
     pub reads: Option<i64>,
@@ -82,15 +82,14 @@ impl System {
 }
 
 fn ops(test: &Litmus, wave: usize, code: &[Inst], rules: &Rules, caches: &[Cache]) -> Vec<Op> {
-    let events = |inst| rules.events.iter().filter(move |it| it.is_access && rules.holds(it.is, Site::alone(inst)));
+    let events = |inst| rules.events.iter().filter(move |it| it.is_access && rules.meaning(inst).is(it.is));
     let disorders = |counter: CounterId| {
-        code.iter()
-            .any(|inst| events(inst).any(|it| it.counter == counter && rules.holds(it.disorders, Site::alone(inst))))
+        code.iter().any(|inst| events(inst).any(|it| it.counter == counter && rules.meaning(inst).is(it.disorders)))
     };
     let op = |inst| {
-        let site = Site::alone(inst);
+        let meaning = rules.meaning(inst);
         let levels = |formula: fn(&Cache) -> &Formula| {
-            caches.iter().rev().fold(0, |bits, cache| bits << 1 | u8::from(formula(cache).value(site) != 0))
+            caches.iter().rev().fold(0, |bits, cache| bits << 1 | u8::from(meaning.is(formula(cache))))
         };
         let step = inst.origin.and_then(|index| test.waves[wave].get(index as usize));
         let step = step.filter(|step| step.action != Action::Fence);
@@ -109,7 +108,7 @@ fn ops(test: &Litmus, wave: usize, code: &[Inst], rules: &Rules, caches: &[Cache
             },
         };
         let events = events(inst).map(|it| (it.counter, it.queue.filter(|_| !disorders(it.counter)))).collect();
-        Op { waits: rules.counts(site), events, effect, reads: step.and_then(|step| step.reads) }
+        Op { waits: meaning.waits(), events, effect, reads: step.and_then(|step| step.reads) }
     };
     let matters = |op: &Op| op.effect != Effect::Nothing || !op.waits.is_empty() || !op.events.is_empty();
     code.iter().map(op).filter(matters).collect()

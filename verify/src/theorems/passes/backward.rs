@@ -4,15 +4,15 @@
 //! The induction is over the path that the program takes, read backwards. Each step of the search counts no more than
 //! the machine does, and it leaves a block out only if it has already entered it at no greater distance.
 
+use super::model::{Example, Fault, Judge, Model};
 use super::program::{Choices, Shape, Size, value};
-use super::{Example, Fault, Judge, Model};
-use crate::check::sequences::{Outcome, PartialMatch, Sequences};
+use crate::check::sequences::{Encounter, PartialMatch, Sequences};
 use crate::theorems::proof::Proof;
 use crate::theorems::terms::{FALSE, Num, TRUE, Truth, all, some};
 use crate::{Machine, Options};
 use itertools::Itertools;
 use waitless_ir::spec::FOREVER;
-use waitless_ir::{Block, Function, Inst, Result, Rules, Site};
+use waitless_ir::{Block, Class, Function, Inst, Result, Rules};
 
 /// Producers with consumers that come too early on some targets.
 const PAIRS: [[&str; 2]; 2] = [
@@ -46,9 +46,9 @@ impl Probe {
             let (sequences, mut matches, mut struck) =
                 (Sequences::new(&machine, &Options::default()), Vec::new(), Vec::new());
             for index in 0..2 {
-                sequences.step(&mut matches, index, machine.site(index), |partial, outcome| {
+                sequences.step(&mut matches, index, machine.meaning(index), |partial, outcome| {
                     struck.extend(
-                        (matches!(outcome, Outcome::Strikes(..)) && partial.needs != FOREVER).then_some(*partial),
+                        (matches!(outcome, Encounter::Strikes(..)) && partial.needs != FOREVER).then_some(*partial),
                     );
                     true
                 });
@@ -141,14 +141,13 @@ impl<'r> Search<'r> {
     }
 
     fn kinds(&self) -> i64 {
-        NOP + self.rules.value(self.rules.classes.longest_nop, Site::alone(&self.probe.filler))
+        NOP + self.rules.meaning(&self.probe.filler).value(Class::LongestNop)
     }
 
     /// The wait states that the spec gives an instruction.
     fn supplied(&self, kind: Num) -> Result<Num> {
         (0..self.kinds()).try_fold(Num::Known(0), |others, known| {
-            let states =
-                self.inst(known)?.map_or(0, |it| self.rules.value(self.rules.classes.wait_states, Site::alone(&it)));
+            let states = self.inst(known)?.map_or(0, |it| self.rules.meaning(&it).value(Class::WaitStates));
             Ok(kind.is(known).pick(states, others))
         })
     }

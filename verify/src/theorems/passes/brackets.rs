@@ -4,15 +4,15 @@
 //! pending, its place has a score in the bracket, and either the bracket is out of order or at least `upper - score`
 //! operations are behind it in an intact queue.
 
+use super::model::{Example, Fault, Judge, Model};
 use super::program::{Choices, Shape, Size, mir, value};
 use super::scores::{Bracket, LDS, NO_WAIT, PLACES, SCALAR, VECTORS};
-use super::{Example, Fault, Judge, Model};
 use crate::theorems::proof::Proof;
 use crate::theorems::queue::Queue;
 use crate::theorems::terms::{Arena, FALSE, Num, TRUE, Truth, all, some, sum};
 use itertools::Itertools;
 use waitless_ir::spec::{CounterId, Event};
-use waitless_ir::{Inst, Result, Rules, Site};
+use waitless_ir::{Inst, Result, Rules};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Kind {
@@ -90,11 +90,11 @@ impl<'r> WaitPass<'r> {
         let mut kinds = Vec::new();
         for kind in [Kind::Alu, Kind::Load, Kind::Store, Kind::LdsLoad, Kind::LdsStore, Kind::ScalarLoad, Kind::Dma] {
             let inst = match Inst::parse(&kind.text(0, 0).0, rules) {
-                Ok(inst) if kind == Kind::Dma && rules.lds_access(Site::alone(&inst)).is_none() => continue,
+                Ok(inst) if kind == Kind::Dma && rules.meaning(&inst).lds_access().is_none() => continue,
                 Err(_) if kind == Kind::Dma => continue,
                 inst => inst?,
             };
-            let event = rules.events.iter().find(|it| it.is_access && rules.holds(it.is, Site::alone(&inst)));
+            let event = rules.events.iter().find(|it| it.is_access && rules.meaning(&inst).is(it.is));
             kinds.push((kind, inst, event));
         }
         let counters = kinds.iter().filter_map(|it| Some(it.2?.counter)).unique().collect();
@@ -102,7 +102,7 @@ impl<'r> WaitPass<'r> {
     }
 
     fn capacity(&self, counter: usize) -> u8 {
-        self.rules.counters[usize::from(self.counters[counter])].capacity
+        self.rules.counters[self.counters[counter]].capacity
     }
 
     /// Whether a slot's instruction is one that passes a test.
@@ -212,8 +212,7 @@ impl<'r> WaitPass<'r> {
         facts: &mut Vec<Truth>,
     ) -> (Num, Truth) {
         let waited = watched.queue.wait(slot.hard[counter].min(slot.added[counter]), facts);
-        let is_free =
-            self.is(slot, |it| it.0 == Kind::Dma || self.rules.holds(event.overwrite_free, Site::alone(&it.1)));
+        let is_free = self.is(slot, |it| it.0 == Kind::Dma || self.rules.meaning(&it.1).is(event.overwrite_free));
         let conflicts = |place: usize| {
             watched.place.is(place as i64) & (self.reads(slot, place) | self.writes(slot, place) & !is_free)
         };

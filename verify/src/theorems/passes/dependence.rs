@@ -3,10 +3,10 @@
 //! The theorem is about two neighbours that compute anything at all from what they read. Moving past many is one swap
 //! after another, so it holds for moves of any length.
 
+use super::model::{Example, Fault, Judge, Model};
 use super::program::{Choices, Shape, Size, mir, value};
-use super::{Example, Fault, Judge, Model};
+use super::swap::{Uses, commute};
 use crate::theorems::proof::Proof;
-use crate::theorems::swap::{Uses, commute};
 use crate::theorems::terms::{FALSE, Num, TRUE, Truth, some};
 use itertools::Itertools;
 use waitless_ir::{Inst, Reg, Result, Rules, Trait, Value};

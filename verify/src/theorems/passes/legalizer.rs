@@ -4,23 +4,18 @@
 //! that starts with everything pending and goes on to access everything. The checker proves that function. What the
 //! sequences guarantee between waves is the subject of the litmus theorems.
 
+use super::model::{Example, Fault, Judge, Model};
 use super::program::{Choices, Shape, Size, value};
-use super::{Example, Fault, Judge, Model};
 use crate::theorems::memory::{Access, legalize};
 use crate::theorems::proof::Proof;
-use crate::theorems::terms::{Num, Table, Truth};
-use crate::{Options, Verdict};
+use crate::theorems::terms::{Truth, some};
+use crate::{Options, Report};
 use itertools::{Itertools, iproduct};
 use waitless_ir::spec::RuleFamily;
-use waitless_ir::{Block, Entry, Function, Inst, Memory, Ordering, Result, Rules, Scope, Site};
+use waitless_ir::{Block, Class, Entry, Function, Inst, Memory, Ordering, Result, Rules, Scope};
 
 const PLAIN: [&str; 4] = ["load x", "store x 1", "load lds", "store lds 1"];
 const GS_REGISTER: &str = "ds_add_gs_reg_rtn v[2:3], v1 offset:4 gds";
-
-/// The rows of the table.
-const IS_PROVED: i64 = 0;
-const ADDED: i64 = 1;
-const IS_ATOMIC: i64 = 2;
 
 pub(super) struct Legalizer<'r> {
     rules: &'r Rules,
@@ -45,11 +40,7 @@ impl<'r> Legalizer<'r> {
     pub fn new(rules: &'r Rules) -> Result<Self> {
         let plain = PLAIN.into_iter().filter_map(Access::parse).map(|access| access.inst(1, Scope::System, rules));
         let mut insts: Vec<Inst> = plain.try_collect()?;
-        insts.extend(
-            Inst::parse(GS_REGISTER, rules)
-                .ok()
-                .filter(|it| rules.named_value("gs_register", Site::alone(it)) == Some(1)),
-        );
+        insts.extend(Inst::parse(GS_REGISTER, rules).ok().filter(|it| rules.meaning(it).is(Class::GsRegister)));
         let unordered = insts.len();
         for (access, scope) in atomics() {
             insts.push(access.inst(0, scope, rules)?);
@@ -67,28 +58,22 @@ impl<'r> Legalizer<'r> {
         legalize(&inst, self.rules)
     }
 
-    fn is_proved(&self, lowered: &[Inst]) -> Result<bool> {
+    /// The checker's report on a lowered access between plain ones.
+    fn report(&self, lowered: &[Inst]) -> Result<Report> {
         let plain = &self.insts[..PLAIN.len()];
         let insts = [plain, lowered, plain, &[Inst::parse("s_endpgm", self.rules)?]].concat();
         let blocks = vec![Block::new(0..insts.len(), [])];
         let function =
             Function { insts, blocks, entry: Entry::Callable, ..Function::new("step", 0, self.rules.target.clone()) };
-        let options = Options { families: vec![RuleFamily::Ordering], ..Options::default() };
-        Ok(crate::check(&function, self.rules, &options).verdict == Verdict::Safe)
+        let options = Options { families: vec![RuleFamily::Ordering], keeps_obligations: true, ..Options::default() };
+        Ok(crate::check(&function, self.rules, &options))
     }
 
-    fn table(&self, faults: &[Fault]) -> Result<Table> {
-        let column = |(at, inst): (usize, &Inst)| -> Result<[i64; 3]> {
-            let lowered = self.lowered(inst, faults)?;
-            Ok([self.is_proved(&lowered)?.into(), lowered.len() as i64 - 1, (at >= self.unordered).into()])
-        };
-        let columns: Vec<[i64; 3]> = self.insts.iter().enumerate().map(column).try_collect()?;
-        Ok(Table::of(IS_PROVED..=IS_ATOMIC, 0..=columns.len() as i64 - 1, |row, at| columns[at as usize][row as usize]))
+    /// The accesses that ask for no order and get something all the same.
+    fn wasteful(&self, faults: &[Fault]) -> Result<Vec<usize>> {
+        let lengths = self.insts[..self.unordered].iter().map(|inst| Ok(self.lowered(inst, faults)?.len()));
+        Ok(lengths.collect::<Result<Vec<_>>>()?.into_iter().positions(|length| length > 1).collect())
     }
-}
-
-fn is_wasteful(table: &Table, access: Num) -> Truth {
-    table.at(ADDED.into(), access).gt(0) & table.at(IS_ATOMIC.into(), access).is(0)
 }
 
 impl Model for Legalizer<'_> {
@@ -99,15 +84,14 @@ impl Model for Legalizer<'_> {
             claim,
             "by induction, all programs of loads, stores, read-modify-writes and fences of every ordering and scope",
         );
-        let (table, access) = (self.table(faults)?, Num::any("access"));
-        let given = table.covers(IS_PROVED.into(), access);
-        let unproved =
-            proof.shows("the checker proves each lowered access", given, table.at(IS_PROVED.into(), access).is(1));
-        if let Some(inst) = unproved.and_then(|model| self.insts.get(model.number(access) as usize)) {
-            proof.note(format!("the access is {} with {:?}", inst.opcode.name, inst.memory));
+        for inst in &self.insts {
+            let (report, access) =
+                (self.report(&self.lowered(inst, faults)?)?, format!("{} with {:?}", inst.opcode.name, inst.memory));
+            proof.adopt(&access, &report);
         }
-        let wasteful = proof.shows("only an atomic gets a fence", given, !is_wasteful(&table, access));
-        Ok(wasteful.map(|_| Judge::Needless).into_iter().collect())
+        let wasteful = self.wasteful(faults)?;
+        wasteful.iter().for_each(|&at| proof.refute(format!("{} gets a fence", self.insts[at].opcode.name)));
+        Ok(wasteful.first().map(|_| Judge::Needless).into_iter().collect())
     }
 
     fn sizes(&self) -> &'static [Size] {
@@ -115,13 +99,14 @@ impl Model for Legalizer<'_> {
     }
 
     fn goes_wrong(&self, _: Size, choices: &mut Choices, faults: &[Fault], _: Judge) -> Result<Truth> {
-        Ok(is_wasteful(&self.table(faults)?, choices.below(self.unordered)))
+        let access = choices.below(self.unordered);
+        Ok(some(self.wasteful(faults)?.into_iter().map(|at| access.is(at as i64))))
     }
 
     fn example(&self, _: Size, choices: &mut Choices, faults: &[Fault]) -> Result<Example> {
         let inst = &self.insts[value(choices.below(self.unordered)) as usize];
         // The access's own wait is the later pass's work, and is the same with the fault and without.
-        let raised = self.rules.events.iter().filter(|it| it.is_access && self.rules.holds(it.is, Site::alone(inst)));
+        let raised = self.rules.events.iter().filter(|it| it.is_access && self.rules.meaning(inst).is(it.is));
         let mut end = self.rules.wait_insts(&raised.map(|event| (event.counter, 0)).collect_vec());
         end.push(Inst::parse("ds_write_b32 v0, v2", self.rules)?);
         let text = |start: Vec<Inst>| -> Result<String> {

@@ -3,17 +3,17 @@
 use crate::check::machine::Machine;
 use crate::check::sequences::Sequences;
 use rustc_hash::FxHashMap;
-use waitless_ir::spec::FOREVER;
-use waitless_ir::{Destination, Exit};
+use waitless_ir::spec::{FOREVER, SequenceId};
+use waitless_ir::{Class, Destination, Exit};
 
 /// By LLVM's convention, a function starts with a wait and its caller does not count on any distance. So much is free.
 const FREE_DISTANCE: u8 = 1;
 
 /// For each block and sequence, the most distance that is missing where control leaves the input, and where that is.
-fn missing(machine: &Machine) -> FxHashMap<(usize, usize, u16), (u8, usize)> {
+fn missing(machine: &Machine) -> FxHashMap<(usize, usize, SequenceId), (u8, usize)> {
     let (function, rules) = (machine.function, machine.rules);
     let leaves = |index: usize| {
-        rules.holds(rules.classes.leaves, machine.site(index))
+        machine.meaning(index).is(Class::Leaves)
             && !matches!(function.insts[index].destination, Some(Destination::Inside(_)))
     };
     let mut found = FxHashMap::default();
@@ -25,7 +25,7 @@ fn missing(machine: &Machine) -> FxHashMap<(usize, usize, u16), (u8, usize)> {
         let Some(mut matches) = matches else { continue };
         let mut exits = 0;
         for index in block.insts.clone() {
-            sequences.step(&mut matches, index, machine.site(index), |_, _| true);
+            sequences.step(&mut matches, index, machine.meaning(index), |_, _| true);
             let runs_off = index + 1 == block.insts.end && block.exit == Exit::Open;
             if leaves(index) || runs_off {
                 exits += 1;
@@ -46,5 +46,5 @@ pub(crate) fn exposed<'r>(before: &Machine, after: &Machine<'r>) -> Option<(usiz
     let (rules, known) = (after.rules, missing(before));
     let grown = missing(after).into_iter().filter(|(key, it)| known.get(key).is_none_or(|old| old.0 < it.0));
     let (index, sequence) = grown.map(|(key, it)| (it.1, key.2)).min()?;
-    Some((index, &rules.rules[usize::from(rules.sequences[usize::from(sequence)].rule)].name))
+    Some((index, &rules.rules[rules.sequences[sequence].rule].name))
 }

@@ -7,7 +7,7 @@
 use crate::check::hazard::Options;
 use crate::check::machine::{Machine, Track};
 use rustc_hash::FxHashSet;
-use waitless_ir::{Exit, Trait};
+use waitless_ir::{Class, Exit, Trait};
 
 /// An order that is lost, by the indices of its operations in the first function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,21 +34,21 @@ impl Kind {
     const CONSTANT: Kind = Kind { synchronises: false, ..Kind::ANY };
 
     fn of(machine: &Machine, index: usize, options: &Options) -> Option<Kind> {
-        let (classes, site) = (&machine.rules.classes, machine.site(index));
-        let value = |test| machine.rules.value(test, site) as u8;
+        let meaning = machine.meaning(index);
+        let value = |test| meaning.value(test) as u8;
         // What never changes is the same whenever it is read.
-        let is_constant = site.inst.memory.as_ref().is_some_and(|it| it.invariant)
-            && value(classes.written_memories) == 0
-            && !machine.rules.holds(classes.synchronises, site);
-        let is_access = machine.rules.holds(classes.memory_operation, site);
-        machine.rules.holds(classes.awaits_completion, site).then(|| match options.plain_accesses {
+        let is_constant = meaning.inst.memory.as_ref().is_some_and(|it| it.invariant)
+            && value(Class::WrittenMemories) == 0
+            && !meaning.is(Class::Synchronises);
+        let is_access = meaning.is(Class::MemoryOperation);
+        meaning.is(Class::AwaitsCompletion).then(|| match options.plain_accesses {
             _ if is_constant => Kind::CONSTANT,
-            true if is_access && !machine.rules.holds(classes.synchronises, site) => Kind {
+            true if is_access && !meaning.is(Class::Synchronises) => Kind {
                 synchronises: false,
-                memories: value(classes.memories),
-                written: value(classes.written_memories),
-                route: value(classes.route),
-                overtaken_by: value(classes.overtaken_by),
+                memories: value(Class::Memories),
+                written: value(Class::WrittenMemories),
+                route: value(Class::Route),
+                overtaken_by: value(Class::OvertakenBy),
             },
             _ => Kind::ANY,
         })
@@ -162,7 +162,8 @@ pub fn lost_order(
     let walk = Walk { before, after, outlines: (0..before.function.blocks.len()).map(outline).collect() };
     let rules = before.rules;
     let foreign = |after_call: bool| {
-        let events = (0..).zip(&rules.events).filter(move |(_, it)| it.outlives_calls || it.is_access && !after_call);
+        let events =
+            rules.events.iter_enumerated().filter(move |(_, it)| it.outlives_calls || it.is_access && !after_call);
         events.map(|(id, _)| Track::foreign(id, rules)).map(|track| Pair {
             kind: Kind::ANY,
             before: Some(track),
@@ -173,9 +174,8 @@ pub fn lost_order(
     let mut work = Vec::new();
     for &block in before.graph.order.iter().rev() {
         for &(first, partner, kind) in walk.outlines[block].operations.iter().rev() {
-            let tracks = before
-                .born(first)
-                .filter(|it| kind != Kind::CONSTANT || !rules.events[usize::from(it.own.event)].is_access);
+            let tracks =
+                before.born(first).filter(|it| kind != Kind::CONSTANT || !rules.events[it.own.event].is_access);
             let pair = |track: Track| {
                 Some(Pair {
                     kind,

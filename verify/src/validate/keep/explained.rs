@@ -7,13 +7,13 @@
 use crate::check::counters::{Counters, Token};
 use crate::check::hazard::Options;
 use crate::check::machine::{Effect, Machine, Track};
-use crate::check::sequences::{Outcome, PartialMatch, Sequences};
+use crate::check::sequences::{Encounter, PartialMatch, Sequences};
 use crate::check::witness::{Progress, search};
-use waitless_ir::{Field, Inst, Rules, Site, Trait};
+use waitless_ir::{Class, Field, Inst, Meaning, Rules, Trait};
 
 /// Whether an instruction only lets time pass.
 pub(super) fn is_padding(inst: &Inst, rules: &Rules) -> bool {
-    [rules.classes.padding, rules.classes.alu_wait].into_iter().any(|class| rules.holds(class, Site::alone(inst)))
+    [Class::Padding, Class::AluWait].into_iter().any(|class| rules.meaning(inst).is(class))
 }
 
 /// The ways to make padding one step weaker. None stands for taking it out.
@@ -24,10 +24,10 @@ fn weaker(inst: &Inst, rules: &Rules) -> Vec<Option<Inst>> {
         new
     };
     let Some(form) = rules.wait_form(inst) else {
-        let length = rules.value(rules.classes.wait_states, Site::alone(inst));
+        let length = rules.meaning(inst).value(Class::WaitStates);
         return vec![(length > 1).then(|| with(length - 2))];
     };
-    let counts = rules.counts(Site::alone(inst));
+    let counts = rules.meaning(inst).waits();
     let raised = |at: usize| {
         let mut counts = counts.clone();
         counts[at].1 += 1;
@@ -44,10 +44,10 @@ struct Explainer<'a> {
 
 impl Explainer<'_> {
     /// Takes partial matches across an instruction, and says whether one strikes.
-    fn strikes(&self, matches: &mut Vec<PartialMatch>, site: Site) -> bool {
+    fn strikes(&self, matches: &mut Vec<PartialMatch>, meaning: Meaning) -> bool {
         let mut strikes = false;
-        self.sequences.advance(matches, site, &mut |_, outcome| {
-            strikes |= matches!(outcome, Outcome::Strikes(..));
+        self.sequences.advance(matches, meaning, &mut |_, outcome| {
+            strikes |= matches!(outcome, Encounter::Strikes(..));
             true
         });
         strikes
@@ -56,20 +56,18 @@ impl Explainer<'_> {
     /// Whether an instruction that does not need some padding leaves the padding's place unexplained.
     fn passes(&self, padding: usize, at: usize) -> bool {
         let (rules, inst) = (self.machine.rules, &self.machine.function.insts[at]);
-        rules.holds(rules.classes.alu_wait, self.machine.site(padding))
-            && !super::is_filler(inst, rules)
-            && !inst.is(Trait::Meta)
+        self.machine.meaning(padding).is(Class::AluWait) && !super::is_filler(inst, rules) && !inst.is(Trait::Meta)
     }
 
     fn match_needs(&self, partial: PartialMatch, index: usize, weak: Option<&Inst>) -> bool {
         let (mut kept, mut weakened) = (vec![partial], vec![partial]);
-        self.strikes(&mut kept, self.machine.site(index));
-        weak.into_iter().for_each(|inst| _ = self.strikes(&mut weakened, Site::alone(inst)));
+        self.strikes(&mut kept, self.machine.meaning(index));
+        weak.into_iter().for_each(|inst| _ = self.strikes(&mut weakened, self.machine.rules.meaning(inst)));
         let step = |(kept, weakened): &mut (Vec<PartialMatch>, Vec<PartialMatch>), at: usize| match [
             &mut *kept,
             &mut *weakened,
         ]
-        .map(|matches| self.strikes(matches, self.machine.site(at)))
+        .map(|matches| self.strikes(matches, self.machine.meaning(at)))
         {
             [false, true] => Progress::Arrived,
             _ if weakened.is_empty() || kept == weakened || self.passes(index, at) => Progress::DeadEnd,
@@ -80,15 +78,14 @@ impl Explainer<'_> {
 
     fn token_needs(&self, token: &Token, index: usize, weak: Option<&Inst>) -> bool {
         let (machine, rules) = (self.machine, self.machine.rules);
-        let effect = weak.map(|inst| Effect::of(Site::alone(inst), rules)).unwrap_or_default();
+        let effect = weak.map(|inst| Effect::of(rules.meaning(inst))).unwrap_or_default();
         let Some(track) = token.track.after(&effect, rules).filter(|_| machine.after(token.track, index).is_none())
         else {
             return false;
         };
         let step = |track: &mut Track, at: usize| {
-            let site = machine.site(at);
-            let conflicts =
-                || self.counters.conflict(token.subject, track.own.event, site, rules.plan(site.inst.opcode)).is_some();
+            let meaning = machine.meaning(at);
+            let conflicts = || self.counters.conflict(token.subject, track.own.event, meaning).is_some();
             match machine.after(*track, at).filter(|_| !track.is_saturated(rules)) {
                 None => Progress::DeadEnd,
                 Some(_) if conflicts() => Progress::Arrived,
@@ -128,8 +125,8 @@ pub(super) fn unexplained(machine: &Machine) -> Vec<usize> {
                 let steps = weaker(&function.insts[index], rules);
                 found.extend((is_faulty || steps.is_empty() || !steps.iter().all(is_needed)).then_some(index));
             }
-            explainer.counters.step(&mut tokens, index, machine.site(index), &machine.effects[index], |_, _| true);
-            explainer.sequences.step(&mut matches, index, machine.site(index), |_, _| true);
+            explainer.counters.step(&mut tokens, index, machine.meaning(index), &machine.effects[index], |_, _| true);
+            explainer.sequences.step(&mut matches, index, machine.meaning(index), |_, _| true);
         }
     }
     found

@@ -4,7 +4,7 @@ use super::explained::{is_padding, unexplained};
 use crate::check::hazard::Options;
 use crate::check::machine::Machine;
 use rustc_hash::FxHashMap;
-use waitless_ir::{Destination, Exit, Inst, Mark, Rules, Site, Trait};
+use waitless_ir::{Class, Destination, Exit, Inst, Mark, Rules, Trait};
 
 /// Why an instruction is pinned. Where several hold, the later counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,12 +37,12 @@ impl std::fmt::Display for Pin {
 
 /// Whether an instruction only waits, lets time pass or gives a hint, and so computes nothing.
 pub fn is_filler(inst: &Inst, rules: &Rules) -> bool {
-    rules.wait_form(inst).is_some() || rules.holds(rules.classes.filler, Site::alone(inst))
+    rules.wait_form(inst).is_some() || rules.meaning(inst).is(Class::Filler)
 }
 
 /// Whether it is a soft wait or a fence, which a later pass drops or turns into other instructions.
 fn is_request(inst: &Inst, rules: &Rules) -> bool {
-    inst.is(Trait::Pseudo) && rules.wait_form(inst).is_some() || rules.holds(rules.classes.lowered, Site::alone(inst))
+    inst.is(Trait::Pseudo) && rules.wait_form(inst).is_some() || rules.meaning(inst).is(Class::Lowered)
 }
 
 #[derive(Clone, Copy)]
@@ -77,7 +77,7 @@ impl Pinner<'_> {
 
     fn pin(&mut self, index: usize, pin: Pin) {
         let rules = self.machine.rules;
-        if !is_request(self.inst(index), rules) && !rules.holds(rules.classes.hint, self.machine.site(index)) {
+        if !is_request(self.inst(index), rules) && !self.machine.meaning(index).is(Class::Hint) {
             self.pins[index] = self.pins[index].max(Some(pin));
         }
     }
@@ -132,14 +132,14 @@ impl Pinner<'_> {
             true => sides.push((entry, Direction::Forward)),
             false => self.pin_padding(self.up_to_next(entry, Direction::Forward), Pin::AtBoundary),
         }
-        for index in self.machine.reachable().filter(|&it| rules.holds(rules.classes.leaves, self.machine.site(it))) {
+        for index in self.machine.reachable().filter(|&it| self.machine.meaning(it).is(Class::Leaves)) {
             if !matches!(self.inst(index).destination, Some(Destination::Inside(_))) {
                 sides.extend([Direction::Backward, Direction::Forward].map(|it| (self.beside(index, it), it)));
             }
         }
         let open = function.blocks.iter().enumerate().filter(|it| it.1.exit == Exit::Open);
         sides.extend(open.map(|(block, it)| (Place { block, before: it.insts.end }, Direction::Backward)));
-        let reach = rules.value(rules.classes.longest_hazard, Site::alone(&Rules::entry_inst(false, 0)));
+        let reach = rules.constant(Class::LongestHazard);
         for (place, direction) in sides {
             let length = |inst: &Inst| (!is_padding(inst, rules)).into();
             self.pin_padding(self.within(place, direction, reach, length), Pin::AtBoundary);
@@ -151,7 +151,7 @@ impl Pinner<'_> {
 pub fn pins(machine: &Machine, options: &Options) -> Vec<Option<Pin>> {
     let (function, rules) = (machine.function, machine.rules);
     let mut pinner = Pinner { machine, pins: vec![None; function.insts.len()] };
-    let holds = |class, index: usize| rules.holds(class, machine.site(index));
+    let holds = |class, index: usize| machine.meaning(index).is(class);
     // Inline assembly without instructions is its author's way to keep code from moving.
     let is_barrier = |inst: &Inst| inst.marked(Mark::InlineAsm) && inst.is(Trait::Meta);
     machine.reachable().filter(|&it| is_barrier(&function.insts[it])).for_each(|it| pinner.pin(it, Pin::Stranger));
@@ -160,8 +160,7 @@ pub fn pins(machine: &Machine, options: &Options) -> Vec<Option<Pin>> {
         pinner.pin_padding(machine.reachable().filter(|_| !options.complete_rules), Pin::Unexplained);
         let has_effect =
             |inst: &Inst| [Trait::SideEffects, Trait::Loads, Trait::Stores].into_iter().any(|it| inst.is(it));
-        let strangers =
-            machine.reachable().filter(|&it| holds(rules.classes.stranger, it) && has_effect(&function.insts[it]));
+        let strangers = machine.reachable().filter(|&it| holds(Class::Stranger, it) && has_effect(&function.insts[it]));
         strangers.for_each(|index| pinner.pin(index, Pin::Stranger));
         return pinner.pins;
     }
@@ -169,12 +168,12 @@ pub fn pins(machine: &Machine, options: &Options) -> Vec<Option<Pin>> {
         [Direction::Backward, Direction::Forward].map(|it| pinner.up_to_next(pinner.beside(index, it), it)).concat()
     };
     for index in machine.reachable() {
-        if holds(rules.classes.stranger, index) {
+        if holds(Class::Stranger, index) {
             pinner.pin(index, Pin::Stranger);
             around(&pinner, index).into_iter().for_each(|it| pinner.pin(it, Pin::Neighbour));
-        } else if holds(rules.classes.alu_wait, index) {
+        } else if holds(Class::AluWait, index) {
             let next = pinner.up_to_next(pinner.beside(index, Direction::Forward), Direction::Forward);
-            if next.into_iter().any(|it| holds(rules.classes.awaits_completion, it)) {
+            if next.into_iter().any(|it| holds(Class::AwaitsCompletion, it)) {
                 pinner.pin(index, Pin::BeforeEffect);
             }
         }

@@ -8,8 +8,8 @@ use crate::check::machine::Machine;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 use std::ops::Range;
-use waitless_ir::spec::Counts;
-use waitless_ir::{Inst, Mark, Rules, Site, Trait};
+use waitless_ir::spec::{CounterId, Counts};
+use waitless_ir::{Class, Inst, Mark, Role, Rules, Trait};
 
 /// A pinned instruction that a change has not left alone.
 pub(crate) struct Disturbed {
@@ -31,23 +31,23 @@ struct Delay {
 impl Delay {
     fn of<'i>(insts: impl Iterator<Item = &'i Inst>, rules: &Rules) -> Delay {
         let mut delay = Delay::default();
-        for site in insts.map(Site::alone).filter(|&site| !rules.holds(rules.classes.hint, site)) {
-            delay.wait_states += rules.value(rules.classes.wait_states, site);
-            delay.valu_slots += usize::from(rules.holds(rules.classes.valu, site));
-            delay.counts.extend(rules.counts(site));
+        for meaning in insts.map(|inst| rules.meaning(inst)).filter(|&meaning| !meaning.is(Class::Hint)) {
+            delay.wait_states += meaning.value(Class::WaitStates);
+            delay.valu_slots += usize::from(meaning.is(Class::Valu));
+            delay.counts.extend(meaning.waits());
         }
         delay
     }
 
     fn covers(&self, other: &Delay) -> bool {
-        let is_met = |wanted: &(u8, u8)| self.counts.iter().any(|it| it.0 == wanted.0 && it.1 <= wanted.1);
+        let is_met = |wanted: &(CounterId, u8)| self.counts.iter().any(|it| it.0 == wanted.0 && it.1 <= wanted.1);
         self.wait_states >= other.wait_states && self.valu_slots >= other.valu_slots && other.counts.iter().all(is_met)
     }
 }
 
 /// Whether an instruction is followed by what it delays, and not by a partner.
 pub(crate) fn is_spacer(inst: &Inst, rules: &Rules) -> bool {
-    is_filler(inst, rules) || inst.is(Trait::Meta) || inst.opcode.name == "S_BRANCH"
+    is_filler(inst, rules) || inst.is(Trait::Meta) || inst.plays(Role::Jump)
 }
 
 struct Comparison<'a> {

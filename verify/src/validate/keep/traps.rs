@@ -1,6 +1,6 @@
 //! Whether it can be seen that a floating-point operation has run.
 
-use waitless_ir::{Function, Rules, Site, Trait};
+use waitless_ir::{Class, Function, Rules, Trait};
 
 /// What a function shows of its exceptions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,9 +18,7 @@ impl Traps {
     pub fn of(function: &Function, rules: &Rules) -> Traps {
         let descriptor = &function.launch.descriptor;
         let is_enabled = descriptor.iter().any(|(key, value)| key.contains("exception") && value != "0");
-        if is_enabled
-            || function.insts.iter().any(|inst| rules.holds(rules.classes.touches_exceptions, Site::alone(inst)))
-        {
+        if is_enabled || function.insts.iter().any(|inst| rules.meaning(inst).is(Class::TouchesExceptions)) {
             Traps::Observed
         } else if descriptor.is_empty() || function.insts.iter().any(|inst| inst.is(Trait::Call)) {
             Traps::Unknown

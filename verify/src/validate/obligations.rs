@@ -1,23 +1,22 @@
 //! The orders that fences, atomics and waits demand, and what each of LLVM's passes owes besides.
 
-use super::facts::{Fact, Facts};
 use super::faults::new_faults;
+use super::findings::{Difference, Findings, Gap};
 use super::kept::Keeper;
-use super::outcome::{Difference, Gap, Outcome};
 use super::pairing::Pairing;
 use super::regions::Regions;
 use super::{Options, Pass, fences};
 use crate::{Finding, Report, check, counts_text};
 
 use waitless_ir::spec::RuleFamily;
-use waitless_ir::{Function, Inst, Mark, Ordering, Site};
+use waitless_ir::{Class, Function, Inst, Mark, Ordering, Role, Rules};
 
-pub struct Duties<'d> {
+pub struct Obligations<'d> {
     pub before: &'d Function,
     pub after: &'d Function,
-    pub facts: &'d Facts<'d>,
+    pub rules: &'d Rules,
     pub options: &'d Options,
-    pub outcome: &'d mut Outcome,
+    pub outcome: &'d mut Findings,
 }
 
 /// Whether a later pass may weaken or drop a wait.
@@ -30,15 +29,15 @@ fn is_from(finding: &Finding, function: &Function, is: impl Fn(&Inst) -> bool) -
     function.insts.iter().any(|inst| Some(inst.line) == finding.producer && is(inst))
 }
 
-impl Duties<'_> {
+impl Obligations<'_> {
     pub fn run(mut self, regions: &Regions) {
-        let (programs, rules) = ([self.before, self.after], self.facts.rules);
+        let (programs, rules) = ([self.before, self.after], self.rules);
         let pairing = Pairing::new(programs, regions, self.outcome, rules);
         if self.after.blocks[0].label.is_some() {
-            super::flags::check(&pairing, self.options.pass.is_some(), self.outcome);
+            super::flags::check(&pairing, rules, self.options.pass.is_some(), self.outcome);
         }
-        super::legality::check_dynamic_vgprs(&pairing, self.facts, self.outcome);
-        super::legality::check_doubtful_operands(&pairing, self.facts, self.outcome);
+        super::legality::check_dynamic_vgprs(&pairing, self.rules, self.outcome);
+        super::legality::check_doubtful_operands(&pairing, self.rules, self.outcome);
         let (report, excused) = match self.options.pass.is_none() && self.options.new_hazards {
             true => new_faults(programs, &pairing, rules, &self.options.check, self.outcome),
             false => Default::default(),
@@ -50,11 +49,11 @@ impl Duties<'_> {
         match self.options.pass {
             Some(Pass::InsertWaitcnts) => {
                 self.keep_hard_waits();
-                let (after, facts) = (self.after, self.facts);
+                let (after, rules) = (self.after, self.rules);
                 let has_copies = after
                     .insts
                     .iter()
-                    .any(|it| facts.holds(Fact::LdsDma, it) && !facts.holds(Fact::WaitedForByAuthor, it));
+                    .any(|it| rules.meaning(it).is(Class::LdsDma) && !rules.meaning(it).is(Class::WaitedForByAuthor));
                 let report = check(after, rules, &self.only(RuleFamily::Counters, has_copies));
                 self.adopt(report, &[], |finding| !is_from(finding, after, |it| it.marked(Mark::InlineAsm)));
             }
@@ -92,8 +91,8 @@ impl Duties<'_> {
 
     /// Once AFTER has begun to lower the memory model, it must do all that BEFORE's fences and atomics ask.
     fn keep_memory_model(&mut self) {
-        let (before, after, facts) = (self.before, self.after, self.facts);
-        let has_fences = after.insts.iter().any(|inst| inst.opcode.name == "ATOMIC_FENCE");
+        let (before, after, rules) = (self.before, self.after, self.rules);
+        let has_fences = after.insts.iter().any(|inst| inst.plays(Role::AtomicFence));
         if after.has_virtual_registers && self.options.pass != Some(Pass::MemoryLegalizer) || has_fences {
             for gap in std::mem::take(&mut self.outcome.fences) {
                 let line = after.insts.get(gap.end.1).or(after.insts.last()).map_or(after.line, |it| it.line);
@@ -106,7 +105,7 @@ impl Duties<'_> {
             }
         }
         let waits = |function: &Function, soft: bool| {
-            function.insts.iter().filter(|it| facts.holds(Fact::PureWait, it) && is_soft(it) == soft).count()
+            function.insts.iter().filter(|it| rules.meaning(it).is(Class::PureWait) && is_soft(it) == soft).count()
         };
         let gains = |soft| waits(after, soft) > 0 && waits(before, soft) == 0;
         let synchronises =
@@ -120,41 +119,38 @@ impl Duties<'_> {
             }
         };
         let options = self.only(RuleFamily::Ordering, false);
-        let waits_for_copies = |inst: &Inst| facts.holds(Fact::WaitsForCopies, inst);
+        let waits_for_copies = |inst: &Inst| rules.meaning(inst).is(Class::WaitsForCopies);
         let is_deferred = after.insts.iter().any(waits_for_copies);
         if is_lowering || !self.outcome.fences.is_empty() {
-            let (restored, lines) = fences::restore(&self.outcome.fences, before, after, facts, &options);
-            let is_of_copy =
-                |finding: &Finding| is_deferred && is_from(finding, &restored, |it| facts.holds(Fact::LdsDma, it));
-            self.adopt(check(&restored, facts.rules, &options), &lines, |it| !is_of_copy(it));
+            let (restored, lines) = fences::restore(&self.outcome.fences, before, after, rules, &options);
+            let is_of_copy = |finding: &Finding| {
+                is_deferred && is_from(finding, &restored, |it| rules.meaning(it).is(Class::LdsDma))
+            };
+            self.adopt(check(&restored, rules, &options), &lines, |it| !is_of_copy(it));
             if is_deferred {
-                self.adopt(
-                    check(&fences::with_copy_waits(&restored, facts), facts.rules, &options),
-                    &lines,
-                    is_of_copy,
-                );
+                self.adopt(check(&fences::with_copy_waits(&restored, rules), rules, &options), &lines, is_of_copy);
             }
         }
         let gaps: Vec<_> =
             self.outcome.waits.iter().filter(|it| waits_for_copies(&before.insts[it.inst])).cloned().collect();
         let is_kept = |gap: &Gap| gap.between.iter().any(|&it| waits_for_copies(&after.insts[it]));
-        if !gaps.iter().all(is_kept) && after.insts.iter().any(|it| facts.holds(Fact::LdsDma, it)) {
-            let after = &fences::with_copy_waits(after, facts);
-            let (restored, lines) = fences::restore(&gaps, before, after, facts, &options);
+        if !gaps.iter().all(is_kept) && after.insts.iter().any(|it| rules.meaning(it).is(Class::LdsDma)) {
+            let after = &fences::with_copy_waits(after, rules);
+            let (restored, lines) = fences::restore(&gaps, before, after, rules, &options);
             let is_restored = |finding: &Finding| {
                 lines.iter().any(|it| it.0 == finding.line)
-                    && is_from(finding, after, |it| facts.holds(Fact::LdsDma, it))
+                    && is_from(finding, after, |it| rules.meaning(it).is(Class::LdsDma))
             };
-            self.adopt(check(&restored, facts.rules, &options), &lines, is_restored);
+            self.adopt(check(&restored, rules, &options), &lines, is_restored);
         }
     }
 
     fn keep_hard_waits(&mut self) {
-        let rules = self.facts.rules;
+        let rules = self.rules;
         for gap in std::mem::take(&mut self.outcome.waits) {
             let wait = &self.before.insts[gap.inst];
-            let mut wanted = rules.counts(Site::alone(wait));
-            for met in gap.between.iter().flat_map(|&it| rules.counts(Site::new(self.after, it))) {
+            let mut wanted = rules.meaning(wait).waits();
+            for met in gap.between.iter().flat_map(|&it| rules.meaning_at(self.after, it).waits()) {
                 wanted.retain(|it| it.0 != met.0 || it.1 < met.1);
             }
             if !wanted.is_empty() && !is_soft(wait) {

@@ -1,22 +1,23 @@
 //! What a user knows about a kernel and its code does not show.
 
-use waitless_ir::Reg;
-use waitless_ir::spec::{Expr, Operator};
+use crate::spec::{Computation, Expr, Operator};
+use crate::{Block, Function, Reg, Rules};
 
 const SIZES: [&str; 4] = ["workgroup_size_x", "workgroup_size_y", "workgroup_size_z", "workgroup_size"];
 /// The most work-items that any workgroup has.
-pub const LARGEST_WORKGROUP: u32 = 1024;
+pub(super) const LARGEST_WORKGROUP: u32 = 1024;
 
 /// A statement that proofs may use: `s4 >= 4096` at the start, `120: v3 < 256` before the instruction on line 120,
 /// or `workgroup_size <= 256`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fact {
-    pub(crate) text: String,
-    pub(crate) claim: Claim,
+    /// As the user wrote it.
+    pub text: String,
+    pub(super) claim: Claim,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Claim {
+pub(super) enum Claim {
     /// An expression over registers holds on a line, or at the start.
     Holds(Option<u32>, Expr),
     /// A workgroup has at most this many work-items.
@@ -25,23 +26,30 @@ pub(crate) enum Claim {
     Size(Option<usize>, u32),
 }
 
-/// The register that a fact calls `name`.
-pub fn register(name: &str) -> Option<Reg> {
-    let (prefix, number) = name.split_at(name.find(|it: char| it.is_ascii_digit()).unwrap_or(0));
-    let file = [("s", "sgpr"), ("v", "vgpr"), ("a", "agpr"), ("ttmp", "ttmp")].into_iter().find(|it| it.0 == prefix);
-    file.and_then(|file| Reg::from_mir(&format!("{}{}", file.1, number.parse::<u32>().ok()?)))
-        .or((name == "m0").then_some(Reg::M0))
+/// A fact about registers, at its place in a function.
+#[derive(Clone, Debug)]
+pub struct Statement {
+    /// The instruction before which it holds; none if it is about the start.
+    pub index: Option<usize>,
+    /// What holds.
+    pub formula: Computation,
+    /// As the user wrote it.
+    pub text: String,
 }
 
-/// The registers in an expression, or what is wrong with it.
-pub fn registers(expr: &Expr) -> Result<Vec<Reg>, String> {
+/// What is wrong with an expression over registers.
+fn check(expr: &Expr) -> Result<(), String> {
     match expr {
-        Expr::Number(_) => Ok(Vec::new()),
-        Expr::Name(name) if name == "lane" || name == "wave" => Ok(Vec::new()),
-        Expr::Name(name) => {
-            register(name).map(|reg| vec![reg]).ok_or(format!("`{name}` is no register such as s4, v2 or m0"))
+        Expr::Number(_) => Ok(()),
+        Expr::Name(name) if name == "lane" || name == "wave" => Ok(()),
+        Expr::Name(name)
+            if Reg::single(name)
+                .is_some_and(|reg| reg.is_storage() && (reg == Reg::M0 || Reg::named(name).is_none())) =>
+        {
+            Ok(())
         }
-        Expr::Binary(_, left, right) => Ok([registers(left)?, registers(right)?].concat()),
+        Expr::Name(name) => Err(format!("`{name}` is no register such as s4, v2 or m0")),
+        Expr::Binary(_, left, right) => check(left).and(check(right)),
         Expr::Call(..) | Expr::Range(..) | Expr::Words(_) => {
             Err("only registers, numbers and operators may occur".into())
         }
@@ -58,6 +66,15 @@ impl Fact {
     /// The line that it is about, if it names one.
     pub fn line(&self) -> Option<u32> {
         if let Claim::Holds(line, _) = self.claim { line } else { None }
+    }
+
+    /// Where it holds in a function. One line may hold several instructions, and a block may have been copied.
+    pub fn statements(&self, function: &Function, rules: &Rules) -> Vec<Statement> {
+        let Claim::Holds(line, expr) = &self.claim else { return Vec::new() };
+        let first = |block: &Block| block.insts.clone().find(|&at| Some(function.insts[at].line) == *line);
+        let places = function.blocks.iter().filter_map(first).map(Some).chain(line.is_none().then_some(None));
+        let placed = |index| Some(Statement { index, formula: rules.computation(expr).ok()?, text: self.text.clone() });
+        places.filter_map(placed).collect()
     }
 
     fn claim(text: &str) -> Result<Claim, String> {
@@ -81,6 +98,6 @@ impl Fact {
                 _ => Err("a size is stated with `==`, or that of the whole workgroup with `<=`".into()),
             };
         }
-        registers(&expr).map(|_| Claim::Holds(line, expr))
+        check(&expr).map(|()| Claim::Holds(line, expr))
     }
 }

@@ -5,22 +5,22 @@ use super::alias::Aliasing;
 use super::compare::{Goal, Prover, Subject};
 use super::effect::{Effect, Kind};
 use super::execute::Executor;
-use super::facts::{Fact, Facts};
+use super::findings::{Difference, Findings};
 use super::order::Review;
-use super::outcome::{Difference, Outcome};
 use super::partners::{Choice, Partners, goals};
 use super::regions::{Mismatch, Regions};
-use super::state::{Layout, State, places};
-use super::term::{Arena, Place, Side, Terms};
+use super::state::{Layout, RegisterFile};
+use super::term::{Arena, Side};
 use itertools::Itertools;
-use waitless_ir::{Function, Inst, Site, Trait, Value};
+use waitless_ir::semantics::{Place, Words};
+use waitless_ir::{Class, Function, Inst, Role, Rules, Trait, Value};
 
 /// After this many differences in values, the rest are likely to be their consequences.
 const MOST_LISTED: usize = 10;
 
-struct Run<'r> {
+struct Lockstep<'r> {
     functions: [&'r Function; 2],
-    facts: &'r Facts<'r>,
+    rules: &'r Rules,
     options: &'r Options,
     regions: &'r Regions,
     arena: Arena,
@@ -33,7 +33,7 @@ struct Run<'r> {
     undefined: [Option<u64>; 2],
     choice: Choice,
     numbers: u32,
-    outcome: &'r mut Outcome,
+    outcome: &'r mut Findings,
 }
 
 fn last_line(function: &Function, block: usize) -> u32 {
@@ -41,9 +41,9 @@ fn last_line(function: &Function, block: usize) -> u32 {
 }
 
 /// Pairs the control flow, or says why that fails.
-pub fn regions(functions: [&Function; 2], facts: &Facts, outcome: &mut Outcome) -> Option<Regions> {
+pub fn regions(functions: [&Function; 2], rules: &Rules, outcome: &mut Findings) -> Option<Regions> {
     let lines = |blocks: [usize; 2]| [0, 1].map(|side| last_line(functions[side], blocks[side]));
-    match Regions::pair(functions, facts) {
+    match Regions::pair(functions, rules) {
         Ok(regions) => return Some(regions),
         Err(Mismatch::Retargeted(blocks)) => {
             let [before, after] = lines(blocks);
@@ -66,26 +66,26 @@ pub fn regions(functions: [&Function; 2], facts: &Facts, outcome: &mut Outcome) 
 pub fn compare(
     functions: [&Function; 2],
     regions: &Regions,
-    facts: &Facts,
+    rules: &Rules,
     options: &Options,
     choice: Choice,
-    outcome: &mut Outcome,
+    outcome: &mut Findings,
 ) {
     let defined = functions.map(|function| {
-        let insts = function.insts.iter().filter(|it| it.opcode.name == "IMPLICIT_DEF");
-        insts.flat_map(|it| &it.operands).flat_map(|it| places(it.value)).sorted().collect_vec()
+        let insts = function.insts.iter().filter(|it| it.plays(Role::ImplicitDef));
+        insts.flat_map(|it| &it.operands).flat_map(|it| it.value.places()).sorted().collect_vec()
     });
     let undefined = [(defined[0] != defined[1] && defined[0].len() == defined[1].len()).then_some(0); 2];
-    let (layout, mut arena) = (Layout::new(functions, regions), Arena::new());
-    let mut states = [Side::Before, Side::After].map(|side| State {
+    let (layout, mut arena) = (Layout::new(functions, regions), Arena::new(functions[0].target.wave_size()));
+    let mut states = [Side::Before, Side::After].map(|side| RegisterFile {
         masks_copies: choice == Choice::MaskedCopies,
-        ..State::new(functions[side as usize], side, &layout, regions.insts.len(), &mut arena)
+        ..RegisterFile::new(functions[side as usize], side, &layout, regions.insts.len(), &mut arena)
     });
     outcome.fingerprints = functions.map(|it| vec![0; it.insts.len()]);
     let (goals, conditions, unpaired) = Default::default();
-    let mut run = Run {
+    let mut run = Lockstep {
         functions,
-        facts,
+        rules,
         options,
         regions,
         arena,
@@ -101,13 +101,12 @@ pub fn compare(
     for &region in all {
         let headed = loops.iter().find(|it| it.header == region);
         let varying =
-            headed.map(|it| layout.written(functions, regions, facts, if it.is_natural { &it.nodes } else { all }));
+            headed.map(|it| layout.written(functions, regions, rules, if it.is_natural { &it.nodes } else { all }));
         run.region(&mut states, region, varying.as_deref());
     }
     // Differences in values come first, as a wrong address also upsets the choice of partners.
     let later = std::mem::take(&mut run.outcome.differences);
-    let mut prover =
-        Prover { arena: &mut run.arena, states: &states, regions, outcome: run.outcome, assumed: Default::default() };
+    let mut prover = Prover::new(&mut run.arena, &states, regions, run.outcome);
     let open = prover.outcome.unknowns.len();
     run.conditions.iter().for_each(|&goal| prover.prove(goal));
     // If a condition may have been turned round, the wrong regions may have been compared.
@@ -123,28 +122,30 @@ pub fn compare(
     run.outcome.differences.extend(later);
 }
 
-impl<'r> Run<'r> {
-    fn region(&mut self, states: &mut [State<'r>; 2], region: usize, varying: Option<&[bool]>) {
+impl<'r> Lockstep<'r> {
+    fn region(&mut self, states: &mut [RegisterFile<'r>; 2], region: usize, varying: Option<&[bool]>) {
         let (mut partners, insts) = (Partners::default(), &self.regions.insts[region]);
         partners.mixes_segments = self.choice == Choice::AnySegment;
         partners.takes_loads_as_plain = self.choice == Choice::PlainRepeats;
         for (side, state) in states.iter_mut().enumerate() {
             let function = self.functions[side];
-            self.arena.at = (state.side, insts[side].first().map_or(function.line, |&it| function.insts[it].line));
-            state.enter(self.regions, region, varying, &mut self.arena);
+            self.arena.side = state.side;
+            self.arena.line = insts[side].first().map_or(function.line, |&it| function.insts[it].line);
+            let regions = self.regions;
+            self.executor(state, None).enter(regions, region, varying);
             let mut since_pc = None;
             for (at, &index) in insts[side].iter().enumerate() {
                 let inst = &function.insts[index];
-                if inst.opcode.name == "PHI" {
+                if inst.plays(Role::Phi) {
                     self.phi(state, region, inst);
                     continue;
                 }
                 // A load that looks plain may be an atomic one that a wait orders.
-                if side == 0 && !self.options.check.plain_accesses && self.facts.holds(Fact::PureWait, inst) {
+                if side == 0 && !self.options.check.plain_accesses && self.rules.meaning(inst).is(Class::PureWait) {
                     partners.repeats_from = partners.expected.len();
                 }
                 let mut executor = self.executor(state, since_pc);
-                executor.arena.at.1 = inst.line;
+                executor.arena.line = inst.line;
                 let fingerprint = executor.fingerprint(inst);
                 let effects = executor.step(inst, index);
                 since_pc = executor.since_pc;
@@ -160,20 +161,20 @@ impl<'r> Run<'r> {
         }
         self.fall_off(states, region);
         let aliasing =
-            Aliasing { function: self.functions[0], facts: self.facts, options: self.options, arena: &self.arena };
+            Aliasing { function: self.functions[0], rules: self.rules, options: self.options, arena: &self.arena };
         let last = self.regions.last[region][1];
         Review { aliasing, after: self.functions[1], insts, last, partners: &partners, outcome: self.outcome }.run();
         let missing =
             partners.expected.into_iter().filter(|it| it.partner.is_none()).map(|it| it.effect).filter(|it| {
                 let inst = &self.functions[0].insts[it.inst];
-                inst.opcode.name != "ATOMIC_FENCE" && !self.facts.holds(Fact::FreesRegisters, inst)
+                inst.opcode.role != Role::AtomicFence && !self.rules.meaning(inst).is(Class::FreesRegisters)
             });
         self.unpaired[0].extend(missing.map(|it| (region, it)));
         self.unpaired[1].extend(partners.extra.into_iter().map(|it| (region, it)));
     }
 
     /// Assembly that runs off its end, as a shader does into its epilogue, hands over every register.
-    fn fall_off(&mut self, states: &[State; 2], region: usize) {
+    fn fall_off(&mut self, states: &[RegisterFile; 2], region: usize) {
         let before = self.functions[0];
         let last = before.insts[before.blocks[self.regions.last[region][0]].insts.clone()].last();
         let is_ended = last.is_some_and(|it| it.is(Trait::Returns) || it.is(Trait::Branch) || it.is(Trait::Call));
@@ -189,35 +190,37 @@ impl<'r> Run<'r> {
         }
     }
 
-    fn executor<'e>(&'e mut self, state: &'e mut State<'r>, since_pc: Option<(u32, u8)>) -> Executor<'e, 'r> {
+    fn executor<'e>(&'e mut self, state: &'e mut RegisterFile<'r>, since_pc: Option<(u32, u8)>) -> Executor<'e, 'r> {
         let undefined = self.undefined[state.side as usize].as_mut();
-        Executor { state, arena: &mut self.arena, facts: self.facts, undefined, since_pc, adds_to_pc: false }
+        Executor { state, arena: &mut self.arena, rules: self.rules, undefined, since_pc, adds_to_pc: false }
     }
 
-    fn phi(&mut self, state: &mut State<'r>, region: usize, inst: &'r Inst) {
+    fn phi(&mut self, state: &mut RegisterFile<'r>, region: usize, inst: &'r Inst) {
         let Some(result @ Value::Virtual(reg)) = inst.operands.first().map(|it| it.value) else {
             return self.outcome.undecided(inst.line, "this PHI defines no virtual register");
         };
         if state.phis.insert(reg.id, inst).is_some() {
             self.outcome.undecided(inst.line, "another PHI defines the same register");
         }
-        self.arena.at.1 = inst.line;
-        let words: Terms =
-            places(result).map(|place| state.phi(self.regions, region, place, &[], &mut self.arena)).collect();
-        state.write(result, &words, None, &mut self.arena);
+        self.arena.line = inst.line;
+        let words: Words =
+            result.places().map(|place| state.phi(self.regions, region, place, &[], &mut self.arena)).collect();
+        self.executor(state, None).commit(smallvec::smallvec![(result, words, None)]);
     }
 
     /// Records an effect, and returns the number of its values. `rest` is what follows it in its region.
     fn pair(&mut self, partners: &mut Partners, effect: Effect, side: usize, rest: &[usize]) -> u32 {
-        let ([before, after], facts) = (self.functions, self.facts);
+        let ([before, after], rules) = (self.functions, self.rules);
         self.numbers += 1;
         if side == 0 {
-            let aliasing = Aliasing { function: before, facts, options: self.options, arena: &self.arena };
+            let aliasing = Aliasing { function: before, rules, options: self.options, arena: &self.arena };
             return partners.expect(effect, self.numbers, &aliasing);
         }
         let inst = &after.insts[effect.inst];
-        let next = || rest.iter().map(|&it| &after.insts[it]).find(|it| !facts.holds(Fact::NoEffect, it));
-        if facts.holds(Fact::FreesRegisters, inst) && next().is_some_and(|it| facts.holds(Fact::ProgramEnd, it)) {
+        let next = || rest.iter().map(|&it| &after.insts[it]).find(|it| !rules.meaning(it).is(Class::NoEffect));
+        if rules.meaning(inst).is(Class::FreesRegisters)
+            && next().is_some_and(|it| rules.meaning(it).is(Class::ProgramEnd))
+        {
             let own = partners
                 .expected
                 .iter_mut()
@@ -226,16 +229,14 @@ impl<'r> Run<'r> {
             return self.numbers;
         }
         let is_repeated = || {
-            let only_orders = |it: &&Inst| facts.holds(Fact::OnlyOrders, it) || facts.holds(Fact::NoEffect, it);
+            let only_orders =
+                |it: &&Inst| rules.meaning(it).is(Class::OnlyOrders) || rules.meaning(it).is(Class::NoEffect);
             rest.iter().map(|&it| &after.insts[it]).take_while(only_orders).any(|it| it.same_as(inst))
         };
         let is_new = self.choice == Choice::LastCacheOperation && is_repeated();
-        let Some(found) = (!is_new).then(|| partners.find(&effect, inst, facts, &self.arena)).flatten() else {
-            match facts.holds(Fact::OnlyOrders, inst) {
-                true => {
-                    self.outcome.controls_caches |=
-                        facts.rules.holds(facts.rules.classes.cache_control, Site::alone(inst))
-                }
+        let Some(found) = (!is_new).then(|| partners.find(&effect, inst, rules, &self.arena)).flatten() else {
+            match rules.meaning(inst).is(Class::OnlyOrders) {
+                true => self.outcome.controls_caches |= rules.meaning(inst).is(Class::CacheControl),
                 false => partners.extra.push(effect),
             }
             return self.numbers;

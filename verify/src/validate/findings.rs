@@ -61,7 +61,7 @@ pub(super) struct Gap {
 
 /// What the steps of a validation add to.
 #[derive(Default)]
-pub(super) struct Outcome {
+pub(super) struct Findings {
     pub differences: Vec<Difference>,
     pub unknowns: Vec<Remark>,
     pub assumptions: Vec<String>,
@@ -78,7 +78,7 @@ pub(super) struct Outcome {
     pub fingerprints: [Vec<u32>; 2],
 }
 
-impl Outcome {
+impl Findings {
     pub fn undecided(&mut self, line: u32, reason: impl Into<String>) {
         self.unknowns.push(Remark { line, reason: reason.into() });
     }
@@ -114,8 +114,9 @@ pub struct Validation {
 }
 
 impl Validation {
-    pub(super) fn new(name: &str, outcome: Outcome) -> Validation {
-        let Outcome { differences: mut findings, mut unknowns, assumptions, pairs, obligations, queries, .. } = outcome;
+    pub(super) fn new(name: &str, outcome: Findings) -> Validation {
+        let Findings { differences: mut findings, mut unknowns, assumptions, pairs, obligations, queries, .. } =
+            outcome;
         findings.iter_mut().for_each(|it| it.function = name.to_owned());
         findings.dedup_by(|this, that| (&this.rule, this.line) == (&that.rule, that.line));
         unknowns.sort();

@@ -1,6 +1,6 @@
 //! Two neighbouring instructions that compute anything at all from what they read, in either order.
 
-use super::terms::{Num, Truth, all, some};
+use crate::theorems::terms::{Num, Truth, all, some};
 use itertools::Itertools;
 
 /// How many registers there are. Each stands for all that the two instructions treat alike, and there are 16 ways.

@@ -1,0 +1,15 @@
+//! What instructions mean. [`crate::Rules::meaning`] is the one way to ask, and `execute` runs the formulas that it gives.
+
+mod execute;
+mod fact;
+mod meaning;
+mod term;
+#[cfg(test)]
+mod tests;
+mod workgroup;
+
+pub use execute::{Place, Registers, Scope, Words, evaluate};
+pub use fact::{Fact, Statement};
+pub use meaning::{Meaning, Question};
+pub use term::{Builder, Node, Op, Term, WORD};
+pub use workgroup::{Ids, Unknown, Workgroup};
