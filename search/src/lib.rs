@@ -1,12 +1,15 @@
 //! The latency model of waitless, and its search for faster code.
 //!
-//! The stages, each of which uses only those before it: `cost`, `analysis`, `schedule` and `transform`, `improve`.
+//! The stages, each of which uses only those before it: `cost`, `analysis`, `egraph`, `schedule` and `transform`,
+//! `improve`.
 //!
 //! Nothing here is trusted: the search proposes functions, and `waitless-verify` proves them.
 //! This crate serves the other crates of waitless. The stable interface is that of the `waitless` crate.
 
 mod analysis;
 mod cost;
+mod egraph;
+mod form;
 mod improve;
 mod optimise;
 mod outcome;

@@ -6,7 +6,7 @@
 use crate::analysis::context::Context;
 use crate::cost::cost;
 use crate::cost::model::Model;
-use crate::improve::{Guard, improve};
+use crate::improve::{Guard, Improved, improve};
 use crate::outcome::FunctionOutcome;
 use crate::rewrite::Family;
 use crate::settings::Settings;
@@ -61,8 +61,6 @@ struct Job<'a> {
     first_free: Option<u32>,
 }
 
-type Improved = (Function, FunctionOutcome);
-
 impl Job<'_> {
     fn improve(&self, function: &Function, guard: Guard) -> Result<Improved, Error> {
         let (rules, format) = (self.reader.spec.rules(&function.target)?, self.module.source.format);
@@ -77,10 +75,9 @@ impl Job<'_> {
         };
         let mut function = function.clone();
         let pins = keep::pins(&Machine::new(&function, &rules), self.options);
-        function.insts.iter_mut().zip(pins).filter(|it| it.1.is_some()).for_each(|it| it.0.mark(Mark::Kept));
-        let function = &function;
-        let context = Context::new(function, format, (&rules, self.options), (self.model, settings))?;
-        Ok(improve(function, &context, self.first_free, guard))
+        function.insts.iter_mut().zip(pins).filter(|(_, pin)| pin.is_some()).for_each(|(it, _)| it.mark(Mark::Kept));
+        let context = Context::new(&function, format, &rules, self.options, self.model, settings)?;
+        Ok(improve(&function, &context, self.first_free, guard))
     }
 
     /// Whether the module could be proved with just one function changed.
@@ -89,24 +86,22 @@ impl Job<'_> {
         functions[at] = candidate.clone();
         let read = self.reader.text(&self.module.source.name, self.module.print(&functions, self.reader.spec)?)?;
         let after = read.functions.get(at).ok_or_else(|| Error::new("a function is missing from what was printed"))?;
-        admits(&self.module.functions[at], after, &*self.reader.spec.rules(&after.target)?, self.options)?;
+        let admits = |old, new: &Function| admits(old, new, &*self.reader.spec.rules(&new.target)?, self.options);
+        admits(&self.module.functions[at], after)?;
         // Its callers count on its distances too.
-        let is_called = after.entry == Entry::Callable;
-        let callers =
-            self.module.functions.iter().zip(&read.functions).filter(|it| is_called && !it.1.callees.is_empty());
-        callers
-            .into_iter()
-            .try_for_each(|(old, new)| admits(old, new, &*self.reader.spec.rules(&new.target)?, self.options))
+        let may_call = |it: &Function| after.entry == Entry::Callable && !it.callees.is_empty();
+        let pairs = self.module.functions.iter().zip(&read.functions);
+        pairs.filter(|(_, new)| may_call(new)).try_for_each(|(old, new)| admits(old, new))
     }
 
     fn prove(&self, improved: &[Improved]) -> Result<Proved, Refusal> {
-        let functions: Vec<Function> = improved.iter().map(|it| it.0.clone()).collect();
+        let functions: Vec<Function> = improved.iter().map(|it| it.function.clone()).collect();
         Proved::optimised(self.reader, self.module, &functions, self.options)
     }
 
     fn again(&self, at: usize, first: Improved) -> Result<Improved, Error> {
         let guard = |candidate: &Function| self.admits(at, candidate).map_err(|refusal| refusal.to_string());
-        if guard(&first.0).is_ok() { Ok(first) } else { self.improve(&self.module.functions[at], &guard) }
+        if guard(&first.function).is_ok() { Ok(first) } else { self.improve(&self.module.functions[at], &guard) }
     }
 }
 
@@ -155,7 +150,7 @@ pub fn optimise(
         proved = job.prove(&improved);
     }
     if let Err(refusal) = &proved {
-        for ((function, outcome), input) in improved.iter_mut().zip(&module.functions) {
+        for (Improved { function, outcome }, input) in improved.iter_mut().zip(&module.functions) {
             outcome.unproved.push(Remark { line: input.line, reason: refusal.to_string() });
             (*function, outcome.regions, outcome.rewrites) = (input.clone(), Vec::new(), Vec::new());
         }
@@ -165,7 +160,7 @@ pub fn optimise(
         Refusal::Unsafe(report) => Declined::Unsafe(vec![*report]),
         other => Declined::Error(Error::new(other.to_string()).in_file(&module.source.name)),
     })?;
-    let outcome = |((_, mut outcome), written): (Improved, &Function)| {
+    let outcome = |(Improved { mut outcome, .. }, written): (Improved, &Function)| {
         outcome.cycles_after = cost(written, &*reader.spec.rules(&written.target)?, model)?.cycles;
         Ok(outcome)
     };

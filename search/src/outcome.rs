@@ -74,7 +74,7 @@ pub struct RegionOutcome {
     /// Whether the result is optimal, or why the search stopped.
     #[serde(flatten)]
     pub claim: Claim,
-    /// How many terms its e-graph came to hold.
+    /// How many states and steps its search came to hold.
     pub terms: usize,
     /// The rewrites behind its changes.
     pub rewrites: Vec<Use>,

@@ -3,8 +3,8 @@
 use crate::analysis::distances::Distances;
 use crate::analysis::facts::Classifier;
 use crate::analysis::families::Families;
-use crate::cost::Cost;
 use crate::cost::model::{Model, Timer};
+use crate::form::Form;
 use crate::settings::Settings;
 use rustc_hash::FxHashSet;
 use waitless_ir::spec::Level;
@@ -32,37 +32,34 @@ impl<'a> Context<'a> {
     pub fn new(
         input: &Function,
         format: Format,
-        (rules, options): (&'a Rules, &'a Options),
-        (model, settings): (&'a Model, &'a Settings),
+        rules: &'a Rules,
+        options: &'a Options,
+        model: &'a Model,
+        settings: &'a Settings,
     ) -> Result<Context<'a>> {
         let assumed = with_flat_assumption(input, rules, options);
-        let assumed_global =
-            assumed.insts.iter().filter(|it| it.marked(Mark::AssumedGlobal)).map(|it| it.origin).collect();
-        let distances = if options.complete_rules { Distances::default() } else { Distances::of(input, rules) };
-        let (timer, classifier, families) = (Timer::new(rules, model)?, Classifier::new(rules)?, Families::new(rules)?);
-        let context = Context {
+        let global = assumed.insts.iter().filter(|it| it.marked(Mark::AssumedGlobal));
+        let mut context = Context {
             rules,
             options,
             settings,
-            timer,
-            classifier,
-            families,
+            timer: Timer::new(rules, model)?,
+            classifier: Classifier::new(rules)?,
+            families: Families::new(rules)?,
             format,
-            assumed_global,
-            distances,
+            assumed_global: global.map(|it| it.origin).collect(),
+            distances: if options.complete_rules { Distances::default() } else { Distances::of(input, rules) },
             warnings: 0,
         };
-        Ok(Context { warnings: context.breaches(input).1, ..context })
+        (_, context.warnings) = context.breaches(input);
+        Ok(context)
     }
 
     /// A function as the checker reads it, where that rests on the assumption about FLAT accesses.
     pub fn assumed(&self, function: &Function) -> Option<Function> {
         let mut assumed = (!self.assumed_global.is_empty()).then(|| function.clone())?;
-        for inst in &mut assumed.insts {
-            if self.assumed_global.contains(&inst.origin) {
-                inst.mark(Mark::AssumedGlobal);
-            }
-        }
+        let global = assumed.insts.iter_mut().filter(|inst| self.assumed_global.contains(&inst.origin));
+        global.for_each(|inst| inst.mark(Mark::AssumedGlobal));
         Some(assumed)
     }
 
@@ -79,17 +76,20 @@ impl<'a> Context<'a> {
         (errors, found.hazards.len() + elsewhere.len() - errors)
     }
 
+    /// A function with its cost.
+    pub fn timed(&self, function: Function) -> Form {
+        Form { cost: self.timer.cost(&function), function, uses: Vec::new() }
+    }
+
     /// A candidate with what it lacks across its blocks, and its cost.
-    pub fn finished(&self, candidate: Function) -> Option<(Function, Cost)> {
-        let mended = self.distances.restored(self.mend(candidate)?, self);
-        let cost = self.timer.cost(&mended);
-        Some((mended, cost))
+    pub fn finished(&self, candidate: Function) -> Option<Form> {
+        Some(self.timed(self.distances.restored(self.mend(candidate)?, &self.classifier)))
     }
 
     /// Adds what a change in one block has made necessary in another. None if that fails, or a warning is new.
     fn mend(&self, mut function: Function) -> Option<Function> {
-        let mut breaches = self.breaches(&function);
-        if breaches.0 > 0 {
+        let (mut errors, mut warnings) = self.breaches(&function);
+        if errors > 0 {
             // Repair weakens the waits that have no origin, and ours keep orders that it knows nothing of.
             let number = |(at, inst): (u32, &mut waitless_ir::Inst)| inst.origin.replace(at);
             let origins: Vec<Option<u32>> = (0..).zip(&mut function.insts).map(number).collect();
@@ -98,8 +98,8 @@ impl<'a> Context<'a> {
                 inst.origin = inst.origin.and_then(|at| origins[at as usize]);
                 inst.unmark(Mark::AssumedGlobal);
             }
-            breaches = self.breaches(&function);
+            (errors, warnings) = self.breaches(&function);
         }
-        (breaches.0 == 0 && breaches.1 <= self.warnings).then_some(function)
+        (errors == 0 && warnings <= self.warnings).then_some(function)
     }
 }

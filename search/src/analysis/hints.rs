@@ -5,12 +5,13 @@
 //! serve two instructions: the next, and one a few places later.
 
 use crate::analysis::context::Context;
+use crate::analysis::facts::Motion;
 use waitless_ir::{Delay, Field, Inst, Opcode, Operand, Trait, Value};
 
 /// The values of `hinted` in `model/motion.toml`.
-const VALU: u8 = 1;
-const TRANSCENDENTAL: u8 = 2;
-const SALU: u8 = 3;
+const VALU: i64 = 1;
+const TRANSCENDENTAL: i64 = 2;
+const SALU: i64 = 3;
 
 fn delay_of(inst: &Inst, context: &Context) -> Option<Delay> {
     inst.imm(Field::Simm16).filter(|_| context.classifier.facts(inst).hint).map(Delay::decode)
@@ -25,12 +26,10 @@ fn counted(insts: &[Inst], at: usize) -> impl Iterator<Item = &Inst> {
 pub(crate) fn aimed(mut insts: Vec<Inst>, old: &[Inst], context: &Context) -> Vec<Inst> {
     for at in 0..insts.len() {
         let Some(delay) = delay_of(&insts[at], context).filter(|it| it.second != 0) else { continue };
-        let Some(was) = old.iter().position(|it| it.origin.is_some() && it.origin == insts[at].origin) else {
-            continue;
-        };
-        let Some(target) = counted(old, was).nth(delay.skip.into()).and_then(|it| it.origin) else { continue };
-        let skip =
-            counted(&insts, at).take(usize::from(Delay::LONGEST_SKIP) + 1).position(|it| it.origin == Some(target));
+        let was = old.iter().position(|it| it.origin.is_some() && it.origin == insts[at].origin);
+        let Some(target) = was.and_then(|was| counted(old, was).nth(delay.skip.into())?.origin) else { continue };
+        let reach = usize::from(Delay::LONGEST_SKIP) + 1;
+        let skip = counted(&insts, at).take(reach).position(|it| it.origin == Some(target));
         let delay = skip.map_or(Delay { skip: 0, second: 0, ..delay }, |skip| Delay { skip: skip as u8, ..delay });
         insts[at].set_imm(Field::Simm16, delay.encode());
     }
@@ -40,7 +39,7 @@ pub(crate) fn aimed(mut insts: Vec<Inst>, old: &[Inst], context: &Context) -> Ve
 /// An ALU instruction that has run.
 struct Recent<'i> {
     inst: &'i Inst,
-    kind: u8,
+    kind: i64,
     /// When its result is there, in a count of cycles that ignores memory.
     ready: u32,
 }
@@ -48,19 +47,14 @@ struct Recent<'i> {
 /// The hints that an instruction needs after `recent`, at most two, and when it can start.
 fn needed(inst: &Inst, recent: &[Recent], now: u32) -> (Vec<u8>, u32) {
     let feeds = |it: &Recent| it.ready > now && it.inst.writes().any(|reg| inst.reads().any(|read| read.overlaps(reg)));
-    let back = |kinds: &[u8], wanted: u8| {
-        let counted = recent.iter().rev().filter(|it| kinds.contains(&it.kind));
-        counted.zip(1..=u8::MAX).find(|(it, _)| it.kind == wanted && feeds(it)).map(|(it, places)| (places, it.ready))
-    };
+    let back = |kind: i64| recent.iter().rev().filter(|it| it.kind == kind).zip(1..=u8::MAX).find(|(it, _)| feeds(it));
     let ids = [
-        back(&[TRANSCENDENTAL], TRANSCENDENTAL).and_then(|(places, _)| Delay::transcendental(places)),
-        back(&[VALU], VALU).and_then(|(places, _)| Delay::valu(places)),
-        back(&[SALU], SALU).and_then(|(_, ready)| Delay::salu((ready - now).min(3) as u8)),
+        back(TRANSCENDENTAL).and_then(|(_, places)| Delay::transcendental(places)),
+        back(VALU).and_then(|(_, places)| Delay::valu(places)),
+        back(SALU).and_then(|(it, _)| Delay::salu((it.ready - now).min(3) as u8)),
     ];
-    (
-        ids.into_iter().flatten().take(2).collect(),
-        recent.iter().filter(|it| feeds(it)).fold(now, |at, it| at.max(it.ready)),
-    )
+    let start = recent.iter().filter(|it| feeds(it)).fold(now, |at, it| at.max(it.ready));
+    (ids.into_iter().flatten().take(2).collect(), start)
 }
 
 /// Reordered units with new hints. `before` is the code that is likeliest to run before them.
@@ -73,11 +67,11 @@ pub(crate) fn derived(units: &[Vec<Inst>], before: &[Inst], context: &Context) -
     let earlier = before[before.len().saturating_sub(MEMORY)..].iter().map(|inst| (inst, false, false));
     let own = units.iter().flat_map(|unit| unit.iter().enumerate().map(|(at, inst)| (inst, true, at == 0)));
     for (inst, is_own, is_first) in earlier.chain(own) {
-        let (facts, timing) = (context.classifier.facts(inst), context.timer.time(inst));
-        if facts.settles_alu {
+        let (kind, timing) = (context.classifier.value(Motion::Hinted, inst), context.timer.time(inst));
+        if context.classifier.is(Motion::SettlesAlu, inst) {
             recent.clear();
         }
-        let (ids, start) = if facts.hinted == 0 { (Vec::new(), now) } else { needed(inst, &recent, now) };
+        let (ids, start) = if kind == 0 { (Vec::new(), now) } else { needed(inst, &recent, now) };
         let skip = open.map(|at| counted(&insts, at).count()).filter(|&skip| skip <= usize::from(Delay::LONGEST_SKIP));
         match (&ids[..], open.zip(skip)) {
             _ if ids.is_empty() || !is_first => {}
@@ -94,9 +88,9 @@ pub(crate) fn derived(units: &[Vec<Inst>], before: &[Inst], context: &Context) -
                 insts.push(hint);
             }
         }
-        if facts.hinted != 0 {
+        if kind != 0 {
             recent.drain(..recent.len().saturating_sub(MEMORY));
-            recent.push(Recent { inst, kind: facts.hinted, ready: start + timing.result });
+            recent.push(Recent { inst, kind, ready: start + timing.result });
         }
         now = start + timing.issue;
         insts.extend(is_own.then(|| inst.clone()));

@@ -5,8 +5,10 @@
 //! changes, a register that is live in some lanes is live in all.
 
 use crate::analysis::context::Context;
+use crate::analysis::facts::Motion;
 use crate::analysis::pending::Needs;
-use waitless_ir::{Function, Inst, Operand, Reg, Trait};
+use crate::form::block_insts;
+use waitless_ir::{Class, Function, Inst, Meaning, Operand, Reg, Trait};
 
 const ACTIVE: u8 = 1;
 const INACTIVE: u8 = 2;
@@ -26,12 +28,17 @@ pub(crate) fn changes_lanes(inst: &Inst) -> bool {
 }
 
 /// Whether a result replaces all that its register held in the active lanes.
-pub(crate) fn replaces(inst: &Inst, result: &Operand, context: &Context) -> bool {
-    let facts = context.classifier.facts(inst);
+pub(crate) fn replaces(meaning: Meaning, result: &Operand) -> bool {
     result.reg().is_some_and(|reg| {
-        let keeps = facts.keeps_old_bits && (Reg::VECTORS.contains(reg) || !inst.is(Trait::Valu));
-        reg.bits() >= 32 && !keeps && !(facts.writes_any_lane && Reg::VECTORS.contains(reg))
+        let is_vector = Reg::VECTORS.contains(reg);
+        let keeps = meaning.is(Class::KeepsOldBits) && (is_vector || !meaning.inst.is(Trait::Valu));
+        reg.bits() >= 32 && !keeps && !(is_vector && meaning.is(Class::WritesAnyLane))
     })
+}
+
+/// The registers that other code reads at an instruction, though no operand names them.
+pub(crate) fn shown(meaning: Meaning) -> Option<Reg> {
+    Reg::SGPRS.slice(0, meaning.value(Class::ShownSgprs) as u32)
 }
 
 impl Live {
@@ -66,15 +73,15 @@ impl Live {
         } else if changes_lanes(inst) {
             self.forget_lanes();
         }
-        let facts = context.classifier.facts(inst);
+        let meaning = context.rules.meaning(inst);
         let (replaced, read): (Vec<&Operand>, Vec<&Operand>) =
-            inst.operands.iter().partition(|it| it.written && replaces(inst, it, context) && !inst.is(Trait::Call));
+            inst.operands.iter().partition(|it| it.written && replaces(meaning, it) && !inst.is(Trait::Call));
         for reg in replaced.into_iter().filter_map(Operand::reg) {
             let kept = if Reg::VECTORS.contains(reg) { INACTIVE } else { 0 };
             reg.word_range().for_each(|word| self.0[usize::from(word)] &= kept);
         }
-        let lanes = if facts.lane_wise { ACTIVE } else { ACTIVE | INACTIVE };
-        for word in read.into_iter().filter_map(Operand::reg).chain(facts.shows).flat_map(Reg::word_range) {
+        let lanes = if meaning.is(Class::LaneWise) { ACTIVE } else { ACTIVE | INACTIVE };
+        for word in read.into_iter().filter_map(Operand::reg).chain(shown(meaning)).flat_map(Reg::word_range) {
             self.0[usize::from(word)] |= lanes;
         }
     }
@@ -82,7 +89,7 @@ impl Live {
 
 /// The blocks that can be entered with the EXEC of more than one instruction.
 fn joins_of_lanes(function: &Function, graph: &waitless_ir::Graph) -> Vec<bool> {
-    let changes = |block: usize| function.insts[function.blocks[block].insts.clone()].iter().any(changes_lanes);
+    let changes = |block: usize| block_insts(function, block).iter().any(changes_lanes);
     let mut found = vec![false; function.blocks.len()];
     for cycle in graph.loops() {
         found[cycle.header] |= !cycle.is_natural || cycle.nodes.iter().any(|&block| changes(block));
@@ -102,8 +109,9 @@ fn joins_of_lanes(function: &Function, graph: &waitless_ir::Graph) -> Vec<bool> 
 /// for MIR, whose own account of liveness would have to be kept true.
 pub(crate) fn at_ends(needs: &Needs) -> Option<Vec<Live>> {
     let (function, context, graph) = (needs.function, needs.context, &needs.machine.graph);
-    let is_indexed = function.insts.iter().flat_map(|inst| &inst.operands).any(|it| it.indexed);
-    if function.blocks.first()?.label.is_some() || is_indexed || needs.facts.iter().any(|it| it.hides_registers) {
+    let hides =
+        |it: &Inst| it.operands.iter().any(|it| it.indexed) || context.classifier.is(Motion::HidesRegisters, it);
+    if function.blocks.first()?.label.is_some() || function.insts.iter().any(hides) {
         return None;
     }
     let joins = joins_of_lanes(function, graph);
@@ -118,7 +126,7 @@ pub(crate) fn at_ends(needs: &Needs) -> Option<Vec<Live>> {
             if !std::mem::take(&mut is_stale[block]) {
                 continue;
             }
-            let mut live = ends[block].before(&function.insts[function.blocks[block].insts.clone()], context);
+            let mut live = ends[block].before(block_insts(function, block), context);
             if joins[block] {
                 live.forget_lanes();
             }

@@ -13,14 +13,17 @@ use crate::analysis::context::Context;
 use crate::analysis::dependence::keep_order;
 use crate::analysis::facts::Facts;
 use crate::analysis::units::{Unit, units};
+use index_vec::IndexVec;
 use smallvec::SmallVec;
 use std::ops::Range;
 use waitless_ir::spec::{CounterId, Counts, EventId, IdSet};
-use waitless_ir::{Function, Rules};
+use waitless_ir::{Block, Class, Function, Rules};
 use waitless_verify::certify::Hold;
 use waitless_verify::check::counters::Counters;
 use waitless_verify::check::machine::Effect;
 use waitless_verify::{Machine, Track};
+
+index_vec::define_index_type! { pub(crate) struct HolderId = u32; }
 
 /// One event of one instruction, or of other code, with all that it holds.
 #[derive(Clone, Debug)]
@@ -36,8 +39,7 @@ pub(crate) struct Holder {
 /// An event that may be pending.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Pending {
-    /// Its place in [`Needs::holders`].
-    pub holder: u32,
+    pub holder: HolderId,
     /// How far it has come under the waits that are placed.
     pub placed: Track,
     /// How far it has come under the input's waits; none once it is owed.
@@ -86,7 +88,7 @@ pub(crate) fn weakest(tracks: impl Iterator<Item = Track>, rules: &Rules) -> Cou
     for track in tracks {
         if track.survives(&effect, rules) {
             let (counter, count) = track.own.weakest_wait(rules);
-            effect.waits.retain(|it| it.0 != counter);
+            effect.waits.retain(|&mut (other, _)| other != counter);
             effect.waits.push((counter, count));
         }
     }
@@ -104,9 +106,9 @@ pub(crate) struct Needs<'a> {
     pub facts: Vec<Facts>,
     /// The units of each block.
     pub units: Vec<Vec<Unit>>,
-    pub holders: Vec<Holder>,
+    pub holders: IndexVec<HolderId, Holder>,
     /// The holders that each instruction leaves, and then those of the caller.
-    born: Vec<Range<u32>>,
+    born: Vec<Range<usize>>,
 }
 
 impl<'a> Needs<'a> {
@@ -121,9 +123,9 @@ impl<'a> Needs<'a> {
             let is_left = |event: &waitless_ir::spec::Event| event.outlives_calls || event.is_access && !only_outliving;
             rules.events.indices().filter(|&id| is_left(&rules.events[id])).collect()
         };
-        let (mut holders, mut born, count) = (Vec::new(), Vec::new(), function.insts.len());
+        let (mut holders, mut born, count) = (IndexVec::new(), Vec::new(), function.insts.len());
         for index in 0..=count {
-            let first = holders.len() as u32;
+            let first = holders.len();
             for (reading, machine) in std::iter::once(&machine).chain(&strict).enumerate() {
                 let mut tokens = Vec::new();
                 let (inst, events) = match machine.effects.get(index) {
@@ -143,12 +145,10 @@ impl<'a> Needs<'a> {
                     holders.push(Holder { inst, event, reading, subjects });
                 }
             }
-            born.push(first..holders.len() as u32);
+            born.push(first..holders.len());
         }
-        let split = |block: usize| {
-            units(function, block, &facts[function.blocks[block].insts.clone()], context.settings.move_pinned)
-        };
-        let units = (0..function.blocks.len()).map(split).collect();
+        let split = |it: &Block| units(function, it, &facts[it.insts.clone()], rules, context.settings.move_pinned);
+        let units = function.blocks.iter().map(split).collect();
         Needs { context, function, machine, strict, counters, facts, units, holders, born }
     }
 
@@ -158,37 +158,37 @@ impl<'a> Needs<'a> {
     }
 
     /// The effect of an instruction, under a holder's reading.
-    pub fn effect(&self, holder: u32, index: usize) -> &Effect {
-        self.effects(index)[self.holders[holder as usize].reading]
+    pub fn effect(&self, holder: HolderId, index: usize) -> &Effect {
+        self.effects(index)[self.holders[holder].reading]
     }
 
     /// The holders that an instruction leaves.
-    pub fn born(&self, index: usize) -> Range<u32> {
-        self.born[index].clone()
+    pub fn born(&self, index: usize) -> impl Iterator<Item = HolderId> + use<> {
+        self.born[index].clone().map(HolderId::new)
     }
 
     /// How a holder's event stands just after an instruction with this effect has left it.
-    pub fn newborn(&self, holder: u32, effect: &Effect) -> Track {
-        match &self.holders[holder as usize] {
+    pub fn newborn(&self, holder: HolderId, effect: &Effect) -> Track {
+        match &self.holders[holder] {
             Holder { inst: None, event, .. } => Track::foreign(*event, self.context.rules),
             Holder { event, .. } => Track::born(*event, effect, self.context.rules),
         }
     }
 
     /// As [`Needs::newborn`], where other counters may be disordered than in the input.
-    pub fn reborn(&self, holder: u32, effects: [&Effect; 2], disordered: [IdSet<CounterId>; 2]) -> Track {
-        let reading = self.holders[holder as usize].reading;
+    pub fn reborn(&self, holder: HolderId, effects: [&Effect; 2], disordered: [IdSet<CounterId>; 2]) -> Track {
+        let reading = self.holders[holder].reading;
         self.newborn(holder, &Effect { disordered: disordered[reading], waits: Counts::new(), ..*effects[reading] })
     }
 
     /// Whether an event is an access, and not just a hold on registers.
-    pub fn is_access(&self, holder: u32) -> bool {
-        self.context.rules.events[self.holders[holder as usize].event].is_access
+    pub fn is_access(&self, holder: HolderId) -> bool {
+        self.context.rules.events[self.holders[holder].event].is_access
     }
 
     /// Whether an event belongs to an access, so that later effects may count on its being over.
-    pub fn is_of_access(&self, holder: u32) -> bool {
-        self.holders[holder as usize].inst.is_none_or(|inst| self.facts[inst].is_access) || self.is_access(holder)
+    pub fn is_of_access(&self, holder: HolderId) -> bool {
+        self.holders[holder].inst.is_none_or(|inst| self.facts[inst].is_access) || self.is_access(holder)
     }
 
     /// What is pending at the start of the function.
@@ -201,8 +201,8 @@ impl<'a> Needs<'a> {
     }
 
     /// Whether an instruction must not start while an event is pending, which has come as far as `given`.
-    pub fn needs(&self, holder: u32, given: Option<Track>, index: usize) -> bool {
-        let (rules, held, meaning) = (self.context.rules, &self.holders[holder as usize], self.machine.meaning(index));
+    pub fn needs(&self, holder: HolderId, given: Option<Track>, index: usize) -> bool {
+        let (rules, held, meaning) = (self.context.rules, &self.holders[holder], self.machine.meaning(index));
         let is_owed = given.is_none_or(|track| !track.survives(self.effect(holder, index), rules));
         let conflicts = |&subject: &Hold| {
             self.counters.conflict(subject, held.event, meaning).is_some_and(|conflict| {
@@ -210,29 +210,33 @@ impl<'a> Needs<'a> {
                 is_owed || held.reading == 0 && is_error && conflict.register.is_some()
             })
         };
-        held.subjects.iter().any(conflicts) || is_owed && self.keeps_order(held.inst, index)
+        held.subjects.iter().any(conflicts) || is_owed && self.awaits(held.inst, index)
     }
 
     /// Whether two instructions must start in the order that they have, for the sake of memory.
     pub fn keep_order(&self, first: usize, second: usize) -> bool {
-        let pair = [first, second].map(|at| (&self.function.insts[at], &self.facts[at]));
-        keep_order(pair, self.context.options.plain_accesses)
+        let insts = [first, second].map(|at| &self.function.insts[at]);
+        keep_order(insts, [&self.facts[first], &self.facts[second]], self.context.options.plain_accesses)
     }
 
     /// Whether it matters that the input has an access complete before an instruction starts.
-    fn keeps_order(&self, access: Option<usize>, index: usize) -> bool {
-        let (this, that) = (access.map(|it| &self.facts[it]), &self.facts[index]);
-        let Some(this) = this else { return that.awaits_completion };
-        let can_overtake =
-            this.overtaken_by & that.route != 0 || this.lds_copy.zip(that.lds_copy).is_some_and(|it| it.0 || it.1);
-        let is_plain = self.context.options.plain_accesses && !this.synchronises && !that.synchronises;
-        this.is_access
-            && that.awaits_completion
-            && (!is_plain || !that.is_access || this.may_collide(that) && can_overtake)
+    fn awaits(&self, access: Option<usize>, index: usize) -> bool {
+        let meaning = |at: usize| self.context.rules.meaning(&self.function.insts[at]);
+        let is_affected = |access: usize| {
+            let (this, that) = (&self.facts[access], &self.facts[index]);
+            let can_overtake = || {
+                let (first, second) = (meaning(access), meaning(index));
+                first.value(Class::OvertakenBy) & second.value(Class::Route) != 0
+                    || first.lds_access().zip(second.lds_access()).is_some_and(|(one, other)| one.copy || other.copy)
+            };
+            let is_plain = self.context.options.plain_accesses && !this.synchronises && !that.synchronises;
+            this.is_access && (!is_plain || !that.is_access || this.may_collide(that) && can_overtake())
+        };
+        access.is_none_or(is_affected) && meaning(index).is(Class::AwaitsCompletion)
     }
 
     /// Takes an event across an instruction, of which `is_placed` says whether it stays in the program.
-    pub fn after(&self, pending: Pending, index: usize, is_placed: bool) -> Option<Pending> {
+    fn after(&self, pending: Pending, index: usize, is_placed: bool) -> Option<Pending> {
         let (effect, rules) = (self.effect(pending.holder, index), self.context.rules);
         let placed = if is_placed { pending.placed.after(effect, rules)? } else { pending.placed };
         let given = pending.given.and_then(|track| track.after(effect, rules));
@@ -256,18 +260,14 @@ impl<'a> Needs<'a> {
         }
     }
 
-    /// The first instruction of a unit that needs an event, if one does before the unit's own waits have ended it.
-    pub fn first_needing(&self, mut pending: Pending, unit: &Unit) -> Option<usize> {
-        for index in unit.insts.clone() {
-            if !pending.placed.survives(&self.machine.effects[index], self.context.rules) {
-                return None;
-            }
-            if self.needs(pending.holder, pending.given, index) {
-                return Some(index);
-            }
-            pending = self.after(pending, index, true)?;
-        }
-        None
+    /// Whether an instruction of a unit needs an event before the unit's own waits have ended it.
+    pub fn is_needed(&self, pending: Pending, unit: &Unit) -> bool {
+        let mut left = Some(pending);
+        unit.insts.clone().any(|index| {
+            let before = left.filter(|it| it.placed.survives(&self.machine.effects[index], self.context.rules));
+            left = before.and_then(|it| self.after(it, index, true));
+            before.is_some_and(|it| self.needs(it.holder, it.given, index))
+        })
     }
 
     /// What may be pending before each block that can run, with the waits as they are written.

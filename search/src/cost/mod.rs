@@ -57,8 +57,15 @@ pub struct BlockCost {
     /// The parts of `cycles` that its jumps and its stalls cost.
     pub(crate) jumps: f64,
     pub(crate) stalled: f64,
-    /// The likeliest timeline at its start, with its share.
-    pub(crate) entry: (f64, Timeline),
+    /// The likeliest timeline at its start.
+    pub(crate) entry: Weighted,
+}
+
+/// A timeline, and the share of runs that it stands for.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Weighted {
+    share: f64,
+    pub timeline: Timeline,
 }
 
 /// The modelled time of a function.
@@ -82,7 +89,7 @@ impl Timer<'_> {
         let graph = function.graph();
         let mut flow = Flow::new(function, &graph, self);
         if !function.blocks.is_empty() {
-            flow.waiting[0].push((1.0, Timeline::default()));
+            flow.waiting[0].push(Weighted { share: 1.0, timeline: Timeline::default() });
             flow.walk(None, &graph.order);
         }
         let stall = |(inst, &(cycles, cause)): (&waitless_ir::Inst, &(f64, Cause))| {
@@ -103,20 +110,8 @@ impl Timer<'_> {
     }
 }
 
-type Timelines = Vec<(f64, Timeline)>;
-/// The block that a timeline goes to, its share, and the timeline.
-type Leaving = (usize, f64, Timeline);
-
-fn add(timelines: &mut Timelines, share: f64, timeline: Timeline) {
-    match timelines.iter_mut().find(|it| it.1 == timeline) {
-        Some(same) => same.0 += share,
-        None => timelines.push((share, timeline)),
-    }
-}
-
-fn total(timelines: &Timelines) -> f64 {
-    timelines.iter().map(|it| it.0).sum()
-}
+/// A timeline that leaves a loop's trip, after the block that it goes to.
+type Leaving = (usize, Weighted);
 
 struct Flow<'a> {
     function: &'a Function,
@@ -130,7 +125,7 @@ struct Flow<'a> {
     /// The innermost loop of each block.
     innermost: Vec<Option<usize>>,
     /// What is about to enter each block.
-    waiting: Vec<Timelines>,
+    waiting: Vec<Vec<Weighted>>,
     /// The loops that are being run, each with what has left it on this trip.
     running: Vec<(usize, Vec<Leaving>)>,
     blocks: Vec<BlockCost>,
@@ -196,37 +191,39 @@ impl<'a> Flow<'a> {
             let factor = if trip == early { 1.0 / (1.0 - stay.powi(repeated)) } else { 1.0 };
             let mut entered = 0.0;
             for &node in &order {
-                self.waiting[node].iter_mut().for_each(|it| it.0 = MOST_RUNS.min(it.0 * factor));
-                entered += total(&self.waiting[node]);
+                self.waiting[node].iter_mut().for_each(|it| it.share = MOST_RUNS.min(it.share * factor));
+                entered += self.waiting[node].iter().map(|it| it.share).sum::<f64>();
             }
             self.running.push((at, Vec::new()));
             self.walk(Some(at), &order);
             let (_, left) = self.running.pop().unwrap_or_default();
-            let (back, out): (Vec<_>, Vec<_>) = left.into_iter().partition(|it| it.0 == header);
+            let (back, out): (Vec<_>, Vec<_>) = left.into_iter().partition(|&(to, _)| to == header);
             let is_last = trip + 1 == early + repeated;
             for (group, part) in [(out, 1.0 - stay), (back, if is_last { 0.0 } else { stay })] {
-                let scale = entered * part / group.iter().map(|it| it.1).sum::<f64>();
-                for (next, share, timeline) in group.into_iter().filter(|_| scale > 0.0 && scale.is_finite()) {
-                    self.send(next, share * scale, timeline);
+                let scale = entered * part / group.iter().map(|(_, it)| it.share).sum::<f64>();
+                for (next, it) in group.into_iter().filter(|_| scale > 0.0 && scale.is_finite()) {
+                    self.send(next, Weighted { share: it.share * scale, ..it });
                 }
             }
         }
     }
 
-    fn send(&mut self, to: usize, share: f64, timeline: Timeline) {
+    fn send(&mut self, to: usize, sent: Weighted) {
         match self.running.last_mut() {
-            Some((at, left)) if to == self.loops[*at].header || !self.loops[*at].contains(to) => {
-                left.push((to, share, timeline));
-            }
-            _ => add(&mut self.waiting[to], share, timeline),
+            Some((at, left)) if to == self.loops[*at].header || !self.loops[*at].contains(to) => left.push((to, sent)),
+            _ => match self.waiting[to].iter_mut().find(|it| it.timeline == sent.timeline) {
+                Some(same) => same.share += sent.share,
+                None => self.waiting[to].push(sent),
+            },
         }
     }
 
     fn run(&mut self, at: usize) {
         let mut timelines = std::mem::take(&mut self.waiting[at]);
-        timelines.sort_by(|left, right| right.0.total_cmp(&left.0));
-        for (share, light) in timelines.split_off(timelines.len().min(MOST_TIMELINES)) {
-            timelines.iter_mut().min_by_key(|it| it.1.distance(&light)).into_iter().for_each(|it| it.0 += share);
+        timelines.sort_by(|left, right| right.share.total_cmp(&left.share));
+        for light in timelines.split_off(timelines.len().min(MOST_TIMELINES)) {
+            let nearest = timelines.iter_mut().min_by_key(|it| it.timeline.distance(&light.timeline));
+            nearest.into_iter().for_each(|it| it.share += light.share);
         }
         let block = &self.function.blocks[at];
         let last = block.insts.clone().last().map(|last| self.timings[last].clone()).unwrap_or_default();
@@ -238,15 +235,16 @@ impl<'a> Flow<'a> {
             (false, Some(taken)) => f64::from(if next == taken { last.taken } else { 100 - last.taken }),
         };
         let odds: Vec<f64> = block.successors.iter().map(odds).collect();
-        for (share, mut timeline) in timelines {
+        for Weighted { share, mut timeline } in timelines {
             let cost = &mut self.blocks[at];
-            if share > cost.entry.0 {
-                cost.entry = (share, timeline.clone());
+            if share > cost.entry.share {
+                cost.entry = Weighted { share, timeline: timeline.clone() };
             }
             for index in block.insts.clone() {
                 let (stall, cause) = timeline.run(&self.timings[index]);
                 if stall > 0 {
-                    self.stalls[index] = (self.stalls[index].0 + share * f64::from(stall), cause);
+                    let (cycles, _) = self.stalls[index];
+                    self.stalls[index] = (cycles + share * f64::from(stall), cause);
                     cost.stalled += share * f64::from(stall);
                 }
             }
@@ -260,7 +258,7 @@ impl<'a> Flow<'a> {
                     self.blocks[at].jumps += share * f64::from(last.jump);
                 }
                 timeline.rebase();
-                self.send(next, share, timeline);
+                self.send(next, Weighted { share, timeline });
             }
         }
     }

@@ -3,23 +3,25 @@
 use crate::cost::timeline::{Flight, Timing};
 use index_vec::IndexVec;
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Deserialize;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
-use waitless_ir::spec::{EventId, Formula, Text, Version, read_toml};
-use waitless_ir::{Error, Inst, Result, Rules, Target};
+use strum::VariantNames;
+use waitless_ir::spec::{Event, EventId, Formula, Text, Version, read_toml};
+use waitless_ir::{Error, Inst, Result, Rules, Target, Trait};
 
-/// The keys of the `[instruction]` table, in the order of [`Key`].
-const KEYS: [&str; 8] = ["issue", "result", "unit", "busy", "drains_alu", "drains_all", "jump", "taken"];
 /// The group of the events that no group names.
 const OTHER: &str = "other";
 /// No single figure is taken to be larger, so that a block's time fits in 32 bits.
 const LONGEST: i64 = 20_000;
 
-#[derive(Clone, Copy)]
+/// The keys of the `[instruction]` table.
+#[derive(Clone, Copy, VariantNames)]
+#[strum(serialize_all = "snake_case")]
 enum Key {
     Issue,
     Result,
@@ -88,8 +90,8 @@ impl Model {
     pub fn with_file(mut self, name: &str, text: &str) -> Result<Model> {
         let file: File = read_toml(name, text)?;
         for (key, text) in file.instruction {
-            if !KEYS.contains(&key.as_str()) {
-                return Err(text.error(format!("unknown key {key:?}; the keys are {}", KEYS.join(", "))));
+            if !Key::VARIANTS.contains(&key.as_str()) {
+                return Err(text.error(format!("unknown key {key:?}; the keys are {}", Key::VARIANTS.join(", "))));
             }
             check_figure(&text)?;
             self.instruction.insert(key, text);
@@ -171,7 +173,7 @@ impl Model {
         }
         let zero = Text::from("0");
         let of_groups = self.events.values().flat_map(|group| [&group.latency, &group.transfer]);
-        let texts = KEYS.iter().map(|key| self.instruction.get(*key)).chain(of_groups.map(Option::as_ref));
+        let texts = Key::VARIANTS.iter().map(|key| self.instruction.get(*key)).chain(of_groups.map(Option::as_ref));
         let formulas = Arc::new(Formulas(rules.formulas(texts.map(|text| text.unwrap_or(&zero)))?));
         Ok(compiled.entry(rules.target.clone()).or_insert(formulas).clone())
     }
@@ -184,15 +186,13 @@ fn check_figure(text: &Text) -> Result<()> {
     }
 }
 
-/// The formulas of [`KEYS`], then each group's latency and transfer.
+/// The formulas of each [`Key`], then each group's latency and transfer.
 struct Formulas(Vec<Formula>);
 
 /// Gives each event of the rules the number of its queue. An event that keeps no order has a queue to itself.
-pub(crate) fn queues(rules: &Rules) -> Vec<u8> {
-    let first_alike = |(at, event): (usize, &waitless_ir::spec::Event)| {
-        let is_alike = |other: &waitless_ir::spec::Event| {
-            event.queue.is_some() && (other.counter, other.queue) == (event.counter, event.queue)
-        };
+pub(crate) fn queues(rules: &Rules) -> IndexVec<EventId, u8> {
+    let first_alike = |(at, event): (usize, &Event)| {
+        let is_alike = |it: &Event| event.queue.is_some() && (it.counter, it.queue) == (event.counter, event.queue);
         rules.events.iter().position(is_alike).unwrap_or(at) as u8
     };
     rules.events.iter().enumerate().map(first_alike).collect()
@@ -201,25 +201,34 @@ pub(crate) fn queues(rules: &Rules) -> Vec<u8> {
 /// An origin, an opcode, and a hash of the operands, which is all that a rewrite changes without giving up the origin.
 type Identity = (Option<u32>, u16, u64);
 
+/// How an event is timed.
+#[derive(Clone, Copy)]
+struct EventModel {
+    queue: u8,
+    /// The place of its latency among the formulas, and the factor on that.
+    at: usize,
+    scale: f64,
+}
+
 /// Times the instructions of one function, and of the functions that are made from it.
 pub(crate) struct Timer<'a> {
     pub rules: &'a Rules,
     pub model: &'a Model,
     formulas: Arc<Formulas>,
-    /// For each event: its queue, the place of its latency among the formulas, and the factor on that.
-    events: IndexVec<EventId, (u8, usize, f64)>,
+    events: IndexVec<EventId, EventModel>,
     known: RefCell<FxHashMap<Identity, Rc<Timing>>>,
 }
 
 impl<'a> Timer<'a> {
     pub fn new(rules: &'a Rules, model: &'a Model) -> Result<Timer<'a>> {
         let place = |wanted: &dyn Fn(&str, &Group) -> bool| {
-            model.events.iter().enumerate().find(|(_, (key, group))| wanted(key, group)).map(|(at, it)| (at, it.1))
+            model.events.iter().find_position(|(key, group)| wanted(key, group))
         };
         let events = rules.events.iter().zip(queues(rules)).filter_map(|(event, queue)| {
             let named = place(&|_, group| group.names.iter().flatten().any(|name| name.as_str() == event.name));
-            let (at, group) = named.or_else(|| place(&|key, _| key == OTHER))?;
-            Some((queue, KEYS.len() + 2 * at, if group.memory == Some(false) { 1.0 } else { model.memory_scale }))
+            let (at, (_, group)) = named.or_else(|| place(&|key, _| key == OTHER))?;
+            let scale = if group.memory == Some(false) { 1.0 } else { model.memory_scale };
+            Some(EventModel { queue, at: Key::VARIANTS.len() + 2 * at, scale })
         });
         let (events, formulas) = (events.collect(), model.formulas(rules)?);
         Ok(Timer { rules, model, formulas, events, known: RefCell::default() })
@@ -229,8 +238,7 @@ impl<'a> Timer<'a> {
         if inst.origin.is_none() && inst.operands.len() > 1 {
             return Rc::new(self.compute(inst));
         }
-        let key =
-            (inst.origin, inst.opcode.id, std::hash::BuildHasher::hash_one(&rustc_hash::FxBuildHasher, &inst.operands));
+        let key = (inst.origin, inst.opcode.id, FxBuildHasher.hash_one(&inst.operands));
         self.known.borrow_mut().entry(key).or_insert_with(|| Rc::new(self.compute(inst))).clone()
     }
 
@@ -239,8 +247,8 @@ impl<'a> Timer<'a> {
         let formula = |at: usize| meaning.value(&self.formulas.0[at]).clamp(0, LONGEST) as u32;
         let value = |key: Key| formula(key as usize);
         let flight = |id: EventId| {
-            let (event, (queue, at, scale)) = (&rules.events[id], self.events[id]);
-            Some(Flight {
+            let (event, EventModel { queue, at, scale }) = (&rules.events[id], self.events[id]);
+            Flight {
                 event: id,
                 counter: event.counter,
                 capacity: rules.counters[event.counter].capacity,
@@ -248,15 +256,15 @@ impl<'a> Timer<'a> {
                 in_order: event.queue.is_some(),
                 latency: (f64::from(formula(at)) * scale).round().min(LONGEST as f64) as u32,
                 transfer: formula(at + 1),
-            })
+            }
         };
         let (issue, result, unit) = (value(Key::Issue), value(Key::Result), value(Key::Unit).min(2) as u8);
-        let is_branch = inst.is(waitless_ir::Trait::Branch);
+        let is_branch = inst.is(Trait::Branch);
         let mut counts = meaning.waits();
-        if inst.is(waitless_ir::Trait::Call) {
+        if inst.is(Trait::Call) {
             // The callee starts by waiting for these, and its own cost is reckoned with nothing in flight.
             let outlives = |counter| rules.events.iter().any(|it| it.counter == counter && it.outlives_calls);
-            counts.extend(rules.events.iter().map(|it| (it.counter, 0)).unique().filter(|it| !outlives(it.0)));
+            counts.extend(rules.events.iter().filter(|it| !outlives(it.counter)).map(|it| (it.counter, 0)).unique());
         }
         Timing {
             issue,
@@ -269,7 +277,7 @@ impl<'a> Timer<'a> {
             taken: if is_branch { value(Key::Taken).clamp(1, 99) as u8 } else { 50 },
             only_waits: rules.wait_form(inst).is_some(),
             counts,
-            flights: meaning.raises().iter().filter_map(flight).collect(),
+            flights: meaning.raises().iter().map(flight).collect(),
             reads: inst.reads().collect(),
             writes: inst.writes().filter(|_| result > issue).collect(),
         }

@@ -97,16 +97,16 @@ impl Timeline {
         if time > self.now {
             self.now = time;
             self.flying.retain(|it| it.end > time);
-            self.results.retain(|it| it.1 > time);
+            self.results.retain(|&mut (_, ready)| ready > time);
         }
     }
 
     /// When an instruction could start, and what it would wait for last. A wait starts when it ends.
     pub fn start(&self, timing: &Timing) -> (Cycles, Cause) {
-        let mut latest = (self.now + if timing.only_waits { timing.issue } else { 0 }, Cause::None);
+        let (mut latest, mut cause) = (self.now + if timing.only_waits { timing.issue } else { 0 }, Cause::None);
         let mut hold = |time: Cycles, why: Cause| {
-            if time > latest.0 {
-                latest = (time, why);
+            if time > latest {
+                (latest, cause) = (time, why);
             }
         };
         let room = timing.flights.iter().map(|flight| (flight.counter, flight.capacity.saturating_sub(1)));
@@ -124,7 +124,7 @@ impl Timeline {
         if let Some(unit) = usize::from(timing.unit).checked_sub(1) {
             hold(self.units[unit], Cause::Unit);
         }
-        latest
+        (latest, cause)
     }
 
     /// Runs an instruction, and returns how long it stalled and why.
@@ -156,7 +156,7 @@ impl Timeline {
     pub fn rebase(&mut self) {
         let now = std::mem::take(&mut self.now);
         self.flying.iter_mut().for_each(|it| it.end -= now);
-        self.results.iter_mut().for_each(|it| it.1 -= now);
+        self.results.iter_mut().for_each(|(_, ready)| *ready -= now);
         self.results.sort_unstable();
         self.units = self.units.map(|free| free.saturating_sub(now));
     }
@@ -164,7 +164,7 @@ impl Timeline {
     /// Whether nothing in it ends later than in `other`.
     pub fn is_no_later(&self, other: &Timeline) -> bool {
         let is_matched = |&(reg, ready): &(Reg, Cycles)| {
-            ready <= other.now || other.results.iter().any(|it| it.0.contains(reg) && ready <= it.1)
+            ready <= other.now || other.results.iter().any(|&(whole, later)| whole.contains(reg) && ready <= later)
         };
         self.now <= other.now
             && (0..2).all(|unit| self.units[unit] <= other.units[unit].max(other.now))
@@ -181,7 +181,7 @@ impl Timeline {
     }
 
     /// Each event in flight: its queue, how many of that queue end after it, and its end.
-    pub fn ages(&self) -> impl Iterator<Item = (u8, usize, Cycles)> + '_ {
+    fn ages(&self) -> impl Iterator<Item = (u8, usize, Cycles)> + '_ {
         let queues = self.flying.chunk_by(|left, right| left.queue == right.queue);
         queues.flat_map(|queue| queue.iter().rev().enumerate().map(|(age, it)| (it.queue, age, it.end)))
     }

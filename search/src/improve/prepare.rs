@@ -3,16 +3,17 @@
 //! A form is judged by what a quick search of its regions comes to, since it gains nothing as it stands.
 
 use crate::analysis::pending::Needs;
-use crate::improve::Improver;
+use crate::form::{rank, with_forms};
+use crate::improve::improver::Improver;
 use crate::outcome::Use;
 use crate::rewrite::Rewrite;
 use crate::schedule;
 use crate::schedule::region::{Region, Span, Surroundings};
 use crate::transform::across::Crosser;
-use crate::transform::forms::Forms;
 use crate::transform::rename::{Aim, Renamer};
 use itertools::Itertools;
-use waitless_ir::{Function, Inst};
+use std::collections::BTreeMap;
+use waitless_ir::Function;
 
 /// What one changed line counts for, in cycles: a gain that is too small to trust is not worth a longer patch.
 const LINE_WEIGHT: f64 = 0.1;
@@ -37,38 +38,32 @@ impl Improver<'_> {
         let (context, old) = (self.context, self.current.clone());
         let needs = Needs::new(&old, None, context);
         let Some(renamer) = Renamer::new(&needs) else { return false };
-        let with = |renamed: &[&(usize, Vec<Inst>, Vec<u32>)]| {
-            let mut blocks = old.blocks.iter().map(|it| old.insts[it.insts.clone()].to_vec()).collect_vec();
-            renamed.iter().for_each(|it| blocks[it.0].clone_from(&it.1));
-            old.with_blocks(blocks)
-        };
-        let rename = |aim: Aim, block: usize| renamer.renamed(block, aim).map(|it| (block, it.0, it.1));
         let order = needs.machine.graph.order.iter().copied().filter(|&block| self.cost.blocks[block].runs > 0.0);
         let [narrow, mut wide] =
-            [Aim::Loads, Aim::All].map(|aim| order.clone().filter_map(|it| rename(aim, it)).collect_vec());
-        wide.retain(|it| narrow.iter().all(|other| other.2 != it.2));
-        let blocks = narrow.iter().chain(&wide).map(|it| it.0).unique().collect_vec();
-        let unrenamed = self.estimates(&old, &blocks).into_iter().map(|cycles| Forms::new(None, cycles));
-        let mut forms: std::collections::BTreeMap<_, _> = blocks.into_iter().zip(unrenamed).collect();
-        for renamed in [&narrow, &wide].into_iter().filter(|it| !it.is_empty()) {
-            let estimates =
-                self.estimates(&with(&renamed.iter().collect_vec()), &renamed.iter().map(|it| it.0).collect_vec());
-            for (form, cycles) in renamed.iter().zip(estimates) {
-                let cycles = cycles + LINE_WEIGHT * form.2.len() as f64;
-                forms.entry(form.0).and_modify(|it| _ = it.rewrite(Rewrite::RenameRegister, 0, Some(form), cycles));
+            [Aim::Loads, Aim::All].map(|aim| order.clone().filter_map(|it| renamer.renamed(it, aim)).collect_vec());
+        wide.retain(|it| narrow.iter().all(|other| other.lines != it.lines));
+        let blocks = narrow.iter().chain(&wide).map(|it| it.block).unique().collect_vec();
+        let unrenamed = self.estimates(&old, &blocks).into_iter().map(|cycles| (rank(cycles), None));
+        let mut best: BTreeMap<_, _> = blocks.into_iter().zip(unrenamed).collect();
+        for forms in [&narrow, &wide].into_iter().filter(|it| !it.is_empty()) {
+            let estimates = self.estimates(&with_forms(&old, forms), &forms.iter().map(|it| it.block).collect_vec());
+            for (form, cycles) in forms.iter().zip(estimates) {
+                let (own, (least, _)) = (rank(cycles + LINE_WEIGHT * form.lines.len() as f64), best[&form.block]);
+                best.extend((own < least).then_some((form.block, (own, Some(form)))));
             }
         }
-        let wanted = forms.values_mut().filter_map(|it| it.extract()?.0).collect_vec();
+        let wanted = best.into_values().filter_map(|(_, form)| form).collect_vec();
         let (mut taken, trials) = (Vec::new(), self.trials());
         // All at once, or else one block after another.
         for more in std::iter::once(&wanted[..]).chain(wanted.chunks(1).take(trials)) {
             let Some(first) = more.first().filter(|_| taken.len() < wanted.len()) else { break };
             let tried = [&taken[..], more].concat();
-            if self.take(context.finished(with(&tried)), f64::NEG_INFINITY, first.2[0]).is_ok() {
+            let candidate = context.finished(with_forms(&old, tried.iter().copied()));
+            if self.take(candidate, f64::NEG_INFINITY, first.lines[0]).is_ok() {
                 taken = tried;
             }
         }
-        let lines = taken.iter().flat_map(|it| &it.2);
+        let lines = taken.iter().flat_map(|it| &it.lines);
         self.outcome.rewrites.extend(lines.map(|&line| Use { rewrite: Rewrite::RenameRegister, line }));
         !taken.is_empty()
     }
@@ -89,19 +84,11 @@ impl Improver<'_> {
                     let each = self.estimates(function, &pair).into_iter().zip(pair);
                     each.map(|(cycles, block)| cycles * cost.blocks[block].runs).sum::<f64>()
                 };
-                let mut forms = Forms::new(None, weighed(&old));
-                for (function, lines) in crossings.iter().map(|crossing| crosser.crossed(crossing)) {
-                    let Some(form) = context.finished(function) else { continue };
-                    let cycles = weighed(&form.0) + LINE_WEIGHT * lines.len() as f64;
-                    forms.rewrite(Rewrite::CrossBlocks, 0, Some((form, lines)), cycles);
-                }
+                let (unmoved, forms) = (rank(weighed(&old)), crossings.iter().filter_map(|it| crosser.crossed(it)));
+                let ranked = forms.map(|it| (rank(weighed(&it.function) + LINE_WEIGHT * it.uses.len() as f64), it));
+                let best = ranked.min_by_key(|&(own, _)| own);
                 trials -= 1;
-                if let Some((Some((form, lines)), _)) = forms.extract()
-                    && self.take(Some(form), f64::NEG_INFINITY, lines[0]).is_ok()
-                {
-                    self.outcome
-                        .rewrites
-                        .extend(lines.into_iter().map(|line| Use { rewrite: Rewrite::CrossBlocks, line }));
+                if best.is_some_and(|(own, form)| own < unmoved && self.adopt(form, f64::NEG_INFINITY)) {
                     has_crossed = true;
                     break;
                 }

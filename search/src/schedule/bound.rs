@@ -5,12 +5,15 @@
 //! (Jackson's rule). Of the waits, only those count that no order can save: one for each access in a chain in which
 //! each needs the one before.
 
-use crate::cost::timeline::{Cycles, Timeline};
+use crate::cost::timeline::{Cycles, Flight, Timeline};
 use crate::schedule::region::{Node, Region, Token};
 use crate::schedule::set::Set;
 use crate::schedule::state::State;
+use crate::schedule::{matches::Partial, piece::TokenId};
+use index_vec::IndexVec;
 use itertools::Itertools;
 use std::cmp::Reverse;
+use waitless_ir::Reg;
 use waitless_ir::spec::{EventId, FOREVER, Repair};
 
 /// What [`Bounds::rests`] gives.
@@ -31,15 +34,15 @@ pub(crate) struct Bounds {
     /// The units whose tail is known, those with the longest wait after their issue first.
     order: Vec<usize>,
     /// For each token, the least time from its end to the region's.
-    token_tails: Vec<Cycles>,
+    token_tails: IndexVec<TokenId, Cycles>,
     /// The least time that waits take to issue after each unit, and from each token's own wait on.
     waits: Vec<Cycles>,
-    token_waits: Vec<Cycles>,
+    token_waits: IndexVec<TokenId, Cycles>,
 }
 
-/// The least time from the start of a unit to the end of each of its events.
-fn flights(node: &Node) -> impl Iterator<Item = (EventId, Cycles)> + '_ {
-    node.pieces.iter().flat_map(|piece| &piece.timing.flights).map(|it| (it.event, it.latency + it.transfer))
+/// The events that a unit raises.
+fn flights(node: &Node) -> impl Iterator<Item = &Flight> {
+    node.pieces.iter().flat_map(|piece| &piece.timing.flights)
 }
 
 impl Bounds {
@@ -53,33 +56,32 @@ impl Bounds {
         for at in (0..count).rev() {
             let mut own = later[at];
             own.insert(at);
-            if in_context { nodes[at].after } else { nodes[at].depends }
-                .iter()
-                .for_each(|earlier| later[earlier] |= own);
+            let before = if in_context { nodes[at].after } else { nodes[at].depends };
+            before.iter().for_each(|earlier| later[earlier] |= own);
         }
         let closure = |units: Set| units.iter().fold(units, |all, unit| all | later[unit]);
-        let users = |token: &Token| closure(if in_context { token.users } else { token.true_users });
+        let users = |token: &Token| if in_context { token.users } else { token.true_users };
         let occupied = nodes.iter().map(busy).collect();
         let (waits, token_waits) = chained_waits(region, &later, in_context);
-        let (tails, order, token_tails) = (vec![0; count], Vec::new(), Vec::new());
+        let (tails, order, token_tails) = (vec![0; count], Vec::new(), IndexVec::new());
         let mut bounds = Bounds { issues, occupied, tails, order, token_tails, waits, token_waits };
+        let length = |it: &Flight| it.latency + it.transfer;
         let drains = nodes[count - 1].pieces.first().is_some_and(|it| it.timing.drains_all);
         for at in (0..count).rev() {
             let until =
-                |event: EventId| flights(&nodes[at]).filter(|it| it.0 == event).map(|it| it.1).min().unwrap_or(0);
+                |event: EventId| flights(&nodes[at]).filter(|it| it.event == event).map(length).min().unwrap_or(0);
             let following = later[at].iter().map(|unit| bounds.issues[unit]).sum::<Cycles>() + bounds.waits[at];
             let mut tail = bounds.issues[at] + bounds.rest(later[at]).max(following);
             // A unit that waits by itself, or one of several instructions, can start before what it needs is there.
             let is_simple = |unit: &usize| nodes[*unit].pieces.len() <= 1;
             let counts = |token: &&Token| in_context || region.needs.is_access(token.holder);
             for token in region.tokens.iter().filter(|token| token.raiser == Some(at)).filter(counts) {
-                let direct = if in_context { token.users } else { token.true_users };
                 // What ends a mere hold on registers does not stall for it.
                 let stalls =
                     |unit: &usize| !nodes[*unit].waits || is_simple(unit) && region.needs.is_access(token.holder);
-                let waiting = closure(direct.iter().filter(stalls).collect());
+                let waiting = closure(users(token).iter().filter(stalls).collect());
                 if !waiting.is_empty() {
-                    tail = tail.max(until(region.needs.holders[token.holder as usize].event) + bounds.rest(waiting));
+                    tail = tail.max(until(region.needs.holders[token.holder].event) + bounds.rest(waiting));
                 }
             }
             for (delay, consumers) in delays(region, at, &later) {
@@ -90,7 +92,7 @@ impl Bounds {
                 tail = tail.max(until(leftover.event).saturating_sub(leftover.slack));
             }
             if drains && at + 1 < count {
-                tail = flights(&nodes[at]).fold(tail, |tail, it| tail.max(it.1 + bounds.issues[count - 1]));
+                tail = flights(&nodes[at]).fold(tail, |tail, it| tail.max(length(it) + bounds.issues[count - 1]));
             }
             bounds.tails[at] = tail;
             let key = |unit: usize| Reverse(bounds.tails[unit] - bounds.issues[unit]);
@@ -99,7 +101,7 @@ impl Bounds {
         }
         let is_exact = |token: &Token| token.users.iter().all(|unit| !nodes[unit].waits);
         bounds.token_tails =
-            region.tokens.iter().map(|it| if is_exact(it) { bounds.rest(users(it)) } else { 0 }).collect();
+            region.tokens.iter().map(|it| if is_exact(it) { bounds.rest(closure(users(it))) } else { 0 }).collect();
         bounds
     }
 
@@ -133,23 +135,21 @@ impl Bounds {
 
     /// A bound on the score of every schedule that has reached a state with this timeline, given `rests` of what is left.
     pub fn floor(&self, region: &Region, state: &State, timeline: &Timeline, rests: Rests) -> Cycles {
-        let waited = state.pending.iter().filter(|it| it.1.leader.is_none()).map(|&(token, track)| {
-            let (queue, tail) = (region.queues[usize::from(track.own.event)], self.token_tails[usize::from(token)]);
-            if tail == 0 { 0 } else { timeline.end_of(queue, track.own.age.unwrap_or(0).into()) + tail }
-        });
+        let awaited = state.pending.iter().filter(|it| it.track.leader.is_none() && self.token_tails[it.token] > 0);
+        let waited = awaited.map(|it| region.end_of(it.track, timeline) + self.token_tails[it.token]);
         let Rests { least, issue, waits } = rests;
-        let waits = state.pending.iter().map(|it| self.token_waits[usize::from(it.0)]).fold(waits, Cycles::max);
+        let waits = state.pending.iter().map(|it| self.token_waits[it.token]).fold(waits, Cycles::max);
         let occupied = (1..3).filter(|&kind| least[kind] > 0).map(|kind| timeline.free(kind) + least[kind]);
         waited.chain(occupied).fold(timeline.now + least[0].max(issue + waits), Cycles::max)
     }
 }
 
 /// The fields `waits` and `token_waits` of [`Bounds`].
-fn chained_waits(region: &Region, later: &[Set], in_context: bool) -> (Vec<Cycles>, Vec<Cycles>) {
+fn chained_waits(region: &Region, later: &[Set], in_context: bool) -> (Vec<Cycles>, IndexVec<TokenId, Cycles>) {
     let (needs, count) = (region.needs, region.nodes.len());
     let waiters: Set = (0..count).filter(|&at| region.nodes[at].waits).collect();
     let own = |token: &Token, waits: &[Cycles]| {
-        let counter = region.rules.events[needs.holders[token.holder as usize].event].counter;
+        let counter = region.rules.events[needs.holders[token.holder].event].counter;
         let wait = region.rules.wait_insts(&[(counter, 0)]).first().map_or(0, |it| needs.context.timer.time(it).issue);
         // A unit that waits by itself may do the wait's work, unless it has to come after the user.
         let users = token.users.iter().filter(|&user| waiters.within(&later[user]));
@@ -168,14 +168,12 @@ fn chained_waits(region: &Region, later: &[Set], in_context: bool) -> (Vec<Cycle
 fn delays(region: &Region, at: usize, later: &[Set]) -> Vec<(Cycles, Set)> {
     let (nodes, mut found) = (&region.nodes, Vec::new());
     for piece in nodes[at].pieces.iter().filter(|it| !it.timing.writes.is_empty()) {
-        let feeds = |reads: &[waitless_ir::Reg]| {
-            piece.timing.writes.iter().cartesian_product(reads).any(|(a, b)| a.overlaps(*b))
-        };
+        let feeds = |reads: &[Reg]| piece.timing.writes.iter().cartesian_product(reads).any(|(a, b)| a.overlaps(*b));
         let readers = later[at].iter().filter(|&unit| nodes[unit].pieces.iter().any(|it| feeds(&it.timing.reads)));
         found.push((piece.timing.result, readers.collect()));
     }
     let [piece] = &nodes[at].pieces[..] else { return found };
-    for (stage, missing) in region.matches.births(piece, region.meaning(piece)) {
+    for Partial { stage, missing } in region.matches.births(piece, region.meaning(piece)) {
         let roles = region.matches.roles(stage);
         let sequence = &region.rules.sequences[roles.stage.sequence];
         let is_plain =

@@ -1,14 +1,14 @@
 //! A cross-check of the search on small regions: z3 finds the optimum of the same problem, stated without states.
 //!
 //! Each unit gets a start time and may have a wait before it, with any counts. The two share the dependences, the
-//! needs and the model's figures, and nothing else: no e-graph, no timeline, no bound. z3 is also free to wait earlier
+//! needs and the model's figures, and nothing else: no graph of states, no timeline, no bound. z3 is also free to wait earlier
 //! or for more than the search's rewrites do.
 
 use crate::analysis::context::Context;
 use crate::analysis::pending::Needs;
 use crate::cost::model::Model;
 use crate::cost::timeline::{Flight, Timeline};
-use crate::schedule::region::{Region, Span, Surroundings};
+use crate::schedule::region::{Leftover, Region, Span, Surroundings, Token};
 use crate::settings::Settings;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -32,7 +32,11 @@ pub struct CrossCheck {
 }
 
 /// An event with the unit that raises it and its end.
-type Raised = (usize, Flight, Int);
+struct Raised {
+    unit: usize,
+    flight: Flight,
+    end: Int,
+}
 
 /// What a wait costs, if the encoding covers the region: single instructions, no hazards, and one kind of wait.
 fn wait_cost(region: &Region) -> Option<u32> {
@@ -44,7 +48,7 @@ fn wait_cost(region: &Region) -> Option<u32> {
         && region.tokens.iter().all(|token| token.reading == 0 && region.needs.is_access(token.holder))
         && pieces().all(|it| it.effects[0].disorders.is_empty() && !it.effects[0].calls)
         && pieces().all(|it| region.matches.births(it, region.meaning(it)).is_empty());
-    let events = region.tokens.iter().map(|token| region.needs.holders[token.holder as usize].event);
+    let events = region.tokens.iter().map(|token| region.needs.holders[token.holder].event);
     let counts = events.map(|event| (region.rules.events[event].counter, 0)).collect_vec();
     match &region.rules.wait_insts(&counts)[..] {
         [] if is_simple => Some(0),
@@ -68,14 +72,14 @@ fn encode(region: &Region, wait_cost: u32) -> (Vec<Bool>, Int) {
     let waits = (0..nodes.len()).map(|at| Bool::new_const(format!("wait{at}"))).collect_vec();
     let before = |this: usize, that: usize| places[this].lt(&places[that]);
     let flights = timings.iter().enumerate().flat_map(|(at, timing)| timing.flights.iter().map(move |it| (at, *it)));
-    let raised: Vec<Raised> =
-        flights.map(|(at, it)| (at, it, Int::new_const(format!("end{at}_{}", it.event.index())))).collect();
+    let end = |unit: usize, flight: Flight| Int::new_const(format!("end{unit}_{}", flight.event.index()));
+    let raised = flights.map(|(unit, flight)| Raised { unit, flight, end: end(unit, flight) }).collect_vec();
     let counted = |counter: CounterId, at: usize| Int::new_const(format!("count{at}_{}", counter.index()));
     for (at, timing) in timings.iter().enumerate() {
         let own_wait = waits[at].ite(&Int::from_i64(wait_cost.into()), &Int::from_i64(0));
         facts.extend([starts[at].ge(&own_wait), score.ge(&starts[at] + timing.issue)]);
         facts.extend(nodes[at].after.iter().map(|earlier| before(earlier, at)));
-        for (other, earlier) in timings.iter().enumerate().filter(|it| it.0 != at) {
+        for (other, earlier) in timings.iter().enumerate().filter(|&(other, _)| other != at) {
             let feeds = earlier.writes.iter().cartesian_product(&timing.reads).any(|(a, b)| a.overlaps(*b));
             let busy = if earlier.unit == timing.unit { earlier.busy } else { 0 };
             let delay = busy.max(if feeds { earlier.result } else { 0 });
@@ -83,26 +87,24 @@ fn encode(region: &Region, wait_cost: u32) -> (Vec<Bool>, Int) {
                 starts[at].ge(&starts[other] + earlier.issue + &own_wait) & starts[at].ge(&starts[other] + delay);
             facts.extend([places[at].eq(&places[other]).not(), before(other, at).implies(follows)]);
         }
-        facts.extend(raised.iter().filter(|it| timing.drains_all && it.0 != at).map(|it| starts[at].ge(&it.2)));
-        for counter in raised.iter().map(|it| it.1.counter).unique() {
-            let others = raised.iter().filter(|it| it.1.counter == counter && it.0 != at);
-            let pending = count(others.map(|it| before(it.0, at) & it.2.gt(&starts[at])));
+        facts.extend(raised.iter().filter(|it| timing.drains_all && it.unit != at).map(|it| starts[at].ge(&it.end)));
+        for counter in raised.iter().map(|it| it.flight.counter).unique() {
+            let others = raised.iter().filter(|it| it.flight.counter == counter && it.unit != at);
+            let pending = count(others.map(|it| before(it.unit, at) & it.end.gt(&starts[at])));
             facts.push(waits[at].implies(pending.le(counted(counter, at))));
         }
     }
-    for (at, flight, end) in &raised {
+    for Raised { unit: at, flight, end } in &raised {
         facts.push(end.ge(&starts[*at] + (flight.latency + flight.transfer)));
-        let ahead = raised.iter().filter(|it| flight.in_order && it.1.queue == flight.queue && it.0 != *at);
-        facts.extend(ahead.map(|it| before(it.0, *at).implies(end.ge(&it.2 + flight.transfer))));
-        let is_left = |it: &&crate::schedule::region::Leftover| it.raiser == *at && it.event == flight.event;
+        let ahead = raised.iter().filter(|it| flight.in_order && it.flight.queue == flight.queue && it.unit != *at);
+        facts.extend(ahead.map(|it| before(it.unit, *at).implies(end.ge(&it.end + flight.transfer))));
+        let is_left = |it: &&Leftover| it.raiser == *at && it.event == flight.event;
         facts.extend(region.leftovers.iter().filter(is_left).map(|it| score.ge(end - it.slack)));
-        let is_own = |it: &&crate::schedule::region::Token| {
-            it.raiser == Some(*at) && region.needs.holders[it.holder as usize].event == flight.event
-        };
+        let is_own = |it: &&Token| it.raiser == Some(*at) && region.needs.holders[it.holder].event == flight.event;
         for user in region.tokens.iter().filter(is_own).flat_map(|token| token.users.iter()) {
             let completes = |waiter: usize| {
-                let queued = raised.iter().filter(|it| flight.in_order && it.1.queue == flight.queue);
-                let younger = count(queued.map(|it| before(*at, it.0) & before(it.0, waiter)));
+                let queued = raised.iter().filter(|it| flight.in_order && it.flight.queue == flight.queue);
+                let younger = count(queued.map(|it| before(*at, it.unit) & before(it.unit, waiter)));
                 before(*at, waiter)
                     & before(user, waiter).not()
                     & &waits[waiter]
@@ -144,7 +146,7 @@ pub fn cross_check(
     sizes: std::ops::RangeInclusive<usize>,
 ) -> Result<Vec<CrossCheck>> {
     let settings = Settings::default();
-    let context = Context::new(function, Format::Asm, (rules, options), (model, &settings))?;
+    let context = Context::new(function, Format::Asm, rules, options, model, &settings)?;
     let (assumed, cost) = (context.assumed(function), context.timer.cost(function));
     let needs = Needs::new(function, assumed.as_ref(), &context);
     let around = Surroundings::new(&needs, &cost);
@@ -153,8 +155,7 @@ pub fn cross_check(
         let mut region = Region::new(&around, &Span::all(block, units).exactly_one().ok()?);
         region.entry = Timeline::default();
         let wait_cost = wait_cost(&region)?;
-        let found = crate::schedule::search(&region);
-        let searched = found.best.map_or(found.written, |best| best.score);
+        let searched = crate::schedule::search(&region).score;
         let line = function.insts.get(region.range().start)?.line;
         Some(CrossCheck { line, units, searched, optimum: optimum(&region, wait_cost, searched) })
     };

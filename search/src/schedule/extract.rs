@@ -1,18 +1,18 @@
-//! Extraction: the cheapest schedule in a region's e-graph.
+//! Extraction: the cheapest schedule in a region's graph of states.
 //!
-//! Stalls overlap, so the cost of a term is no sum over its parts, and a bottom-up extractor cannot find it. This one
-//! walks forwards. Each class gets the timelines with which it can be reached, less those that another beats in every
+//! Stalls overlap, so the cost of a path is no sum over its steps, and no one path to a state is the best. So this
+//! walks forwards. Each state gets the timelines with which it can be reached, less those that another beats in every
 //! respect and those whose lower bound is no better than a known schedule. That is exact. If more are left after some
 //! number of units than a pass may keep, it keeps the most promising and is no longer exact.
 
 use crate::cost::timeline::{Cycles, Timeline};
 use crate::rewrite::Rewrite;
 use crate::schedule::bound::{Bounds, Rests};
-use crate::schedule::egraph::{Edge, Schedules};
+use crate::schedule::graph::{Edge, StateGraph, StateId};
 use crate::schedule::region::Region;
 use crate::schedule::set::Set;
 use crate::schedule::state::{State, Step};
-use egg::Id;
+use index_vec::IndexVec;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
@@ -28,10 +28,10 @@ pub(crate) enum Orders<'g> {
     /// The one of a list scheduler: at each step the unit that can start soonest, and of those the longest tail.
     First,
     /// Those in which no unit overtakes one that stands this many places or more before it in a guide.
-    Near(&'g [u8], usize),
+    Near(&'g [usize], usize),
 }
 
-/// One walk over the e-graph.
+/// One walk over the graph.
 #[derive(Clone, Copy)]
 pub(crate) struct Pass<'g> {
     pub orders: Orders<'g>,
@@ -48,7 +48,7 @@ pub(crate) struct Pass<'g> {
 #[derive(Clone, Debug)]
 pub(crate) struct Schedule {
     pub score: Cycles,
-    pub steps: Vec<(Rewrite, Step)>,
+    pub steps: Vec<Step>,
 }
 
 /// What a pass has found.
@@ -59,8 +59,10 @@ pub(crate) struct Extracted {
     pub is_exact: bool,
 }
 
-/// A way to reach a class.
-#[derive(Clone)]
+index_vec::define_index_type! { struct TrailId = u32; }
+
+/// A way to reach a state.
+#[derive(Clone, Default)]
 struct Label {
     timeline: Timeline,
     /// No completion of it scores less.
@@ -70,47 +72,42 @@ struct Label {
     /// How many steps it has taken early, so that of equal schedules the one nearest to the input wins.
     moved: u16,
     /// Its last step, in the trail.
-    trail: Option<u32>,
+    trail: Option<TrailId>,
 }
 
-/// A class with the labels that have reached it.
+/// A state with the labels that have reached it.
 struct Reached {
     rest: Rests,
     labels: SmallVec<[Label; 1]>,
 }
 
-type Layer = IndexMap<Id, Reached, FxBuildHasher>;
+type Layer = IndexMap<StateId, Reached, FxBuildHasher>;
 
 struct Walk<'w, 'r> {
     region: &'r Region<'r>,
     bounds: &'w Bounds,
     pass: Pass<'w>,
-    trail: Vec<(Option<u32>, Rewrite, Step)>,
+    /// The steps that labels have taken, each with the one before it.
+    trail: IndexVec<TrailId, (Step, Option<TrailId>)>,
     is_exact: bool,
 }
 
 /// Finds the cheapest schedule of a pass.
-pub(crate) fn extract<'r>(
-    region: &'r Region<'r>,
-    bounds: &Bounds,
-    schedules: &mut Schedules<'r>,
-    pass: Pass,
-) -> Extracted {
-    let mut walk = Walk { region, bounds, pass, trail: Vec::new(), is_exact: true };
-    let start = Label { timeline: region.entry.clone(), floor: 0, idle: 0, moved: 0, trail: None };
-    let mut layer =
-        Layer::from_iter([(schedules.root, Reached { rest: Rests::default(), labels: SmallVec::from_elem(start, 1) })]);
+pub(crate) fn extract(region: &Region, bounds: &Bounds, graph: &mut StateGraph, pass: Pass) -> Extracted {
+    let mut walk = Walk { region, bounds, pass, trail: IndexVec::new(), is_exact: true };
+    let labels = SmallVec::from([Label { timeline: region.entry.clone(), ..Label::default() }]);
+    let mut layer = Layer::from_iter([(graph.id(region.start.clone()), Reached { rest: Rests::default(), labels })]);
     let mut edges = Vec::new();
     for _ in 0..region.nodes.len() {
         let mut next = Layer::default();
         while !layer.is_empty() {
             let mut filled = Layer::default();
-            for (class, reached) in layer {
-                let units = walk.candidates(schedules.state(class), &reached.labels[0].timeline);
-                schedules.edges(class, units, &mut edges);
+            for (from, reached) in layer {
+                let units = walk.candidates(graph.state(from), &reached.labels[0].timeline);
+                graph.edges(region, from, units, &mut edges);
                 for edge in edges.drain(..) {
-                    let into = if matches!(edge.step, Step::Unit(_)) { &mut next } else { &mut filled };
-                    walk.follow(&reached.labels, edge, schedules.state(edge.rest), into);
+                    let into = if edge.step.filler.is_none() { &mut next } else { &mut filled };
+                    walk.follow(&reached.labels, edge, graph.state(edge.to), into);
                 }
             }
             layer = filled;
@@ -121,11 +118,12 @@ pub(crate) fn extract<'r>(
         }
     }
     let ends = layer.values().flat_map(|it| &it.labels).map(|label| (region.score(&label.timeline), label));
-    let best =
-        ends.filter(|it| it.0 < pass.known).min_by_key(|(score, label)| (*score, label.timeline.now, label.moved));
+    let better = ends.filter(|&(score, _)| score < pass.known);
+    let best = better.min_by_key(|(score, label)| (*score, label.timeline.now, label.moved));
     let schedule = |(score, label): (Cycles, &Label)| {
-        let trail = std::iter::successors(label.trail, |&at| walk.trail[at as usize].0);
-        let mut steps: Vec<_> = trail.map(|at| walk.trail[at as usize]).map(|it| (it.1, it.2)).collect();
+        let entry = |at: Option<TrailId>| at.map(|at| walk.trail[at]);
+        let trail = std::iter::successors(entry(label.trail), |&(_, earlier)| entry(earlier));
+        let mut steps: Vec<_> = trail.map(|(step, _)| step).collect();
         steps.reverse();
         Schedule { score, steps }
     };
@@ -143,52 +141,46 @@ impl Walk<'_, '_> {
             _ if state.promised.is_some() => region.ready(state),
             Orders::Any => region.ready(state).iter().filter(is_allowed).collect(),
             Orders::Near(guide, reach) => {
-                let left = guide.iter().map(|&unit| usize::from(unit)).skip_while(|&unit| state.issued.has(unit));
+                let left = guide.iter().copied().skip_while(|&unit| state.issued.has(unit));
                 let is_ready =
                     |&unit: &usize| !state.issued.has(unit) && region.nodes[unit].after.within(&state.issued);
                 left.take(reach).filter(is_ready).filter(is_allowed).collect()
             }
             Orders::Likely | Orders::First => {
                 let start = |unit: usize| {
-                    let ends = region.due(state, unit).map(|it| {
-                        timeline.end_of(region.queues[usize::from(it.own.event)], it.own.age.unwrap_or(0).into()) + 1
-                    });
-                    let own = region.nodes[unit].pieces.first().map_or(0, |it| timeline.start(&it.timing).0);
+                    let ends = region.due(state, unit).map(|track| region.end_of(track, timeline) + 1);
+                    let (own, _) =
+                        region.nodes[unit].pieces.first().map(|it| timeline.start(&it.timing)).unwrap_or_default();
                     ends.fold(own.max(timeline.now), Cycles::max)
                 };
                 let ready = region.ready(state).iter().filter(is_allowed);
                 let mut ready: SmallVec<[_; 32]> =
                     ready.map(|unit| (start(unit), Reverse(self.bounds.tails[unit]), unit)).collect();
+                let first =
+                    |ready: &[_], count: usize| ready.iter().take(count).map(|&(_, _, unit)| unit).collect::<Set>();
+                let mut chosen = first(&ready, 1);
+                ready.sort_unstable();
                 if matches!(self.pass.orders, Orders::First) {
                     self.is_exact = false;
-                    return ready.iter().min().map(|it| it.2).into_iter().collect();
+                    return first(&ready, 1);
                 }
-                let mut chosen: Set = ready.iter().take(1).map(|it| it.2).collect();
-                ready.sort_unstable();
-                chosen |= ready.iter().take(LIKELY[0]).map(|it| it.2).collect();
-                ready.sort_unstable_by_key(|it| (it.1, it.0, it.2));
-                chosen |= ready.iter().take(LIKELY[1]).map(|it| it.2).collect();
+                chosen |= first(&ready, LIKELY[0]);
+                ready.sort_unstable_by_key(|&(start, tail, unit)| (tail, start, unit));
+                chosen |= first(&ready, LIKELY[1]);
                 self.is_exact &= chosen.iter().count() == ready.len();
                 chosen
             }
         }
     }
 
-    /// Takes labels along an edge, into the class of `state`.
+    /// Takes labels along an edge, to `state`.
     fn follow(&mut self, labels: &[Label], edge: Edge, state: &State, into: &mut Layer) {
-        let (region, filler);
-        region = self.region;
-        let (pieces, tail) = match edge.step {
-            Step::Unit(unit) => {
-                (&region.nodes[usize::from(unit)].pieces[..], Some(self.bounds.tails[usize::from(unit)]))
-            }
-            Step::Filler(number) => {
-                filler = region.fillers.pieces(number);
-                (&filler[..], None)
-            }
-        };
-        let rest = into.get(&edge.rest).map_or_else(|| self.bounds.rests(region.left(state)), |it| it.rest);
-        let is_moved = matches!(edge.rewrite, Rewrite::HoistAccess | Rewrite::FillShadow | Rewrite::AwaitEarly);
+        let (region, Step { rewrite, unit, filler }) = (self.region, edge.step);
+        let filler = filler.map(|id| region.fillers.pieces(id));
+        let pieces = filler.as_deref().unwrap_or(&region.nodes[unit].pieces);
+        let tail = filler.is_none().then(|| self.bounds.tails[unit]);
+        let rest = into.get(&edge.to).map_or_else(|| self.bounds.rests(region.left(state)), |it| it.rest);
+        let is_moved = matches!(rewrite, Rewrite::HoistAccess | Rewrite::FillShadow | Rewrite::AwaitEarly);
         for label in labels {
             let mut next = Label { moved: label.moved + u16::from(is_moved), ..label.clone() };
             for (at, piece) in pieces.iter().enumerate() {
@@ -200,15 +192,14 @@ impl Walk<'_, '_> {
             if next.floor >= self.pass.known {
                 continue;
             }
-            let reached = into.entry(edge.rest).or_insert_with(|| Reached { rest, labels: SmallVec::new() });
+            let reached = into.entry(edge.to).or_insert_with(|| Reached { rest, labels: SmallVec::new() });
             let beats = |this: &Label, that: &Label| {
                 this.timeline.is_no_later(&that.timeline)
                     && (this.moved <= that.moved || !that.timeline.is_no_later(&this.timeline))
             };
             if !reached.labels.iter().any(|known| beats(known, &next)) {
                 reached.labels.retain(|known| !beats(&next, known));
-                self.trail.push((label.trail, edge.rewrite, edge.step));
-                reached.labels.push(Label { trail: Some(self.trail.len() as u32 - 1), ..next });
+                reached.labels.push(Label { trail: Some(self.trail.push((edge.step, label.trail))), ..next });
             }
         }
     }
@@ -221,7 +212,7 @@ impl Walk<'_, '_> {
         let mut keys: Vec<_> = layer.values().flat_map(|it| &it.labels).map(key).collect();
         if keys.len() > self.pass.width {
             self.is_exact = false;
-            let limit = *keys.select_nth_unstable(self.pass.width).1;
+            let (_, &mut limit, _) = keys.select_nth_unstable(self.pass.width);
             layer.retain(|_, reached| {
                 reached.labels.retain(|label| key(label) < limit);
                 !reached.labels.is_empty()

@@ -4,8 +4,9 @@
 //! affect each other, so each answer is remembered for one partial match and one instruction. A partial match that no instruction
 //! left in the region can meet is dropped, which lets many orders share a state.
 
-use crate::schedule::region::Piece;
+use crate::schedule::piece::Piece;
 use crate::schedule::set::Set;
+use index_vec::IndexVec;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use std::cell::RefCell;
@@ -13,10 +14,23 @@ use waitless_ir::Meaning;
 use waitless_ir::spec::{FOREVER, SequenceId};
 use waitless_verify::check::sequences::{Encounter, PartialMatch, Sequences, Stage};
 
-/// A stage by its number, and the distance that is missing.
-pub(crate) type Live = (u16, u8);
+index_vec::define_index_type! { pub(crate) struct StageId = u16; }
+
+/// A partial match as a state holds it: a stage, and the distance that is missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Partial {
+    pub stage: StageId,
+    pub missing: u8,
+}
+
+pub(crate) type Partials = SmallVec<[Partial; 8]>;
+
 /// A sequence whose consumer comes too early, and by how much.
-pub(crate) type Strike = (SequenceId, u8);
+#[derive(Clone, Copy)]
+pub(crate) struct Strike {
+    pub sequence: SequenceId,
+    pub missing: u8,
+}
 
 /// What the units of a region are to one stage of a sequence.
 #[derive(Clone, Copy)]
@@ -28,18 +42,17 @@ pub(crate) struct Roles {
     pub enders: Set,
 }
 
-#[derive(Clone)]
 struct Answer {
     strike: Option<Strike>,
-    next: SmallVec<[Live; 2]>,
+    next: SmallVec<[Partial; 2]>,
 }
 
 #[derive(Default)]
 struct Known {
-    stages: Vec<Roles>,
-    numbers: FxHashMap<Stage, u16>,
-    answers: FxHashMap<(Live, u16), Answer>,
-    births: FxHashMap<u16, SmallVec<[Live; 4]>>,
+    stages: IndexVec<StageId, Roles>,
+    numbers: FxHashMap<Stage, StageId>,
+    answers: FxHashMap<(Partial, u16), Answer>,
+    births: FxHashMap<u16, Partials>,
 }
 
 pub(crate) struct Matches<'a> {
@@ -61,22 +74,22 @@ impl<'a> Matches<'a> {
     }
 
     /// A partial match of the checker, as a state holds it.
-    pub fn live(&self, partial: &PartialMatch) -> Live {
+    pub fn live(&self, partial: &PartialMatch) -> Partial {
         self.number(&mut self.known.borrow_mut(), partial)
     }
 
     /// Whether the region never breaks a sequence, not even one that only warns.
     pub fn is_strict(&self, sequence: SequenceId) -> bool {
-        self.tolerated.iter().all(|it| it.0 != sequence)
+        self.tolerated.iter().all(|&(other, _)| other != sequence)
     }
 
-    pub fn roles(&self, stage: u16) -> Roles {
-        self.known.borrow().stages[usize::from(stage)]
+    pub fn roles(&self, stage: StageId) -> Roles {
+        self.known.borrow().stages[stage]
     }
 
-    fn number(&self, known: &mut Known, partial: &PartialMatch) -> Live {
+    fn number(&self, known: &mut Known, partial: &PartialMatch) -> Partial {
         let Known { stages, numbers, .. } = known;
-        let number = *numbers.entry(partial.stage).or_insert_with(|| {
+        let stage = *numbers.entry(partial.stage).or_insert_with(|| {
             let mut roles = Roles { stage: partial.stage, users: Set::default(), enders: Set::default() };
             let mut probe = Vec::new();
             for &(unit, meaning) in &self.meanings {
@@ -94,18 +107,18 @@ impl<'a> Matches<'a> {
                     roles.enders.insert(unit);
                 }
             }
-            stages.push(roles);
-            (stages.len() - 1) as u16
+            stages.push(roles)
         });
-        (number, partial.missing())
+        Partial { stage, missing: partial.missing() }
     }
 
-    fn answer(&self, known: &mut Known, live: Live, piece: &Piece, meaning: Meaning) -> Answer {
-        let stage = known.stages[usize::from(live.0)].stage;
-        let (mut matches, mut strike) = (vec![PartialMatch { stage, needs: live.1, passed: 0, origin: None }], None);
+    fn answer(&self, known: &mut Known, live: Partial, piece: &Piece, meaning: Meaning) -> Answer {
+        let stage = known.stages[live.stage].stage;
+        let mut matches = vec![PartialMatch { stage, needs: live.missing, passed: 0, origin: None }];
+        let (sequence, mut strike) = (stage.sequence, None);
         self.sequences.advance(&mut matches, meaning, &mut |_, outcome| {
             if let Encounter::Strikes(missing, ..) = outcome {
-                strike = Some((stage.sequence, missing)).filter(|it| !self.tolerated.contains(&(it.0, piece.id)));
+                strike = (!self.tolerated.contains(&(sequence, piece.id))).then_some(Strike { sequence, missing });
             }
             true
         });
@@ -113,27 +126,21 @@ impl<'a> Matches<'a> {
     }
 
     /// The partial matches that an instruction starts.
-    pub fn births(&self, piece: &Piece, meaning: Meaning) -> SmallVec<[Live; 4]> {
+    pub fn births(&self, piece: &Piece, meaning: Meaning) -> Partials {
         let known = &mut *self.known.borrow_mut();
         if let Some(births) = known.births.get(&piece.id) {
             return SmallVec::from_slice(births);
         }
         let mut matches = Vec::new();
         self.sequences.step(&mut matches, 0, meaning, |_, _| true);
-        let mut births: SmallVec<[Live; 4]> = matches.iter().map(|partial| self.number(known, partial)).collect();
-        births.retain(|it| !known.stages[usize::from(it.0)].users.is_empty());
+        let mut births: Partials = matches.iter().map(|partial| self.number(known, partial)).collect();
+        births.retain(|it| !known.stages[it.stage].users.is_empty());
         known.births.entry(piece.id).or_insert(births).clone()
     }
 
     /// Takes partial matches across an instruction, and adds to `strikes` those that it comes too early for.
-    pub fn step(
-        &self,
-        live: &mut SmallVec<[Live; 8]>,
-        piece: &Piece,
-        meaning: Meaning,
-        strikes: &mut SmallVec<[Strike; 2]>,
-    ) {
-        let mut next = SmallVec::from_slice(&self.births(piece, meaning));
+    pub fn step(&self, live: &mut Partials, piece: &Piece, meaning: Meaning, strikes: &mut SmallVec<[Strike; 2]>) {
+        let mut next = self.births(piece, meaning);
         let known = &mut *self.known.borrow_mut();
         for &partial in live.iter() {
             if !known.answers.contains_key(&(partial, piece.id)) {
@@ -148,10 +155,10 @@ impl<'a> Matches<'a> {
     }
 
     /// Drops the partial matches that no unit outside `issued` can meet, and gives the rest one spelling.
-    pub fn settle(&self, live: &mut SmallVec<[Live; 8]>, issued: &Set) {
+    pub fn settle(&self, live: &mut Partials, issued: &Set) {
         let known = self.known.borrow();
-        live.retain(|it| !known.stages[usize::from(it.0)].users.within(issued));
-        live.sort_unstable_by_key(|&(stage, missing)| (stage, u8::MAX - missing));
-        live.dedup_by_key(|it| it.0);
+        live.retain(|it| !known.stages[it.stage].users.within(issued));
+        live.sort_unstable_by_key(|it| (it.stage, u8::MAX - it.missing));
+        live.dedup_by_key(|it| it.stage);
     }
 }

@@ -1,21 +1,23 @@
 //! The search in one region: which passes run, what they prove, and the instructions that they come to.
 
 pub(crate) mod bound;
-pub(crate) mod egraph;
 pub(crate) mod exact;
-pub(crate) mod extract;
-pub(crate) mod matches;
+mod extract;
+mod graph;
+mod matches;
+mod moves;
+mod piece;
 pub(crate) mod region;
-pub(crate) mod set;
-pub(crate) mod state;
+mod set;
+mod state;
 
 use crate::analysis::hints;
 use crate::cost::timeline::Cycles;
 use crate::outcome::{Claim, Use};
 use crate::rewrite::{Family, Rewrite};
 use crate::schedule::bound::Bounds;
-use crate::schedule::egraph::Schedules;
 use crate::schedule::extract::{Orders, Pass, Schedule, extract};
+use crate::schedule::graph::StateGraph;
 use crate::schedule::region::Region;
 use crate::schedule::state::Step;
 use itertools::Itertools;
@@ -55,24 +57,30 @@ const MOST_MOVES: usize = 3;
 pub(crate) struct Searched {
     /// The score of the region as it is written.
     pub written: Cycles,
-    /// A schedule that scores less.
+    /// The least score that was found, and its schedule if that is less.
+    pub score: Cycles,
     pub best: Option<Schedule>,
     /// No order scores less.
     pub bound: Cycles,
     pub claim: Claim,
-    /// How many terms the e-graph holds.
+    /// How many states and steps the graph holds.
     pub terms: usize,
 }
 
 struct Search<'r> {
     region: &'r Region<'r>,
     bounds: Bounds,
-    schedules: Schedules<'r>,
+    graph: StateGraph,
     known: Cycles,
     best: Option<Schedule>,
 }
 
-impl Search<'_> {
+impl<'r> Search<'r> {
+    fn new(region: &'r Region<'r>) -> Self {
+        let (bounds, known) = (Bounds::new(region, true), region.written_score());
+        Search { region, bounds, graph: StateGraph::default(), known, best: None }
+    }
+
     /// Runs a pass, and says whether it was exact.
     fn pass(&mut self, orders: Orders, kind: Kind) -> bool {
         let effort = self.region.needs.context.settings.effort as usize;
@@ -83,24 +91,19 @@ impl Search<'_> {
             Kind::Thorough | Kind::Proof => 48 * effort,
             Kind::LongProof => (2000 * (effort - 1)).clamp(48, 16_000),
         };
-        let pass = Pass {
-            orders,
-            width,
-            exact_only: matches!(kind, Kind::Proof | Kind::LongProof),
-            is_eager: matches!(kind, Kind::Eager | Kind::EagerScout | Kind::Greedy),
-            known: self.known,
-        };
-        let found = extract(self.region, &self.bounds, &mut self.schedules, pass);
+        let exact_only = matches!(kind, Kind::Proof | Kind::LongProof);
+        let is_eager = matches!(kind, Kind::Eager | Kind::EagerScout | Kind::Greedy);
+        let pass = Pass { orders, width, exact_only, is_eager, known: self.known };
+        let found = extract(self.region, &self.bounds, &mut self.graph, pass);
         if let Some(best) = found.best {
             (self.known, self.best) = (best.score, Some(best));
         }
         found.is_exact
     }
 
-    fn order(&self) -> Vec<u8> {
-        let unit = |step: &(Rewrite, Step)| if let Step::Unit(unit) = step.1 { Some(unit) } else { None };
-        let written = || (0..self.region.nodes.len()).map(|unit| unit as u8).collect();
-        self.best.as_ref().map_or_else(written, |best| best.steps.iter().filter_map(unit).collect())
+    fn order(&self) -> Vec<usize> {
+        let issued = |best: &Schedule| best.steps.iter().filter(|it| it.filler.is_none()).map(|it| it.unit).collect();
+        self.best.as_ref().map_or_else(|| (0..self.region.nodes.len()).collect(), issued)
     }
 
     fn run(&mut self, bound: Cycles) -> Claim {
@@ -161,8 +164,7 @@ impl Search<'_> {
 
 /// The score of the best schedule that a quick look finds.
 pub(crate) fn estimate(region: &Region) -> Cycles {
-    let (bounds, known) = (Bounds::new(region, true), region.written_score());
-    let mut search = Search { region, bounds, schedules: Schedules::new(region), known, best: None };
+    let mut search = Search::new(region);
     let passes: &[_] = match region.needs.context.settings.is_greedy {
         true => &[(Orders::First, Kind::Greedy)],
         false => &[(Orders::Likely, Kind::Scout), (Orders::Likely, Kind::EagerScout)],
@@ -172,9 +174,9 @@ pub(crate) fn estimate(region: &Region) -> Cycles {
 }
 
 pub(crate) fn search(region: &Region) -> Searched {
-    let (bounds, written) = (Bounds::new(region, true), region.written_score());
+    let mut search = Search::new(region);
+    let (bounds, written) = (&search.bounds, search.known);
     let bound = bounds.floor(region, &region.start, &region.entry, bounds.rests(region.all));
-    let mut search = Search { region, bounds, schedules: Schedules::new(region), known: written, best: None };
     const WAITS: [Rewrite; 2] = [Rewrite::CombineWaits, Rewrite::AwaitEarly];
     const MOVES: [Rewrite; 2] = [Rewrite::HoistAccess, Rewrite::FillShadow];
     let settings = region.needs.context.settings;
@@ -189,22 +191,20 @@ pub(crate) fn search(region: &Region) -> Searched {
         claim => claim,
     };
     let bound = if claim == Claim::Optimal { search.known } else { bound };
-    Searched { written, bound, claim, terms: search.schedules.size(), best: search.best }
+    Searched { written, score: search.known, bound, claim, terms: search.graph.size(), best: search.best }
 }
 
 /// The instructions of a schedule, and the rewrites behind what is new in it. `before` is what runs before them.
 pub(crate) fn lower(region: &Region, schedule: &Schedule, before: &[Inst]) -> (Vec<Inst>, Vec<Use>) {
     let (needs, old) = (region.needs, &region.needs.function.insts);
-    let is_moved = schedule.steps.iter().any(|it| it.0.family() == Some(Family::Motion));
+    let is_moved = schedule.steps.iter().any(|it| it.rewrite.family() == Some(Family::Motion));
     let (mut groups, mut uses, mut fillers) = (Vec::<Vec<Inst>>::new(), Vec::new(), Vec::new());
-    for &(rewrite, step) in &schedule.steps {
-        let unit = match step {
-            Step::Unit(unit) => &region.units[usize::from(unit)],
-            Step::Filler(number) => {
-                fillers.extend(region.fillers.pieces(number).iter().map(|piece| (rewrite, piece.inst.clone())));
-                continue;
-            }
-        };
+    for &Step { rewrite, unit, filler } in &schedule.steps {
+        if let Some(filler) = filler {
+            fillers.extend(region.fillers.pieces(filler).iter().map(|piece| (rewrite, piece.inst.clone())));
+            continue;
+        }
+        let unit = &region.units[unit];
         let line = old[..unit.insts.end.min(unit.insts.start + 1)].last().map_or(0, |inst| inst.line);
         let (hints, mut given): (Vec<_>, Vec<_>) = unit.fillers.clone().partition(|&index| needs.facts[index].hint);
         // A wait or nop that stood here already keeps its line.

@@ -4,20 +4,21 @@
 //! By its end it has completed every access that the input has, and those that stay pending have as many younger ones
 //! behind them as they had. So the counts in all other blocks stay right, whatever happens in this one.
 
-use crate::analysis::pending::{Needs, Open, Pending};
-use crate::analysis::units::{Unit, registers};
+use crate::analysis::facts::nop;
+use crate::analysis::pending::{HolderId, Needs, Open};
+use crate::analysis::units::{Unit, words};
 use crate::cost::Cost;
-use crate::cost::timeline::{Cycles, Timeline, Timing};
+use crate::cost::timeline::{Cycles, Timeline};
 use crate::schedule::matches::Matches;
+use crate::schedule::piece::{Fillers, Piece, TokenId};
 use crate::schedule::set::Set;
-use crate::schedule::state::{Fillers, State};
+use crate::schedule::state::{Awaited, State};
+use index_vec::IndexVec;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
 use std::ops::Range;
-use std::rc::Rc;
 use waitless_ir::spec::EventId;
-use waitless_ir::{Exit, Inst, Meaning, Reg, Rules};
+use waitless_ir::{Exit, Meaning, Reg, Rules, Trait};
 use waitless_verify::Track;
 use waitless_verify::certify::Hold;
 use waitless_verify::check::machine::Effect;
@@ -26,21 +27,8 @@ use waitless_verify::check::sequences::{Encounter, PartialMatch, Sequences};
 /// How many instructions past a region's end are looked at, to see how soon its pending accesses are needed.
 const LOOKAHEAD: usize = 400;
 
-/// An instruction as the search sees it.
-pub(crate) struct Piece {
-    /// Its number among the region's pieces.
-    pub id: u16,
-    /// Its index in the function; none for a wait or nop that the search adds.
-    pub index: Option<usize>,
-    pub inst: Inst,
-    /// Its effect under each reading.
-    pub effects: [Effect; 2],
-    pub timing: Rc<Timing>,
-    /// The tokens that it raises.
-    pub raises: SmallVec<[u16; 2]>,
-}
-
 /// A unit of the region.
+#[derive(Default)]
 pub(crate) struct Node {
     pub pieces: Vec<Piece>,
     /// The units that must come before it.
@@ -54,7 +42,7 @@ pub(crate) struct Node {
 
 /// An event that some unit needs to be over. It becomes a count only when a wait is placed for it.
 pub(crate) struct Token {
-    pub holder: u32,
+    pub holder: HolderId,
     pub reading: usize,
     /// The unit that raises it; none if it is pending at the start.
     pub raiser: Option<usize>,
@@ -118,9 +106,9 @@ pub(crate) struct Region<'a> {
     pub units: Vec<Unit>,
     /// One for each unit, in the input's order. The last comes after all others.
     pub nodes: Vec<Node>,
-    pub tokens: Vec<Token>,
+    pub tokens: IndexVec<TokenId, Token>,
     /// For a token and a unit that waits by itself: the index of the first instruction that needs the token.
-    pub first_users: FxHashMap<(u16, usize), usize>,
+    pub first_users: FxHashMap<(TokenId, usize), usize>,
     pub leftovers: Vec<Leftover>,
     pub matches: Matches<'a>,
     pub fillers: Fillers,
@@ -128,7 +116,7 @@ pub(crate) struct Region<'a> {
     /// The likeliest timeline at its start.
     pub entry: Timeline,
     /// The queue of each event.
-    pub queues: Vec<u8>,
+    pub queues: IndexVec<EventId, u8>,
     /// All its units.
     pub all: Set,
     /// The least time that one wait state takes.
@@ -146,7 +134,7 @@ impl<'a> Region<'a> {
         }
         let mut open = around.open[block].clone().unwrap_or_default();
         let mut matches = around.matches[block].clone().unwrap_or_default();
-        let mut entry = around.cost.blocks[block].entry.1.clone();
+        let mut entry = around.cost.blocks[block].entry.timeline.clone();
         for index in function.blocks[block].insts.start..start {
             needs.step(&mut open, index, true);
             around.sequences.step(&mut matches, index, needs.machine.meaning(index), |_, _| true);
@@ -163,23 +151,14 @@ impl<'a> Region<'a> {
             });
         }
         let node = |unit: &Unit| {
-            let piece = |index: usize| Piece {
-                id: (index - start) as u16,
-                index: Some(index),
-                inst: function.insts[index].clone(),
-                effects: needs.effects(index).map(Effect::clone),
-                timing: context.timer.time(&function.insts[index]),
-                raises: SmallVec::new(),
+            let piece = |index: usize| {
+                let (inst, effects) = (function.insts[index].clone(), needs.effects(index).map(Effect::clone));
+                Piece { index: Some(index), ..Piece::new((index - start) as u16, inst, effects, context) }
             };
             let pieces = unit.insts.clone().map(piece).collect_vec();
             let waits = pieces.iter().any(|it| !it.effects[0].waits.is_empty() || !it.effects[0].ends.is_empty());
-            Node {
-                pieces,
-                after: Set::default(),
-                depends: Set::default(),
-                is_access: unit.insts.clone().any(|it| needs.facts[it].is_access),
-                waits,
-            }
+            let is_access = unit.insts.clone().any(|it| needs.facts[it].is_access);
+            Node { pieces, is_access, waits, ..Node::default() }
         };
         let sites = units.iter().enumerate().flat_map(|(at, unit)| unit.insts.clone().map(move |index| (at, index)));
         let sites = sites.map(|(at, index)| (at, needs.machine.meaning(index))).collect();
@@ -190,7 +169,7 @@ impl<'a> Region<'a> {
             all: Set::below(units.len()),
             slot: None,
             units,
-            tokens: Vec::new(),
+            tokens: IndexVec::new(),
             first_users: FxHashMap::default(),
             leftovers: Vec::new(),
             matches: Matches::new(&around.sequences, sites, tolerated),
@@ -204,10 +183,8 @@ impl<'a> Region<'a> {
         let is_last = end == function.blocks[block].insts.end && function.blocks[block].exit == Exit::End;
         region.add_tokens(&open, (!is_last).then(|| continuation(around, block, end)));
         region.add_dependences();
-        let issued =
-            region.nodes.iter().flat_map(|node| &node.pieces).filter(|it| !it.inst.is(waitless_ir::Trait::Meta));
-        region.slot =
-            issued.map(|it| it.timing.issue).chain([context.timer.time(&crate::analysis::facts::nop(1)).issue]).min();
+        let issued = region.nodes.iter().flat_map(|node| &node.pieces).filter(|it| !it.inst.is(Trait::Meta));
+        region.slot = issued.map(|it| it.timing.issue).chain([context.timer.time(&nop(1)).issue]).min();
         region
     }
 
@@ -221,78 +198,68 @@ impl<'a> Region<'a> {
     }
 
     /// Follows an event through the input from unit `first` on. Returns its token, and how it stands at the end.
-    fn follow(&mut self, mut pending: Pending, first: usize, must_end: bool) -> (Token, Option<Track>) {
-        let (needs, number) = (self.needs, self.tokens.len() as u16);
+    fn follow(
+        &mut self,
+        holder: HolderId,
+        mut given: Option<Track>,
+        first: usize,
+        must_end: bool,
+    ) -> (Token, Option<Track>) {
+        let (needs, number) = (self.needs, self.tokens.next_idx());
         let mut users = Set::default();
         for (at, unit) in self.units.iter().enumerate().skip(first) {
             for index in unit.fillers.start..unit.insts.end {
-                if unit.insts.contains(&index) && !users.has(at) && needs.needs(pending.holder, pending.given, index) {
+                if unit.insts.contains(&index) && !users.has(at) && needs.needs(holder, given, index) {
                     users.insert(at);
                     self.first_users.extend(self.nodes[at].waits.then_some(((number, at), index)));
                 }
-                pending.given =
-                    pending.given.and_then(|track| track.after(needs.effect(pending.holder, index), self.rules));
+                given = given.and_then(|track| track.after(needs.effect(holder, index), self.rules));
                 // A hold that has a full counter behind it is over, and the checker knows.
-                pending.given =
-                    pending.given.filter(|it| needs.is_access(pending.holder) || !it.is_saturated(self.rules));
+                given = given.filter(|it| needs.is_access(holder) || !it.is_saturated(self.rules));
             }
         }
         let true_users = users;
-        if must_end && pending.given.is_none() && needs.is_of_access(pending.holder) {
+        if must_end && given.is_none() && needs.is_of_access(holder) {
             users.insert(self.nodes.len() - 1);
         }
-        (
-            Token {
-                holder: pending.holder,
-                reading: needs.holders[pending.holder as usize].reading,
-                raiser: None,
-                users,
-                true_users,
-            },
-            pending.given,
-        )
+        (Token { holder, reading: needs.holders[holder].reading, raiser: None, users, true_users }, given)
     }
 
     fn add_tokens(&mut self, open: &Open, onward: Option<Vec<usize>>) {
         let needs = self.needs;
         for &pending in &open.events {
-            let (token, _) = self.follow(pending, 0, onward.is_some());
-            let is_covered = self.start.pending.iter().any(|&(other, track)| {
-                let other = &self.tokens[usize::from(other)];
+            let (token, _) = self.follow(pending.holder, pending.given, 0, onward.is_some());
+            let is_covered = self.start.pending.iter().any(|&Awaited { token: other, track }| {
+                let other = &self.tokens[other];
                 other.reading == token.reading && track.covers(pending.placed) && token.users.within(&other.users)
             });
             if !token.users.is_empty() && !is_covered {
-                self.start.pending.push((self.tokens.len() as u16, pending.placed));
-                self.tokens.push(token);
+                self.start.pending.push(Awaited { token: self.tokens.push(token), track: pending.placed });
             } else {
-                self.first_users.retain(|key, _| usize::from(key.0) < self.tokens.len());
+                self.first_users.retain(|&(token, _), _| token < self.tokens.next_idx());
             }
         }
         let mut last_left: FxHashMap<u8, usize> = FxHashMap::default();
         for at in 0..self.nodes.len() {
             let insts = self.units[at].insts.clone();
-            for (index, holder) in insts.clone().flat_map(|index| needs.born(index).map(move |holder| (index, holder)))
-            {
+            let born = insts.clone().flat_map(|index| needs.born(index).map(move |holder| (index, holder)));
+            for (index, holder) in born {
                 let born = needs.newborn(holder, needs.effect(holder, index));
                 let given = (index + 1..insts.end)
                     .try_fold(born, |track, next| track.after(needs.effect(holder, next), self.rules));
                 let must_end = onward.is_some() && at + 1 < self.nodes.len();
-                let (token, left) = self.follow(Pending { holder, placed: born, given }, at + 1, must_end);
+                let (token, left) = self.follow(holder, given, at + 1, must_end);
                 if !token.users.is_empty() {
-                    self.nodes[at].pieces[index - insts.start].raises.push(self.tokens.len() as u16);
-                    self.tokens.push(Token { raiser: Some(at), ..token });
+                    let token = self.tokens.push(Token { raiser: Some(at), ..token });
+                    self.nodes[at].pieces[index - insts.start].raises.push(token);
                 }
-                let is_counted = needs.is_access(holder) && needs.holders[holder as usize].reading == 0;
+                let is_counted = needs.is_access(holder) && needs.holders[holder].reading == 0;
                 let Some((track, onward)) = left.zip(onward.as_ref()).filter(|_| is_counted) else { continue };
                 let (event, age) = (track.own.event, track.own.age.unwrap_or(0));
-                self.leftovers.extend(self.slack(track, onward).map(|slack| Leftover {
-                    raiser: at,
-                    event,
-                    age,
-                    slack,
-                }));
+                let leftover = |slack| Leftover { raiser: at, event, age, slack };
+                self.leftovers.extend(self.slack(track, onward).map(leftover));
                 if self.rules.events[event].queue.is_some() {
-                    let queue = self.queues[usize::from(event)];
+                    let queue = self.queues[event];
                     let raises =
                         |node: &Node| node.pieces.iter().flat_map(|it| &it.timing.flights).any(|it| it.queue == queue);
                     let from = last_left.insert(queue, at).unwrap_or(0);
@@ -316,25 +283,24 @@ impl<'a> Region<'a> {
 
     fn add_dependences(&mut self) {
         let needs = self.needs;
-        let words = usize::from(Reg::ALL.word_count());
-        let (mut readers, mut writers) = (vec![Set::default(); words], vec![Set::default(); words]);
+        let count = usize::from(Reg::ALL.word_count());
+        let (mut readers, mut writers) = (vec![Set::default(); count], vec![Set::default(); count]);
         let (mut fixed, mut effects) = (Set::default(), Vec::<(usize, usize)>::new());
         for (at, unit) in self.units.iter().enumerate() {
             let mut after = if unit.is_fixed { Set::below(at) } else { fixed };
-            let used = unit.insts.clone().flat_map(|index| registers(&needs.function.insts[index]));
-            for (word, written) in
-                used.flat_map(|(reg, written)| reg.word_range().map(move |word| (usize::from(word), written)))
-            {
+            let used = needs.function.insts[unit.insts.clone()].iter().flat_map(words);
+            for (word, written) in used.map(|(word, written)| (usize::from(word), written)) {
                 after |= writers[word] | if written { readers[word] } else { Set::default() };
                 if written { &mut writers[word] } else { &mut readers[word] }.insert(at);
             }
             for index in unit.insts.clone() {
                 if needs.facts[index].is_access || needs.facts[index].ordered {
-                    after |= effects.iter().filter(|it| needs.keep_order(it.1, index)).map(|it| it.0).collect();
+                    let kept = effects.iter().filter(|&&(_, earlier)| needs.keep_order(earlier, index));
+                    after |= kept.map(|&(unit, _)| unit).collect();
                     effects.push((at, index));
                 }
-                // An instruction that calls in a ordering must not come to stand after one that owes it.
-                for holder in needs.born(index).map(|holder| &needs.holders[holder as usize]) {
+                // An instruction that calls in an ordering obligation must not come to stand after one that owes it.
+                for holder in needs.born(index).map(|holder| &needs.holders[holder]) {
                     for &subject in holder.subjects.iter().filter(|it| matches!(it, Hold::Ordering { .. })) {
                         let calls_in = |index: usize| {
                             let meaning = needs.machine.meaning(index);
@@ -353,18 +319,22 @@ impl<'a> Region<'a> {
         }
     }
 
+    /// When a pending event will have ended.
+    pub fn end_of(&self, track: Track, timeline: &Timeline) -> Cycles {
+        timeline.end_of(self.queues[track.own.event], track.own.age.unwrap_or(0).into())
+    }
+
     /// What a schedule costs that ends with this timeline: its length, or more if it leaves an access too late.
     pub fn score(&self, end: &Timeline) -> Cycles {
-        let late =
-            |it: &Leftover| end.end_of(self.queues[usize::from(it.event)], it.age.into()).saturating_sub(it.slack);
+        let late = |it: &Leftover| end.end_of(self.queues[it.event], it.age.into()).saturating_sub(it.slack);
         self.leftovers.iter().map(late).fold(end.now, Cycles::max)
     }
 
     /// The score of the region as it is written.
     pub fn written_score(&self) -> Cycles {
         let mut timeline = self.entry.clone();
-        self.range()
-            .for_each(|index| _ = timeline.run(&self.needs.context.timer.time(&self.needs.function.insts[index])));
+        let insts = &self.needs.function.insts[self.range()];
+        insts.iter().for_each(|inst| _ = timeline.run(&self.needs.context.timer.time(inst)));
         self.score(&timeline)
     }
 }

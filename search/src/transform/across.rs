@@ -1,17 +1,19 @@
 //! Moves ALU instructions between a block and the one that dominates it, towards a stall that they can fill.
 //!
-//! This only decides in which block an instruction lies; the region's e-graph then finds its place. Accesses stay in
+//! This only decides in which block an instruction lies; the region's search then finds its place. Accesses stay in
 //! their blocks, so none runs on a path that did not run it. A vector instruction reads EXEC, so like any other
 //! dependence that keeps it from crossing a change of lanes.
 
 use crate::analysis::hints;
 use crate::analysis::live::{self, Live};
 use crate::analysis::pending::Needs;
-use crate::analysis::units::{Unit, registers};
+use crate::analysis::units::{Unit, words};
 use crate::cost::Cost;
+use crate::form::{Form, block_insts, contents};
+use crate::rewrite::Rewrite;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
-use waitless_ir::{Function, Inst, Mark, Reg, Trait};
+use waitless_ir::{Class, Inst, Mark, Reg, Trait};
 use waitless_verify::validate::keep::Traps;
 
 /// How many blocks may lie between the two.
@@ -31,10 +33,6 @@ pub(crate) struct Crossing {
 struct Passed {
     read: FxHashSet<u16>,
     written: FxHashSet<u16>,
-}
-
-fn words(inst: &Inst) -> impl Iterator<Item = (u16, bool)> + '_ {
-    registers(inst).flat_map(|(reg, written)| reg.word_range().map(move |word| (word, written)))
 }
 
 impl Passed {
@@ -61,13 +59,8 @@ pub(crate) struct Crosser<'a> {
 impl<'a> Crosser<'a> {
     /// None if the function's liveness cannot be told from its text.
     pub fn new(needs: &'a Needs<'a>, cost: &'a Cost) -> Option<Self> {
-        Some(Crosser {
-            needs,
-            cost,
-            ends: live::at_ends(needs)?,
-            dominators: needs.machine.graph.dominators(),
-            traps: Traps::of(needs.function, needs.context.rules),
-        })
+        let (ends, traps) = (live::at_ends(needs)?, Traps::of(needs.function, needs.context.rules));
+        Some(Crosser { needs, cost, ends, dominators: needs.machine.graph.dominators(), traps })
     }
 
     fn insts(&self, unit: &Unit) -> &'a [Inst] {
@@ -79,7 +72,7 @@ impl<'a> Crosser<'a> {
         let ([inst], false) = (self.insts(unit), unit.is_fixed) else { return None };
         let facts = &self.needs.facts[unit.insts.start];
         let is_plain = inst.writes().all(|reg| !reg.overlaps(Reg::EXEC) && !reg.overlaps(Reg::MODE));
-        let may_trap = facts.may_trap && self.traps != Traps::Off;
+        let may_trap = self.traps != Traps::Off && self.needs.context.rules.meaning(inst).is(Class::MayTrap);
         (is_plain && !may_trap && !facts.is_access && !facts.ordered && inst.writes().next().is_some()).then_some(inst)
     }
 
@@ -89,11 +82,6 @@ impl<'a> Crosser<'a> {
         let is_pinned = |inst: &Inst| inst.marked(Mark::Pinned) && !self.needs.context.settings.move_pinned;
         unit.is_fixed
             && !self.insts(unit).iter().all(|inst| is_jump(inst) && !is_pinned(inst) && !inst.marked(Mark::Kept))
-    }
-
-    /// The cycles for which one run of a block stalls.
-    fn stall(&self, block: usize) -> f64 {
-        self.cost.blocks[block].stalled / self.cost.blocks[block].runs
     }
 
     /// What lies on the ways from a block's dominator to it. None if they hold a loop, or something that bars the way.
@@ -121,15 +109,11 @@ impl<'a> Crosser<'a> {
         Some(passed)
     }
 
-    /// Of a block's units in some order, those that can leave it that way, until they would fill `room` cycles.
-    fn leaving(
-        &self,
-        (block, order): (usize, impl Iterator<Item = usize>),
-        mut passed: Passed,
-        mut room: f64,
-        is_wanted: impl Fn(&Inst) -> bool,
-    ) -> Vec<usize> {
-        let (units, mut found) = (&self.needs.units[block], Vec::new());
+    /// Gives a crossing the units that can leave, the nearest first, until they would fill the stalls where they go.
+    fn leaving(&self, mut crossing: Crossing, mut passed: Passed, is_wanted: impl Fn(&Inst) -> bool) -> Crossing {
+        let Crossing { from: block, to, is_upward, units: ref mut found } = crossing;
+        let (units, mut room) = (&self.needs.units[block], self.cost.blocks[to].stalled / self.cost.blocks[to].runs);
+        let order = (0..units.len() - 1).map(|at| if is_upward { at } else { units.len() - 2 - at });
         for at in order.take_while(|&at| !self.bars(block, &units[at])) {
             match self.movable(&units[at]).filter(|inst| room > 0.0 && passed.lets_pass(inst) && is_wanted(inst)) {
                 Some(inst) => {
@@ -142,13 +126,13 @@ impl<'a> Crosser<'a> {
         // A block that has lost all its instructions would not be read back as one.
         found.truncate(units.iter().filter(|unit| !unit.insts.is_empty()).count().saturating_sub(1));
         found.sort_unstable();
-        found
+        crossing
     }
 
     /// The words that hold what a block has loaded, or something that is made from that, at its end.
     fn late_words(&self, block: usize) -> FxHashSet<u16> {
         let mut late = FxHashSet::default();
-        for inst in &self.needs.function.insts[self.needs.function.blocks[block].insts.clone()] {
+        for inst in block_insts(self.needs.function, block) {
             let is_late = inst.is(Trait::Loads) && !inst.is(Trait::Smem)
                 || words(inst).any(|(word, written)| !written && late.contains(&word));
             for word in inst.writes().flat_map(Reg::word_range) {
@@ -164,13 +148,7 @@ impl<'a> Crosser<'a> {
         let is_wanted = |inst: &Inst| {
             words(inst).all(|(word, written)| if written { !self.ends[upper].has(word) } else { !late.contains(&word) })
         };
-        let order = (lower, 0..self.needs.units[lower].len() - 1);
-        Some(Crossing {
-            from: lower,
-            to: upper,
-            is_upward: true,
-            units: self.leaving(order, passed, self.stall(upper), is_wanted),
-        })
+        Some(self.leaving(Crossing { from: lower, to: upper, is_upward: true, units: Vec::new() }, passed, is_wanted))
     }
 
     /// Out of the dominator, of what only this successor reads, and not for its accesses.
@@ -178,23 +156,17 @@ impl<'a> Crosser<'a> {
         let (function, graph) = (self.needs.function, &self.needs.machine.graph);
         let mut passed = self.between(upper, lower).filter(|_| graph.predecessors[lower][..] == [upper])?;
         for &other in graph.successors[upper].iter().filter(|&&it| it != lower) {
-            let live =
-                self.ends[other].before(&function.insts[function.blocks[other].insts.clone()], self.needs.context);
+            let live = self.ends[other].before(block_insts(function, other), self.needs.context);
             passed.read.extend(Reg::ALL.word_range().filter(|&word| live.has_any_lane(word)));
         }
         let mut urgent = FxHashSet::default();
-        for inst in function.insts[function.blocks[lower].insts.clone()].iter().rev() {
-            let feeds = words(inst).filter(|it| it.1 && urgent.remove(&it.0)).count() > 0;
-            urgent.extend(words(inst).filter(|it| !it.1 && (feeds || inst.is(Trait::Loads))).map(|it| it.0));
+        for inst in block_insts(function, lower).iter().rev() {
+            let feeds = words(inst).filter(|&(word, written)| written && urgent.remove(&word)).count() > 0;
+            let is_urgent = feeds || inst.is(Trait::Loads);
+            urgent.extend(words(inst).filter_map(|(word, written)| (is_urgent && !written).then_some(word)));
         }
         let is_wanted = |inst: &Inst| words(inst).all(|(word, written)| !(written && urgent.contains(&word)));
-        let order = (upper, (0..self.needs.units[upper].len() - 1).rev());
-        Some(Crossing {
-            from: upper,
-            to: lower,
-            is_upward: false,
-            units: self.leaving(order, passed, self.stall(lower), is_wanted),
-        })
+        Some(self.leaving(Crossing { from: upper, to: lower, is_upward: false, units: Vec::new() }, passed, is_wanted))
     }
 
     /// The ways for units to cross between a block and its dominator.
@@ -205,15 +177,13 @@ impl<'a> Crosser<'a> {
         both.into_iter().flatten().flatten().filter(|it| !it.units.is_empty()).collect()
     }
 
-    /// The function after a crossing, and the lines that have moved.
-    pub fn crossed(&self, crossing: &Crossing) -> (Function, Vec<u32>) {
+    /// The function after a crossing.
+    pub fn crossed(&self, crossing: &Crossing) -> Option<Form> {
         let (needs, function) = (self.needs, self.needs.function);
         let has_hints = needs.facts.iter().any(|facts| facts.hint);
         let moved = crossing.units.iter().map(|&at| self.insts(&needs.units[crossing.from][at]).to_vec()).collect_vec();
-        let content = |block: usize| {
-            if block != crossing.from && block != crossing.to {
-                return function.insts[function.blocks[block].insts.clone()].to_vec();
-            }
+        let mut blocks = contents(function);
+        for block in [crossing.from, crossing.to] {
             let (units, mut groups) = (&needs.units[block], Vec::new());
             for (at, unit) in units.iter().enumerate() {
                 if block == crossing.to && at == if crossing.is_upward { units.len() - 1 } else { 0 } {
@@ -221,14 +191,12 @@ impl<'a> Crosser<'a> {
                 }
                 let fillers = unit.fillers.clone().filter(|&index| !needs.facts[index].hint);
                 groups.extend(fillers.map(|index| vec![function.insts[index].clone()]));
-                groups
-                    .extend((block == crossing.to || !crossing.units.contains(&at)).then(|| self.insts(unit).to_vec()));
+                let stays = block == crossing.to || !crossing.units.contains(&at);
+                groups.extend(stays.then(|| self.insts(unit).to_vec()));
             }
-            if has_hints { hints::derived(&groups, &[], needs.context) } else { groups.concat() }
-        };
-        (
-            function.with_blocks((0..function.blocks.len()).map(content)),
-            moved.iter().flatten().map(|it| it.line).collect(),
-        )
+            blocks[block] = if has_hints { hints::derived(&groups, &[], needs.context) } else { groups.concat() };
+        }
+        let form = needs.context.finished(function.with_blocks(blocks))?;
+        Some(form.by(Rewrite::CrossBlocks, moved.iter().flatten().map(|it| it.line)))
     }
 }

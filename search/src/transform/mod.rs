@@ -3,6 +3,7 @@
 pub(crate) mod across;
 pub(crate) mod boundaries;
 pub(crate) mod contracts;
-pub(crate) mod forms;
 pub(crate) mod merge;
+pub(crate) mod promote;
 pub(crate) mod rename;
+mod writer;

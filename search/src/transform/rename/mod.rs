@@ -1,7 +1,7 @@
 //! Gives a value another register, where its own keeps its instruction from starting earlier.
 //!
 //! Allocation reuses a register as soon as it can, which ties a load to the last reader of the value before. This
-//! undoes such ties, and moves nothing: the region's e-graph then finds the order. Each web in turn may take registers
+//! undoes such ties, and moves nothing: the region's search then finds the order. Each web in turn may take registers
 //! that are free for all of its life, so the code is right after every step. It takes only registers up to the highest
 //! that the function names, so register counts and occupancy stay as they are.
 //!
@@ -14,6 +14,7 @@ use crate::analysis::context::Context;
 use crate::analysis::live::{self, Live};
 use crate::analysis::pending::Needs;
 use crate::analysis::units::Unit;
+use crate::form::BlockForm;
 use itertools::Itertools;
 use std::collections::BTreeMap;
 use waitless_ir::{Inst, Reg, Value};
@@ -31,6 +32,21 @@ pub(crate) enum Aim {
     Loads,
     /// Every instruction.
     All,
+}
+
+/// When something has to start for nothing to stall, and whether the aim covers it.
+#[derive(Clone, Copy)]
+struct Deadline {
+    time: Time,
+    is_aim: bool,
+}
+
+impl Deadline {
+    const NONE: Deadline = Deadline { time: Time::MAX, is_aim: false };
+
+    fn add(&mut self, time: Time, is_aim: bool) {
+        *self = Deadline { time: self.time.min(time), is_aim: self.is_aim || is_aim };
+    }
 }
 
 /// What the renaming of all blocks of a function shares.
@@ -54,7 +70,7 @@ impl<'a> Renamer<'a> {
     }
 
     /// A block with other registers, and the lines that write them; none if no value gains by moving.
-    pub fn renamed(&self, block: usize, aim: Aim) -> Option<(Vec<Inst>, Vec<u32>)> {
+    pub fn renamed(&self, block: usize, aim: Aim) -> Option<BlockForm> {
         let (function, context, units) = (self.needs.function, self.needs.context, &self.needs.units[block]);
         let range = function.blocks[block].insts.clone();
         let Webs { values, webs } = Webs::new(function, units, self.ends[block].clone(), context);
@@ -67,12 +83,13 @@ impl<'a> Renamer<'a> {
         for (at, unit) in units.iter().enumerate() {
             let own = unit.insts.start - range.start..unit.insts.end - range.start;
             let operands = insts[own.clone()].iter().flat_map(Inst::reads).flat_map(Reg::word_range);
-            let follows = |it: &&(usize, Time)| unit.insts.clone().any(|index| self.needs.keep_order(it.0, index));
-            let ordered = starts.iter().rev().take(MOST_ACCESSES).filter(follows).map(|it| it.1);
+            let follows = |access: usize| unit.insts.clone().any(|index| self.needs.keep_order(access, index));
+            let ordered =
+                starts.iter().rev().take(MOST_ACCESSES).filter_map(|&(it, start)| follows(it).then_some(start));
             let ready = operands.map(|word| written[usize::from(word)]).chain(ordered).fold(floor, Time::max);
-            let mut start = ready.max(wanted[at].0);
+            let mut start = ready.max(wanted[at].time);
             while let Some(web) = webs.next_if(|web| web.values.iter().any(|&it| file.values[it].first <= at)) {
-                let Some(shift) = self.better(web, &file, start).filter(|_| wanted[at].1) else { continue };
+                let Some(shift) = self.better(web, &file, start).filter(|_| wanted[at].is_aim) else { continue };
                 file.shift(web, shift);
                 lines.push(insts[own.start].line);
                 for &(index, place) in &web.operands {
@@ -96,28 +113,27 @@ impl<'a> Renamer<'a> {
             }
         }
         lines.dedup();
-        (!lines.is_empty()).then_some((insts, lines))
+        (!lines.is_empty()).then_some(BlockForm { block, insts, lines })
     }
 
-    /// For each unit: when it has to start for nothing to stall, and whether the aim covers it.
-    fn deadlines(&self, units: &[Unit], aim: Aim) -> Vec<(Time, bool)> {
+    /// The deadline of each unit.
+    fn deadlines(&self, units: &[Unit], aim: Aim) -> Vec<Deadline> {
         let (insts, context) = (&self.needs.function.insts, self.needs.context);
         let issue = |unit: &Unit| insts[unit.insts.clone()].iter().map(|it| context.timer.time(it).issue).sum::<u32>();
         let mut now: Time = units.iter().map(|unit| Time::from(issue(unit))).sum();
-        let (mut read, mut found) = (vec![(Time::MAX, false); Reg::ALL.word_count().into()], Vec::new());
+        let (mut read, mut found) = (vec![Deadline::NONE; Reg::ALL.word_count().into()], Vec::new());
         for unit in units.iter().rev() {
             now -= Time::from(issue(unit));
-            let mut own = (now, aim == Aim::All);
+            let mut own = Deadline { time: now, is_aim: aim == Aim::All };
             for inst in insts[unit.insts.clone()].iter().rev() {
-                own.1 |= inst.is(waitless_ir::Trait::Loads);
+                own.is_aim |= inst.is(waitless_ir::Trait::Loads);
                 for word in inst.writes().flat_map(Reg::word_range) {
-                    let (deadline, is_aim) = std::mem::replace(&mut read[usize::from(word)], (Time::MAX, false));
-                    own = (own.0.min(deadline - latency(inst, context)), own.1 || is_aim);
+                    let Deadline { time, is_aim } = std::mem::replace(&mut read[usize::from(word)], Deadline::NONE);
+                    own.add(time - latency(inst, context), is_aim);
                 }
             }
             for word in insts[unit.insts.clone()].iter().flat_map(Inst::reads).flat_map(Reg::word_range) {
-                let known = &mut read[usize::from(word)];
-                *known = (known.0.min(own.0), known.1 || own.1);
+                read[usize::from(word)].add(own.time, own.is_aim);
             }
             found.push(own);
         }
@@ -139,7 +155,7 @@ impl<'a> Renamer<'a> {
         let better = shifts.filter_map(|shift| Some((release(shift).filter(|&it| it < own)?, shift)));
         // Of the registers that are free in time, the one that became so last leaves the others to those that need them.
         let ranked = better.sorted_by_key(|&(release, shift)| (release.max(start), -release, shift.abs()));
-        ranked.map(|it| it.1).find(|&shift| file.has_room(web, shift))
+        ranked.map(|(_, shift)| shift).find(|&shift| file.has_room(web, shift))
     }
 }
 
@@ -177,8 +193,8 @@ impl File {
     fn has_room(&self, web: &Web, shift: i32) -> bool {
         web.values.iter().map(|&value| &self.values[value]).all(|value| {
             let held = &self.held[(i32::from(value.word) + shift) as usize];
-            let mut meeting = held.range(..=(value.last, usize::MAX)).rev().take_while(|it| it.0.1 >= value.first);
-            meeting.all(|it| web.values.contains(it.1))
+            let earlier = held.range(..=(value.last, usize::MAX)).rev();
+            earlier.take_while(|&(&(_, last), _)| last >= value.first).all(|(_, other)| web.values.contains(other))
         })
     }
 

@@ -4,9 +4,10 @@
 //! so they form a *web*, which moves as a whole. Places are those of the block's units.
 
 use crate::analysis::context::Context;
-use crate::analysis::live::{Live, changes_lanes, replaces};
+use crate::analysis::facts::Motion;
+use crate::analysis::live::{Live, changes_lanes, replaces, shown};
 use crate::analysis::units::Unit;
-use waitless_ir::{Field, Function, Reg, Trait};
+use waitless_ir::{Class, Field, Function, Inst, Mark, Reg, Trait};
 
 pub(super) struct Value {
     pub word: u16,
@@ -82,6 +83,23 @@ impl Builder {
 }
 
 impl Web {
+    /// How far the register of one operand can move.
+    fn of(inst: &Inst, reg: Reg, context: &Context) -> Web {
+        let value = |class: Class| context.rules.meaning(inst).value(class) as u16;
+        let aligned = |class: Class| reg.word_count().next_power_of_two().min(value(class));
+        if !Reg::VECTORS.contains(reg) {
+            return Web { step: aligned(Class::ScalarTupleAlignment), reach: u16::MAX, ..Web::default() };
+        }
+        // Each half of a dual instruction needs banks of its own.
+        let lone = context.classifier.value(Motion::VectorStep, inst) as u16;
+        let step = if inst.dual.is_some() { value(Class::DualSourceBanks) } else { lone };
+        Web {
+            step: step.max(aligned(Class::VectorTupleAlignment)),
+            reach: value(Class::NameableVgprs),
+            ..Web::default()
+        }
+    }
+
     fn add(&mut self, part: Web) {
         self.operands.extend(part.operands);
         self.is_pinned |= part.is_pinned;
@@ -100,37 +118,33 @@ impl Webs {
             let is_anchored =
                 function.insts[unit.insts.clone()].first().is_some_and(|it| context.classifier.facts(it).anchor);
             for (index, inst) in unit.insts.clone().zip(&function.insts[unit.insts.clone()]).rev() {
-                let facts = context.classifier.facts(inst);
+                let meaning = context.rules.meaning(inst);
+                let keeps_registers = inst.marked(Mark::Kept) || context.classifier.is(Motion::KeepsRegisters, inst);
+                let stays = unit.is_fixed || is_anchored || keeps_registers;
                 if changes_lanes(inst) {
                     live.forget_lanes();
                     builder.pin(Reg::VECTORS, &live, at);
                 }
                 for written in [true, false] {
-                    let operands = || inst.operands.iter().enumerate().filter(|it| it.1.written == written);
-                    for (place, operand) in operands() {
+                    for (place, operand) in inst.operands.iter().enumerate().filter(|(_, it)| it.written == written) {
                         let Some(reg) = operand.reg() else { continue };
-                        let is_vector = Reg::VECTORS.contains(reg);
-                        let is_other_lane = is_vector && if written { facts.writes_any_lane } else { !facts.lane_wise };
-                        let is_pinned = unit.is_fixed
-                            || is_anchored
-                            || facts.keeps_registers
-                            || operand.field == Field::Implicit
-                            || is_other_lane;
-                        let (step, reach) = context.classifier.freedom(inst, reg);
+                        let is_other_lane = Reg::VECTORS.contains(reg)
+                            && if written { meaning.is(Class::WritesAnyLane) } else { !meaning.is(Class::LaneWise) };
+                        let is_pinned = stays || operand.field == Field::Implicit || is_other_lane;
                         let operands = vec![(index, place)];
-                        builder.name(reg, at, Web { values: Vec::new(), operands, is_pinned, step, reach });
+                        builder.name(reg, at, Web { operands, is_pinned, ..Web::of(inst, reg, context) });
                     }
                     // A result that is tied to a source stays in that source's web.
                     let is_tied = |reg: Reg| inst.operands.iter().any(|it| it.tied && it.reg() == Some(reg));
-                    let ended = operands().filter(|it| written && replaces(inst, it.1, context));
-                    for word in ended.filter_map(|it| it.1.reg()).filter(|&it| !is_tied(it)).flat_map(Reg::word_range) {
+                    let ended = inst.operands.iter().filter(|it| written && it.written && replaces(meaning, it));
+                    for word in ended.filter_map(|it| it.reg()).filter(|&it| !is_tied(it)).flat_map(Reg::word_range) {
                         if let Some(value) = builder.open[usize::from(word)].take() {
                             builder.values[value].first = at;
                         }
                     }
                 }
                 live.step_back(inst, context);
-                facts.shows.into_iter().for_each(|shown| builder.pin(shown, &live, at));
+                shown(meaning).into_iter().for_each(|shown| builder.pin(shown, &live, at));
                 if inst.is(Trait::Call) || inst.is(Trait::Returns) {
                     builder.pin(Reg::ALL, &live, at);
                 } else if changes_lanes(inst) {

@@ -23,8 +23,19 @@ egg::define_language! {
     }
 }
 
-/// The steps of one rewrite: the number of each, and the accesses that it deals with.
-struct Steps(Vec<(u64, u64)>, Var);
+/// A way to deal with some accesses.
+#[derive(Clone, Copy)]
+pub(crate) struct Step {
+    /// The accesses, one bit each.
+    pub mask: u64,
+    pub weight: f64,
+}
+
+/// The steps of one rewrite, each after its number.
+struct Steps {
+    steps: Vec<(usize, Step)>,
+    accesses: Var,
+}
 
 fn number(egraph: &EGraph<Plan, ()>, class: Id) -> u64 {
     if let [Plan::Number(number)] = egraph[class].nodes[..] { number } else { 0 }
@@ -39,11 +50,11 @@ impl Applier<Plan, ()> for Steps {
         _: Option<&PatternAst<Plan>>,
         _: Symbol,
     ) -> Vec<Id> {
-        let (from, left, mut changed) = (subst[self.1], number(egraph, subst[self.1]), Vec::new());
-        for &(step, mask) in
-            self.0.iter().filter(|it| it.1 & !left == 0 && it.1.trailing_zeros() == left.trailing_zeros())
-        {
-            let [step, rest] = [step, left & !mask].map(|number| egraph.add(Plan::Number(number)));
+        let (from, mut changed) = (subst[self.accesses], Vec::new());
+        let left = number(egraph, from);
+        let is_next = |mask: u64| mask & !left == 0 && mask.trailing_zeros() == left.trailing_zeros();
+        for &(step, Step { mask, .. }) in self.steps.iter().filter(|(_, step)| is_next(step.mask)) {
+            let [step, rest] = [step as u64, left & !mask].map(|number| egraph.add(Plan::Number(number)));
             let rest = egraph.add(if left == mask { Plan::Done } else { Plan::Left(rest) });
             let term = egraph.add(Plan::Then([from, step, rest]));
             changed.extend(egraph.union(class, term).then_some(class));
@@ -52,7 +63,10 @@ impl Applier<Plan, ()> for Steps {
     }
 }
 
-struct Weights<'w>(&'w EGraph<Plan, ()>, &'w [(u64, f64)]);
+struct Weights<'w> {
+    egraph: &'w EGraph<Plan, ()>,
+    steps: &'w [Step],
+}
 
 impl CostFunction<Plan> for Weights<'_> {
     type Cost = f64;
@@ -60,23 +74,23 @@ impl CostFunction<Plan> for Weights<'_> {
     fn cost<C: FnMut(Id) -> f64>(&mut self, plan: &Plan, mut of: C) -> f64 {
         match *plan {
             Plan::Left(_) => f64::INFINITY,
-            Plan::Then([_, step, rest]) => self.1[number(self.0, step) as usize].1 + of(rest),
+            Plan::Then([_, step, rest]) => self.steps[number(self.egraph, step) as usize].weight + of(rest),
             Plan::Done | Plan::Number(_) => 0.0,
         }
     }
 }
 
-/// The candidates to take among `count` accesses, given each one's accesses and weight. A lone access weighs 1.
-pub(super) fn cheapest(count: usize, mut steps: Vec<(u64, f64)>) -> Vec<usize> {
+/// The candidates to take among `count` accesses. A lone access weighs 1.
+pub(crate) fn cheapest(count: usize, mut steps: Vec<Step>) -> Vec<usize> {
     let (merges, pattern) = (steps.len(), "(left ?accesses)".parse::<Pattern<Plan>>().expect("a valid pattern"));
     if merges == 0 {
         return Vec::new();
     }
-    steps.extend((0..count).map(|at| (1 << at, 1.0)));
-    steps.iter_mut().for_each(|(mask, weight)| *weight -= LATE_START * f64::from(mask.trailing_zeros()));
+    steps.extend((0..count).map(|at| Step { mask: 1 << at, weight: 1.0 }));
+    steps.iter_mut().for_each(|step| step.weight -= LATE_START * f64::from(step.mask.trailing_zeros()));
     let rewrite = |(name, range): (Rewrite, std::ops::Range<usize>)| {
-        let steps = Steps(range.map(|at| (at as u64, steps[at].0)).collect(), pattern.vars()[0]);
-        egg::Rewrite::new(<&str>::from(name), pattern.clone(), steps).ok()
+        let steps = Steps { steps: range.map(|at| (at, steps[at])).collect(), accesses: pattern.vars()[0] };
+        egg::Rewrite::new(name.to_string(), pattern.clone(), steps).ok()
     };
     let kinds = [(Rewrite::MergeAccesses, 0..merges), (Rewrite::Issue, merges..steps.len())];
     let rewrites: Vec<_> = kinds.into_iter().filter_map(rewrite).collect();
@@ -86,17 +100,19 @@ pub(super) fn cheapest(count: usize, mut steps: Vec<(u64, f64)>) -> Vec<usize> {
     let all = runner.egraph.add(Plan::Number(u64::MAX >> (64 - count)));
     let root = runner.egraph.add(Plan::Left(all));
     let egraph = runner.run(&rewrites).egraph;
-    let (_, best) = Extractor::new(&egraph, Weights(&egraph, &steps)).find_best(root);
+    let (_, best) = Extractor::new(&egraph, Weights { egraph: &egraph, steps: &steps }).find_best(root);
     let taken = best.iter().filter(|plan| matches!(plan, Plan::Then(_))).map(|plan| &best[plan.children()[1]]);
-    taken
-        .filter_map(|step| if let Plan::Number(at) = *step { Some(at as usize) } else { None })
-        .filter(|&at| at < merges)
-        .collect()
+    let place = |step: &Plan| if let Plan::Number(at) = *step { Some(at as usize) } else { None };
+    taken.filter_map(place).filter(|&at| at < merges).collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use super::cheapest;
+    use super::Step;
+
+    fn cheapest(count: usize, steps: Vec<(u64, f64)>) -> Vec<usize> {
+        super::cheapest(count, steps.into_iter().map(|(mask, weight)| Step { mask, weight }).collect())
+    }
 
     #[test]
     fn two_pairs_beat_the_cheaper_one_in_their_middle() {

@@ -4,11 +4,15 @@
 //! constants lie close together can share one such sum, the *anchor*, and keep their distances from it as offsets.
 //! That saves the other sums, and lets neighbours merge.
 
-use super::Writer;
 use crate::analysis::context::Context;
+use crate::analysis::{families::Property, live::changes_lanes};
+use crate::form::Form;
+use crate::rewrite::Rewrite;
+use crate::transform::merge::GROUP;
+use crate::transform::writer::{Writer, part_name};
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
-use waitless_ir::{Field, Function, Inst, Operand, Reg, Trait, Value, Virtual};
+use rustc_hash::{FxHashMap, FxHashSet};
+use waitless_ir::{Block, Field, Function, Inst, Mark, Operand, Value};
 
 /// An access whose address is a base and a constant.
 struct Member {
@@ -51,38 +55,12 @@ impl<'f> Sums<'f> {
     /// An address as the two words of a base, and a constant.
     fn split(&self, address: Value) -> Option<([Value; 2], i64)> {
         let parts = self.definition(address, "REG_SEQUENCE")?.operands[1..].iter().map(|it| it.value).tuples();
-        let [(low, _), (high, _)] = parts.sorted_by_key(|it: &(Value, Value)| it.1 != word(0)).collect_array()?;
+        let [(low, _), (high, _)] =
+            parts.sorted_by_key(|&(_, name): &(Value, Value)| name != part_name(0, 2)).collect_array()?;
         let (low, high) = (self.definition(low, "V_ADD_CO_U32_e64")?, self.definition(high, "V_ADDC_U32_e64")?);
         let is_chained = high.operand(Field::Src2)?.value == low.operands[1].value;
-        let (low, high) = self.summands(low).zip(self.summands(high)).filter(|_| is_chained)?;
-        Some(([low.0, high.0], i64::from(high.1) << 32 | i64::from(low.1)))
-    }
-}
-
-/// How `REG_SEQUENCE` names a word.
-fn word(at: i64) -> Value {
-    Value::Imm((2 * at) << 8 | 2)
-}
-
-impl Writer<'_> {
-    fn anchor(&mut self, [low, high]: [Value; 2], added: i64, line: u32) -> Value {
-        let mask = self.context.rules.target.wave_size() as u16 / 32;
-        // Only the low word of the base may be in an SGPR, as the carry takes up the constant bus; llc folds what it can.
-        let [added_low, added_high] = [added as i32, (added >> 32) as i32].map(|half| {
-            if matches!(half, -1 | 0) {
-                return Value::Imm(half.into());
-            }
-            let register = Value::Virtual(self.fresh(1, true));
-            self.push("V_MOV_B32_e32", &[register, Value::Imm(half.into())], line);
-            register
-        });
-        let [sum_low, sum_high, base_high, sum] = [1, 1, 1, 2].map(|words| Value::Virtual(self.fresh(words, true)));
-        let [carry, unused] = [mask; 2].map(|words| Value::Virtual(self.fresh(words, false)));
-        self.push("COPY", &[base_high, high], line);
-        self.push("V_ADD_CO_U32_e64", &[sum_low, carry, low, added_low, Value::Imm(0)], line);
-        self.push("V_ADDC_U32_e64", &[sum_high, unused, base_high, added_high, carry, Value::Imm(0)], line);
-        self.push("REG_SEQUENCE", &[sum, sum_low, word(0), sum_high, word(1)], line);
-        sum
+        let ((low, added_low), (high, added_high)) = self.summands(low).zip(self.summands(high))?;
+        is_chained.then_some(([low, high], i64::from(added_high) << 32 | i64::from(added_low)))
     }
 }
 
@@ -99,19 +77,15 @@ fn groups<'f>(insts: &'f [Inst], sums: &mut Sums<'f>, context: &Context) -> Vec<
     let (mut groups, mut stretch) = (indexmap::IndexMap::<_, Vec<Member>>::new(), 0);
     sums.defined.clear();
     for (at, inst) in insts.iter().enumerate() {
-        if inst.is(Trait::Call) || inst.writes().any(|reg| reg.overlaps(Reg::EXEC)) {
+        if changes_lanes(inst) {
             stretch += 1;
             sums.defined.clear();
         }
-        let address = inst.operand(Field::Vaddr).filter(|_| context.families.promotes(inst));
-        if let Some(((base, constant), offset)) =
-            address.and_then(|it| sums.split(it.value)).zip(inst.imm(Field::Offset))
-        {
-            groups.entry((stretch, base)).or_default().push(Member {
-                at,
-                constant,
-                total: constant.wrapping_add(offset),
-            });
+        let promotes = context.families.is(Property::Promotes, inst) && !inst.marked(Mark::Kept);
+        let address = inst.operand(Field::Vaddr).filter(|_| promotes).and_then(|it| sums.split(it.value));
+        if let Some(((base, constant), offset)) = address.zip(inst.imm(Field::Offset)) {
+            let total = constant.wrapping_add(offset);
+            groups.entry((stretch, base)).or_default().push(Member { at, constant, total });
         }
         sums.defined.extend(results(inst).map(|id| (id, inst)));
     }
@@ -120,7 +94,7 @@ fn groups<'f>(insts: &'f [Inst], sums: &mut Sums<'f>, context: &Context) -> Vec<
 }
 
 /// Drops the instructions that only computed what nothing reads any more, and that `was_read` before.
-fn without_dead(mut function: Function, was_read: &rustc_hash::FxHashSet<u32>) -> Function {
+fn without_dead(mut function: Function, was_read: &FxHashSet<u32>) -> Function {
     loop {
         let read = read_registers(&function);
         let is_dead = |inst: &Inst| {
@@ -132,37 +106,31 @@ fn without_dead(mut function: Function, was_read: &rustc_hash::FxHashSet<u32>) -
         if !function.insts.iter().any(is_dead) {
             return function;
         }
-        let kept = |block: &waitless_ir::Block| {
-            function.insts[block.insts.clone()].iter().filter(|it| !is_dead(it)).cloned().collect()
-        };
+        let kept =
+            |block: &Block| function.insts[block.insts.clone()].iter().filter(|it| !is_dead(it)).cloned().collect();
         function = function.with_blocks(function.blocks.iter().map(kept));
     }
 }
 
-fn read_registers(function: &Function) -> rustc_hash::FxHashSet<u32> {
+fn read_registers(function: &Function) -> FxHashSet<u32> {
     let operands = function.insts.iter().flat_map(|inst| inst.operands.iter().chain(&inst.listed));
     let read = operands.filter(|it| !it.written).filter_map(|it| number(it.value));
     read.chain(function.debugged_registers.iter().copied()).collect()
 }
 
-/// The function with its constants promoted, and the lines of the accesses that have changed; none if there are none.
-pub(crate) fn promoted(
-    function: &Function,
-    context: &Context,
-    next_register: &mut u32,
-) -> Option<(Function, Vec<u32>)> {
+/// The function with its constants promoted; none if no access changes.
+pub(crate) fn promoted(function: &Function, context: &Context, next_register: &mut u32) -> Option<Form> {
     if function.has_left_ssa {
         return None;
     }
     let constant = |inst: &Inst| match (inst.opcode.name, &inst.operands[..]) {
-        (
-            "S_MOV_B32",
-            &[Operand { value: reg @ Value::Virtual(Virtual { .. }), .. }, Operand { value: Value::Imm(it), .. }],
-        ) => Some((reg, it)),
+        ("S_MOV_B32", &[result, Operand { value: Value::Imm(it), .. }]) => {
+            number(result.value).and(Some((result.value, it)))
+        }
         _ => None,
     };
     let mut sums = Sums { constants: function.insts.iter().filter_map(constant).collect(), ..Sums::default() };
-    let mut writer = Writer::new(context, *next_register);
+    let mut writer = Writer::new(context, next_register);
     let (mut blocks, mut lines) = (Vec::new(), Vec::new());
     for block in &function.blocks {
         let old = &function.insts[block.insts.clone()];
@@ -176,16 +144,11 @@ pub(crate) fn promoted(
                 // Of the anchors that serve the most from the lowest on, one that is there already wins.
                 let served = |anchor: i64| left.iter().take_while(|it| fits(it, anchor)).count();
                 let first = |count: usize| left[..count.max(1)].iter().min_by_key(|it| it.at).unwrap_or(&left[0]);
-                let choices = left
-                    .iter()
-                    .flat_map(|it| [it.constant, it.total])
-                    .filter(|&it| fits(&left[0], it))
-                    .take(super::GROUP);
+                let choices = left.iter().flat_map(|it| [it.constant, it.total]).filter(|&it| fits(&left[0], it));
                 let rank = |&anchor: &i64| (served(anchor), first(served(anchor)).constant == anchor);
-                let anchor = choices.max_by_key(rank).unwrap_or(left[0].constant);
-                let (first, sharing);
-                (sharing, left) = left.split_at(served(anchor).max(1));
-                first = sharing.iter().min_by_key(|it| it.at).unwrap_or(&sharing[0]);
+                let anchor = choices.take(GROUP).max_by_key(rank).unwrap_or(left[0].constant);
+                let (first, (sharing, rest)) = (first(served(anchor)), left.split_at(served(anchor).max(1)));
+                left = rest;
                 if sharing.iter().map(|it| it.constant).all_equal() {
                     continue;
                 }
@@ -208,6 +171,7 @@ pub(crate) fn promoted(
         let with_anchor = |(at, inst)| anchors.remove(&at).into_iter().flatten().chain([inst]);
         blocks.push(insts.into_iter().enumerate().flat_map(with_anchor).collect_vec());
     }
-    *next_register = writer.next_register;
-    (!lines.is_empty()).then(|| (without_dead(function.with_blocks(blocks), &read_registers(function)), lines))
+    let function =
+        (!lines.is_empty()).then(|| without_dead(function.with_blocks(blocks), &read_registers(function)))?;
+    Some(context.timed(function).by(Rewrite::PromoteConstant, lines))
 }

@@ -1,0 +1,3 @@
+//! The choices that egg makes.
+
+pub(crate) mod merges;
