@@ -36,6 +36,13 @@ pub struct Cost {
     pub blocks: Vec<BlockCost>,
 }
 
+impl Cost {
+    /// The one of some blocks that runs most often.
+    pub(crate) fn likeliest(&self, blocks: &[usize]) -> Option<usize> {
+        blocks.iter().copied().max_by(|&left, &right| self.blocks[left].runs.total_cmp(&self.blocks[right].runs))
+    }
+}
+
 /// An instruction that stalls.
 #[derive(Clone, Debug, Serialize)]
 pub struct Stall {

@@ -43,6 +43,13 @@ pub(crate) struct Timing {
     pub writes: SmallVec<[Reg; 2]>,
 }
 
+impl Timing {
+    /// Whether a later instruction reads one of its late results.
+    pub fn feeds(&self, later: &Timing) -> bool {
+        self.writes.iter().any(|reg| later.reads.iter().any(|&read| reg.overlaps(read)))
+    }
+}
+
 /// What held an instruction up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Cause {

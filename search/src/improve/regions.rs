@@ -104,11 +104,9 @@ impl Improver<'_> {
                 rewrites: Vec::new(),
             };
             if let Some(best) = &searched.best {
-                let runs = |block: &&usize| self.cost.blocks[**block].runs;
-                let likeliest =
-                    needs.machine.graph.predecessors[block].iter().max_by(|a, b| runs(a).total_cmp(&runs(b)));
+                let likeliest = self.cost.likeliest(&needs.machine.graph.predecessors[block]);
                 let before = match likeliest.filter(|_| part == 0) {
-                    Some(&earlier) => function.blocks[earlier].insts.clone(),
+                    Some(earlier) => function.blocks[earlier].insts.clone(),
                     None => function.blocks[block].insts.start..range.start,
                 };
                 let insts;

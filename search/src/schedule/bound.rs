@@ -11,9 +11,7 @@ use crate::schedule::set::Set;
 use crate::schedule::state::State;
 use crate::schedule::{matches::Partial, piece::TokenId};
 use index_vec::IndexVec;
-use itertools::Itertools;
 use std::cmp::Reverse;
-use waitless_ir::Reg;
 use waitless_ir::spec::{EventId, FOREVER, Repair};
 
 /// What [`Bounds::rests`] gives.
@@ -40,11 +38,6 @@ pub(crate) struct Bounds {
     token_waits: IndexVec<TokenId, Cycles>,
 }
 
-/// The events that a unit raises.
-fn flights(node: &Node) -> impl Iterator<Item = &Flight> {
-    node.pieces.iter().flat_map(|piece| &piece.timing.flights)
-}
-
 impl Bounds {
     /// With `in_context`, what the region owes the code after it counts too.
     pub fn new(region: &Region, in_context: bool) -> Bounds {
@@ -69,7 +62,7 @@ impl Bounds {
         let drains = nodes[count - 1].pieces.first().is_some_and(|it| it.timing.drains_all);
         for at in (0..count).rev() {
             let until =
-                |event: EventId| flights(&nodes[at]).filter(|it| it.event == event).map(length).min().unwrap_or(0);
+                |event: EventId| nodes[at].flights().filter(|it| it.event == event).map(length).min().unwrap_or(0);
             let following = later[at].iter().map(|unit| bounds.issues[unit]).sum::<Cycles>() + bounds.waits[at];
             let mut tail = bounds.issues[at] + bounds.rest(later[at]).max(following);
             // A unit that waits by itself, or one of several instructions, can start before what it needs is there.
@@ -92,7 +85,7 @@ impl Bounds {
                 tail = tail.max(until(leftover.event).saturating_sub(leftover.slack));
             }
             if drains && at + 1 < count {
-                tail = flights(&nodes[at]).fold(tail, |tail, it| tail.max(length(it) + bounds.issues[count - 1]));
+                tail = nodes[at].flights().fold(tail, |tail, it| tail.max(length(it) + bounds.issues[count - 1]));
             }
             bounds.tails[at] = tail;
             let key = |unit: usize| Reverse(bounds.tails[unit] - bounds.issues[unit]);
@@ -168,8 +161,8 @@ fn chained_waits(region: &Region, later: &[Set], in_context: bool) -> (Vec<Cycle
 fn delays(region: &Region, at: usize, later: &[Set]) -> Vec<(Cycles, Set)> {
     let (nodes, mut found) = (&region.nodes, Vec::new());
     for piece in nodes[at].pieces.iter().filter(|it| !it.timing.writes.is_empty()) {
-        let feeds = |reads: &[Reg]| piece.timing.writes.iter().cartesian_product(reads).any(|(a, b)| a.overlaps(*b));
-        let readers = later[at].iter().filter(|&unit| nodes[unit].pieces.iter().any(|it| feeds(&it.timing.reads)));
+        let readers =
+            later[at].iter().filter(|&unit| nodes[unit].pieces.iter().any(|it| piece.timing.feeds(&it.timing)));
         found.push((piece.timing.result, readers.collect()));
     }
     let [piece] = &nodes[at].pieces[..] else { return found };

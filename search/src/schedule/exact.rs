@@ -80,9 +80,8 @@ fn encode(region: &Region, wait_cost: u32) -> (Vec<Bool>, Int) {
         facts.extend([starts[at].ge(&own_wait), score.ge(&starts[at] + timing.issue)]);
         facts.extend(nodes[at].after.iter().map(|earlier| before(earlier, at)));
         for (other, earlier) in timings.iter().enumerate().filter(|&(other, _)| other != at) {
-            let feeds = earlier.writes.iter().cartesian_product(&timing.reads).any(|(a, b)| a.overlaps(*b));
             let busy = if earlier.unit == timing.unit { earlier.busy } else { 0 };
-            let delay = busy.max(if feeds { earlier.result } else { 0 });
+            let delay = busy.max(if earlier.feeds(timing) { earlier.result } else { 0 });
             let follows =
                 starts[at].ge(&starts[other] + earlier.issue + &own_wait) & starts[at].ge(&starts[other] + delay);
             facts.extend([places[at].eq(&places[other]).not(), before(other, at).implies(follows)]);

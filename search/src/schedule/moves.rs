@@ -136,7 +136,7 @@ impl Region<'_> {
 
     /// The weakest wait for a needed event that would share its counter with a unit's, but not its queue.
     fn early(&self, state: &State, unit: usize) -> Option<Counts> {
-        let flights = || self.nodes[unit].pieces.iter().flat_map(|piece| &piece.timing.flights);
+        let flights = || self.nodes[unit].flights();
         let is_caught = |track: &Track| {
             let (event, queue) = (&self.rules.events[track.own.event], self.queues[track.own.event]);
             event.is_access

@@ -8,7 +8,7 @@ use crate::analysis::facts::nop;
 use crate::analysis::pending::{HolderId, Needs, Open};
 use crate::analysis::units::{Unit, words};
 use crate::cost::Cost;
-use crate::cost::timeline::{Cycles, Timeline};
+use crate::cost::timeline::{Cycles, Flight, Timeline};
 use crate::schedule::matches::Matches;
 use crate::schedule::piece::{Fillers, Piece, TokenId};
 use crate::schedule::set::Set;
@@ -38,6 +38,13 @@ pub(crate) struct Node {
     pub is_access: bool,
     /// Whether one of its instructions waits by itself.
     pub waits: bool,
+}
+
+impl Node {
+    /// The events that it raises.
+    pub fn flights(&self) -> impl Iterator<Item = &Flight> {
+        self.pieces.iter().flat_map(|piece| &piece.timing.flights)
+    }
 }
 
 /// An event that some unit needs to be over. It becomes a count only when a wait is placed for it.
@@ -260,8 +267,7 @@ impl<'a> Region<'a> {
                 self.leftovers.extend(self.slack(track, onward).map(leftover));
                 if self.rules.events[event].queue.is_some() {
                     let queue = self.queues[event];
-                    let raises =
-                        |node: &Node| node.pieces.iter().flat_map(|it| &it.timing.flights).any(|it| it.queue == queue);
+                    let raises = |node: &Node| node.flights().any(|it| it.queue == queue);
                     let from = last_left.insert(queue, at).unwrap_or(0);
                     let ahead: Set = (from..at).filter(|&other| raises(&self.nodes[other])).collect();
                     self.nodes[at].after |= ahead;
@@ -342,10 +348,7 @@ impl<'a> Region<'a> {
 /// The instructions that are likeliest to run from index `from` of a block on.
 fn continuation(around: &Surroundings, block: usize, from: usize) -> Vec<usize> {
     let blocks = &around.needs.function.blocks;
-    let runs = |block: &usize| around.cost.blocks[*block].runs;
-    let next = |&block: &usize| {
-        blocks[block].successors.iter().copied().max_by(|left, right| runs(left).total_cmp(&runs(right)))
-    };
+    let next = |&block: &usize| around.cost.likeliest(&blocks[block].successors);
     let later =
         std::iter::successors(Some(block), next).skip(1).take(LOOKAHEAD).flat_map(|it| blocks[it].insts.clone());
     (from..blocks[block].insts.end).chain(later).take(LOOKAHEAD).collect()

@@ -1,8 +1,8 @@
 //! Merges accesses to neighbouring bytes, before register allocation or, where the registers allow, after it.
 //!
 //! Accesses that differ only in their offset form a group. Every set of them that one instruction could replace is a
-//! candidate (`families`), and an e-graph picks among the candidates that compete (`egraph::merges`). A merged load stands where
-//! the first of its parts stood, and a merged store where the last did.
+//! candidate (`families`), and an e-graph picks among the candidates that compete (`egraph::merges`). A merged
+//! load stands where the first of its parts stood, and a merged store where the last did.
 
 use crate::analysis::context::Context;
 use crate::analysis::facts::Facts;
