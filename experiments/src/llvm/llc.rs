@@ -129,11 +129,15 @@ impl Llc {
         let refusal = find(&["error:", "Unknown command line", "for the -"])
             .filter(|_| output.status.code() == Some(1) && internal.is_none());
         let said = refusal.or(internal).map(|line| line.rsplit("error: ").next().unwrap_or(line).trim());
-        let pass =
-            output.stderr.rsplit_once("Running pass '").and_then(|it| it.1.split('\'').next()).map(str::to_owned);
+        let running = output.stderr.rsplit_once("Running pass '");
+        let pass = running.and_then(|(_, rest)| rest.split('\'').next()).map(str::to_owned);
         let kind = if refusal.is_some() { FailureKind::Refusal } else { FailureKind::Crash };
         Ok(Err(Failure { kind, message: said.map_or_else(|| output.status.to_string(), str::to_owned), pass, flags }))
     }
+}
+
+pub(crate) fn temporary(error: std::io::Error) -> Error {
+    Error::new(format!("cannot write a temporary file: {error}"))
 }
 
 /// The passes that `-debug-pass=Arguments` lists, each as `-stop-after` takes it.

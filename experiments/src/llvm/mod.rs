@@ -1,4 +1,6 @@
 //! Drives LLVM's programs.
 
+pub(crate) mod flags;
+pub(crate) mod lit;
 pub mod llc;
 pub(crate) mod older_ir;

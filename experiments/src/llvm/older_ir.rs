@@ -44,11 +44,16 @@ fn split(text: &str, separator: char) -> Vec<&str> {
     text.split(is_end).map(str::trim).collect()
 }
 
-/// A typed value as its type and the rest.
-fn typed(text: &str) -> (String, String) {
+/// A value after its type.
+struct Typed {
+    of: String,
+    value: String,
+}
+
+fn typed(text: &str) -> Typed {
     let words = split(text, ' ');
     let length = 1 + usize::from(words.get(1).is_some_and(|it| it.starts_with("addrspace(")));
-    (words[..length].join(" "), words[length..].join(" "))
+    Typed { of: words[..length].join(" "), value: words[length..].join(" ") }
 }
 
 /// The type that the indices of a `getelementptr` lead to.
@@ -57,9 +62,9 @@ fn element(whole: &str, indices: &[&str], structs: &HashMap<&str, &str>) -> Opti
         let outer = structs.get(&*outer).copied().unwrap_or(&outer);
         match outer.strip_prefix('{') {
             Some(fields) => split(fields.strip_suffix('}')?, ',')
-                .get(typed(index).1.parse::<usize>().ok()?)
+                .get(typed(index).value.parse::<usize>().ok()?)
                 .map(|it| (*it).to_owned()),
-            None => outer.get(..outer.len().checked_sub(1)?)?.split_once(" x ").map(|it| it.1.to_owned()),
+            None => outer.get(..outer.len().checked_sub(1)?)?.split_once(" x ").map(|(_, element)| element.to_owned()),
         }
     };
     indices.iter().skip(1).try_fold(whole.to_owned(), step)
@@ -75,7 +80,8 @@ fn with_casts(found: &Captures, number: usize, structs: &HashMap<&str, &str>) ->
         ));
     }
     let at = usize::from(!operation.starts_with("atomicrmw") && !operation.starts_with("cmpxchg"));
-    let (pointee, (pointer_type, rest)) = (typed(operands.get(1 - at)?).0, typed(operands.get(at)?));
+    let pointee = typed(operands.get(1 - at)?).of;
+    let Typed { of: pointer_type, value: rest } = typed(operands.get(at)?);
     let space = pointer_type.strip_prefix("ptr")?;
     let words = split(&rest, ' ');
     let length = words.iter().position(|it| it.starts_with('(')).map_or(1, |at| at + 1);
@@ -98,14 +104,8 @@ fn with_casts(found: &Captures, number: usize, structs: &HashMap<&str, &str>) ->
 fn with_typed_pointers(text: &str) -> String {
     let structs: HashMap<&str, &str> = text.lines().filter_map(|line| line.split_once(" = type ")).collect();
     let global = |found: Captures| {
-        let cast = format!(
-            "bitcast ({} {}* {} to ptr {})",
-            typed(found[3].trim_end_matches(',')).0.trim_end_matches(','),
-            &found[2],
-            &found[1],
-            &found[2]
-        );
-        (found[1].to_owned(), cast)
+        let (name, space, content) = (&found[1], &found[2], typed(found[3].trim_end_matches(',')).of);
+        (name.to_owned(), format!("bitcast ({} {space}* {name} to ptr {space})", content.trim_end_matches(',')))
     };
     let definitions =
         pattern(r"(?m)^(@[\w.$]+) = .*?(addrspace\(\d+\)) (?:externally_initialized )?(?:global|constant) (.*)$");
@@ -131,8 +131,10 @@ fn with_typed_pointers(text: &str) -> String {
 
 /// The IR for a release.
 pub fn for_release(text: &str, release: u32) -> String {
-    let rules = NEWER_SYNTAX.iter().filter(|it| release < it.1);
-    let text = rules.fold(text.to_owned(), |text, rule| pattern(rule.0).replace_all(&text, rule.2).into_owned());
+    let mut text = text.to_owned();
+    for (newer, _, older) in NEWER_SYNTAX.into_iter().filter(|&(_, since, _)| release < since) {
+        text = pattern(newer).replace_all(&text, older).into_owned();
+    }
     let (splat, vector) = (pattern(r"splat \(([^)]*)\)"), pattern(r"<(\d+) x "));
     // A splat has the length of the last vector type before it.
     let spell_out = |line: &str| {

@@ -46,7 +46,7 @@ pub fn run(directory: &Path, spec: &Spec, share: &Share) -> Result<Results> {
         for (at, (name, settings)) in variants.iter().enumerate() {
             let found = optimise(&reader, &subject.module, &options, &model, settings);
             let found = found.map_err(|declined| Error::new(declined.to_string()))?;
-            let others = models.iter().filter(|_| at == 0).map(|it| (&it.0, &it.1));
+            let others = models.iter().filter(|_| at == 0).map(|(name, model)| (name, model));
             for (name, model) in others.chain([(name, &model)]) {
                 let ratio = cycles(found.proved.module(), spec, model)? / cycles(&subject.module, spec, model)?;
                 ratios.insert(name.clone(), ratio);

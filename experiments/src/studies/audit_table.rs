@@ -47,7 +47,7 @@ pub struct Results {
 
 /// What one kernel comes to.
 #[derive(Serialize, Deserialize)]
-struct Outcome {
+struct KernelAudit {
     rows: Vec<Row>,
     blames: Vec<Blame>,
     times: [Duration; 2],
@@ -59,7 +59,7 @@ fn kernel(
     release: u32,
     processors: &str,
     spec: &Spec,
-) -> Result<std::result::Result<Outcome, String>> {
+) -> Result<std::result::Result<KernelAudit, String>> {
     let name = file_name(&path.with_extension(""));
     let mcpu = name.rsplit('.').next().unwrap_or_default();
     if !processors.contains(&format!(" {mcpu} ")) {
@@ -76,11 +76,8 @@ fn kernel(
         return Ok(Err(failure.to_string()));
     }
     // To llc, an intrinsic that it lacks is some function to call.
-    if audit
-        .finals
-        .first()
-        .is_some_and(|it| String::from_utf8_lossy(it.module.source.bytes()).contains(" llvm.amdgcn."))
-    {
+    let assembly = audit.finals.first().map(|it| String::from_utf8_lossy(it.module.source.bytes()));
+    if assembly.is_some_and(|it| it.contains(" llvm.amdgcn.")) {
         return Ok(Err("it lacks an intrinsic".into()));
     }
     let mut rows = audit.passes.iter().map(|it| Row::new(name.clone(), it.pass, &it.functions)).collect_vec();
@@ -90,7 +87,7 @@ fn kernel(
         reports.clone().flat_map(|it| &it.unknowns).map(|it| &it.reason).take(usize::from(verdict == Verdict::Unknown));
     let causes = reports.flat_map(|it| &it.findings).map(|it| &it.rule).chain(reasons).unique().cloned().collect();
     rows.push(Row { name, pass: "final code".into(), verdict, causes });
-    Ok(Ok(Outcome { rows, blames: audit.blames, times: [audit.outside_llc, audit.compile] }))
+    Ok(Ok(KernelAudit { rows, blames: audit.blames, times: [audit.outside_llc, audit.compile] }))
 }
 
 fn release(

@@ -4,9 +4,10 @@
 //! last of them fails for the stated rule. If an earlier one fails, the release cannot take the test. MIR changes from
 //! release to release, so files whose names agree up to the first dot are one fault in several dialects.
 
+use crate::llvm::lit::quoted;
 use crate::studies::kernels::{FORMAT, at, file_name, files};
 use crate::studies::share::Share;
-use crate::tools::reduce::{FOUND_BY, is_ir, quoted};
+use crate::tools::reduce::{FOUND_BY, is_ir};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -66,7 +67,11 @@ impl Reproducer {
     /// The words of its command of waitless that say what kind of question it asks.
     fn command(&self) -> String {
         let line = self.commands.iter().rfind(|it| it.starts_with("waitless ")).map_or("", String::as_str);
-        line.split(' ').enumerate().filter(|it| it.0 == 1 || it.1 == "--needless").map(|it| it.1).join(" ")
+        line.split(' ')
+            .enumerate()
+            .filter(|&(at, word)| at == 1 || word == "--needless")
+            .map(|(_, word)| word)
+            .join(" ")
     }
 
     fn is_faulty(&self, release: u32, programs: [&Path; 2], tools: &Tools) -> Result<Option<bool>> {
@@ -116,15 +121,15 @@ pub fn run(directory: &Path, program: &Path, tools: &Tools, share: &Share) -> Re
         reproducers.chunk_by(|this, next| fault(this) == fault(next)).cartesian_product(&installed).collect_vec();
     let rows = share.map(&pairs, |(dialects, (release, llc))| {
         let verdict = |it| Ok(Reproducer::is_faulty(it, *release, [llc, program], tools)?.map(|verdict| (it, verdict)));
-        let taken = dialects.iter().map(verdict).find_map(Result::transpose).transpose()?;
-        let used = taken.map_or(&dialects[0], |it| it.0);
+        let (taken, is_faulty) = dialects.iter().map(verdict).find_map(Result::transpose).transpose()?.unzip();
+        let used = taken.unwrap_or(&dialects[0]);
         Ok(Row {
             fault: fault(used),
             command: used.command(),
             found_by: used.rule.clone(),
             release: *release,
-            test: taken.map(|it| it.0.name.clone()),
-            is_faulty: taken.map(|it| it.1),
+            test: taken.map(|it| it.name.clone()),
+            is_faulty,
         })
     })?;
     Ok(Results { format: FORMAT, rows })

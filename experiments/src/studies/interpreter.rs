@@ -73,7 +73,7 @@ impl Stored {
     }
 }
 
-struct Run<'a> {
+struct Wave<'a> {
     function: &'a Function,
     rules: &'a Rules,
     flight: Flight<'a>,
@@ -84,14 +84,14 @@ struct Run<'a> {
     rng: ChaCha8Rng,
 }
 
-impl<'a> Run<'a> {
+impl<'a> Wave<'a> {
     /// `inputs` decides the registers at the start, and `seed` the order of completion.
-    fn new(function: &'a Function, rules: &'a Rules, inputs: u64, seed: u64) -> Run<'a> {
+    fn new(function: &'a Function, rules: &'a Rules, inputs: u64, seed: u64) -> Wave<'a> {
         let (flight, rng) = (Flight::new(function, rules, false), ChaCha8Rng::seed_from_u64(seed));
         let is_vector = |word: u16| Reg::VECTORS.word_range().contains(&word);
         let start = |word: u16| std::array::from_fn(|lane| hash((inputs, word, is_vector(word).then_some(lane))));
         let registers = Reg::ALL.word_range().map(start).collect();
-        Run { function, rules, flight, registers, stored: Stored::default(), arriving: Vec::new(), time: 0, rng }
+        Wave { function, rules, flight, registers, stored: Stored::default(), arriving: Vec::new(), time: 0, rng }
     }
 
     fn value(&self, class: Class, inst: &Inst) -> i64 {
@@ -219,7 +219,7 @@ impl<'a> Run<'a> {
 pub fn first_difference(before: &Function, after: &Function, rules: &Rules, runs: u64) -> Option<u32> {
     let [before, after] = [before, after].map(|it| with_flat_assumption(it, rules, &Options::default()));
     (0..runs).find_map(|seed| {
-        let (mut old, mut new) = (Run::new(&before, rules, seed, seed), Run::new(&after, rules, seed, !seed));
+        let (mut old, mut new) = (Wave::new(&before, rules, seed, seed), Wave::new(&after, rules, seed, !seed));
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let path = std::iter::successors(Some(0), |&block| before.blocks[block].successors.choose(&mut rng).copied());
         let block =

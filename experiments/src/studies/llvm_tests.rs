@@ -50,17 +50,11 @@ pub struct Results {
 /// The arguments of each RUN line that runs one of the passes, without those about files and verification.
 pub(crate) fn runs(text: &str, passes: &[&str]) -> Vec<Vec<String>> {
     let arguments = |line: &str| {
-        let command = line
-            .split_once("RUN:")?
-            .1
-            .split('|')
-            .next()?
-            .replace("-run-pass ", "-run-pass=")
-            .replace("-passes=", "-run-pass=");
+        let (_, commands) = line.split_once("RUN:")?;
+        let command = commands.split('|').next()?.replace("-run-pass ", "-run-pass=").replace("-passes=", "-run-pass=");
         let is_kept = |word: &&str| word.len() > 2 && word.starts_with('-') && !word.contains("verify");
-        Some(
-            command.split_whitespace().filter(is_kept).map(|word| word.replace(['"', '\''], "")).sorted().collect_vec(),
-        )
+        let words = command.split_whitespace().filter(is_kept);
+        Some(words.map(|word| word.replace(['"', '\''], "")).sorted().collect_vec())
     };
     let is_wanted = |run: &Vec<String>| run.iter().any(|word| passes.iter().any(|pass| word.contains(pass)));
     text.lines().filter_map(arguments).filter(is_wanted).unique().collect()
@@ -101,7 +95,7 @@ pub(crate) fn compile(
 fn compare(path: &Path, text: &str, run: &[String], spec: &Spec, tools: &Tools) -> Result<Vec<Row>> {
     let (([before, after], passes), file) = (compile(path, text, run, spec, tools)?, file_name(path));
     let mut options = Options::default();
-    options.families = PASSES.iter().filter(|pass| passes.contains(pass.0)).map(|pass| pass.1).collect();
+    options.families = PASSES.iter().filter(|(name, _)| passes.contains(name)).map(|&(_, family)| family).collect();
     let row = |new: &Function| {
         let (rules, old) = (spec.rules(&new.target)?, before.functions.iter().find(|old| old.name == new.name));
         // llc numbers virtual registers anew, which is no change.
@@ -148,11 +142,8 @@ fn compare(path: &Path, text: &str, run: &[String], spec: &Spec, tools: &Tools) 
 pub fn run(directory: &Path, spec: &Spec, tools: &Tools, share: &Share) -> Result<Results> {
     let file = |path: &std::path::PathBuf| {
         let text = at(path, std::fs::read_to_string(path))?;
-        runs(&text, &PASSES.map(|it| it.0))
-            .iter()
-            .map(|run| compare(path, &text, run, spec, tools))
-            .flatten_ok()
-            .collect::<Result<Vec<Row>>>()
+        let runs = runs(&text, &PASSES.map(|(name, _)| name));
+        runs.iter().map(|run| compare(path, &text, run, spec, tools)).flatten_ok().collect::<Result<Vec<Row>>>()
     };
     let mut rows: Vec<Row> = share.map(&files(directory, ".mir")?, file)?.concat();
     let count = |is: fn(&Row) -> bool| rows.iter().filter(|row| is(row)).count();

@@ -22,8 +22,18 @@ use waitless_verify::{Verdict, validate};
 /// How many mutants of each kind one function gets, at most.
 const PER_KIND: usize = 2;
 
-/// BEFORE, if it changes too, and AFTER.
-type Mutant = (Option<Function>, Function);
+struct Mutant {
+    /// BEFORE, if it changes too.
+    before: Option<Function>,
+    after: Function,
+}
+
+impl From<Function> for Mutant {
+    fn from(after: Function) -> Mutant {
+        Mutant { before: None, after }
+    }
+}
+
 /// A change at one instruction of AFTER, if it applies there.
 type Change = fn(&Function, usize, &Rules) -> Option<Mutant>;
 
@@ -41,7 +51,7 @@ const KINDS: [(&str, Pass, Change); 10] = [
 ];
 
 /// The function with one instruction replaced by several.
-fn replaced(function: &Function, index: usize, new: Vec<Inst>) -> Function {
+pub(super) fn replaced(function: &Function, index: usize, new: Vec<Inst>) -> Function {
     let one = |at: usize| if at == index { new.clone() } else { vec![function.insts[at].clone()] };
     function.with_blocks(function.blocks.iter().map(|block| block.insts.clone().flat_map(one).collect()))
 }
@@ -49,7 +59,7 @@ fn replaced(function: &Function, index: usize, new: Vec<Inst>) -> Function {
 fn edited(function: &Function, index: usize, edit: impl FnOnce(&mut Inst)) -> Option<Mutant> {
     let mut changed = function.clone();
     edit(&mut changed.insts[index]);
-    Some((None, changed))
+    Some(changed.into())
 }
 
 fn wrong_offset(function: &Function, index: usize, _: &Rules) -> Option<Mutant> {
@@ -80,22 +90,17 @@ fn load_over_store(function: &Function, index: usize, _: &Rules) -> Option<Mutan
     let store = Some(&function.insts[index]).filter(|it| it.is(Trait::Stores) && !it.is(Trait::Loads))?;
     let name = store.opcode.name.replace("STORE", "LOAD").replace("WRITE", "READ").replace("_exact", "");
     let opcode = Opcode::named(&name).filter(|it| it.is(Trait::Loads) && !it.is(Trait::Stores))?;
-    let data = store.operands.iter().filter(|it| matches!(it.field, Field::Vdata | Field::Data0 | Field::Data1));
+    let is_data = |it: &&Operand| matches!(it.field, Field::Vdata | Field::Data0 | Field::Data1);
+    let data = store.operands.iter().filter(is_data);
     let units = data.map(|it| if let Value::Virtual(reg) = it.value { reg.units } else { 2 }).sum();
     let result = opcode.slots.first().filter(|it| it.kind == SlotKind::Result)?.field;
     let mut load = Inst::new(opcode, store.line);
-    load.operands.push(Operand {
-        written: true,
-        ..Operand::new(result, Value::Virtual(Virtual { id: u32::MAX, first: 0, units, vector: true }))
-    });
-    load.operands.extend(
-        store.operands.iter().copied().filter(|it| !matches!(it.field, Field::Vdata | Field::Data0 | Field::Data1)),
-    );
+    let register = Value::Virtual(Virtual { id: u32::MAX, first: 0, units, vector: true });
+    load.operands.push(Operand { written: true, ..Operand::new(result, register) });
+    load.operands.extend(store.operands.iter().filter(|it| !is_data(it)).copied());
     load.memory = store.memory.clone();
-    Some((
-        Some(replaced(function, index, vec![store.clone(), load.clone()])),
-        replaced(function, index, vec![load, store.clone()]),
-    ))
+    let before = Some(replaced(function, index, vec![store.clone(), load.clone()]));
+    Some(Mutant { before, after: replaced(function, index, vec![load, store.clone()]) })
 }
 
 fn load_over_barrier(function: &Function, index: usize, rules: &Rules) -> Option<Mutant> {
@@ -104,22 +109,18 @@ fn load_over_barrier(function: &Function, index: usize, rules: &Rules) -> Option
     let barrier = earlier.rev().find(|&at| rules.meaning_at(function, at).is(Class::BarrierLeave))?;
     let mut changed = function.clone();
     changed.insts[barrier..=index].rotate_right(1);
-    load.memory.as_deref().is_some_and(|it| !it.invariant).then_some((None, changed))
+    load.memory.as_deref().is_some_and(|it| !it.invariant).then_some(changed.into())
 }
 
 fn clobbered_scc(function: &Function, index: usize, rules: &Rules) -> Option<Mutant> {
     let inst =
         Some(&function.insts[index]).filter(|it| !it.is(Trait::Pseudo) && it.reads().any(|reg| reg == Reg::SCC))?;
     let compare = Inst::parse("s_cmp_eq_u32 m0, 77", rules).ok()?.on_line(inst.line);
-    Some((None, replaced(function, index, vec![compare, inst.clone()])))
-}
-
-fn is_fence(inst: &Inst) -> bool {
-    inst.plays(Role::AtomicFence)
+    Some(replaced(function, index, vec![compare, inst.clone()]).into())
 }
 
 fn dropped_fence(function: &Function, index: usize, _: &Rules) -> Option<Mutant> {
-    is_fence(&function.insts[index]).then(|| (None, replaced(function, index, Vec::new())))
+    function.insts[index].plays(Role::AtomicFence).then(|| replaced(function, index, Vec::new()).into())
 }
 
 /// An atomic or volatile load or store loses the lowest bit of its cache policy.
@@ -131,7 +132,7 @@ fn lost_cache_bit(function: &Function, index: usize, _: &Rules) -> Option<Mutant
 }
 
 fn dropped_cache_operation(function: &Function, index: usize, rules: &Rules) -> Option<Mutant> {
-    rules.meaning_at(function, index).is(Class::CacheControl).then(|| (None, replaced(function, index, Vec::new())))
+    rules.meaning_at(function, index).is(Class::CacheControl).then(|| replaced(function, index, Vec::new()).into())
 }
 
 /// All waits go between a barrier and the LDS write that is the last access before it.
@@ -146,14 +147,14 @@ fn dropped_fence_wait(function: &Function, index: usize, rules: &Rules) -> Optio
         block.insts.clone().filter(|at| !is_wait(at)).map(|at| function.insts[at].clone()).collect()
     };
     let is_lds_write = function.insts[write].is(Trait::Ds) && function.insts[write].is(Trait::Stores);
-    (is_soft && is_lds_write).then(|| (None, function.with_blocks(function.blocks.iter().map(kept))))
+    (is_soft && is_lds_write).then(|| function.with_blocks(function.blocks.iter().map(kept)).into())
 }
 
 fn mutate(kernel: &Kernel, seed: usize, spec: &Spec) -> Result<Vec<Row>> {
     let (mut random, mut rows) = (ChaCha8Rng::seed_from_u64(seed as u64), Vec::new());
-    for pass in KINDS.iter().map(|it| it.1).unique() {
+    for pass in KINDS.iter().map(|&(_, pass, _)| pass).unique() {
         let [before, after] = ["before", "after"].map(|side| kernel.read(spec, &format!("{}.{side}.mir", pass.name())));
-        // Only the legalizer's ordering bears on these changes.
+        // Only the legalizer's obligation bears on these changes.
         let options = options(Some(pass).filter(|&it| it == Pass::MemoryLegalizer));
         for (before, after) in before?.functions.iter().zip(&after?.functions) {
             let rules = spec.rules(&after.target)?;
@@ -161,12 +162,12 @@ fn mutate(kernel: &Kernel, seed: usize, spec: &Spec) -> Result<Vec<Row>> {
                 continue;
             }
             let mut places = (0..after.insts.len()).collect_vec();
-            for (kind, _, change) in KINDS.iter().filter(|it| it.1 == pass) {
+            for (kind, _, change) in KINDS.iter().filter(|&&(_, of, _)| of == pass) {
                 places.shuffle(&mut random);
                 for (index, mutant) in
                     places.iter().filter_map(|&at| Some((at, change(after, at, &rules)?))).take(PER_KIND)
                 {
-                    let found = validate(mutant.0.as_ref().unwrap_or(before), &mutant.1, &rules, &options);
+                    let found = validate(mutant.before.as_ref().unwrap_or(before), &mutant.after, &rules, &options);
                     let name = format!("{}.{}.after.mir:{}", kernel.name, pass.name(), after.insts[index].line);
                     rows.push(Row { pass: (*kind).into(), ..Row::new(name, pass, &[found]) });
                 }

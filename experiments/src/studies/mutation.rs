@@ -7,6 +7,7 @@
 //! | `stronger` | A count is lowered by one, or a wait doubled | Any other verdict is a false alarm |
 
 use crate::studies::kernels::{FORMAT, Kernel, kernels};
+use crate::studies::miscompiles::replaced;
 use crate::studies::share::Share;
 use itertools::Itertools;
 use rand::SeedableRng;
@@ -30,7 +31,7 @@ const PATH_LENGTH: usize = 20_000;
 /// What becomes of a mutant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum Fate {
     /// It is a violation, with a witness that the simulator has replayed.
     Caught,
     /// It is called safe, and the second opinion agrees.
@@ -58,7 +59,7 @@ pub struct Row {
     /// The kind of change.
     pub kind: String,
     /// How many mutants have each outcome.
-    pub outcomes: BTreeMap<Outcome, usize>,
+    pub outcomes: BTreeMap<Fate, usize>,
     /// The changed line of each that is unknown, missed or a false alarm.
     pub lines: Vec<u32>,
 }
@@ -68,16 +69,15 @@ pub struct Row {
 #[allow(missing_docs)]
 pub struct Results {
     pub format: u32,
-    pub totals: BTreeMap<String, BTreeMap<Outcome, usize>>,
+    pub totals: BTreeMap<String, BTreeMap<Fate, usize>>,
     pub rows: Vec<Row>,
 }
 
-/// The index of an instruction, and what stands in its place.
-type Change = (usize, Vec<Inst>);
-
-fn mutant(function: &Function, (index, replacement): &Change) -> Function {
-    let inst = |at: usize| if at == *index { &replacement[..] } else { &function.insts[at..=at] };
-    function.with_blocks(function.blocks.iter().map(|block| block.insts.clone().flat_map(inst).cloned().collect()))
+/// What stands in the place of the instruction at an index.
+#[derive(Clone)]
+struct Change {
+    index: usize,
+    new: Vec<Inst>,
 }
 
 /// Some of the changes of one count by `step`, and of those that put `copies` of a wait in its place.
@@ -86,29 +86,30 @@ fn wait_changes(function: &Function, rules: &Rules, step: i8, copies: usize, mos
     for (index, inst) in function.insts.iter().enumerate() {
         let Some(form) = rules.wait_form(inst) else { continue };
         let counts = rules.meaning(inst).waits();
-        changes.push((index, vec![inst.clone(); copies]));
-        for (at, count) in counts.iter().enumerate().filter_map(|(at, it)| Some((at, it.1.checked_add_signed(step)?))) {
+        changes.push(Change { index, new: vec![inst.clone(); copies] });
+        for (at, &(counter, count)) in counts.iter().enumerate() {
+            let Some(count) = count.checked_add_signed(step) else { continue };
             let (mut changed, mut counts) = (inst.clone(), counts.clone());
-            counts[at].1 = count;
+            counts[at] = (counter, count);
             changed.set_imm(Field::Simm16, form.encode(&counts));
-            changes.push((index, vec![changed]));
+            changes.push(Change { index, new: vec![changed] });
         }
     }
     changes.choose_multiple(&mut ChaCha8Rng::seed_from_u64(changes.len() as u64), most).cloned().collect()
 }
 
-fn judged(mutant: &Function, rules: &Rules, options: &Options, if_safe: impl FnOnce() -> Outcome) -> Outcome {
+fn judged(mutant: &Function, rules: &Rules, options: &Options, if_safe: impl FnOnce() -> Fate) -> Fate {
     match check(mutant, rules, options).verdict {
-        Verdict::Violation => Outcome::Caught,
-        Verdict::Unknown => Outcome::Unknown,
+        Verdict::Violation => Fate::Caught,
+        Verdict::Unknown => Fate::Unknown,
         Verdict::Safe => if_safe(),
     }
 }
 
-fn weaker(function: &Function, rules: &Rules) -> Vec<(usize, Outcome)> {
+fn weaker(function: &Function, rules: &Rules) -> Vec<(usize, Fate)> {
     let (options, mut rng) = (Options::default(), ChaCha8Rng::seed_from_u64(1));
-    let outcome = |change: Change| {
-        let mutant = mutant(function, &change);
+    let outcome = |Change { index, new }| {
+        let mutant = replaced(function, index, new);
         let second_opinion = || {
             // The simulator runs under the same assumption as the proof.
             let assumed = with_flat_assumption(&mutant, rules, &options);
@@ -118,21 +119,22 @@ fn weaker(function: &Function, rules: &Rules) -> Vec<(usize, Outcome)> {
                 faults.iter().any(|fault| rules.is_error(fault.0))
             };
             match hazards(&Machine::new(&assumed, rules), &options).hazards.iter().any(|it| it.is_error(rules)) {
-                true => Outcome::RuledOut,
-                false if (0..PATHS).any(&mut fails) => Outcome::Missed,
-                false => Outcome::Harmless,
+                true => Fate::RuledOut,
+                false if (0..PATHS).any(&mut fails) => Fate::Missed,
+                false => Fate::Harmless,
             }
         };
-        (change.0, judged(&mutant, rules, &options, second_opinion))
+        (index, judged(&mutant, rules, &options, second_opinion))
     };
     wait_changes(function, rules, 1, 0, WEAKER).into_iter().map(outcome).collect()
 }
 
-fn stronger(function: &Function, rules: &Rules) -> Vec<(usize, Outcome)> {
-    let outcome = |change: Change| match check(&mutant(function, &change), rules, &Options::default()).verdict {
-        Verdict::Safe => (change.0, Outcome::Harmless),
-        Verdict::Violation | Verdict::Unknown => (change.0, Outcome::FalseAlarm),
-    };
+fn stronger(function: &Function, rules: &Rules) -> Vec<(usize, Fate)> {
+    let outcome =
+        |Change { index, new }| match check(&replaced(function, index, new), rules, &Options::default()).verdict {
+            Verdict::Safe => (index, Fate::Harmless),
+            Verdict::Violation | Verdict::Unknown => (index, Fate::FalseAlarm),
+        };
     wait_changes(function, rules, -1, 2, STRONGER).into_iter().map(outcome).collect()
 }
 
@@ -153,27 +155,29 @@ fn neighbours(function: &Function, rules: &Rules, index: usize) -> (bool, bool) 
     )
 }
 
-fn ordering(function: &Function, rules: &Rules) -> Vec<(usize, Outcome)> {
+fn ordering(function: &Function, rules: &Rules) -> Vec<(usize, Fate)> {
     let is_removable = |inst: &Inst| {
         let counts = rules.meaning(inst).waits();
-        let counts_accesses =
-            rules.events.iter().any(|event| event.is_access && counts.iter().any(|it| it.0 == event.counter));
+        let counts_accesses = rules
+            .events
+            .iter()
+            .any(|event| event.is_access && counts.iter().any(|&(counter, _)| counter == event.counter));
         rules.wait_form(inst).is_some() && counts_accesses || rules.meaning(inst).is(Class::CacheControl)
     };
     let (listed, mut options) = (std::cell::OnceCell::new(), Options::default());
     options.families = vec![RuleFamily::Ordering];
     let outcome = |index: usize| {
         let (beside_atomic, before_barrier) = neighbours(function, rules, index);
-        let mutant = (beside_atomic || before_barrier).then(|| mutant(function, &(index, Vec::new())))?;
+        let mutant = (beside_atomic || before_barrier).then(|| replaced(function, index, Vec::new()))?;
         let second_opinion = || {
             let listed = listed.get_or_init(|| needless(function, rules, &Options::default()));
             if listed.iter().any(|it| it.index == index && it.replacement.is_none()) {
-                return Outcome::Harmless;
+                return Fate::Harmless;
             }
             match validate(function, &mutant, rules, &Default::default()).verdict {
-                Verdict::Violation if !beside_atomic => Outcome::FenceOnly,
-                Verdict::Safe => Outcome::NotForOrder,
-                Verdict::Violation | Verdict::Unknown => Outcome::Missed,
+                Verdict::Violation if !beside_atomic => Fate::FenceOnly,
+                Verdict::Safe => Fate::NotForOrder,
+                Verdict::Violation | Verdict::Unknown => Fate::Missed,
             }
         };
         Some((index, judged(&mutant, rules, &options, second_opinion)))
@@ -183,7 +187,7 @@ fn ordering(function: &Function, rules: &Rules) -> Vec<(usize, Outcome)> {
 
 /// Mutates the kernels of a directory.
 pub fn run(directory: &Path, spec: &Spec, share: &Share) -> Result<Results> {
-    type Kind = (&'static str, fn(&Function, &Rules) -> Vec<(usize, Outcome)>);
+    type Kind = (&'static str, fn(&Function, &Rules) -> Vec<(usize, Fate)>);
     let files: [(&str, &[Kind]); 2] = [
         ("s", &[("weaker", weaker), ("stronger", stronger)]),
         ("final.mir", &[("weaker", weaker), ("ordering", ordering)]),
@@ -203,7 +207,7 @@ pub fn run(directory: &Path, spec: &Spec, share: &Share) -> Result<Results> {
                 for (function, rules) in &safe {
                     for (index, outcome) in mutate(function, rules) {
                         *row.outcomes.entry(outcome).or_default() += 1;
-                        row.lines.extend((outcome >= Outcome::Unknown).then_some(function.insts[index].line));
+                        row.lines.extend((outcome >= Fate::Unknown).then_some(function.insts[index].line));
                     }
                 }
                 rows.extend((!row.outcomes.is_empty()).then_some(row));
@@ -213,7 +217,7 @@ pub fn run(directory: &Path, spec: &Spec, share: &Share) -> Result<Results> {
     };
     let (rows, mut totals) = (share.map(&kernels(directory)?, rows_of)?.concat(), BTreeMap::new());
     for row in &rows {
-        let total: &mut BTreeMap<Outcome, usize> = totals.entry(row.kind.clone()).or_default();
+        let total: &mut BTreeMap<Fate, usize> = totals.entry(row.kind.clone()).or_default();
         row.outcomes.iter().for_each(|(&outcome, count)| *total.entry(outcome).or_default() += count);
     }
     Ok(Results { format: FORMAT, totals, rows })

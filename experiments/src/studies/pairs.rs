@@ -85,7 +85,7 @@ pub fn llvm_tests(directory: &Path, spec: &Spec, tools: &Tools, share: &Share) -
         let (text, mut rows) = (at(path, std::fs::read_to_string(path))?, Vec::new());
         for pass in [Pass::LoadStoreOpt, Pass::MemoryLegalizer] {
             for run in runs(&text, &[pass.name()]) {
-                let modules = compile(path, &text, &run, spec, tools)?.0;
+                let (modules, _) = compile(path, &text, &run, spec, tools)?;
                 let target = modules[1].functions.first().map_or("", |it| it.target.processor().name);
                 let row = |it: Validation| Row::new(format!("{} {} {target}", file_name(path), it.name), pass, &[it]);
                 rows.extend(validate(&modules, pass, spec)?.into_iter().map(row));

@@ -2,7 +2,7 @@
 //!
 //! An output is reduced to its precautions: each count, wait state, cache operation and refusal to merge, by its place.
 
-use crate::llvm::llc::Llc;
+use crate::llvm::llc::{Llc, temporary};
 use itertools::Itertools;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -107,12 +107,11 @@ impl Bench<'_> {
         flags: &[&str],
         measure: impl Fn(&Function) -> Precautions,
     ) -> Result<Row> {
-        let cannot = |error: std::io::Error| Error::new(format!("cannot write a temporary file: {error}"));
-        let named = |(number, case): (usize, &Case)| {
-            case.0.replace("name: kernel", &format!("name: k{number}")).replace("@kernel", &format!("@k{number}"))
+        let named = |(number, (text, _)): (usize, &Case)| {
+            text.replace("name: kernel", &format!("name: k{number}")).replace("@kernel", &format!("@k{number}"))
         };
-        let file = tempfile::NamedTempFile::new().map_err(cannot)?;
-        std::fs::write(&file, cases.iter().enumerate().map(named).join("")).map_err(cannot)?;
+        let file = tempfile::NamedTempFile::new().map_err(temporary)?;
+        std::fs::write(&file, cases.iter().enumerate().map(named).join("")).map_err(temporary)?;
         let flags = ["-mtriple=amdgcn-amd-amdhsa"].iter().chain(flags).map(|&flag| flag.to_owned()).collect();
         let mut llc = Llc { program: self.tools.find("llc")?, flags, limit: self.tools.limit };
         llc.aim(&self.rules.target.hint())?;
@@ -126,13 +125,10 @@ impl Bench<'_> {
         let mut row = Row { model, target, programs: cases.len(), ..Row::default() };
         for ((input, ours), theirs) in cases.iter().zip(outputs.iter().map(measure)) {
             let strength = |of: &Precautions, name: &String| of.get(name).copied().unwrap_or_default();
-            let both = ours
-                .keys()
-                .merge(theirs.keys())
-                .dedup()
-                .map(|it| (it.clone(), strength(ours, it), strength(&theirs, it)));
-            let precautions = both.filter(|it| it.1 != it.2).collect_vec();
-            let (count, kind) = match precautions.iter().any(|it| it.2 < it.1) {
+            let both = ours.keys().merge(theirs.keys()).dedup();
+            let both = both.map(|it| (it.clone(), strength(ours, it), strength(&theirs, it)));
+            let precautions = both.filter(|(_, model, llc)| model != llc).collect_vec();
+            let (count, kind) = match precautions.iter().any(|(_, model, llc)| llc < model) {
                 _ if precautions.is_empty() => (&mut row.same, None),
                 true => (&mut row.llc_does_less, Some("llc_does_less")),
                 false => (&mut row.llc_does_more, Some("llc_does_more")),
@@ -157,7 +153,7 @@ impl Bench<'_> {
             let mut place = 0;
             for inst in insts {
                 let meaning = rules.meaning(inst);
-                for (counter, count) in meaning.waits().into_iter().filter(|it| !nops && counts_accesses(it.0)) {
+                for (counter, count) in meaning.waits().into_iter().filter(|&(id, _)| !nops && counts_accesses(id)) {
                     let counter = &rules.counters[counter];
                     let strength = found.entry(format!("block {block}, place {place}: {}", counter.name)).or_default();
                     *strength = i64::from(counter.capacity - count).max(*strength);
@@ -197,7 +193,7 @@ impl Bench<'_> {
         let (rules, mut found, mut side) = (self.rules, Precautions::new(), "before");
         for inst in insts {
             let meaning = rules.meaning(inst);
-            let waits = meaning.waits().into_iter().map(|it| rules.counters[it.0].name.clone());
+            let waits = meaning.waits().into_iter().map(|(counter, _)| rules.counters[counter].name.clone());
             let maintains = meaning.is(Class::CacheControl).then(|| inst.to_asm(rules).unwrap_or_default());
             found.extend(waits.chain(maintains).map(|what| (format!("{side}: {what}"), 1)));
             let is_fence = meaning.is(Class::Fence);
@@ -214,7 +210,7 @@ impl Bench<'_> {
         let case = |(access, scope): (Access, Scope)| {
             Ok((atomic_ir(&access, scope), self.fenced(&legalize(&access.inst(0, scope, self.rules)?, self.rules)?)))
         };
-        let possible = atomics().filter(|it| !(it.0.is_in_lds() && self.rules.target.has("tgsplit")));
+        let possible = atomics().filter(|(access, _)| !(access.is_in_lds() && self.rules.target.has("tgsplit")));
         let cases: Vec<Case> = possible.map(case).collect::<Result<_>>()?;
         let flags = ["-stop-after=si-memory-legalizer", "-amdgpu-atomic-optimizer-strategy=None"];
         self.compare(Algorithm::FenceLowering, &cases, &flags, |output| self.fenced(&output.insts))
@@ -267,8 +263,11 @@ impl Bench<'_> {
             // A store sinks and a load rises.
             let moved = if first.is(waitless_ir::Trait::Stores) { first } else { second };
             let place = |inst: &Inst| Some((inst.operand(Field::Addr)?.value, inst.imm(Field::Offset)?));
-            let may_alias =
-                |other| place(moved).zip(place(other)).is_none_or(|(this, that)| this.0 != that.0 || this.1 == that.1);
+            let may_alias = |other| {
+                place(moved)
+                    .zip(place(other))
+                    .is_none_or(|((base, offset), (its_base, its_offset))| base != its_base || offset == its_offset)
+            };
             Ok((text, verdict(between.iter().all(|other| may_swap(moved, other, may_alias(other), &[])))))
         };
         let cases: Vec<Case> = (0..programs).map(case).collect::<Result<_>>()?;

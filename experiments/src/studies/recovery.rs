@@ -15,7 +15,7 @@ fn zeroed(subject: &Subject, spec: &Spec) -> Result<Module> {
         let rules = spec.rules(&function.target)?;
         for inst in &mut function.insts {
             if let Some(form) = rules.wait_form(inst) {
-                let zeros: Vec<_> = rules.meaning(inst).waits().iter().map(|it| (it.0, 0)).collect();
+                let zeros: Vec<_> = rules.meaning(inst).waits().iter().map(|&(counter, _)| (counter, 0)).collect();
                 inst.set_imm(Field::Simm16, form.encode(&zeros));
             }
         }

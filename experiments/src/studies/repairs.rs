@@ -1,12 +1,13 @@
 //! Holds `fix` against LLVM's own passes: it repairs MIR from before a pass, and llc finishes the result.
 
 use crate::studies::kernels::{FORMAT, Kernel, geometric_mean, kernels};
+use crate::studies::optimality::cycles;
 use crate::studies::share::Share;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 use waitless_ir::{Error, Module, Result, Spec, Tools};
-use waitless_search::{Model, cost};
+use waitless_search::Model;
 use waitless_verify::{Options, Proved, Verdict, check};
 
 /// The passes from before which `fix` starts.
@@ -54,10 +55,7 @@ fn measure(kernel: &Kernel, pass: &str, spec: &Spec, tools: &Tools) -> Result<(f
             .map(String::from);
         reader.text(&kernel.name, tools.filter("llc", &arguments, &reloadable(mir))?)
     };
-    let cycles = |module: &Module| {
-        let each = module.functions.iter().map(|it| Ok(cost(it, &*spec.rules(&it.target)?, &Model::default())?.cycles));
-        each.sum::<Result<f64>>()
-    };
+    let cycles = |module: &Module| cycles(module, spec, &Model::default());
     let repaired = Proved::repaired(&reader, &module, &Options::default()).map_err(|it| Error::new(it.to_string()))?;
     let finished = finish("-start-after=si-insert-waitcnts".into(), repaired.bytes())?;
     for function in &finished.functions {
@@ -80,9 +78,8 @@ pub fn run(directory: &Path, spec: &Spec, tools: &Tools, share: &Share) -> Resul
     };
     let rows: Vec<Row> = share.map(&kernels(directory)?, |kernel| Ok(STARTS.map(|pass| row(kernel, pass))))?.concat();
     let ratio = |pass: &str| {
-        geometric_mean(
-            rows.iter().filter(|it| it.before == pass && it.failure.is_none()).map(|it| it.fix_cycles / it.llvm_cycles),
-        )
+        let done = rows.iter().filter(|it| it.before == pass && it.failure.is_none());
+        geometric_mean(done.map(|it| it.fix_cycles / it.llvm_cycles))
     };
     Ok(Results { format: FORMAT, ratios: STARTS.map(|pass| (pass.to_owned(), ratio(pass))).into(), rows })
 }

@@ -7,7 +7,7 @@ use crate::studies::share::Share;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
-use waitless_ir::{Module, Result, Spec, Tools};
+use waitless_ir::{Error, Module, Result, Spec, Tools};
 use waitless_search::Settings;
 
 /// How many runs the experiment gives each function.
@@ -79,11 +79,8 @@ fn measure(kernel: &Kernel, spec: &Spec, tools: &Tools) -> Result<Row> {
 /// If the directory holds no kernels.
 pub fn run(directory: &Path, spec: &Spec, tools: &Tools, share: &Share) -> Result<Results> {
     let rows: Vec<Row> = share.map(&kernels(directory)?, |kernel| {
-        let failed = |error: waitless_ir::Error| Row {
-            kernel: kernel.name.clone(),
-            failure: Some(error.to_string()),
-            ..Row::default()
-        };
+        let failed =
+            |error: Error| Row { kernel: kernel.name.clone(), failure: Some(error.to_string()), ..Row::default() };
         Ok(measure(kernel, spec, tools).unwrap_or_else(failed))
     })?;
     let count = |holds: fn(&Row) -> bool| rows.iter().filter(|row| holds(row)).count();

@@ -44,22 +44,15 @@ pub(crate) fn time<A: AsRef<OsStr>>(
     for _ in 0..runs {
         let mut command = Command::new(program);
         let (_watchdog, start) = (at(program, Watchdog::over(&mut command))?, Instant::now());
-        let usage = at(
-            program,
-            command.args(arguments).args(inputs).stdout(Stdio::null()).spawn().and_then(|mut child| child.wait4()),
-        )?;
+        let child = command.args(arguments).args(inputs).stdout(Stdio::null()).spawn();
+        let usage = at(program, child.and_then(|mut child| child.wait4()))?;
         if !usage.status.success() {
             return Err(Error::new(format!("{name} ends with {}", usage.status)));
         }
         let (seconds, cpu_seconds) =
             (start.elapsed().as_secs_f64(), (usage.rusage.utime + usage.rusage.stime).as_secs_f64());
-        let row = Row {
-            command: name.into(),
-            instructions,
-            seconds,
-            cpu_seconds,
-            megabytes: usage.rusage.maxrss as f64 / 1e6,
-        };
+        let megabytes = usage.rusage.maxrss as f64 / 1e6;
+        let row = Row { command: name.into(), instructions, seconds, cpu_seconds, megabytes };
         fastest = fastest.filter(|it| it.seconds < seconds).or(Some(row));
     }
     fastest.ok_or_else(|| Error::new("nothing has run"))

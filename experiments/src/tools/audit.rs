@@ -1,7 +1,7 @@
 //! Runs the real compiler, validates each pass that matters, and checks the final code.
 //!
-//! A pass is guilty if its output does not refine its input or fails its own ordering. A fault of the final code that no
-//! such pass has is followed back through llc's other passes, to the one after which it stays.
+//! A pass is guilty if its output does not refine its input or fails its own obligation. A fault of the final code that
+//! no such pass has is followed back through llc's other passes, to the one after which it stays.
 
 use crate::llvm::llc::{Failure, FailureKind, Llc, pipeline};
 use itertools::Itertools;
@@ -84,14 +84,8 @@ impl Audit {
     pub fn verdict(&self) -> Verdict {
         let open = (self.failure.is_some() || self.final_verdict().is_none()).then_some(Verdict::Unknown);
         let blamed = (!self.blames.is_empty()).then_some(Verdict::Violation);
-        self.passes
-            .iter()
-            .map(PassAudit::verdict)
-            .chain(self.final_verdict())
-            .chain(open)
-            .chain(blamed)
-            .max()
-            .unwrap_or(Verdict::Unknown)
+        let verdicts = self.passes.iter().map(PassAudit::verdict).chain(self.final_verdict());
+        verdicts.chain(open).chain(blamed).max().unwrap_or(Verdict::Unknown)
     }
 
     /// The earliest pass that is at fault.
@@ -148,7 +142,8 @@ impl Auditor<'_> {
         {
             self.llc.flags.push("-mtriple=amdgcn-amd-amdhsa".into());
         }
-        let mut stated = text.split_once("\"target-cpu\"=\"").and_then(|it| it.1.split('"').next()).map(str::to_owned);
+        let attribute = text.split_once("\"target-cpu\"=\"");
+        let mut stated = attribute.and_then(|(_, rest)| rest.split('"').next()).map(str::to_owned);
         if is_bitcode && self.reader.hint.processor().is_none() {
             let first = self.stage("-stop-before=si-memory-legalizer".into(), "before si-memory-legalizer")?;
             stated = first.and_then(|it| Some(it.functions.first()?.target.processor().name.to_owned()));
@@ -286,14 +281,12 @@ impl Auditor<'_> {
     }
 
     fn blame_final_code(&mut self) -> Result<()> {
-        let of_code = |code: &FinalAudit| {
-            let findings =
-                code.module.functions.iter().zip(&code.functions).flat_map(|(function, report)| {
-                    report.findings.iter().map(|it| (it.clone(), function.target.clone()))
-                });
-            findings.collect_vec()
-        };
-        for (finding, target) in self.audit.finals.iter().flat_map(of_code).collect_vec() {
+        let mut findings = Vec::new();
+        for (function, report) in self.audit.finals.iter().flat_map(|it| it.module.functions.iter().zip(&it.functions))
+        {
+            findings.extend(report.findings.iter().map(|it| (it.clone(), function.target.clone())));
+        }
+        for (finding, target) in findings {
             let rules = self.reader.spec.rules(&target)?;
             let is_blamed =
                 self.audit.blames.iter().any(|it| it.rule == finding.rule && it.function == finding.function);
@@ -334,7 +327,7 @@ impl Auditor<'_> {
                 None => {}
             }
         }
-        // The owner has met its ordering and still leaves this, so it is the author's.
+        // The owner has met its obligation and still leaves this, so it is the author's.
         Ok(None)
     }
 }

@@ -13,7 +13,7 @@ use waitless_verify::validate::keep::is_filler;
 const UNSORTED: &str = "unsorted";
 
 /// What the waits and nops of one group have in common.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Group {
     /// The family of processors.
     pub family: String,
@@ -59,7 +59,7 @@ fn kind(inst: &Inst, rules: &Rules) -> String {
         (false, true) => " store",
         (false, false) => "",
     };
-    match units.iter().find(|it| inst.is(it.0)) {
+    match units.iter().find(|&&(unit, _)| inst.is(unit)) {
         _ if inst.marked(waitless_ir::Mark::InlineAsm) => "inline asm".into(),
         _ if holds(Class::Invalidate) => "invalidate".into(),
         _ if holds(Class::WriteBack) => "write-back".into(),
@@ -152,7 +152,10 @@ struct Cause {
 }
 
 /// The name of a cause, and the patterns that the fields of its groups match.
-type Matcher = (String, Vec<(String, Regex)>);
+struct Matcher {
+    cause: String,
+    fields: Vec<(String, Regex)>,
+}
 
 fn matchers() -> Result<Vec<Matcher>> {
     let table: Table = read_toml("padding.toml", include_str!("../../../samples/padding.toml"))?;
@@ -160,24 +163,27 @@ fn matchers() -> Result<Vec<Matcher>> {
         Ok((field, Regex::new(&format!("^(?:{pattern})$")).map_err(|error| Error::new(error.to_string()))?))
     };
     let each = table.cause.into_iter().flat_map(|it| std::iter::repeat(it.name).zip(it.groups));
-    each.map(|(name, fields)| Ok((name, fields.into_iter().map(compiled).collect::<Result<_>>()?))).collect()
+    each.map(|(cause, fields)| Ok(Matcher { cause, fields: fields.into_iter().map(compiled).collect::<Result<_>>()? }))
+        .collect()
 }
 
 fn cause_of<'m>(group: &Group, matchers: &'m [Matcher]) -> &'m str {
     let fields = serde_json::json!(group);
     let fits = |(field, pattern): &(String, Regex)| fields[field].as_str().is_some_and(|it| pattern.is_match(it));
-    matchers.iter().find(|it| it.1.iter().all(fits)).map_or(UNSORTED, |it| &it.0)
+    matchers.iter().find(|it| it.fields.iter().all(fits)).map_or(UNSORTED, |it| &it.cause)
 }
 
 impl Results {
     pub(super) fn of(samples: &[Sample]) -> Result<Results> {
         let matchers = matchers()?;
-        let found = samples.iter().flat_map(|it| &it.found).sorted_by_key(|it| &it.0).collect_vec();
-        let row = |members: &[&(Group, String)]| {
-            let (group, example) = members[0].clone();
-            Row { cause: cause_of(&group, &matchers).into(), group, count: members.len(), example }
+        let found = BTreeMap::from_iter(samples.iter().flat_map(|it| it.found.clone()).into_group_map());
+        let row = |(group, places): (Group, Vec<String>)| Row {
+            cause: cause_of(&group, &matchers).into(),
+            group,
+            count: places.len(),
+            example: places[0].clone(),
         };
-        let rows = found.chunk_by(|this, next| this.0 == next.0).map(row).collect_vec();
+        let rows = found.into_iter().map(row).collect_vec();
         Ok(Results {
             format: FORMAT,
             files: samples.iter().filter_map(|it| it.family.clone()).counts().into_iter().collect(),

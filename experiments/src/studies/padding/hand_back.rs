@@ -14,17 +14,25 @@ use waitless_verify::{Options, Proved};
 
 const PASSES: &str = "-run-pass=si-insert-waitcnts,post-RA-hazard-rec,amdgpu-wait-sgpr-hazards";
 
-/// How much a run of waits and nops holds a wave back, by counter or opcode, each with an instruction that does.
-fn strength(function: &Function, run: &[usize], rules: &Rules) -> BTreeMap<String, (i64, usize)> {
+/// How much something holds a wave back, and an instruction that does.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Strength {
+    amount: i64,
+    index: usize,
+}
+
+/// The strength of a run of waits and nops, by counter or opcode.
+fn strength(function: &Function, run: &[usize], rules: &Rules) -> BTreeMap<String, Strength> {
     let mut strength = BTreeMap::new();
     for (index, meaning) in run.iter().map(|&index| (index, rules.meaning(&function.insts[index]))) {
+        let none = Strength { amount: 0, index };
         for (counter, count) in meaning.waits() {
             let counter = &rules.counters[counter];
-            let known = strength.entry(counter.name.clone()).or_insert((0, index));
-            *known = (i64::from(counter.capacity - count), index).max(*known);
+            let known = strength.entry(counter.name.clone()).or_insert(none);
+            *known = Strength { amount: (counter.capacity - count).into(), index }.max(*known);
         }
         if rules.wait_form(meaning.inst).is_none() && !meaning.is(Class::Hint) {
-            strength.entry(meaning.inst.opcode.name.into()).or_insert((0, index)).0 += meaning.value(Class::WaitStates);
+            strength.entry(meaning.inst.opcode.name.into()).or_insert(none).amount += meaning.value(Class::WaitStates);
         }
     }
     strength
@@ -48,8 +56,8 @@ fn additions(before: &Function, after: &Function, rules: &Rules) -> Result<Vec<(
         let (new_run, behind) = new.split_at(new.iter().take_while(|it| !is_partner(it)).count());
         let known = strength(before, old_run, rules);
         let grown = strength(after, new_run, rules).into_iter();
-        let grown = grown.filter(|(name, it)| known.get(name).is_none_or(|old| old.0 < it.0));
-        found.extend(grown.map(|(name, (_, index))| (name, index, place)));
+        let grown = grown.filter(|(name, it)| known.get(name).is_none_or(|old| old.amount < it.amount));
+        found.extend(grown.map(|(name, it)| (name, it.index, place)));
         match (rest, behind) {
             ([_, rest @ ..], [_, behind @ ..]) => (old, new) = (rest, behind),
             ([], _) => break,
@@ -83,7 +91,8 @@ fn sample(kernel: &Kernel, spec: &Spec, tools: &Tools) -> Result<Sample> {
             let next = function.insts[index + 1..].iter().find(|it| !it.is(Trait::Meta) && !is_filler(it, &rules));
             (name.to_owned(), function.block_of(index), next.map(|it| it.opcode.name))
         };
-        let mut anyway = additions(input, control, &rules)?.iter().map(|it| place(control, &it.0, it.1)).counts();
+        let mut anyway =
+            additions(input, control, &rules)?.iter().map(|(name, index, _)| place(control, name, *index)).counts();
         for (name, index, ordinal) in additions(before, after, &rules)? {
             let repeats = anyway.get_mut(&place(after, &name, index)).filter(|left| **left > 0).map(|left| *left -= 1);
             let excess = if repeats.is_some() { "added to its own output too" } else { "added" };

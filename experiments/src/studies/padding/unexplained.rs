@@ -25,7 +25,8 @@ const TIME_LIMIT: Duration = Duration::from_secs(30);
 /// The flags for a file: those of one of its RUN lines that names a processor, or else what its name says.
 /// `turn` picks among the lines, so that many files cover all the processors that they are run for.
 fn flags(path: &Path, text: &str, turn: usize) -> Vec<String> {
-    let commands = text.lines().filter_map(|line| line.split_once("RUN: llc ")?.1.split('|').next());
+    let commands =
+        text.lines().filter_map(|line| line.split_once("RUN: llc ").and_then(|(_, rest)| rest.split('|').next()));
     let kept = |command: &str| {
         let words = command.split_whitespace().map(|word| if word == "-global-isel" { "-global-isel=1" } else { word });
         words.filter(|word| KEPT_FLAGS.iter().any(|it| word.starts_with(it))).map(String::from).collect_vec()
@@ -63,7 +64,8 @@ fn groups(function: &Function, rules: &Rules, found: &Needless, has_fence: bool)
         return vec![group(inst.opcode.name, found.replacement.is_some())];
     }
     let changed = rules.meaning(inst).waits().into_iter().filter(|count| !kept.contains(count));
-    changed.map(|(counter, _)| group(&rules.counters[counter].name, kept.iter().any(|it| it.0 == counter))).collect()
+    let is_kept = |counter| kept.iter().any(|&(own, _)| own == counter);
+    changed.map(|(counter, _)| group(&rules.counters[counter].name, is_kept(counter))).collect()
 }
 
 fn sample(path: &Path, turn: usize, spec: &Spec, tools: &Tools) -> Result<Sample> {

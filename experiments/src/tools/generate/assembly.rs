@@ -1,6 +1,6 @@
 //! A generated program as assembly, for checkers that read no MIR.
 
-use super::MARK;
+use super::program::MARK;
 use std::fmt::Write;
 use waitless_ir::{Class, Field, Inst, Mark, Module, Ordering, Rules, Trait, Value};
 

@@ -1,6 +1,6 @@
 //! Tells the files of a suite that was written before output folders had a ledger.
 
-use super::MERGES;
+use super::merges::MERGES;
 use itertools::Itertools;
 use serde::Deserialize;
 use std::collections::BTreeSet;
@@ -29,7 +29,7 @@ pub fn paths(table: &[u8]) -> Option<BTreeSet<PathBuf>> {
     let Table { cases, expected_failures } = serde_json::from_slice(table).ok()?;
     let tested = cases.iter().filter_map(|it| it.file.to_str()?.split('/').skip(1).next_tuple::<(_, _)>());
     let tested: BTreeSet<(&str, &str)> = tested.collect();
-    let targets = tested.iter().map(|it| it.1).chain(Processor::all().iter().map(|it| it.name));
+    let targets = tested.iter().map(|&(_, target)| target).chain(Processor::all().iter().map(|it| it.name));
     let groups = tested.iter().copied().chain(targets.map(|target| (MERGES, target)));
     let test = |((rule, target), kind)| PathBuf::from(format!("{kind}/{rule}/{target}.mir"));
     let tests = groups.cartesian_product(["safety", "tightness"]).map(test).collect_vec();

@@ -3,8 +3,12 @@
 //! lit expects failure of whole files, so the functions that a compiler fails get a file of their own. One failure
 //! then hides no other test.
 
-use super::{Case, Demand, MERGES, merges, program};
-use crate::llvm::llc::Llc;
+use super::case::{Case, Demand, Test};
+use super::merges::{self, MERGES};
+use super::program::{self, MARK};
+use crate::llvm::flags::{features, llc_arguments};
+use crate::llvm::lit::{comment, word};
+use crate::llvm::llc::{Llc, temporary};
 use itertools::Itertools;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -13,7 +17,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
-use waitless_ir::spec::{Level, RuleFamily};
+use waitless_ir::spec::Level;
 use waitless_ir::{Error, Result, Rules, Spec, Target, Tools};
 
 /// The version of `cases.json`.
@@ -39,16 +43,6 @@ if "passes" in lit_config.params:
     config.substitutions.append((r"(?<=-run-pass=)\S+", literal(lit_config.params["passes"])))
 config.substitutions.append((r"\bllc(?= -mtriple)", literal(lit_config.params.get("llc", LLC))))
 "#;
-
-/// One function of a lit test.
-#[derive(Clone)]
-pub(super) struct Test {
-    pub name: String,
-    pub about: Vec<String>,
-    pub demand: Demand,
-    pub definition: Option<String>,
-    pub function: String,
-}
 
 /// The tests of one rule and target that ask for the same.
 struct Group {
@@ -89,63 +83,8 @@ pub struct Suite {
     pub failures: Vec<Failure>,
 }
 
-/// A name as one word of a path. Rules may come from a user's spec, whose names are free.
-pub fn word(name: &str) -> String {
-    name.replace(|it: char| !it.is_ascii_alphanumeric() && !"-+_".contains(it), "_")
-}
-
 fn target_word(target: &Target) -> String {
     word(&target.to_string().replace(':', "-").replace('+', ""))
-}
-
-/// A text as comment lines in which neither lit nor FileCheck finds a directive.
-pub fn comment(sigil: &str, text: &str) -> String {
-    let plain = text.split_whitespace().map(|it| {
-        if it.as_bytes().windows(2).any(|pair| pair[1] == b':' && !pair[0].is_ascii_lowercase()) {
-            it.replace(':', " ")
-        } else {
-            it.replace("END.", "END")
-        }
-    });
-    let lines = plain.fold(vec![sigil.to_owned()], |mut lines: Vec<String>, word| {
-        match lines.last_mut().filter(|line| line.len() + word.len() < 100) {
-            Some(line) => *line += &format!(" {word}"),
-            None => lines.push(format!("{sigil} {word}")),
-        }
-        lines
-    });
-    lines.join("\n") + "\n"
-}
-
-/// The features that a case is for, as `--mattr` takes them. Its lane masks may not show its wave size.
-pub fn features(target: &Target) -> String {
-    let expert = if target.has("expert-scheduling") { ",+expert-scheduling" } else { "" };
-    let mut hint = target.hint();
-    hint.set("wavefrontsize64", target.wave_size() == 64);
-    hint.stated_mattr() + expert
-}
-
-/// The groups of rules, in the order of the passes that see to them.
-pub const ALL_FAMILIES: [RuleFamily; 3] = [RuleFamily::Ordering, RuleFamily::Counters, RuleFamily::WaitStates];
-
-/// The flags by which llc runs the passes for these groups of rules, or for none the pass that merges accesses.
-pub fn llc_arguments(target: &Target, families: &[RuleFamily]) -> Vec<String> {
-    let passes = families.iter().flat_map(|family| match family {
-        RuleFamily::Ordering => &["si-memory-legalizer", "si-insert-waitcnts"][..],
-        RuleFamily::Counters => &["si-insert-waitcnts"],
-        RuleFamily::WaitStates if target.processor().major >= 12 => &["post-RA-hazard-rec", "amdgpu-wait-sgpr-hazards"],
-        RuleFamily::WaitStates => &["post-RA-hazard-rec"],
-    });
-    let passes = if families.is_empty() { "si-load-store-opt".to_owned() } else { passes.unique().join(",") };
-    [target_arguments(target), vec!["-verify-machineinstrs".to_owned(), format!("-run-pass={passes}")]].concat()
-}
-
-/// The flags by which llc is told a target.
-pub fn target_arguments(target: &Target) -> Vec<String> {
-    let mut arguments = vec!["-mtriple=amdgcn".to_owned(), format!("-mcpu={}", target.processor().name)];
-    arguments.extend(Some(target.mattr()).filter(|it| !it.is_empty()).map(|it| format!("-mattr={it}")));
-    arguments.extend(target.has("expert-scheduling").then(|| "-amdgpu-expert-scheduling-mode".to_owned()));
-    arguments
 }
 
 impl Group {
@@ -198,27 +137,24 @@ fn failing(
     llc: &Path,
     tools: &Tools,
 ) -> Result<BTreeMap<String, Option<String>>> {
-    let cannot = |error: std::io::Error| Error::new(format!("cannot write a temporary file: {error}"));
-    let (directory, text) = (tempfile::tempdir().map_err(cannot)?, body(tests));
+    let (directory, text) = (tempfile::tempdir().map_err(temporary)?, body(tests));
     let [input, output] = ["test.mir", "output"].map(|name| directory.path().join(name));
-    std::fs::write(&input, &text).map_err(cannot)?;
+    std::fs::write(&input, &text).map_err(temporary)?;
     let compiler = Llc { program: llc.to_owned(), flags: arguments.to_vec(), limit: tools.limit };
     let printed = match (compiler.run(&input, &[], &mut Duration::default())?, tests) {
         (Ok(printed), _) => printed.code,
         (Err(failure), [test]) => {
-            return Ok(
-                [(test.name.clone(), Some(failure.to_string().replace(&*input.to_string_lossy(), "test")))].into()
-            );
+            let message = failure.to_string().replace(&*input.to_string_lossy(), "test");
+            return Ok([(test.name.clone(), Some(message))].into());
         }
         (Err(_), _) => {
             let (first, second) = tests.split_at(tests.len() / 2);
-            return Ok(failing(first, arguments, llc, tools)?
-                .into_iter()
-                .chain(failing(second, arguments, llc, tools)?)
-                .collect());
+            let mut failed = failing(first, arguments, llc, tools)?;
+            failed.extend(failing(second, arguments, llc, tools)?);
+            return Ok(failed);
         }
     };
-    std::fs::write(&output, printed).map_err(cannot)?;
+    std::fs::write(&output, printed).map_err(temporary)?;
     let mut check = Command::new(tools.find("FileCheck")?);
     let checked = tools.run(check.arg("--dump-input=never").arg("--input-file").arg(&output).arg(&input))?;
     let checked = checked.ok_or_else(|| Error::new("FileCheck does not end"))?;
@@ -227,8 +163,8 @@ fn failing(
     let place = format!("{}:", input.display());
     let lines =
         checked.stderr.lines().filter_map(|line| line.strip_prefix(&place)?.split(':').next()?.parse::<usize>().ok());
-    let failed: BTreeMap<_, _> =
-        lines.filter_map(|line| Some((names.range(..line).next_back()?.1.to_string(), None))).collect();
+    let owners = lines.filter_map(|line| names.range(..line).next_back());
+    let failed: BTreeMap<_, _> = owners.map(|(_, name)| (name.to_string(), None)).collect();
     match failed.is_empty() == checked.status.success() && !checked.stderr.contains("CHECK-LABEL: expected") {
         true => Ok(failed),
         false => Err(Error::new(format!(
@@ -240,7 +176,7 @@ fn failing(
 
 /// For each group, the functions that a compiler fails, with the reason. Starting it takes longer than most tests do,
 /// so all groups with the same flags share one run.
-fn failures(groups: &[Group], llc: &Path, tools: &Tools) -> Result<Vec<Vec<(String, String)>>> {
+fn failures(groups: &[Group], llc: &Path, tools: &Tools) -> Result<Vec<BTreeMap<String, String>>> {
     let unique = |index: usize, test: &Test| format!("g{index}_{}", test.name);
     let renamed = |index: usize, test: &Test| {
         let name = unique(index, test);
@@ -250,13 +186,10 @@ fn failures(groups: &[Group], llc: &Path, tools: &Tools) -> Result<Vec<Vec<(Stri
             (rename(&test.function, "name: "), test.definition.as_ref().map(|it| rename(it, "@")));
         Test { name, function, definition, ..test.clone() }
     };
-    let batches = groups.iter().enumerate().into_group_map_by(|it| &it.1.arguments).into_iter().collect_vec();
+    let batches = groups.iter().enumerate().into_group_map_by(|(_, group)| &group.arguments).into_iter().collect_vec();
     let run = |(arguments, members): &(&Vec<String>, Vec<(usize, &Group)>)| {
-        let tests = members
-            .iter()
-            .flat_map(|&(index, group)| group.tests.iter().map(move |test| renamed(index, test)))
-            .collect_vec();
-        failing(&tests.iter().collect_vec(), arguments, llc, tools)
+        let tests = members.iter().flat_map(|&(index, group)| group.tests.iter().map(move |it| renamed(index, it)));
+        failing(&tests.collect_vec().iter().collect_vec(), arguments, llc, tools)
     };
     let failed: BTreeMap<_, _> =
         batches.par_iter().map(run).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
@@ -271,54 +204,47 @@ fn failures(groups: &[Group], llc: &Path, tools: &Tools) -> Result<Vec<Vec<(Stri
 fn test_of(case: &Case, rules: &Rules) -> Test {
     let checks = [vec![format!("CHECK-LABEL: name: {}{{{{$}}}}", case.name)], case.checks.clone()].concat();
     let (definition, function) =
-        (case.program.definition(&case.name), case.program.function(&case.name, &checks, rules));
+        (case.program.definition(&case.name, rules), case.program.function(&case.name, &checks, rules));
     Test { name: case.name.clone(), about: case.about.clone(), demand: case.demand, definition, function }
 }
 
 impl Suite {
     /// The suite of these cases, and of the merges on `merged`. With `llc`, what that fails is an expected failure.
     pub fn new(spec: &Spec, cases: &[Case], merged: &[Target], llc: Option<&Path>, tools: &Tools) -> Result<Suite> {
-        let mut sets: Vec<(Target, String, Vec<Test>)> = Vec::new();
+        let mut groups = Vec::new();
+        let mut add = |rules: &Rules, rule: &str, tests: Vec<Test>| {
+            for demand in [Demand::Safety, Demand::Tightness] {
+                let tests = tests.iter().filter(|test| test.demand == demand).cloned().collect_vec();
+                groups.extend((!tests.is_empty()).then(|| Group::new(rules, rule, demand, tests)));
+            }
+        };
         for chunk in cases.chunk_by(|left, right| (&left.rule, &left.target) == (&right.rule, &right.target)) {
             let rules = spec.rules(&chunk[0].target)?;
-            sets.push((
-                rules.target.clone(),
-                chunk[0].rule.clone(),
-                chunk.iter().map(|case| test_of(case, &rules)).collect(),
-            ));
+            add(&rules, &chunk[0].rule, chunk.iter().map(|case| test_of(case, &rules)).collect());
         }
         for target in merged {
-            sets.push((target.clone(), MERGES.to_owned(), merges::tests(&*spec.rules(target)?)?));
+            let rules = spec.rules(target)?;
+            add(&rules, MERGES, merges::tests(&rules)?);
         }
-        let mut groups = Vec::new();
-        for ((target, rule, tests), demand) in sets.iter().cartesian_product([Demand::Safety, Demand::Tightness]) {
-            let tests = tests.iter().filter(|test| test.demand == demand).cloned().collect_vec();
-            groups.extend((!tests.is_empty()).then_some(Group::new(&*spec.rules(target)?, rule, demand, tests)));
-        }
-        let failing = llc.map_or(Ok(vec![Vec::new(); groups.len()]), |llc| failures(&groups, llc, tools))?;
-        let mut suite = Suite {
-            files: BTreeMap::new(),
-            functions: groups.iter().map(|it| it.tests.len()).sum(),
-            failures: Vec::new(),
-        };
+        let failing = llc.map_or(Ok(vec![BTreeMap::new(); groups.len()]), |llc| failures(&groups, llc, tools))?;
+        let functions = groups.iter().map(|it| it.tests.len()).sum();
+        let mut suite = Suite { files: BTreeMap::new(), functions, failures: Vec::new() };
         groups.iter().zip(failing).for_each(|(group, failing)| suite.add(group, &failing));
         suite.add_for_checkers(cases);
         suite.files.insert("suite.json".into(), format!("{}\n", suite.summary(&groups, cases)));
         let program = |name: &str, given: Option<&Path>| {
-            json!(
-                given.map(Path::to_owned).or(tools.find(name).ok()).map_or(name.into(), |it| it.display().to_string())
-            )
+            let found = given.map(Path::to_owned).or(tools.find(name).ok());
+            json!(found.map_or(name.into(), |it| it.display().to_string()))
         };
         let programs = format!("LLC = {}\nFILECHECK = {}\n\n", program("llc", llc), program("FileCheck", None));
         suite.files.insert("lit.cfg.py".into(), programs + CONFIGURATION);
         Ok(suite)
     }
 
-    fn add(&mut self, group: &Group, failing: &[(String, String)]) {
-        let reason_of = |test: &&Test| failing.iter().find(|it| it.0 == test.name).map(|it| it.1.as_str());
-        let by_reason =
-            group.tests.iter().into_group_map_by(reason_of).into_iter().sorted_by_key(|it| it.0).collect_vec();
-        let passing = usize::from(by_reason[0].0.is_none());
+    fn add(&mut self, group: &Group, failing: &BTreeMap<String, String>) {
+        let reason_of = |test: &&Test| failing.get(&test.name).map(String::as_str);
+        let by_reason = BTreeMap::from_iter(group.tests.iter().into_group_map_by(reason_of));
+        let passing = usize::from(by_reason.contains_key(&None));
         for (index, (reason, tests)) in by_reason.iter().enumerate() {
             let suffix = match index.checked_sub(passing) {
                 None => String::new(),
@@ -337,6 +263,12 @@ impl Suite {
         }
     }
 
+    /// The failures of safety tests, by their rule and reason.
+    pub fn safety_failures(&self) -> impl Iterator<Item = ((&String, &String), Vec<&Failure>)> {
+        let unsafe_ones = self.failures.iter().filter(|it| it.demand == Demand::Safety);
+        BTreeMap::from_iter(unsafe_ones.into_group_map_by(|it| (&it.rule, &it.reason))).into_iter()
+    }
+
     /// The figures of the suite, and for each rule the safety tests that the compiler fails.
     fn summary(&self, groups: &[Group], cases: &[Case]) -> serde_json::Value {
         let figures = |demand: Demand, folder: &str| {
@@ -349,9 +281,7 @@ impl Suite {
                 "failing_functions": failures.map(|it| it.functions.len()).sum::<usize>(),
             })
         };
-        let unsafe_ones = self.failures.iter().filter(|it| it.demand == Demand::Safety);
-        let by_rule = unsafe_ones.into_group_map_by(|it| (&it.rule, &it.reason)).into_iter().sorted_by_key(|it| it.0);
-        let failures = by_rule.map(|((rule, reason), own)| {
+        let failures = self.safety_failures().map(|((rule, reason), own)| {
             let functions = own.iter().flat_map(|it| &it.functions).sorted().dedup().collect_vec();
             json!({ "rule": rule, "reason": reason, "targets": own.iter().map(|it| &it.target).collect_vec(), "functions": functions })
         });
@@ -371,16 +301,10 @@ impl Suite {
             let path = Path::new("checker").join(word(&case.rule)).join(target_word(&case.target)).join(name);
             let (breaks, sigil) = (case.demand == Demand::Safety, if case.extension == "s" { ";" } else { "#" });
             let does = if breaks { "breaks" } else { "keeps" };
-            let heading = format!(
-                "On {} this {does} {}, and its verdict is {}. {}",
-                case.target,
-                case.rule,
-                case.verdict,
-                case.about.join(" ")
-            );
+            let Case { target, rule, verdict, about, .. } = case;
+            let heading = format!("On {target} this {does} {rule}, and its verdict is {verdict}. {}", about.join(" "));
             let text = comment(sigil, &heading) + &case.text;
-            let line =
-                text.lines().position(|line| line.contains(super::MARK) && !line.starts_with(sigil)).map(|at| at + 1);
+            let line = text.lines().position(|line| line.contains(MARK) && !line.starts_with(sigil)).map(|at| at + 1);
             rows.push(json!({
                 "file": path, "mcpu": case.target.processor().name, "mattr": features(&case.target), "rule": case.rule,
                 "breaks": breaks, "line": line, "verdict": case.verdict,

@@ -1,13 +1,15 @@
 //! Tests of merged accesses: a pair that can become one access, and the same pair with each thing that forbids it.
 
-use super::Demand;
-use super::lit::Test;
+use super::case::{Demand, Test};
 use super::samples::applies;
 use itertools::Itertools;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use waitless_ir::spec::{Text, Version, read_toml};
 use waitless_ir::{Result, Rules};
+
+/// The name under which the merge tests are selected, as if it were a rule.
+pub const MERGES: &str = "merges";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

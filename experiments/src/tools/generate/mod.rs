@@ -1,11 +1,13 @@
 //! Tests made from the spec.
 //!
 //! For each way to break a rule, sample instructions of the right classes are tied together by their registers into a
-//! [`scenario::Scenario`], which also says what cures it. A scenario is then laid out across each shape of control flow, with and
-//! without its cure. What a test expects of its own rule follows from that construction alone. The checker is asked
-//! only about the *other* rules, to prefer the samples that disturb none of them, and a compiler is never asked.
+//! [`scenario::Scenario`], which also says what cures it. A scenario is then laid out across each shape of control
+//! flow, with and without its cure. What a test expects of its own rule follows from that construction alone. The
+//! checker is asked only about the *other* rules, to prefer the samples that disturb none of them, and a compiler is
+//! never asked.
 
 mod assembly;
+mod case;
 pub mod earlier;
 mod lit;
 mod merges;
@@ -17,74 +19,35 @@ mod scenario;
 mod sequence;
 mod shape;
 
-pub(crate) use lit::{ALL_FAMILIES, comment, features, llc_arguments, target_arguments, word};
+pub use case::{Case, Demand};
 pub use lit::{Failure, Suite};
+pub use merges::MERGES;
 pub(crate) use merges::spelled;
+pub use program::MARK;
 pub(crate) use scenario::{Origin, Scenario, is_plain};
 pub use sequence::has_cure;
 
 use itertools::Itertools;
 use rayon::prelude::*;
 use samples::Samples;
-use serde::Serialize;
+use std::collections::HashSet;
 use waitless_ir::spec::RuleId;
 use waitless_ir::{Error, Processor, Result, Spec, Target, TargetHint};
-use waitless_verify::Verdict;
-
-/// The name under which the merge tests are selected, as if it were a rule.
-pub const MERGES: &str = "merges";
-/// The comment that marks the instruction at which a case breaks its rule.
-pub const MARK: &str = "; breaks ";
-
-/// What a case asks of a compiler.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Demand {
-    /// The program breaks the rule, and the compiler must mend it.
-    Safety,
-    /// The program keeps the rule, and the compiler should add nothing.
-    Tightness,
-    /// The program keeps the rule, and serves checkers only.
-    Nothing,
-}
-
-/// One small program, and what is expected of it.
-#[derive(Clone, Debug)]
-pub struct Case {
-    /// The rule that it is about.
-    pub rule: String,
-    /// The processor and features that it is for.
-    pub target: Target,
-    /// The name of its function, which no other case of this rule and target has.
-    pub name: String,
-    /// What it shows, in sentences.
-    pub about: Vec<String>,
-    /// What it asks of a compiler.
-    pub demand: Demand,
-    /// The verdict of a check of all rules. A program that breaks only a warning is safe.
-    pub verdict: Verdict,
-    /// Its text for a checker: assembly, or MIR where assembly cannot say it.
-    pub text: String,
-    /// The extension of a file with that text.
-    pub extension: &'static str,
-    program: program::Program,
-    checks: Vec<String>,
-}
 
 /// One processor for each set of rules, or the one that the user names.
 pub fn targets(spec: &Spec, hint: &TargetHint) -> Result<Vec<Target>> {
     if hint.processor().is_some() {
         return Ok(vec![hint.target()?]);
     }
-    let mut found = Vec::new();
+    let (mut found, mut seen) = (Vec::new(), HashSet::new());
     // A generic target comes last, so it stands only for a set of rules that no real processor has.
     for processor in Processor::all().iter().sorted_by_key(|it| it.name.ends_with("generic")) {
         let target = hint.over(&TargetHint::of(processor)).target()?;
         let rules = spec.rules(&target)?;
         let names = rules.rules.iter().map(|it| &it.name).chain(rules.events.iter().map(|it| &it.name));
-        found.push(((rules.family.clone(), names.cloned().collect_vec()), target));
+        found.extend(seen.insert((rules.family.clone(), names.cloned().collect_vec())).then_some(target));
     }
-    Ok(found.into_iter().unique_by(|it| it.0.clone()).map(|it| it.1).collect())
+    Ok(found)
 }
 
 /// The cases of these rules, or of all if none is named, on these targets and wherever a feature changes them.
@@ -104,7 +67,7 @@ pub(crate) fn scenarios(samples: &Samples, is_wanted: impl Fn(RuleId) -> bool) -
 
 fn with_features(spec: &Spec, target: &Target, wanted: &[String]) -> Result<Vec<Case>> {
     let base = spec.rules(target)?;
-    let (mut cases, mut seen) = (Vec::new(), std::collections::HashSet::new());
+    let (mut cases, mut seen) = (Vec::new(), HashSet::new());
     for (target, changed) in [(target.clone(), None)].into_iter().chain(samples::variants(&base)?) {
         let samples = Samples::new(spec, &target)?;
         let is_wanted = |rule: RuleId| {

@@ -4,7 +4,7 @@ use super::program::{Line, Program};
 use super::samples::{Op, Samples};
 use super::scenario::Scenario;
 use itertools::Itertools;
-use waitless_ir::spec::Counts;
+use waitless_ir::spec::{Counts, WaitForm};
 use waitless_ir::{Class, Field, Inst, Ordering, Role, Rules, Value};
 use waitless_verify::counts_text;
 
@@ -90,16 +90,14 @@ fn nops(standing: &[u8], missing: u8) -> String {
 /// A wait that is as strong as `wait` or stronger. Each counter that it leaves out may be waited for fully or not at all.
 fn wait(wait: &Inst, other_way: Option<&str>, rules: &Rules) -> String {
     let needed = rules.meaning(wait).waits();
-    let names = |form: &waitless_ir::spec::WaitForm, counter| form.counts.iter().any(|it| it.0 == counter);
-    let forms = rules.waits.iter().filter(|form| needed.iter().all(|it| names(form, it.0)));
-    let pattern = |form: &waitless_ir::spec::WaitForm| {
-        let others =
-            form.counts.iter().map(|it| (it.0, 0)).filter(|it| needed.iter().all(|own| own.0 != it.0)).collect_vec();
+    let names = |form: &WaitForm, counter| form.counts.iter().any(|&(own, ..)| own == counter);
+    let forms = rules.waits.iter().filter(|form| needed.iter().all(|&(counter, _)| names(form, counter)));
+    let pattern = |form: &WaitForm| {
+        let others = form.counts.iter().map(|&(counter, ..)| (counter, 0));
+        let others = others.filter(|&(counter, _)| needed.iter().all(|&(own, _)| own != counter)).collect_vec();
         let with = others.iter().copied().powerset().filter(|set| set.len() <= 1 || set.len() == others.len());
-        let own = needed
-            .iter()
-            .map(|&(counter, count)| (0..=count).map(move |count| (counter, count)))
-            .multi_cartesian_product();
+        let own = needed.iter().map(|&(counter, count)| (0..=count).map(move |count| (counter, count)));
+        let own = own.multi_cartesian_product();
         let values = own.cartesian_product(with.collect_vec()).map(|(own, with)| form.encode(&[own, with].concat()));
         // Releases differ in whether they print the sign bit as a sign, and in the value of bits without a meaning.
         let unused = if form.counts.len() > 3 { 0xffff & !form.encode(&[]) } else { 0 };
@@ -149,7 +147,8 @@ fn changed(samples: &Samples, scenario: &Scenario, field: Field, cured: &Op) -> 
     let is_cured =
         |&value: &i64| value == least || field == Field::Cpol && !samples.rules.meaning(&with(value)).is(consumer.is);
     let marked = text(&with(PLACE))?;
-    Some(format!("CHECK: {}{{{{{}}}}},", marked.split_once(&PLACE.to_string())?.0, one_of((0..32).filter(is_cured))))
+    let (head, _) = marked.split_once(&PLACE.to_string())?;
+    Some(format!("CHECK: {head}{{{{{}}}}},", one_of((0..32).filter(is_cured))))
 }
 
 pub fn of_hazard(
@@ -175,10 +174,8 @@ pub fn of_hazard(
             if let Some(Line::Label(join)) = gap.last().filter(|_| gap.iter().any(|line| length(line).is_some())) {
                 checks.push(format!("CHECK: bb.{}:", program.block(*join)));
             }
-            checks.push(nops(
-                &gap.iter().filter(|_| !gap.iter().any(is_label)).filter_map(length).collect_vec(),
-                *missing,
-            ));
+            let standing = gap.iter().filter(|_| !gap.iter().any(is_label)).filter_map(length).collect_vec();
+            checks.push(nops(&standing, *missing));
         }
         Cure::Wait(counts, ops) => {
             let own = waiting_itself(scenario.consumer(), counts, rules);

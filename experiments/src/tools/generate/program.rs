@@ -2,8 +2,11 @@
 
 use super::samples::{Op, Samples};
 use itertools::Itertools;
-use waitless_ir::{Function, Rules, Trait};
+use waitless_ir::{Class, Function, Rules, Trait};
 use waitless_verify::counts_text;
+
+/// The comment that marks the instruction at which a case breaks its rule.
+pub const MARK: &str = "; breaks ";
 
 #[derive(Clone, Debug)]
 #[expect(clippy::large_enum_variant, reason = "nearly all lines are operations")]
@@ -29,8 +32,8 @@ impl Program {
         self.lines.iter().filter_map(|line| if let Line::Op(op) = line { Some(op) } else { None })
     }
 
-    pub fn is_callable(&self) -> bool {
-        self.ops().any(|op| op.inst.is(Trait::Returns) && !op.inst.opcode.name.starts_with("S_ENDPGM"))
+    pub fn is_callable(&self, rules: &Rules) -> bool {
+        self.ops().any(|op| op.inst.is(Trait::Returns) && !rules.meaning(&op.inst).is(Class::ProgramEnd))
     }
 
     /// The number that a block has in the text, where blocks are counted from 0.
@@ -47,12 +50,12 @@ impl Program {
     }
 
     /// Its definition in IR, if the compiler needs one.
-    pub fn definition(&self, name: &str) -> Option<String> {
+    pub fn definition(&self, name: &str, rules: &Rules) -> Option<String> {
         let (exports, points) =
             (self.ops().any(|op| op.inst.is(Trait::Exp)), self.ops().any(|op| op.text.contains("%ir.")));
         let convention = if exports {
             "amdgpu_ps "
-        } else if self.is_callable() {
+        } else if self.is_callable(rules) {
             ""
         } else {
             "amdgpu_kernel "
@@ -64,7 +67,7 @@ impl Program {
 
     /// Its machine function. `checks` become comments at the start of the body.
     pub fn function(&self, name: &str, checks: &[String], rules: &Rules) -> String {
-        let entry = if self.is_callable() { "" } else { "machineFunctionInfo:\n  isEntryFunction: true\n" };
+        let entry = if self.is_callable(rules) { "" } else { "machineFunctionInfo:\n  isEntryFunction: true\n" };
         let mut depth = 4;
         let line = |(at, line): (usize, &Line)| match line {
             Line::Label(label) => format!("\n  bb.{}:\n", self.block(*label)),
@@ -74,7 +77,8 @@ impl Program {
             }
             Line::Op(op) => {
                 let counts = rules.wait_form(&op.inst).map(|_| counts_text(&rules.meaning(&op.inst).waits(), rules));
-                let mark = self.marked.as_ref().filter(|it| it.0 == at).map(|it| format!(" {}{}", super::MARK, it.1));
+                let mark =
+                    self.marked.as_ref().filter(|(line, _)| *line == at).map(|(_, rule)| format!(" {MARK}{rule}"));
                 let comment = mark.or(counts.map(|counts| format!(" ; {counts}"))).unwrap_or_default();
                 format!("{:depth$}{}{comment}\n", "", self.text_of(op))
             }
@@ -104,7 +108,7 @@ impl Program {
     /// A file that holds just this program.
     pub fn file(&self, name: &str, rules: &Rules) -> String {
         let function = self.function(name, &[], rules);
-        module(self.definition(name), &function) + &function
+        module(self.definition(name, rules), &function) + &function
     }
 }
 

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use regex::{Captures, Regex};
 use serde::Deserialize;
+use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use waitless_ir::semantics::Question;
 use waitless_ir::spec::{Builtin, RuleFamily, Text, Version, read_toml};
@@ -81,11 +82,15 @@ pub fn applies(on: &Option<Text>, rules: &Rules) -> Result<bool> {
     Ok(rules.formulas(on)?.iter().all(|formula| rules.constant(formula) != 0))
 }
 
+/// What stands before a line's first `{a|b}`, in it, and after it.
+pub fn first_choice(line: &str) -> Option<[&str; 3]> {
+    let (head, rest) = line.split_once('{')?;
+    rest.split_once('}').map(|(options, tail)| [head, options, tail])
+}
+
 /// One line for each choice of `{a|b}`.
 pub fn choices(line: &str) -> Vec<String> {
-    let Some((head, (options, tail))) = line.split_once('{').and_then(|it| Some((it.0, it.1.split_once('}')?))) else {
-        return vec![line.to_owned()];
-    };
+    let Some([head, options, tail]) = first_choice(line) else { return vec![line.to_owned()] };
     options.split('|').flat_map(|option| choices(&format!("{head}{option}{tail}"))).collect()
 }
 
@@ -114,7 +119,7 @@ impl<'s> Samples<'s> {
     pub fn read(&self, text: &str) -> Result<Module> {
         let module = self.reader.text("a generated test", text.into())?;
         match module.functions.iter().flat_map(|it| &it.unsupported).next() {
-            Some(gap) => Err(Error::new(format!("{} in `{}`", gap.reason, module.source.line(gap.line).trim()))),
+            Some(it) => Err(Error::new(format!("{} in `{}`", it.reason, module.source.line(it.line).trim()))),
             None => Ok(module),
         }
     }
@@ -123,10 +128,8 @@ impl<'s> Samples<'s> {
     pub fn op(&self, line: &str) -> Option<Op> {
         let tuple = |found: &Captures| {
             let number = |at| found.get(2).or(found.get(at)).and_then(|it| it.as_str().parse::<u32>().ok());
-            format!(
-                "${}",
-                (number(3).unwrap_or(0)..=number(4).unwrap_or(0)).map(|it| format!("{}gpr{it}", &found[1])).join("_")
-            )
+            let words = number(3).unwrap_or(0)..=number(4).unwrap_or(0);
+            format!("${}", words.map(|it| format!("{}gpr{it}", &found[1])).join("_"))
         };
         let (code, memory) = line.split_at(line.find(" ::").unwrap_or(line.len()));
         let text = match code.starts_with(|it: char| it.is_ascii_lowercase()) {
@@ -165,7 +168,7 @@ impl<'s> Samples<'s> {
     fn moved(&self, op: &Op, places: &[(Reg, Reg)]) -> Option<Op> {
         let rename = |found: &Captures| {
             let moved = Reg::from_mir(&found[1]).and_then(|reg| {
-                let (old, new) = places.iter().find(|it| it.0.contains(reg))?;
+                let (old, new) = places.iter().find(|(old, _)| old.contains(reg))?;
                 new.slice((reg.first_word() - old.first_word()).into(), reg.word_count().into())
             });
             moved.map_or(found[0].to_owned(), |reg| format!("${}", reg.mir_name()))
@@ -175,7 +178,7 @@ impl<'s> Samples<'s> {
 
     /// The instructions with registers of their own, but for those that `ties` makes the same.
     pub fn tied(&self, ops: &[&Op], ties: &[Tie]) -> Option<Vec<Op>> {
-        let (mut next, mut bases) = ([0u32; 3], Vec::<(usize, u32)>::new());
+        let (mut next, mut bases) = ([0u32; 3], HashMap::new());
         let mut renamed = Vec::new();
         for (index, op) in ops.iter().enumerate() {
             let mut places: Vec<(Reg, Reg)> = Vec::new();
@@ -184,7 +187,7 @@ impl<'s> Samples<'s> {
                 let group = ties.iter().filter(|other| tie.is_some_and(|tie| tie.group == other.group));
                 let words =
                     group.map(|it| it.offset + u32::from(it.reg.word_count())).fold(reg.word_count().into(), u32::max);
-                let known = tie.and_then(|tie| bases.iter().find(|it| it.0 == tie.group)).map(|it| it.1);
+                let known = tie.and_then(|tie| bases.get(&tie.group)).copied();
                 let base = known.unwrap_or_else(|| {
                     let base = next[file].next_multiple_of(alignment(FILES[file], words));
                     next[file] = base + words;

@@ -1,6 +1,6 @@
 //! One way to break a rule: instructions that follow each other, and the cure that belongs before the last.
 
-use super::program::{Line, Program};
+use super::program::{Line, MARK, Program};
 use super::samples::{Op, Samples};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,7 +17,7 @@ const TRIES: usize = 24;
 pub enum Origin {
     /// A sequence, and the distance that is missing if nothing stands before its consumer.
     Sequence(SequenceId, u8),
-    /// These events must complete, which these counts see to; for an ordering obligation, that.
+    /// These events must complete, which these counts see to; and the ordering obligation that asks it, if one does.
     Pending(IdSet<EventId>, Counts, Option<OrderingId>),
 }
 
@@ -31,8 +31,14 @@ pub struct Scenario {
     pub after: Vec<Op>,
 }
 
-/// The other rules that a program breaks, each with whether that is a violation.
-pub type Noise = BTreeSet<(bool, RuleId)>;
+/// A rule that a program breaks besides that of its scenario.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Disturbance {
+    pub rule: RuleId,
+    pub is_violation: bool,
+}
+
+pub type Noise = BTreeSet<Disturbance>;
 
 impl Scenario {
     pub fn consumer(&self) -> &Op {
@@ -76,12 +82,8 @@ impl Scenario {
                 // A callee leaves operations of its own behind, and completes the accesses that others follow.
                 let follows = events.iter().any(|event| rules.events[event].follows);
                 let takes_part = takes_part || effect.calls && (follows || ordering.is_some_and(|it| it.from_caller));
-                let ends = events
-                    .iter()
-                    .map(lasts)
-                    .all_equal_value()
-                    .ok()
-                    .filter(|_| !takes_part && effect.raises.is_empty())?;
+                let is_apart = !takes_part && effect.raises.is_empty();
+                let ends = events.iter().map(lasts).all_equal_value().ok().filter(|_| is_apart)?;
                 Some(if ends { missing } else { 0 })
             }),
         }
@@ -95,7 +97,7 @@ impl Scenario {
             layout.extend(samples.op("s_endpgm").map(Line::Op));
         }
         program.lines = layout;
-        if program.is_callable() {
+        if program.is_callable(rules) {
             let events = rules.events.iter().filter(|event| event.is_access && !event.outlives_calls);
             let waits = rules.wait_insts(&events.map(|event| (event.counter, 0)).collect_vec());
             place += waits.len();
@@ -104,10 +106,8 @@ impl Scenario {
         // Whether a rule starts at a function's entry can depend on who calls it.
         let starts = |sequence: &Sequence, is_called| {
             let entry = waitless_ir::Inst::entry(is_called);
-            sequence
-                .steps
-                .first()
-                .is_some_and(|it| [it.is, it.or_is].iter().any(|&test| rules.meaning(&entry).is(test)))
+            let meaning = rules.meaning(&entry);
+            sequence.steps.first().is_some_and(|it| meaning.is(it.is) || meaning.is(it.or_is))
         };
         program.needs_convention = rules.sequences.iter().any(|it| {
             rules.rules[it.rule].family == rules.rules[self.rule].family && starts(it, true) != starts(it, false)
@@ -116,9 +116,9 @@ impl Scenario {
     }
 
     /// All that a program breaks, but for this scenario at line `place`.
-    pub fn noise(&self, program: &Program, place: Option<usize>, samples: &Samples) -> Option<Noise> {
+    pub fn noise(&self, program: &Program, place: usize, samples: &Samples) -> Option<Noise> {
         let (rules, mut marked) = (&samples.rules, program.clone());
-        marked.marked = place.map(|place| (place, String::new()));
+        marked.marked = Some((place, String::new()));
         let module = samples.read(&marked.file("f", rules)).ok()?;
         let function = &module.functions[0];
         let is_own = |hazard: &Hazard| {
@@ -126,16 +126,25 @@ impl Scenario {
                 (Cause::Sequence(found, _), Origin::Sequence(own, _)) => found == *own,
                 // An access may owe the same rule on a second counter, for which the scenario's cure is not made.
                 (Cause::Owed(_, track), Origin::Pending(_, counts, _)) => {
-                    hazard.rule == self.rule && counts.iter().any(|it| it.0 == track.own.weakest_wait(rules).0)
+                    hazard.rule == self.rule
+                        && counts.iter().any(|&(counter, _)| counter == track.own.weakest_wait(rules).0)
                 }
                 _ => hazard.rule == self.rule,
             };
-            is_same_part && module.source.line(function.insts[hazard.consumer].line).ends_with(super::MARK.trim_end())
+            is_same_part && module.source.line(function.insts[hazard.consumer].line).ends_with(MARK.trim_end())
         };
         let found = hazards(&Machine::new(function, rules), &Options::default()).hazards;
         // A warning about a missing prologue holds for any program, and so tells nothing of this one.
         let is_general = |it: &Hazard| it.producer.is_none() && !it.is_error(rules) && it.rule != self.rule;
-        Some(found.iter().filter(|it| !is_own(it) && !is_general(it)).map(|it| (it.is_error(rules), it.rule)).collect())
+        let others = found.iter().filter(|it| !is_own(it) && !is_general(it));
+        Some(others.map(|it| Disturbance { rule: it.rule, is_violation: it.is_error(rules) }).collect())
+    }
+
+    /// What else it breaks when its instructions stand in a row.
+    pub fn straight_noise(&self, samples: &Samples) -> Option<Noise> {
+        let (lines, place) = self.straight(Vec::new());
+        let (program, place) = self.program(lines, place, samples);
+        self.noise(&program, place, samples)
     }
 
     /// Its instructions in a row, with `gap` in the place of the cure, and the place of the consumer.
@@ -160,46 +169,55 @@ pub fn lines_of(ops: &[Op], labels: u32) -> Vec<Line> {
     (labels..).zip(ops).flat_map(lines).collect()
 }
 
-/// How many other rules a program violates, and how many it breaks at all.
-type Loudness = (usize, usize);
+/// The scenarios that have been offered for one key.
+#[derive(Default)]
+struct Contest {
+    tries: usize,
+    best: Option<Scenario>,
+    /// How many other rules the best violates, and how many it breaks at all.
+    loudness: [usize; 2],
+}
 
 /// Keeps the quietest of the scenarios that are offered for each key.
-pub struct Choice<K> {
-    /// How many have been tried, and the best.
-    found: BTreeMap<K, (usize, Option<(Loudness, Scenario)>)>,
-}
+pub struct Choice<K>(BTreeMap<K, Contest>);
 
 impl<K: Ord> Choice<K> {
     pub fn new() -> Self {
-        Choice { found: BTreeMap::new() }
+        Choice(BTreeMap::new())
     }
 
     pub fn offer(&mut self, key: K, samples: &Samples, make: impl FnOnce() -> Option<Scenario>) {
-        let (tries, best) = self.found.entry(key).or_default();
-        if *tries == TRIES || best.as_ref().is_some_and(|it| it.0 == (0, 0)) {
+        let contest = self.0.entry(key).or_default();
+        if contest.tries == TRIES || contest.best.is_some() && contest.loudness == [0, 0] {
             return;
         }
         let Some(scenario) = make() else { return };
-        let (lines, place) = scenario.straight(Vec::new());
-        let (program, place) = scenario.program(lines, place, samples);
-        *tries += 1;
-        if let Some(noise) = scenario.noise(&program, Some(place), samples) {
-            let loudness = (noise.iter().filter(|it| it.0).count(), noise.len());
-            if best.as_ref().is_none_or(|it| loudness < it.0) {
-                *best = Some((loudness, scenario));
-            }
+        contest.tries += 1;
+        let Some(noise) = scenario.straight_noise(samples) else { return };
+        let loudness = [noise.iter().filter(|it| it.is_violation).count(), noise.len()];
+        if contest.best.is_none() || loudness < contest.loudness {
+            (contest.best, contest.loudness) = (Some(scenario), loudness);
         }
     }
 
     pub fn scenarios(self) -> impl Iterator<Item = Scenario> {
-        self.found.into_values().filter_map(|it| Some(it.1?.1))
+        self.0.into_values().filter_map(|it| it.best)
     }
 }
 
 /// How an access synchronises. An ordering rule gets a scenario for each such kind that it concerns.
-pub fn kind(op: &Op) -> Option<(bool, u8, u8, bool)> {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Kind {
+    is_pseudo: bool,
+    ordering: u8,
+    scope: u8,
+    stores: bool,
+}
+
+pub fn kind(op: &Op) -> Option<Kind> {
     let memory = op.inst.memory.as_ref().filter(|it| it.ordering != waitless_ir::Ordering::Plain)?;
-    Some((op.inst.is(Trait::Pseudo), memory.ordering as u8, memory.scope as u8, op.inst.is(Trait::Stores)))
+    let (is_pseudo, stores) = (op.inst.is(Trait::Pseudo), op.inst.is(Trait::Stores));
+    Some(Kind { is_pseudo, ordering: memory.ordering as u8, scope: memory.scope as u8, stores })
 }
 
 /// Whether an instruction is neither atomic nor volatile, nor names a pointer.

@@ -1,4 +1,4 @@
-//! Plots for the sequences that the spec forbids: one for each case of a rule and each distance that it can need.
+//! Scenarios for the sequences that the spec forbids: one for each case of a rule and each distance that it can need.
 
 use super::samples::{Op, Samples, Tie, can_meet};
 use super::scenario::{Choice, Origin, Scenario, kind};
@@ -10,7 +10,7 @@ use waitless_ir::{Inst, Reg, Trait};
 const SHIFT: u32 = 2;
 
 pub fn scenarios(samples: &Samples, is_wanted: impl Fn(RuleId) -> bool) -> Vec<Scenario> {
-    let sequences = samples.rules.sequences.iter_enumerated().filter(|it| is_wanted(it.1.rule) && has_cure(it.1));
+    let sequences = samples.rules.sequences.iter_enumerated().filter(|(_, it)| is_wanted(it.rule) && has_cure(it));
     sequences.flat_map(|(at, sequence)| of_sequence(samples, at, sequence)).collect()
 }
 
@@ -21,10 +21,8 @@ pub fn has_cure(sequence: &Sequence) -> bool {
 
 fn picked(step: &Step, op: &Op) -> Vec<Reg> {
     let operands = op.inst.operands.iter().filter(|it| !it.indexed);
-    operands
-        .filter(|it| step.regs.as_ref().is_some_and(|regs| regs.picks(it).is_some()))
-        .filter_map(|it| it.reg())
-        .collect()
+    let picked = operands.filter(|it| step.regs.as_ref().is_some_and(|regs| regs.picks(it).is_some()));
+    picked.filter_map(|it| it.reg()).collect()
 }
 
 fn of_sequence(samples: &Samples, at: SequenceId, sequence: &Sequence) -> Vec<Scenario> {
@@ -75,9 +73,8 @@ fn missing(samples: &Samples, sequence: &Sequence, ops: &[&Op]) -> Option<u8> {
     }
     let has_key =
         sequence.key.is_none_or(|(key, same)| (samples.value(key, ops[0]) == samples.value(key, consumer)) == same);
-    u8::try_from(missing - samples.value(sequence.consumer.slack, consumer))
-        .ok()
-        .filter(|&missing| missing > 0 && has_key)
+    let missing = u8::try_from(missing - samples.value(sequence.consumer.slack, consumer)).ok()?;
+    (missing > 0 && has_key).then_some(missing)
 }
 
 /// For each register of the producer, a way to make the later steps meet it as they must.
@@ -87,7 +84,7 @@ fn ties(steps: &[&Step], ops: &[&Op]) -> Vec<Vec<Tie>> {
     }
     let from = |first: Reg| {
         let mut ties = vec![Tie { op: 0, reg: first, group: 0, offset: 0 }];
-        for (op, step) in steps.iter().enumerate().skip(1).filter(|it| it.1.regs.is_some()) {
+        for (op, step) in steps.iter().enumerate().skip(1).filter(|(_, step)| step.regs.is_some()) {
             let mut regs = picked(step, ops[op]).into_iter().filter(|&reg| can_meet(first, reg)).unique();
             let reg = regs.next()?;
             let is_as_wide = reg.word_count() == first.word_count();

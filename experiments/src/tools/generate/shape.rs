@@ -1,10 +1,12 @@
 //! Lays a scenario out across control flow, once with its hazard and once cured.
 
+use super::assembly;
+use super::case::{Case, Demand};
 use super::pattern::{self, Cure};
 use super::program::{Line, Program};
 use super::samples::{Op, Samples};
 use super::scenario::{Noise, Origin, Scenario, lines_of};
-use super::{Case, Demand, assembly};
+use crate::llvm::lit::word;
 use itertools::Itertools;
 use waitless_ir::spec::{FOREVER, Level, Repair, RuleFamily};
 use waitless_ir::{Class, Error, Field, Format, Inst, Opcode, Reg, Result, Trait, Value};
@@ -16,27 +18,37 @@ struct Shape {
     name: &'static str,
     about: &'static str,
     lines: &'static [&'static str],
+    frame: Frame,
+}
+
+/// What the scenario as a whole stands in.
+#[derive(Clone, Copy)]
+enum Frame {
+    Plain,
+    Bundle,
+    Loop,
 }
 
 const BRANCH: &str = "S_CBRANCH_SCC0 %bb.2, implicit undef $scc";
+const STRAIGHT: Shape = Shape { name: "", about: "", lines: &[], frame: Frame::Plain };
 
 #[rustfmt::skip]
 const SHAPES: [Shape; 9] = [
-    Shape { name: "", about: "", lines: &[] },
-    Shape { name: "_meta", about: "A meta instruction between them is not issued.", lines: &["$v99 = IMPLICIT_DEF"] },
-    Shape { name: "_inline_asm", about: "Empty inline assembly between them issues nothing.", lines: &["INLINEASM &\"\", 1"] },
-    Shape { name: "_bundle", about: "They stand in one bundle.", lines: &[] },
-    Shape { name: "_call", about: "A call stands between them.", lines: &["$s[42:43] = S_SWAPPC_B64 $s[40:41]"] },
-    Shape { name: "_branch", about: "A branch stands between them.", lines: &["S_BRANCH %bb.1", "bb.1"] },
+    STRAIGHT,
+    Shape { name: "_meta", about: "A meta instruction between them is not issued.", lines: &["$v99 = IMPLICIT_DEF"], ..STRAIGHT },
+    Shape { name: "_inline_asm", about: "Empty inline assembly between them issues nothing.", lines: &["INLINEASM &\"\", 1"], ..STRAIGHT },
+    Shape { name: "_bundle", about: "They stand in one bundle.", frame: Frame::Bundle, ..STRAIGHT },
+    Shape { name: "_call", about: "A call stands between them.", lines: &["$s[42:43] = S_SWAPPC_B64 $s[40:41]"], ..STRAIGHT },
+    Shape { name: "_branch", about: "A branch stands between them.", lines: &["S_BRANCH %bb.1", "bb.1"], ..STRAIGHT },
     Shape {
         name: "_first_of_two_branches", about: "The branch after the one that is taken does not run.",
-        lines: &[BRANCH, "|S_BRANCH %bb.1", "bb.1", "|s_endpgm", "bb.2"],
+        lines: &[BRANCH, "|S_BRANCH %bb.1", "bb.1", "|s_endpgm", "bb.2"], ..STRAIGHT
     },
     Shape {
         name: "_diamond", about: "The shorter arm of a diamond decides.",
-        lines: &[BRANCH, "bb.1", "|s_nop 0", "|S_BRANCH %bb.3", "bb.2", "bb.3"],
+        lines: &[BRANCH, "bb.1", "|s_nop 0", "|S_BRANCH %bb.3", "bb.2", "bb.3"], ..STRAIGHT
     },
-    Shape { name: "_back_edge", about: "The consumer is that of the next iteration.", lines: &[BRANCH] },
+    Shape { name: "_back_edge", about: "The consumer is that of the next iteration.", lines: &[BRANCH], frame: Frame::Loop },
 ];
 
 /// Instructions that add distance and do nothing else, in the order of preference.
@@ -54,21 +66,16 @@ struct Maker<'m> {
 pub fn cases(samples: &Samples, scenarios: &[Scenario]) -> Result<Vec<Case>> {
     let (mut cases, mut names, mut shaped) = (Vec::new(), Vec::new(), Vec::new());
     for scenario in scenarios {
-        let ops = scenario
-            .before
-            .iter()
-            .chain(&scenario.after)
-            .filter(|op| op.inst.opcode.stem != "V_MOV_B32" || scenario.after.len() == 1);
+        let ops = scenario.before.iter().chain(&scenario.after);
+        let ops = ops.filter(|op| op.inst.opcode.stem != "V_MOV_B32" || scenario.after.len() == 1);
         let stem = ops.map(pattern::name_of).join("_");
         names.push(stem.clone());
         let name = match names.iter().filter(|it| **it == stem).count() {
             1 => stem,
             number => format!("{stem}_{number}"),
         };
-        let (lines, place) = scenario.straight(Vec::new());
-        let (program, place) = scenario.program(lines, place, samples);
         let unreadable = || Error::new(format!("the generated test {name} cannot be read"));
-        let noise = scenario.noise(&program, Some(place), samples).ok_or_else(unreadable)?;
+        let noise = scenario.straight_noise(samples).ok_or_else(unreadable)?;
         let part = match scenario.origin {
             Origin::Sequence(at, _) => Some(at.index()),
             Origin::Pending(.., ordering) => ordering.map(|id| id.index()),
@@ -76,9 +83,8 @@ pub fn cases(samples: &Samples, scenarios: &[Scenario]) -> Result<Vec<Case>> {
         let is_first = !shaped.contains(&part) && !scenario.before.is_empty();
         shaped.push(part);
         let maker = Maker { samples, scenario, name, noise };
-        cases.extend(
-            SHAPES.iter().take(if is_first { SHAPES.len() } else { 1 }).flat_map(|shape| maker.across(shape)).flatten(),
-        );
+        let shapes = if is_first { &SHAPES[..] } else { &[STRAIGHT] };
+        cases.extend(shapes.iter().flat_map(|shape| maker.across(shape)).flatten());
         cases.extend(maker.boundary());
     }
     Ok(cases)
@@ -119,11 +125,8 @@ impl Maker<'_> {
             Repair::Insert { lines, borrow, .. } => {
                 let borrowed =
                     borrow.and_then(|field| consumer.inst.reg(field)).map_or("v0".to_owned(), |it| it.to_string());
-                lines
-                    .iter()
-                    .map(|line| samples.op(&line.replace("v0", &borrowed)))
-                    .collect::<Option<_>>()
-                    .map(Cure::Insert)
+                let ops = lines.iter().map(|line| samples.op(&line.replace("v0", &borrowed)));
+                ops.collect::<Option<_>>().map(Cure::Insert)
             }
             Repair::Lower(field) => changed(*field, Value::Imm(0)),
             Repair::Cpol(bits) => changed(Field::Cpol, Value::Imm(samples.value(*bits, consumer))),
@@ -145,23 +148,20 @@ impl Maker<'_> {
             }
             None => Vec::new(),
         };
-        let is_straight = !scenario
-            .before
-            .iter()
-            .chain(&scenario.after)
-            .any(|op| op.inst.is(Trait::Branch) || op.inst.is(Trait::Returns) || op.inst.is(Trait::Pseudo));
-        let (lines, place) = match shape.name {
-            "_bundle" | "_back_edge" if !is_straight => return None,
-            "_bundle" => {
+        let breaks_row = |op: &Op| [Trait::Branch, Trait::Returns, Trait::Pseudo].iter().any(|&it| op.inst.is(it));
+        let is_straight = !scenario.before.iter().chain(&scenario.after).any(breaks_row);
+        let (lines, place) = match shape.frame {
+            Frame::Bundle | Frame::Loop if !is_straight => return None,
+            Frame::Bundle => {
                 let (lines, place) = scenario.straight(added);
                 ([vec![Line::Text("BUNDLE {")], lines, vec![Line::Text("}")]].concat(), place + 1)
             }
-            "_back_edge" => {
+            Frame::Loop => {
                 let head = [vec![Line::Label(2)], added, lines_of(&scenario.after, 0)].concat();
                 let place = head.len() - 1;
                 ([&head, &lines_of(&scenario.before, 0), gap, &[Line::Label(3)]].concat(), place)
             }
-            _ => scenario.straight([gap, &added].concat()),
+            Frame::Plain => scenario.straight([gap, &added].concat()),
         };
         Some(scenario.program(lines, place, self.samples))
     }
@@ -173,13 +173,11 @@ impl Maker<'_> {
             None => self.samples.op(text.trim_start_matches('|')).map(Line::Op),
         };
         let gap: Vec<Line> = shape.lines.iter().map(line).collect::<Option<_>>()?;
-        let on_path = gap.iter().zip(shape.lines).filter(|it| !it.1.starts_with('|'));
-        let path = on_path.filter_map(|it| if let Line::Op(op) = it.0 { Some(op) } else { None }).collect_vec();
-        match if self.scenario.sequence(self.samples).is_some_and(|it| it.steps.is_empty()) {
-            FOREVER
-        } else {
-            self.scenario.missing_after(&path, self.samples)?
-        } {
+        let on_path = gap.iter().zip(shape.lines).filter(|(_, text)| !text.starts_with('|'));
+        let path = on_path.filter_map(|(line, _)| if let Line::Op(op) = line { Some(op) } else { None }).collect_vec();
+        let has_no_steps = self.scenario.sequence(self.samples).is_some_and(|it| it.steps.is_empty());
+        let missing = if has_no_steps { FOREVER } else { self.scenario.missing_after(&path, self.samples)? };
+        match missing {
             0 => Some(self.twin(shape, shape.name, &gap, None).into_iter().collect()),
             missing => {
                 let cure = self.cure(missing)?;
@@ -191,7 +189,7 @@ impl Maker<'_> {
 
     /// One unit of distance too little or a count one too high, and a twin that has just enough distance.
     fn boundary(&self) -> Vec<Case> {
-        let (samples, shape) = (self.samples, &Shape { about: "It misses by one.", ..SHAPES[0] });
+        let (samples, shape) = (self.samples, &Shape { about: "It misses by one.", ..STRAIGHT });
         let cases = || match (&self.scenario.origin, self.scenario.sequence(samples).map(|it| &it.repair)) {
             (Origin::Pending(_, counts, _), _) => {
                 let weaker = counts.iter().map(|&(counter, count)| (counter, count + 1)).collect_vec();
@@ -206,7 +204,7 @@ impl Maker<'_> {
                 let adds_one = |op: &Op| self.scenario.missing_after(&[op], samples) == Some(missing - 1);
                 let filler = Line::Op(FILLERS.iter().filter_map(|text| samples.op(text)).find(adds_one)?);
                 let gap = vec![filler; missing.into()];
-                let enough = Shape { about: "The distance is just enough.", ..SHAPES[0] };
+                let enough = Shape { about: "The distance is just enough.", ..STRAIGHT };
                 Some([
                     self.hazard(shape, "_boundary", &gap[1..], &self.cure(1)?),
                     self.twin(&enough, "_boundary", &gap, None),
@@ -219,11 +217,11 @@ impl Maker<'_> {
     fn hazard(&self, shape: &Shape, suffix: &str, gap: &[Line], cure: &Cure) -> Option<Case> {
         let rule = &self.samples.rules.rules[self.scenario.rule];
         let (mut program, place) = self.program(shape, gap, None)?;
-        self.scenario.noise(&program, Some(place), self.samples).filter(|it| it.is_subset(&self.noise))?;
+        self.scenario.noise(&program, place, self.samples).filter(|it| it.is_subset(&self.noise))?;
         let is_violation = rule.level == Level::Error
-            || self.scenario.noise(&self.shown(&program), Some(place), self.samples)?.iter().any(|it| it.0);
+            || self.scenario.noise(&self.shown(&program), place, self.samples)?.iter().any(|it| it.is_violation);
         let checks = pattern::of_hazard(self.samples, self.scenario, &program, gap, cure)?;
-        program.marked = Some((place, super::lit::word(&rule.name)));
+        program.marked = Some((place, word(&rule.name)));
         let about = [shape.about.to_owned(), format!("It needs {}.", cure.describe(&self.samples.rules))];
         let verdict = if is_violation { Verdict::Violation } else { Verdict::Safe };
         self.case(format!("{}{suffix}", self.name), about.into(), Demand::Safety, verdict, program, checks)
@@ -235,8 +233,8 @@ impl Maker<'_> {
         let (mut program, place) = self.program(shape, gap, cure)?;
         let is_ordering = rules.rules[self.scenario.rule].family == RuleFamily::Ordering;
         // Had the cure failed, that would be the checker's to say; so its word on the scenario itself is left aside.
-        let noise = self.scenario.noise(&program, Some(place), samples)?;
-        let is_quiet = !noise.iter().any(|it| it.0 || it.1 == self.scenario.rule);
+        let noise = self.scenario.noise(&program, place, samples)?;
+        let is_quiet = !noise.iter().any(|it| it.is_violation || it.rule == self.scenario.rule);
         if !is_quiet {
             let function =
                 samples.read(&program.file("f", rules)).ok().filter(|_| suffix.is_empty())?.functions.pop()?;
@@ -244,11 +242,8 @@ impl Maker<'_> {
             program = program.with_insts(&repaired, samples)?;
         }
         // A compiler lowers orderings and a callee's entry anew, whatever stands there already.
-        let demand = if noise.is_empty() && !is_ordering && !program.is_callable() {
-            Demand::Tightness
-        } else {
-            Demand::Nothing
-        };
+        let is_tight = noise.is_empty() && !is_ordering && !program.is_callable(rules);
+        let demand = if is_tight { Demand::Tightness } else { Demand::Nothing };
         let about = vec![shape.about.to_owned(), "Nothing more is needed.".to_owned()];
         let checks = pattern::of_twin(&program, rules);
         self.case(format!("{}{suffix}_safe", self.name), about, demand, Verdict::Safe, program, checks)

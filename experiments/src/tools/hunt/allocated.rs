@@ -5,7 +5,7 @@
 //! and any instructions on the same few registers.
 
 use super::record::Coverage;
-use super::shrink::{Specimen, name};
+use super::shrink::{Outline, Specimen, kept, name};
 use super::stock::Stock;
 use crate::tools::generate::program::{self, Line, Program};
 use crate::tools::generate::samples::{Op, Samples, number};
@@ -14,6 +14,7 @@ use itertools::Itertools;
 use rand::Rng;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use waitless_ir::spec::{CounterId, FOREVER, RuleId};
 use waitless_ir::{Class, Result, Role, Rules, Trait};
@@ -57,13 +58,12 @@ pub struct Allocated {
 }
 
 fn kind(op: &Op) -> Option<&'static str> {
-    let is_access = |it: &&(Trait, &str)| it.0 != Trait::Loads || op.inst.memory.is_some();
-    let fence = (op.inst.plays(Role::AtomicFence)).then_some("fence");
-    fence.or(KINDS.iter().filter(is_access).find(|it| op.inst.is(it.0)).map(|it| it.1))
+    let fits = |&(of, _): &(Trait, &str)| op.inst.is(of) && (of != Trait::Loads || op.inst.memory.is_some());
+    op.inst.plays(Role::AtomicFence).then_some("fence").or(KINDS.into_iter().find(fits).map(|(_, name)| name))
 }
 
 fn target_of(op: &Op) -> Option<u32> {
-    op.text.split_once("%bb.")?.1.split(',').next()?.parse().ok()
+    op.text.split("%bb.").nth(1)?.split(',').next()?.parse().ok()
 }
 
 fn stays_inside(op: &Op) -> bool {
@@ -75,8 +75,7 @@ impl<'m> Material<'m> {
         let is_error = |rule: RuleId| samples.rules.is_error(rule);
         let scenarios =
             generate::scenarios(&samples, is_error).into_iter().filter(|it| it.before.iter().all(stays_inside));
-        let scenarios =
-            scenarios.into_group_map_by(|it| it.rule).into_iter().sorted_by_key(|it| it.0).map(|it| it.1).collect();
+        let scenarios = BTreeMap::from_iter(scenarios.into_group_map_by(|it| it.rule)).into_values().collect();
         let more = stock.instructions(&samples.rules)?.into_iter().filter_map(|line| samples.op(&line));
         let others = samples.ops.iter().cloned().chain(more).filter(stays_inside).collect();
         Ok(Material { samples, scenarios, others })
@@ -85,7 +84,8 @@ impl<'m> Material<'m> {
     /// An instruction on the lowest registers, where it is likely to meet the others.
     fn near(&self, op: &Op, random: &mut ChaCha8Rng) -> Option<Op> {
         // A matrix instruction's result may not overlap its other operands, so they all move together.
-        let shift = matches!(kind(op), Some("mfma" | "wmma")).then(|| 2 * random.random_range(0..3));
+        let is_matrix = [Trait::Mai, Trait::Wmma, Trait::Swmmac].iter().any(|&it| op.inst.is(it));
+        let shift = is_matrix.then(|| 2 * random.random_range(0..3));
         self.samples.renamed(op, |reg| match shift {
             Some(shift) => number(reg) + shift,
             None => random.random_range(0..4 + u32::from(reg.word_count())),
@@ -250,6 +250,7 @@ impl Allocated {
 
 impl Specimen for Allocated {
     const EXTENSION: &'static str = "mir";
+    const KIND: &'static str = "allocated MIR";
 
     fn parts(&self) -> usize {
         self.program.lines.len() - 1
@@ -257,9 +258,9 @@ impl Specimen for Allocated {
 
     fn without(&self, parts: &[usize]) -> Option<Self> {
         let is_brace = |line: &Line| matches!(line, Line::Text(_));
-        let (mut lines, unbundles) = (Vec::new(), parts.iter().any(|&part| is_brace(&self.program.lines[part])));
-        let kept = self.program.lines.iter().enumerate().filter(|it| !parts.contains(&it.0));
-        lines.extend(kept.map(|it| it.1).filter(|line| !(unbundles && is_brace(line))).cloned());
+        let unbundles = parts.iter().any(|&part| is_brace(&self.program.lines[part]));
+        let mut lines = kept(&self.program.lines, parts);
+        lines.retain(|line| !(unbundles && is_brace(line)));
         let program = Program { lines, marked: None, needs_convention: true };
         // Two branches that only the reduction puts in a row would be another program, and may show another fault.
         let is_same = |left: &Allocated| left.is_valid() && (self.has_two_branches() || !left.has_two_branches());
@@ -268,15 +269,15 @@ impl Specimen for Allocated {
 
     fn file(all: &[&Self]) -> String {
         let functions = all.iter().enumerate().map(|(at, it)| it.program.function(&name(at), &[], &it.rules)).join("");
-        program::module(all.iter().enumerate().filter_map(|(at, it)| it.program.definition(&name(at))), &functions)
-            + &functions
+        let definitions = all.iter().enumerate().filter_map(|(at, it)| it.program.definition(&name(at), &it.rules));
+        program::module(definitions, &functions) + &functions
     }
 
     fn instructions(&self) -> usize {
         self.program.ops().count()
     }
 
-    fn outline(&self) -> (&'static str, Vec<String>) {
+    fn outline(&self) -> Outline {
         let (lines, ops) = (&self.program.lines, || self.program.ops());
         let is_back = |(at, line): (usize, &Line)| {
             let Line::Op(op) = line else { return false };
@@ -292,9 +293,10 @@ impl Specimen for Allocated {
             ("meta", ops().any(|op| op.text.ends_with("IMPLICIT_DEF"))),
             ("branch", lines.iter().any(|line| matches!(line, Line::Label(_)))),
         ];
-        let shape = shapes.into_iter().find(|it| it.1).map_or("straight", |it| it.0);
+        let shape = shapes.into_iter().find_map(|(shape, fits)| fits.then_some(shape)).unwrap_or("straight");
         // That a branch is miscounted has nothing to do with what stands around it.
-        let kinds = ops().filter_map(kind).filter(|_| shape != "two-branches").sorted().dedup_with_count();
-        (shape, kinds.map(|(count, kind)| if count > 1 { format!("{kind}+{kind}") } else { kind.into() }).collect())
+        let kinds = ops().filter_map(kind).filter(|_| !self.has_two_branches()).sorted().dedup_with_count();
+        let kinds = kinds.map(|(count, kind)| if count > 1 { format!("{kind}+{kind}") } else { kind.into() });
+        Outline { shape, kinds: kinds.collect() }
     }
 }

@@ -13,15 +13,17 @@ mod stock;
 
 pub use record::{FORMAT, Group, Lane, Record};
 
+use crate::llvm::flags::{ALL_FAMILIES, llc_arguments, target_arguments};
+use crate::llvm::lit::word;
 use crate::llvm::llc::Llc;
-use crate::tools::generate::{self, samples, samples::Samples};
+use crate::tools::generate::samples::{self, Samples};
 use crate::tools::reduce::{Fault, Probe, Sighting, Untaken};
 use allocated::Material;
 use itertools::Itertools;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use shrink::Specimen;
+use shrink::{Faulty, Outline, Specimen};
 use std::collections::HashMap;
 use std::sync::OnceLock;
 use stock::Stock;
@@ -32,13 +34,12 @@ use waitless_verify::validate::Pass;
 
 /// The fewest lanes of a hunt, and so the number of shards that always get work.
 const LANES: usize = 32;
-/// How many programs of one round are reduced for each rule and shape. SSA programs have one shape, and get more.
-const MOST_REDUCED: usize = 2;
-const ALLOCATED: &str = "allocated MIR";
-const SSA: &str = "SSA MIR";
 
 /// A target, with its material once a round has needed it.
-type Ground<'g> = (Target, OnceLock<Result<Material<'g>>>);
+struct Ground<'g> {
+    target: Target,
+    material: OnceLock<Result<Material<'g>>>,
+}
 
 /// A hunt with one compiler.
 pub struct Hunt<'h> {
@@ -61,13 +62,9 @@ struct Round<'r> {
     found: Record,
 }
 
-fn kept<T: Clone>(all: &[T], dropped: &[usize]) -> Vec<T> {
-    all.iter().enumerate().filter(|it| !dropped.contains(&it.0)).map(|it| it.1.clone()).collect()
-}
-
 impl Round<'_> {
     /// Looks for each fault in turn, in the programs that have shown none yet.
-    fn run<S: Specimen>(&mut self, kind: &str, mut programs: Vec<S>, faults: &[Fault]) -> Result<()> {
+    fn run<S: Specimen>(&mut self, mut programs: Vec<S>, faults: &[Fault]) -> Result<()> {
         let mut judged = programs.len();
         for &fault in faults {
             self.probe.fault = fault;
@@ -77,7 +74,8 @@ impl Round<'_> {
                 match verdict.map(|all| all.into_iter().filter(|it| !self.authors.contains(&it.rule)).collect_vec()) {
                     Ok(none) if none.is_empty() => programs.push(program),
                     Ok(all) => {
-                        failed.extend(all.into_iter().unique_by(|it| it.rule.clone()).map(|it| (program.clone(), it)))
+                        let sightings = all.into_iter().unique_by(|it| it.rule.clone());
+                        failed.extend(sightings.map(|sighting| Faulty { program: program.clone(), sighting }));
                     }
                     Err(Untaken { reason, .. }) => {
                         judged -= 1;
@@ -86,32 +84,27 @@ impl Round<'_> {
                 }
             }
             let mut counts = HashMap::new();
-            failed.retain(|(program, sighting)| {
+            failed.retain(|Faulty { program, sighting }| {
                 let topic = if fault == Fault::Needless { &sighting.mark } else { &sighting.rule };
-                let count = counts.entry((topic.clone(), program.outline().0)).or_insert(0);
+                let count = counts.entry((topic.clone(), program.outline().shape)).or_insert(0);
                 *count += 1;
-                *count <= if kind == SSA { 10 * MOST_REDUCED } else { MOST_REDUCED }
+                *count <= S::MOST_REDUCED
             });
             shrink::shrink(&self.probe, &mut failed)?;
-            failed.iter().for_each(|(program, sighting)| self.note(program, sighting));
+            failed.iter().for_each(|it| self.note(&it.program, &it.sighting));
         }
-        self.found.programs.insert(kind.to_owned(), judged);
+        self.found.programs.insert(S::KIND.to_owned(), judged);
         Ok(())
     }
 
     fn note<S: Specimen>(&mut self, program: &S, sighting: &Sighting) {
-        let ((shape, mut kinds), rule) = (program.outline(), sighting.rule.clone());
+        let (Outline { shape, mut kinds }, rule) = (program.outline(), sighting.rule.clone());
         // No rule says what a needless wait is about, so the opcodes around it do.
         if self.probe.fault == Fault::Needless {
-            kinds = sighting
-                .mark
-                .split('\t')
-                .take(1)
-                .flat_map(|it| it.split(' ').skip(1))
-                .map(|it| generate::word(&it.to_lowercase()))
-                .collect();
+            let opcodes = sighting.mark.split('\t').take(1).flat_map(|it| it.split(' ').skip(1));
+            kinds = opcodes.map(|it| word(&it.to_lowercase())).collect();
         }
-        let words = [generate::word(&rule), shape.to_owned(), kinds.join("+"), S::EXTENSION.to_owned()];
+        let words = [word(&rule), shape.to_owned(), kinds.join("+"), S::EXTENSION.to_owned()];
         let group = Group {
             test: words.iter().filter(|it| !it.is_empty()).join("."),
             targets: [sighting.target.processor().name.to_owned()].into(),
@@ -133,8 +126,12 @@ impl<'h> Hunt<'h> {
     /// If the spec has no rules for a target.
     pub fn new(spec: &'h Spec, llc: Llc, seed: u64, needless: bool, targets: Vec<Target>) -> Result<Self> {
         let with_variants = |target: Target| {
-            let variants = samples::variants(&*spec.rules(&target)?)?.into_iter().map(|it| it.0);
-            Ok([target].into_iter().chain(variants).map(|target| (target, OnceLock::new())).collect())
+            let variants = samples::variants(&*spec.rules(&target)?)?.into_iter().map(|(variant, _)| variant);
+            Ok([target]
+                .into_iter()
+                .chain(variants)
+                .map(|target| Ground { target, material: OnceLock::new() })
+                .collect())
         };
         let grounds = targets.into_iter().map(with_variants).collect::<Result<_>>()?;
         Ok(Hunt { spec, llc, seed, needless, stock: Stock::new()?, grounds })
@@ -142,7 +139,7 @@ impl<'h> Hunt<'h> {
 
     /// A record of no rounds. `compiler` is its version.
     pub fn record(&self, compiler: &str) -> Record {
-        let targets = self.grounds.iter().map(|it| &it[0].0).join(" ");
+        let targets = self.grounds.iter().map(|it| &it[0].target).join(" ");
         let quarry = if self.needless { ", needless wait states" } else { "" };
         Record {
             format: FORMAT,
@@ -170,45 +167,39 @@ impl<'h> Hunt<'h> {
         let mut random = ChaCha8Rng::seed_from_u64(self.seed);
         random.set_stream(number);
         let grounds = &self.grounds[lane as usize % self.grounds.len()];
-        let (target, material) = grounds.choose(&mut random).filter(|_| random.random()).unwrap_or(&grounds[0]);
+        let Ground { target, material } =
+            grounds.choose(&mut random).filter(|_| random.random()).unwrap_or(&grounds[0]);
         let material = material.get_or_init(|| Material::new(Samples::new(self.spec, target)?, &self.stock));
         let material = material.as_ref().map_err(|error| Error::new(error.to_string()))?;
         let (rules, mut options) = (&material.samples.rules, Options::default());
         options.certify = false;
         let authors = [Builtin::LdsHandover, Builtin::LdsReuse].into_iter().filter_map(|it| rules.builtin(it));
         let authors = authors.map(|rule| rules.rules[rule].name.clone()).collect();
-        let probe = Probe {
-            reader: material.samples.reader.clone(),
-            llc: None,
-            fault: Fault::Breach,
-            rule: None,
-            options,
-            spec_files: Vec::new(),
-        };
+        let probe = Probe::new(material.samples.reader.clone(), options);
         let mut round = Round { number, probe, authors, found: Record::default() };
         let compiler = |flags| Some(Llc { flags, ..self.llc.clone() });
         match (state.rounds + lane) % 8 {
             _ if self.needless => {
                 round.probe.options.families = vec![RuleFamily::WaitStates];
-                round.probe.llc = compiler(generate::llc_arguments(target, &[RuleFamily::WaitStates]));
+                round.probe.llc = compiler(llc_arguments(target, &[RuleFamily::WaitStates]));
                 let mut programs = material.programs(200, &mut state.coverage, &mut random);
                 programs.retain(|it| !it.waits());
-                round.run(ALLOCATED, programs, &[Fault::Needless])?;
+                round.run(programs, &[Fault::Needless])?;
             }
             3 => {
-                round.probe.llc = compiler(generate::llc_arguments(target, &[]));
-                round.run(SSA, ssa::programs(100, &self.stock, rules, &mut random)?, &[Fault::Miscompile(None)])?;
+                round.probe.llc = compiler(llc_arguments(target, &[]));
+                round.run(ssa::programs(100, &self.stock, rules, &mut random)?, &[Fault::Miscompile(None)])?;
             }
             7 => {
-                round.probe.llc = compiler(generate::target_arguments(target));
+                round.probe.llc = compiler(target_arguments(target));
                 let passes = [Pass::LoadStoreOpt, Pass::MemoryLegalizer, Pass::InsertWaitcnts];
                 let faults = [&passes.map(|pass| Fault::Miscompile(Some(pass)))[..], &[Fault::Breach]].concat();
-                round.run("IR", source::programs(16, &self.stock, rules, &mut random)?, &faults)?;
+                round.run(source::programs(16, &self.stock, rules, &mut random)?, &faults)?;
             }
             _ => {
-                round.probe.llc = compiler(generate::llc_arguments(target, &generate::ALL_FAMILIES));
+                round.probe.llc = compiler(llc_arguments(target, &ALL_FAMILIES));
                 let programs = material.programs(200, &mut state.coverage, &mut random);
-                round.run(ALLOCATED, programs, &[Fault::Breach, Fault::Miscompile(None)])?;
+                round.run(programs, &[Fault::Breach, Fault::Miscompile(None)])?;
             }
         }
         if let Some(reason) =

@@ -3,6 +3,7 @@
 //! A hunt runs in *lanes*. Each has one target, and is steered only by its own earlier rounds. All that is kept of a
 //! group is a sum, a union or a minimum. So lanes can run on any machines and in any order, and give the same record.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use waitless_ir::{Error, Processor, Result};
@@ -77,7 +78,7 @@ impl Record {
         };
         known.programs += group.programs;
         known.targets.extend(group.targets);
-        known.seconds = (known.instructions, known.seconds).min((group.instructions, group.seconds)).1;
+        (_, known.seconds) = (known.instructions, known.seconds).min((group.instructions, group.seconds));
         if (group.instructions, group.round) < (known.instructions, known.round) {
             (known.instructions, known.round) = (group.instructions, group.round);
             self.tests.insert(group.test, text);
@@ -139,9 +140,10 @@ impl Record {
     /// The figures and groups, without the tests and the state of the lanes.
     pub fn summary(&self) -> serde_json::Value {
         let rules = self.lanes.values().flat_map(|lane| &lane.coverage);
-        let cells = rules.flat_map(|(rule, shapes)| shapes.iter().map(move |(shape, counts)| (rule, shape, counts[1])));
+        let cells =
+            rules.flat_map(|(rule, shapes)| shapes.iter().map(move |(shape, counts)| ((rule, shape), counts[1])));
         let count =
-            |least| cells.clone().filter(|it| it.2 >= least).map(|it| (it.0, it.1)).collect::<BTreeSet<_>>().len();
+            |least| cells.clone().filter_map(|(cell, covered)| (covered >= least).then_some(cell)).unique().count();
         serde_json::json!({
             "format": self.format, "setting": self.setting, "seconds": self.seconds,
             "rounds": self.lanes.values().map(|lane| lane.rounds).sum::<u64>(),

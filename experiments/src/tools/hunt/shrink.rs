@@ -11,6 +11,10 @@ use waitless_ir::Result;
 pub trait Specimen: Clone {
     /// The extension of its file.
     const EXTENSION: &'static str;
+    /// What the record calls such programs.
+    const KIND: &'static str;
+    /// How many programs of one round are reduced for each rule and shape.
+    const MOST_REDUCED: usize = 2;
 
     /// How many parts it has.
     fn parts(&self) -> usize;
@@ -24,8 +28,25 @@ pub trait Specimen: Clone {
     /// How many instructions it holds.
     fn instructions(&self) -> usize;
 
-    /// Its shape, and words for the kinds of instruction in it, by which it is grouped.
-    fn outline(&self) -> (&'static str, Vec<String>);
+    /// That by which it is grouped.
+    fn outline(&self) -> Outline;
+}
+
+/// A program's shape, and words for the kinds of instruction in it.
+pub struct Outline {
+    pub shape: &'static str,
+    pub kinds: Vec<String>,
+}
+
+/// A program, and a fault that it shows.
+pub struct Faulty<S> {
+    pub program: S,
+    pub sighting: Sighting,
+}
+
+/// The parts that are not dropped.
+pub fn kept<T: Clone>(all: &[T], dropped: &[usize]) -> Vec<T> {
+    all.iter().enumerate().filter(|(at, _)| !dropped.contains(at)).map(|(_, part)| part.clone()).collect()
 }
 
 /// The name of a file's function.
@@ -42,7 +63,7 @@ pub fn judge<S: Specimen>(probe: &Probe, all: &[&S]) -> Result<Vec<Taken<Vec<Sig
         Ok(seen) => {
             let mut found = seen.sightings.into_iter().into_group_map_by(|it| it.function.clone());
             let of = |index: usize| match seen.module.functions.get(index).and_then(|it| it.unsupported.first()) {
-                Some(gap) => Err(gap.reason.clone().into()),
+                Some(unsupported) => Err(unsupported.reason.clone().into()),
                 None => Ok(found.remove(&name(index)).unwrap_or_default()),
             };
             Ok((0..all.len()).map(of).collect())
@@ -59,29 +80,30 @@ pub fn judge<S: Specimen>(probe: &Probe, all: &[&S]) -> Result<Vec<Taken<Vec<Sig
 struct Success<S> {
     owner: usize,
     dropped: Vec<usize>,
-    left: (S, Sighting),
+    left: Faulty<S>,
 }
 
 fn attempt<S: Specimen>(
     probe: &Probe,
-    found: &[(S, Sighting)],
+    found: &[Faulty<S>],
     ways: impl Iterator<Item = (usize, Vec<usize>)>,
 ) -> Result<Vec<Success<S>>> {
-    let made = ways.filter_map(|(owner, dropped)| Some((owner, found[owner].0.without(&dropped)?, dropped)));
+    let made = ways.filter_map(|(owner, dropped)| Some((owner, found[owner].program.without(&dropped)?, dropped)));
     let made = made.collect_vec();
-    let verdicts = judge(probe, &made.iter().map(|it| &it.1).collect_vec())?;
+    let verdicts = judge(probe, &made.iter().map(|(_, left, _)| left).collect_vec())?;
     let success = |((owner, left, dropped), verdict): ((usize, S, Vec<usize>), Taken<Vec<Sighting>>)| {
-        let sighting = verdict.ok()?.into_iter().find(|it| it.mark == found[owner].1.mark)?;
-        Some(Success { owner, dropped, left: (left, sighting) })
+        let sighting = verdict.ok()?.into_iter().find(|it| it.mark == found[owner].sighting.mark)?;
+        Some(Success { owner, dropped, left: Faulty { program: left, sighting } })
     };
     Ok(made.into_iter().zip(verdicts).filter_map(success).collect())
 }
 
 /// Shrinks each program until no single part can go.
-pub fn shrink<S: Specimen>(probe: &Probe, found: &mut [(S, Sighting)]) -> Result<()> {
+pub fn shrink<S: Specimen>(probe: &Probe, found: &mut [Faulty<S>]) -> Result<()> {
     let mut active = (0..found.len()).collect_vec();
     while !active.is_empty() {
-        let singles = active.iter().flat_map(|&owner| (0..found[owner].0.parts()).map(move |part| (owner, vec![part])));
+        let singles =
+            active.iter().flat_map(|&owner| (0..found[owner].program.parts()).map(move |part| (owner, vec![part])));
         let singles = attempt(probe, found, singles)?;
         active = singles.iter().map(|it| it.owner).dedup().collect();
         let runs = singles.chunk_by(|this, next| this.owner == next.owner).flat_map(|own| {

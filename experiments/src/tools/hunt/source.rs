@@ -3,7 +3,7 @@
 //! A kernel is a list of statements, and of marks that open and close conditions and loops. Statements hand one value
 //! on to each other, and names, blocks and phis are made up only for the text. So any sublist is a valid kernel too.
 
-use super::shrink::{Specimen, name};
+use super::shrink::{Outline, Specimen, kept, name};
 use super::stock::{Stock, chosen, usable};
 use itertools::Itertools;
 use rand::Rng;
@@ -100,13 +100,14 @@ impl Source {
 
 impl Specimen for Source {
     const EXTENSION: &'static str = "ll";
+    const KIND: &'static str = "IR";
 
     fn parts(&self) -> usize {
         self.steps.len()
     }
 
     fn without(&self, parts: &[usize]) -> Option<Self> {
-        Some(Source { steps: super::kept(&self.steps, parts), values: self.values.clone() })
+        Some(Source { steps: kept(&self.steps, parts), values: self.values.clone() })
     }
 
     fn file(all: &[&Self]) -> String {
@@ -120,10 +121,11 @@ impl Specimen for Source {
         crate::tools::reduce::ir_instructions(&self.body())
     }
 
-    fn outline(&self) -> (&'static str, Vec<String>) {
+    fn outline(&self) -> Outline {
         let has = |wanted: fn(&Step) -> bool| self.steps.iter().any(wanted);
         let shapes = [("loop", has(|it| matches!(it, Step::Loop))), ("join", has(|it| matches!(it, Step::If(_))))];
         let sets = self.steps.iter().filter_map(|it| if let Step::Statement(set, _) = it { Some(set) } else { None });
-        (shapes.into_iter().find(|it| it.1).map_or("straight", |it| it.0), sets.cloned().sorted().dedup().collect())
+        let shape = shapes.into_iter().find_map(|(shape, fits)| fits.then_some(shape)).unwrap_or("straight");
+        Outline { shape, kinds: sets.cloned().sorted().dedup().collect() }
     }
 }

@@ -1,6 +1,6 @@
 //! Random MIR with virtual registers, for the pass that merges accesses: a few of one family, with obstacles between.
 
-use super::shrink::{Specimen, name};
+use super::shrink::{Outline, Specimen, kept, name};
 use super::stock::{Stock, chosen, usable};
 use crate::tools::generate::spelled;
 use itertools::Itertools;
@@ -40,26 +40,29 @@ pub fn programs(count: usize, stock: &Stock, rules: &Rules, random: &mut ChaCha8
 
 impl Ssa {
     fn body(&self) -> Vec<String> {
-        let lines = self.lines.iter().map(|it| it.1.as_str());
+        let lines = self.lines.iter().map(|(_, line)| line.as_str());
         let is_read = |line: &&str| {
             let register = line.split(':').next().unwrap_or(line);
             lines.clone().any(|it| it.split([' ', ',']).contains(&register))
         };
-        let results = lines.clone().filter_map(|line| Some(line.strip_prefix('%')?.split_once(':')?.0));
-        let end = format!("S_ENDPGM 0{}", results.map(|it| format!(", implicit %{it}")).join(""));
+        let results = lines.clone().filter_map(|line| line.strip_prefix('%')?.split_once(':'));
+        let end = format!("S_ENDPGM 0{}", results.map(|(result, _)| format!(", implicit %{result}")).join(""));
         self.registers.lines().filter(is_read).chain(lines.clone()).map(str::to_owned).chain([end]).collect()
     }
 }
 
 impl Specimen for Ssa {
     const EXTENSION: &'static str = "mir";
+    const KIND: &'static str = "SSA MIR";
+    /// These programs have only one shape.
+    const MOST_REDUCED: usize = 20;
 
     fn parts(&self) -> usize {
         self.lines.len()
     }
 
     fn without(&self, parts: &[usize]) -> Option<Self> {
-        Some(Ssa { lines: super::kept(&self.lines, parts), registers: self.registers.clone() })
+        Some(Ssa { lines: kept(&self.lines, parts), registers: self.registers.clone() })
     }
 
     fn file(all: &[&Self]) -> String {
@@ -73,7 +76,7 @@ impl Specimen for Ssa {
         self.body().len()
     }
 
-    fn outline(&self) -> (&'static str, Vec<String>) {
-        ("merge", self.lines.iter().map(|it| it.0.clone()).sorted().dedup().collect())
+    fn outline(&self) -> Outline {
+        Outline { shape: "merge", kinds: self.lines.iter().map(|(set, _)| set.clone()).sorted().dedup().collect() }
     }
 }

@@ -1,6 +1,6 @@
 //! The lines that random programs are made of, from `samples/hunt.toml`.
 
-use crate::tools::generate::samples::{applies, choices};
+use crate::tools::generate::samples::{applies, choices, first_choice};
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 use serde::Deserialize;
@@ -53,9 +53,7 @@ impl Set {
 
 /// A line with one of each `{a|b}`.
 pub fn chosen(line: &str, random: &mut ChaCha8Rng) -> String {
-    let Some((head, (options, tail))) = line.split_once('{').and_then(|it| Some((it.0, it.1.split_once('}')?))) else {
-        return line.to_owned();
-    };
+    let Some([head, options, tail]) = first_choice(line) else { return line.to_owned() };
     let option = options.split('|').collect::<Vec<_>>().choose(random).copied().unwrap_or_default();
     format!("{head}{option}{}", chosen(tail, random))
 }

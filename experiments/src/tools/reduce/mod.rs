@@ -5,15 +5,12 @@
 
 mod probe;
 
-pub use probe::{Fault, Probe, Seen, Sighting, Taken, Untaken, is_mir, quoted};
+pub use probe::{Breach, FOUND_BY, Fault, Probe, Seen, Sighting, Taken, Untaken, is_mir};
 
+use crate::llvm::llc::temporary;
 use itertools::Itertools;
-use probe::temporary;
 use std::process::Command;
 use waitless_ir::{Error, Module, Result, Trait};
-
-/// What stands before the name of the rule in a reduced test's heading.
-pub const FOUND_BY: &str = "Found by: ";
 
 /// A minimal test.
 pub struct Reduced {
@@ -112,7 +109,8 @@ impl Probe<'_> {
             found.ok_or_else(|| Error::new("the fault does not show twice in the same text"))
         };
         // The lines of the witness are to be those of the test, with its heading.
-        let test = self.test(&text, &find(&text)?.0);
+        let (sighting, _) = find(&text)?;
+        let test = self.test(&text, &sighting);
         let (sighting, module) = find(&test)?;
         let own = self.reader.text("the test", test.clone().into()).ok();
         let insts = own.as_ref().unwrap_or(&module).functions.iter().flat_map(|it| &it.insts);
@@ -146,18 +144,14 @@ mod tests {
             s_waitcnt vmcnt(2)\nv_mov_b32 v8, 0\nv_mov_b32 v4, v0\ns_endpgm\n";
         let spec = Spec::default();
         let reader = Reader::new(&spec, TargetHint::new(Some("gfx900"), None).unwrap());
-        let probe = Probe {
-            reader,
-            llc: None,
-            fault: Fault::Breach,
-            rule: None,
-            options: Options::default(),
-            spec_files: Vec::new(),
-        };
+        let probe = Probe::new(reader, Options::default());
         let reduced = probe.reduce(text, |_| Vec::new()).unwrap();
         let left = "global_load_dword v0, v[2:3], off\nglobal_load_dword v1, v[2:3], off\ns_waitcnt vmcnt(2)\nv_mov_b32 v4, v0\n";
         assert_eq!(reduced.test.split_once("\n\n").unwrap().1, left);
-        assert_eq!(reduced.module.source.line(reduced.sighting.breach.unwrap().0.line).trim(), "v_mov_b32 v4, v0");
+        assert_eq!(
+            reduced.module.source.line(reduced.sighting.breach.unwrap().finding.line).trim(),
+            "v_mov_b32 v4, v0"
+        );
         assert!(probe.reduce(&text.replace("vmcnt(2)", "vmcnt(1)"), |_| Vec::new()).is_err());
     }
 }

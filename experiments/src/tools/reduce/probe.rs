@@ -1,15 +1,20 @@
 //! Looks for one kind of fault in a text, or in what a compiler makes of it, and says which commands do the same.
 
-use crate::llvm::llc::{Failure, FailureKind, Llc};
+use crate::llvm::flags::features;
+use crate::llvm::lit::{comment, quoted, word};
+use crate::llvm::llc::{Failure, FailureKind, Llc, temporary};
 use itertools::Itertools;
 use std::time::Duration;
 use waitless_ir::spec::RuleFamily;
-use waitless_ir::{Error, Function, Inst, Module, Reader, Result, Target, Trait};
+use waitless_ir::{Function, Inst, Module, Reader, Result, Target, Trait};
 use waitless_search::{Family, Model, Settings, optimise};
 use waitless_verify::edit::needless::needless;
 use waitless_verify::validate::keep::is_filler;
 use waitless_verify::validate::{self, Pass, validate};
 use waitless_verify::{Finding, Options, Verdict, check};
+
+/// What stands before the name of the rule in a reduced test's heading.
+pub const FOUND_BY: &str = "Found by: ";
 
 /// What a probe looks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +27,14 @@ pub enum Fault {
     MissedMerge,
     /// The output of this pass does not refine its input. Without one, the compiler's flags name the passes.
     Miscompile(Option<Pass>),
+}
+
+/// A broken rule.
+#[derive(Clone, Debug)]
+pub struct Breach {
+    /// What `check` says.
+    pub finding: Finding,
+    family: RuleFamily,
 }
 
 /// One fault of one function.
@@ -37,8 +50,8 @@ pub struct Sighting {
     pub message: String,
     /// The lines that show it, as they are written.
     pub witness: Vec<String>,
-    /// For a breach, the finding and the group of its rule.
-    pub breach: Option<(Finding, RuleFamily)>,
+    /// The broken rule, if that is the fault.
+    pub breach: Option<Breach>,
     /// What stays equal for the same fault in a shorter text.
     pub mark: String,
 }
@@ -86,30 +99,14 @@ impl From<String> for Untaken {
 /// A result, unless the text is not taken.
 pub type Taken<T> = std::result::Result<T, Untaken>;
 
-pub(super) fn temporary(error: std::io::Error) -> Error {
-    Error::new(format!("cannot write a temporary file: {error}"))
-}
-
 /// Whether a text is MIR.
 pub fn is_mir(text: &str) -> bool {
     text.lines().any(|line| line.trim_start().starts_with("body:"))
 }
 
-/// A word of a RUN line, in which neither a shell nor lit finds anything to expand.
-pub fn quoted(word: &str) -> String {
-    let is_plain =
-        !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-+=,._/".contains(&byte));
-    if is_plain {
-        word.to_owned()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''").replace('%', "%''").replace(['\n', '\r'], " "))
-    }
-}
-
 /// The flags by which waitless is told a target.
-pub(super) fn target_flags(target: &Target) -> String {
-    let features =
-        if target.processor().major >= 10 { crate::tools::generate::features(target) } else { target.mattr() };
+fn target_flags(target: &Target) -> String {
+    let features = if target.processor().major >= 10 { features(target) } else { target.mattr() };
     let features = if features.is_empty() { features } else { format!(" --mattr={features}") };
     format!("--mcpu {}{features}", target.processor().name)
 }
@@ -127,7 +124,12 @@ fn sighting(function: &Function, rule: &str, message: &str, witness: Vec<String>
     Sighting { rule: rule.into(), function: name, target, message: message.into(), witness, breach: None, mark }
 }
 
-impl Probe<'_> {
+impl<'p> Probe<'p> {
+    /// One that looks for any breach in the text itself.
+    pub fn new(reader: Reader<'p>, options: Options) -> Self {
+        Probe { reader, llc: None, fault: Fault::Breach, rule: None, options, spec_files: Vec::new() }
+    }
+
     fn read(&self, bytes: Vec<u8>) -> Taken<Module> {
         self.reader.text("the test", bytes).map_err(|error| error.to_string().into())
     }
@@ -195,7 +197,7 @@ impl Probe<'_> {
             };
             let family = rules.rules.iter().find(|it| it.name == finding.rule)?.family;
             let found = sighting(function, &finding.rule, &finding.message, witness, mark);
-            Some(Sighting { breach: Some((finding, family)), ..found })
+            Some(Sighting { breach: Some(Breach { finding, family }), ..found })
         };
         let warnings = report.warnings.into_iter().filter(|_| self.rule.is_some());
         Ok(report.findings.into_iter().chain(warnings).filter_map(of).collect())
@@ -278,7 +280,7 @@ impl Probe<'_> {
                 commands.push(format!("waitless validate {target} --pass {name} %t.before %t.after"));
             }
             (Fault::Miscompile(None), _) => commands.push(format!("waitless validate {target} %s %t")),
-            (_, Some((finding, family))) => commands
+            (_, Some(Breach { finding, family })) => commands
                 .push(format!("waitless check {target} --only {family} --enable {} {file}", quoted(&finding.rule))),
             (Fault::MissedMerge, _) => commands.extend([
                 format!("waitless opt {target} --only merges -o %t.merged {file}"),
@@ -302,7 +304,7 @@ impl Probe<'_> {
         // These clauses name lines of the compiler's output, which the test does not show.
         let cut = ["; to mend it", ", and line "].iter().filter_map(|it| sighting.message.find(it)).min();
         let message = &sighting.message[..cut.unwrap_or(sighting.message.len())];
-        let about = crate::tools::generate::comment(sigil, &format!("{message}."));
-        format!("{runs}{sigil} {}{}\n{about}\n{text}", super::FOUND_BY, crate::tools::generate::word(&sighting.rule))
+        let about = comment(sigil, &format!("{message}."));
+        format!("{runs}{sigil} {FOUND_BY}{}\n{about}\n{text}", word(&sighting.rule))
     }
 }
