@@ -1,20 +1,13 @@
 //! The options that all commands take, and what they set up.
 
+use crate::output::Format;
 use crate::{inputs, memory, output};
 use anyhow::{Context as _, bail};
-use serde::Serialize;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use waitless_ir::spec::{Level, RuleFamily};
 use waitless_ir::{Module, Reader, Spec, TargetHint, Tools};
-use waitless_verify::{Options, Verdict};
-
-/// How results are printed.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Format {
-    Text,
-    Json,
-}
+use waitless_verify::Options;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum FormatName {
@@ -111,37 +104,6 @@ fn family(word: &str) -> Result<RuleFamily, &'static str> {
 impl Only {
     pub fn select(&self, options: &mut Options) {
         options.families.retain(|family| self.only.is_empty() || self.only.contains(family));
-    }
-}
-
-/// How a command ends. The graver is the greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    Safe,
-    Unknown,
-    Violation,
-    Unreadable,
-}
-
-impl From<Verdict> for Status {
-    fn from(verdict: Verdict) -> Status {
-        match verdict {
-            Verdict::Safe => Status::Safe,
-            Verdict::Unknown => Status::Unknown,
-            Verdict::Violation => Status::Violation,
-        }
-    }
-}
-
-impl Status {
-    pub fn code(self) -> u8 {
-        match self {
-            Status::Safe => 0,
-            Status::Violation => 1,
-            Status::Unreadable => 2,
-            Status::Unknown => 3,
-        }
     }
 }
 

@@ -5,7 +5,8 @@
 //! that is killed therefore leaves whole files, all of which the next run knows. Earlier releases kept no ledger: what
 //! looks like a file of theirs may have been edited, so a copy of it is kept.
 
-use crate::{output, render};
+use crate::output::{self, in_the_way};
+use crate::render;
 use anyhow::{Context as _, bail, ensure};
 use rustix::fs::{FlockOperation, flock};
 use std::collections::{BTreeMap, BTreeSet};
@@ -67,11 +68,6 @@ impl Occupant {
             Occupant::Other => false,
         }
     }
-}
-
-/// Why a file is not replaced.
-pub fn in_the_way(path: &Path) -> String {
-    format!("{} is not as waitless wrote it, and would be lost; move it away, or name another place", path.display())
 }
 
 /// Who has written what stands at a path.

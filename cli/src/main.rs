@@ -1,5 +1,6 @@
 //! The `waitless` program: arguments, progress and rendering.
 
+mod batch;
 mod commands;
 mod compiler;
 mod context;
@@ -9,10 +10,12 @@ mod memory;
 mod output;
 mod page;
 mod render;
+mod status;
 mod walk;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use context::{Context, Status};
+use context::Context;
+use status::Status;
 use std::process::ExitCode;
 
 const AFTER_HELP: &str = "\
@@ -40,7 +43,6 @@ enum Command {
     Fix(commands::fix::Args),
     Opt(commands::opt::Args),
     Cost(commands::cost::Args),
-
     Validate(commands::validate::Args),
     Audit(commands::audit::Args),
     GenTests(commands::gen_tests::Args),
@@ -65,7 +67,6 @@ fn run(cli: Cli) -> anyhow::Result<Status> {
         Command::Fix(args) => commands::fix::run(&context, args),
         Command::Opt(args) => commands::opt::run(&context, args),
         Command::Cost(args) => commands::cost::run(&context, args),
-
         Command::Audit(args) => commands::audit::run(&context, args),
         Command::Validate(args) => commands::validate::run(&context, args),
         Command::GenTests(args) => commands::gen_tests::run(&context, args),

@@ -1,7 +1,7 @@
 //! Keeps within a limit on memory, and ends the run with a message and exit 2 beyond it. Rust's own answer is to abort.
 #![expect(unsafe_code, reason = "an allocator cannot be written without it")]
 
-use crate::context::Status;
+use crate::status::Status;
 use mimalloc::MiMalloc;
 use std::alloc::{GlobalAlloc, Layout};
 use std::io::Write;

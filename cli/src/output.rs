@@ -1,12 +1,18 @@
 //! Standard output, standard error, and files that are written whole or not at all.
 
-use crate::context::{Context, Format, Status};
-use crate::folder::in_the_way;
+use crate::status::Status;
 use anyhow::{Context as _, ensure};
 use serde::Serialize;
 use std::fmt::Display;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+
+/// How results are printed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Text,
+    Json,
+}
 
 /// Writes to standard output, without colours unless it is a terminal.
 pub fn print(text: impl AsRef<[u8]>) -> anyhow::Result<()> {
@@ -44,13 +50,8 @@ impl Report {
     }
 
     /// Gives an input its JSON object even where the command has failed.
-    pub fn or_unreadable(
-        self,
-        context: &Context,
-        file: &Path,
-        result: anyhow::Result<Status>,
-    ) -> anyhow::Result<Status> {
-        if let (Err(error), Format::Json) = (&result, context.format) {
+    pub fn or_unreadable(self, format: Format, file: &Path, result: anyhow::Result<Status>) -> anyhow::Result<Status> {
+        if let (Err(error), Format::Json) = (&result, format) {
             let (file, errors) = (file.display().to_string(), [format!("{error:#}")]);
             _ = self.print(json(&serde_json::json!({ "file": file, "verdict": Status::Unreadable, "errors": errors })));
         }
@@ -66,6 +67,11 @@ fn is_standard(path: &Path) -> bool {
 pub fn is_among<'p>(path: &Path, others: impl IntoIterator<Item = &'p PathBuf>) -> bool {
     let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
     others.into_iter().any(|other| real(other) == real(path))
+}
+
+/// Why a file is not replaced.
+pub fn in_the_way(path: &Path) -> String {
+    format!("{} is not as waitless wrote it, and would be lost; move it away, or name another place", path.display())
 }
 
 /// Refuses to let an output replace a file with content of which `is_own` does not hold.

@@ -53,11 +53,9 @@ pub fn place(source: &Source, function: &str, line: u32) -> (&'static str, Strin
 pub fn finding(source: &Source, finding: &Finding, level: Level) -> String {
     let mut notes = vec![place(source, &finding.function, finding.line)];
     if finding.producer.is_some() {
-        let runs = finding
-            .path
-            .iter()
-            .map(|&(first, last)| if first == last { first.to_string() } else { format!("{first}-{last}") });
-        notes.push(("path", format!("lines {}, replayed in the simulator", runs.collect_vec().join(", "))));
+        let run =
+            |&(first, last): &(u32, u32)| if first == last { first.to_string() } else { format!("{first}-{last}") };
+        notes.push(("path", format!("lines {}, replayed in the simulator", finding.path.iter().map(run).join(", "))));
     }
     notes.extend([("rule", format!("{} ({})", finding.rule, finding.source)), ("fix", finding.repair.clone())]);
     diagnostic(source, level, &finding.rule, &finding.message, finding.line, &finding.steps, &notes)
@@ -70,15 +68,8 @@ pub fn violation() -> Level<'static> {
 /// Something in a function that could not be decided.
 pub fn unknown(source: &Source, function: &str, remark: &Remark) -> String {
     let (line, level) = (remark.line, Level::WARNING.with_name("unknown"));
-    diagnostic(
-        source,
-        level,
-        "",
-        &remark.reason,
-        line,
-        &[Remark { line, reason: String::new() }],
-        &[place(source, function, line)],
-    )
+    let labels = [Remark { line, reason: String::new() }];
+    diagnostic(source, level, "", &remark.reason, line, &labels, &[place(source, function, line)])
 }
 
 /// A function's violations, warnings and open questions.

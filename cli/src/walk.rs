@@ -32,14 +32,14 @@ fn files(root: &Path) -> Vec<Input> {
                 } else if path.metadata()?.is_dir() {
                     roots.push_back(path.clone());
                 } else if path.is_file() {
-                    found.push((path.clone(), None));
+                    found.push(Input { path: path.clone(), error: None });
                 }
                 Ok(())
             });
             if let Err(error) = looked_at {
                 let what = if path.is_symlink() { "cannot follow this link: " } else { "" };
                 let error = anyhow!("{}: {what}{error}", path.display());
-                found.push((path, Some(error)));
+                found.push(Input { path, error: Some(error) });
             }
         }
     }
@@ -59,8 +59,8 @@ fn compiled_form(path: &Path, code: &HashSet<PathBuf>) -> Option<PathBuf> {
 }
 
 /// What is to be read of a directory. Each file of GPU code that is left out gets a warning.
-pub fn inputs(root: &Path, reader: &Reader) -> Vec<Input> {
-    let probe = |(path, error): Input| {
+fn inputs(root: &Path, reader: &Reader) -> Vec<Input> {
+    let probe = |Input { path, error }| {
         let holds = error.map_or_else(|| holds(&path, reader), Err);
         (path, holds)
     };
@@ -80,15 +80,19 @@ pub fn inputs(root: &Path, reader: &Reader) -> Vec<Input> {
                 path.display(),
                 compiled.display()
             )),
-            (holds, _) => found.push((path, holds.err())),
+            (holds, _) => found.push(Input { path, error: holds.err() }),
         }
     }
     if found.is_empty() {
         let wanted = if has_others { reader.hint.id() } else { "an AMD GPU".to_owned() };
-        found.push((
-            root.to_owned(),
-            Some(anyhow!("{}: the directory has no file with code for {wanted}", root.display())),
-        ));
+        let error = anyhow!("{}: the directory has no file with code for {wanted}", root.display());
+        found.push(Input { path: root.to_owned(), error: Some(error) });
     }
     found
+}
+
+/// The paths, with each directory's files of GPU code in its place.
+pub fn expand(paths: &[PathBuf], reader: &Reader) -> Vec<Input> {
+    let files = |path: PathBuf| if path.is_dir() { inputs(&path, reader) } else { vec![Input { path, error: None }] };
+    paths.iter().cloned().flat_map(files).collect()
 }

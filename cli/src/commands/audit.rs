@@ -1,11 +1,13 @@
 //! `waitless audit`.
 
 use super::validate::{Listing, describe};
+use crate::batch::{self, Printout};
 use crate::compiler::Timeout;
-use crate::context::{Assumed, Context, Format, Status};
+use crate::context::{Assumed, Context};
 use crate::folder::Folder;
-use crate::inputs::{self, Outcome};
-use crate::{output, render};
+use crate::output::{self, Format};
+use crate::render;
+use crate::status::Status;
 use itertools::Itertools;
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -76,6 +78,7 @@ fn json(path: &Path, audit: &Audit, verdict: Status, errors: &[String]) -> Strin
         verdict: it.verdict(),
         listing: Listing::new(&it.functions),
     });
+    let finals = audit.finals.iter().map(|it| FinalResult { name: &it.module.source.name, functions: &it.functions });
     output::json(&FileResult {
         file: path.display().to_string(),
         verdict,
@@ -83,11 +86,7 @@ fn json(path: &Path, audit: &Audit, verdict: Status, errors: &[String]) -> Strin
         blames: &audit.blames,
         passes: passes.collect(),
         final_verdict: audit.final_verdict(),
-        final_code: audit
-            .finals
-            .iter()
-            .map(|it| FinalResult { name: &it.module.source.name, functions: &it.functions })
-            .collect(),
+        final_code: finals.collect(),
         llc_failure: audit.failure.as_ref(),
         compile_seconds: audit.compile.as_secs_f64(),
         seconds_outside_llc: audit.outside_llc.as_secs_f64(),
@@ -109,19 +108,15 @@ fn text(path: &Path, audit: &Audit) -> String {
         _ = writeln!(text, "  {name:<26}{verdict}");
     }
     for Blame { pass, rule, function } in &audit.blames {
-        _ = writeln!(
-            text,
-            "  guilty: {} ({rule}, in {function})",
-            pass.as_deref().unwrap_or("the input, as no pass owes this")
-        );
+        let pass = pass.as_deref().unwrap_or("the input, as no pass owes this");
+        _ = writeln!(text, "  guilty: {pass} ({rule}, in {function})");
     }
     if let Some(failure) = &audit.failure {
         _ = writeln!(text, "  {failure} (flags: {})", failure.flags.join(" "));
     }
     let of_passes = audit.passes.iter().flat_map(|it| &it.functions).flat_map(|it| &it.assumptions);
-    for assumption in
-        of_passes.chain(audit.finals.iter().flat_map(|it| &it.functions).flat_map(|it| &it.assumptions)).unique()
-    {
+    let of_finals = audit.finals.iter().flat_map(|it| &it.functions).flat_map(|it| &it.assumptions);
+    for assumption in of_passes.chain(of_finals).unique() {
         _ = writeln!(text, "  assumed: {assumption}");
     }
     text
@@ -158,25 +153,21 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let program = args.llc.clone().map_or_else(|| context.tools.find("llc"), Ok)?;
     let llc = Llc { program, flags: [&args.llc_flag[..], &args.flags].concat(), limit: args.timeout.limit() };
     let options = args.assumed.options();
-    inputs::for_each(args.files.iter().enumerate().collect(), |(at, path), progress| {
+    batch::for_each(args.files.iter().enumerate().collect(), |(at, path), progress| {
         progress.add(1);
         progress.step(&path.display().to_string());
         let (audit, mut errors) = match audit(path, &llc, &context.reader(), &options) {
             Ok(audit) => (audit, Vec::new()),
             Err(error) => (Audit::default(), vec![error.to_string()]),
         };
-        errors.extend(
-            args.keep
-                .as_ref()
-                .and_then(|directory| keep(&stem(&args.files, at), &audit, directory).err())
-                .map(|it| format!("{it:#}")),
-        );
+        let kept = args.keep.iter().try_for_each(|directory| keep(&stem(&args.files, at), &audit, directory));
+        errors.extend(kept.err().map(|it| format!("{it:#}")));
         let status = if errors.is_empty() { audit.verdict().into() } else { Status::Unreadable };
         let text = match context.format {
             Format::Json => json(path, &audit, status, &errors),
             Format::Text if errors.is_empty() => text(path, &audit),
             Format::Text => String::new(),
         };
-        Outcome { status, text, errors }
+        Printout { status, text, errors }
     })
 }

@@ -1,9 +1,11 @@
 //! `waitless cost`.
 
-use crate::context::{Context, Format, Status};
-use crate::inputs::{self, Input, Outcome};
-use crate::output;
+use crate::batch::{self, Printout};
+use crate::context::Context;
+use crate::output::{self, Format};
 use crate::page::Page;
+use crate::status::Status;
+use crate::{inputs, walk};
 use anyhow::Context as _;
 use serde::Serialize;
 use std::fmt::Write;
@@ -102,11 +104,11 @@ impl FileCost {
                     stall.cycles, stall.line, stall.cause
                 )?;
             }
-            for gap in &function.unsupported {
-                writeln!(self.text, "  not counted: line {}: {}", gap.line, gap.reason)?;
+            for remark in &function.unsupported {
+                writeln!(self.text, "  not counted: line {}: {}", remark.line, remark.reason)?;
             }
             *self.cycles.get_or_insert(0.0) += cycles;
-            let unread = function.unsupported.iter().map(|gap| gap.line).collect();
+            let unread = function.unsupported.iter().map(|remark| remark.line).collect();
             self.functions.push(FunctionCost { name: name.clone(), cost, unread });
         }
         Ok(())
@@ -119,15 +121,13 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     }
     let (model, reader) = (args.model.model()?, context.reader());
     let page = Page::default();
-    let files = inputs::expand(&args.files, &reader);
-    output::keep_apart(
-        args.html.as_deref(),
-        files.iter().map(|it| &it.0).chain(&args.model.model).chain(&context.spec_files),
-    )?;
-    let status = inputs::for_each(files, |(path, error): Input, _| {
-        let mut all = FileCost { file: path.display().to_string(), ..FileCost::default() };
+    let files = walk::expand(&args.files, &reader);
+    let paths = files.iter().map(|it| &it.path).chain(&args.model.model).chain(&context.spec_files);
+    output::keep_apart(args.html.as_deref(), paths)?;
+    let status = batch::for_each(files, |input, _| {
+        let mut all = FileCost { file: input.path.display().to_string(), ..FileCost::default() };
         let read = || {
-            let bytes = error.map_or_else(|| inputs::read(&path), Err)?;
+            let bytes = input.read()?;
             let contents = reader.contents(&all.file, &bytes)?;
             inputs::warn_of_left_out(&all.file, &contents.left_out);
             contents.parts.iter().try_for_each(|part| {
@@ -144,7 +144,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
             false => Status::Unknown,
         };
         let text = if context.format == Format::Json { output::json(&all) } else { all.text };
-        Outcome { status, text, errors: all.errors }
+        Printout { status, text, errors: all.errors }
     })?;
     args.html.map_or(Ok(()), |path| page.write(&path)).map(|()| status)
 }

@@ -1,7 +1,8 @@
 //! `waitless experiment`.
 
-use crate::context::{Context, Status};
+use crate::context::Context;
 use crate::folder::Folder;
+use crate::status::Status;
 use crate::{inputs, output};
 use anyhow::Context as _;
 use clap::ValueEnum;

@@ -1,8 +1,9 @@
 //! `waitless fix`.
 
-use crate::context::{Assumed, Context, Format, Only, Status};
-use crate::output::Report;
-use crate::{output, render};
+use crate::context::{Assumed, Context, Only};
+use crate::output::{self, Format, Report};
+use crate::render;
+use crate::status::Status;
 use itertools::Itertools;
 use serde_json::json;
 use std::path::PathBuf;
@@ -30,7 +31,7 @@ pub struct Args {
 
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let report = Report::beside(Some(&args.output));
-    report.or_unreadable(context, &args.file, fix(context, &args, report))
+    report.or_unreadable(context.format, &args.file, fix(context, &args, report))
 }
 
 fn fix(context: &Context, args: &Args, report: Report) -> anyhow::Result<Status> {
@@ -72,13 +73,9 @@ fn fix(context: &Context, args: &Args, report: Report) -> anyhow::Result<Status>
             } else {
                 "nothing to repair".into()
             };
-            let warned = if warnings.is_empty() {
-                String::new()
-            } else {
-                format!(", with {}", render::count(warnings.len(), "warning"))
-            };
+            let warned = (!warnings.is_empty()).then(|| format!(", with {}", render::count(warnings.len(), "warning")));
             let assumed = assumptions.iter().map(|it| format!("  assumed: {it}\n")).join("");
-            let unchecked = render::unchecked(&options.families);
+            let (warned, unchecked) = (warned.unwrap_or_default(), render::unchecked(&options.families));
             format!("{file}: {change}; {} is safe{warned}\n{unchecked}{assumed}", args.output.display())
         }
     };

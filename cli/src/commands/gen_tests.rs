@@ -1,14 +1,16 @@
 //! `waitless gen-tests`.
 
 use crate::compiler::{Timeout, is_stuck};
-use crate::context::{Context, Format, Status};
+use crate::context::Context;
 use crate::folder::{self, Folder};
-use crate::{output, render};
+use crate::output::{self, Format};
+use crate::render;
+use crate::status::Status;
 use anyhow::bail;
 use itertools::Itertools;
 use serde_json::json;
 use std::path::{Path, PathBuf};
-use waitless_experiments::tools::generate::{self, Demand, Suite, earlier};
+use waitless_experiments::tools::generate::{self, Suite, earlier};
 use waitless_ir::Tools;
 
 /// Writes lit tests from the spec, and the same cases as assembly for other checkers
@@ -77,10 +79,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
             "expected_failures": suite.failures,
         })),
         _ => {
-            let unsafe_ones = suite.failures.iter().filter(|it| it.demand == Demand::Safety);
-            let by_rule =
-                unsafe_ones.into_group_map_by(|it| (&it.rule, &it.reason)).into_iter().sorted_by_key(|it| it.0);
-            let lines = by_rule.map(|((rule, reason), failures)| {
+            let lines = suite.safety_failures().map(|((rule, reason), failures)| {
                 format!("XFAIL {rule} on {}\n  {reason}\n", failures.iter().map(|it| &it.target).join(", "))
             });
             format!(

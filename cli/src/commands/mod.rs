@@ -8,8 +8,7 @@ pub mod fix;
 pub mod gen_tests;
 pub mod hunt;
 pub mod opt;
-pub mod reduce;
-
 pub mod prove;
+pub mod reduce;
 pub mod rules;
 pub mod validate;

@@ -1,10 +1,13 @@
 //! `waitless opt`.
 
 use super::cost::ModelArgs;
-use crate::context::{Assumed, Context, Format, Status};
-use crate::{output, render};
+use crate::context::{Assumed, Context};
+use crate::output::{self, Format};
+use crate::render;
+use crate::status::Status;
 use itertools::Itertools;
 use serde_json::json;
+use std::cmp::Reverse;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -103,13 +106,8 @@ fn explain(function: &FunctionOutcome, source: &Source, text: &mut String) -> st
     let list = |uses: &[Use], text: &mut String| {
         uses.iter().try_for_each(|it| {
             let line = source.line(it.line);
-            writeln!(
-                text,
-                "      {:<14} line {}: {}",
-                it.rewrite.to_string(),
-                it.line,
-                line.split(';').next().unwrap_or_default().trim()
-            )
+            let code = line.split(';').next().unwrap_or_default().trim();
+            writeln!(text, "      {:<14} line {}: {code}", it.rewrite.to_string(), it.line)
         })
     };
     if !function.rewrites.is_empty() {
@@ -135,7 +133,7 @@ fn describe(optimised: &Optimised, source: &Source, explains: bool) -> Result<St
             source.name
         )?;
         let claims = function.regions.iter().map(|it| it.claim.to_string()).counts();
-        for (claim, count) in claims.into_iter().sorted_by(|a, b| (b.1, &a.0).cmp(&(a.1, &b.0))) {
+        for (claim, count) in claims.into_iter().sorted_by_key(|(claim, count)| (Reverse(*count), claim.clone())) {
             writeln!(text, "  {}: {claim}", render::count(count, "region"))?;
         }
         for remark in &function.unproved {
@@ -166,7 +164,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let files = args.output.iter().chain([&args.file]).chain(&args.model.model).chain(&context.spec_files);
     output::keep_apart(args.html.as_deref(), files)?;
     let report = output::Report { is_displaced: is_piped || args.diff && context.format == Format::Text };
-    report.or_unreadable(context, &args.file, opt(context, &args, |text| report.print(text)))
+    report.or_unreadable(context.format, &args.file, opt(context, &args, |text| report.print(text)))
 }
 
 fn opt(context: &Context, args: &Args, say: impl Fn(String) -> anyhow::Result<()>) -> anyhow::Result<Status> {

@@ -1,8 +1,9 @@
 //! `waitless prove`.
 
-use crate::context::{Context, Format, Status};
+use crate::context::Context;
 use crate::folder::Folder;
-use crate::output;
+use crate::output::{self, Format};
+use crate::status::Status;
 use anyhow::bail;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rayon::prelude::*;

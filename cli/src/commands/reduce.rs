@@ -1,14 +1,15 @@
 //! `waitless reduce`.
 
 use crate::compiler::{Timeout, version};
-use crate::context::{Assumed, Context, Format, Only, Status};
-use crate::output::Report;
-use crate::{inputs, output, render};
+use crate::context::{Assumed, Context, Only};
+use crate::output::{self, Format, Report};
+use crate::status::Status;
+use crate::{inputs, render};
 use anyhow::{Context as _, bail, ensure};
 use itertools::Itertools;
 use serde_json::json;
 use std::path::{Path, PathBuf};
-use waitless_experiments::tools::reduce::{FOUND_BY, Fault, Probe, Reduced, Sighting, Untaken, is_ir};
+use waitless_experiments::tools::reduce::{Breach, FOUND_BY, Fault, Probe, Reduced, Sighting, Untaken, is_ir};
 use waitless_verify::validate::Pass;
 
 /// llvm-reduce starts this program again with its arguments, then this word, a fault's mark, llc's flags and a file.
@@ -58,7 +59,9 @@ fn draft(reduced: &Reduced, probe: &Probe, path: &Path) -> anyhow::Result<String
     let compiler = probe.llc.as_ref().map(version).transpose()?;
     let indented = |text: &str| text.lines().map(|line| format!("    {line}\n")).collect::<String>();
     let (source, witness) = match &sighting.breach {
-        Some((finding, _)) => (&*finding.source, render::finding(&module.source, finding, render::violation())),
+        Some(Breach { finding, .. }) => {
+            (&*finding.source, render::finding(&module.source, finding, render::violation()))
+        }
         None if matches!(probe.fault, Fault::Miscompile(_)) => {
             ("a pass must keep what its input computes and orders", sighting.witness.join("\n"))
         }
@@ -130,7 +133,7 @@ pub fn run(context: &Context, mut args: Args) -> anyhow::Result<Status> {
         return Ok(if probe(context, &args, &text)?.shows(&text, mark)? { Status::Safe } else { Status::Violation });
     }
     let report = Report::beside(Some(&args.output));
-    report.or_unreadable(context, &args.file, reduce(context, &args, report))
+    report.or_unreadable(context.format, &args.file, reduce(context, &args, report))
 }
 
 fn reduce(context: &Context, args: &Args, report: Report) -> anyhow::Result<Status> {
@@ -159,7 +162,7 @@ fn reduce(context: &Context, args: &Args, report: Report) -> anyhow::Result<Stat
     report.print(match context.format {
         Format::Json => output::json(&json!({
             "file": name, "test": args.output, "instructions": reduced.instructions, "rule": reduced.sighting.rule,
-            "finding": reduced.sighting.breach.as_ref().map(|it| &it.0),
+            "finding": reduced.sighting.breach.as_ref().map(|it| &it.finding),
             "report": anstream::adapter::strip_str(&draft).to_string(),
         })),
         _ => draft,

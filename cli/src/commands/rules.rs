@@ -1,7 +1,8 @@
 //! `waitless rules`.
 
-use crate::context::{Context, Format, Status};
-use crate::output;
+use crate::context::Context;
+use crate::output::{self, Format};
+use crate::status::Status;
 use itertools::Itertools;
 use serde_json::json;
 use std::fmt::Write;
@@ -32,26 +33,13 @@ fn text(rules: &[RuleEntry], events: &[EventEntry]) -> String {
     for event in events {
         let order =
             event.queue.as_ref().map_or("in any order".into(), |queue| format!("in the order of queue {queue}"));
-        _ = writeln!(
-            text,
-            "  {} on {}, {order} [{}]: {}",
-            event.name,
-            event.counters.join(" or "),
-            targets(&event.on),
-            one_line(&event.is)
-        );
+        let (counters, on) = (event.counters.join(" or "), targets(&event.on));
+        _ = writeln!(text, "  {} on {counters}, {order} [{on}]: {}", event.name, one_line(&event.is));
     }
     for rule in rules {
         let alias = rule.alias.as_ref().map_or(String::new(), |alias| format!(", also {alias}"));
-        _ = writeln!(
-            text,
-            "\n{} ({}, {}{alias}) [{}]\n  {}",
-            rule.name,
-            rule.family,
-            rule.level,
-            targets(&rule.on),
-            rule.about
-        );
+        let RuleEntry { name, family, level, on, about, .. } = rule;
+        _ = writeln!(text, "\n{name} ({family}, {level}{alias}) [{}]\n  {about}", targets(on));
         rule.cases().iter().for_each(|case| _ = writeln!(text, "  case: {case}"));
         _ = writeln!(text, "  source: {}", rule.source);
         rule.disputed.iter().for_each(|disputed| _ = writeln!(text, "  disputed: {disputed}"));
@@ -76,14 +64,8 @@ fn markdown(rules: &[RuleEntry], events: &[EventEntry]) -> String {
     for (family, rules) in &rules.iter().sorted_by_key(|rule| rule.family).chunk_by(|rule| rule.family) {
         _ = writeln!(text, "\n## Group `{family}`");
         for rule in rules {
-            _ = writeln!(
-                text,
-                "\n### {}\n\n{}\n\n- Level: {}. Targets: `{}`.",
-                rule.name,
-                rule.about,
-                rule.level,
-                targets(&rule.on)
-            );
+            let RuleEntry { name, level, on, about, .. } = rule;
+            _ = writeln!(text, "\n### {name}\n\n{about}\n\n- Level: {level}. Targets: `{}`.", targets(on));
             rule.alias.iter().for_each(|alias| _ = writeln!(text, "- Also known as {alias}."));
             _ = writeln!(text, "- Source: {}.", rule.source);
             rule.disputed.iter().for_each(|disputed| _ = writeln!(text, "- Disputed: {disputed}"));

@@ -1,7 +1,9 @@
 //! `waitless validate`.
 
-use crate::context::{Assumed, Context, Format, Status};
-use crate::{output, render};
+use crate::context::{Assumed, Context};
+use crate::output::{self, Format};
+use crate::render;
+use crate::status::Status;
 use annotate_snippets::Level;
 use itertools::Itertools;
 use serde::Serialize;
@@ -94,7 +96,7 @@ pub fn describe(validation: &Validation, [before, after]: [&Source; 2]) -> Strin
     for it in &validation.findings {
         let state = it.state.iter().map(|it| ("with", format!("{} = {:#x}", it.name, it.value)));
         let notes = [place()].into_iter().chain(state).collect_vec();
-        let level = Level::ERROR.with_name("violation");
+        let level = render::violation();
         text += &render::diagnostic(after, level, &it.rule, &it.message, it.line, &labels(&it.after, "AFTER"), &notes);
         if let Some(&line) = it.before.last() {
             text.pop();
@@ -136,22 +138,15 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         Ok((modules, all))
     };
     let done = work();
-    let all = done.as_ref().map_or(&[][..], |it| &it.1);
+    let all = done.as_ref().map_or(&[][..], |(_, all)| all);
     let verdict = all.iter().map(|it| it.verdict.into()).max().unwrap_or(Status::Unreadable);
     let errors = done.as_ref().err().map(|error| format!("{error:#}")).into_iter().collect_vec();
     errors.iter().for_each(output::complain);
     match (context.format, &done) {
         (Format::Json, _) => {
             let [before, after] = [&args.before, &args.after].map(|it| it.display().to_string());
-            let pass = args.pass.map(Pass::name);
-            output::print(output::json(&PairResult {
-                before,
-                after,
-                verdict,
-                pass,
-                listing: Listing::new(all),
-                errors,
-            }))?;
+            let (pass, listing) = (args.pass.map(Pass::name), Listing::new(all));
+            output::print(output::json(&PairResult { before, after, verdict, pass, listing, errors }))?;
         }
         (Format::Text, Ok((modules, all))) => output::print(summary(all, modules, verdict))?,
         (Format::Text, Err(_)) => {}

@@ -85,11 +85,8 @@ impl Pane {
             let rules = spec.rules(&function.target)?;
             let cost = cost(function, &rules, model)?;
             pane.cycles += cost.cycles;
-            pane.stalls.extend(cost.stalls.into_iter().map(|it| Stall {
-                line: it.line,
-                cycles: it.cycles,
-                cause: it.cause,
-            }));
+            let stalls = cost.stalls.into_iter().map(|it| Stall { line: it.line, cycles: it.cycles, cause: it.cause });
+            pane.stalls.extend(stalls);
             pane.flights.extend(flights(function, &rules));
         }
         pane.flights.sort();
@@ -102,15 +99,8 @@ fn notes(report: &Report) -> impl Iterator<Item = Note> + '_ {
         report.findings.iter().map(|it| ("violation", it)).chain(report.warnings.iter().map(|it| ("warning", it)));
     let finding = |(kind, it): (&'static str, &waitless_verify::Finding)| {
         let (title, function) = (format!("{}: {}", it.rule, it.message), it.function.clone());
-        Note {
-            kind,
-            title,
-            function,
-            line: it.line,
-            steps: it.steps.clone(),
-            path: it.path.clone(),
-            repair: it.repair.clone(),
-        }
+        let (steps, path, repair) = (it.steps.clone(), it.path.clone(), it.repair.clone());
+        Note { kind, title, function, line: it.line, steps, path, repair }
     };
     let unknown = |it: &Remark| {
         let (title, function, (steps, path, repair)) = (it.reason.clone(), report.name.clone(), Default::default());
@@ -147,13 +137,8 @@ impl Page {
             .into_iter()
             .flat_map(side_by_side)
             .collect();
-        self.push(Document {
-            name: before.source.name.clone(),
-            verdict: Some(waitless_verify::Verdict::Safe),
-            panes,
-            rows,
-            notes: Vec::new(),
-        });
+        let (name, verdict) = (before.source.name.clone(), Some(waitless_verify::Verdict::Safe));
+        self.push(Document { name, verdict, panes, rows, notes: Vec::new() });
         Ok(())
     }
 

@@ -4,7 +4,7 @@
 //! when code above it changes. Each entry accepts one finding. The verdict never changes, only the exit status.
 
 use super::result::{FORMAT, FileResult, Placed};
-use crate::context::Status;
+use crate::status::Status;
 use anyhow::{Context as _, ensure};
 use itertools::Itertools;
 use serde::Deserialize;

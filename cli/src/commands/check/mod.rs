@@ -6,10 +6,13 @@ mod result;
 mod sarif;
 mod savings;
 
-use crate::context::{Assumed, Context, Format, Only, Status};
-use crate::inputs::{self, Input, Outcome, Progress, Shard};
+use crate::batch::{self, Printout, Progress};
+use crate::context::{Assumed, Context, Only};
+use crate::inputs::{Input, Shard};
+use crate::output::{self, Format};
 use crate::page::Page;
-use crate::{output, render};
+use crate::status::Status;
+use crate::{render, walk};
 use annotate_snippets::Level;
 use baseline::Baseline;
 use queries::Queries;
@@ -48,8 +51,8 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
     /// Takes only the K-th of N equal runs of the files; the outputs of 1/N to N/N, joined, are that of one run
-    #[arg(long, value_name = "K/N")]
-    shard: Option<Shard>,
+    #[arg(long, value_name = "K/N", default_value = "1/1", hide_default_value = true)]
+    shard: Shard,
     /// Also writes a page that shows the code with its findings, their paths and its stalls
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
@@ -123,22 +126,18 @@ impl Job<'_> {
         let module = self.context.reader().load(part)?;
         crate::context::warn_of_stray_facts(&self.options, &module);
         progress.add(module.functions.len());
-        let checked = module
-            .functions
-            .par_iter()
-            .map(|it| self.function(it, &module.source))
-            .inspect(|_| progress.step(&part.name));
+        let check = |function| self.function(function, &module.source);
+        let checked = module.functions.par_iter().map(check).inspect(|_| progress.step(&part.name));
         let (results, reports): (Vec<FileResult>, Vec<Report>) = checked.collect::<anyhow::Result<_>>()?;
         self.page.iter().try_for_each(|page| page.add(&module, &reports, &self.context.spec, &Default::default()))?;
-        Ok(results
-            .into_iter()
-            .fold(FileResult { instructions: module.instructions, ..FileResult::default() }, FileResult::and))
+        let size = FileResult { instructions: module.instructions, ..FileResult::default() };
+        Ok(results.into_iter().fold(size, FileResult::and))
     }
 
-    fn file(&self, (path, error): Input, progress: &Progress) -> Outcome {
-        let file = path.display().to_string();
+    fn file(&self, input: Input, progress: &Progress) -> Printout {
+        let file = input.path.display().to_string();
         let check = || {
-            let bytes = error.map_or_else(|| inputs::read(&path), Err)?;
+            let bytes = input.read()?;
             let Contents { parts, left_out } = self.context.reader().contents(&file, &bytes)?;
             let all = parts.par_iter().map(|it| self.part(it, progress)).reduce(FileResult::default, FileResult::and);
             anyhow::ensure!(!all.functions.is_empty() || !all.errors.is_empty(), "{file}: it holds no instructions");
@@ -160,7 +159,7 @@ impl Job<'_> {
             Format::Text => all.text(status),
         };
         self.kept.lock().unwrap_or_else(PoisonError::into_inner).extend(self.context.sarif.then_some(all));
-        Outcome { status: if status == Status::Unreadable { status } else { left }, text, errors }
+        Printout { status: if status == Status::Unreadable { status } else { left }, text, errors }
     }
 }
 
@@ -178,12 +177,10 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         queries: args.emit_smt.is_some().then(Queries::default),
         kept: Mutex::default(),
     };
-    let files = args.shard.unwrap_or_default().take(inputs::expand(&args.files, &context.reader()));
-    output::keep_apart(
-        args.html.as_deref(),
-        files.iter().map(|it| &it.0).chain(&args.baseline).chain(&context.spec_files),
-    )?;
-    let status = inputs::for_each(files, |input, progress| job.file(input, progress))?;
+    let files = args.shard.take(walk::expand(&args.files, &context.reader()));
+    let paths = files.iter().map(|it| &it.path).chain(&args.baseline).chain(&context.spec_files);
+    output::keep_apart(args.html.as_deref(), paths)?;
+    let status = batch::for_each(files, |input, progress| job.file(input, progress))?;
     job.page.zip(args.html).map_or(Ok(()), |(page, path)| page.write(&path))?;
     job.queries.zip(args.emit_smt).map_or(Ok(()), |(queries, folder)| queries.write(&folder))?;
     if context.sarif {

@@ -1,8 +1,8 @@
 //! What `check` has found in one input, as its JSON has it.
 
 use super::savings::Saving;
-use crate::context::Status;
 use crate::render;
+use crate::status::Status;
 use itertools::Itertools;
 use serde::Serialize;
 use std::fmt::Write;
@@ -36,14 +36,8 @@ pub struct Placed<T> {
 impl<T> Placed<T> {
     pub fn new(item: T, line: u32, source: &Source, shown: String) -> Self {
         let object = (source.format == Language::Object).then(|| source.name.clone());
-        Placed {
-            item,
-            object,
-            address: source.address(line),
-            text: source.line(line).trim().to_owned(),
-            accepted: false,
-            shown,
-        }
+        let text = source.line(line).trim().to_owned();
+        Placed { item, object, address: source.address(line), text, accepted: false, shown }
     }
 }
 
@@ -125,12 +119,8 @@ impl FileResult {
             (self.needless.len(), "needless instruction"),
         ];
         let sizes = [(self.functions.len(), "function"), (self.instructions, "instruction")];
-        let counts = counted
-            .into_iter()
-            .filter(|it| it.0 > 0)
-            .chain(sizes)
-            .map(|(count, noun)| render::count(count, noun))
-            .join(", ");
+        let counts = counted.into_iter().filter(|&(count, _)| count > 0).chain(sizes);
+        let counts = counts.map(|(count, noun)| render::count(count, noun)).join(", ");
         let targets = self.functions.iter().map(|it| &it.target).unique().join(", ");
         let mut text = format!("{}: {} ({counts}; {targets})\n", self.file, format!("{status:?}").to_lowercase());
         text += &render::unchecked(&self.checked);
@@ -150,13 +140,8 @@ impl FileResult {
             _ = writeln!(text, "  not listed: up to {} more findings in {}", function.omitted, function.name);
         }
         for assumption in self.functions.iter().flat_map(|it| &it.assumptions).unique() {
-            let those: Vec<&str> = self
-                .functions
-                .iter()
-                .filter(|it| it.assumptions.contains(assumption))
-                .map(|it| it.name.as_str())
-                .collect();
-            let whom = if let [one] = those[..] { one.to_owned() } else { render::count(those.len(), "function") };
+            let those = self.functions.iter().filter(|it| it.assumptions.contains(assumption)).collect_vec();
+            let whom = if let [one] = those[..] { one.name.clone() } else { render::count(those.len(), "function") };
             _ = writeln!(text, "  assumed of {whom}: {assumption}");
         }
         text

@@ -18,14 +18,7 @@ fn artifact(file: &str) -> Value {
     json!({ "artifactLocation": { "uri": utf8_percent_encode(file, ESCAPED).to_string() } })
 }
 
-fn result<T>(
-    file: &str,
-    placed: &Placed<T>,
-    rule: &str,
-    level: &str,
-    (function, line): (&str, u32),
-    text: &str,
-) -> Value {
+fn result<T>(file: &str, placed: &Placed<T>, rule: &str, level: &str, function: &str, line: u32, text: &str) -> Value {
     let mut place = artifact(file);
     match placed.address.filter(|_| placed.object.is_some()) {
         Some(address) => place["address"] = json!({ "absoluteAddress": address }),
@@ -43,7 +36,7 @@ fn result<T>(
 fn finding(file: &str, placed: &Placed<Finding>, level: &str) -> Value {
     let it = &placed.item;
     let mut value =
-        result(file, placed, &it.rule, level, (&it.function, it.line), &format!("{}. Fix: {}.", it.message, it.repair));
+        result(file, placed, &it.rule, level, &it.function, it.line, &format!("{}. Fix: {}.", it.message, it.repair));
     let step = |step: &waitless_ir::Remark| {
         let mut place = artifact(file);
         place["region"] = json!({ "startLine": step.line });
@@ -61,26 +54,19 @@ pub fn log(files: &[FileResult], rules: &[RuleEntry]) -> Value {
         let file = &all.file;
         results.extend(all.findings.iter().map(|it| finding(file, it, "error")));
         results.extend(all.warnings.iter().map(|it| finding(file, it, "warning")));
-        results.extend(
-            all.unknowns
-                .iter()
-                .map(|it| result(file, it, "unknown", "warning", (&it.item.function, it.item.line), &it.item.reason)),
-        );
-        results.extend(
-            all.needless
-                .iter()
-                .map(|it| result(file, it, "needless", "note", (&it.item.function, it.item.line), &it.item.reason)),
-        );
+        for placed @ Placed { item, .. } in &all.unknowns {
+            results.push(result(file, placed, "unknown", "warning", &item.function, item.line, &item.reason));
+        }
+        for placed @ Placed { item, .. } in &all.needless {
+            results.push(result(file, placed, "needless", "note", &item.function, item.line, &item.reason));
+        }
     }
     let own = [("unknown", "Safety could not be decided."), ("needless", "An instruction can be weakened or removed.")];
     let described = rules.iter().map(|rule| (rule.name.as_str(), rule.about.as_str())).chain(own);
-    let used = described.filter(|rule| results.iter().any(|it| it["ruleId"] == rule.0));
+    let used = described.filter(|&(id, _)| results.iter().any(|it| it["ruleId"] == id));
     let rules = used.map(|(id, about)| json!({ "id": id, "shortDescription": { "text": about } })).collect_vec();
-    let errors = files
-        .iter()
-        .flat_map(|it| &it.errors)
-        .map(|error| json!({ "level": "error", "message": message(error) }))
-        .collect_vec();
+    let errors = files.iter().flat_map(|it| &it.errors);
+    let errors = errors.map(|error| json!({ "level": "error", "message": message(error) })).collect_vec();
     let left_out = files.iter().filter(|it| !it.left_out.is_empty());
     let left_out = left_out.map(|it| format!("{}: {}", it.file, crate::inputs::left_out(&it.left_out)));
     let notes = left_out.map(|text| json!({ "level": "note", "message": message(&text) }));

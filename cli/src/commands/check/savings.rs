@@ -44,14 +44,7 @@ impl Saving {
             render::place(source, &self.function, self.line),
             ("saves", format!("{} modelled cycles", self.cycles_saved)),
         ];
-        render::diagnostic(
-            source,
-            Level::NOTE.with_name("needless"),
-            "",
-            &self.reason,
-            self.line,
-            &[Remark { line: self.line, reason }],
-            &notes,
-        )
+        let (level, labels) = (Level::NOTE.with_name("needless"), [Remark { line: self.line, reason }]);
+        render::diagnostic(source, level, "", &self.reason, self.line, &labels, &notes)
     }
 }

@@ -2,11 +2,14 @@
 
 mod store;
 
+use crate::batch::Progress;
 use crate::compiler::{Timeout, is_stuck, version};
-use crate::context::{Context, Format, Status};
+use crate::context::Context;
 use crate::folder::digest;
-use crate::inputs::{self, Progress, Shard};
-use crate::{output, render};
+use crate::inputs::{self, Shard};
+use crate::output::{self, Format};
+use crate::render;
+use crate::status::Status;
 use anyhow::{bail, ensure};
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -114,12 +117,12 @@ fn hunt(context: &Context, args: &Args, llc: Llc) -> anyhow::Result<Record> {
     let (progress, earlier) = (Progress::new(lanes.iter().map(left).sum::<u64>() as usize), record.seconds);
     store.write(&record)?;
     while start.elapsed().as_secs() < args.seconds {
-        let next = lanes.iter().map(|&lane| (hunt.next(lane, &record), lane)).filter(|it| it.0 < args.rounds);
+        let next = lanes.iter().map(|&lane| (hunt.next(lane, &record), lane)).filter(|&(round, _)| round < args.rounds);
         let next = next.k_smallest(rayon::current_num_threads()).collect_vec();
         if next.is_empty() {
             break;
         }
-        for round in next.par_iter().map(|it| hunt.round(it.1, &record)).collect::<Vec<_>>() {
+        for round in next.par_iter().map(|&(_, lane)| hunt.round(lane, &record)).collect::<Vec<_>>() {
             let mut round = round?;
             record.seconds = earlier + start.elapsed().as_secs();
             round.groups.values_mut().for_each(|group| group.seconds = record.seconds);
@@ -136,10 +139,8 @@ fn text(record: &Record, directory: &Path) -> String {
         let (size, programs) = (render::count(it.instructions, "instruction"), render::count(it.programs, "program"));
         format!("{}: {size}; {programs} on {}\n", directory.join(&it.test).display(), it.targets.iter().join(", "))
     });
-    let refused = record
-        .refused
-        .iter()
-        .map(|(why, &count)| format!("not judged: {}, as {why}\n", render::count(count, "program")));
+    let unjudged = |(why, &count)| format!("not judged: {}, as {why}\n", render::count(count, "program"));
+    let refused = record.refused.iter().map(unjudged);
     let programs = render::count(record.programs.values().sum(), "program");
     format!("{}{} in {programs}\n", groups.chain(refused).format(""), render::count(record.groups.len(), "group"))
 }

@@ -2,7 +2,7 @@
 //!
 //! Its record holds the text of every test, and so tells which files the hunt has written. It has no need of a ledger.
 
-use crate::folder::{self, Occupant, in_the_way};
+use crate::folder::{self, Occupant};
 use crate::{inputs, output};
 use anyhow::{Context as _, ensure};
 use rustix::fs::FlockOperation;
@@ -45,7 +45,7 @@ impl<'s> Store<'s> {
             record.as_ref().is_some_and(|it| summary["setting"] == *it.setting)
         };
         let summary = directory.join(SUMMARY);
-        ensure!(Occupant::of(&summary)?.gives_way(is_own), in_the_way(&summary));
+        ensure!(Occupant::of(&summary)?.gives_way(is_own), output::in_the_way(&summary));
         let tests = record.as_ref().map(|it| it.tests.clone()).unwrap_or_default();
         Ok((Store { directory, tests, is_complete: false, _lock: lock }, record))
     }
