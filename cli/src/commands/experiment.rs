@@ -53,6 +53,8 @@ enum Name {
     Survey,
     /// Time and memory against the size of a function
     Scaling,
+    /// Runs nothing: prints docs/measurements.md from a directory of recorded results
+    Page,
 }
 
 /// Runs an experiment, and writes its results as JSON, CSV and a plot
@@ -60,15 +62,16 @@ enum Name {
 #[command(after_help = "Examples:
   waitless experiment mutation --input build/kernels -o results
   waitless experiment mutation --input build/kernels -o shards --shard 1/8
-  waitless experiment mutation --input build/kernels -o results --merge shards/*")]
+  waitless experiment mutation --input build/kernels -o results --merge shards/*
+  waitless experiment page --input papers/results > docs/measurements.md")]
 pub struct Args {
     name: Name,
     /// The directory of its inputs
     #[arg(long, value_name = "DIR")]
     input: Option<PathBuf>,
-    /// The directory for its results
+    /// The directory for its results; required by all but `page`
     #[arg(short, long, value_name = "DIR")]
-    output: PathBuf,
+    output: Option<PathBuf>,
     /// Does only the K-th of N shares of the work, and writes NAME.K-of-N.shard
     #[arg(long, value_name = "K/N", conflicts_with = "merge")]
     shard: Option<inputs::Shard>,
@@ -92,6 +95,11 @@ fn is_result(folder: &Path, name: &Path, bytes: &[u8]) -> bool {
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let (spec, tools, program) = (&context.spec, &context.tools, std::env::current_exe()?);
     let input = || args.input.as_deref().context("this experiment needs --input");
+    let directory = match (args.name, args.output.as_deref()) {
+        (Name::Page, None) => return output::print(experiments::plots::page::render(input()?)?).map(|()| Status::Safe),
+        (Name::Page, Some(_)) => anyhow::bail!("page prints to standard output, and takes no --output"),
+        (_, directory) => directory.context("this experiment needs --output")?,
+    };
     let name = args.name.to_possible_value().map(|it| it.get_name().to_owned()).unwrap_or_default();
     let is_whole = matches!(args.name, Name::Speed | Name::Scaling | Name::PassModels);
     let share = match (args.shard, &args.merge[..]) {
@@ -102,9 +110,9 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
             Share::merge(&name, paths.iter().map(|path| read_shard(path)).collect::<anyhow::Result<_>>()?)?
         }
     };
-    let folder = Folder { path: &args.output, is_earlier: &|name, bytes| is_result(&args.output, name, bytes) };
+    let folder = Folder { path: directory, is_earlier: &|name, bytes| is_result(directory, name, bytes) };
     let file = |extension: &str| Path::new(&name).with_extension(extension);
-    let shard_file = args.shard.map(|it| args.output.join(format!("{name}.{}-of-{}.shard", it.index, it.count)));
+    let shard_file = args.shard.map(|it| directory.join(format!("{name}.{}-of-{}.shard", it.index, it.count)));
     match &shard_file {
         Some(path) => output::ensure_replaceable(path, |text| serde_json::from_str::<Shard>(text).is_ok())?,
         None => folder.reserve(&file("json"))?,
@@ -130,9 +138,10 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         Name::History => to_value(experiments::studies::history::run(input()?, &program, tools, &share)?),
         Name::Survey => to_value(experiments::studies::survey::run(input()?, spec, &context.hint, &share)?),
         Name::Scaling => to_value(experiments::studies::scaling::run(&program, spec, tools)?),
+        Name::Page => unreachable!("the page has been printed above"),
     }?;
     if let Some((shard, path)) = share.into_shard().zip(shard_file) {
-        std::fs::create_dir_all(&args.output).with_context(|| args.output.display().to_string())?;
+        std::fs::create_dir_all(directory).with_context(|| directory.display().to_string())?;
         output::write_file(&path, &serde_json::to_vec(&shard)?)?;
         return output::print(format!("{}\n", path.display())).map(|()| Status::Safe);
     }
@@ -142,7 +151,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         let Some(bytes) = bytes else { continue };
         // One at a time, so that a table of the user's that is in the way does not cost the results.
         folder.write(&[(file(extension), bytes)].into(), &BTreeSet::new())?;
-        output::print(format!("{}\n", args.output.join(file(extension)).display()))?;
+        output::print(format!("{}\n", directory.join(file(extension)).display()))?;
     }
     let rows = results["rows"].as_array().into_iter().flatten();
     for (row, cause) in rows.filter_map(|row| Some((row, row["failure"].as_str()?))) {

@@ -8,6 +8,27 @@ fn the_rule_reference_is_current() {
     assert!(stored == run_in(root(), "rules --markdown").out, "run: waitless rules --markdown > docs/rules.md");
 }
 
+#[test]
+fn the_measurements_are_those_that_were_recorded() {
+    let stored = std::fs::read_to_string(root().join("docs/measurements.md")).unwrap();
+    let command = "experiment page --input papers/results";
+    let run = run_in(root(), command);
+    assert!(stored == run.out, "run: waitless {command} > docs/measurements.md\n{}", run.err);
+}
+
+#[test]
+fn the_readme_repeats_the_summary_of_the_measurements() {
+    let section = |page: &str, heading: &str| -> Vec<String> {
+        let text = std::fs::read_to_string(root().join(page)).unwrap();
+        let lines = text.lines().skip_while(|&line| line != heading).skip(1);
+        let lines = lines.take_while(|line| !line.starts_with('#'));
+        lines.filter(|line| line.starts_with("- ") || line.starts_with("  ")).map(str::to_owned).collect()
+    };
+    let summary = section("docs/measurements.md", "## Summary");
+    assert!(!summary.is_empty());
+    assert_eq!(section("README.md", "## Figures"), summary);
+}
+
 /// Runs each `$ waitless ...` line of the README and the docs on a copy of `examples/`. What the page shows below it
 /// must be in the output, line by line, but for `...`.
 #[test]

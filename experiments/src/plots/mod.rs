@@ -1,5 +1,6 @@
-//! Shows the results of the studies as plots and tables.
+//! Shows the results of the studies as plots, tables and a page of the manual.
 
 pub mod figures;
+pub mod page;
 mod svg;
 pub mod table;
