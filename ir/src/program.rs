@@ -4,6 +4,7 @@ use crate::{Inst, Reg, Target};
 use smallvec::SmallVec;
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
 /// The language of a source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,12 +59,6 @@ impl Source {
     /// A line without its ending, counted from 1.
     pub fn line(&self, line: u32) -> Cow<'_, str> {
         String::from_utf8_lossy(self.raw_line(line).trim_ascii_end())
-    }
-
-    /// The address of the instruction on a line of disassembly.
-    pub fn address(&self, line: u32) -> Option<u64> {
-        let is_listing = matches!(self.format, Format::Listing | Format::Object);
-        is_listing.then(|| crate::asm::listed_address(&self.line(line))).flatten()
     }
 }
 
@@ -183,6 +178,17 @@ pub struct Remark {
     pub reason: String,
 }
 
+/// A function that others may call, as it was read.
+#[derive(Clone, Debug)]
+pub struct Callee {
+    pub(crate) function: Function,
+    /// Whether the input takes its address, so that a call through a pointer may lead to it.
+    pub(crate) is_named: bool,
+}
+
+/// The functions of an input by their places in it, with none for those that no call can lead to.
+pub type Callees = Arc<[Option<Callee>]>;
+
 /// A function. Block 0 is its entry.
 #[derive(Clone, Debug)]
 pub struct Function {
@@ -221,7 +227,7 @@ pub struct Function {
     /// The flags of its module of LLVM IR, by name.
     pub module_flags: std::collections::BTreeMap<String, i64>,
     /// The functions of its input that its calls may lead to, as they were read.
-    pub callees: crate::Callees,
+    pub callees: Callees,
 }
 
 impl Function {

@@ -1,6 +1,6 @@
 //! Tells the formats apart, and hands each to its reader.
 
-use crate::asm::{self, Content, Declared, lex};
+use crate::asm::{self, Content, Declared, expansion, lex};
 use crate::object::{self, Contents, Disassembly, Holds, Part};
 use crate::{Datum, Error, Format, Module, Result, Source, Spec, TargetHint, Tools, mir};
 use regex::Regex;
@@ -89,12 +89,12 @@ impl<'s> Reader<'s> {
     fn assembly(&self, name: &str, text: &str) -> Result<(Content, Format)> {
         let plain = lex::without_block_comments(text)?;
         let split = asm::Text::new(&plain, Declared::default())?;
-        let Some(line) = split.first_macro() else {
+        let Some(line) = expansion::first_macro(&split.items) else {
             let content = split.read(self.spec, &self.hint)?;
             let format = if content.is_listing { Format::Listing } else { Format::Asm };
             return Ok((content, format));
         };
-        let limit = self.tools.limit.min(split.expansion_time()?);
+        let limit = self.tools.limit.min(expansion::time_limit(&split.items)?);
         let hint = split.hint(&self.hint)?;
         let arguments = [
             "-triple=amdgcn-amd-amdhsa".into(),
@@ -109,7 +109,7 @@ impl<'s> Reader<'s> {
         let expanded = decoded(&expanded);
         let expanded = lex::without_block_comments(&expanded)?;
         let mut split = asm::Text::new(&expanded, Declared::default())?;
-        split.follow_locations();
+        expansion::follow_locations(&mut split.items);
         split.read(self.spec, &hint).map(|content| (content, Format::MacroAsm))
     }
 }

@@ -1,7 +1,7 @@
 //! Finds the places in code that mean something to others, so that no instruction may move past them.
 
-use super::flow::Code;
-use super::operand::{names, unqualified};
+use super::code::Code;
+use super::lex::{names, unqualified};
 use crate::{Field, Mark, Role, Trait};
 use rustc_hash::FxHashSet;
 

@@ -1,8 +1,8 @@
 //! The symbols whose values change along a text, or whose names have another meaning too.
 
-use super::lex::Item;
+use super::lex::{Item, names, unqualified};
 use super::number::Symbols;
-use super::operand::{names, register, unqualified};
+use super::operand::register;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 

@@ -1,9 +1,8 @@
 //! What assembly holds besides instructions, in a spelling in which two files can be compared.
 
-use super::flow::Label;
-use super::lex::Item;
+use super::code::Label;
+use super::lex::{Item, unqualified};
 use super::number::{Symbols, assign, evaluate, substituted};
-use super::operand::unqualified;
 use crate::Datum;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};

@@ -1,6 +1,6 @@
 //! What directives, kernel descriptors and metadata say about a file's target and functions.
 
-use super::lex::{Item, split_name};
+use super::lex::{Item, names, split_name};
 use super::number::{Symbols, evaluate, integer};
 use crate::{Entry, Error, Launch, Reg, Result, TargetHint};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -125,7 +125,7 @@ impl Declared {
                     kernel = first;
                     self.function(first).entry = Some(Entry::Kernel);
                 }
-                ".globl" | ".global" | ".weak" => self.exported.extend(super::names(arguments).map(String::from)),
+                ".globl" | ".global" | ".weak" => self.exported.extend(names(arguments).map(String::from)),
                 ".ident" => self.is_compiled = true,
                 ".amd_kernel_code_t" => {
                     self.function(label).entry = Some(Entry::Kernel);

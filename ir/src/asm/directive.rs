@@ -1,6 +1,6 @@
 //! What a directive does to the code around it. One that is not known to leave code alone counts as data.
 
-use super::flow::{Code, Filling, Label, Line};
+use super::code::{Code, Filling, Label, Line};
 use super::lex::split_name;
 use super::number::{Symbols, evaluate};
 use crate::error::quote;

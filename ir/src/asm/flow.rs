@@ -3,9 +3,10 @@
 //! A function is all that control can reach from its start. Starts are the labels that are declared as functions,
 //! the targets of calls, code whose address is taken, and the labels, other than local ones, that nothing else reaches.
 
+use super::code::{Code, Filling, standing_at};
 use super::declared::{Declaration, Declared};
 use super::jumps::{Jump, Walk};
-use crate::print::{least_bytes, most_bytes};
+use crate::size::{least_bytes, most_bytes};
 use crate::{Block, Destination, Entry, Error, Exit, Function, Inst, Mark, Remark, Result, Role, Target, Trait, Value};
 use rustc_hash::FxHashMap;
 
@@ -15,82 +16,12 @@ const NOP_BYTES: u64 = 4;
 /// Each function gets a copy of the code that it shares with others. This many copied instructions bound the memory.
 const MOST_SHARED: usize = 2_000_000;
 
-/// An instruction, or something else that takes up room in code.
-pub(super) struct Line<'t> {
-    pub inst: Inst,
-    /// Its last operand that only the linker can give a value.
-    pub symbol: Option<&'t str>,
-    pub address: Option<u64>,
-    /// The distance in words that a listed branch encodes.
-    pub offset: Option<i16>,
-    pub unsupported: Option<String>,
-    pub is_data: bool,
-    /// Its place among the items of the text. Until the functions are known, a [`Destination`] is such a number.
-    pub number: u32,
-}
-
-impl Line<'_> {
-    pub fn new(inst: Inst) -> Self {
-        Line { inst, symbol: None, address: None, offset: None, unsupported: None, is_data: false, number: u32::MAX }
-    }
-
-    pub fn unsupported(line: u32, cause: String) -> Self {
-        Line { unsupported: Some(cause), ..Line::new(Inst::opaque(line)) }
-    }
-
-    fn is_padding(&self) -> bool {
-        self.is_data || ["S_NOP", "S_CODE_END", "S_ENDPGM"].contains(&self.inst.opcode.name)
-    }
-}
-
-pub(super) struct Label<'t> {
-    pub name: &'t str,
-    /// The index of the line that follows it.
-    pub at: usize,
-    pub line: u32,
-}
-
-impl Label<'_> {
-    pub fn ends_function(&self) -> bool {
-        self.name.starts_with(".Lfunc_end")
-    }
-}
-
-/// Those of some sorted labels that stand before a line.
-fn standing_at<'l, 't>(labels: &'l [Label<'t>], at: usize) -> impl Iterator<Item = &'l Label<'t>> {
-    labels[labels.partition_point(|label| label.at < at)..].iter().take_while(move |label| label.at == at)
-}
-
-/// The content of one section. Each list is in the order of the text.
-#[derive(Default)]
-pub(super) struct Code<'t> {
-    pub lines: Vec<Line<'t>>,
-    pub labels: Vec<Label<'t>>,
-    /// The symbols whose sizes are stated, and where.
-    pub ends: Vec<Label<'t>>,
-    /// The places at which the assembler pads.
-    pub paddings: Vec<usize>,
-    /// How each of them is sized.
-    pub fillings: Vec<Filling>,
-}
-
-/// The nops that a directive stands for.
-#[derive(Clone, Copy)]
-pub(super) enum Filling {
-    /// As many as reach a multiple of this many bytes.
-    Aligned(u64),
-    /// This many bytes of them.
-    Bytes(u64),
-    /// A number that is not known.
-    Unknown,
-}
-
 /// A function as its section shows it.
 pub(super) struct Shown {
     pub function: Function,
     /// What the section says of how it comes to run.
     pub entry: Option<Entry>,
-    /// The [`Line::number`] of its first line.
+    /// The [`super::code::Line::number`] of its first line.
     pub start: u32,
 }
 
@@ -102,22 +33,7 @@ struct Found {
     unsupported: Vec<Remark>,
 }
 
-impl<'t> Code<'t> {
-    /// The [`Line::number`] behind each label with a wanted name.
-    pub fn lines_labelled(&self, is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = u32> {
-        self.labels.iter().filter(move |it| is_wanted(it.name)).filter_map(|it| Some(self.lines.get(it.at)?.number))
-    }
-
-    /// In a listing, the address of each symbol, and then that of the last line.
-    pub fn addresses(&self) -> impl Iterator<Item = (&'t str, u64)> {
-        let places = self.labels.iter().map(|it| (it.name, self.lines.get(it.at))).chain([("", self.lines.last())]);
-        places.filter_map(|(name, line)| Some((name, line?.address?)))
-    }
-
-    pub fn is_compiled(&self, declared: &Declared) -> bool {
-        declared.is_compiled || self.labels.iter().any(Label::ends_function)
-    }
-
+impl Code<'_> {
     pub fn functions(self, declared: &Declared, target: &Target) -> Result<Vec<Shown>> {
         let declaration = |label: Option<usize>| declared.functions.get(self.labels[label?].name);
         let (walk, count) = (Walk::new(&self, declared), self.lines.len());

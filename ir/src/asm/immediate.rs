@@ -1,8 +1,8 @@
 //! Immediates with a syntax of their own: wait counts, `hwreg`, `sendmsg`, `gpr_idx` and export targets.
 
-use super::lex::{call, split_name, words};
+use super::lex::{call, names, split_name, words};
 use super::number::{Symbols, evaluate};
-use super::operand::{names, names_register};
+use super::operand::names_register;
 use crate::Rules;
 use crate::error::quote;
 use crate::spec::{Counts, WaitForm};

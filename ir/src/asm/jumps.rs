@@ -3,10 +3,10 @@
 //! A jump through a register is followed only where `s_getpc` and one addition make its target, and no other path
 //! joins between them and the jump. Code whose address is made in that way starts a function, if a call may use it.
 
+use super::code::Code;
 use super::declared::Declared;
-use super::flow::Code;
+use super::lex::{names, unqualified};
 use super::number::{evaluate, integer};
-use super::operand::{names, unqualified};
 use crate::error::quote;
 use crate::{Exit, Field, Reg, Role, Trait};
 use itertools::Itertools;
@@ -278,7 +278,7 @@ impl<'c, 't> Walk<'c, 't> {
 
     /// The lines that call code or make its address, each with the line of that code; none if it is not in the section.
     pub fn references(&self) -> Vec<(usize, Option<usize>)> {
-        let reference = |(at, line): (usize, &super::flow::Line)| {
+        let reference = |(at, line): (usize, &super::code::Line)| {
             let inst = &line.inst;
             let (from, jump) = match inst.opcode.name {
                 _ if inst.is(Trait::Call) && inst.opcode.has(Field::Simm16) => (at, self.direct(at)),

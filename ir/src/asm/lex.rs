@@ -33,6 +33,9 @@ impl<'t> Item<'t> {
     }
 }
 
+/// What the heading of a section in a listing is read as. Sections there may have the same name and addresses.
+pub(super) const LISTED_SECTION: &str = "disassembly of section";
+
 /// Directives whose content is not assembly. Each ends at `.end_` and its name.
 const BLOCKS: [&str; 4] = ["amdgpu_metadata", "amdgpu_pal_metadata", "amd_amdgpu_hsa_metadata", "amd_kernel_code_t"];
 
@@ -147,7 +150,7 @@ pub(crate) fn items(text: &str) -> Result<Vec<(u32, Item<'_>)>> {
             continue;
         }
         if let Some(section) = whole.strip_prefix("Disassembly of section ") {
-            found.push((line, Item::Directive(super::LISTED_SECTION, section.trim_end_matches(':'))));
+            found.push((line, Item::Directive(LISTED_SECTION, section.trim_end_matches(':'))));
             continue;
         }
         let (code, comment) = whole.split_at(comment_start(whole));
@@ -225,6 +228,21 @@ pub(crate) fn words(text: &str) -> SmallVec<[&str; 8]> {
 pub(crate) fn call(word: &str) -> Option<(&str, &str)> {
     let (name, rest) = split_name(word);
     Some((name, rest.trim_start().strip_prefix('(')?.strip_suffix(')')?))
+}
+
+/// The names and numbers in an expression.
+pub(crate) fn names(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let start = text.bytes().position(|byte| is_name_byte(byte) || byte == b'"')?;
+        let (name, rest) = split_name(&text[start..]);
+        text = rest;
+        Some(name)
+    })
+}
+
+/// The same without what follows an `@`, which only tells the linker how to refer to them.
+pub(super) fn unqualified(text: &str) -> impl Iterator<Item = &str> {
+    names(text).filter_map(|name| name.split('@').next())
 }
 
 #[cfg(test)]

@@ -2,53 +2,42 @@
 
 mod anchors;
 mod changing;
+mod code;
 mod data;
 mod declared;
 mod descriptor;
 mod directive;
-mod expansion;
+pub(crate) mod expansion;
 mod flow;
 mod immediate;
 mod inst;
 mod jumps;
 pub(crate) mod lex;
+mod listing;
 pub(crate) mod number;
 mod operand;
+mod padding;
 mod sections;
 mod symbols;
-
 mod targets;
 mod widths;
 
 pub(crate) use declared::{Declared, Metadata};
 pub(crate) use directive::may_hold_data;
-pub(crate) use inst::Parser;
-pub(crate) use operand::{names, register};
+pub(crate) use operand::register;
+pub(crate) use padding::Padding;
 
 use crate::relative;
 use crate::settle::{Unsettled, settle};
 use crate::{Datum, Destination, Entry, Error, Format, Function, Inst, Result, Rules, Spec, TargetHint, Trait};
-use flow::{Code, Shown};
+use code::Code;
+use flow::Shown;
+use inst::Parser;
 use itertools::Itertools;
-use lex::Item;
+use lex::{Item, unqualified};
 use number::Symbols;
-use operand::unqualified;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sections::Sections;
-
-/// What the heading of a section in a listing is read as. Sections there may have the same name and addresses.
-const LISTED_SECTION: &str = "disassembly of section";
-
-/// The address in the comment that `llvm-objdump` puts after an instruction.
-pub(crate) fn listed_address(line: &str) -> Option<u64> {
-    listed(&line[lex::comment_start(line)..]).map(|(address, _)| address)
-}
-
-/// The address and the first word of the encoding in such a comment.
-fn listed(comment: &str) -> Option<(u64, u32)> {
-    let (address, encoding) = comment.strip_prefix("// ")?.split_once(':').filter(|it| it.0.len() >= 8)?;
-    Some((u64::from_str_radix(address, 16).ok()?, u32::from_str_radix(encoding.get(1..9)?, 16).ok()?))
-}
 
 /// What a reader finds in a text.
 #[derive(Default)]
@@ -62,7 +51,7 @@ pub(crate) struct Content {
 
 /// Assembly that has been split into its items.
 pub(crate) struct Text<'t> {
-    items: Vec<(u32, Item<'t>)>,
+    pub items: Vec<(u32, Item<'t>)>,
     declared: Declared,
 }
 
@@ -120,7 +109,7 @@ impl<'t> Text<'t> {
         }
         let hint = self.hint(user)?;
         let rules = spec.rules(&hint.target()?)?;
-        let mut sections = self.sections(&rules);
+        let mut sections = Sections::read(&self.items, &self.declared, &rules);
         let counts_bytes = sections.look_up_symbols();
         let Sections { code: sections, mut data, stored, expressions, .. } = sections;
         let aliased: FxHashSet<&str> = expressions.iter().flat_map(|it| unqualified(it.1)).collect();

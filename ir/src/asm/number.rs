@@ -1,6 +1,6 @@
 //! The assembler's constant expressions, with the precedence that GNU as gives its operators.
 
-use super::lex::split_name;
+use super::lex::{names, split_name};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 
@@ -47,7 +47,7 @@ pub(crate) fn assign<'t>(symbols: &mut Symbols<'t>, name: &'t str, text: &str) -
 /// A text with the value of each symbol in place of its name, so that it means the same wherever it stands.
 pub(crate) fn substituted<'t>(text: &'t str, symbols: &Symbols) -> Cow<'t, str> {
     let (mut result, mut copied) = (String::new(), 0);
-    for (name, value) in super::operand::names(text).filter_map(|name| Some((name, symbols.get(name)?))) {
+    for (name, value) in names(text).filter_map(|name| Some((name, symbols.get(name)?))) {
         let start = name.as_ptr() as usize - text.as_ptr() as usize;
         result += &format!("{}{value}", &text[copied..start]);
         copied = start + name.len();

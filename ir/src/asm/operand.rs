@@ -1,6 +1,6 @@
 //! One operand of an instruction: a register, a constant, or something that the linker fills in.
 
-use super::lex::{call, split_name, words};
+use super::lex::{call, names, words};
 use super::number::{Symbols, evaluate, integer, substituted};
 use crate::error::quote;
 use crate::{Reg, Value};
@@ -177,19 +177,4 @@ pub(super) fn operand<'t>(text: &'t str, symbols: &Symbols) -> Result<Written<'t
 pub(super) fn names_register(text: &str, symbols: &Symbols) -> bool {
     let is_tuple = |name: &str| Reg::file(name).is_some() && text.contains(&format!("{name}["));
     names(text).any(|name| !matches!(register_with(name, symbols), Ok(None)) || is_tuple(name))
-}
-
-/// The names and numbers in an expression.
-pub(crate) fn names(mut text: &str) -> impl Iterator<Item = &str> {
-    std::iter::from_fn(move || {
-        let start = text.bytes().position(|byte| super::lex::is_name_byte(byte) || byte == b'"')?;
-        let (name, rest) = split_name(&text[start..]);
-        text = rest;
-        Some(name)
-    })
-}
-
-/// The same without what follows an `@`, which only tells the linker how to refer to them.
-pub(super) fn unqualified(text: &str) -> impl Iterator<Item = &str> {
-    names(text).filter_map(|name| name.split('@').next())
 }

@@ -2,14 +2,14 @@
 
 use super::anchors::Anchors;
 use super::changing::Changing;
+use super::code::{Code, Label, Line};
 use super::data::Data;
-use super::flow::{Code, Label, Line};
+use super::declared::Declared;
 use super::inst::{Parsed, Parser};
-use super::lex::{Item, split_name};
+use super::lex::{Item, LISTED_SECTION, split_name};
 use super::number::{self, Symbols};
-
-use super::{LISTED_SECTION, Text, directive, listed};
-use crate::relative::Padding;
+use super::padding::Padding;
+use super::{directive, listing};
 use crate::{Class, Datum, Mark, Rules, Trait};
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -30,23 +30,23 @@ pub(super) struct Sections<'t> {
     pub aliases: FxHashMap<&'t str, &'t str>,
 }
 
-impl<'t> Text<'t> {
-    pub(super) fn sections(&self, rules: &Rules) -> Sections<'t> {
+impl<'t> Sections<'t> {
+    pub fn read(items: &[(u32, Item<'t>)], declared: &Declared, rules: &Rules) -> Self {
         let mut sections = IndexMap::from([((".text", String::new()), Code::default())]);
         let (mut current, mut previous, mut pushed) = (0, 0, Vec::new());
         let mut memo = Memo { parser: Parser::new(rules), symbols: Symbols::default(), read: FxHashMap::default() };
         // Most files have all their code in one section, which would take up to twice the room if it grew by doubling.
-        let mut room = self.items.len();
+        let mut room = items.len();
         let (mut in_asm, mut pinned, mut padding) = (false, false, Padding::default());
         let (mut anchors, mut anchored, mut in_subsection) = (Anchors::default(), false, false);
         let (mut data, mut stored) = (Data::default(), Anchors::default());
         let (mut expressions, mut aliases, mut allocated) = (Vec::new(), FxHashMap::default(), FxHashSet::default());
-        let changing = Changing::of(&self.items);
-        let preloads = self.declared.functions.values().any(|it| it.preloads);
-        for (number, &(line, item)) in (0..).zip(&self.items) {
+        let changing = Changing::of(items);
+        let is_function = |name: &str| declared.functions.contains_key(name);
+        let preloads = declared.functions.values().any(|it| it.preloads);
+        for (number, &(line, item)) in (0..).zip(items) {
             let Some((&(section, _), code)) = sections.get_index_mut(current) else { break };
             let is_debug = is_debug_section(section) && !allocated.contains(section);
-            let is_function = |name: &str| self.declared.functions.contains_key(name);
             match item {
                 Item::Inst(..) => data.pass_instruction(current),
                 Item::Comment(_) => {}
@@ -55,7 +55,7 @@ impl<'t> Text<'t> {
                 Item::Directive(".size", arguments) if is_function(split_name(arguments).0) => {}
                 _ => {
                     let has_code = section.starts_with(".text") || code.lines.last().is_some_and(|it| !it.is_data);
-                    let is_kernel = |name| self.declared.functions.get(name).is_some_and(|it| it.entry.is_some());
+                    let is_kernel = |name| declared.functions.get(name).is_some_and(|it| it.entry.is_some());
                     let is_entry = matches!(item, Item::Label(name) if is_kernel(name));
                     data.add(
                         line,
@@ -100,23 +100,7 @@ impl<'t> Text<'t> {
 
                     padding
                         .pass(&mut read.inst, read.symbol.map(|it| number::substituted(it, &memo.symbols)).as_deref());
-                    if let Some((address, word)) = listed(comment) {
-                        let jumps = read.inst.is(Trait::Branch) || read.inst.is(Trait::Call);
-                        (read.address, read.offset) = (Some(address), jumps.then_some(word as i16));
-                        // The linker fills gaps with zeros, which decode as an instruction.
-                        read.is_data = word == 0;
-                        let faulty = rules.meaning(&read.inst).value(Class::FaultyBranchOffset);
-                        if read.inst.is(Trait::Branch) && read.inst.is(Trait::Sopp) && i64::from(word as i16) == faulty
-                        {
-                            read.unsupported = Some("a branch over this distance goes wrong on this processor".into());
-                        }
-                        tell_inline_halves(&mut read.inst, comment);
-                        if shows_small_literal(&read.inst, text) {
-                            read.unsupported = Some(
-                                "this literal is the high word of a double, and reads like a small integer".into(),
-                            );
-                        }
-                    }
+                    listing::annotate(&mut read, text, comment, rules);
                     if in_asm {
                         read.inst.mark(Mark::InlineAsm);
                     }
@@ -183,33 +167,10 @@ impl<'t> Text<'t> {
         sections.values().for_each(|code| anchors.add_operands(code));
         sections.values_mut().for_each(|code| anchors.mark(code));
         sections.retain(|(name, _), code| name.starts_with(".text") || code.lines.iter().any(|line| !line.is_data));
-        let is_function = |name: &str| self.declared.functions.contains_key(name);
         let has_meaning = |name: &str| anchors.has(name) || is_function(name);
         let places = sections.values().flat_map(|code| code.labels.chunk_by(|this, next| this.at == next.at));
         places.for_each(|labels| data.add_names(labels.iter().filter(|it| has_meaning(it.name)), is_function));
         Sections { code: sections, data: data.finish(), stored, expressions, aliases }
-    }
-}
-
-/// A disassembler prints an inline integer in decimal, so a small number in hexadecimal is a literal.
-fn shows_small_literal(inst: &crate::Inst, text: &str) -> bool {
-    let is_small =
-        |word: &&str| word.starts_with("0x") && number::integer(word).is_some_and(|it| (1..=64).contains(&it));
-    inst.is(Trait::Valu) && inst.opcode.stem.contains("F64") && super::lex::words(text).iter().any(is_small)
-}
-
-/// A disassembler prints an inline float as the same 16 bits as a literal, though an operation on integers gets others.
-fn tell_inline_halves(inst: &mut crate::Inst, encoding: &str) {
-    const INLINE_HALVES: [i64; 9] = [0x3118, 0x3800, 0xb800, 0x3c00, 0xbc00, 0x4000, 0xc000, 0x4400, 0xc400];
-    let is_wanted = inst.is(Trait::Valu) && inst.opcode.stem.contains("16");
-    for operand in inst.operands.iter_mut().filter(|_| is_wanted) {
-        if let crate::Value::Imm(half) = operand.value
-            && crate::Field::SOURCES.iter().any(|it| it.0 == operand.field)
-            && INLINE_HALVES.contains(&half)
-            && !encoding.contains(&format!(" {half:08X}"))
-        {
-            operand.value = crate::Value::symbol(&format!("inline {half:x}"));
-        }
     }
 }
 

@@ -1,17 +1,16 @@
 //! What the symbols in operands and data say about code: which function they name, or that they point into one.
 
-use super::flow::{Code, Label};
+use super::code::{Code, Label};
+use super::lex::{names, unqualified};
 use super::number::integer;
-use super::operand::{names, unqualified};
 use super::sections::Sections;
+use crate::size::is_short;
 use crate::{Destination, Inst, Mark, PC_REACH, Role, Trait, Value, relative};
 use rustc_hash::FxHashMap;
 
 /// How many definitions are followed from a name to its label.
 const MOST_ALIASES: usize = 16;
 const WORD_BYTES: i64 = 4;
-/// The integers that an instruction holds without a literal.
-const INLINE: std::ops::RangeInclusive<i64> = -16..=64;
 
 /// What a label stands before.
 #[derive(Clone, Copy)]
@@ -30,11 +29,8 @@ fn since_counter(code: &Code, at: usize) -> Option<usize> {
 
 /// The addend with which a relative symbol on a line gives exactly the symbol's address.
 fn exact_addend(code: &Code, at: usize) -> Option<i64> {
-    let is_one_word = |inst: &Inst| {
-        let is_short =
-            |value| matches!(value, Value::Reg(_)) || matches!(value, Value::Imm(it) if INLINE.contains(&it));
-        inst.is(Trait::Sopp) || inst.is(Trait::Salu) && inst.operands.iter().all(|it| is_short(it.value))
-    };
+    let is_one_word =
+        |inst: &Inst| inst.is(Trait::Sopp) || inst.is(Trait::Salu) && inst.operands.iter().all(|it| is_short(it.value));
     let between = since_counter(code, at)?;
     code.lines[at - between..at].iter().all(|it| is_one_word(&it.inst)).then_some(WORD_BYTES * (between as i64 + 1))
 }

@@ -6,19 +6,8 @@ mod linked;
 pub(crate) use destinations::resolve;
 pub use linked::{Home, Linked};
 
+use crate::program::{Callee, Callees};
 use crate::{Destination, Entry, Function, Trait};
-use std::sync::Arc;
-
-/// A function that others may call, as it was read.
-#[derive(Clone, Debug)]
-pub struct Callee {
-    function: Function,
-    /// Whether the input takes its address, so that a call through a pointer may lead to it.
-    is_named: bool,
-}
-
-/// The functions of an input by their places in it, with none for those that no call can lead to.
-pub type Callees = Arc<[Option<Callee>]>;
 
 /// Gives each function that makes calls a copy of those that it may call.
 pub(crate) fn attach(functions: &mut [Function], is_named: &[bool]) {

@@ -3,10 +3,10 @@
 //! A block of MIR may end in several branches. It is split after each, so that an edge passes only the instructions
 //! that run on it.
 
-use super::inst::{Context, Parts, virtual_id, virtual_parts};
-use super::words::{code, split};
-use super::{Lines, inline, ir, names};
-use crate::relative::Padding;
+use super::inst::Context;
+use super::words::{Lines, Parts, code, split, virtual_id, virtual_parts};
+use super::{inline, ir, names};
+use crate::asm::Padding;
 use crate::{Block, Error, Exit, Function, Inst, Mark, Operand, Remark, Result, Rules, Trait, Value, Virtual};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;

@@ -1,7 +1,7 @@
 //! What MIR says beside its instructions that can matter when they run.
 
 use super::entities::{Entity, items, tokens};
-use super::{Lines, Parts, words};
+use super::words::{self, Lines, Parts};
 use crate::Datum;
 use itertools::Itertools;
 use std::collections::BTreeMap;
@@ -129,7 +129,7 @@ pub(super) fn of_function(function: &str, keys: &[(u32, &str)]) -> Vec<Datum> {
     let (mut found, line) = (Vec::new(), keys.first().map_or(0, |it| it.0));
     let indent = |text: &str| text.len() - text.trim_start().len();
     for section in keys.chunk_by(|_, next| indent(next.1) > 0 || next.1.starts_with('-')) {
-        let Some(key) = KEPT.iter().find(|key| super::value_of(section[0].1, key).is_some()) else { continue };
+        let Some(key) = KEPT.iter().find(|key| words::value_of(section[0].1, key).is_some()) else { continue };
         let text = section.iter().map(|it| it.1).join("\n");
         match serde_norway::from_str(&text) {
             Ok(value) => flatten(&value, format!("{function}:"), section[0].0, &mut found),

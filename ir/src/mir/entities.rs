@@ -1,6 +1,6 @@
 //! Splits LLVM IR into its top-level entities, each a list of tokens. Spacing, line breaks and comments mean nothing in it.
 
-use super::Lines;
+use super::words::Lines;
 use regex::Regex;
 use std::sync::LazyLock;
 

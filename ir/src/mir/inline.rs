@@ -1,7 +1,7 @@
 //! Inline assembly: its operands are put into its text, which is then read as instructions.
 
-use super::inst::{Context, Parts};
-use super::words::split;
+use super::inst::Context;
+use super::words::{Parts, split};
 use crate::asm::lex::{self, Item};
 use crate::{Field, Inst, Mark, Opcode, Operand, Trait, Value};
 use regex::{Captures, Regex};

@@ -1,7 +1,7 @@
 //! Reads one instruction of MIR, and fits its operands to its opcode, whichever release wrote them.
 
 use super::ir::Module;
-use super::words::{split, split_once};
+use super::words::{Parts, split, virtual_id, virtual_parts};
 use super::{memory, names};
 use crate::error::quote;
 use crate::spec::{CounterId, Counts};
@@ -14,39 +14,6 @@ pub(super) struct Context<'c, 't> {
     pub rules: &'c Rules,
     /// Each virtual register's units, and whether it is a vector register.
     pub classes: FxHashMap<&'t str, (u8, bool)>,
-}
-
-/// An instruction, split into its parts.
-pub(crate) struct Parts<'t> {
-    pub results: &'t str,
-    pub flags: &'t str,
-    pub name: &'t str,
-    pub operands: &'t str,
-    pub memory: &'t str,
-}
-
-impl<'t> Parts<'t> {
-    pub fn new(code: &'t str) -> Self {
-        let (code, memory) = split_once(code, "::").unwrap_or((code, ""));
-        let (results, rest) = split_once(code, "=").unwrap_or(("", code));
-        // Flags such as `nofpexcept` stand before the opcode, in lower case.
-        let name = rest.split_whitespace().find(|word| !word.starts_with(|it: char| it.is_ascii_lowercase()));
-        let name = name.unwrap_or(rest);
-        let end = name.as_ptr() as usize - rest.as_ptr() as usize + name.len();
-        Parts { results, flags: &rest[..end - name.len()], name, operands: rest[end..].trim(), memory }
-    }
-}
-
-/// Splits `%name.sub0:class(s32)` after its sigil into the name, the sub-register and the class.
-pub(crate) fn virtual_parts(word: &str) -> (&str, Option<&str>, Option<&str>) {
-    let word = word.split('(').next().unwrap_or(word);
-    let (word, class) = word.split_once(':').map_or((word, None), |(word, class)| (word, Some(class)));
-    word.split_once('.').map_or((word, None, class), |(name, part)| (name, Some(part), class))
-}
-
-/// The number of a virtual register. One that has a name gets a number above all others.
-pub(crate) fn virtual_id(name: &str) -> u32 {
-    name.parse().unwrap_or_else(|_| crate::inst::hash(name) as u32 | 1 << 31)
 }
 
 impl Context<'_, '_> {

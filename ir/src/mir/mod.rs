@@ -13,17 +13,13 @@ mod memory;
 mod names;
 pub(crate) mod words;
 
-pub(crate) use inst::{Parts, virtual_id, virtual_parts};
-
 use crate::asm::Content;
 use crate::settle::{Unsettled, settle};
 use crate::{Destination, Entry, Error, Format, Function, Opcode, Result, Spec, TargetHint, Trait, Value};
 use regex::Regex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::LazyLock;
-
-/// Lines with their numbers.
-type Lines<'l, 't> = &'l [(u32, &'t str)];
+use words::{Lines, Parts, value_of};
 
 /// Whether a text has the `body` key of a machine function, or the IR that MIR starts with.
 pub(crate) fn is_mir(text: &str) -> bool {
@@ -33,12 +29,6 @@ pub(crate) fn is_mir(text: &str) -> bool {
         |at: usize| text[at + 4..].trim_start().strip_prefix(':').is_some_and(|it| it.trim_start().starts_with('|'));
     memchr::memmem::find_iter(text.as_bytes(), "body").any(|at| starts_line(at) && is_key(at))
         || memchr::memmem::find_iter(text.as_bytes(), "--- |").any(starts_line)
-}
-
-/// The value of a `key: value` line.
-fn value_of<'t>(line: &'t str, key: &str) -> Option<&'t str> {
-    let value = line.trim_start().strip_prefix(key)?.trim_start().strip_prefix(':')?;
-    Some(value.split(" #").next().unwrap_or(value).trim().trim_matches(['\'', '"']))
 }
 
 pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<Content> {

@@ -1,4 +1,4 @@
-//! Splits MIR at the marks that stand outside strings, brackets and comments.
+//! Splits the lines of MIR into their parts, at the marks that stand outside strings, brackets and comments.
 
 /// The places and bytes of a line that are outside strings, brackets and `/* */` comments.
 pub(crate) fn outside(text: &str) -> impl Iterator<Item = (usize, u8)> + '_ {
@@ -41,4 +41,46 @@ pub(crate) fn split(text: &str, separator: u8) -> impl Iterator<Item = &str> {
     let mut start = 0;
     ends.map(move |end| text[std::mem::replace(&mut start, end + 1)..end].trim_ascii())
         .filter(|piece| !piece.is_empty())
+}
+
+/// Lines with their numbers.
+pub(super) type Lines<'l, 't> = &'l [(u32, &'t str)];
+
+/// The value of a `key: value` line.
+pub(super) fn value_of<'t>(line: &'t str, key: &str) -> Option<&'t str> {
+    let value = line.trim_start().strip_prefix(key)?.trim_start().strip_prefix(':')?;
+    Some(value.split(" #").next().unwrap_or(value).trim().trim_matches(['\'', '"']))
+}
+
+/// An instruction, split into its parts.
+pub(crate) struct Parts<'t> {
+    pub results: &'t str,
+    pub flags: &'t str,
+    pub name: &'t str,
+    pub operands: &'t str,
+    pub memory: &'t str,
+}
+
+impl<'t> Parts<'t> {
+    pub fn new(code: &'t str) -> Self {
+        let (code, memory) = split_once(code, "::").unwrap_or((code, ""));
+        let (results, rest) = split_once(code, "=").unwrap_or(("", code));
+        // Flags such as `nofpexcept` stand before the opcode, in lower case.
+        let name = rest.split_whitespace().find(|word| !word.starts_with(|it: char| it.is_ascii_lowercase()));
+        let name = name.unwrap_or(rest);
+        let end = name.as_ptr() as usize - rest.as_ptr() as usize + name.len();
+        Parts { results, flags: &rest[..end - name.len()], name, operands: rest[end..].trim(), memory }
+    }
+}
+
+/// Splits `%name.sub0:class(s32)` after its sigil into the name, the sub-register and the class.
+pub(crate) fn virtual_parts(word: &str) -> (&str, Option<&str>, Option<&str>) {
+    let word = word.split('(').next().unwrap_or(word);
+    let (word, class) = word.split_once(':').map_or((word, None), |(word, class)| (word, Some(class)));
+    word.split_once('.').map_or((word, None, class), |(name, part)| (name, Some(part), class))
+}
+
+/// The number of a virtual register. One that has a name gets a number above all others.
+pub(crate) fn virtual_id(name: &str) -> u32 {
+    name.parse().unwrap_or_else(|_| crate::inst::hash(name) as u32 | 1 << 31)
 }

@@ -1,19 +1,17 @@
-//! One code object: its target, symbols and metadata, as LLVM's "AMDGPUUsage" lays them out.
+//! Makes the listing of one code object, and notes what its symbols, descriptors and metadata declare.
 
 use super::descriptor::{self, Descriptor};
+use super::header::{Elf, damaged, elf, metadata, number, target};
 use super::layout::{self, Functions, Place};
 use super::listing::Decoder;
 use super::pieces::Piece;
 use super::waves::{Unstated, Waves};
-use super::{Elf, calls, damaged, elf, relocations};
+use super::{calls, relocations};
 use crate::asm::{Declared, Metadata};
 use crate::error::quote;
 use crate::{Entry, Error, Processor, Result, TargetHint, Tools};
-use object::read::elf::{FileHeader, Note, SectionHeader};
 use object::{Endianness, Object, ObjectSection, ObjectSymbol};
 
-const NT_AMDGPU_METADATA: u32 = 32;
-const ELFOSABI_AMDGPU_HSA: u8 = 64;
 /// The words that fill the room between functions: zero, `s_nop 0` and `s_code_end`.
 const FILLERS: [u32; 3] = [0, 0xbf80_0000, 0xbf9f_0000];
 
@@ -121,84 +119,11 @@ fn declare(
     Ok(())
 }
 
-pub(super) fn notes<'b>(file: &Elf<'b>) -> impl Iterator<Item = Note<'b, object::elf::FileHeader64<Endianness>>> {
-    let sections = file.elf_section_table().iter().filter_map(|it| it.notes(file.endian(), file.data()).ok()?);
-    sections.flat_map(|notes| notes.map_while(|note| note.ok()))
-}
-
-/// The content of each note of metadata.
-pub(super) fn metadata<'b>(file: &Elf<'b>) -> impl Iterator<Item = &'b [u8]> {
-    notes(file).filter(|note| note.n_type(file.endian()) == NT_AMDGPU_METADATA).map(|note| note.desc())
-}
-
 /// Whether it may hold instructions. That of a source without kernels has none, or only padding.
 pub(crate) fn has_code(bytes: &[u8]) -> bool {
-    let is_padding = |code: &[u8]| code.chunks(4).all(|word| FILLERS.contains(&(super::number(word) as u32)));
+    let is_padding = |code: &[u8]| code.chunks(4).all(|word| FILLERS.contains(&(number(word) as u32)));
     elf(bytes).map_or(true, |file| {
         layout::symbols(&file).any(|it| layout::is_function(&it) || layout::name(&it).ends_with(".kd"))
             || layout::code_sections(&file).any(|it| !it.data().is_ok_and(is_padding))
-    })
-}
-
-pub(super) fn flags(file: &Elf) -> u32 {
-    file.elf_header().e_flags(file.endian())
-}
-
-pub(super) fn stated_processor(file: &Elf) -> Option<&'static Processor> {
-    Processor::for_elf_machine(flags(file) & 0xff)
-}
-
-/// Whether the header has two bits for each feature, which tell "any" (1) from off (2) and on (3).
-fn has_open_features(file: &Elf) -> bool {
-    let ident = file.elf_header().e_ident;
-    ident.os_abi == ELFOSABI_AMDGPU_HSA && ident.abi_version >= 2
-}
-
-fn target(file: &Elf) -> Result<TargetHint> {
-    let flags = flags(file);
-    if flags & 0xff == 0 {
-        return Ok(TargetHint::default());
-    }
-    let unknown = || Error::new(format!("the code object is for an unknown processor, number {:#x}", flags & 0xff));
-    let mut hint = TargetHint::of(stated_processor(file).ok_or_else(unknown)?);
-    match (has_open_features(file), flags >> 8 & 3) {
-        (true, 0 | 1) => {}
-        (_, bits) => hint.set("xnack", bits & 1 == 1),
-    }
-    Ok(hint)
-}
-
-/// The target id that its header states, as in `gfx90a:xnack+`; empty if that names no processor.
-pub(super) fn target_id(file: &Elf) -> String {
-    let flags = flags(file);
-    let name = match (stated_processor(file), flags & 0xff) {
-        (Some(processor), _) => processor.name.to_owned(),
-        (None, 0) => return String::new(),
-        // Only code for a generic processor has a version.
-        (None, number) => format!("{}processor {number:#x}", if flags >> 24 == 0 { "" } else { "generic " }),
-    };
-    let stated = [("sramecc", flags >> 10 & 3), ("xnack", flags >> 8 & 3)].into_iter();
-    let stated = stated.filter(|&(_, bits)| has_open_features(file) && bits >= 2);
-    stated.fold(name, |id, (feature, bits)| format!("{id}:{feature}{}", if bits == 3 { '+' } else { '-' }))
-}
-
-/// What counts of the user's word on the target of a code object. `listed_for` is what its container says.
-pub(crate) fn hint_for(bytes: &[u8], listed_for: Option<&TargetHint>, user: &TargetHint) -> Result<TargetHint> {
-    let own = target(&elf(bytes)?);
-    let Some(listed_for) = listed_for else {
-        return match own.ok().and_then(|it| it.processor()).zip(user.processor()) {
-            Some((own, given)) if own.major != given.major => Err(Error::new(format!(
-                "it holds no code for {}, only for {}, which has other encodings",
-                given.name, own.name
-            ))),
-            _ => Ok(user.clone()),
-        };
-    };
-    // There the user's processor only picks, so the code is read as what its header says.
-    let own = own?;
-    Ok(match own.processor() {
-        None => user.over(listed_for),
-        Some(_) if own.runs_on(user) => user.clone(),
-        Some(_) => own.over(user),
     })
 }

@@ -1,9 +1,9 @@
 //! What a code object holds besides instructions, in a form that stays the same when only its code changes.
 
 use super::descriptor::{self, CODE_OFFSET, Descriptor};
+use super::header::{Elf, elf, flags, notes};
 use super::layout::{self, Functions, Place, Section};
 use super::relocations::{self, Relocation};
-use super::{Elf, code, elf};
 use indexmap::IndexMap;
 use object::read::elf::SectionHeader;
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind, elf as abi};
@@ -32,13 +32,12 @@ pub(crate) fn data(bytes: &[u8]) -> Vec<(String, Vec<u8>)> {
     let relocations = relocations::all(&file, &functions);
     let descriptors = descriptor::all(&file, &relocations).unwrap_or_default();
     let (mut data, ident) = (Data::default(), file.elf_header().e_ident);
-    let header =
-        format!("{:?}, ABI {}.{}, flags {:#x}", file.kind(), ident.os_abi, ident.abi_version, code::flags(&file));
+    let header = format!("{:?}, ABI {}.{}, flags {:#x}", file.kind(), ident.os_abi, ident.abi_version, flags(&file));
     data.add("the ELF header".into(), header);
     file.sections().filter(is_data).for_each(|section| data.add_section(&section, &descriptors));
     data.add_symbols(&file);
     descriptors.iter().for_each(|it| data.add_descriptor(it, &functions));
-    for note in code::notes(&file).filter(|note| note.name() != abi::ELF_NOTE_GNU) {
+    for note in notes(&file).filter(|note| note.name() != abi::ELF_NOTE_GNU) {
         data.add(format!("note {} {}", String::from_utf8_lossy(note.name()), note.n_type(file.endian())), note.desc());
     }
     let code_offsets: BTreeSet<Place> = descriptors.iter().map(|it| it.place.plus(CODE_OFFSET.start as i64)).collect();

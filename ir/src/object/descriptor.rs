@@ -1,8 +1,8 @@
 //! Kernel descriptors, as LLVM's "AMDGPUUsage" lays them out.
 
+use super::header::{Elf, number};
 use super::layout::{self, Place};
 use super::relocations::Relocation;
-use super::{Elf, number};
 use crate::asm::Declared;
 use crate::error::quote;
 use crate::{Entry, Error, Processor, Reg, Result};

@@ -1,6 +1,6 @@
 //! Where the code and the functions of a code object are.
 
-use super::Elf;
+use super::header::Elf;
 use itertools::Itertools;
 use object::read::elf::{ElfSection64, ElfSymbol64, SectionHeader};
 use object::{Endianness, Object, ObjectSection, ObjectSymbol, SectionIndex, SymbolKind, elf};

@@ -1,6 +1,6 @@
 //! Has LLVM decode a code object, and finds the places of the lines that it prints.
 
-use super::Elf;
+use super::header::Elf;
 use super::layout::{self, Place};
 use crate::asm::lex::comment_start;
 use crate::{Processor, Result, TargetHint, Tools};

@@ -2,8 +2,9 @@
 //!
 //! Hazards are followed only through the calls within one piece, so no cut parts a function from one that it calls.
 
+use super::header::elf;
 use super::layout::{self, Functions};
-use super::{calls, elf, relocations};
+use super::{calls, relocations};
 use crate::Result;
 use itertools::Itertools;
 use object::{ObjectSection, ObjectSymbol, SymbolKind};

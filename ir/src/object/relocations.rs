@@ -4,8 +4,9 @@
 //! section is worked out as the linker would. Any other operand gets a mark, which the listing then has replaced by
 //! the symbol, as assembly would write it.
 
+use super::header::{Elf, number};
 use super::layout::{self, Functions, Place};
-use super::{Elf, calls, listing, number};
+use super::{encodings, listing};
 use crate::asm::lex::{comment_start, is_name_byte};
 use itertools::Itertools;
 use object::{
@@ -115,7 +116,7 @@ impl Relocation {
         let value = distance.and_then(|it| kind.value(it.address.wrapping_sub(place.address).cast_signed()));
         // The addend of an operand also makes up for the operand's distance from the program counter.
         let is_from_pc = place.is_code(file) && (kind.suffix.contains("rel") || kind.suffix.contains("got"));
-        let bias = is_from_pc.then(|| calls::distance_from_pc(file, place)).flatten().unwrap_or(0);
+        let bias = is_from_pc.then(|| encodings::distance_from_pc(file, place)).flatten().unwrap_or(0);
         let aim = target.map(|it| it.plus(-bias));
         let named = symbol.filter(|it| it.kind() != SymbolKind::Section).map(|it| layout::name(&it).into_owned());
         let is_exact = named.is_some() && addend == bias;

@@ -1,7 +1,7 @@
 //! Prints one instruction as assembly, or changes the operands of a line that is there.
 
 use super::modifiers::{self, Word};
-use super::{halves, operand_in, unprintable};
+use super::operands::{halves, operand_in, unprintable};
 use crate::asm::lex::{split_name, words};
 use crate::opcode::{Form, KEYWORDS, Mnemonic, Part};
 use crate::{Field, Inst, Opcode, Operand, Reg, Result, Role, Rules, Slot, Trait, Value};

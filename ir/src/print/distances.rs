@@ -2,25 +2,9 @@
 
 use super::lines::Lines;
 use crate::relative::RELATIVE;
+use crate::size::exact_bytes;
 use crate::{Error, Field, Function, Inst, Result, Role, Trait, Value};
 use rustc_hash::FxHashMap;
-
-/// The size of an instruction in bytes, where its opcode and operands show it.
-fn size(inst: &Inst) -> Option<i64> {
-    let is_short = |value| matches!(value, Value::Reg(_) | Value::Imm(-16..=64));
-    let has_no_literal = inst.operands.iter().all(|it| it.field == Field::Simm16 || is_short(it.value));
-    let is_word = inst.is(Trait::Salu) && !inst.opcode.name.contains("IMM32") || inst.opcode.name.ends_with("_e32");
-    match inst.is(Trait::Meta) {
-        true => Some(0),
-        false if inst.opcode.name.ends_with("_soft") => Some(4),
-        false => (is_word
-            && has_no_literal
-            && inst.dual.is_none()
-            && !inst.opcode.has(Field::Imm)
-            && !inst.is(Trait::Pseudo))
-        .then_some(4),
-    }
-}
 
 /// Whether two instructions differ at most in their registers, which never decide the size of an encoding.
 fn is_as_long(this: &Inst, that: &Inst) -> bool {
@@ -51,7 +35,7 @@ pub(super) fn shifts(old: &Function, new: &Function, lines: &Lines) -> Result<Fx
                 let only = |these: &[Inst], those: &[Inst]| -> Option<i64> {
                     let is_shared =
                         |inst: &Inst| those.iter().any(|it| it.origin == inst.origin && is_as_long(it, inst));
-                    these.iter().filter(|inst| !is_shared(inst)).map(size).sum()
+                    these.iter().filter(|inst| !is_shared(inst)).map(exact_bytes).sum()
                 };
                 match only(after, before).zip(only(before, after)).filter(|_| from < to) {
                     Some((added, removed)) => found.extend((added != removed).then_some((to, added - removed))),

@@ -1,8 +1,7 @@
 //! Prints one instruction as MIR, or changes the operands of a line that is there.
 
-use super::{halves, operand_in, unprintable};
-use crate::mir::words::{outside, split};
-use crate::mir::{Parts, virtual_id, virtual_parts};
+use super::operands::{halves, operand_in, unprintable};
+use crate::mir::words::{self, Parts, outside, split, virtual_id, virtual_parts};
 use crate::{
     Class, Field, Function, Inst, Memory, Operand, Ordering, Reg, Result, Rules, Slot, SlotKind, Source, Trait, Value,
     Virtual,
@@ -42,7 +41,7 @@ pub(super) fn without_flag(code: &str, flag: &str) -> String {
 
 /// What is left of a bundle's line without the bundle.
 pub(super) fn unbundled(line: &str) -> String {
-    let code = crate::mir::words::code(line);
+    let code = words::code(line);
     let bare = without_flag(code.trim_end_matches(['{', '}', ' ', '\t']), "internal");
     if bare.is_empty() || bare.starts_with("BUNDLE") { String::new() } else { bare + &line[code.len()..] }
 }
@@ -109,9 +108,7 @@ impl Names {
             }
         }
         for &line in new.insts.iter().filter_map(|inst| inst.memory.as_deref()).flat_map(|it| &it.lines) {
-            names
-                .inherited
-                .insert(line, Parts::new(crate::mir::words::code(&source.line(line))).memory.trim().to_owned());
+            names.inherited.insert(line, Parts::new(words::code(&source.line(line))).memory.trim().to_owned());
         }
         for inst in &old.insts {
             let line = source.line(inst.line);

@@ -12,9 +12,8 @@ mod insertion;
 mod lines;
 mod mir;
 mod modifiers;
+mod operands;
 mod reach;
-
-pub(crate) use reach::{least_bytes, most_bytes};
 
 use crate::spec::{CounterId, WaitForm};
 use crate::{Error, Field, Format, Function, Inst, Module, Operand, Reg, Result, Rules, Spec, Value};
@@ -82,25 +81,4 @@ impl Rules {
             left.retain(|it| !names(form, it.0));
         }
     }
-}
-
-/// The operand that fills a slot of the instruction's opcode, or of a twin whose slots have the same roles.
-fn operand_in<'i>(inst: &'i Inst, slots: &[crate::Slot], at: usize) -> Option<&'i Operand> {
-    let earlier = slots[..at].iter().filter(|slot| slot.field == slots[at].field).count();
-    inst.operands.iter().filter(|operand| operand.field == slots[at].field).nth(earlier)
-}
-
-/// The two halves of a dual instruction, each as an instruction of its own.
-fn halves(inst: &Inst) -> Option<[Inst; 2]> {
-    let half = |opcode, second| {
-        let mut half = Inst::new(opcode, inst.line);
-        half.operands.extend(inst.operands.iter().filter(|it| it.second == second).copied());
-        half
-    };
-    Some([half(inst.opcode, false), half(inst.dual?, true)])
-}
-
-fn unprintable(inst: &Inst, why: &str) -> Error {
-    let cause = format!("{} cannot be printed: {why}", inst.opcode.name);
-    if inst.line == 0 { Error::new(cause) } else { Error::at(inst.line, cause) }
 }

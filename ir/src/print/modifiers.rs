@@ -1,6 +1,6 @@
 //! The words that follow an instruction's operands in assembly, made from the numbers that MIR has for them.
 
-use super::unprintable;
+use super::operands::unprintable;
 use crate::asm::lex::split_name;
 use crate::{Field, Inst, Operand, Result, Rules, Trait, Value};
 use itertools::Itertools;

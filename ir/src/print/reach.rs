@@ -4,28 +4,14 @@
 
 use crate::asm::lex::{self, Item};
 use crate::asm::{may_hold_data, number};
+use crate::size::{LONGEST_INSTRUCTION, most_bytes};
 use crate::{Error, Field, Format, Inst, Module, Result, Tools, Trait};
 use rustc_hash::FxHashMap;
 
 /// How many bytes a branch reaches, either way.
 const BRANCH_REACH: u64 = 4 * i16::MAX as u64;
-const LONGEST_INSTRUCTION: u64 = 20;
 /// What stands for a size that is not known.
 const ANY_SIZE: u64 = 1 << 32;
-
-/// The most bytes that an instruction's encoding can have.
-pub(crate) fn most_bytes(inst: &Inst) -> u64 {
-    match inst.opcode.name {
-        _ if inst.is(Trait::Sopp) => 4,
-        name if name.starts_with("IMAGE") || name.contains("SCALE") => LONGEST_INSTRUCTION,
-        _ => 12,
-    }
-}
-
-/// The fewest bytes, on the processors that preload arguments.
-pub(crate) fn least_bytes(inst: &Inst) -> u64 {
-    if inst.is(Trait::Smem) { 8 } else { 4 }
-}
 
 fn directive_bytes(name: &str, arguments: &str) -> u64 {
     let first = || number::integer(arguments.split(',').next()?.trim()).and_then(|it| u64::try_from(it).ok());

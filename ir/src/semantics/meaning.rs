@@ -1,6 +1,6 @@
 //! The whole meaning of one instruction on one target.
 //!
-//! Its reads and writes are the operands of [`Inst`], to which the readers have added all that the text hides. Its
+//! Its reads and writes are the operands of [`Inst`], to which `operands` and `modes` add all that the text hides. Its
 //! lanes, hidden state, bytes and control are [`Class`]es. Its events, waits and formula have methods of their own.
 
 use crate::spec::code::{Code, Site};

@@ -3,6 +3,8 @@
 mod execute;
 mod fact;
 mod meaning;
+mod modes;
+mod operands;
 mod term;
 #[cfg(test)]
 mod tests;
@@ -11,5 +13,7 @@ mod workgroup;
 pub use execute::{Place, Registers, Scope, Words, evaluate};
 pub use fact::{Fact, Statement};
 pub use meaning::{Meaning, Question};
+pub(crate) use modes::{follow_modes, may_set_modes};
+pub(crate) use operands::complete_operands;
 pub use term::{Builder, Node, Op, Term, WORD};
 pub use workgroup::{Ids, Unknown, Workgroup};

@@ -4,6 +4,7 @@ use crate::spec::lint::opcodes_of;
 use crate::spec::{Class, Test};
 use crate::{Inst, Opcode, Processor, Rules, Spec, TargetHint};
 use itertools::Itertools;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use strum::VariantArray;
@@ -11,7 +12,7 @@ use strum::VariantArray;
 const HEADING: &str = "\
 # What each opcode means in each family, as far as the opcode decides. `UPDATE_SNAPSHOT=1 cargo test -p waitless-ir` rewrites this.
 # Each entry gives classes and events (`+`), in the families where they differ from those of `ARITH_FENCE`, and then its
-# opcodes. `?` depends on operands, and `*` stands for all encodings and widths.
+# opcodes. `?` depends on operands, and `*` stands for any text, among the opcodes that some family has.
 ";
 
 fn families() -> Vec<Arc<Rules>> {
@@ -40,13 +41,39 @@ fn facts(opcode: &Opcode, rules: &Rules) -> Vec<String> {
 const ASPECTS: [Class; 5] =
     [Class::HasMeaning, Class::LaneWise, Class::MemoryOperation, Class::Addressing, Class::VectorTupleAlignment];
 
-/// The name of an opcode without its encoding and the widths of an image's operands.
-fn root(opcode: &Opcode) -> &'static str {
-    opcode
-        .stem
-        .match_indices("_V")
-        .find(|(at, _)| opcode.stem[at + 2..].starts_with(char::is_numeric))
-        .map_or(opcode.stem, |(at, _)| &opcode.stem[..at])
+/// The shortest `PREFIX*SUFFIX` for `name` with each of its suffixes that matches none of the sorted `others`.
+fn patterns_for<'n>(name: &'n str, others: &[&str]) -> Vec<(&'n str, &'n str)> {
+    let (mut rivals, mut found) = (others.to_vec(), Vec::new());
+    for cut in (0..=name.len()).rev() {
+        rivals.retain(|rival| rival.ends_with(&name[cut..]));
+        // No rival shares a longer prefix with it than its neighbours do.
+        let place = rivals.partition_point(|&rival| rival < name);
+        let shared = |rival: &&str| rival.bytes().zip(name.bytes()).take_while(|(its, own)| its == own).count();
+        let length = rivals[place.saturating_sub(1)..].iter().take(2).map(shared).max().map_or(0, |most| most + 1);
+        found.extend((length <= cut).then(|| (&name[..length], &name[cut..])));
+    }
+    found
+}
+
+/// Patterns that match all `members` and no other of `all`, each the one that takes in most of those that are left.
+/// Both lists are sorted. A pattern for a single opcode would only hide its name.
+fn abridged(members: &[&str], all: &[&str]) -> String {
+    let others = all.iter().copied().filter(|name| members.binary_search(name).is_err()).collect_vec();
+    let matches =
+        |(prefix, suffix): (&str, &str), name: &str| name.strip_prefix(prefix).is_some_and(|it| it.ends_with(suffix));
+    let (mut left, mut words) = (members.to_vec(), Vec::new());
+    while let Some(&first) = left.first() {
+        let count = |pattern: (&str, &str)| left.iter().filter(|name| matches(pattern, name)).count();
+        let rank = |&(prefix, suffix): &(&str, &str)| (Reverse(count((prefix, suffix))), prefix.len() + suffix.len());
+        match patterns_for(first, &others).into_iter().min_by_key(rank).filter(|&best| count(best) > 1) {
+            Some((prefix, suffix)) => {
+                words.push(format!("{prefix}*{suffix}"));
+                left.retain(|name| !matches((prefix, suffix), name));
+            }
+            None => words.push(left.remove(0).to_owned()),
+        }
+    }
+    words.join(" ")
 }
 
 fn snapshot() -> String {
@@ -70,7 +97,7 @@ fn snapshot() -> String {
             |run: &[usize]| [run[0], run[run.len() - 1]].iter().dedup().map(|&it| &families[it].family).join("..");
         those.chunk_by(|this, next| this + 1 == *next).map(range).join(",")
     };
-    let sizes = opcodes.keys().counts_by(|name| root(Opcode::known(name)));
+    let all = opcodes.keys().copied().collect_vec();
     let mut text = HEADING.to_owned();
     for aspect in 0..=ASPECTS.len() {
         let describe = |(has_it, holding): &(Vec<usize>, BTreeMap<(usize, String), Vec<usize>>)| {
@@ -79,19 +106,9 @@ fn snapshot() -> String {
             };
             holding.iter().filter(|((own, _), _)| *own == aspect).map(fact).join(" ")
         };
-        let groups = opcodes.iter().map(|(name, known)| (describe(known), Opcode::known(name))).into_group_map();
-        for (meaning, members) in
-            groups.into_iter().filter(|(it, _)| !it.is_empty()).sorted_by_key(|(_, it)| it[0].name)
-        {
-            let own = members.iter().counts_by(|it| root(it));
-            let name = |it: &&Opcode| {
-                if own[root(it)] == sizes[root(it)] && own[root(it)] > 1 {
-                    format!("{}*", root(it))
-                } else {
-                    it.name.into()
-                }
-            };
-            text += &format!("\n{meaning}\n  {}\n", members.iter().map(name).unique().join(" "));
+        let groups = opcodes.iter().map(|(&name, known)| (describe(known), name)).into_group_map();
+        for (meaning, members) in groups.into_iter().filter(|(it, _)| !it.is_empty()).sorted_by_key(|(_, it)| it[0]) {
+            text += &format!("\n{meaning}\n  {}\n", abridged(&members, &all));
         }
     }
     text

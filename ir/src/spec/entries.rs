@@ -1,8 +1,8 @@
 //! The counters, events and rules of one target.
 
-use super::file::{Builtin, Level, Match, RuleFamily, Text};
+use super::file::{Builtin, Level, Match, Text};
 use super::ids::{CounterId, EventId, IdSet, QueueId, RuleId};
-use super::pass::Pass;
+use super::pass::{Pass, RuleFamily};
 use super::select::Selector;
 use crate::{Field, Opcode};
 use smallvec::SmallVec;

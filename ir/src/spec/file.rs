@@ -1,6 +1,7 @@
 //! A spec file as TOML has it. `docs/spec-format.md` says what each key means.
 
 use super::expr::Expr;
+use super::pass::{Pass, RuleFamily};
 use crate::{Error, Result};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -231,34 +232,6 @@ pub(crate) struct Event {
     pub outlives_calls: bool,
 }
 
-/// The three groups of rules that `check --only` selects.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    Hash,
-    PartialOrd,
-    Ord,
-    Deserialize,
-    Serialize,
-    strum::Display,
-    strum::EnumString,
-)]
-#[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
-pub enum RuleFamily {
-    /// What LLVM's si-insert-waitcnts looks after.
-    Counters,
-    /// What LLVM's hazard recognizer looks after.
-    #[default]
-    WaitStates,
-    /// What atomics, fences and barriers need.
-    Ordering,
-}
-
 /// What breaking a rule means.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
@@ -357,7 +330,7 @@ macro_rules! case_keys {
             pub about: String,
             pub source: String,
             pub disputed: Option<String>,
-            pub pass: Option<super::Pass>,
+            pub pass: Option<Pass>,
             pub builtin: Option<Builtin>,
             #[serde(default)]
             case: Vec<Case>,

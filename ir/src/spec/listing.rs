@@ -2,7 +2,8 @@
 
 use super::Spec;
 use super::compile::Compiler;
-use super::file::{Case, Level, RuleFamily, Text};
+use super::file::{Case, Level, Text};
+use super::pass::RuleFamily;
 use crate::{Result, Target};
 use serde::Serialize;
 

@@ -21,11 +21,11 @@ pub use code::Formula;
 pub use computation::{Computation, Input, Output};
 pub use entries::*;
 pub use expr::{Expr, Operator};
-pub use file::{Builtin, Level, Match, RuleFamily, Text, Version, read_toml};
+pub use file::{Builtin, Level, Match, Text, Version, read_toml};
 pub use hierarchy::{Cache, Hierarchy};
 pub use ids::{CounterId, EventId, IdSet, OrderingId, QueueId, RuleId, SequenceId};
 pub use listing::{EventEntry, RuleEntry};
-pub use pass::Pass;
+pub use pass::{Pass, RuleFamily};
 pub use rules::Rules;
 pub use select::Selector;
 
@@ -100,7 +100,7 @@ impl Spec {
         Ok(Spec { file: self.file, resolved: Mutex::default() })
     }
 
-    /// The spec without a rule, to learn what such a gap would cost.
+    /// The spec without a rule, to learn what such an omission would cost.
     #[doc(hidden)]
     pub fn without_rule(&self, rule: &str) -> Spec {
         let mut file = File::clone(&self.file);

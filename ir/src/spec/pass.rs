@@ -1,8 +1,34 @@
-//! The passes of LLVM that are to keep the rules.
+//! The groups of rules, and the passes of LLVM that are to keep them.
 
-use super::RuleFamily;
+/// The three groups of rules that `check --only` selects.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    serde::Deserialize,
+    serde::Serialize,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum RuleFamily {
+    /// What LLVM's si-insert-waitcnts looks after.
+    Counters,
+    /// What LLVM's hazard recognizer looks after.
+    #[default]
+    WaitStates,
+    /// What atomics, fences and barriers need.
+    Ordering,
+}
 
-/// A pass of LLVM that has a duty of its own.
+/// A pass of LLVM that has an obligation of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize)]
 #[serde(try_from = "String")]
 pub enum Pass {

@@ -1,8 +1,8 @@
 //! Tells files apart by how they start.
 
-use super::{bundle, offloading};
+use super::{bundle, compressed, offloading};
 use crate::Error;
-use crate::object::{number, slice};
+use crate::object::header::{number, slice};
 use object::elf::{ELFMAG, EM_AMDGPU};
 
 /// How many bytes from its start say what a file is.
@@ -11,7 +11,7 @@ pub(super) const HEAD: usize = 1 << 20;
 pub(super) const SIGNATURE: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::object) enum Kind {
+pub(super) enum Kind {
     Text,
     CodeObject,
     /// An ELF file for another machine.
@@ -29,7 +29,7 @@ pub(in crate::object) enum Kind {
 /// A general format that compresses or collects files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-pub(in crate::object) enum Packing {
+pub(super) enum Packing {
     Bzip2,
     Gzip,
     Tar,
@@ -43,7 +43,7 @@ pub(in crate::object) enum Packing {
 
 const STARTS: [(&[u8], Kind); 18] = [
     (bundle::PLAIN, Kind::Bundle),
-    (bundle::COMPRESSED, Kind::Bundle),
+    (compressed::COMPRESSED, Kind::Bundle),
     (offloading::MAGIC, Kind::Offloading),
     (b"!<arch>\n", Kind::Archive),
     (b"!<thin>\n", Kind::Archive),
@@ -110,7 +110,7 @@ fn starts_embedded(bytes: &[u8]) -> bool {
 
 /// The places at which GPU code may start within other data, in their order.
 pub(super) fn embedded(bytes: &[u8]) -> impl Iterator<Item = usize> {
-    let magics = [&ELFMAG[..], bundle::PLAIN, bundle::COMPRESSED, offloading::MAGIC];
+    let magics = [&ELFMAG[..], bundle::PLAIN, compressed::COMPRESSED, offloading::MAGIC];
     itertools::kmerge(magics.map(|magic| memchr::memmem::find_iter(bytes, magic)))
         .filter(|&at| starts_embedded(&bytes[at..]))
 }

@@ -4,88 +4,25 @@
 //! that does not run on the user's processor is listed as left out.
 
 mod bundle;
+mod compressed;
+mod content;
 mod kind;
 mod offloading;
-mod probe;
+mod part;
 mod search;
+mod streams;
 mod text;
 
-pub(super) use kind::Kind;
-pub use probe::Holds;
-pub(crate) use probe::holds;
+pub(crate) use part::is_code_object;
+pub use part::{Contents, Part};
+pub use search::Holds;
+pub(crate) use search::holds;
 
-use super::Part;
 use crate::{Error, Result, TargetHint};
+use content::Content;
 use itertools::Itertools;
+use kind::Kind;
 use search::Search;
-use std::borrow::Cow;
-use std::ops::Range;
-use std::sync::Arc;
-
-/// How many files may be within each other.
-const DEEPEST: usize = 8;
-const TOO_DEEP: &str = "its archives are nested too deeply";
-
-/// The GPU code of a file.
-#[derive(Debug, Default)]
-pub struct Contents<'b> {
-    /// What is to be read.
-    pub parts: Vec<Part<'b>>,
-    /// The targets of the code that does not run on the user's processor.
-    pub left_out: Vec<String>,
-}
-
-#[derive(Clone, Debug)]
-pub(super) enum Content<'b> {
-    Plain(&'b [u8]),
-    /// From a file that a thin archive names.
-    Owned(Arc<[u8]>),
-    Compressed(bundle::Packed<'b>),
-    /// One target's lines of a bundle of texts.
-    Excerpt(&'b [u8], Range<usize>),
-    Refused(Error),
-}
-
-/// One file in a bundle or an offloading binary.
-struct Entry<'b> {
-    /// What it is for, such as `hipv4-amdgcn-amd-amdhsa--gfx942`.
-    id: String,
-    content: Content<'b>,
-}
-
-impl<'b> Content<'b> {
-    pub fn bytes(&self) -> Result<Cow<'b, [u8]>> {
-        match self {
-            Content::Plain(bytes) => Ok(Cow::Borrowed(bytes)),
-            Content::Owned(bytes) => Ok(bytes.to_vec().into()),
-            Content::Compressed(packed) => packed.unpack().map(Cow::Owned),
-            Content::Excerpt(text, range) => {
-                // Each line keeps its number.
-                let earlier = text[..range.start].iter().filter(|&&byte| byte == b'\n');
-                Ok(earlier.chain(&text[range.clone()]).copied().collect())
-            }
-            Content::Refused(error) => Err(error.clone()),
-        }
-    }
-}
-
-impl<'b> Part<'b> {
-    fn whole(name: &str, bytes: &'b [u8]) -> Self {
-        Part { name: name.to_owned(), content: Content::Plain(bytes), listed_for: None, piece: None }
-    }
-}
-
-impl Contents<'_> {
-    /// The same with a bundle of texts as one part, as only all of a text can be written back.
-    pub fn unsplit(self) -> Self {
-        match self.parts.first() {
-            Some(Part { name, content: Content::Excerpt(text, _), .. }) => {
-                Contents { parts: vec![Part::whole(name, text)], left_out: Vec::new() }
-            }
-            _ => self,
-        }
-    }
-}
 
 /// The code of a file that the user has named. Within a container, `gpu` picks what runs on it.
 pub(crate) fn contents<'b>(name: &str, bytes: &'b [u8], gpu: &TargetHint) -> Result<Contents<'b>> {

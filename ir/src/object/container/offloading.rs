@@ -1,8 +1,8 @@
 //! LLVM's offloading binaries, which clang's new driver puts into `.llvm.offloading`. The format is in its manual's
 //! "Offloading Design & Internals".
 
-use super::{Content, Entry};
-use crate::object::{number, slice};
+use super::content::{Content, Entry};
+use crate::object::header::{number, slice};
 use crate::{Error, Result};
 
 pub(super) const MAGIC: &[u8] = b"\x10\xff\x10\xad";

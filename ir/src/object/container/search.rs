@@ -1,14 +1,28 @@
 //! The walk through the containers of one file.
+//!
+//! Compressed files and general archives are only probed for whether they hold GPU code, which is not checked. Either
+//! kind of container may be within the other, so the search and the probe call each other.
 
-use super::probe::{Holds, Probe};
-use super::{Content, Contents, DEEPEST, Entry, Kind, TOO_DEEP, bundle, kind, offloading, text};
-use crate::object::{Part, code, damaged, elf};
+use super::content::{Content, Entry};
+use super::kind::{self, HEAD, Kind, Packing, SIGNATURE};
+use super::part::{Contents, Part};
+use super::streams::{Frames, read_up_to, scan, too_large};
+use super::{bundle, offloading, text};
+use crate::object::code;
+use crate::object::header::{damaged, elf, slice, target_id};
 use crate::{Error, Result, TargetHint};
 use object::read::archive::ArchiveFile;
 use object::read::elf::FileHeader;
 use object::{Object, ObjectSection, ObjectSegment};
+use std::io::{self, BufRead, BufReader, Cursor, Read, Seek};
 use std::path::Path;
 
+/// How many files may be within each other.
+const DEEPEST: usize = 8;
+const TOO_DEEP: &str = "its archives are nested too deeply";
+/// The most that is unpacked of one compressed file, and the most of that which is held in memory.
+const LARGEST_STREAM: u64 = 64 << 30;
+const LARGEST_MEMBER: u64 = 4 << 30;
 /// The sections in which a host file holds bundles or offloading binaries.
 const SECTIONS: [&str; 2] = [".hip_fatbin", ".llvm.offloading"];
 /// What a host's bitcode names if GPU code is among its data.
@@ -39,9 +53,7 @@ impl Entry<'_> {
     fn target_id(&self) -> Option<String> {
         let header = match self.content {
             Content::Plain([]) => return None,
-            Content::Plain(bytes) if Kind::of(bytes) == Kind::CodeObject => {
-                elf(bytes).map(|it| code::target_id(&it)).ok()
-            }
+            Content::Plain(bytes) if Kind::of(bytes) == Kind::CodeObject => elf(bytes).map(|it| target_id(&it)).ok(),
             _ => None,
         };
         let is_amd = header.is_some() || ["amdgcn", "amdhsa", "r600"].iter().any(|it| self.id.contains(it));
@@ -86,7 +98,7 @@ impl<'b, 's> Search<'b, 's> {
         match Kind::of(bytes) {
             Kind::Text => return self.text(name, bytes),
             Kind::CodeObject if is_followed(bytes) => return self.embedded(name, bytes),
-            Kind::CodeObject => self.pick(name.to_owned(), &code::target_id(&elf(bytes)?), Content::Plain(bytes)),
+            Kind::CodeObject => self.pick(name.to_owned(), &target_id(&elf(bytes)?), Content::Plain(bytes)),
             Kind::Host => return self.host(name, bytes),
             Kind::Bundle | Kind::Offloading => return self.series(name, bytes),
             Kind::Archive => return self.archive(name, bytes),
@@ -94,7 +106,7 @@ impl<'b, 's> Search<'b, 's> {
             Kind::Spirv if !mentions(bytes, &["amdgcn"]) => {}
             kind @ (Kind::Bitcode | Kind::Spirv) => return Err(kind.refusal()),
             kind @ Kind::Packed(_) => {
-                match (Probe { gpu: self.gpu, depth: self.depth }).file(name, std::io::Cursor::new(bytes))? {
+                match (Probe { gpu: self.gpu, depth: self.depth }).file(name, Cursor::new(bytes))? {
                     Holds::Code => return Err(kind.refusal()),
                     Holds::OtherTargets(targets) => self.found.left_out.extend(targets),
                     Holds::Nothing => {}
@@ -157,7 +169,7 @@ impl<'b, 's> Search<'b, 's> {
 
     /// Takes the bundle, offloading binary or code object at the start of `bytes`, and gives its length.
     fn first(&mut self, name: &str, bytes: &'b [u8]) -> Result<usize> {
-        let (entries, length) = match Kind::of(&bytes[..bytes.len().min(kind::SIGNATURE)]) {
+        let (entries, length) = match Kind::of(&bytes[..bytes.len().min(SIGNATURE)]) {
             Kind::Offloading => offloading::first(bytes).map(|(entry, length)| (vec![entry], length))?,
             Kind::CodeObject => {
                 let object = first_object(bytes)?;
@@ -262,10 +274,132 @@ fn first_object(bytes: &[u8]) -> Result<&[u8]> {
     let contents = file.sections().filter_map(|it| it.file_range()).chain(file.segments().map(|it| it.file_range()));
     let end =
         contents.map(|(offset, size)| offset.saturating_add(size)).fold(table.0.saturating_add(table.1), u64::max);
-    crate::object::slice(bytes, 0, end).ok_or_else(|| Error::new("the ELF file is damaged or cut short"))
+    slice(bytes, 0, end).ok_or_else(|| Error::new("the ELF file is damaged or cut short"))
 }
 
 /// Whether more GPU code follows the code object at the start of `bytes`.
 fn is_followed(bytes: &[u8]) -> bool {
     first_object(bytes).is_ok_and(|first| kind::embedded(&bytes[first.len()..]).next().is_some())
+}
+
+/// What GPU code a file holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Holds {
+    /// None.
+    Nothing,
+    /// Only code for these targets, none of which runs on the processor that the user has named.
+    OtherTargets(Vec<String>),
+    /// Code to check, or something that may be such code and will be refused.
+    Code,
+}
+
+impl Holds {
+    fn and(self, other: Holds) -> Holds {
+        match (self, other) {
+            (Holds::OtherTargets(some), Holds::OtherTargets(more)) => Holds::OtherTargets([some, more].concat()),
+            (Holds::Code, _) | (_, Holds::Code) => Holds::Code,
+            (Holds::Nothing, holds) | (holds, Holds::Nothing) => holds,
+        }
+    }
+}
+
+pub(crate) fn holds(name: &str, file: impl Read + Seek, gpu: &TargetHint) -> Result<Holds> {
+    Probe { gpu, depth: 0 }.file(name, file)
+}
+
+/// Says whether a file that nobody has named holds GPU code, without keeping more of it in memory than that needs.
+#[derive(Clone, Copy)]
+struct Probe<'p> {
+    gpu: &'p TargetHint,
+    /// How many files this one is within.
+    depth: usize,
+}
+
+impl Probe<'_> {
+    fn file(self, name: &str, mut file: impl Read + Seek) -> Result<Holds> {
+        let mut start = Vec::new();
+        let probed = read_up_to(&mut file, SIGNATURE, &mut start).and_then(|_| file.rewind()).and_then(|()| {
+            if Kind::of(&start) == Kind::Packed(Packing::Zip) { self.zip(file) } else { self.stream(name, &mut file) }
+        });
+        probed.map_err(|error| Error::new(format!("cannot tell whether it holds GPU code: {error}")))
+    }
+
+    fn stream(self, name: &str, from: &mut dyn Read) -> io::Result<Holds> {
+        let mut bytes = Vec::new();
+        read_up_to(&mut *from, HEAD, &mut bytes)?;
+        match Kind::of(&bytes) {
+            Kind::Packed(packing) => {
+                return self.unpack(name, packing, &mut BufReader::new(Cursor::new(bytes).chain(from)));
+            }
+            Kind::Unknown if text::is_named_as_code(name) => return Ok(Holds::Code),
+            Kind::Unknown if bytes.len() == HEAD => {
+                return Ok(if scan(bytes, from)? { Holds::Code } else { Holds::Nothing });
+            }
+            Kind::Text if !text::is_named_as_code(name) && !text::is_gpu_code(name, &bytes) => {
+                return Ok(Holds::Nothing);
+            }
+            _ => self.read_rest(from, &mut bytes)?,
+        }
+        let mut search = Search::new(self.gpu, self.depth);
+        search.unnamed(name, &bytes);
+        Ok(match search.found {
+            found if !found.parts.is_empty() => Holds::Code,
+            found if found.left_out.is_empty() => Holds::Nothing,
+            found => Holds::OtherTargets(found.left_out),
+        })
+    }
+
+    fn read_rest(self, from: &mut dyn Read, bytes: &mut Vec<u8>) -> io::Result<()> {
+        let limit = if self.depth == 0 { u64::MAX } else { LARGEST_MEMBER };
+        match from.take(limit).read_to_end(bytes)? as u64 == limit {
+            true => Err(too_large(limit)),
+            false => Ok(()),
+        }
+    }
+
+    fn inner(self) -> io::Result<Self> {
+        let depth = Some(self.depth + 1).filter(|&it| it <= DEEPEST);
+        Ok(Probe { depth: depth.ok_or_else(|| io::Error::other(TOO_DEEP))?, ..self })
+    }
+
+    fn unpack(self, name: &str, packing: Packing, from: &mut dyn BufRead) -> io::Result<Holds> {
+        let decoder: Box<dyn Read> = match packing {
+            Packing::Closed(_) => return Ok(Holds::Code),
+            Packing::Tar => return self.tar(from),
+            Packing::Zip => {
+                let mut bytes = Vec::new();
+                return self.read_rest(from, &mut bytes).and_then(|()| self.zip(Cursor::new(bytes)));
+            }
+            Packing::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(from)),
+            Packing::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(from)),
+            Packing::Xz => Box::new(lzma_rust2::XzReader::new(from, true)),
+            Packing::Zstd => Box::new(Frames { from, decoder: ruzstd::decoding::FrameDecoder::new() }),
+        };
+        let (mut content, stem) = (decoder.take(LARGEST_STREAM), name.rsplit_once('.').map_or(name, |(stem, _)| stem));
+        let holds = self.inner()?.stream(stem, &mut content)?;
+        if content.limit() == 0 { Err(too_large(LARGEST_STREAM)) } else { Ok(holds) }
+    }
+
+    fn tar(self, from: &mut dyn BufRead) -> io::Result<Holds> {
+        tar::Archive::new(from).entries()?.try_fold(Holds::Nothing, |holds, entry| {
+            let mut entry = entry?;
+            if holds == Holds::Code || entry.size() == 0 {
+                return Ok(holds);
+            }
+            let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
+            Ok(holds.and(self.inner()?.stream(&name, &mut entry)?))
+        })
+    }
+
+    fn zip(self, from: impl Read + Seek) -> io::Result<Holds> {
+        let mut archive = zip::ZipArchive::new(from)?;
+        (0..archive.len()).try_fold(Holds::Nothing, |holds, index| {
+            let mut member = archive.by_index(index)?;
+            if holds == Holds::Code || member.size() == 0 {
+                return Ok(holds);
+            }
+            let name = member.name()?.into_owned();
+            Ok(holds.and(self.inner()?.stream(&name, &mut member)?))
+        })
+    }
 }

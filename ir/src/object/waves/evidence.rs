@@ -1,12 +1,31 @@
 //! What the code of one function shows of its wave size.
 
-use super::Size;
 use crate::Reg;
 use crate::asm::register;
 use crate::object::listing::Line;
 use itertools::Itertools;
 use regex::Regex;
 use std::sync::LazyLock;
+
+/// What is known of the wave size of one function.
+#[derive(Clone, Copy)]
+pub(super) enum Size {
+    Stated(u32),
+    /// With what shows it.
+    Inferred(u32, &'static str),
+    /// Nothing shows it, and the registers in use do not depend on it.
+    Immaterial,
+    Undecided,
+}
+
+impl Size {
+    pub fn lanes(self) -> Option<u32> {
+        match self {
+            Size::Stated(lanes) | Size::Inferred(lanes, _) => Some(lanes),
+            Size::Immaterial | Size::Undecided => None,
+        }
+    }
+}
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")

@@ -9,11 +9,12 @@ mod evidence;
 
 use super::calls::Call;
 use super::descriptor::Descriptor;
+use super::header::{Elf, metadata};
 use super::layout::{self, Functions, Place};
 use super::listing::{self, Decoder, Line};
-use super::{Elf, code};
 use crate::asm::Declared;
 use crate::{Function, Remark, Result};
+use evidence::Size;
 use itertools::Itertools;
 use serde::Deserialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -45,26 +46,6 @@ struct Stage {
     lanes: Option<u32>,
 }
 
-/// What is known of the wave size of one function.
-#[derive(Clone, Copy)]
-enum Size {
-    Stated(u32),
-    /// With what shows it.
-    Inferred(u32, &'static str),
-    /// Nothing shows it, and the registers in use do not depend on it.
-    Immaterial,
-    Undecided,
-}
-
-impl Size {
-    fn lanes(self) -> Option<u32> {
-        match self {
-            Size::Stated(lanes) | Size::Inferred(lanes, _) => Some(lanes),
-            Size::Immaterial | Size::Undecided => None,
-        }
-    }
-}
-
 /// The lines of a listing whose wave size no descriptor states, counted from 1.
 #[derive(Default)]
 pub(crate) struct Unstated(Vec<(Range<u32>, Size)>);
@@ -91,7 +72,7 @@ impl Waves {
     pub fn stated(file: &Elf, functions: &Functions, descriptors: &[Descriptor]) -> Waves {
         let sections = layout::code_sections(file).map(|it| Place::start_of(&it));
         let mut sizes: BTreeMap<_, _> = sections.chain(functions.0.keys().copied()).map(|it| (it, None)).collect();
-        let notes = code::metadata(file).map(|note| rmp_serde::from_slice::<Pal>(note).unwrap_or_default());
+        let notes = metadata(file).map(|note| rmp_serde::from_slice::<Pal>(note).unwrap_or_default());
         let stages = notes.flat_map(|it| it.pipelines).flat_map(|it| it.stages.into_values());
         let shaders: BTreeMap<_, _> = stages.filter_map(|it| it.symbol.or(it.entry).zip(it.lanes)).collect();
         let of_symbols =
