@@ -71,8 +71,8 @@ impl Delay {
     pub(crate) fn to_asm(self) -> Option<String> {
         let fields =
             [("instid0", &IDS[..], self.first), ("instskip", &SKIPS, self.skip), ("instid1", &IDS, self.second)];
-        let words =
-            fields.iter().filter(|it| it.2 != 0).map(|it| Some(format!("{}({})", it.0, it.1.get(usize::from(it.2))?)));
+        let stated = fields.into_iter().filter(|&(.., value)| value != 0);
+        let words = stated.map(|(field, names, value)| Some(format!("{field}({})", names.get(usize::from(value))?)));
         Some(words.collect::<Option<Vec<_>>>()?.iter().join(" | ")).filter(|text| !text.is_empty())
     }
 }

@@ -1,5 +1,6 @@
 //! One instruction, in the same shape whichever reader made it.
 
+use crate::opcode::Implicit;
 use crate::{Field, Opcode, Reg, Role, Trait};
 use smallvec::SmallVec;
 use std::hash::BuildHasher;
@@ -79,7 +80,7 @@ impl Operand {
         }
     }
 
-    pub(crate) fn implicit(&(reg, written): &(Reg, bool)) -> Operand {
+    pub(crate) fn implicit(&Implicit { reg, written }: &Implicit) -> Operand {
         Operand { written, ..Operand::new(Field::Implicit, Value::Reg(reg)) }
     }
 
@@ -120,6 +121,13 @@ pub enum Scope {
     System,
 }
 
+/// An alias scope, by the numbers of its nodes of metadata.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct AliasScope {
+    pub(crate) domain: u32,
+    pub(crate) scope: u32,
+}
+
 /// What MIR's memory operands say about an access, or its operands about a fence.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Memory {
@@ -151,10 +159,10 @@ pub struct Memory {
     pub type_tag: u32,
     /// Whether the module has `noalias` parameters, which its pointer may stem from.
     pub may_be_restrict: bool,
-    /// The alias scopes that it is in, each as domain and scope.
-    pub scopes: Vec<(u32, u32)>,
+    /// The alias scopes that it is in.
+    pub scopes: Vec<AliasScope>,
     /// The alias scopes that it does not touch.
-    pub noalias: Vec<(u32, u32)>,
+    pub noalias: Vec<AliasScope>,
     /// A hash of each place that it names with its offset, and of each other flag or kind of metadata.
     pub other_claims: Vec<u64>,
     /// Of an access that is made of others: their lines, whose memory operands it is printed with.
@@ -178,8 +186,8 @@ impl Memory {
     /// Whether alias scopes say that the two never touch the same bytes, by the rule of LLVM's language reference.
     pub fn is_apart_from(&self, other: &Memory) -> bool {
         let excludes = |this: &Memory, other: &Memory| {
-            let in_domain = |domain| this.scopes.iter().filter(move |scope| scope.0 == domain);
-            this.scopes.iter().any(|&(domain, _)| in_domain(domain).all(|scope| other.noalias.contains(scope)))
+            let in_domain = |domain| this.scopes.iter().filter(move |scope| scope.domain == domain);
+            this.scopes.iter().any(|own| in_domain(own.domain).all(|scope| other.noalias.contains(scope)))
         };
         excludes(self, other) || excludes(other, self)
     }
@@ -280,17 +288,13 @@ impl Inst {
     pub fn entry(after_caller: bool) -> Inst {
         let mut inst = Inst::new(Opcode::known("KILL"), 0);
         inst.mark(Mark::Entry);
-        if after_caller {
-            inst.mark(Mark::Caller);
-        }
+        inst.mark_if(Mark::Caller, after_caller);
         inst
     }
 
     /// What stands for text that could not be read.
     pub(crate) fn opaque(line: u32) -> Inst {
-        let mut inst = Inst::new(Opcode::known("KILL"), line);
-        inst.mark(Mark::Opaque);
-        inst
+        Inst { marks: 1 << Mark::Opaque as u32, ..Inst::new(Opcode::known("KILL"), line) }
     }
 
     /// The same instruction on another line.
@@ -333,6 +337,16 @@ impl Inst {
         self.opcode.role == role
     }
 
+    /// Whether it is a branch or a call.
+    pub(crate) fn jumps(&self) -> bool {
+        self.is(Trait::Branch) || self.is(Trait::Call)
+    }
+
+    /// Whether it is a scalar addition, such as makes an address from the program counter.
+    pub(crate) fn adds(&self) -> bool {
+        matches!(self.opcode.role, Role::ScalarAdd | Role::AddPc)
+    }
+
     /// Whether it carries a mark.
     #[inline]
     pub fn marked(&self, mark: Mark) -> bool {
@@ -342,6 +356,11 @@ impl Inst {
     /// Gives it a mark.
     pub fn mark(&mut self, mark: Mark) {
         self.marks |= 1 << mark as u32;
+    }
+
+    /// Gives it a mark if something holds, and else leaves its marks as they are.
+    pub(crate) fn mark_if(&mut self, mark: Mark, holds: bool) {
+        self.marks |= u32::from(holds) << mark as u32;
     }
 
     /// Takes a mark away.

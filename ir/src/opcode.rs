@@ -28,6 +28,11 @@ impl Field {
     /// The sources that can have modifiers, each with the field that holds them.
     pub(crate) const SOURCES: [(Field, Field); 3] =
         [(Field::Src0, Field::Src0Modifiers), (Field::Src1, Field::Src1Modifiers), (Field::Src2, Field::Src2Modifiers)];
+
+    /// The field that holds the modifiers of this source.
+    pub(crate) fn modifiers(self) -> Option<Field> {
+        Field::SOURCES.iter().find_map(|&(source, modifiers)| (source == self).then_some(modifiers))
+    }
 }
 
 /// A property of an opcode.
@@ -58,6 +63,20 @@ pub enum Role {
     #[strum(serialize = "S_DELAY_ALU")] DelayAlu,
     #[strum(serialize = "S_TRAP")] Trap,
     #[strum(serialize = "S_SET_VGPR_MSB")] SelectBanks,
+    #[strum(serialize = "S_ENDPGM")] EndProgram,
+    #[strum(serialize = "S_RFE_B64", serialize = "S_RFE_RESTORE_B64")] LeaveTrapHandler,
+    #[strum(serialize = "SCHED_BARRIER", serialize = "SCHED_GROUP_BARRIER")] SchedulingBarrier,
+    #[strum(serialize = "V_READLANE_B32")] ReadLane,
+    #[strum(serialize = "V_WRITELANE_B32")] WriteLane,
+    #[strum(serialize = "S_SEXT_I32_I8", serialize = "S_SEXT_I32_I16")] SignExtend,
+    #[strum(serialize = "S_ADD_PC_I64")] AddPc,
+    #[strum(serialize = "S_ADD_U32", serialize = "S_ADD_I32", serialize = "S_ADDC_U32", serialize = "S_ADDK_I32")]
+    #[strum(serialize = "S_ADD_U64", serialize = "S_ADD_F16", serialize = "S_ADD_F32")]
+    #[strum(serialize = "S_ADD_U64_PSEUDO", serialize = "S_ADD_CO_PSEUDO")] ScalarAdd,
+    #[strum(serialize = "S_MOV_B32", serialize = "S_MOV_B32_term", serialize = "S_MOV_B32_sideeffects")]
+    #[strum(serialize = "S_MOV_B64", serialize = "S_MOV_B64_term")] ScalarMove,
+    #[strum(serialize = "S_MOVRELS_B32", serialize = "S_MOVRELS_B64", serialize = "S_MOVRELSD_2_B32")]
+    #[strum(serialize = "S_MOVRELD_B32", serialize = "S_MOVRELD_B64")] RelativeMove,
 }
 
 /// What an explicit operand may be.
@@ -86,6 +105,13 @@ pub struct Slot {
     pub bank: Option<u8>,
 }
 
+/// A register that an opcode uses without naming it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Implicit {
+    pub(crate) reg: Reg,
+    pub(crate) written: bool,
+}
+
 /// An opcode, as MIR names it.
 #[derive(Debug)]
 pub struct Opcode {
@@ -99,8 +125,8 @@ pub struct Opcode {
     pub role: Role,
     /// The explicit operands, in MIR's order.
     pub slots: Vec<Slot>,
-    /// The registers that it uses without naming them, and whether each is written.
-    pub implicit: Vec<(Reg, bool)>,
+    /// The registers that it uses without naming them.
+    pub implicit: Vec<Implicit>,
     traits: u64,
     passes: &'static str,
 }
@@ -122,8 +148,9 @@ impl<T> Index<T> {
     }
 
     fn get(&self, name: &str, parse: fn(usize, &'static str, &'static str) -> T) -> Option<&T> {
-        let at = self.rows.binary_search_by_key(&name, |row| row.0).ok()?;
-        Some(self.parsed[at].get_or_init(|| Box::new(parse(at, self.rows[at].0, self.rows[at].1))))
+        let at = self.rows.binary_search_by_key(&name, |&(name, _)| name).ok()?;
+        let (name, row) = self.rows[at];
+        Some(self.parsed[at].get_or_init(|| Box::new(parse(at, name, row))))
     }
 }
 
@@ -160,7 +187,7 @@ impl Opcode {
 
     /// Every opcode.
     pub fn all() -> impl Iterator<Item = &'static Opcode> {
-        OPCODES.rows.iter().filter_map(|row| Opcode::named(row.0))
+        OPCODES.rows.iter().filter_map(|(name, _)| Opcode::named(name))
     }
 
     /// Whether the opcode has a property.
@@ -172,6 +199,11 @@ impl Opcode {
     /// Whether one of its explicit operands has this role.
     pub fn has(&self, field: Field) -> bool {
         self.slots.iter().any(|slot| slot.field == field)
+    }
+
+    /// Whether it uses a register without naming it.
+    pub(crate) fn implies(&self, reg: Reg, written: bool) -> bool {
+        self.implicit.contains(&Implicit { reg, written })
     }
 
     /// The passes of a matrix instruction in a family, where its operands do not decide them.
@@ -192,7 +224,7 @@ impl Opcode {
             slots: words(1).map(Slot::parse).collect(),
             implicit: words(2)
                 .filter_map(|word| word.split_once(':'))
-                .filter_map(|(reg, kind)| Some((Reg::from_mir(reg)?, kind == "d")))
+                .filter_map(|(reg, kind)| Some(Implicit { reg: Reg::from_mir(reg)?, written: kind == "d" }))
                 .collect(),
             passes: columns[3],
         }
@@ -225,7 +257,7 @@ impl Slot {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Part {
     /// The explicit operand with this index.
-    Slot(u8),
+    Slot(usize),
     /// The word `off`.
     Off,
     /// VCC, which the opcode uses implicitly.
@@ -236,6 +268,11 @@ pub(crate) enum Part {
 
 /// Words after the operands that select an opcode rather than set one of its fields.
 pub(crate) const KEYWORDS: [&str; 5] = ["offen", "idxen", "addr64", "lds", "tfe"];
+
+/// The bit of one of [`KEYWORDS`], or 0.
+pub(crate) fn keyword(word: &str) -> u8 {
+    KEYWORDS.iter().position(|&known| known == word).map_or(0, |at| 1 << at)
+}
 
 /// One way to write an opcode in assembly.
 #[derive(Debug)]
@@ -265,7 +302,7 @@ impl Mnemonic {
     }
 
     pub fn all() -> impl Iterator<Item = &'static Mnemonic> {
-        MNEMONICS.rows.iter().filter_map(|row| Mnemonic::named(row.0))
+        MNEMONICS.rows.iter().filter_map(|(name, _)| Mnemonic::named(name))
     }
 
     fn parse(_: usize, name: &'static str, row: &'static str) -> Mnemonic {
@@ -276,6 +313,11 @@ impl Mnemonic {
 }
 
 impl Form {
+    /// The role of the operand that a part stands for, if it stands for one.
+    pub fn field_of(&self, part: Part) -> Option<Field> {
+        if let Part::Slot(at) = part { Some(self.opcode.slots[at].field) } else { None }
+    }
+
     fn parse(text: &'static str) -> Form {
         let columns: Vec<_> = text.split(';').collect();
         let opcode = Opcode::known(columns[0]);
@@ -283,11 +325,10 @@ impl Form {
         let part = |word| match word {
             "off" => Part::Off,
             "vcc" => Part::Vcc,
-            "?" if opcode.has(Field::Simm16) => Part::Slot(opcode.slots.len() as u8 - 1),
+            "?" if opcode.has(Field::Simm16) => Part::Slot(opcode.slots.len() - 1),
             "?" | "null" => Part::Fixed,
             index => Part::Slot(cell(index)),
         };
-        let keyword = |word| KEYWORDS.iter().position(|&known| known == word).map_or(0, |at| 1 << at);
         Form {
             opcode,
             majors: words(1).fold(0, |majors, major| majors | 1 << cell::<u16>(major)),
@@ -307,7 +348,7 @@ mod tests {
         assert_eq!(Opcode::all().count(), OPCODES.rows.len());
         assert_eq!(Mnemonic::all().count(), MNEMONICS.rows.len());
         for form in Mnemonic::all().flat_map(|mnemonic| &mnemonic.forms) {
-            let fits = |part: &Part| !matches!(part, Part::Slot(at) if usize::from(*at) >= form.opcode.slots.len());
+            let fits = |part: &Part| !matches!(part, Part::Slot(at) if *at >= form.opcode.slots.len());
             assert!(form.parts.iter().all(fits), "{}", form.opcode.name);
         }
     }

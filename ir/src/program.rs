@@ -178,6 +178,12 @@ pub struct Remark {
     pub reason: String,
 }
 
+impl Remark {
+    pub(crate) fn new(line: u32, reason: impl Into<String>) -> Remark {
+        Remark { line, reason: reason.into() }
+    }
+}
+
 /// A function that others may call, as it was read.
 #[derive(Clone, Debug)]
 pub struct Callee {
@@ -296,6 +302,11 @@ impl Function {
             self.insts[block.insts.clone()].iter().cloned().chain(end).collect()
         };
         self.blocks.iter().any(|it| it.exit == Exit::Open).then(|| self.with_blocks(self.blocks.iter().map(content)))
+    }
+
+    /// Notes an assumption, unless it has been noted.
+    pub(crate) fn assume(&mut self, assumption: &str) {
+        self.assumptions.extend((!self.assumptions.iter().any(|it| it == assumption)).then(|| assumption.into()));
     }
 
     /// Settles `entry` where no descriptor or calling convention has.

@@ -2,7 +2,8 @@
 
 use crate::asm::{self, Content, Declared, expansion, lex};
 use crate::object::{self, Contents, Disassembly, Holds, Part};
-use crate::{Datum, Error, Format, Module, Result, Source, Spec, TargetHint, Tools, mir};
+use crate::text::{line_at, regex};
+use crate::{Error, Format, Module, Result, Source, Spec, TargetHint, Tools, mir};
 use regex::Regex;
 use std::borrow::Cow;
 use std::io::{Read, Seek};
@@ -52,15 +53,14 @@ impl<'s> Reader<'s> {
             let hint = object::hint_for(&bytes, part.listed_for.as_ref(), &self.hint)?;
             let Disassembly { listing, declared, unstated } =
                 object::disassemble(&bytes, part.piece.as_ref(), &hint, &self.tools)?;
-            let Content { mut functions, instructions, mut data, .. } = match part.is_whole()
-                || object::has_code(&bytes)
-            {
+            let has_code = part.is_whole() || object::has_code(&bytes);
+            let Content { mut functions, instructions, mut data, .. } = match has_code {
                 true => asm::Text::new(&without_full_numbers(&decoded(&listing)), declared)?.read(self.spec, &hint)?,
                 false => Content::default(),
             };
             functions.iter_mut().for_each(|function| unstated.note_in(function));
             if part.piece.is_none() {
-                data.extend(object::data(&bytes).into_iter().map(|(name, content)| Datum { name, content, line: 1 }));
+                data.extend(object::data(&bytes));
             }
             Ok(Module { source: Source::new(&part.name, Format::Object, listing), functions, instructions, data })
         };
@@ -116,7 +116,7 @@ impl<'s> Reader<'s> {
 
 /// A disassembler adds the full number of a VGPR in another bank as a comment. The reader works it out for itself.
 fn without_full_numbers(listing: &str) -> Cow<'_, str> {
-    static COMMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r" /\*v[\[\]0-9:.lh]+\*/").expect("a valid pattern"));
+    static COMMENT: LazyLock<Regex> = LazyLock::new(|| regex(r" /\*v[\[\]0-9:.lh]+\*/"));
     COMMENT.replace_all(listing, "")
 }
 
@@ -127,25 +127,20 @@ fn decoded(bytes: &[u8]) -> Cow<'_, str> {
 
 /// Names what a text is, where that explains better than its first unknown instruction would.
 fn reject_other_content(text: &str) -> Result<()> {
-    let line_of = |at: usize| text[..at].matches('\n').count() as u32 + 1;
     let lone_return = memchr::memchr_iter(b'\r', text.as_bytes())
         .find(|&at| !matches!(text.as_bytes().get(at + 1), None | Some(b'\n' | b'\r')));
-    if text.trim().is_empty() {
-        Err(Error::new("the file is empty"))
+    let is_definition = |&at: &usize| text[at..].lines().next().is_some_and(|line| line.contains('@'));
+    let later = memchr::memmem::find(text.as_bytes(), b"\ndefine ").map(|at| at + 1);
+    let (at, cause) = if text.trim().is_empty() {
+        return Err(Error::new("the file is empty"));
     } else if let Some(at) = memchr::memchr(0, text.as_bytes()) {
-        Err(Error::at(
-            line_of(at),
-            "a NUL byte: the file is neither UTF-8 text nor a code object (is it saved as UTF-16?)",
-        ))
+        (at, "a NUL byte: the file is neither UTF-8 text nor a code object (is it saved as UTF-16?)")
     } else if let Some(at) = lone_return {
-        Err(Error::at(line_of(at), "a line ends in a lone carriage return; save the file with LF or CRLF"))
-    } else if let Some(at) = memchr::memmem::find(text.as_bytes(), b"\ndefine ")
-        .map(|at| at + 1)
-        .or(text.starts_with("define ").then_some(0))
-        .filter(|&at| text[at..].lines().next().is_some_and(|line| line.contains('@')))
-    {
-        Err(Error::at(line_of(at), "this is LLVM IR; compile it with llc first, or give it to `waitless audit`"))
+        (at, "a line ends in a lone carriage return; save the file with LF or CRLF")
+    } else if let Some(at) = later.or(text.starts_with("define ").then_some(0)).filter(is_definition) {
+        (at, "this is LLVM IR; compile it with llc first, or give it to `waitless audit`")
     } else {
-        Ok(())
-    }
+        return Ok(());
+    };
+    Err(Error::at(line_at(text, at), cause))
 }

@@ -58,9 +58,23 @@ const NAMED: &[(&str, &str, u16, u16)] = &[
     ("private_rsrc", "private_rsrc_reg", 160, 4),
 ];
 
-/// Numbered registers: assembly prefix, MIR prefix and the whole file.
-const FILES: [(&str, &str, Reg); 4] =
-    [("v", "vgpr", Reg::VGPRS), ("s", "sgpr", Reg::SGPRS), ("a", "agpr", Reg::AGPRS), ("ttmp", "ttmp", Reg::TTMPS)];
+/// What assembly and MIR call a register, or the prefixes that they give the numbers of a file.
+struct Name {
+    asm: &'static str,
+    mir: &'static str,
+    reg: Reg,
+}
+
+fn named() -> impl Iterator<Item = Name> {
+    NAMED.iter().map(|&(asm, mir, first, count)| Name { asm, mir, reg: Reg::words(first, count) })
+}
+
+const FILES: [Name; 4] = [
+    Name { asm: "v", mir: "vgpr", reg: Reg::VGPRS },
+    Name { asm: "s", mir: "sgpr", reg: Reg::SGPRS },
+    Name { asm: "a", mir: "agpr", reg: Reg::AGPRS },
+    Name { asm: "ttmp", mir: "ttmp", reg: Reg::TTMPS },
+];
 
 impl Reg {
     /// No register: it overlaps nothing.
@@ -181,7 +195,7 @@ impl Reg {
     /// The register that assembly calls `name`, for those without a number.
     pub fn named(name: &str) -> Option<Reg> {
         let name = name.strip_prefix("src_").unwrap_or(name);
-        NAMED.iter().find(|row| row.0.eq_ignore_ascii_case(name)).map(|row| Reg::words(row.2, row.3))
+        named().find(|it| it.asm.eq_ignore_ascii_case(name)).map(|it| it.reg)
     }
 
     /// The register that assembly calls `name`, if that is a name or one number.
@@ -198,7 +212,7 @@ impl Reg {
     /// The file that assembly writes with `prefix`.
     pub(crate) fn file(prefix: &str) -> Option<Reg> {
         let prefix = if prefix.eq_ignore_ascii_case("acc") { "a" } else { prefix };
-        FILES.iter().find(|file| file.0.eq_ignore_ascii_case(prefix)).map(|file| file.2)
+        FILES.iter().find(|file| file.asm.eq_ignore_ascii_case(prefix)).map(|file| file.reg)
     }
 
     /// Reads a MIR name without its sigil, such as `vgpr0_vgpr1`.
@@ -212,14 +226,13 @@ impl Reg {
     }
 
     fn whole_from_mir(name: &str) -> Option<Reg> {
-        let Some(&(_, prefix, file)) = FILES.iter().find(|file| name.starts_with(file.1) && !name.contains("null"))
-        else {
-            return NAMED.iter().find(|row| row.1 == name).map(|row| Reg::words(row.2, row.3));
+        let Some(file) = FILES.iter().find(|file| name.starts_with(file.mir) && !name.contains("null")) else {
+            return named().find(|it| it.mir == name).map(|it| it.reg);
         };
-        let mut numbers = name.split('_').map(|part| part.strip_prefix(prefix)?.parse::<u32>().ok());
+        let mut numbers = name.split('_').map(|part| part.strip_prefix(file.mir)?.parse::<u32>().ok());
         let first = numbers.next()??;
         let count = numbers.try_fold(1, |count, number| (number?.checked_sub(first)? == count).then_some(count + 1))?;
-        file.slice(first, count)
+        file.reg.slice(first, count)
     }
 
     /// The MIR name, without its sigil.
@@ -227,24 +240,20 @@ impl Reg {
         if self.bits() == 16 {
             return self.aligned(1).mir_name() + if self.is_high_half() { "_hi16" } else { "_lo16" };
         }
-        match FILES.iter().find(|file| file.2.contains(self)) {
-            Some((_, prefix, file)) => {
+        match FILES.iter().find(|file| file.reg.contains(self)) {
+            Some(Name { mir: prefix, reg: file, .. }) => {
                 itertools::join(self.word_range().map(|word| format!("{prefix}{}", word - file.first_word())), "_")
             }
-            None => self.named_row().map_or_else(|| "noreg".to_owned(), |row| row.1.to_owned()),
+            None => named().find(|it| it.reg == self).map_or("noreg", |it| it.mir).to_owned(),
         }
-    }
-
-    fn named_row(self) -> Option<&'static (&'static str, &'static str, u16, u16)> {
-        NAMED.iter().find(|row| Reg::words(row.2, row.3) == self)
     }
 }
 
 /// The assembly name.
 impl fmt::Display for Reg {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Some((prefix, _, file)) = FILES.iter().find(|file| file.2.contains(*self)) else {
-            return f.write_str(self.aligned(1).named_row().map_or("any register", |row| row.0));
+        let Some(Name { asm: prefix, reg: file, .. }) = FILES.iter().find(|file| file.reg.contains(*self)) else {
+            return f.write_str(named().find(|it| it.reg == self.aligned(1)).map_or("any register", |it| it.asm));
         };
         let first = self.first_word() - file.first_word();
         match (self.bits(), self.word_count()) {

@@ -4,14 +4,15 @@
 //! wait is put between them. Readers take that growth out again. The same address then reads as the same symbol, and
 //! an addend that was forgotten as another.
 
-use crate::{Function, Inst, Reg, Role, Trait, Value};
+use crate::text::regex;
+use crate::{Function, Inst, Reg, Role, Value};
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
 /// A symbol that the linker makes relative to the place where it stands, in assembly or MIR, and its addend.
 pub(crate) static RELATIVE: LazyLock<Regex> = LazyLock::new(|| {
     let symbol = r#"(?i:@(?:rel|gotpcrel)(?:32@lo|32@hi|64)?)|amdgpu-(?:rel|gotprel)[\w-]*\) (?:@"[^"]*"|[^\s,]+)"#;
-    Regex::new(&format!(r"({symbol})(?:\s*([+-])\s*(0|[1-9]\d{{0,14}})\b)?")).expect("a valid pattern")
+    regex(&format!(r"({symbol})(?:\s*([+-])\s*(0|[1-9]\d{{0,14}})\b)?"))
 });
 
 /// How many instructions after `s_getpc` may measure from it.
@@ -47,8 +48,8 @@ pub(crate) enum LowWord {
     Bare,
 }
 
-/// The line of each `s_getpc`, and what becomes of its low word.
-pub(crate) fn counters(function: &Function) -> Vec<(u32, LowWord)> {
+/// The line of the first `s_getpc` of whose low word this becomes.
+pub(crate) fn first_counter(function: &Function, wanted: LowWord) -> Option<u32> {
     let fate = |at: usize| {
         let low = Reg::words(function.insts[at].writes().next()?.first_word(), 1);
         let later = &function.insts[at + 1..function.blocks[function.block_of(at)].insts.end];
@@ -61,6 +62,6 @@ pub(crate) fn counters(function: &Function) -> Vec<(u32, LowWord)> {
             _ => LowWord::Bare,
         })
     };
-    let counters = (0..function.insts.len()).filter(|&at| function.insts[at].plays(Role::GetPc));
-    counters.filter_map(|at| Some((function.insts[at].line, fate(at)?))).collect()
+    let mut counters = (0..function.insts.len()).filter(|&at| function.insts[at].plays(Role::GetPc));
+    counters.find(|&at| fate(at) == Some(wanted)).map(|at| function.insts[at].line)
 }

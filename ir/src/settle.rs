@@ -1,11 +1,8 @@
 //! The last step of every reader: settles calls, targets and ends, and has the operands completed.
 
-use crate::relative::{self, LowWord};
+use crate::relative::{LowWord, first_counter};
 use crate::semantics::{complete_operands, follow_modes, may_set_modes};
-use crate::{
-    Class, Entry, Exit, Field, Format, Function, Inst, Mark, Operand, Reg, Remark, Result, Role, Rules, Spec,
-    TargetHint, Trait, Value,
-};
+use crate::{Class, Entry, Exit, Format, Function, Mark, Reg, Remark, Result, Rules, Spec, TargetHint};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
@@ -37,8 +34,8 @@ pub(crate) fn settle(
 ) -> Result<Vec<Function>> {
     let (mut functions, hints, entries, in_data): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
         found.into_iter().map(|it| (it.function, it.hint, it.entry, it.is_named_by_data)).multiunzip();
-    let is_named =
-        crate::calls::resolve(&mut functions, weak).into_iter().zip(in_data).map(|it| it.0 || it.1).collect_vec();
+    let in_code = crate::calls::resolve(&mut functions, weak);
+    let is_named = in_code.into_iter().zip(in_data).map(|(in_code, in_data)| in_code || in_data).collect_vec();
     functions.iter_mut().zip(entries).for_each(|(function, entry)| function.settle_entry(entry));
     crate::wave::settle(&mut functions, &hints, spec, format)?;
     functions.iter_mut().try_for_each(|function| settle_operands(function, spec, format))?;
@@ -54,16 +51,15 @@ fn settle_operands(function: &mut Function, spec: &Spec, format: Format) -> Resu
         inst.origin = Some(index as u32);
         let meaning = rules.meaning(inst);
         let lack = meaning.lack().filter(|_| !inst.marked(Mark::Opaque));
-        function.unsupported.extend(lack.map(|reason| Remark { line: inst.line, reason: reason.into() }));
+        function.unsupported.extend(lack.map(|reason| Remark::new(inst.line, reason)));
         trusts_width |= format != Format::Mir && meaning.is(Class::StatesAddressWidth);
         has_modes |= may_set_modes(meaning);
         complete_operands(inst, &rules, wave_size, format);
     }
-    let counters = relative::counters(function);
     // A listing shows no symbols, and is never written.
-    let bare = counters.iter().find(|it| it.1 == LowWord::Bare && format != Format::Listing);
-    function.counts_bytes = function.counts_bytes.or(bare.map(|it| it.0));
-    function.assumptions.extend(counters.iter().any(|it| it.1 == LowWord::Dropped).then(|| HIGH_WORD.into()));
+    let bare = first_counter(function, LowWord::Bare).filter(|_| format != Format::Listing);
+    function.counts_bytes = function.counts_bytes.or(bare);
+    function.assumptions.extend(first_counter(function, LowWord::Dropped).map(|_| HIGH_WORD.into()));
     function.assumptions.extend(trusts_width.then(|| ADDRESS_WIDTH.into()));
     function.unsupported.extend(shared_vector(function));
     if has_modes {
@@ -71,8 +67,9 @@ fn settle_operands(function: &mut Function, spec: &Spec, format: Format) -> Resu
     }
     let graph = function.graph();
     open_ends(function, &graph.order, &rules, format);
-    let unreached = function.blocks.iter().zip(&graph.rank).filter(|it| *it.1 == usize::MAX && !it.0.insts.is_empty());
-    if let Some(first) = unreached.map(|(block, _)| function.insts[block.insts.start].line).next() {
+    let mut unreached = (0..function.blocks.len()).filter(|&block| graph.rank[block] == usize::MAX);
+    if let Some(first) = unreached.find_map(|block| function.blocks[block].insts.clone().next()) {
+        let first = function.insts[first].line;
         function.assumptions.push(format!("no control flow leads to the block on line {first}: it never runs"));
     }
     function.unsupported.sort();
@@ -86,11 +83,11 @@ fn shared_vector(function: &Function) -> Option<Remark> {
     let offset = function.launch.first_agpr.or(is_open.then_some(LEAST_FIRST_AGPR))?;
     let named = || {
         let operands = function.insts.iter().flat_map(|inst| inst.operands.iter().map(move |it| (inst.line, it)));
-        operands.filter(|it| !it.1.indexed).filter_map(|(line, it)| Some((line, it.reg()?)))
+        operands.filter(|(_, it)| !it.indexed).filter_map(|(line, it)| Some((line, it.reg()?)))
     };
     let end = |file: Reg, reg: Reg| file.contains(reg).then(|| u32::from(reg.word_range().end - file.first_word()));
-    named().find_map(|it| end(Reg::AGPRS, it.1))?;
-    let (line, reg) = named().find(|it| end(Reg::VGPRS, it.1) > Some(offset))?;
+    named().find_map(|(_, reg)| end(Reg::AGPRS, reg))?;
+    let (line, reg) = named().find(|&(_, reg)| end(Reg::VGPRS, reg) > Some(offset))?;
     Some(Remark { line, reason: format!("{reg} is not known to lie below accum_offset, where the AGPRs start") })
 }
 
@@ -105,9 +102,9 @@ fn open_ends(function: &mut Function, reached: &[usize], rules: &Rules, format: 
             continue;
         }
         let line = last.map_or(block.line.max(function.line), |it| it.line);
-        function
-            .assumptions
-            .push(format!("the code that follows line {line}, where control runs off the end, needs no wait state"));
+        let assumption =
+            format!("the code that follows line {line}, where control runs off the end, needs no wait state");
+        function.assumptions.push(assumption);
         function.blocks[at].exit = Exit::Open;
     }
 }

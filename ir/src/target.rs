@@ -56,11 +56,9 @@ impl Processor {
             "generic-hsa" => "kaveri".to_owned(),
             other => other.replace('_', "-"),
         };
-        let is_wanted = |it: &&Processor| it.name == wanted || it.aliases.split_whitespace().any(|old| old == wanted);
-        Processor::all()
-            .iter()
-            .find(is_wanted)
-            .ok_or_else(|| Error::new(format!("unknown target {}; `waitless rules` lists the known ones", quote(name))))
+        let is_wanted = |it: &&Processor| it.name == wanted || it.aliases().any(|old| old == wanted);
+        let unknown = || Error::new(format!("unknown target {}; `waitless rules` lists the known ones", quote(name)));
+        Processor::all().iter().find(is_wanted).ok_or_else(unknown)
     }
 
     pub(crate) fn for_elf_machine(machine: u32) -> Option<&'static Processor> {
@@ -140,10 +138,6 @@ impl TargetHint {
         self.features.insert(feature.to_owned(), on);
     }
 
-    pub(crate) fn states(&self, feature: &str) -> bool {
-        self.features.contains_key(feature)
-    }
-
     /// Whether a feature is on, if that is stated.
     pub(crate) fn stated(&self, feature: &str) -> Option<bool> {
         self.features.get(feature).copied()
@@ -179,11 +173,18 @@ impl TargetHint {
         TargetHint { processor: self.processor.or(weaker.processor), features }
     }
 
+    /// The same over what a file states. An error in that counts only if this hint names no processor.
+    pub(crate) fn over_stated(&self, stated: &Result<TargetHint>) -> Result<TargetHint> {
+        match stated {
+            Err(error) if self.processor.is_none() => Err(error.clone()),
+            stated => Ok(self.over(&stated.clone().unwrap_or_default())),
+        }
+    }
+
     /// The target, which needs a processor.
     pub fn target(&self) -> Result<Target> {
-        let processor = self
-            .processor
-            .ok_or_else(|| Error::new("the file does not say which GPU it is for; give one, as in --mcpu gfx942"))?;
+        let unknown = || Error::new("the file does not say which GPU it is for; give one, as in --mcpu gfx942");
+        let processor = self.processor.ok_or_else(unknown)?;
         let plain = Target { processor, changes: BTreeMap::new() };
         // Only differences that the processor allows are kept, so that equal targets compare equal.
         let allowed = |name: &str| match name {

@@ -95,11 +95,8 @@ impl Tools {
         let message = output.stderr.lines().find(|line| line.contains("error")).unwrap_or(&output.stderr);
         let message = message.replace(&file.path().display().to_string(), "");
         let line = message.strip_prefix(':').and_then(|rest| rest.split(':').next()?.parse().ok());
-        let cause = format!(
-            "{name} fails ({}): {}",
-            output.status,
-            message.rsplit("error: ").next().unwrap_or_default().trim()
-        );
+        let reason = message.rsplit("error: ").next().unwrap_or_default().trim();
+        let cause = format!("{name} fails ({}): {reason}", output.status);
         Err(line.map_or_else(|| Error::new(&cause), |line| Error::at(line, &cause)))
     }
 }

@@ -7,10 +7,10 @@ use itertools::Itertools;
 
 const WAVE64: &str = "wavefrontsize64";
 
-/// The sizes that some instructions show, each with the line of the first that does.
+/// The sizes that some instructions show, each with the line of the first that does, in the order of those.
 fn shown(function: &Function, bits: impl Fn(&Inst) -> i64) -> Vec<(u32, u32)> {
     let sizes = function.insts.iter().map(|inst| (bits(inst) as u32, inst.line));
-    sizes.filter(|it| it.0 != 0).unique_by(|it| it.0).collect()
+    sizes.filter(|&(size, _)| size != 0).unique_by(|&(size, _)| size).collect()
 }
 
 /// What the masks of a function show. A disassembler prints them as wide as it is told to, and by default narrow.
@@ -29,7 +29,7 @@ fn evidence(function: &Function, rules: &Rules, format: Format) -> Option<u32> {
     match masks.unwrap_or_else(|| by_class(Class::SavedExecBits))[..] {
         [(size, _)] => Some(size),
         // Code for 64 lanes may name the halves of EXEC one by one.
-        [] => by_class(Class::NamedExecBits).into_iter().map(|it| it.0).max(),
+        [] => by_class(Class::NamedExecBits).into_iter().map(|(size, _)| size).max(),
         _ => None,
     }
 }
@@ -44,12 +44,12 @@ pub(crate) fn settle(functions: &mut [Function], hints: &[TargetHint], spec: &Sp
     let mut sizes = Vec::new();
     for (function, hint) in functions.iter().zip(hints) {
         let default = hint.target()?;
-        let is_stated = hint.states(WAVE64) || default == with_size(hint, 64)?;
+        let is_stated = hint.stated(WAVE64).is_some() || default == with_size(hint, 64)?;
         let size =
             if is_stated { Some(default.wave_size()) } else { evidence(function, &*spec.rules(&default)?, format) };
         sizes.push((size, is_stated));
     }
-    let common = sizes.iter().filter_map(|it| it.0).all_equal_value().ok();
+    let common = sizes.iter().filter_map(|&(size, _)| size).all_equal_value().ok();
     for ((function, hint), (own, is_stated)) in functions.iter_mut().zip(hints).zip(sizes) {
         // A kernel is launched by itself, so its neighbours say nothing of it.
         let size = own.or(common.filter(|_| function.entry == crate::Entry::Callable));
@@ -59,19 +59,14 @@ pub(crate) fn settle(functions: &mut [Function], hints: &[TargetHint], spec: &Sp
             let witness = if own.is_some() { "its code shows" } else { "the other functions of its file have" };
             function.assumptions.push(format!("a wave has {size} lanes, as {witness}"));
         }
+        let size = function.target.wave_size();
         // LLVM's own tests run one MIR with both sizes.
         if format != Format::Mir {
             let masks = shown_by_masks(function, &*spec.rules(&function.target)?, format);
-            let other = masks.into_iter().find(|it| it.0 != function.target.wave_size());
-            function.unsupported.extend(other.map(|(size, line)| Remark {
-                line,
-                reason: format!(
-                    "this is code for {size} lanes, and the function's waves have {}",
-                    function.target.wave_size()
-                ),
-            }));
+            let other = masks.into_iter().find(|&(lanes, _)| lanes != size);
+            let reason = |lanes| format!("this is code for {lanes} lanes, and the function's waves have {size}");
+            function.unsupported.extend(other.map(|(lanes, line)| Remark::new(line, reason(lanes))));
         }
-        let size = function.target.wave_size();
         function.insts.iter_mut().for_each(|inst| resize_masks(inst, size));
     }
     Ok(())
@@ -86,8 +81,7 @@ pub(crate) fn resize_masks(inst: &mut Inst, wave_size: u32) {
     for operand in &mut inst.operands {
         let Some(reg) = operand.reg() else { continue };
         let whole = Reg::words(reg.first_word(), 2);
-        let is_own =
-            |it: &Operand| opcodes.iter().flatten().any(|opcode| opcode.implicit.contains(&(whole, it.written)));
+        let is_own = |it: &Operand| opcodes.iter().flatten().any(|opcode| opcode.implies(whole, it.written));
         let is_implicit = operand.field == Field::Implicit && matches!(whole, Reg::VCC | Reg::EXEC);
         if wave_size == 32 && is_implicit {
             operand.value = Value::Reg(Reg::words(reg.first_word(), 1));

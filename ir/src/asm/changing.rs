@@ -26,7 +26,7 @@ pub(super) struct Changing<'t> {
 
 impl<'t> Changing<'t> {
     pub fn of(items: &[(u32, Item<'t>)]) -> Self {
-        let definitions = || items.iter().filter_map(|it| it.1.assignment());
+        let definitions = || items.iter().filter_map(|(_, item)| item.assignment());
         let users = definitions().flat_map(|(name, text)| names(text).map(move |used| (used, name))).into_group_map();
         let (mut counts, mut work) = (FxHashSet::default(), Vec::from(COUNTS));
         while let Some(name) = work.pop() {
@@ -34,13 +34,13 @@ impl<'t> Changing<'t> {
                 work.extend(users.get(name).into_iter().flatten());
             }
         }
-        let labels = items.iter().filter_map(|it| if let Item::Label(name) = it.1 { Some(name) } else { None });
+        let labels = items.iter().filter_map(|&(_, it)| if let Item::Label(name) = it { Some(name) } else { None });
         let is_lookalike = |name: &&str| {
             name.contains(|it: char| it.is_ascii_uppercase())
                 && (register(name).is_some() || name.eq_ignore_ascii_case("off"))
         };
-        let lookalikes = definitions().map(|it| it.0).chain(labels).filter(is_lookalike).collect();
-        Changing { counts, redefined: definitions().map(|it| it.0).duplicates().collect(), lookalikes }
+        let lookalikes = definitions().map(|(name, _)| name).chain(labels).filter(is_lookalike).collect();
+        Changing { counts, redefined: definitions().map(|(name, _)| name).duplicates().collect(), lookalikes }
     }
 
     /// Why the values of an instruction cannot be told from its text, where `known` are the symbols with values.

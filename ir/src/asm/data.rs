@@ -2,7 +2,7 @@
 
 use super::code::Label;
 use super::lex::{Item, unqualified};
-use super::number::{Symbols, assign, evaluate, substituted};
+use super::number::{Symbols, assign, substituted, value_of};
 use crate::Datum;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -37,7 +37,7 @@ impl<'t> Data<'t> {
             let values = unqualified(text).filter_map(|name| self.symbols.get(name)).join(",");
             return format!("{} {values}", text.replace('\r', ""));
         }
-        let value = |word: &str| match evaluate(word, &|name| self.symbols.get(name).copied()) {
+        let value = |word: &str| match value_of(word, &self.symbols) {
             Some(number) => number.to_string(),
             None => substituted(word, &self.symbols).split_whitespace().join(" "),
         };
@@ -50,9 +50,8 @@ impl<'t> Data<'t> {
             (Some((name, text)), _) => {
                 let content = self.spelled(text).into_bytes();
                 assign(&mut self.symbols, name, text);
-                return self
-                    .found
-                    .push((Datum { name: format!("the definition of {name}"), content, line }, Some(name)));
+                let datum = Datum { name: format!("the definition of {name}"), content, line };
+                return self.found.push((datum, Some(name)));
             }
             (_, Item::Label(name)) => (format!("label {name} in {section}"), String::new(), true),
             (_, Item::Directive(name, arguments)) => {
@@ -63,11 +62,8 @@ impl<'t> Data<'t> {
                 } else if let Some(code) = code.filter(|_| holds_data && ![".globl", ".global"].contains(&&*name)) {
                     self.keep_layout(code);
                 }
-                (
-                    if aligns || holds_data { format!("{name} in {section}") } else { name },
-                    self.spelled(arguments),
-                    aligns,
-                )
+                let name = if aligns || holds_data { format!("{name} in {section}") } else { name };
+                (name, self.spelled(arguments), aligns)
             }
             _ => return,
         };
@@ -91,15 +87,12 @@ impl<'t> Data<'t> {
     }
 
     /// Takes in the names that one place of code has, where it has several or is no function's start.
-    pub fn add_names<'l>(&mut self, labels: impl Iterator<Item = &'l Label<'t>>, is_function: impl Fn(&str) -> bool)
-    where
-        't: 'l,
-    {
-        let labels = labels.sorted_by_key(|it| it.name).collect_vec();
+    pub fn add_names(&mut self, mut labels: Vec<&Label>, is_function: impl Fn(&str) -> bool) {
+        labels.sort_by_key(|it| it.name);
         if let Some(label) = labels.iter().find(|it| labels.len() > 1 || !is_function(it.name)) {
             let content = labels.iter().map(|it| it.name).join(" ").into_bytes();
-            self.found
-                .push((Datum { name: "the names of a place in the code".into(), content, line: label.line }, None));
+            let datum = Datum { name: "the names of a place in the code".into(), content, line: label.line };
+            self.found.push((datum, None));
         }
     }
 
@@ -119,6 +112,6 @@ impl<'t> Data<'t> {
     /// The data. A definition counts only if some use has not taken its value.
     pub fn finish(self) -> Vec<Datum> {
         let counts = |defined: Option<&str>| defined.is_none_or(|name| self.unresolved.contains(name));
-        self.found.iter().filter(|it| counts(it.1)).map(|it| it.0.clone()).collect()
+        self.found.into_iter().filter_map(|(datum, defined)| counts(defined).then_some(datum)).collect()
     }
 }

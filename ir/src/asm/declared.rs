@@ -1,7 +1,7 @@
 //! What directives, kernel descriptors and metadata say about a file's target and functions.
 
 use super::lex::{Item, names, split_name};
-use super::number::{Symbols, evaluate, integer};
+use super::number::{Symbols, integer, value_of};
 use crate::{Entry, Error, Launch, Reg, Result, TargetHint};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
@@ -83,7 +83,7 @@ impl Declared {
             let function = self.function(kernel.symbol.strip_suffix(".kd").unwrap_or(&kernel.symbol));
             function.entry = Some(Entry::Kernel);
             (function.launch.max_size, function.launch.size) = (kernel.max_size, kernel.size);
-            if let Some(size) = kernel.wave_size.filter(|_| !function.hint.states("wavefrontsize64")) {
+            if let Some(size) = kernel.wave_size.filter(|_| function.hint.stated("wavefrontsize64").is_none()) {
                 function.hint.set("wavefrontsize64", size == 64);
             }
         }
@@ -95,7 +95,7 @@ impl Declared {
             if let Some((name, text)) = item.assignment() {
                 super::number::assign(&mut symbols, name, text);
             }
-            let number = |text: &str| evaluate(text, &|name| symbols.get(name).copied());
+            let number = |text: &str| value_of(text, &symbols);
             let (name, arguments) = match item {
                 Item::Label(name) if !name.starts_with(".L") => {
                     label = name;

@@ -19,9 +19,10 @@ pub(super) fn descriptors<'t>(items: &[(u32, Item<'t>)]) -> FxHashMap<&'t str, B
             Item::Directive(name, arguments) if name != ".loc" => match name.to_ascii_lowercase().as_str() {
                 ".amdhsa_kernel" => kernel = split_name(arguments).0,
                 ".end_amdhsa_kernel" => kernel = "",
-                ".amd_kernel_code_t" => {
-                    arguments.lines().filter_map(|it| it.split_once('=')).for_each(|it| set(label, it.0, it.1))
-                }
+                ".amd_kernel_code_t" => arguments
+                    .lines()
+                    .filter_map(|it| it.split_once('='))
+                    .for_each(|(key, value)| set(label, key, value)),
                 name => name.strip_prefix(".amdhsa_").into_iter().for_each(|key| set(kernel, key, arguments)),
             },
             _ => {}

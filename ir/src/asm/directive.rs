@@ -2,7 +2,7 @@
 
 use super::code::{Code, Filling, Label, Line};
 use super::lex::split_name;
-use super::number::{Symbols, evaluate};
+use super::number::{Symbols, value_of};
 use crate::error::quote;
 use crate::{Field, Role};
 
@@ -32,7 +32,7 @@ impl<'t> Code<'t> {
 
     pub(super) fn directive(&mut self, line: u32, name: &str, arguments: &'t str, symbols: &Symbols) {
         let at = self.lines.len();
-        let value = |word: &str| u64::try_from(evaluate(word, &|name| symbols.get(name).copied())?).ok();
+        let value = |word: &str| u64::try_from(value_of(word, symbols)?).ok();
         let is_nop = |word: &str| value(word) == Some(NOP_WORD);
         let words: Vec<&str> = arguments.split(',').map(str::trim).collect();
         let is_alignment = name.contains("align") && !may_hold_data(name);

@@ -1,7 +1,7 @@
 //! Macros, repetitions and conditions, which `llvm-mc` expands within limits.
 
 use super::lex::Item;
-use super::number::{Symbols, evaluate};
+use super::number::{Symbols, value_of};
 use crate::{Error, Result};
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ fn starts_with(name: &str, start: &str) -> bool {
 /// The line of the first directive that the assembler has to expand.
 pub(crate) fn first_macro(items: &[(u32, Item)]) -> Option<u32> {
     let expands = |name: &str| EXPANDED.iter().any(|it| starts_with(name, it));
-    items.iter().find(|(_, item)| matches!(item, Item::Directive(name, _) if expands(name))).map(|it| it.0)
+    items.iter().find(|(_, item)| matches!(item, Item::Directive(name, _) if expands(name))).map(|&(line, _)| line)
 }
 
 /// How long the assembler may take to expand it, unless it is beyond the limits.
@@ -28,7 +28,7 @@ pub(crate) fn time_limit(items: &[(u32, Item)]) -> Result<Duration> {
     let (mut repeats, mut lines, mut depth, mut symbols) = (Vec::new(), 0u64, 0usize, Symbols::default());
     for &(line, item) in items {
         let (factor, start): (u64, u32) = repeats.last().copied().unwrap_or((1, line));
-        let value = |text| evaluate(text, &|name| symbols.get(name).copied());
+        let value = |text| value_of(text, &symbols);
         match item {
             Item::Directive(".rept" | ".rep" | ".irp" | ".irpc", count) => {
                 repeats.push((factor.saturating_mul(value(count).unwrap_or(1).max(0) as u64), line));

@@ -25,6 +25,13 @@ pub(super) struct Shown {
     pub start: u32,
 }
 
+/// Lines that control passes through one after the other.
+struct Stretch {
+    end: usize,
+    /// Where the last of them jumps.
+    jump: Jump,
+}
+
 /// A function whose instructions are still lines of the section.
 struct Found {
     label: Option<usize>,
@@ -132,12 +139,8 @@ impl Code<'_> {
         for (Shown { function, .. }, found) in functions.iter_mut().zip(found) {
             let take = |&at: &usize| {
                 users[at] -= 1;
-                if users[at] > 0 {
-                    insts[at].clone()
-                } else {
-                    let left = Inst::new(insts[at].opcode, 0);
-                    std::mem::replace(&mut insts[at], left)
-                }
+                let left = Inst::new(insts[at].opcode, 0);
+                if users[at] > 0 { insts[at].clone() } else { std::mem::replace(&mut insts[at], left) }
             };
             function.insts = found.lines.iter().map(take).collect();
             // No motion takes an instruction past the start of its function.
@@ -168,15 +171,14 @@ impl Walk<'_, '_> {
         let preloads = declaration.is_some_and(|it| it.preloads);
         let preload_entry = preloads.then(|| self.preload_entry(start)).flatten();
         let second_entry = preload_entry.filter(|&it| it != start);
-        // Each run of lines that control passes through, by its first line: its end, and where its last line jumps.
-        let mut runs: std::collections::BTreeMap<usize, (usize, Jump)> = Default::default();
+        // By their first lines.
+        let mut runs = std::collections::BTreeMap::<usize, Stretch>::new();
         let mut work: Vec<usize> = second_entry.into_iter().chain([start]).collect();
         while let Some(first) = work.pop() {
-            if let Some((&earlier, run)) =
-                runs.range_mut(..=first).next_back().filter(|(at, run)| first < run.0 || first == **at)
-            {
+            let last = runs.range_mut(..=first).next_back();
+            if let Some((&earlier, run)) = last.filter(|(at, run)| first < run.end || first == **at) {
                 if earlier < first {
-                    let tail = std::mem::replace(run, (first, Jump::None));
+                    let tail = std::mem::replace(run, Stretch { end: first, jump: Jump::None });
                     runs.insert(first, tail);
                 }
                 continue;
@@ -190,12 +192,12 @@ impl Walk<'_, '_> {
                 work.push(target);
             }
             work.extend(self.falls_from(first, end, &jump));
-            runs.insert(first, (end, jump));
+            runs.insert(first, Stretch { end, jump });
         }
         let order: Vec<_> = runs.range(start..).chain(runs.range(..start)).collect();
         let lead = usize::from(second_entry.is_some());
         let numbers: FxHashMap<usize, usize> =
-            order.iter().enumerate().map(|(index, run)| (*run.0, index + lead)).collect();
+            order.iter().enumerate().map(|(index, &(&first, _))| (first, index + lead)).collect();
         let mut found = Found { label, lines: Vec::new(), blocks: Vec::new(), unsupported: Vec::new() };
         found.blocks.extend(second_entry.map(|second| Block::new(0..0, [numbers[&start], numbers[&second]])));
         let mut needs_exit = false;
@@ -205,7 +207,7 @@ impl Walk<'_, '_> {
             );
             found.unsupported.push(Remark { line: lines[start].inst.line, reason });
         }
-        for (&first, (end, jump)) in order {
+        for (&first, Stretch { end, jump }) in order {
             let range = found.lines.len()..found.lines.len() + end - first;
             found.lines.extend(first..*end);
             let taken = if let Jump::To(target) = jump { Some(numbers[target]) } else { None };
@@ -218,12 +220,10 @@ impl Walk<'_, '_> {
             let line = labels.last().filter(|label| label.at == first).map_or(0, |label| label.line);
             let mut block = Block { taken, line, ..Block::new(range, next.into_iter().chain(taken)) };
             let unsupported = lines[first..*end].iter().filter_map(|it| Some((it.inst.line, it.unsupported.as_ref()?)));
-            found.unsupported.extend(unsupported.map(|(line, reason)| Remark { line, reason: reason.clone() }));
+            found.unsupported.extend(unsupported.map(|(line, reason)| Remark::new(line, reason)));
             match jump {
                 Jump::Out(exit) => block.exit = *exit,
-                Jump::Lost(reason) => {
-                    found.unsupported.push(Remark { line: lines[end - 1].inst.line, reason: reason.clone() })
-                }
+                Jump::Lost(reason) => found.unsupported.push(Remark::new(lines[end - 1].inst.line, reason)),
                 Jump::None | Jump::To(_) => {}
             }
             if self.runs_past_end(*end, jump) {
@@ -264,7 +264,7 @@ impl Walk<'_, '_> {
         let is_named = |at: usize| {
             self.starts[at] || lines[at].address.is_none() && standing_at(labels, at).any(|it| !is_local(it.name))
         };
-        let first = (at..lines.len()).find(|&at| is_named(at) || lines[at].inst.opcode.role != Role::Nop);
+        let first = (at..lines.len()).find(|&at| is_named(at) || !lines[at].inst.plays(Role::Nop));
         first.is_some_and(|at| !is_named(at) && !lines[at].is_padding())
     }
 
@@ -294,12 +294,8 @@ impl Walk<'_, '_> {
     fn runs_past_end(&self, end: usize, jump: &Jump) -> bool {
         let last = &self.code.lines[end - 1].inst;
         let may_stop = self.is_compiled || last.is(Trait::Call) || last.plays(Role::Trap);
-        let meets_code = || {
-            self.code.lines[end..]
-                .iter()
-                .find(|it| it.inst.opcode.role != Role::Nop)
-                .is_some_and(|it| !it.is_data && it.inst.opcode.role != Role::CodeEnd)
-        };
+        let next = || self.code.lines[end..].iter().find(|it| !it.inst.plays(Role::Nop));
+        let meets_code = || next().is_some_and(|it| !it.is_data && !it.inst.plays(Role::CodeEnd));
         self.walls[end]
             && !last.is(Trait::NoFallThrough)
             && (self.is_nameless_code(end) || !may_stop && meets_code())

@@ -1,7 +1,7 @@
 //! Immediates with a syntax of their own: wait counts, `hwreg`, `sendmsg`, `gpr_idx` and export targets.
 
 use super::lex::{call, names, split_name, words};
-use super::number::{Symbols, evaluate};
+use super::number::{Symbols, evaluate, value_of};
 use super::operand::names_register;
 use crate::Rules;
 use crate::error::quote;
@@ -15,12 +15,8 @@ pub(super) fn named_value(text: &str, rules: &Rules, symbols: &Symbols) -> Optio
 
 /// As [`named_value`], where the assembler looks for its own names first. A name with two meanings has no value.
 pub(super) fn chosen_value(text: &str, rules: &Rules, symbols: &Symbols) -> Option<i64> {
-    let is_ambiguous = |name: &str| {
-        symbols
-            .get(name)
-            .zip(named_value(name, rules, &Symbols::default()))
-            .is_some_and(|(&own, built_in)| own != built_in)
-    };
+    let built_in = |name: &str| named_value(name, rules, &Symbols::default());
+    let is_ambiguous = |name: &str| symbols.get(name).is_some_and(|&own| built_in(name).is_some_and(|it| it != own));
     named_value(text, rules, symbols).filter(|_| !names(text).any(is_ambiguous))
 }
 
@@ -40,10 +36,10 @@ pub(super) fn wait(text: &str, form: &WaitForm, rules: &Rules, symbols: &Symbols
         let name = name.to_ascii_lowercase();
         let (name, saturates) = name.strip_suffix("_sat").map_or((&name[..], false), |name| (name, true));
         let counter = (name.strip_prefix(&form.prefix).and_then(|name| rules.counter_named(name)))
-            .filter(|counter| form.counts.iter().any(|it| it.0 == *counter))
+            .filter(|&counter| form.names(counter))
             .ok_or_else(|| format!("this wait has no counter {}", quote(name)))?;
         let capacity = i64::from(rules.counters[counter].capacity);
-        let count = (evaluate(&after[..end], &|name| symbols.get(name).copied()))
+        let count = (value_of(&after[..end], symbols))
             .map(|count| if saturates { count.min(capacity) } else { count })
             .filter(|count| (0..=capacity).contains(count))
             .ok_or_else(|| format!("{name} takes a count from 0 to {capacity}, not {}", quote(&after[..end])))?;
@@ -56,7 +52,7 @@ pub(super) fn wait(text: &str, form: &WaitForm, rules: &Rules, symbols: &Symbols
 
 /// The value of `hwreg(...)`, `sendmsg(...)` or `gpr_idx(...)`.
 pub(super) fn packed(word: &str, rules: &Rules, symbols: &Symbols) -> Option<i64> {
-    let (name, arguments) = call(word).filter(|it| !names_register(it.1, symbols))?;
+    let (name, arguments) = call(word).filter(|(_, inner)| !names_register(inner, symbols))?;
     let values: Vec<Option<i64>> = words(arguments).iter().map(|word| chosen_value(word, rules, symbols)).collect();
     match (name.to_ascii_lowercase().as_str(), &values[..]) {
         ("hwreg", &[Some(id @ 0..64)]) => Some(id | 31 << 11),

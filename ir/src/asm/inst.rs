@@ -2,11 +2,12 @@
 
 use super::immediate;
 use super::lex::{split_name, words};
-use super::number::{Symbols, evaluate, substituted};
+use super::number::{Symbols, substituted, value_of};
 use super::operand::{Written, names_register, operand, plain};
 use super::widths::{self, Fit};
 use crate::error::quote;
-use crate::opcode::{Form, KEYWORDS, Mnemonic, Part};
+use crate::opcode::{Form, Mnemonic, Part, keyword};
+use crate::spec::Modifier;
 use crate::{Class, Field, Inst, Mark, Opcode, Operand, Reg, Role, Rules, SlotKind, Trait, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -40,8 +41,8 @@ struct Arguments<'t> {
     operands: SmallVec<[Written<'t>; 5]>,
     fields: SmallVec<[Operand; 4]>,
     keywords: u8,
-    /// The bits of `op_sel`, and how many are written.
-    op_sel: (u8, u8),
+    /// The bits of `op_sel`, if any are written.
+    op_sel: Option<u8>,
     /// Whether a modifier ties the instruction to its neighbours.
     pins: bool,
 }
@@ -57,7 +58,7 @@ impl Arguments<'_> {
     fn spread_op_sel(&mut self, opcode: &Opcode) {
         let sources =
             (0..3).rfind(|&at| opcode.has(SOURCES[at]) || opcode.has(SOURCE_MODIFIERS[at])).map_or(0, |at| at + 1);
-        let bits = self.op_sel.0;
+        let bits = self.op_sel.unwrap_or(0);
         (0..sources).filter(|at| bits >> at & 1 == 1).for_each(|at| self.add_bits(SOURCE_MODIFIERS[at], HIGH_SOURCE));
         if bits >> sources & 1 == 1 {
             self.add_bits(Field::Src0Modifiers, HIGH_RESULT);
@@ -78,7 +79,7 @@ fn lower(word: &str) -> Cow<'_, str> {
 
 /// A modifier's value, or its list of values, in one spelling and free of the file's symbols.
 fn worked_out(value: &str, symbols: &Symbols) -> String {
-    let one = |text: &str| match evaluate(text, &|name| symbols.get(name).copied()) {
+    let one = |text: &str| match value_of(text, symbols) {
         Some(number) => number.to_string(),
         None => lower(&substituted(text, symbols)).replace([' ', '\t'], "").replace(DIM_PREFIX, ""),
     };
@@ -97,9 +98,8 @@ impl<'r> Parser<'r> {
         let (name, rest) = split_name(text);
         let name = lower(name);
         if !name.starts_with("v_dual_") {
-            return self
-                .single(&name, rest, symbols)
-                .map_err(|cause| if name.is_empty() { unknown(text) } else { cause });
+            let parsed = self.single(&name, rest, symbols);
+            return parsed.map_err(|cause| if name.is_empty() { unknown(text) } else { cause });
         }
         let (first, second) = text.split_once("::").ok_or("a dual instruction needs two halves, parted by `::`")?;
         let (mut inst, second) = (self.half(first, symbols)?, self.half(second.trim_start(), symbols)?);
@@ -120,7 +120,7 @@ impl<'r> Parser<'r> {
             "v_dot2acc_f32_bf16" => ("v_dot2acc_f32_f16", format!("{rest} high").into()),
             other => (other, Cow::from(rest)),
         };
-        Ok(self.single(single, &rest, symbols)?.0)
+        self.single(single, &rest, symbols).map(|(inst, _)| inst)
     }
 
     fn forms_of(&self, name: &str) -> Result<Vec<&'static Form>, String> {
@@ -157,7 +157,7 @@ impl<'r> Parser<'r> {
         if opcode.is(Trait::Exp) {
             return self.export(&arguments).map(|inst| (inst, None));
         }
-        if opcode.name == "S_ENDPGM" {
+        if opcode.role == Role::EndProgram {
             arguments.operands.retain(|it| !matches!(it.value, Value::Imm(_)));
         }
         let mut chosen = choose(forms, &arguments, name);
@@ -174,14 +174,11 @@ impl<'r> Parser<'r> {
         let mut inst = self.build(form, &fit, arguments)?.with_encodable_constant()?;
         if let Some(shortest) = widths::shortest_address(form) {
             widths::check_image(&inst, shortest, self.rules)?;
-            if widths::address_words(&inst) == shortest {
-                inst.mark(Mark::ShortestAddress);
-            }
+            inst.mark_if(Mark::ShortestAddress, widths::address_words(&inst) == shortest);
         }
-        let takes_any =
-            inst.is(Trait::Branch) || inst.is(Trait::Call) || ["S_DELAY_ALU", "S_VERSION"].contains(&opcode.name);
+        let takes_any = inst.jumps() || ["S_DELAY_ALU", "S_VERSION"].contains(&opcode.name);
         match symbol.filter(|_| !takes_any && inst.opcode.has(Field::Simm16) && inst.imm(Field::Simm16).is_none()) {
-            Some(text) => Err(format!("the value of {} is not known", quote(text))),
+            Some(text) => Err(unknown_value(text)),
             None => Ok((inst, symbol)),
         }
     }
@@ -196,28 +193,24 @@ impl<'r> Parser<'r> {
                 (None, Some(form)) => immediate::wait(text, form, self.rules, symbols)?,
                 // gfx12 still takes `s_waitcnt` with the old counters, but gives its operand no meaning.
                 (None, None) if opcode.name == "S_WAITCNT" && !names_register(text, symbols) => 0,
-                (None, None) => return Err(format!("the value of {} is not known", quote(text))),
+                (None, None) => return Err(unknown_value(text)),
             };
             arguments.operands.push(Written::new(text, Value::Imm(value)));
         } else if opcode.role == Role::DelayAlu && !names_register(text, symbols) {
             let bits = crate::Delay::parse(text).map(crate::Delay::encode);
             let bits = bits.or_else(|| immediate::named_value(text, self.rules, symbols));
-            arguments
-                .operands
-                .push(Written::new(text, bits.map_or(Value::symbol(&substituted(text, symbols)), Value::Imm)));
+            let value = bits.map_or(Value::symbol(&substituted(text, symbols)), Value::Imm);
+            arguments.operands.push(Written::new(text, value));
         } else {
             for word in words(text) {
                 // `a16` is a register, but for a modifier that follows the operands of an image instruction.
                 let is_modifier = || opcode.stem.starts_with("IMAGE") && arguments.operands.len() > 1;
+                let is_register = || word.eq_ignore_ascii_case("a16") && !is_modifier();
+                // A label may have the name of a modifier, as `done` has.
+                let may_be_label = opcode.is(Trait::Branch) || opcode.is(Trait::Call);
                 match plain(word) {
                     Some(written) => arguments.operands.push(written),
-                    None if word.eq_ignore_ascii_case("a16") && !is_modifier() => {
-                        arguments.operands.push(operand(word, symbols)?)
-                    }
-                    // A label may have the name of a modifier, as `done` has.
-                    None if opcode.is(Trait::Branch) || opcode.is(Trait::Call) => {
-                        arguments.operands.push(operand(word, symbols)?)
-                    }
+                    None if is_register() || may_be_label => arguments.operands.push(operand(word, symbols)?),
                     None => self.argument(word, &mut arguments, symbols)?,
                 }
             }
@@ -236,36 +229,31 @@ impl<'r> Parser<'r> {
             let name = lower(name);
             let (bit, modifier) = (keyword(&name), self.rules.modifiers.get(&*name));
             arguments.keywords |= bit;
-            arguments.pins |= modifier.is_some() && self.rules.modifier_pins(&name);
+            arguments.pins |= modifier.is_some_and(|it| it.pins);
+            let number = |text: &str| immediate::named_value(text, self.rules, symbols);
             match (modifier, value) {
-                (Some(&(Field::OpSel, ..)), Some(list)) => {
-                    let bit =
-                        |word: &&str| immediate::named_value(word, self.rules, symbols).filter(|bit| bit >> 1 == 0);
+                (Some(Modifier { field: Field::OpSel, .. }), Some(list)) => {
+                    let bit = |word: &&str| number(word).filter(|bit| bit >> 1 == 0);
                     let bits: Option<Vec<i64>> = words(list.trim_matches(['[', ']'])).iter().map(bit).collect();
-                    let bits = bits
-                        .filter(|bits| bits.len() <= 4)
-                        .ok_or_else(|| format!("{} is no list of bits", quote(word)))?;
-                    arguments.op_sel = (bits.iter().rev().fold(0, |all, &bit| all << 1 | bit as u8), bits.len() as u8);
+                    let malformed = || format!("{} is no list of bits", quote(word));
+                    let bits = bits.filter(|bits| bits.len() <= 4).ok_or_else(malformed)?;
+                    arguments.op_sel = bits.iter().rev().map(|&bit| bit as u8).reduce(|all, bit| all << 1 | bit);
                 }
-                (Some(&(field @ (Field::Other | Field::DppCtrl | Field::Format), ..)), _) => {
+                (Some(&Modifier { field: field @ (Field::Other | Field::DppCtrl | Field::Format), .. }), _) => {
                     let text = value.map_or(name.to_string(), |value| format!("{name}:{}", worked_out(value, symbols)));
                     arguments.fields.push(Operand::new(field, Value::symbol(&text)))
                 }
-                (Some(&(field, Some(bits), _)), None) => arguments.add_bits(field, bits),
-                (Some(&(field, _, shift)), Some(text)) if field == Field::Cpol || SDWA_FIELDS.contains(&field) => {
-                    let value = immediate::chosen_value(text, self.rules, symbols);
-                    arguments.add_bits(
-                        field,
-                        value.ok_or_else(|| format!("the value of {} is not known", quote(word)))? << shift,
-                    )
-                }
-                (Some(&(field, _, shift)), Some(text)) => match immediate::named_value(text, self.rules, symbols) {
-                    Some(value) => arguments.add_bits(field, value << shift),
-                    None if field == Field::Offset => {
-                        arguments.fields.push(Operand::new(field, Value::symbol(&substituted(text, symbols))))
+                (Some(&Modifier { field, bits: Some(bits), .. }), None) => arguments.add_bits(field, bits),
+                (Some(&Modifier { field, shift, .. }), Some(text)) => {
+                    let is_choice = field == Field::Cpol || SDWA_FIELDS.contains(&field);
+                    match if is_choice { immediate::chosen_value(text, self.rules, symbols) } else { number(text) } {
+                        Some(value) => arguments.add_bits(field, value << shift),
+                        None if field == Field::Offset => {
+                            arguments.fields.push(Operand::new(field, Value::symbol(&substituted(text, symbols))))
+                        }
+                        None => return Err(unknown_value(word)),
                     }
-                    None => return Err(format!("the value of {} is not known", quote(word))),
-                },
+                }
                 (None, Some(_)) => return Err(format!("unknown modifier {}", quote(word))),
                 _ if bit != 0 => {}
                 _ => arguments.operands.push(operand(word, symbols)?),
@@ -308,37 +296,30 @@ impl<'r> Parser<'r> {
         for (place, (part, written)) in parts(form, operands.len()).zip(&operands).enumerate() {
             match part {
                 Part::Slot(at) => {
-                    let field = opcode.slots[usize::from(at)].field;
+                    let field = opcode.slots[at].field;
                     if let (Value::Reg(mask), true) = (written.value, fit.masks.contains(&place)) {
                         masks.push(field);
                         show_lanes(&mut inst, mask.bits());
                     }
-                    values[usize::from(at)] = Some(match written.float.map(f64::to_bits) {
-                        // The tables have no types of operands, so the pattern of another width is not known.
-                        Some(bits @ 1..)
-                            if opcode.is(Trait::SideEffects) || !self.holds(Class::ReadsFloatsAsF32, &inst) =>
-                        {
-                            Value::symbol(&format!("float {bits:x} {} {} {field:?}", written.literal_bits, opcode.stem))
-                        }
-                        _ => written.value,
-                    });
-                    if let Some(source) =
-                        SOURCES[..3].iter().position(|&it| it == field).filter(|_| written.modifiers != 0)
-                    {
-                        arguments.add_bits(SOURCE_MODIFIERS[source], written.modifiers.into());
+                    // The tables have no types of operands, so the pattern of another width is not known.
+                    let is_single = || !opcode.is(Trait::SideEffects) && self.holds(Class::ReadsFloatsAsF32, &inst);
+                    let float = written.float.map(f64::to_bits).filter(|&bits| bits != 0 && !is_single());
+                    let spelled = |bits| format!("float {bits:x} {} {} {field:?}", written.literal_bits, opcode.stem);
+                    values[at] = Some(float.map_or(written.value, |bits| Value::symbol(&spelled(bits))));
+                    if let Some(modifiers) = field.modifiers().filter(|_| written.modifiers != 0) {
+                        arguments.add_bits(modifiers, written.modifiers.into());
                     }
-                    if let (Value::Reg(first), Some(last), false) =
-                        (written.value, written.rest.last(), field == Field::Vaddr)
-                    {
+                    let last = written.rest.last().filter(|_| field != Field::Vaddr);
+                    if let (Value::Reg(first), Some(last)) = (written.value, last) {
                         let mut words = first.word_range().chain(written.rest.iter().flat_map(|it| it.word_range()));
                         if !words.by_ref().eq(first.word_range().start..last.word_range().end) {
                             return Err(format!("the registers of {} do not follow each other", quote(written.text)));
                         }
-                        values[usize::from(at)] = Some(Value::Reg(first.through(*last)));
+                        values[at] = Some(Value::Reg(first.through(*last)));
                     } else {
                         listed.extend(written.rest.iter().map(|&reg| Operand::new(Field::Vaddr1, Value::Reg(reg))));
                         // The members of a list stand in the slots that follow, where some are written in place.
-                        for (slot, &reg) in opcode.slots[usize::from(at) + 1..].iter().zip(&written.rest) {
+                        for (slot, &reg) in opcode.slots[at + 1..].iter().zip(&written.rest) {
                             let is_member = matches!(slot.field, Field::Vaddr1 | Field::Vaddr2 | Field::Vaddr3);
                             let result = slot.tied.filter(|_| is_member).map(usize::from);
                             result.into_iter().for_each(|result| values[result] = Some(Value::Reg(reg)));
@@ -367,17 +348,11 @@ impl<'r> Parser<'r> {
         for (slot, value) in opcode.slots.iter().zip(values) {
             let is_unread = slot.field == Field::Old && opcode.is(Trait::TiedUnread);
             let (written, tied) = (slot.kind == SlotKind::Result, slot.tied.is_some());
-            let operand = |value| Operand {
-                written,
-                tied,
-                is_mask: masks.contains(&slot.field),
-                ..Operand::new(slot.field, value)
-            };
+            let is_mask = masks.contains(&slot.field);
+            let operand = |value| Operand { written, tied, is_mask, ..Operand::new(slot.field, value) };
             inst.operands.extend(value.filter(|_| !is_unread).map(operand));
         }
-        if arguments.pins {
-            inst.mark(Mark::HasStrangeModifier);
-        }
+        inst.mark_if(Mark::HasStrangeModifier, arguments.pins);
         arguments.spread_op_sel(opcode);
         inst.operands.extend(listed.into_iter().chain(arguments.fields));
         if opcode.is(Trait::Dpp) && inst.imm(Field::BoundCtrl) == Some(0) && self.holds(Class::BoundCtrl0Is1, &inst) {
@@ -413,20 +388,20 @@ impl<'r> Parser<'r> {
 
 /// What a name stands for that LLVM never prints: a mnemonic without its end, or the name that its opcode has in MIR.
 fn aliased(name: &str) -> Vec<&'static Mnemonic> {
-    let whole =
-        SHORTENED.iter().filter(|it| name.starts_with(it.0)).find_map(|it| Mnemonic::named(&format!("{name}{}", it.1)));
+    let mut ends = SHORTENED.iter().filter(|(start, _)| name.starts_with(start));
+    let whole = ends.find_map(|(_, end)| Mnemonic::named(&format!("{name}{end}")));
     let stem = name.to_ascii_uppercase();
     let is_opcode = whole.is_none() && SUFFIXES.iter().any(|it| Opcode::named(&format!("{stem}{it}")).is_some());
     let has_stem = |mnemonic: &&Mnemonic| mnemonic.forms.iter().all(|form| form.opcode.stem == stem);
     if is_opcode { Mnemonic::all().filter(has_stem).collect() } else { Vec::from_iter(whole) }
 }
 
-fn unknown(name: &str) -> String {
-    format!("unknown instruction {}", quote(name))
+fn unknown_value(text: &str) -> String {
+    format!("the value of {} is not known", quote(text))
 }
 
-fn keyword(word: &str) -> u8 {
-    KEYWORDS.iter().position(|&known| known == word).map_or(0, |at| 1 << at)
+fn unknown(name: &str) -> String {
+    format!("unknown instruction {}", quote(name))
 }
 
 /// The parts of a form that `count` operands stand for. VCC and a last offset may be left out.
@@ -442,7 +417,7 @@ fn choose(forms: &[&'static Form], arguments: &Arguments, name: &str) -> Option<
     let fits = |form: &&&Form| {
         let opcode = form.opcode;
         let takes = |(part, written): (Part, &Written)| match part {
-            Part::Slot(at) => match opcode.slots[usize::from(at)].kind {
+            Part::Slot(at) => match opcode.slots[at].kind {
                 SlotKind::Result | SlotKind::Register => written.is_register(),
                 SlotKind::Source => !written.is_off(),
                 SlotKind::Immediate => !written.is_register() && !written.is_off(),
@@ -450,14 +425,10 @@ fn choose(forms: &[&'static Form], arguments: &Arguments, name: &str) -> Option<
             Part::Off => written.is_off(),
             Part::Vcc => matches!(written.value, Value::Reg(reg) if reg.first_word() == Reg::VCC.first_word()),
             Part::Fixed => {
-                matches!(written.value, Value::Reg(reg) if reg == Reg::NULL || opcode.implicit.iter().any(|it| it.0 == reg))
+                matches!(written.value, Value::Reg(reg) if reg == Reg::NULL || opcode.implicit.iter().any(|it| it.reg == reg))
             }
         };
-        let is_optional = |part: Part| {
-            opcode.is(Trait::Smem)
-                && count > 1
-                && matches!(part, Part::Slot(at) if opcode.slots[usize::from(at)].field == Field::Offset)
-        };
+        let is_optional = |part| opcode.is(Trait::Smem) && count > 1 && form.field_of(part) == Some(Field::Offset);
         form.keywords == arguments.keywords & selecting
             && parts(form, count).count() >= count
             && parts(form, count).skip(count).all(is_optional)
@@ -466,14 +437,14 @@ fn choose(forms: &[&'static Form], arguments: &Arguments, name: &str) -> Option<
             && opcode.is(Trait::Sdwa) == (wants_sdwa || name.ends_with("_sdwa"))
             && (opcode.has(Field::Offset) || !arguments.has(Field::Offset) || !opcode.is(Trait::Smem))
     };
-    let returns = arguments
-        .fields
-        .iter()
-        .any(|it| it.field == Field::Cpol && matches!(it.value, Value::Imm(bits) if bits & 1 == 1));
+    let asks_for_result =
+        |it: &Operand| it.field == Field::Cpol && matches!(it.value, Value::Imm(bits) if bits & 1 == 1);
+    let returns = arguments.fields.iter().any(asks_for_result);
     let has_results = |form: &Form| form.opcode.slots.iter().any(|slot| slot.kind == SlotKind::Result);
-    let needs_fields =
-        arguments.op_sel.1 > 0 || arguments.has(Field::Clamp) || arguments.operands.iter().any(|it| it.modifiers != 0);
-    let suits = |form: &Form| {
+    let needs_fields = arguments.op_sel.is_some()
+        || arguments.has(Field::Clamp)
+        || arguments.operands.iter().any(|it| it.modifiers != 0);
+    let suits = |(form, _): &(&Form, Fit)| {
         let is_atomic = form.opcode.stem.contains("ATOMIC");
         (!is_atomic || has_results(form) == returns) && !(needs_fields && form.opcode.name.ends_with("_e32"))
     };
@@ -484,5 +455,5 @@ fn choose(forms: &[&'static Form], arguments: &Arguments, name: &str) -> Option<
     };
     let mut fitting = forms.iter().filter(fits).filter_map(with_widths);
     let first = fitting.next()?;
-    Some(if suits(first.0) { first } else { fitting.find(|it| suits(it.0)).unwrap_or(first) })
+    Some(if suits(&first) { first } else { fitting.find(suits).unwrap_or(first) })
 }

@@ -51,22 +51,11 @@ fn lost() -> Jump {
 impl<'c, 't> Walk<'c, 't> {
     pub fn new(code: &'c Code<'t>, declared: &'c Declared) -> Self {
         let count = code.lines.len();
-        let mut addresses: Vec<_> =
-            code.lines.iter().enumerate().filter_map(|(at, it)| Some((it.address?, at))).collect();
-        addresses.sort_unstable();
+        let addresses =
+            code.lines.iter().enumerate().filter_map(|(at, it)| Some((it.address?, at))).sorted_unstable().collect();
         let [walls, starts, callees, joins] = [(); 4].map(|()| vec![false; count + 1]);
-        let mut walk = Walk {
-            code,
-            declared,
-            named: FxHashMap::default(),
-            numbered: FxHashMap::default(),
-            addresses,
-            walls,
-            starts,
-            callees,
-            is_compiled: code.is_compiled(declared),
-            joins,
-        };
+        let ((named, numbered), is_compiled) = (Default::default(), code.is_compiled(declared));
+        let mut walk = Walk { code, declared, named, numbered, addresses, walls, starts, callees, is_compiled, joins };
         for label in &code.labels {
             walk.named.entry(label.name).or_default().push(label.at);
             if let Some(number) = integer(label.name) {
@@ -74,8 +63,7 @@ impl<'c, 't> Walk<'c, 't> {
             }
             walk.walls[label.at] |= label.ends_function();
             // Other files can enter at an exported label, whatever its type.
-            let is_code =
-                code.lines.get(label.at).is_some_and(|it| !it.is_data && it.inst.opcode.role != Role::CodeEnd);
+            let is_code = code.lines.get(label.at).is_some_and(|it| !it.is_data && !it.inst.plays(Role::CodeEnd));
             walk.starts[label.at] |= is_code && declared.exported.contains(label.name);
             if let Some(declaration) = declared.functions.get(label.name) {
                 walk.starts[label.at] = true;
@@ -88,7 +76,7 @@ impl<'c, 't> Walk<'c, 't> {
         for (at, line) in code.lines.iter().enumerate() {
             let inst = &line.inst;
             walk.walls[at] |= inst.plays(Role::CodeEnd);
-            if (inst.is(Trait::Branch) || inst.is(Trait::Call)) && inst.reg(Field::Src0).is_none() {
+            if inst.jumps() && inst.reg(Field::Src0).is_none() {
                 let jump = if inst.opcode.has(Field::Simm16) { walk.direct(at) } else { walk.pointed(at, at) };
                 if let Jump::To(target) = jump {
                     walk.joins[target] = true;
@@ -110,17 +98,17 @@ impl<'c, 't> Walk<'c, 't> {
             _ => None,
         };
         let targets = sums.iter().filter_map(target).collect_vec();
-        targets.iter().for_each(|it| self.joins[it.2] = true);
+        targets.iter().for_each(|&(.., target)| self.joins[target] = true);
         let lines = &self.code.lines;
         let has_calls = lines.iter().any(|it| it.inst.is(Trait::Call) && it.inst.reg(Field::Src0).is_some());
         for (base, add, target) in targets {
             let low = lines[add].inst.writes().next().unwrap_or(Reg::NONE);
             let reads_low = |at: usize| lines[at].inst.reads().any(|it| it.overlaps(low));
             let user = (add + 1..lines.len()).take(USE_REACH).find(|&at| self.joins[at] || reads_low(at));
-            let user = user.filter(|&at| !self.joins[at]).map(|at| (at, &lines[at].inst));
+            let user = user.filter(|&at| !self.joins[at]);
             let is_jumped_to =
-                user.is_some_and(|it| it.1.is(Trait::Branch) && self.sum_before(it.0) == Some((base, add)));
-            let is_called = has_calls && !is_jumped_to && !user.is_some_and(|it| it.1.is(Trait::Smem));
+                user.is_some_and(|at| lines[at].inst.is(Trait::Branch) && self.sum_before(at) == Some((base, add)));
+            let is_called = has_calls && !is_jumped_to && !user.is_some_and(|at| lines[at].inst.is(Trait::Smem));
             self.starts[target] |= is_called;
             self.callees[target] |= is_called || is_jumped_to && self.starts[target];
         }
@@ -132,7 +120,7 @@ impl<'c, 't> Walk<'c, 't> {
         let low = Reg::words(lines[base].inst.writes().next()?.first_word(), 1);
         let names_low = |at: &usize| lines[*at].inst.reads().chain(lines[*at].inst.writes()).any(|it| it.overlaps(low));
         let add = (base + 1..lines.len()).take(crate::PC_REACH).find(names_low)?;
-        lines[add].inst.opcode.name.starts_with("S_ADD").then_some(add)
+        lines[add].inst.adds().then_some(add)
     }
 
     /// The lines before `at` in its function that write the low word of its target, the nearest first.
@@ -147,15 +135,12 @@ impl<'c, 't> Walk<'c, 't> {
     fn sum_before(&self, at: usize) -> Option<(usize, usize)> {
         self.code.lines[at].inst.reg(Field::Src0)?;
         let (add, base) = self.writers(at).next_tuple()?;
-        (self.is(base, "S_GETPC") && self.is(add, "S_ADD")).then_some((base, add))
-    }
-
-    fn is(&self, at: usize, prefix: &str) -> bool {
-        self.code.lines[at].inst.opcode.name.starts_with(prefix)
+        (self.code.lines[base].inst.plays(Role::GetPc) && self.code.lines[add].inst.adds()).then_some((base, add))
     }
 
     pub fn at_address(&self, address: u64) -> Option<usize> {
-        self.addresses.binary_search_by_key(&address, |it| it.0).ok().map(|found| self.addresses[found].1)
+        let (_, line) = self.addresses[self.addresses.binary_search_by_key(&address, |&(own, _)| own).ok()?];
+        Some(line)
     }
 
     /// The line that a label stands before, as seen from line `from`: `1f` and `1b` are the nearest `1`.
@@ -189,7 +174,7 @@ impl<'c, 't> Walk<'c, 't> {
             }
             Some(at) => Jump::To(at),
             None if self.declared.functions.values().any(|it| it.end == Some(address))
-                && self.addresses.last().is_some_and(|it| it.0 < address) =>
+                && self.addresses.last().is_some_and(|&(last, _)| last < address) =>
             {
                 Jump::To(self.code.lines.len())
             }
@@ -280,10 +265,10 @@ impl<'c, 't> Walk<'c, 't> {
     pub fn references(&self) -> Vec<(usize, Option<usize>)> {
         let reference = |(at, line): (usize, &super::code::Line)| {
             let inst = &line.inst;
-            let (from, jump) = match inst.opcode.name {
+            let (from, jump) = match inst.opcode.role {
                 _ if inst.is(Trait::Call) && inst.opcode.has(Field::Simm16) => (at, self.direct(at)),
-                "S_ADD_PC_I64" if inst.reg(Field::Src0).is_none() => (at, self.pointed(at, at)),
-                name if name.starts_with("S_GETPC") => self.addition(at).map(|add| (add, self.pointed(at, add)))?,
+                Role::AddPc if inst.reg(Field::Src0).is_none() => (at, self.pointed(at, at)),
+                Role::GetPc => self.addition(at).map(|add| (add, self.pointed(at, add)))?,
                 _ => return None,
             };
             match jump {
@@ -306,7 +291,7 @@ impl<'c, 't> Walk<'c, 't> {
         match (inst.is(Trait::Branch), inst.opcode.has(Field::Simm16)) {
             (true, true) => self.direct(at),
             (true, false) => self.indirect(at, is_kernel),
-            _ if inst.is(Trait::Returns) || inst.opcode.name.starts_with("S_RFE") => Jump::Out(Exit::End),
+            _ if inst.is(Trait::Returns) || inst.plays(Role::LeaveTrapHandler) => Jump::Out(Exit::End),
             _ => Jump::None,
         }
     }

@@ -1,5 +1,6 @@
 //! Splits assembly into labels, directives and instructions, and an instruction into its words.
 
+use crate::text::{line_at, offset_in};
 use crate::{Error, Result};
 use smallvec::SmallVec;
 use std::borrow::Cow;
@@ -90,8 +91,8 @@ pub(crate) fn without_block_comments(text: &str) -> Result<Cow<'_, str>> {
             (b'"', _) => string_end(bytes, at),
             (b';' | b'#', _) | (b'/', Some(b'/')) => line_end(at),
             (b'/', Some(b'*')) => {
-                let line = || text[..at].matches('\n').count() as u32 + 1;
-                let length = text[at + 2..].find("*/").ok_or_else(|| Error::at(line(), "this comment never ends"))?;
+                let endless = || Error::at(line_at(text, at), "this comment never ends");
+                let length = text[at + 2..].find("*/").ok_or_else(endless)?;
                 kept.push_str(&text[copied..at]);
                 copied = at + length + 4;
                 kept.extend(bytes[at..copied].iter().map(|&byte| if byte == b'\n' { '\n' } else { ' ' }));
@@ -132,7 +133,7 @@ pub(crate) fn lines(text: &str) -> impl Iterator<Item = &str> {
 pub(crate) fn items(text: &str) -> Result<Vec<(u32, Item<'_>)>> {
     let mut found = Vec::new();
     let mut lines = (1..).zip(lines(text));
-    let place = |part: &str| part.as_ptr() as usize - text.as_ptr() as usize;
+    let place = |part: &str| offset_in(text, part);
     while let Some((line, whole)) = lines.next() {
         let whole = whole.trim_ascii();
         if let Some(symbol) = listed_symbol(whole) {
@@ -141,10 +142,8 @@ pub(crate) fn items(text: &str) -> Result<Vec<(u32, Item<'_>)>> {
         }
         if let Some(rest) = whole.strip_prefix('#') {
             if ["define", "include", "if", "ifdef", "ifndef"].contains(&split_name(rest).0) {
-                return Err(Error::at(
-                    line,
-                    "this line is for the C preprocessor; run the file through `cpp -P` first",
-                ));
+                let cause = "this line is for the C preprocessor; run the file through `cpp -P` first";
+                return Err(Error::at(line, cause));
             }
             found.push((line, Item::Comment(rest)));
             continue;

@@ -2,7 +2,7 @@
 
 use super::code::Line;
 use super::{lex, number};
-use crate::{Class, Field, Format, Inst, Rules, Source, Trait, Value};
+use crate::{Class, Format, Inst, Rules, Source, Trait, Value};
 
 /// The address and the first word of the encoding.
 fn listed(comment: &str) -> Option<(u64, u32)> {
@@ -47,7 +47,7 @@ fn tell_inline_halves(inst: &mut Inst, encoding: &str) {
     let is_wanted = inst.is(Trait::Valu) && inst.opcode.stem.contains("16");
     for operand in inst.operands.iter_mut().filter(|_| is_wanted) {
         if let Value::Imm(half) = operand.value
-            && Field::SOURCES.iter().any(|it| it.0 == operand.field)
+            && operand.field.modifiers().is_some()
             && INLINE_HALVES.contains(&half)
             && !encoding.contains(&format!(" {half:08X}"))
         {

@@ -27,7 +27,7 @@ pub(crate) use directive::may_hold_data;
 pub(crate) use operand::register;
 pub(crate) use padding::Padding;
 
-use crate::relative;
+use crate::relative::{LowWord, first_counter};
 use crate::settle::{Unsettled, settle};
 use crate::{Datum, Destination, Entry, Error, Format, Function, Inst, Result, Rules, Spec, TargetHint, Trait};
 use code::Code;
@@ -65,10 +65,7 @@ impl<'t> Text<'t> {
 
     /// What the user and the file say about the target.
     pub fn hint(&self, user: &TargetHint) -> Result<TargetHint> {
-        match &self.declared.target {
-            Err(error) if user.processor().is_none() => Err(error.clone()),
-            stated => Ok(user.over(&stated.clone().unwrap_or_default())),
-        }
+        user.over_stated(&self.declared.target)
     }
 
     /// Reads its functions, each for the target that stands before it.
@@ -85,10 +82,8 @@ impl<'t> Text<'t> {
         let stated = parts.iter().filter_map(|it| it.declared.target.as_ref().ok()?.processor()).unique().collect_vec();
         if let Some(wanted) = user.processor().filter(|it| stated.len() > 1 && !stated.contains(it)) {
             let names = stated.iter().map(|it| it.name).join(", ");
-            return Err(Error::new(format!(
-                "it holds code for {names}, which --mcpu {} cannot stand for",
-                wanted.name
-            )));
+            let cause = format!("it holds code for {names}, which --mcpu {} cannot stand for", wanted.name);
+            return Err(Error::new(cause));
         }
         let mut all = Content::default();
         for part in parts {
@@ -112,12 +107,11 @@ impl<'t> Text<'t> {
         let mut sections = Sections::read(&self.items, &self.declared, &rules);
         let counts_bytes = sections.look_up_symbols();
         let Sections { code: sections, mut data, stored, expressions, .. } = sections;
-        let aliased: FxHashSet<&str> = expressions.iter().flat_map(|it| unqualified(it.1)).collect();
+        let aliased: FxHashSet<&str> = expressions.iter().flat_map(|(_, text)| unqualified(text)).collect();
         let lines = || sections.values().flat_map(|code| &code.lines);
         let instructions = lines().filter(|line| line.unsupported.is_none()).count();
-        if let (0, Some((line, cause))) =
-            (instructions, lines().find_map(|it| Some((it.inst.line, it.unsupported.as_ref()?))))
-        {
+        let first_unsupported = lines().find_map(|it| Some((it.inst.line, it.unsupported.as_ref()?)));
+        if let Some((line, cause)) = first_unsupported.filter(|_| instructions == 0) {
             return Err(Error::at(line, format!("{cause}; nothing in the file is an instruction of {}", rules.target)));
         }
         let is_listing = lines().any(|line| line.address.is_some());
@@ -150,15 +144,13 @@ impl<'t> Text<'t> {
             function.is_private = !function.is_compiled && !shown_starts.contains(&start);
             Unsettled { function, hint, entry: entry.or(is_called.then_some(Entry::Callable)), is_named_by_data }
         };
-        let weak = self
-            .items
-            .iter()
-            .filter_map(|it| if let Item::Directive(".weak", names) = it.1 { Some(names) } else { None });
+        let weak =
+            self.items.iter().map(|&(_, item)| if let Item::Directive(".weak", names) = item { names } else { "" });
         let format = if is_listing { Format::Listing } else { Format::Asm };
         let functions =
             settle(found.into_iter().map(unsettled).collect(), &weak.flat_map(unqualified).collect(), spec, format)?;
         // A linked listing has distances in place of symbols, which mean the same only among the same addresses.
-        if is_listing && functions.iter().flat_map(relative::counters).any(|it| it.1 == relative::LowWord::Bare) {
+        if is_listing && functions.iter().any(|it| first_counter(it, LowWord::Bare).is_some()) {
             data.push(Datum { name: "the layout of the code".into(), content: addresses.into_bytes(), line: 0 });
         }
         Ok(Content { functions, instructions, data, is_listing })

@@ -1,6 +1,7 @@
 //! The assembler's constant expressions, with the precedence that GNU as gives its operators.
 
 use super::lex::{names, split_name};
+use crate::text::offset_in;
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 
@@ -34,9 +35,14 @@ pub(crate) fn evaluate(text: &str, lookup: &dyn Fn(&str) -> Option<i64>) -> Opti
     parser.binary(0, 0).filter(|_| parser.rest.trim().is_empty())
 }
 
+/// The same with the file's symbols as its names.
+pub(crate) fn value_of(text: &str, symbols: &Symbols) -> Option<i64> {
+    evaluate(text, &|name| symbols.get(name).copied())
+}
+
 /// Gives a symbol the value of an expression, or takes its value away if that is not known. Says whether it is.
 pub(crate) fn assign<'t>(symbols: &mut Symbols<'t>, name: &'t str, text: &str) -> bool {
-    let value = evaluate(text, &|name| symbols.get(name).copied());
+    let value = value_of(text, symbols);
     match value {
         Some(value) => symbols.insert(name, value),
         None => symbols.remove(name),
@@ -48,7 +54,7 @@ pub(crate) fn assign<'t>(symbols: &mut Symbols<'t>, name: &'t str, text: &str) -
 pub(crate) fn substituted<'t>(text: &'t str, symbols: &Symbols) -> Cow<'t, str> {
     let (mut result, mut copied) = (String::new(), 0);
     for (name, value) in names(text).filter_map(|name| Some((name, symbols.get(name)?))) {
-        let start = name.as_ptr() as usize - text.as_ptr() as usize;
+        let start = offset_in(text, name);
         result += &format!("{}{value}", &text[copied..start]);
         copied = start + name.len();
     }
@@ -69,8 +75,8 @@ impl Parser<'_> {
         let mut left = self.unary(depth)?;
         loop {
             let rest = self.rest.trim_start();
-            let next = if rest.is_empty() { None } else { OPERATORS.iter().find(|it| rest.starts_with(it.0)) };
-            let Some(&(operator, power)) = next.filter(|it| it.1 > weakest) else { return Some(left) };
+            let next = if rest.is_empty() { None } else { OPERATORS.iter().find(|(text, _)| rest.starts_with(text)) };
+            let Some(&(operator, power)) = next.filter(|&&(_, power)| power > weakest) else { return Some(left) };
             self.eat(operator);
             let right = self.binary(power, depth + 1)?;
             left = match operator {

@@ -1,7 +1,7 @@
 //! One operand of an instruction: a register, a constant, or something that the linker fills in.
 
 use super::lex::{call, names, words};
-use super::number::{Symbols, evaluate, integer, substituted};
+use super::number::{Symbols, integer, substituted, value_of};
 use crate::error::quote;
 use crate::{Reg, Value};
 use smallvec::SmallVec;
@@ -58,7 +58,7 @@ fn register_with(word: &str, symbols: &Symbols) -> Result<Option<Reg>, String> {
         _ => (word[letters..].trim_start(), None),
     };
     let reg = if let Some(range) = number.strip_prefix('[') {
-        let bound = |text: &str| u32::try_from(evaluate(text, &|name| symbols.get(name).copied())?).ok();
+        let bound = |text: &str| u32::try_from(value_of(text, symbols)?).ok();
         range.strip_suffix(']').and_then(|range| {
             let (first, last) = range.split_once(':').unwrap_or((range, range));
             let first = bound(first)?;
@@ -82,7 +82,7 @@ fn unwrap_modifier(word: &str) -> Option<(&str, u8)> {
         _ => {
             let (name, inner) = call(word)?;
             let known = [("neg", NEGATED), ("abs", ABSOLUTE), ("sext", SIGN_EXTENDED), ("lit", 0), ("lit64", 0)];
-            known.iter().find(|it| it.0.eq_ignore_ascii_case(name)).map(|it| (inner, it.1))
+            known.iter().find_map(|&(word, bit)| word.eq_ignore_ascii_case(name).then_some((inner, bit)))
         }
     }
 }
@@ -147,7 +147,7 @@ pub(super) fn operand<'t>(text: &'t str, symbols: &Symbols) -> Result<Written<'t
     }
     let mut word = text;
     for _ in 0..4 {
-        let constant = || evaluate(word, &|name| symbols.get(name).copied()).map(Value::Imm);
+        let constant = || value_of(word, symbols).map(Value::Imm);
         if let Some(value) = register_with(word, symbols)?.map(Value::Reg).or_else(constant) {
             return Ok(Written { value, ..written });
         }
@@ -165,10 +165,8 @@ pub(super) fn operand<'t>(text: &'t str, symbols: &Symbols) -> Result<Written<'t
         return Err(format!("{} is neither a register nor a constant", quote(text)));
     }
     if names(text).all(|name| integer(name).is_some() || name.bytes().all(|byte| byte.is_ascii_digit())) {
-        return Err(format!(
-            "the value of {} is not known: it is malformed, too large or nested too deeply",
-            quote(text)
-        ));
+        let why = "it is malformed, too large or nested too deeply";
+        return Err(format!("the value of {} is not known: {why}", quote(text)));
     }
     Ok(Written { value: Value::symbol(&substituted(text, symbols)), modifiers: 0, ..written })
 }

@@ -10,7 +10,7 @@ use super::lex::{Item, LISTED_SECTION, split_name};
 use super::number::{self, Symbols};
 use super::padding::Padding;
 use super::{directive, listing};
-use crate::{Class, Datum, Mark, Rules, Trait};
+use crate::{Datum, Mark, Rules};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -57,12 +57,8 @@ impl<'t> Sections<'t> {
                     let has_code = section.starts_with(".text") || code.lines.last().is_some_and(|it| !it.is_data);
                     let is_kernel = |name| declared.functions.get(name).is_some_and(|it| it.entry.is_some());
                     let is_entry = matches!(item, Item::Label(name) if is_kernel(name));
-                    data.add(
-                        line,
-                        item,
-                        section,
-                        (has_code && (!preloads || matches!(item, Item::Label(_)))).then_some(current),
-                    );
+                    let is_among_code = has_code && (!preloads || matches!(item, Item::Label(_)));
+                    data.add(line, item, section, is_among_code.then_some(current));
                     if is_entry {
                         data.keep_layout(current);
                     }
@@ -98,18 +94,12 @@ impl<'t> Sections<'t> {
                     };
                     read.number = number;
 
-                    padding
-                        .pass(&mut read.inst, read.symbol.map(|it| number::substituted(it, &memo.symbols)).as_deref());
+                    let symbol = read.symbol.map(|it| number::substituted(it, &memo.symbols));
+                    padding.pass(&mut read.inst, symbol.as_deref());
                     listing::annotate(&mut read, text, comment, rules);
-                    if in_asm {
-                        read.inst.mark(Mark::InlineAsm);
-                    }
-                    if std::mem::take(&mut pinned) {
-                        read.inst.mark(Mark::Pinned);
-                    }
-                    if std::mem::take(&mut anchored) {
-                        read.inst.mark(Mark::Anchored);
-                    }
+                    read.inst.mark_if(Mark::InlineAsm, in_asm);
+                    read.inst.mark_if(Mark::Pinned, std::mem::take(&mut pinned));
+                    read.inst.mark_if(Mark::Anchored, std::mem::take(&mut anchored));
                     code.lines.reserve(std::mem::take(&mut room));
                     code.lines.push(read);
                 }
@@ -123,10 +113,13 @@ impl<'t> Sections<'t> {
                             // The flags and the type come first.
                             _ => rest.split(',').skip(2).map(str::trim).join(","),
                         };
-                        let key = (section.trim().trim_matches('"'), own);
+                        let section = section.trim().trim_matches('"');
                         let flags = rest.split(',').next().unwrap_or_default();
-                        allocated.extend((flags.contains('a') && key.0 != ".eh_frame").then_some(key.0));
-                        sections.get_index_of(&key).unwrap_or_else(|| sections.insert_full(key, Code::default()).0)
+                        allocated.extend((flags.contains('a') && section != ".eh_frame").then_some(section));
+                        let entry = sections.entry((section, own));
+                        let index = entry.index();
+                        entry.or_default();
+                        index
                     };
                     let lower = name.to_ascii_lowercase();
                     match lower.as_str() {
@@ -144,8 +137,8 @@ impl<'t> Sections<'t> {
                             let held = if !is_debug && directive::may_hold_data(name) { arguments } else { "" };
                             anchors.add(held);
                             stored.add(held);
-                            expressions
-                                .extend(held.split(',').filter(|it| it.contains(['+', '-'])).map(|it| (line, it)));
+                            let sums = held.split(',').filter(|it| it.contains(['+', '-']));
+                            expressions.extend(sums.map(|it| (line, it)));
                             // Nops that are written as data are padding that no rule explains.
                             anchored |= name == ".fill" && !is_debug && section.starts_with(".text");
                             sections[current].directive(line, name, arguments, &memo.symbols)
@@ -169,7 +162,8 @@ impl<'t> Sections<'t> {
         sections.retain(|(name, _), code| name.starts_with(".text") || code.lines.iter().any(|line| !line.is_data));
         let has_meaning = |name: &str| anchors.has(name) || is_function(name);
         let places = sections.values().flat_map(|code| code.labels.chunk_by(|this, next| this.at == next.at));
-        places.for_each(|labels| data.add_names(labels.iter().filter(|it| has_meaning(it.name)), is_function));
+        places
+            .for_each(|labels| data.add_names(labels.iter().filter(|it| has_meaning(it.name)).collect(), is_function));
         Sections { code: sections, data: data.finish(), stored, expressions, aliases }
     }
 }

@@ -5,7 +5,7 @@ use super::lex::{names, unqualified};
 use super::number::integer;
 use super::sections::Sections;
 use crate::size::is_short;
-use crate::{Destination, Inst, Mark, PC_REACH, Role, Trait, Value, relative};
+use crate::{Destination, Inst, Mark, PC_REACH, Role, Trait, relative};
 use rustc_hash::FxHashMap;
 
 /// How many definitions are followed from a name to its label.
@@ -39,8 +39,8 @@ fn exact_addend(code: &Code, at: usize) -> Option<i64> {
 /// LLVM masks or shifts such a difference for each of its words.
 fn measures_from_counter(code: &Code, at: usize, text: &str, places: &FxHashMap<String, Place>) -> bool {
     let difference = text.split(['&', '>']).next().unwrap_or_default().trim_matches(['(', ')', ' ']);
-    let base =
-        difference.split_once('-').filter(|it| unqualified(it.0).count() == 1).and_then(|it| places.get(it.1.trim()));
+    let terms = difference.split_once('-').filter(|(label, _)| unqualified(label).count() == 1);
+    let base = terms.and_then(|(_, base)| places.get(base.trim()));
     let mut earlier = (1..=at).rev().take(2 * PC_REACH);
     let behind = earlier.find(|&it| code.lines[it - 1].inst.plays(Role::GetPc));
     let is_branch = code.lines[at].inst.is(Trait::Branch);
@@ -84,13 +84,12 @@ impl Sections<'_> {
             let named = unqualified(text).filter(|name| *name == "." || places.contains_key(*name)).count();
             names_code(text) && (named > 1 || has_offset(text))
         };
-        let mut counted = self.expressions.iter().find(|it| counts_bytes(it.1)).map(|it| it.0);
+        let mut counted = self.expressions.iter().find(|(_, text)| counts_bytes(text)).map(|&(line, _)| line);
         for code in self.code.values_mut() {
             for at in 0..code.lines.len() {
                 let Some(text) = code.lines[at].symbol else { continue };
                 let (is_relative, lower) = (relative::RELATIVE.is_match(text), text.to_ascii_lowercase());
-                let (is_branch, adds) =
-                    (code.lines[at].inst.is(Trait::Branch), code.lines[at].inst.opcode.name.starts_with("S_ADD"));
+                let (is_branch, adds) = (code.lines[at].inst.is(Trait::Branch), code.lines[at].inst.adds());
                 if is_relative && !is_branch && !(adds && since_counter(code, at).is_some()) {
                     code.lines[at].unsupported =
                         Some("this symbol depends on where it stands, and no s_getpc makes up for that".into());
@@ -99,15 +98,13 @@ impl Sections<'_> {
                 if is_relative && relative::addend(text).is_none() {
                     counted = counted.or(Some(code.lines[at].inst.line));
                 }
-                if is_relative || names(text).any(|name| name == ".") {
-                    code.lines[at].inst.mark(Mark::Relative);
-                }
+                code.lines[at].inst.mark_if(Mark::Relative, is_relative || names(text).any(|name| name == "."));
                 if lower.contains("@hi") {
                     continue;
                 }
                 let name = unqualified(text).next().unwrap_or_default();
                 let (inside, inst) = (places.get(name), &code.lines[at].inst);
-                let is_jump = inst.is(Trait::Branch) || inst.is(Trait::Call);
+                let is_jump = inst.jumps();
                 let is_exact = match relative::addend(text) {
                     // This instruction measures from its own end, and its literal has two words.
                     Some(addend) if is_jump => addend == -2 * WORD_BYTES,
@@ -126,9 +123,7 @@ impl Sections<'_> {
                 } else if !is_far_address && (counts_bytes(text) || unqualified(text).any(|name| name == ".")) {
                     counted = counted.or(Some(line.inst.line));
                 }
-                if lower.contains("@gotpcrel") {
-                    line.inst.mark(Mark::OffsetTable);
-                }
+                line.inst.mark_if(Mark::OffsetTable, lower.contains("@gotpcrel"));
             }
         }
         counted

@@ -49,12 +49,12 @@ pub(super) fn parted(items: Items<'_>) -> Result<Vec<Items<'_>>> {
         return Ok(vec![items]);
     }
     let parts = [0].into_iter().chain(starts).chain([items.len()]).tuple_windows().map(|(from, to)| &items[from..to]);
+    let ends_wave = |item: Item| matches!(item, Item::Inst(text, _) if text.starts_with("s_endpgm"));
     let is_wanted = |part: &&[(u32, Item)]| {
-        part.iter().any(|it| matches!(it.1, Item::Inst(..)))
-            && (!entry_id(part[0].1).is_some_and(|id| id.starts_with("host-"))
-                || part.iter().any(|it| {
-                    named_target(it.1).is_some() || matches!(it.1, Item::Inst(text, _) if text.starts_with("s_endpgm"))
-                }))
+        let items = || part.iter().map(|&(_, item)| item);
+        let is_host = items().next().and_then(entry_id).is_some_and(|id| id.starts_with("host-"));
+        items().any(|it| matches!(it, Item::Inst(..)))
+            && (!is_host || items().any(|it| named_target(it).is_some() || ends_wave(it)))
     };
     Ok(parts.filter(is_wanted).map(<[_]>::to_vec).collect())
 }

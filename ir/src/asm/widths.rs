@@ -3,7 +3,7 @@
 //! A register that is written too narrow would hide the rest of what the instruction touches.
 
 use super::operand::Written;
-use crate::opcode::{Form, Part};
+use crate::opcode::Form;
 use crate::{Class, Field, Inst, Reg, Rules, Trait, Value};
 use smallvec::SmallVec;
 
@@ -45,18 +45,17 @@ pub(super) fn fit(form: &Form, parts: &[usize], operands: &[Written]) -> Option<
 }
 
 fn file_letter(reg: Reg) -> Option<char> {
-    [(Reg::VGPRS, 'v'), (Reg::AGPRS, 'a'), (Reg::SCALARS, 's')].into_iter().find(|it| it.0.contains(reg)).map(|it| it.1)
+    let files = [(Reg::VGPRS, 'v'), (Reg::AGPRS, 'a'), (Reg::SCALARS, 's')];
+    files.into_iter().find_map(|(file, letter)| file.contains(reg).then_some(letter))
 }
 
 /// The tables leave out the twins of LDS instructions that have all their data in AGPRs.
 fn is_lds_data(form: &Form, part: usize) -> bool {
-    let is_data = |at: u8| form.opcode.slots[usize::from(at)].field != Field::Addr;
-    form.opcode.is(Trait::Ds) && matches!(form.parts[part], Part::Slot(at) if is_data(at))
+    form.opcode.is(Trait::Ds) && form.field_of(form.parts[part]).is_some_and(|field| field != Field::Addr)
 }
 
 fn is_image_address(form: &Form, part: usize) -> bool {
-    let is_address = |at: u8| form.opcode.slots[usize::from(at)].field == Field::Vaddr;
-    form.opcode.stem.starts_with("IMAGE") && matches!(form.parts[part], Part::Slot(at) if is_address(at))
+    form.opcode.stem.starts_with("IMAGE") && form.field_of(form.parts[part]) == Some(Field::Vaddr)
 }
 
 /// The fewest words that any encoding of an image instruction has for its address.

@@ -4,7 +4,7 @@
 //! of VGPRs, where LLVM spills them. Any other write loses them. A jump is a return only if it takes the address that
 //! the caller passed, and a tail call only if it takes a function's.
 
-use crate::{Destination, Exit, Field, Function, Inst, Mark, Opcode, Reg, Remark, Trait};
+use crate::{Destination, Exit, Field, Function, Inst, Mark, Opcode, Reg, Remark, Role, Trait};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -35,14 +35,15 @@ impl Held {
     }
 }
 
+/// What all words hold at a place.
 #[derive(Clone, PartialEq)]
-struct State {
+struct Holdings {
     scalars: Vec<Held>,
     /// By the word of a VGPR and a lane.
     lanes: FxHashMap<(u16, i64), Held>,
 }
 
-impl State {
+impl Holdings {
     fn word(&self, reg: Option<Reg>, word: u16) -> Held {
         let place = reg.and_then(|reg| reg.slice(word.into(), 1)).map(|it| usize::from(it.first_word()));
         place.and_then(|place| self.scalars.get(place).copied()).unwrap_or(Held::Unknown)
@@ -53,23 +54,24 @@ impl State {
         let (source, lane) = (inst.reg(Field::Src0), inst.imm(Field::Src1));
         let result = inst.writes().next().unwrap_or(Reg::NONE);
         let lane_of = |reg: Option<Reg>| Some((reg?.first_word(), lane?));
-        let held = match (inst.opcode.stem, inst.destination) {
-            ("V_WRITELANE_B32", _) if lane.is_some() => {
+        let held = match (inst.opcode.role, inst.destination) {
+            (Role::WriteLane, _) if lane.is_some() => {
                 return self.lanes.extend(lane_of(Some(result)).zip(Some(self.word(source, 0))));
             }
-            ("V_READLANE_B32", _) => {
+            (Role::ReadLane, _) => {
                 let held =
                     |(word, lane)| self.lanes.get(&(word, lane)).or(self.lanes.get(&(word, OTHER_LANES))).copied();
                 [lane_of(source).and_then(held).unwrap_or(Held::Restored); 2]
             }
             _ if inst.is(Trait::Call) => {
-                let lost = self.scalars.iter_mut().enumerate().filter(|it| it.1.is_address() && clobbered(it.0));
-                lost.for_each(|it| *it.1 = Held::Unknown);
+                let lost =
+                    self.scalars.iter_mut().enumerate().filter(|(word, held)| held.is_address() && clobbered(*word));
+                lost.for_each(|(_, held)| *held = Held::Unknown);
                 [Held::Unknown; 2]
             }
             (_, Some(to)) if inst.marked(Mark::OffsetTable) => [Held::TableEntry(to), Held::Unknown],
             (_, Some(to)) => [Held::Address(to), Held::Unknown],
-            ("S_MOV_B32" | "S_MOV_B64" | "COPY", _) => [0, 1].map(|word| self.word(inst.reads().next(), word)),
+            (Role::ScalarMove | Role::Copy, _) => [0, 1].map(|word| self.word(inst.reads().next(), word)),
             _ => match self.word(inst.reg(Field::Sbase), 0) {
                 Held::TableEntry(to) if inst.imm(Field::Offset).unwrap_or(0) == 0 => [Held::Address(to), Held::Unknown],
                 _ => [Held::Unknown; 2],
@@ -77,23 +79,23 @@ impl State {
         };
         let copies_address = !inst.is(Trait::Loads) && inst.reads().any(|reg| self.word(Some(reg), 0).is_address());
         for written in inst.writes() {
-            let written =
-                if inst.opcode.stem.starts_with("S_MOVREL") { written.through(Reg::SCALARS) } else { written };
+            let written = if inst.plays(Role::RelativeMove) { written.through(Reg::SCALARS) } else { written };
             if Reg::VECTORS.contains(written) {
                 // A reload brings back what was spilled, and anything else leaves no address.
-                self.lanes.retain(|it, _| !inst.is(Trait::Loads) || !written.word_range().contains(&it.0));
+                self.lanes.retain(|(word, _), _| !inst.is(Trait::Loads) || !written.word_range().contains(word));
                 self.lanes.extend(copies_address.then_some(((written.first_word(), OTHER_LANES), Held::Unknown)));
-                let lost = self.lanes.iter_mut().filter(|it| written.word_range().contains(&it.0.0));
-                lost.for_each(|it| *it.1 = Held::Unknown);
+                let lost = self.lanes.iter_mut().filter(|((word, _), _)| written.word_range().contains(word));
+                lost.for_each(|(_, held)| *held = Held::Unknown);
             }
-            for (at, word) in written.word_range().enumerate().take_while(|it| it.1 < Reg::SCALARS.word_count()) {
+            for (at, word) in written.word_range().enumerate().take_while(|&(_, word)| word < Reg::SCALARS.word_count())
+            {
                 self.scalars[usize::from(word)] =
                     held.get(at).copied().filter(|_| written == result).unwrap_or(Held::Unknown);
             }
         }
     }
 
-    fn join(&mut self, other: &State) -> bool {
+    fn join(&mut self, other: &Holdings) -> bool {
         let before = self.clone();
         let meet = |this: Held, that: Held| match (this, that) {
             _ if this == that => this,
@@ -127,30 +129,29 @@ fn targets(function: &Function, clobbered: &dyn Fn(usize) -> bool) -> Vec<(usize
         return Vec::new();
     }
     let mut found = FxHashMap::default();
-    let entry = State { scalars: Reg::SCALARS.word_range().map(Held::Passed).collect(), lanes: FxHashMap::default() };
-    let flow = |block: usize, before: &State| {
-        let mut state = before.clone();
+    let entry =
+        Holdings { scalars: Reg::SCALARS.word_range().map(Held::Passed).collect(), lanes: FxHashMap::default() };
+    let flow = |block: usize, before: &Holdings| {
+        let mut holdings = before.clone();
         for at in function.blocks[block].insts.clone() {
             let inst = &function.insts[at];
-            found.extend(is_wanted(at).then(|| (at, [0, 1].map(|word| state.word(register(inst), word)))));
-            state.step(inst, clobbered);
+            found.extend(is_wanted(at).then(|| (at, [0, 1].map(|word| holdings.word(register(inst), word)))));
+            holdings.step(inst, clobbered);
         }
-        state
+        holdings
     };
-    function.graph().solve(entry, flow, State::join);
-    found.into_iter().sorted_by_key(|it| it.0).collect()
+    function.graph().solve(entry, flow, Holdings::join);
+    found.into_iter().sorted_by_key(|&(at, _)| at).collect()
 }
 
 /// For each scalar word, up to two of the functions that write it and that can return.
 fn scalar_writers(functions: &[Function]) -> Vec<Vec<usize>> {
     let mut writers = vec![Vec::new(); Reg::SCALARS.word_count().into()];
-    for (at, function) in functions.iter().enumerate().filter(|it| !never_returns(it.1)) {
+    for (at, function) in functions.iter().enumerate().filter(|(_, it)| !never_returns(it)) {
         for word in function.insts.iter().flat_map(Inst::writes).flat_map(|reg| reg.word_range()) {
-            writers
-                .get_mut(usize::from(word))
-                .filter(|it| it.len() < 2 && !it.contains(&at))
-                .into_iter()
-                .for_each(|it| it.push(at));
+            if let Some(known) = writers.get_mut(usize::from(word)).filter(|it| it.len() < 2 && !it.contains(&at)) {
+                known.push(at);
+            }
         }
     }
     writers
@@ -168,7 +169,7 @@ pub(crate) fn resolve(functions: &mut [Function], weak: &FxHashSet<&str>) -> Vec
     for (function, targets) in functions.iter_mut().zip(&targets) {
         let leaving: FxHashSet<usize> =
             function.blocks.iter().filter(|it| it.exit == Exit::TailCall).map(|it| it.insts.end - 1).collect();
-        for (at, inst) in function.insts.iter_mut().enumerate().filter(|it| it.1.destination.is_some()) {
+        for (at, inst) in function.insts.iter_mut().enumerate().filter(|(_, it)| it.destination.is_some()) {
             if !inst.is(Trait::Call)
                 && !leaving.contains(&at)
                 && let Some(Destination::Inside(named)) = inst.destination.take()
@@ -206,9 +207,7 @@ fn classify(function: &mut Function, at: usize, held: [Held; 2], links: &[Reg]) 
     function.blocks[block].exit = match held {
         [Held::Passed(low), Held::Passed(high)] if high == low + 1 && is_link(Reg::words(low, 2)) => Exit::Return,
         [Held::Restored, Held::Restored] => {
-            function
-                .assumptions
-                .extend((!function.assumptions.iter().any(|it| it == RESTORED)).then(|| RESTORED.into()));
+            function.assume(RESTORED);
             Exit::Return
         }
         [Held::Address(_), _] => Exit::TailCall,
@@ -231,7 +230,7 @@ fn name_exits(function: &mut Function) {
 
 /// Whether every way through a function stops the wave.
 fn never_returns(function: &Function) -> bool {
-    let stops = |at: usize| ["S_ENDPGM", "S_TRAP"].contains(&function.insts[at].opcode.name);
+    let stops = |at: usize| matches!(function.insts[at].opcode.role, Role::EndProgram | Role::Trap);
     let mut ends = function.blocks.iter().filter(|it| it.successors.is_empty());
     function.unsupported.is_empty() && ends.all(|it| it.insts.clone().last().is_some_and(stops))
 }
@@ -241,14 +240,16 @@ fn end_at_final_calls(functions: &mut [Function], weak: &FxHashSet<&str>) {
     let is_final = |it: &&Function| never_returns(it) && !weak.contains(it.name.as_str());
     let finals = functions.iter().map(|it| Some(it).filter(is_final).map(|it| it.name.clone())).collect_vec();
     for function in functions {
-        for block in function.blocks.iter_mut().filter(|it| !it.successors.is_empty()) {
-            let last = function.insts[block.insts.clone()].last().filter(|it| it.is(Trait::Call));
+        for at in 0..function.blocks.len() {
+            let block = &mut function.blocks[at];
+            let last = function.insts[block.insts.clone()]
+                .last()
+                .filter(|it| it.is(Trait::Call) && !block.successors.is_empty());
             let Some(Destination::Inside(callee)) = last.and_then(|it| it.destination) else { continue };
             let Some(name) = &finals[callee as usize] else { continue };
             block.successors.clear();
             block.exit = Exit::End;
-            let assumption = format!("calls to {name} do not return");
-            function.assumptions.extend((!function.assumptions.contains(&assumption)).then_some(assumption));
+            function.assume(&format!("calls to {name} do not return"));
         }
     }
 }

@@ -32,12 +32,20 @@ pub struct Linked {
     pub homes: Vec<Home>,
 }
 
+/// How a copy of a callee has come about.
+#[derive(Clone, Copy)]
+struct Called {
+    callee: usize,
+    /// The instance that first called it.
+    caller: usize,
+    home: Home,
+}
+
 /// One copy of a function.
 struct Instance<'f> {
     function: &'f Function,
-    /// The callee that it is, and the instance that first called it; none for the caller itself.
-    called: Option<(usize, usize)>,
-    home: Option<Home>,
+    /// None for the caller itself.
+    called: Option<Called>,
     /// The number of the first part of each of its blocks, which are cut behind their calls.
     parts: Vec<usize>,
     /// The blocks that it returns to.
@@ -70,7 +78,7 @@ impl<'f> Linker<'f> {
         places.into_iter().filter_map(|at| Some((at, &all.get(at)?.as_ref()?.function))).collect()
     }
 
-    fn add(&mut self, function: &'f Function, called: Option<(usize, usize)>, home: Option<Home>) -> usize {
+    fn add(&mut self, function: &'f Function, called: Option<Called>) -> usize {
         let mut parts = Vec::new();
         for block in &function.blocks {
             parts.push(self.block_count);
@@ -79,27 +87,27 @@ impl<'f> Linker<'f> {
         }
         self.copied += function.insts.len();
         let (continuations, tail_callers, returns) = Default::default();
-        self.instances.push(Instance { function, called, home, parts, continuations, tail_callers, returns });
+        self.instances.push(Instance { function, called, parts, continuations, tail_callers, returns });
         self.instances.len() - 1
     }
 
     fn instance_for(&mut self, (callee, function): (usize, &'f Function), caller: usize, home: Home) -> usize {
-        let mut chain = std::iter::successors(Some(caller), |&it| Some(self.instances[it].called?.1));
-        let recursive = chain.find(|&it| self.instances[it].called.is_some_and(|called| called.0 == callee));
+        let mut chain = std::iter::successors(Some(caller), |&it| Some(self.instances[it].called?.caller));
+        let recursive = chain.find(|&it| self.instances[it].called.is_some_and(|called| called.callee == callee));
         let shared = recursive.or(self.latest.get(&callee).copied().filter(|_| self.copied > MOST_COPIED));
-        let instance = shared.unwrap_or_else(|| self.add(function, Some((callee, caller)), Some(home)));
+        let instance = shared.unwrap_or_else(|| self.add(function, Some(Called { callee, caller, home })));
         self.latest.insert(callee, instance);
         instance
     }
 
     fn lay_out(&mut self, instance: usize, linked: &mut Linked) {
-        let Instance { function, home, .. } = self.instances[instance];
+        let Instance { function, called, .. } = self.instances[instance];
         let Linked { function: Function { insts, blocks, .. }, has_private, homes } = linked;
-        *has_private |= home.is_some() && function.is_private;
+        *has_private |= called.is_some() && function.is_private;
         for block in &function.blocks {
             let (mut start, mut is_handed_on) = (insts.len(), false);
             for (index, inst) in block.insts.clone().map(|index| (index, &function.insts[index])) {
-                let home = home.unwrap_or(Home { index, is_in_callee: false, is_guessed: false });
+                let home = called.map_or(Home { index, is_in_callee: false, is_guessed: false }, |it| it.home);
                 insts.push(inst.clone());
                 homes.push(home);
                 let callees = self.callees(inst);
@@ -116,17 +124,17 @@ impl<'f> Linker<'f> {
                         false => _ = self.instances[callee].continuations.insert(blocks.len() + 1),
                     }
                 }
-                blocks.push(Block::new(start..insts.len(), []));
-                jump(insts, blocks.last_mut(), callees.iter().map(|&it| self.instances[it].parts[0]));
+                let mut part = Block::new(start..insts.len(), []);
+                jump(insts, &mut part, callees.iter().map(|&it| self.instances[it].parts[0]));
+                blocks.push(part);
                 start = insts.len();
             }
             let first_part = |block: usize| self.instances[instance].parts[block];
             let (taken, next) = (block.taken.map(first_part), block.successors.iter().copied().map(first_part));
             let exit = if is_handed_on { Exit::End } else { block.exit };
             blocks.push(Block { taken, exit, label: block.label, ..Block::new(start..insts.len(), next) });
-            self.instances[instance]
-                .returns
-                .extend(matches!(exit, Exit::Return | Exit::TailCall).then_some(blocks.len() - 1));
+            let returns = matches!(exit, Exit::Return | Exit::TailCall);
+            self.instances[instance].returns.extend(returns.then_some(blocks.len() - 1));
         }
     }
 
@@ -144,7 +152,7 @@ impl<'f> Linker<'f> {
             for &block in &instance.returns {
                 // A tail call to code outside the input comes back as a call does.
                 let is_call = function.blocks[block].exit == Exit::TailCall;
-                jump(&mut function.insts, function.blocks.get_mut(block), instance.continuations.iter().copied());
+                jump(&mut function.insts, &mut function.blocks[block], instance.continuations.iter().copied());
                 if is_call {
                     function.insts[function.blocks[block].insts.end - 1].opcode = Opcode::known("SI_CALL");
                 }
@@ -154,11 +162,9 @@ impl<'f> Linker<'f> {
 }
 
 /// Makes the call or return that ends a block a jump to other blocks. It keeps the registers that it uses.
-fn jump(insts: &mut [Inst], block: Option<&mut Block>, targets: impl Iterator<Item = usize>) {
-    if let Some(block) = block {
-        *block = Block { label: block.label, ..Block::new(block.insts.clone(), targets) };
-        insts[block.insts.end - 1].opcode = Opcode::known("S_BRANCH");
-    }
+fn jump(insts: &mut [Inst], block: &mut Block, targets: impl Iterator<Item = usize>) {
+    *block = Block { label: block.label, ..Block::new(block.insts.clone(), targets) };
+    insts[block.insts.end - 1].opcode = Opcode::known("S_BRANCH");
 }
 
 impl Function {
@@ -175,7 +181,7 @@ impl Function {
         if self.callees.is_empty() || self.insts.iter().all(|inst| linker.callees(inst).is_empty()) {
             return None;
         }
-        linker.add(self, None, None);
+        linker.add(self, None);
         let function = Function { blocks: Vec::new(), callees: Default::default(), ..self.with_blocks([]) };
         let (mut linked, mut next) = (Linked { function, has_private: false, homes: Vec::new() }, 0);
         while next < linker.instances.len() {

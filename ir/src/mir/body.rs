@@ -4,10 +4,10 @@
 //! that run on it.
 
 use super::inst::Context;
-use super::words::{Lines, Parts, code, split, virtual_id, virtual_parts};
+use super::words::{Lines, Parts, code, leading_number, split, virtual_id, virtual_parts};
 use super::{inline, ir, names};
 use crate::asm::Padding;
-use crate::{Block, Error, Exit, Function, Inst, Mark, Operand, Remark, Result, Rules, Trait, Value, Virtual};
+use crate::{Block, Error, Exit, Function, Inst, Mark, Operand, Remark, Result, Role, Rules, Trait, Value, Virtual};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -40,17 +40,14 @@ pub(super) fn read<'t>(
             continue;
         }
         if let Some(heading) = text.strip_prefix("bb.") {
-            let number = heading.split(|it: char| !it.is_ascii_digit()).next().and_then(|number| number.parse().ok());
-            let number = number.ok_or_else(|| Error::at(line, "this block has no number"))?;
+            let number = leading_number(heading).ok_or_else(|| Error::at(line, "this block has no number"))?;
             written.push(Written { number, line, first: function.blocks.len(), successors: None });
             open_block(function, number, line);
             continue;
         }
         let block = written.last_mut().ok_or_else(|| Error::at(line, "this stands before the first block"))?;
         if let Some(list) = text.strip_prefix("successors:") {
-            let number = |word: &str| {
-                word.strip_prefix("%bb.")?.split(|it: char| !it.is_ascii_digit()).next()?.parse::<u32>().ok()
-            };
+            let number = |word: &str| leading_number(word.strip_prefix("%bb.")?);
             let numbers: Option<Vec<u32>> = split(list, b',').map(number).collect();
             let numbers = numbers.ok_or_else(|| Error::at(line, "this is no list of blocks"))?;
             block.successors.get_or_insert_default().extend(numbers);
@@ -62,8 +59,7 @@ pub(super) fn read<'t>(
         let parts = Parts::new(text.trim_end_matches(['{', '}', ' ', '\t']));
         let insts = match parts.name {
             "" if parts.results.is_empty() => Ok(Vec::new()),
-            "BUNDLE" | "SI_MASK_BRANCH" => Ok(Vec::new()),
-            "CFI_INSTRUCTION" => Ok(Vec::new()),
+            "BUNDLE" | "SI_MASK_BRANCH" | "CFI_INSTRUCTION" => Ok(Vec::new()),
             name if name.starts_with("DBG_") => {
                 let named = split(parts.operands, b',').filter_map(|it| context.operand(it).ok());
                 function.debugged_registers.extend(named.filter_map(|it| virtual_of(&it)).map(|it| it.id));
@@ -79,12 +75,9 @@ pub(super) fn read<'t>(
         for mut inst in insts {
             let symbol = padding.is_open().then(|| split(parts.operands, b',').find(|it| it.contains('@')));
             padding.pass(&mut inst, symbol.flatten());
-            if bundle.is_some() {
-                inst.mark(Mark::Bundled);
-            }
-            if std::mem::replace(&mut pinned, inst.opcode.name.starts_with("SCHED_")) {
-                inst.mark(Mark::Pinned);
-            }
+            inst.mark_if(Mark::Bundled, bundle.is_some());
+            let is_pinned = std::mem::replace(&mut pinned, inst.plays(Role::SchedulingBarrier));
+            inst.mark_if(Mark::Pinned, is_pinned);
             if function.blocks.last().and_then(|it| function.insts[it.insts.clone()].last()).is_some_and(ends_block) {
                 open_block(function, block.number, 0);
             }
@@ -111,13 +104,14 @@ fn virtual_of(operand: &Operand) -> Option<Virtual> {
 
 /// Whether some virtual register is defined twice, or in parts.
 fn defines_again(function: &Function, context: &Context) -> bool {
-    let widths: FxHashMap<u32, u8> = context.classes.iter().map(|(name, class)| (virtual_id(name), class.0)).collect();
+    let widths: FxHashMap<u32, u8> =
+        context.classes.iter().map(|(name, class)| (virtual_id(name), class.units)).collect();
     let operands = function.insts.iter().flat_map(|inst| inst.operands.iter().chain(&inst.listed));
     let mut defined = operands.filter(|it| it.written).filter_map(virtual_of);
     !defined.clone().map(|it| it.id).all_unique() || defined.any(|it| widths.get(&it.id) != Some(&it.units))
 }
 
-fn classes<'t>(body: Lines<'_, 't>, keys: impl Iterator<Item = &'t str>) -> FxHashMap<&'t str, (u8, bool)> {
+fn classes<'t>(body: Lines<'_, 't>, keys: impl Iterator<Item = &'t str>) -> FxHashMap<&'t str, names::RegisterClass> {
     let word_after = |line: &'t str, key| line.split_once(key)?.1.split([',', '}']).next().map(str::trim);
     let listed = keys.filter_map(|line| Some((word_after(line, "id:")?, word_after(line, "class:")?)));
     let words = body.iter().flat_map(|(_, line)| code(line).split('%').skip(1));
@@ -133,7 +127,7 @@ fn open_block(function: &mut Function, number: u32, line: u32) {
 
 fn target(inst: &Inst) -> Option<u32> {
     let block = |value| if let Value::Block(number) = value { Some(number) } else { None };
-    let jumps = !inst.opcode.name.ends_with("PHI") && (inst.is(Trait::Branch) || inst.is(Trait::Pseudo));
+    let jumps = !inst.plays(Role::Phi) && (inst.is(Trait::Branch) || inst.is(Trait::Pseudo));
     inst.operands.iter().find_map(|operand| block(operand.value)).filter(|_| jumps)
 }
 
@@ -159,7 +153,7 @@ fn connect(function: &mut Function, written: &[Written]) -> Result<()> {
         if let (Some(&[only]), Some(last)) =
             (block.successors.as_deref(), function.blocks[parts.end - 1].insts.clone().last())
             && let Inst { opcode, operands, .. } = &mut function.insts[last]
-            && opcode.name == "S_ADD_PC_I64"
+            && opcode.role == Role::AddPc
             && let Some(Operand { value: value @ Value::Symbol(_), .. }) = operands.first_mut()
         {
             *value = Value::Block(only);
@@ -186,12 +180,8 @@ fn connect(function: &mut Function, written: &[Written]) -> Result<()> {
                 }
             }
             let (range, line) = (function.blocks[part].insts.clone(), function.blocks[part].line);
-            let mut connected = Block {
-                taken,
-                label: Some(block.number),
-                line,
-                ..Block::new(range, successors.into_iter().chain(taken))
-            };
+            successors.extend(taken);
+            let mut connected = Block { taken, label: Some(block.number), line, ..Block::new(range, successors) };
             connected.exit = match last.filter(|_| connected.successors.is_empty()) {
                 Some(inst) if inst.is(Trait::Returns) && inst.is(Trait::Call) => Exit::TailCall,
                 Some(inst) if inst.is(Trait::Returns) && inst.is(Trait::Pseudo) || is_indirect => Exit::Return,

@@ -35,7 +35,7 @@ fn described(tokens: &[&str]) -> String {
     let is_kept = |&(at, token): &(usize, &&str)| {
         !IDLE.contains(token) && !["(", ")"].contains(token) && (!token.starts_with('%') || is_named_type(at))
     };
-    let words = tokens.iter().enumerate().filter(is_kept).map(|it| *it.1).collect_vec();
+    let words = tokens.iter().enumerate().filter(is_kept).map(|(_, word)| *word).collect_vec();
     let is_argument = |token: &str| token.starts_with(|it: char| it.is_ascii_digit());
     words.chunk_by(|_, next| is_argument(next)).map(|it| it.join(" ")).sorted().join(" ")
 }
@@ -58,7 +58,7 @@ pub(super) fn of_definition(
 ) -> Vec<Datum> {
     let parameters = items(parameters).map(|it| described(&with_opaque_pointer(it)));
     let signature = std::iter::once(described(front)).chain(parameters).join(", ");
-    let stated = attributes.iter().filter(|it| !it.0.starts_with("target-") && !IDLE.contains(it.0));
+    let stated = attributes.iter().filter(|(key, _)| !key.starts_with("target-") && !IDLE.contains(key));
     let attribute = |(key, value): (_, &String)| datum(format!("{function}: attribute {key}"), value, line);
     stated.map(attribute).chain([datum(format!("{function}: signature"), &signature, line)]).collect()
 }
@@ -106,7 +106,8 @@ pub(super) fn inline_assembly(function: &str, line: u32, body: Lines) -> Datum {
         };
         tokens(operand.trim_start_matches('&')).filter(is_kept).join(" ")
     };
-    let statements = body.iter().filter(|it| it.1.contains("INLINEASM")).map(|it| Parts::new(words::code(it.1)));
+    let statements =
+        body.iter().filter(|(_, text)| text.contains("INLINEASM")).map(|(_, text)| Parts::new(words::code(text)));
     let statements = statements.filter(|it| it.name.starts_with("INLINEASM"));
     let described =
         statements.map(|it| words::split(it.operands, b',').map(constraints).filter(|it| !it.is_empty()).join(", "));
@@ -121,18 +122,19 @@ pub(super) fn symbols(function: &str, body: Lines) -> Vec<Datum> {
         let place = |side: &str| format!("{side} {} {}", parts.results.replace("renamable ", ""), parts.name);
         named.map(|(side, name)| datum(format!("{function}: {name}"), &place(side), line)).collect_vec()
     };
-    body.iter().filter(|it| it.1.contains("-instr-symbol ")).flat_map(of_line).collect()
+    body.iter().filter(|(_, text)| text.contains("-instr-symbol ")).flat_map(of_line).collect()
 }
 
 /// The values among the keys of a function, each named by its path.
 pub(super) fn of_function(function: &str, keys: &[(u32, &str)]) -> Vec<Datum> {
-    let (mut found, line) = (Vec::new(), keys.first().map_or(0, |it| it.0));
+    let (mut found, line) = (Vec::new(), keys.first().map_or(0, |&(line, _)| line));
     let indent = |text: &str| text.len() - text.trim_start().len();
-    for section in keys.chunk_by(|_, next| indent(next.1) > 0 || next.1.starts_with('-')) {
-        let Some(key) = KEPT.iter().find(|key| words::value_of(section[0].1, key).is_some()) else { continue };
-        let text = section.iter().map(|it| it.1).join("\n");
+    for section in keys.chunk_by(|_, (_, next)| indent(next) > 0 || next.starts_with('-')) {
+        let (first_line, heading) = section[0];
+        let Some(key) = KEPT.iter().find(|key| words::value_of(heading, key).is_some()) else { continue };
+        let text = section.iter().map(|(_, text)| text).join("\n");
         match serde_norway::from_str(&text) {
-            Ok(value) => flatten(&value, format!("{function}:"), section[0].0, &mut found),
+            Ok(value) => flatten(&value, format!("{function}:"), first_line, &mut found),
             Err(_) => found.push(datum(format!("{function}: {key}"), &text, line)),
         }
     }

@@ -1,6 +1,7 @@
 //! Splits LLVM IR into its top-level entities, each a list of tokens. Spacing, line breaks and comments mean nothing in it.
 
 use super::words::Lines;
+use crate::text::{offset_in, regex};
 use regex::Regex;
 use std::sync::LazyLock;
 
@@ -23,22 +24,21 @@ fn nesting(token: &str) -> i32 {
 
 /// The tokens of a text. A string keeps its quotes, and a name its sigil.
 pub(super) fn tokens(text: &str) -> impl Iterator<Item = &str> {
-    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#";.*|/\*(?s:.*?)\*/|[@%!$c]?"[^"]*"|[@%!#^]?[-+$.\\0-9A-Za-z_]+|\S"#).expect("a valid pattern")
-    });
+    static TOKEN: LazyLock<Regex> =
+        LazyLock::new(|| regex(r#";.*|/\*(?s:.*?)\*/|[@%!$c]?"[^"]*"|[@%!#^]?[-+$.\\0-9A-Za-z_]+|\S"#));
     TOKEN.find_iter(text).map(|it| it.as_str()).filter(|it| !it.starts_with(';') && !it.starts_with("/*"))
 }
 
 /// The entities on some consecutive lines of `whole`.
 pub(super) fn entities<'t>(lines: Lines<'_, 't>, whole: &'t str) -> Vec<Entity<'t>> {
-    let offset = |part: &str| part.as_ptr() as usize - whole.as_ptr() as usize;
-    let Some((first, last)) = lines.first().zip(lines.last()) else { return Vec::new() };
-    let mut tokens = tokens(&whole[offset(first.1)..offset(last.1) + last.1.len()]).peekable();
+    let offset = |part: &str| offset_in(whole, part);
+    let Some((&(_, first), &(_, last))) = lines.first().zip(lines.last()) else { return Vec::new() };
+    let mut tokens = tokens(&whole[offset(first)..offset(last) + last.len()]).peekable();
     let (mut found, mut depth) = (Vec::<Entity>::new(), 0);
     while let Some(token) = tokens.next() {
         let is_named = token.starts_with(['@', '%', '!', '$', '^']) && tokens.peek() == Some(&"=");
         if depth <= 0 && (is_named || KEYWORDS.contains(&token)) || found.is_empty() {
-            let line = lines[lines.partition_point(|it| offset(it.1) <= offset(token)) - 1].0;
+            let (line, _) = lines[lines.partition_point(|(_, text)| offset(text) <= offset(token)) - 1];
             found.push(Entity { line, tokens: Vec::new() });
         }
         depth = (depth + nesting(token)).max(0);

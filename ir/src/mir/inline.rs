@@ -3,21 +3,18 @@
 use super::inst::Context;
 use super::words::{Parts, split};
 use crate::asm::lex::{self, Item};
+use crate::text::regex;
 use crate::{Field, Inst, Mark, Opcode, Operand, Trait, Value};
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
-static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\\([0-9A-Fa-f]{2}|\\)").expect("a valid pattern"));
-static REFERENCE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\$(?:\$|(\d+)|\{(\d+)(?::(\w+))?\}|\{:\w+\})").expect("a valid pattern"));
+static ESCAPE: LazyLock<Regex> = LazyLock::new(|| regex(r"\\([0-9A-Fa-f]{2}|\\)"));
+static REFERENCE: LazyLock<Regex> = LazyLock::new(|| regex(r"\$(?:\$|(\d+)|\{(\d+)(?::(\w+))?\}|\{:\w+\})"));
 
 /// The instructions that an `INLINEASM` stands for. While it has virtual registers, it stays one instruction.
 pub(super) fn expand(context: &Context, parts: &Parts, line: u32) -> Result<Vec<Inst>, String> {
     let mut words = split(parts.operands, b',');
-    let text = words
-        .next()
-        .map(|it| it.trim_start_matches(['&', '$']).trim_matches('"'))
-        .ok_or("inline assembly needs a text")?;
+    let text = words.next().ok_or("inline assembly needs a text")?.trim_start_matches(['&', '$']).trim_matches('"');
     let text = ESCAPE
         .replace_all(text, |found: &Captures| u8::from_str_radix(&found[1], 16).map_or('\\', char::from).to_string());
     let operands: Vec<Operand> = words.skip(1).map(|word| context.operand(word)).collect::<Result<_, _>>()?;

@@ -6,14 +6,15 @@ use super::{memory, names};
 use crate::error::quote;
 use crate::spec::{CounterId, Counts};
 use crate::{Class, Field, Inst, Mark, Opcode, Operand, Reg, Role, Rules, Slot, SlotKind, Trait, Value, Virtual};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 /// What the instructions of one function are read with.
 pub(super) struct Context<'c, 't> {
     pub module: &'c Module<'t>,
     pub rules: &'c Rules,
-    /// Each virtual register's units, and whether it is a vector register.
-    pub classes: FxHashMap<&'t str, (u8, bool)>,
+    /// The class of each virtual register.
+    pub classes: FxHashMap<&'t str, names::RegisterClass>,
 }
 
 impl Context<'_, '_> {
@@ -39,7 +40,8 @@ impl Context<'_, '_> {
             (_, "stack" | "fixed-stack" | "const" | "jump-table" | "ir" | "ir-block", Some(_)) => Ok(None),
             _ => {
                 let unknown = || format!("the class of {} is not known", quote(word));
-                let &(all, vector) = self.classes.get(name).ok_or_else(unknown)?;
+                let &names::RegisterClass { units: all, is_vector: vector } =
+                    self.classes.get(name).ok_or_else(unknown)?;
                 let (first, units) = part.map_or(Ok((0, all)), sub_register)?;
                 Ok(Some(Value::Virtual(Virtual { id: virtual_id(name), first, units, vector })))
             }
@@ -86,10 +88,8 @@ impl Context<'_, '_> {
         for text in split(parts.operands, b',') {
             match text.split_once(' ') {
                 Some(("mmra", node)) => mmra = node,
-                Some((
-                    "debug-location" | "debug-instr-number" | "pcsections" | "pre-instr-symbol" | "post-instr-symbol",
-                    _,
-                )) => {}
+                Some(("debug-location" | "debug-instr-number" | "pcsections", _)) => {}
+                Some(("pre-instr-symbol" | "post-instr-symbol", _)) => {}
                 _ => match self.operand(text)? {
                     operand if operand.field == Field::Implicit => implicit.push(operand),
                     operand => sources.push(operand),
@@ -119,7 +119,7 @@ impl Context<'_, '_> {
         }
         if inst.opcode.has(Field::Simm16)
             && matches!(inst.operand(Field::Simm16), Some(Operand { value: Value::Symbol(_), .. }))
-            && inst.opcode.role != Role::DelayAlu
+            && !inst.plays(Role::DelayAlu)
             && inst.is(Trait::SideEffects)
         {
             let word = split(parts.operands, b',').find(|word| word.starts_with('.')).unwrap_or(parts.operands);
@@ -133,22 +133,18 @@ impl Context<'_, '_> {
         }
         // The tables do not name the constants that hold a WMMA's hints of reuse, so any that is set may be one.
         let is_set = |it: &Operand| it.field == Field::Other && matches!(it.value, Value::Imm(-1 | 1));
-        if inst.is(Trait::XdlUnit) && !inst.is(Trait::Mai) && inst.operands.iter().any(is_set) {
-            inst.mark(Mark::HasStrangeModifier);
-        }
+        let is_wmma = inst.is(Trait::XdlUnit) && !inst.is(Trait::Mai);
+        inst.mark_if(Mark::HasStrangeModifier, is_wmma && inst.operands.iter().any(is_set));
         inst.liberties = liberties(parts.flags);
         add_implicit(&mut inst, implicit);
-        inst.memory = match (inst.opcode.name, &inst.operands[..]) {
-            (
-                "ATOMIC_FENCE",
-                [Operand { value: Value::Imm(ordering), .. }, Operand { value: Value::Imm(scope), .. }, ..],
-            ) => Some(
-                memory::fence(*ordering, *scope, mmra, self.module)
-                    .ok_or("this fence has an unknown ordering or scope")?,
-            ),
+        let memory = match inst.operands.iter().map(|it| it.value).next_tuple() {
+            Some((Value::Imm(ordering), Value::Imm(scope))) if inst.plays(Role::AtomicFence) => {
+                let fence = memory::fence(ordering, scope, mmra, self.module);
+                Some(fence.ok_or("this fence has an unknown ordering or scope")?)
+            }
             _ => memory::operands(parts.memory, self.module)?,
-        }
-        .map(Box::new);
+        };
+        inst.memory = memory.map(Box::new);
         Ok(inst)
     }
 
@@ -158,7 +154,7 @@ impl Context<'_, '_> {
         let words: Vec<&str> = word.strip_prefix('.')?.split('_').collect();
         let counter = |name: &str| {
             let is_named = |id: &CounterId| self.rules.counters[*id].name.replace('_', "").eq_ignore_ascii_case(name);
-            form.counts.iter().map(|it| it.0).find(is_named)
+            form.counts.iter().map(|&(counter, _)| counter).find(is_named)
         };
         let count = |pair: &[&str]| Some((counter(pair[0])?, pair.get(1)?.parse().ok()?));
         let counts: Counts =
@@ -184,10 +180,8 @@ fn hides_register(text: &str) -> bool {
     let is_mask = text.starts_with("CustomRegMask(") || text.starts_with("liveout(");
     let mut words = text.split('"').step_by(2).flat_map(|part| part.split([' ', '\t', ',', '(', ')', '$']));
     let is_plain = text.bytes().all(|byte| byte.is_ascii_digit());
-    !is_plain
-        && !is_mask
-        && (text.matches('"').count() % 2 == 1
-            || words.any(|word| Reg::from_mir(word.trim_start_matches('%')).is_some()))
+    let is_register = |word: &str| Reg::from_mir(word.trim_start_matches('%')).is_some();
+    !is_plain && !is_mask && (text.matches('"').count() % 2 == 1 || words.any(is_register))
 }
 
 fn is_register(operand: &Operand) -> bool {
@@ -195,7 +189,7 @@ fn is_register(operand: &Operand) -> bool {
 }
 
 fn is_modifiers(slot: &Slot) -> bool {
-    Field::SOURCES.iter().any(|it| it.1 == slot.field)
+    Field::SOURCES.iter().any(|&(_, modifiers)| modifiers == slot.field)
 }
 
 /// Gives explicit operands their roles. Older releases have more constants, or fewer; no register is ever lost.
@@ -205,11 +199,8 @@ fn fit(opcode: &'static Opcode, operands: &[Operand], line: u32) -> Result<Inst,
     let mut rest = operands;
     for slot in opcode.slots.iter().filter(|slot| !(lacks_modifiers && is_modifiers(slot))) {
         let Some(operand) = rest.first() else {
-            if slot.kind == SlotKind::Immediate
-                || slot.tied.is_some()
-                || slot.field == Field::Swz
-                || opcode.is(Trait::Pseudo)
-            {
+            let is_optional = slot.kind == SlotKind::Immediate || slot.tied.is_some() || slot.field == Field::Swz;
+            if is_optional || opcode.is(Trait::Pseudo) {
                 continue;
             }
             return Err(format!("{} lacks operands", opcode.name));
@@ -263,7 +254,7 @@ fn fold_cache_bits<'o>(inst: &mut Inst, rest: &'o [Operand]) -> &'o [Operand] {
         3.. if inst.is(Trait::Mubuf) => &[2, 0, 4],
         _ => &[],
     };
-    let set = bits.iter().zip(&rest[..constants]).filter(|it| it.1.value != Value::Imm(0));
+    let set = bits.iter().zip(&rest[..constants]).filter(|(_, flag)| flag.value != Value::Imm(0));
     inst.set_imm(Field::Cpol, set.fold(inst.imm(Field::Cpol).unwrap_or(0), |all, (bit, _)| all | bit));
     &rest[constants.min(bits.len())..]
 }
@@ -283,8 +274,7 @@ fn dual(
         let mut inst = Inst::new(opcode, line);
         inst.operands.push(Operand { field: Field::Vdst, ..result });
         let is_bit_op = opcode.has(Field::Bitop3);
-        let has_modifiers =
-            is_long && (opcode.implicit.contains(&(Reg::MODE, false)) || opcode.stem.contains("CNDMASK"));
+        let has_modifiers = is_long && (opcode.implies(Reg::MODE, false) || opcode.stem.contains("CNDMASK"));
         for slot in opcode.slots.iter().filter(|slot| matches!(slot.kind, SlotKind::Register | SlotKind::Source)) {
             if is_bit_op && slot.field == Field::Src2 {
                 inst.operands.extend(rest.next().map(|table| Operand { field: Field::Bitop3, ..table }));
@@ -292,7 +282,7 @@ fn dual(
             }
             let is_mask = opcode.stem.contains("CNDMASK") && slot.field == Field::Src2;
             if has_modifiers && slot.tied.is_none() && !is_mask {
-                let field = Field::SOURCES.iter().find(|it| it.0 == slot.field).map_or(Field::Other, |it| it.1);
+                let field = slot.field.modifiers().unwrap_or(Field::Other);
                 inst.operands.extend(rest.next().map(|modifiers| Operand { field, ..modifiers }));
             }
             let operand = rest.next().ok_or_else(malformed)?;
@@ -317,11 +307,10 @@ fn dual(
 /// Adds the opcode's own implicit operands. Of those that MIR lists, the others are kept apart.
 fn add_implicit(inst: &mut Inst, mut listed: Vec<Operand>) {
     for own in &inst.opcode.implicit {
-        let is_same = |it: &Operand| it.written == own.1 && it.reg().is_some_and(|reg| own.0.contains(reg));
+        let is_same = |it: &Operand| it.written == own.written && it.reg().is_some_and(|reg| own.reg.contains(reg));
         let stated = listed.iter().position(is_same).map(|at| listed.remove(at));
-        if own.0 == Reg::VCC && stated.is_some_and(|it| it.value != Value::Reg(Reg::VCC)) {
-            inst.mark(Mark::NarrowMask);
-        }
+        let is_narrowed = stated.is_some_and(|it| it.value != Value::Reg(Reg::VCC));
+        inst.mark_if(Mark::NarrowMask, own.reg == Reg::VCC && is_narrowed);
         inst.operands.push(Operand { undef: stated.is_some_and(|it| it.undef), ..Operand::implicit(own) });
     }
     inst.listed = listed.into();

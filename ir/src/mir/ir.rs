@@ -2,7 +2,7 @@
 
 use super::data;
 use super::entities::{Entity, bare, bracketed, items};
-use crate::{Datum, Entry, Error, Launch, Result, Scope, TargetHint};
+use crate::{AliasScope, Datum, Entry, Error, Launch, Result, Scope, TargetHint};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -50,7 +50,7 @@ pub(super) struct Declared {
 
 /// The number of a reference such as `!12`.
 fn reference(word: &str) -> Option<u32> {
-    word.trim().strip_prefix('!')?.split(|it: char| !it.is_ascii_digit()).next()?.parse().ok()
+    super::words::leading_number(word.trim().strip_prefix('!')?)
 }
 
 /// A scope by its name, and whether it orders only one address space. An unknown scope is the widest.
@@ -170,10 +170,12 @@ impl<'t> Module<'t> {
         self.elements(node).filter_map(|it| reference(it[0]))
     }
 
-    /// The alias scopes of a list, each as domain and scope.
-    pub fn alias_scopes(&self, list: &str) -> Vec<(u32, u32)> {
+    /// The alias scopes of a list.
+    pub fn alias_scopes(&self, list: &str) -> Vec<AliasScope> {
         let scopes = reference(list).into_iter().flat_map(|list| self.listed(list));
-        scopes.filter_map(|scope| Some((reference(self.elements(scope).nth(1)?[0])?, scope))).collect()
+        scopes
+            .filter_map(|scope| Some(AliasScope { domain: reference(self.elements(scope).nth(1)?[0])?, scope }))
+            .collect()
     }
 
     /// The address spaces to which `mmra` limits a fence, one bit each; none if it does not.

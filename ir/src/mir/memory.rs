@@ -26,7 +26,7 @@ fn stronger(left: Ordering, right: Ordering) -> Ordering {
 /// What the operands of an `ATOMIC_FENCE` say.
 pub(super) fn fence(ordering: i64, scope: i64, mmra: &str, module: &Module) -> Option<Memory> {
     let (scope, one_space) = module.scope(scope)?;
-    let ordering = ORDERINGS.iter().find(|it| it.1 == ordering)?.2;
+    let &(.., ordering) = ORDERINGS.iter().find(|&&(_, number, _)| number == ordering)?;
     Some(Memory { ordering, scope, one_space, spaces: module.fenced_spaces(mmra), ..Memory::default() })
 }
 
@@ -34,11 +34,11 @@ pub(super) fn fence(ordering: i64, scope: i64, mmra: &str, module: &Module) -> O
 pub(super) fn operands(text: &str, module: &Module) -> Result<Option<Memory>, String> {
     let mut all: Vec<Memory> = split(text, b',').map(|one| operand(one, module)).collect::<Result<_, _>>()?;
     // Of a copy between LDS and memory, the alias scopes of the LDS side are the ones that matter.
-    let is_copy = all.iter().any(|it| it.spaces == 1 << 3) && all.iter().any(|it| it.spaces & 0b1001 == 0);
-    all.sort_by_key(|it| it.spaces != 1 << 3);
+    let is_copy = all.iter().any(|it| it.spaces == Memory::LDS) && all.iter().any(|it| it.spaces & 0b1001 == 0);
+    all.sort_by_key(|it| it.spaces != Memory::LDS);
     Ok(all.into_iter().reduce(|left, right| {
         let agrees =
-            is_copy && right.spaces != 1 << 3 || (&left.scopes, &left.noalias) == (&right.scopes, &right.noalias);
+            is_copy && right.spaces != Memory::LDS || (&left.scopes, &left.noalias) == (&right.scopes, &right.noalias);
         let atomics = [&left, &right].into_iter().filter(|it| it.ordering != Ordering::Plain);
         Memory {
             spaces: left.spaces | right.spaces,
@@ -78,10 +78,8 @@ fn size(word: &str) -> Option<u32> {
 fn operand(text: &str, module: &Module) -> Result<Memory, String> {
     let malformed = || format!("{} is no memory operand", quote(text));
     let mut parts = split(text.strip_prefix('(').and_then(|it| it.strip_suffix(')')).ok_or_else(malformed)?, b',');
-    let (mut memory, mut scope) = (
-        Memory { spaces: 1, bytes: u32::MAX, may_be_restrict: module.has_restrict, ..Memory::default() },
-        (Scope::System, false),
-    );
+    let mut memory = Memory { spaces: 1, bytes: u32::MAX, may_be_restrict: module.has_restrict, ..Memory::default() };
+    let mut scope = (Scope::System, false);
     let mut words = split(parts.next().ok_or_else(malformed)?, b' ');
     let mut named = None;
     while let Some(word) = words.next() {
@@ -101,15 +99,16 @@ fn operand(text: &str, module: &Module) -> Result<Memory, String> {
                 memory.pointer =
                     named.filter(|it| it.starts_with("%ir.") || it.starts_with('@')).map_or(0, crate::inst::hash);
                 // Releases before 7 print no `addrspace`, but a constant pointer shows its type.
-                let typed = place.rsplit_once("addrspace(").and_then(|it| it.1.split(')').next()?.parse::<u32>().ok());
+                let typed =
+                    place.rsplit_once("addrspace(").and_then(|(_, rest)| rest.split(')').next()?.parse::<u32>().ok());
                 memory.spaces = 1 << typed.filter(|_| place.starts_with('`')).unwrap_or(0).min(31);
                 break;
             }
             _ => {
                 if let Some(name) = word.strip_prefix("syncscope(") {
                     scope = scope_named(name.trim_matches(['"', ')']));
-                } else if let Some(known) = ORDERINGS.iter().find(|it| it.0 == word) {
-                    memory.ordering = stronger(memory.ordering, known.2);
+                } else if let Some(&(.., ordering)) = ORDERINGS.iter().find(|&&(name, ..)| name == word) {
+                    memory.ordering = stronger(memory.ordering, ordering);
                 } else if let Some(bytes) = size(word) {
                     memory.bytes = bytes;
                     memory.align = bytes.checked_next_power_of_two().ok_or_else(malformed)?;
@@ -137,7 +136,7 @@ fn operand(text: &str, module: &Module) -> Result<Memory, String> {
         }
     }
     // The alignment that is stated is that of the pointer, to which the offset is added.
-    if let Some(added) = offset.rsplit_once(['+', '-']).and_then(|it| it.1.parse::<u64>().ok()) {
+    if let Some(added) = offset.rsplit_once(['+', '-']).and_then(|(_, digits)| digits.parse::<u64>().ok()) {
         memory.align = memory.align.min(1 << added.trailing_zeros().min(31));
     }
     Ok(memory)

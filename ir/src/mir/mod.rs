@@ -13,6 +13,9 @@ mod memory;
 mod names;
 pub(crate) mod words;
 
+use crate::text::regex;
+pub(crate) use names::image_widths;
+
 use crate::asm::Content;
 use crate::settle::{Unsettled, settle};
 use crate::{Destination, Entry, Error, Format, Function, Opcode, Result, Spec, TargetHint, Trait, Value};
@@ -34,14 +37,17 @@ pub(crate) fn is_mir(text: &str) -> bool {
 pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<Content> {
     let lines: Vec<(u32, &str)> = (1..).zip(crate::asm::lex::lines(text).map(str::trim_ascii_end)).collect();
     let is_marker = |line: &str| line.starts_with("---") || line.starts_with("...");
-    let documents: Vec<Lines> = lines.chunk_by(|_, next| !is_marker(next.1)).collect();
-    let is_ir =
-        |document: &&Lines| document[0].1.strip_prefix("---").is_some_and(|it| it.trim_start().starts_with('|'));
+    let documents: Vec<Lines> = lines.chunk_by(|_, (_, next)| !is_marker(next)).collect();
+    let opens_ir = |line: &str| line.strip_prefix("---").is_some_and(|it| it.trim_start().starts_with('|'));
+    let is_ir = |document: &&Lines| matches!(document, [(_, first), ..] if opens_ir(first));
     let ir_lines = documents.iter().find(is_ir).copied().unwrap_or_default();
     let code = documents.iter().filter(|document| !is_ir(document)).flat_map(|it| it.iter());
-    let code = code.filter(|it| !it.1.trim_start().starts_with('#'));
+    let code = code.filter(|(_, text)| !text.trim_start().starts_with('#'));
     let entities = entities::entities(ir_lines.get(1..).unwrap_or_default(), text);
-    let accesses = code.clone().filter(|it| it.1.contains("syncscope")).map(|it| Parts::new(words::code(it.1)).memory);
+    let accesses = code
+        .clone()
+        .filter(|(_, text)| text.contains("syncscope"))
+        .map(|(_, text)| Parts::new(words::code(text)).memory);
     let module = ir::Module::read(&entities, accesses.flat_map(entities::tokens));
     let mut data = data::of_module(&entities, &module.flags(), |it| module.node(it));
     // The first name in a definition is its own.
@@ -49,7 +55,8 @@ pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<Content
         entity.tokens.iter().filter(|it| it.starts_with('@')).skip((entity.tokens[0] == "define").into())
     });
     let stored: FxHashSet<&str> = stored.map(|it| entities::bare(it)).collect();
-    let symbols = code.filter(|it| it.1.contains('@')).flat_map(|it| words::code(it.1).split('@').skip(1));
+    let symbols =
+        code.filter(|(_, text)| text.contains('@')).flat_map(|(_, text)| words::code(text).split('@').skip(1));
     let called: FxHashSet<&str> = symbols.map(|rest| crate::asm::lex::split_name(rest).0).collect();
     let mut functions = Vec::new();
     for document in documents.iter().filter(|document| !is_ir(document)) {
@@ -58,10 +65,11 @@ pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<Content
             refuse_stray_code(document.iter())?;
             continue;
         };
-        if value_of(document[body].1, "body").is_some_and(|it| !it.is_empty() && !it.starts_with('|')) {
-            return Err(Error::at(document[body].0, "write the body as a block, after `body: |`"));
+        let (body_line, body_key) = document[body];
+        if value_of(body_key, "body").is_some_and(|it| !it.is_empty() && !it.starts_with('|')) {
+            return Err(Error::at(body_line, "write the body as a block, after `body: |`"));
         }
-        let depth = indent(document[body].1);
+        let depth = indent(body_key);
         let is_inside =
             |line: &str| line.is_empty() || indent(line) > depth || line.trim_start().starts_with(['#', ';']);
         let end = body + 1 + document[body + 1..].iter().take_while(|(_, line)| is_inside(line)).count();
@@ -70,19 +78,17 @@ pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<Content
             return Err(Error::at(line, format!("{} is not indented as part of the body", crate::error::quote(text))));
         }
         refuse_stray_code(keys())?;
-        let name =
-            keys().filter(|it| indent(it.1) == depth).find_map(|&(line, text)| Some((line, value_of(text, "name")?)));
-        let (line, name) = name.ok_or_else(|| Error::at(document[body].0, "this machine function has no name"))?;
+        let name = keys()
+            .filter(|(_, text)| indent(text) == depth)
+            .find_map(|&(line, text)| Some((line, value_of(text, "name")?)));
+        let (line, name) = name.ok_or_else(|| Error::at(body_line, "this machine function has no name"))?;
         let declared = module.function(name);
-        let hint = match &declared.hint {
-            Err(error) if user.processor().is_none() => return Err(error.clone()),
-            stated => user.over(&stated.clone().unwrap_or_default()),
-        };
+        let hint = user.over_stated(&declared.hint)?;
         let rules = spec.rules(&hint.target()?)?;
         let mut function = Function::new(name, line, rules.target.clone());
         function.launch = declared.launch;
         data.extend(declared.data);
-        let classes = keys().map(|it| it.1);
+        let classes = keys().map(|&(_, text)| text);
         body::read(&mut function, &document[body + 1..end], classes, &module, &rules)?;
         function.has_left_ssa |= keys().any(|(_, line)| value_of(line, "isSSA") == Some("false"));
         let is_entry = keys().any(|(_, line)| value_of(line, "isEntryFunction") == Some("true"));
@@ -115,17 +121,16 @@ fn name_callees(functions: &mut [Unsettled]) {
 
 /// Refuses a body, a block or an instruction among lines that are not read as code.
 fn refuse_stray_code<'l, 't: 'l>(lines: impl Iterator<Item = &'l (u32, &'t str)>) -> Result<()> {
-    static PART: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"(?i)^\s*bb\.\d|(^|[{,])\s*["']?body["']?\s*:"#).expect("a valid pattern"));
+    static PART: LazyLock<Regex> = LazyLock::new(|| regex(r#"(?i)^\s*bb\.\d|(^|[{,])\s*["']?body["']?\s*:"#));
     let is_code = |line: &str| PART.is_match(line) || Opcode::named(Parts::new(line.trim_start()).name).is_some();
-    let mut stated = lines.filter(|it| !it.1.trim_start().starts_with(['#', ';']));
-    stated.find(|it| is_code(it.1)).map_or(Ok(()), |&(line, text)| {
+    let mut stated = lines.filter(|(_, text)| !text.trim_start().starts_with(['#', ';']));
+    stated.find(|(_, text)| is_code(text)).map_or(Ok(()), |&(line, text)| {
         let cause = "would not be read; a function needs a `---` of its own, and its code indented under `body: |`";
         Err(Error::at(line, format!("{} {cause}", crate::error::quote(text.trim_start()))))
     })
 }
 
 fn is_key(line: &str) -> bool {
-    let key = line.split_once(':').map(|it| it.0.trim());
+    let key = line.split_once(':').map(|(key, _)| key.trim());
     line.trim_start().starts_with("- ") || key.is_some_and(|key| key.bytes().all(|byte| byte.is_ascii_alphabetic()))
 }

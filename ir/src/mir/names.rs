@@ -20,10 +20,7 @@ pub(super) fn opcode(name: &str, results: usize) -> Option<&'static Opcode> {
     let bare = ENCODINGS.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name);
     // An image opcode names the widths of its data and its address; the tables keep only the second.
     let image = || {
-        let at = name
-            .match_indices("_V")
-            .map(|it| it.0)
-            .find(|&at| name[at + 2..].starts_with(|it: char| it.is_ascii_digit()))?;
+        let at = image_widths(name)?;
         Opcode::named(&format!("{}{}", &name[..at], name[at + 2..].trim_start_matches(|it: char| it.is_ascii_digit())))
     };
     let returning =
@@ -32,6 +29,11 @@ pub(super) fn opcode(name: &str, results: usize) -> Option<&'static Opcode> {
         .or_else(|| Opcode::named(bare))
         .or_else(|| Opcode::named(&format!("{bare}_e64")))
         .or_else(returning)
+}
+
+/// Where the widths of its operands start in the name of an image opcode.
+pub(crate) fn image_widths(name: &str) -> Option<usize> {
+    name.match_indices("_V").map(|(at, _)| at).find(|&at| name[at + 2..].starts_with(|it: char| it.is_ascii_digit()))
 }
 
 /// The halves of a dual opcode such as `V_DUAL_MOV_B32_e32_X_ADD_F32_e32_gfx11`, which LLVM 16 has without its generation.
@@ -45,12 +47,18 @@ pub(super) fn dual(name: &str) -> Option<[&'static Opcode; 2]> {
     Some([half(first)?, half(second)?])
 }
 
-/// How many 16-bit units a register of this class has, and whether each lane has its own.
-pub(super) fn class(name: &str) -> Option<(u8, bool)> {
+/// What a class says of its virtual registers.
+pub(super) struct RegisterClass {
+    /// How many units of 16 bits each has.
+    pub units: u8,
+    pub is_vector: bool,
+}
+
+pub(super) fn class(name: &str) -> Option<RegisterClass> {
     let bits: u32 =
         name.split('_').find_map(|part| part.trim_start_matches("lo").trim_start_matches("hi").parse().ok())?;
     let is_vector = name.starts_with(['v', 'a']) && bits > 1;
-    Some((u8::try_from(if bits == 1 { 4 } else { bits / 16 }).ok()?, is_vector))
+    Some(RegisterClass { units: u8::try_from(if bits == 1 { 4 } else { bits / 16 }).ok()?, is_vector })
 }
 
 /// The first unit and the number of units of a sub-register such as `sub2_sub3` or `hi16`.

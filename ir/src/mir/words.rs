@@ -1,5 +1,7 @@
 //! Splits the lines of MIR into their parts, at the marks that stand outside strings, brackets and comments.
 
+use crate::text::offset_in;
+
 /// The places and bytes of a line that are outside strings, brackets and `/* */` comments.
 pub(crate) fn outside(text: &str) -> impl Iterator<Item = (usize, u8)> + '_ {
     let (bytes, mut at, mut depth) = (text.as_bytes(), 0, 0usize);
@@ -24,8 +26,8 @@ pub(crate) fn outside(text: &str) -> impl Iterator<Item = (usize, u8)> + '_ {
 
 /// The line without its comment.
 pub(crate) fn code(line: &str) -> &str {
-    let end = line.contains(';').then(|| outside(line).find(|it| it.1 == b';')).flatten();
-    line[..end.map_or(line.len(), |it| it.0)].trim_ascii()
+    let end = line.contains(';').then(|| outside(line).find(|&(_, byte)| byte == b';')).flatten();
+    line[..end.map_or(line.len(), |(at, _)| at)].trim_ascii()
 }
 
 /// What stands before and after the first `mark`.
@@ -37,7 +39,7 @@ pub(crate) fn split_once<'t>(text: &'t str, mark: &str) -> Option<(&'t str, &'t 
 
 /// The non-empty pieces between each `separator`.
 pub(crate) fn split(text: &str, separator: u8) -> impl Iterator<Item = &str> {
-    let ends = outside(text).filter(move |it| it.1 == separator).map(|it| it.0).chain([text.len()]);
+    let ends = outside(text).filter(move |&(_, byte)| byte == separator).map(|(at, _)| at).chain([text.len()]);
     let mut start = 0;
     ends.map(move |end| text[std::mem::replace(&mut start, end + 1)..end].trim_ascii())
         .filter(|piece| !piece.is_empty())
@@ -68,7 +70,7 @@ impl<'t> Parts<'t> {
         // Flags such as `nofpexcept` stand before the opcode, in lower case.
         let name = rest.split_whitespace().find(|word| !word.starts_with(|it: char| it.is_ascii_lowercase()));
         let name = name.unwrap_or(rest);
-        let end = name.as_ptr() as usize - rest.as_ptr() as usize + name.len();
+        let end = offset_in(rest, name) + name.len();
         Parts { results, flags: &rest[..end - name.len()], name, operands: rest[end..].trim(), memory }
     }
 }
@@ -83,4 +85,9 @@ pub(crate) fn virtual_parts(word: &str) -> (&str, Option<&str>, Option<&str>) {
 /// The number of a virtual register. One that has a name gets a number above all others.
 pub(crate) fn virtual_id(name: &str) -> u32 {
     name.parse().unwrap_or_else(|_| crate::inst::hash(name) as u32 | 1 << 31)
+}
+
+/// The number with which a word starts.
+pub(super) fn leading_number(word: &str) -> Option<u32> {
+    word.split(|it: char| !it.is_ascii_digit()).next()?.parse().ok()
 }

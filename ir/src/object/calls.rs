@@ -6,9 +6,8 @@ use super::encodings::{Encodings, addend};
 use super::header::Elf;
 use super::layout::{self, Functions, Place};
 use super::relocations::Relocation;
-use crate::Processor;
 use object::ObjectSection;
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 /// Code that makes the address of other code.
 pub(super) struct Call {

@@ -10,7 +10,7 @@ use super::{calls, relocations};
 use crate::asm::{Declared, Metadata};
 use crate::error::quote;
 use crate::{Entry, Error, Processor, Result, TargetHint, Tools};
-use object::{Endianness, Object, ObjectSection, ObjectSymbol};
+use object::{Object, ObjectSection, ObjectSymbol};
 
 /// The words that fill the room between functions: zero, `s_nop 0` and `s_code_end`.
 const FILLERS: [u32; 3] = [0, 0xbf80_0000, 0xbf9f_0000];
@@ -45,10 +45,7 @@ pub(crate) fn disassemble(
     let (linked, addresses) = (relocations::applied(&file, &relocations), piece.map(|it| &it.addresses));
     let decoder = Decoder { file: &elf(&linked)?, addresses, processor, user, tools };
     let (listing, unstated) = match user.stated("wavefrontsize64") {
-        // gfx1250 has only wave32.
-        _ if !processor.has("wavefrontsize32") || processor.has("gfx1250-insts") => {
-            (decoder.decode(None)?, Unstated::default())
-        }
+        _ if !processor.has_both_wave_sizes() => (decoder.decode(None)?, Unstated::default()),
         Some(is_wide) => (decoder.decode(Some(if is_wide { 64 } else { 32 }))?, Unstated::default()),
         None => {
             let mut waves = Waves::stated(&file, &functions, &descriptors);
@@ -90,10 +87,8 @@ fn declare(
         it.entry.is_some_and(|entry| !functions.0.contains_key(&entry) && !is_named(entry))
     };
     if let Some(descriptor) = descriptors.iter().find(enters_within) {
-        return Err(Error::new(format!(
-            "the descriptor of {} points at code that no symbol names",
-            quote(&descriptor.kernel)
-        )));
+        let kernel = quote(&descriptor.kernel);
+        return Err(Error::new(format!("the descriptor of {kernel} points at code that no symbol names")));
     }
     for symbol in layout::symbols(file).filter(layout::is_function) {
         let function = declared.function(&String::from_utf8_lossy(symbol.name_bytes().map_err(damaged)?));
@@ -103,9 +98,8 @@ fn declare(
             function.end = (symbol.size() > 0).then(|| symbol.address().wrapping_add(symbol.size()));
         }
     }
-    declared
-        .exported
-        .extend(layout::symbols(file).filter(|it| !it.is_local()).map(|it| layout::name(&it).into_owned()));
+    let exported = layout::symbols(file).filter(|it| !it.is_local());
+    declared.exported.extend(exported.map(|it| layout::name(&it).into_owned()));
     // A listing shows only one of the names that a place has, and a function's own descriptor has the last word.
     for descriptor in descriptors {
         let names = descriptor.entry.map_or(&[][..], |entry: Place| functions.names_at(entry));

@@ -4,6 +4,7 @@ use super::descriptor::{self, CODE_OFFSET, Descriptor};
 use super::header::{Elf, elf, flags, notes};
 use super::layout::{self, Functions, Place, Section};
 use super::relocations::{self, Relocation};
+use crate::Datum;
 use indexmap::IndexMap;
 use object::read::elf::SectionHeader;
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind, elf as abi};
@@ -26,7 +27,7 @@ struct Data(IndexMap<String, Vec<u8>>);
 
 /// By name: the header, the sections of data, the symbols, the descriptors without their distance to the code, the
 /// notes, and the relocations in their order. There is nothing for a file that is no code object.
-pub(crate) fn data(bytes: &[u8]) -> Vec<(String, Vec<u8>)> {
+pub(crate) fn data(bytes: &[u8]) -> Vec<Datum> {
     let Ok(file) = elf(bytes) else { return Vec::new() };
     let functions = Functions::of(&file);
     let relocations = relocations::all(&file, &functions);
@@ -42,7 +43,7 @@ pub(crate) fn data(bytes: &[u8]) -> Vec<(String, Vec<u8>)> {
     }
     let code_offsets: BTreeSet<Place> = descriptors.iter().map(|it| it.place.plus(CODE_OFFSET.start as i64)).collect();
     relocations.iter().filter(|it| !code_offsets.contains(&it.place)).for_each(|it| data.add_relocation(&file, it));
-    data.0.into_iter().collect()
+    data.0.into_iter().map(|(name, content)| Datum { name, content, line: 1 }).collect()
 }
 
 fn name(section: &Section) -> String {
@@ -85,12 +86,8 @@ impl Data {
                 None => {
                     let section = place.and_then(|it| it.section(file));
                     let offset = symbol.address().wrapping_sub(section.as_ref().map_or(0, |it| it.address()));
-                    format!(
-                        "{}+{offset}, {} bytes",
-                        section.map(|it| self::name(&it)).unwrap_or_default(),
-                        symbol.size()
-                    )
-                    .into()
+                    let section = section.map(|it| self::name(&it)).unwrap_or_default();
+                    format!("{section}+{offset}, {} bytes", symbol.size()).into()
                 }
             };
             self.add(format!("symbol {name}"), value);
@@ -99,10 +96,8 @@ impl Data {
 
     fn add_descriptor(&mut self, descriptor: &Descriptor, functions: &Functions) {
         let Descriptor { kernel, bytes, entry, .. } = descriptor;
-        self.add(
-            format!("the descriptor of {kernel}"),
-            [&bytes[..CODE_OFFSET.start], &bytes[CODE_OFFSET.end..]].concat(),
-        );
+        let without_offset = [&bytes[..CODE_OFFSET.start], &bytes[CODE_OFFSET.end..]].concat();
+        self.add(format!("the descriptor of {kernel}"), without_offset);
         let offset = entry.map(|it| it.address % ENTRY_ALIGNMENT).unwrap_or_default();
         self.add(format!("the alignment of {kernel}"), offset.to_string());
         let entry = entry.and_then(|it| functions.around(it)).map(|(function, offset)| format!("{function}+{offset}"));
@@ -112,14 +107,9 @@ impl Data {
     fn add_relocation(&mut self, file: &Elf, relocation: &Relocation) {
         let Relocation { place, kind, symbol, addend, .. } = relocation;
         let Some(section) = place.section(file).filter(|it| place.is_code(file) || is_data(it)) else { return };
-        let offset = if place.is_code(file) {
-            String::new()
-        } else {
-            format!(" at {}", place.address.wrapping_sub(section.address()))
-        };
-        self.add(
-            format!("the relocations of {}", name(&section)),
-            format!("{symbol}{addend:+}, type {}{offset}\n", kind.number),
-        );
+        let offset = place.address.wrapping_sub(section.address());
+        let offset = if place.is_code(file) { String::new() } else { format!(" at {offset}") };
+        let entry = format!("{symbol}{addend:+}, type {}{offset}\n", kind.number);
+        self.add(format!("the relocations of {}", name(&section)), entry);
     }
 }

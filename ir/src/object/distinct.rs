@@ -5,11 +5,11 @@
 //! trusted: `llvm-mc` sees each piece by itself, and must find exactly one instruction in it. Where it does not, and
 //! for objects whose symbols change how `llvm-objdump` decodes, there is no listing from here.
 
+use super::header::Elf;
 use crate::{Processor, Tools};
 use indexmap::IndexSet;
 use itertools::Itertools;
-use object::read::elf::ElfFile64;
-use object::{Endianness, Object, ObjectSection, ObjectSymbol, SymbolKind};
+use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 use rustc_hash::FxBuildHasher;
 use serde::Deserialize;
 use std::collections::BTreeSet;
@@ -48,10 +48,15 @@ fn push_hex<const DIGITS: usize>(text: &mut Vec<u8>, value: u64) {
     }));
 }
 
-/// The one section of code: its address, its bytes, and the function that starts at each offset.
-type Section<'f> = (u64, &'f [u8], Vec<(usize, &'f str)>);
+/// The one section of code.
+struct Section<'f> {
+    address: u64,
+    code: &'f [u8],
+    /// The function that starts at each offset.
+    starts: BTreeSet<(usize, &'f str)>,
+}
 
-fn plain_section<'f>(file: &ElfFile64<'f, Endianness>) -> Option<Section<'f>> {
+fn plain_section<'f>(file: &Elf<'f>) -> Option<Section<'f>> {
     let section = super::layout::only_code_section(file)?;
     let (address, code) = (section.address(), section.data().ok()?);
     let mut starts = BTreeSet::new();
@@ -66,14 +71,15 @@ fn plain_section<'f>(file: &ElfFile64<'f, Endianness>) -> Option<Section<'f>> {
             _ => return None,
         }
     }
-    starts.extend(starts.first().is_none_or(|it| it.0 > 0).then_some((0, ".text")));
-    let is_plain = section.name() == Ok(".text") && starts.iter().map(|it| it.0).all_unique() && address < 1 << 47;
-    is_plain.then(|| (address, code, starts.into_iter().collect()))
+    starts.extend(starts.first().is_none_or(|&(offset, _)| offset > 0).then_some((0, ".text")));
+    let is_plain =
+        section.name() == Ok(".text") && starts.iter().map(|(offset, _)| offset).all_unique() && address < 1 << 47;
+    is_plain.then_some(Section { address, code, starts })
 }
 
 /// The lines that `llvm-objdump -d -z` prints after its heading, but for its padding and its notes on branches.
 pub(super) fn listing(
-    file: &ElfFile64<Endianness>,
+    file: &Elf,
     addresses: Option<&Range<u64>>,
     processor: &Processor,
     options: &[String],
@@ -81,8 +87,8 @@ pub(super) fn listing(
 ) -> Option<Vec<u8>> {
     let lengths = LENGTHS.as_ref().filter(|it| !it.except.iter().any(|feature| processor.has(feature)))?;
     let rows = lengths.rows.iter().filter(|row| row.majors.contains(&processor.major)).collect_vec();
-    let (base, code, starts) = plain_section(file)?;
-    let ends = starts.iter().skip(1).map(|it| it.0).chain([code.len()]);
+    let Section { address: base, code, starts } = plain_section(file)?;
+    let ends = starts.iter().skip(1).map(|&(offset, _)| offset).chain([code.len()]);
     let (mut distinct, mut functions) = (IndexSet::<&[u8], FxBuildHasher>::default(), Vec::new());
     for (&(start, name), end) in starts.iter().zip(ends) {
         let address = base.checked_add(start as u64)?;
@@ -92,7 +98,8 @@ pub(super) fn listing(
         let (mut rest, mut numbers) = (code.get(start..end)?, Vec::new());
         while !rest.is_empty() {
             let encoding = first_instruction(rest, &rows)?;
-            numbers.push(distinct.insert_full(encoding).0);
+            let (number, _) = distinct.insert_full(encoding);
+            numbers.push(number);
             rest = &rest[encoding.len()..];
         }
         functions.push((name, address, numbers));
@@ -112,7 +119,7 @@ pub(super) fn listing(
     let texts = printed.lines().map(str::trim_end).filter(|line| !matches!(*line, "" | "\t.text")).collect_vec();
     (texts.len() == distinct.len() && !printed.contains(['/', ';'])).then_some(())?;
     let mut listing = b"Disassembly of section .text:\n".to_vec();
-    listing.reserve(80 * functions.iter().map(|it| it.2.len()).sum::<usize>());
+    listing.reserve(80 * functions.iter().map(|(.., numbers)| numbers.len()).sum::<usize>());
     for (name, mut address, numbers) in functions {
         writeln!(listing, "\n{address:016x} <{name}>:").ok()?;
         for number in numbers {

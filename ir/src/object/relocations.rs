@@ -56,6 +56,14 @@ impl Type {
         };
         Type { number, bytes, formula, suffix }
     }
+
+    fn value(self, distance: i64) -> Option<i64> {
+        match self.formula {
+            Formula::Distance(shift) => Some(distance >> shift),
+            Formula::Branch => i16::try_from(distance / 4 - 1).ok().filter(|_| distance % 4 == 0).map(i64::from),
+            Formula::Other => None,
+        }
+    }
 }
 
 pub(super) struct Relocation {
@@ -163,23 +171,15 @@ impl Relocation {
     }
 }
 
-impl Type {
-    fn value(self, distance: i64) -> Option<i64> {
-        match self.formula {
-            Formula::Distance(shift) => Some(distance >> shift),
-            Formula::Branch => i16::try_from(distance / 4 - 1).ok().filter(|_| distance % 4 == 0).map(i64::from),
-            Formula::Other => None,
-        }
-    }
-}
-
 /// A code object with a value or a mark in each relocated field of its code. An open branch leads to itself.
 pub(super) fn applied<'b>(file: &Elf<'b>, relocations: &[Relocation]) -> Cow<'b, [u8]> {
     let mut bytes = Cow::Borrowed(file.data());
     for Relocation { place, kind, value, .. } in relocations.iter().filter(|it| it.place.is_code(file)) {
         let open = if kind.formula == Formula::Branch { -1 } else { MARK.cast_signed() };
         let section = place.section(file).filter(|_| place.bytes(file, kind.bytes as u64).is_some());
-        if let Some(offset) = section.and_then(|it| Some(it.file_range()?.0 + (place.address - it.address()))) {
+        if let Some(offset) =
+            section.and_then(|it| it.file_range().map(|(start, _)| start + (place.address - it.address())))
+        {
             let field = &mut bytes.to_mut()[offset as usize..][..kind.bytes];
             field.copy_from_slice(&value.unwrap_or(open).to_le_bytes()[..kind.bytes]);
         }
@@ -196,10 +196,8 @@ pub(super) fn named(file: &Elf, relocations: &[Relocation], listing: Vec<u8>) ->
     }
     let mut named = String::with_capacity(listing.len());
     for line in listing::lines(file, &String::from_utf8_lossy(&listing)) {
-        let within = line
-            .place
-            .into_iter()
-            .flat_map(|it| marked.range(it..).take_while(move |(at, _)| **at < it.plus(line.size)));
+        let from = |start: Place| marked.range(start..).take_while(move |(at, _)| **at < start.plus(line.size));
+        let within = line.place.into_iter().flat_map(from);
         named += &within.fold(line.text.into(), |text: Cow<str>, (_, it)| it.named_in(&text).into());
     }
     named.extend(marked.values().filter(|it| it.is_weak).map(|it| format!("\t.weak {}\n", it.name())).unique());

@@ -6,61 +6,57 @@ use crate::asm::lex::{split_name, words};
 use crate::opcode::{Form, KEYWORDS, Mnemonic, Part};
 use crate::{Field, Inst, Opcode, Operand, Reg, Result, Role, Rules, Slot, Trait, Value};
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
-type Spelling = (&'static Mnemonic, &'static Form);
+#[derive(Clone, Copy)]
+struct Spelling {
+    mnemonic: &'static Mnemonic,
+    form: &'static Form,
+}
+
+fn spellings(mnemonic: &'static Mnemonic) -> impl Iterator<Item = Spelling> {
+    mnemonic.forms.iter().map(move |form| Spelling { mnemonic, form })
+}
 
 /// Every way to write the opcodes that share a stem.
-static SPELLINGS: LazyLock<FxHashMap<&str, Vec<Spelling>>> = LazyLock::new(|| {
-    let mut all: FxHashMap<_, Vec<_>> = FxHashMap::default();
-    for mnemonic in Mnemonic::all() {
-        mnemonic.forms.iter().for_each(|form| all.entry(operation(form.opcode)).or_default().push((mnemonic, form)));
-    }
-    all
-});
+static SPELLINGS: LazyLock<HashMap<&str, Vec<Spelling>>> =
+    LazyLock::new(|| Mnemonic::all().flat_map(spellings).into_group_map_by(|it| operation(it.form.opcode)));
 
 /// The stem, without the width of an image instruction's address.
 fn operation(opcode: &Opcode) -> &'static str {
     let is_width = |tail: &str| opcode.stem.starts_with("IMAGE") && tail.parse::<u8>().is_ok();
-    opcode.stem.rsplit_once("_V").filter(|it| is_width(it.1)).map_or(opcode.stem, |it| it.0)
+    opcode.stem.rsplit_once("_V").filter(|(_, tail)| is_width(tail)).map_or(opcode.stem, |(head, _)| head)
 }
 
 /// MIR has twins of an opcode that differ only in their register constraints. The tables spell one of them.
 fn spelling(opcode: &'static Opcode, rules: &Rules) -> Option<Spelling> {
     let processor = rules.target.processor();
-    let is_taken = |it: &Spelling| it.0.processors >> processor.index & 1 == 1;
-    let is_current = |it: &Spelling| it.1.majors >> processor.major & 1 == 1;
-    let own = Mnemonic::named(&opcode.name.to_ascii_lowercase()).into_iter();
-    let mut own = own.flat_map(|mnemonic| mnemonic.forms.iter().map(move |form| (mnemonic, form)));
-    own.find(|it| it.1.opcode == opcode && is_taken(it) && is_current(it)).or_else(|| {
+    let is_taken = |it: &Spelling| it.mnemonic.processors >> processor.index & 1 == 1;
+    let is_current = |it: &Spelling| it.form.majors >> processor.major & 1 == 1;
+    let mut own = Mnemonic::named(&opcode.name.to_ascii_lowercase()).into_iter().flat_map(spellings);
+    own.find(|it| it.form.opcode == opcode && is_taken(it) && is_current(it)).or_else(|| {
         let encodings = [Trait::Vop3, Trait::Dpp, Trait::Sdwa];
-        let is_twin = |it: &Spelling| encodings.iter().all(|&encoding| it.1.opcode.is(encoding) == opcode.is(encoding));
+        let is_twin =
+            |it: &Spelling| encodings.iter().all(|&encoding| it.form.opcode.is(encoding) == opcode.is(encoding));
         let twins = SPELLINGS.get(operation(opcode))?.iter().copied().filter(is_taken).filter(is_twin);
-        let has_as_many = |it: &Spelling| it.1.opcode.slots.len() == opcode.slots.len();
-        twins.rev().max_by_key(|it| (is_current(it), it.1.opcode == opcode, has_as_many(it), it.1.keywords == 0))
+        let has_as_many = |it: &Spelling| it.form.opcode.slots.len() == opcode.slots.len();
+        twins.rev().max_by_key(|it| (is_current(it), it.form.opcode == opcode, has_as_many(it), it.form.keywords == 0))
     })
 }
 
 /// The opcode that is issued. MIR has 16-bit accesses whose register picks one of two instructions.
 fn issued(inst: &Inst) -> Option<&'static Opcode> {
-    let Some(half) = inst.operands.iter().filter_map(Operand::reg).find(|it| it.bits() == 16 && !inst.is(Trait::Valu))
-    else {
-        return Some(inst.opcode);
-    };
+    let half = inst.operands.iter().filter_map(Operand::reg).find(|it| it.bits() == 16 && !inst.is(Trait::Valu));
+    let Some(half) = half else { return Some(inst.opcode) };
     let name = inst.opcode.name.replace("_t16", "");
     let (access, mode) = name
         .split_at(["_SADDR", "_ST_", "_SVS"].iter().find_map(|it| format!("{name}_").find(it)).unwrap_or(name.len()));
     let part = match (half.is_high_half(), inst.is(Trait::Loads)) {
         _ if name == inst.opcode.name => return Some(inst.opcode),
         (true, _) => "_D16_HI",
-        (false, loads) => {
-            if loads {
-                "_D16"
-            } else {
-                ""
-            }
-        }
+        (false, true) => "_D16",
+        (false, false) => "",
     };
     Opcode::named(&format!("{}{part}{mode}", access.trim_end_matches("_D16")))
 }
@@ -120,7 +116,7 @@ fn operand(inst: &Inst, operand: &Operand) -> Result<String> {
     if operand.field == Field::Vaddr && inst.opcode.stem.starts_with("IMAGE") && !more.is_empty() {
         return Ok(format!("[{text}, {}]", more.join(", ")));
     }
-    let bits = modifiers::of_source(inst, operand.field).filter(|_| !inst.is(Trait::Vop3p)).unwrap_or(0);
+    let bits = operand.field.modifiers().and_then(|it| inst.imm(it)).filter(|_| !inst.is(Trait::Vop3p)).unwrap_or(0);
     for (bit, name) in [(2, "abs"), (1, "neg"), (16, "sext")] {
         text = if bits & bit == 0 { text } else { format!("{name}({text})") };
     }
@@ -137,10 +133,9 @@ fn counts(inst: &Inst, rules: &Rules) -> Option<String> {
         pieces.iter().rev().fold(0, |count, &[first, width]| count << width | bits >> first & ((1 << width) - 1))
     };
     let named = form.counts.iter().map(|(id, pieces)| (&rules.counters[*id], decode(pieces)));
+    let named = named.filter(|(counter, count)| *count < counter.capacity.into());
     // The order in which LLVM prints them.
-    let named = named
-        .filter(|it| it.1 < it.0.capacity.into())
-        .sorted_by_key(|it| std::cmp::Reverse(it.0.name.starts_with("vm")));
+    let named = named.sorted_by_key(|(counter, _)| !counter.name.starts_with("vm"));
     let text = named.map(|(counter, count)| format!("{}{}({count})", form.prefix, counter.name)).join(" ");
     (["S_WAITCNT", "S_WAITCNT_DEPCTR"].contains(&inst.opcode.stem) && !text.is_empty()).then_some(text)
 }
@@ -155,27 +150,26 @@ impl Inst {
         if self.is(Trait::Exp) {
             return export(self, rules);
         }
-        let (mnemonic, form) = issued(self).and_then(|opcode| spelling(opcode, rules)).ok_or_else(missing)?;
+        let Spelling { mnemonic, form } =
+            issued(self).and_then(|opcode| spelling(opcode, rules)).ok_or_else(missing)?;
         if let Some(counts) = counts(self, rules) {
             return Ok(format!("{} {counts}", mnemonic.name));
         }
         let slots = &form.opcode.slots;
         let part = |part: &Part| match *part {
-            Part::Slot(at) => match operand_in(self, slots, at.into()) {
-                Some(found) => attribute(self, slots, at.into()).map_or_else(|| operand(self, found), Ok),
-                None if slots[usize::from(at)].field == Field::Offset => Ok("0".to_owned()),
+            Part::Slot(at) => match operand_in(self, slots, at) {
+                Some(found) => attribute(self, slots, at).map_or_else(|| operand(self, found), Ok),
+                None if slots[at].field == Field::Offset => Ok("0".to_owned()),
                 None => Err(unprintable(self, "it lacks an operand")),
             },
             Part::Off => Ok("off".to_owned()),
             Part::Vcc => Ok(if rules.target.wave_size() == 32 { "vcc_lo" } else { "vcc" }.to_owned()),
-            Part::Fixed => Ok(self.opcode.implicit.first().map_or(Reg::NULL, |it| it.0).to_string()),
+            Part::Fixed => Ok(self.opcode.implicit.first().map_or(Reg::NULL, |it| it.reg).to_string()),
         };
         let operands: Vec<String> = form.parts.iter().map(part).try_collect()?;
-        let is_positional = |field| {
-            form.parts.iter().any(|part| matches!(*part, Part::Slot(at) if slots[usize::from(at)].field == field))
-        };
-        let keywords = KEYWORDS.iter().enumerate().filter(|it| form.keywords >> it.0 & 1 == 1);
-        let mut trailing: Vec<Word> = keywords.map(|it| Word::new(it.1, rules)).collect();
+        let is_positional = |field| form.parts.iter().any(|&part| form.field_of(part) == Some(field));
+        let keywords = KEYWORDS.iter().enumerate().filter(|&(bit, _)| form.keywords >> bit & 1 == 1);
+        let mut trailing: Vec<Word> = keywords.map(|(_, keyword)| Word::new(keyword, rules)).collect();
         for field in self.operands.iter().map(|it| it.field).unique().filter(|&field| !is_positional(field)) {
             trailing.extend(modifiers::words(self, field, rules)?);
         }
@@ -193,28 +187,27 @@ fn export(inst: &Inst, rules: &Rules) -> Result<String> {
     let families = ["mrt", "mrtz", "null", "pos", "prim", "dual_src_blend", "param"].into_iter();
     let firsts = families.filter_map(|name| Some((rules.symbol(&name.to_ascii_uppercase())?, name)));
     let (first, family) =
-        firsts.filter(|it| it.0 <= number).max().ok_or_else(|| unprintable(inst, "it has no target"))?;
+        firsts.filter(|&(first, _)| first <= number).max().ok_or_else(|| unprintable(inst, "it has no target"))?;
     let index = if ["mrtz", "null", "prim"].contains(&family) { String::new() } else { (number - first).to_string() };
     let source = |field| inst.operand(field).filter(|it| !it.undef).map_or(Ok("off".to_owned()), |it| value(inst, it));
     let sources: Vec<String> =
         [Field::Src0, Field::Src1, Field::Src2, Field::Src3].into_iter().map(source).try_collect()?;
-    let flags = [("DONE", "done"), ("ROW", "row_en")].into_iter().filter(|it| inst.opcode.name.contains(it.0));
-    let flags = flags.map(|it| it.1.to_owned()).chain(modifiers::unnamed(inst, rules)?);
+    let flags = [("DONE", "done"), ("ROW", "row_en")].into_iter().filter(|(part, _)| inst.opcode.name.contains(part));
+    let flags = flags.map(|(_, flag)| flag.to_owned()).chain(modifiers::unnamed(inst, rules)?);
     Ok([format!("exp {family}{index} {}", sources.join(", "))].into_iter().chain(flags).join(" "))
 }
 
 /// The text `code` of `old`, changed to say `new`. The words that stay keep their text.
 pub(super) fn edited(code: &str, old: &Inst, new: &Inst, rules: &Rules) -> Result<String> {
-    let form = spelling(old.opcode, rules).map(|it| it.1);
-    let Some(form) = form.filter(|_| {
-        (old.opcode, old.dual) == (new.opcode, None) && rules.wait_form(new).is_none() && counts(new, rules).is_none()
-    }) else {
+    let is_alike = (old.opcode, old.dual) == (new.opcode, None);
+    let is_editable = is_alike && rules.wait_form(new).is_none() && counts(new, rules).is_none();
+    let Some(Spelling { form, .. }) = spelling(old.opcode, rules).filter(|_| is_editable) else {
         return new.to_asm(rules);
     };
     // A comment between operands, such as llc's note of a VGPR's full number, may no longer be true.
     let code = crate::asm::lex::without_block_comments(code)?;
     let (name, rest) = split_name(&code);
-    let (slots, written) = (&form.opcode.slots, words(rest));
+    let written = words(rest);
     let positional = written.iter().take_while(|word| Word::new(word, rules).rank == 0 || **word == "a16").count();
     let positional = positional.min(form.parts.len());
     let parts = form.parts.iter().filter(|&&part| positional == form.parts.len() || part != Part::Vcc);
@@ -224,11 +217,10 @@ pub(super) fn edited(code: &str, old: &Inst, new: &Inst, rules: &Rules) -> Resul
         |inst: &Inst, field| inst.operands.iter().filter(|it| it.field == field).map(|it| it.value).collect_vec();
     let fields = old.operands.iter().chain(&new.operands).map(|it| it.field).unique();
     for field in fields.filter(|&field| values(old, field) != values(new, field) && field != Field::Old) {
-        let place =
-            parts.clone().position(|part| matches!(*part, Part::Slot(at) if slots[usize::from(at)].field == field));
+        let place = parts.clone().position(|&part| form.field_of(part) == Some(field));
         match (place.map(|place| operands.get_mut(place)), new.operand(field)) {
             (Some(Some(word)), Some(changed)) => *word = operand(new, changed)?,
-            (None, _) if field != Field::Other && rules.modifiers.values().any(|it| it.0 == field) => {
+            (None, _) if field != Field::Other && rules.modifiers.values().any(|it| it.field == field) => {
                 trailing.retain(|word| word.field != Some(field));
                 for word in modifiers::words(new, field, rules)? {
                     trailing.insert(trailing.iter().position(|it| it.rank > word.rank).unwrap_or(trailing.len()), word);
@@ -239,7 +231,7 @@ pub(super) fn edited(code: &str, old: &Inst, new: &Inst, rules: &Rules) -> Resul
     }
     let all = [operands.join(", ")].into_iter().chain(trailing.into_iter().map(|word| word.text));
     let gap = &rest[..rest.len() - rest.trim_start().len()];
-    Ok(format!("{name}{}{}", if gap.is_empty() { " " } else { gap }, all.filter(|word| !word.is_empty()).join(" "))
-        .trim_end()
-        .to_owned())
+    let text =
+        format!("{name}{}{}", if gap.is_empty() { " " } else { gap }, all.filter(|word| !word.is_empty()).join(" "));
+    Ok(text.trim_end().to_owned())
 }

@@ -6,6 +6,7 @@
 use super::lines::{Edits, Lines};
 use super::{asm, clauses, distances, inline, mir};
 use crate::{Error, Field, Function, Inst, Mark, Result, Rules, Value};
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 
@@ -15,6 +16,12 @@ struct Unit {
     new: Range<usize>,
     /// Indices into the function as it was read.
     old: Option<Range<usize>>,
+}
+
+/// A line that is to stand next to one that is kept.
+struct Loose {
+    origin: Option<usize>,
+    text: String,
 }
 
 struct Diff<'d> {
@@ -48,14 +55,14 @@ pub(super) fn edits(old: &Function, new: &Function, lines: &Lines, rules: &Rules
 fn longest_increasing(keys: impl Iterator<Item = (usize, usize)>) -> FxHashSet<usize> {
     let (mut ends, mut previous) = (Vec::<(usize, usize)>::new(), FxHashMap::default());
     for (position, key) in keys {
-        let length = ends.partition_point(|end| end.1 < key);
-        previous.extend(length.checked_sub(1).map(|shorter| (position, ends[shorter].0)));
+        let length = ends.partition_point(|&(_, last)| last < key);
+        previous.extend(ends[..length].last().map(|&(before, _)| (position, before)));
         match ends.get_mut(length) {
             Some(end) => *end = (position, key),
             None => ends.push((position, key)),
         }
     }
-    std::iter::successors(ends.last().map(|end| end.0), |position| previous.get(position).copied()).collect()
+    std::iter::successors(ends.last().map(|&(last, _)| last), |position| previous.get(position).copied()).collect()
 }
 
 fn has_registers(inst: &Inst) -> bool {
@@ -93,7 +100,7 @@ impl Diff<'_> {
             if let Some(old) = old.as_ref().filter(|old| old.len() > 1) {
                 let is_member = |inst: &Inst| inst.origin.is_some_and(|origin| old.contains(&(origin as usize)));
                 let run = new[at..range.end].iter().take_while(|inst| inst.origin.is_none() || is_member(inst));
-                end = at + run.enumerate().filter(|it| is_member(it.1)).last().map_or(0, |it| it.0) + 1;
+                end = at + run.positions(is_member).last().unwrap_or(0) + 1;
                 if new[..at].iter().chain(&new[end..]).any(is_member) {
                     let cause = "the instructions of one inline assembly statement cannot be parted in MIR";
                     return Err(Error::at(self.old.insts[old.start].line, cause));
@@ -114,9 +121,9 @@ impl Diff<'_> {
         let stays: FxHashSet<usize> = kept.iter().filter_map(|&at| units[at].old.clone()).flatten().collect();
         for gone in range.clone().filter(|at| !stays.contains(at)).map(|at| &self.old.insts[at]) {
             self.edits.entry(gone.line).or_default().replacement = Some(String::new());
-            let (first, last) = if gone.marked(Mark::Bundled) { self.lines.bundle(gone.line) } else { continue };
-            let is_left = stays.iter().any(|&at| (first..=last).contains(&self.old.insts[at].line));
-            if has_registers(gone) || !is_left || gone.line == first || gone.line == last {
+            let bundle = if gone.marked(Mark::Bundled) { self.lines.bundle(gone.line) } else { continue };
+            let is_left = stays.iter().any(|&at| bundle.contains(&self.old.insts[at].line));
+            if has_registers(gone) || !is_left || gone.line == *bundle.start() || gone.line == *bundle.end() {
                 self.unbundle(gone);
             }
         }
@@ -125,12 +132,13 @@ impl Diff<'_> {
             let text = self.text(unit, revived.contains(&at))?;
             let Some(old) = origin(at).filter(|_| kept.contains(&at)) else {
                 let text = text.unwrap_or_else(|| self.whole_line(origin(at).unwrap_or_default()));
-                waiting.push((origin(at), if self.lines.is_mir() { mir::unbundled(&text) } else { text }));
+                let text = if self.lines.is_mir() { mir::unbundled(&text) } else { text };
+                waiting.push(Loose { origin: origin(at), text });
                 continue;
             };
             let inst = &self.old.insts[old];
             let reads_others = |new: &Inst| !inst.reads().eq(new.reads()) || !inst.writes().eq(new.writes());
-            let takes_in = previous.is_some() && waiting.iter().any(|it| it.0.is_some());
+            let takes_in = previous.is_some() && waiting.iter().any(|it: &Loose| it.origin.is_some());
             if takes_in && self.is_bundled_with(inst, previous)
                 || revived.contains(&at)
                 || text.is_some() && reads_others(&self.new.insts[unit.new.start])
@@ -138,19 +146,20 @@ impl Diff<'_> {
                 self.unbundle(inst);
             }
             // What came from above stays with the line above, so that it crosses no comment or directive.
-            let above = waiting.iter().rposition(|it| it.0.is_some() && it.0 < previous).map_or(0, |last| last + 1);
+            let above =
+                waiting.iter().rposition(|it| it.origin.is_some() && it.origin < previous).map_or(0, |last| last + 1);
             if let Some(previous) = previous.filter(|_| above > 0) {
                 let line = self.old.insts[previous].line;
-                self.edits.entry(line).or_default().after.extend(waiting.drain(..above).map(|it| it.1));
+                self.edits.entry(line).or_default().after.extend(waiting.drain(..above).map(|it| it.text));
             }
             if text.is_some() || !waiting.is_empty() {
                 let edit = self.edits.entry(inst.line).or_default();
-                edit.before.extend(waiting.drain(..).map(|it| it.1));
+                edit.before.extend(waiting.drain(..).map(|it| it.text));
                 edit.replacement = text;
             }
             previous = Some(old);
         }
-        let texts = waiting.into_iter().map(|it| it.1);
+        let texts = waiting.into_iter().map(|it| it.text);
         match (previous, self.old.insts[range].first(), self.old.blocks[block].line) {
             _ if texts.len() == 0 => {}
             (Some(last), ..) => self.edits.entry(self.old.insts[last].line).or_default().after.extend(texts),
@@ -165,14 +174,13 @@ impl Diff<'_> {
 
     fn is_bundled_with(&self, inst: &Inst, earlier: Option<usize>) -> bool {
         inst.marked(Mark::Bundled)
-            && earlier.is_some_and(|at| self.old.insts[at].line >= self.lines.bundle(inst.line).0)
+            && earlier.is_some_and(|at| self.old.insts[at].line >= *self.lines.bundle(inst.line).start())
     }
 
     /// A bundle's header sums up its registers, so one whose registers change is taken apart.
     fn unbundle(&mut self, member: &Inst) {
         if member.marked(Mark::Bundled) {
-            let (first, last) = self.lines.bundle(member.line);
-            (first..=last).for_each(|line| self.edits.entry(line).or_default().unbundled = true);
+            self.lines.bundle(member.line).for_each(|line| self.edits.entry(line).or_default().unbundled = true);
         }
     }
 

@@ -3,7 +3,7 @@
 use super::lines::Lines;
 use crate::relative::RELATIVE;
 use crate::size::exact_bytes;
-use crate::{Error, Field, Function, Inst, Result, Role, Trait, Value};
+use crate::{Error, Function, Inst, Result, Role, Value};
 use rustc_hash::FxHashMap;
 
 /// Whether two instructions differ at most in their registers, which never decide the size of an encoding.
@@ -21,11 +21,11 @@ pub(super) fn shifts(old: &Function, new: &Function, lines: &Lines) -> Result<Fx
         true => new.insts.iter().enumerate().filter_map(|(at, inst)| Some((inst.origin? as usize, at))).collect(),
         false => return Ok(found),
     };
-    for (base, getpc) in old.insts.iter().enumerate().filter(|it| it.1.plays(Role::GetPc)) {
+    for (base, getpc) in old.insts.iter().enumerate().filter(|(_, it)| it.plays(Role::GetPc)) {
         let Some(counter) = getpc.writes().next() else { continue };
         for word in (0..2).filter_map(|word| counter.slice(word, 1)) {
             let mut users = (base + 1..old.insts.len()).filter(|&at| old.insts[at].reads().any(|it| it.overlaps(word)));
-            let Some(add) = users.find(|&at| !old.insts[at].opcode.name.starts_with("S_SEXT")) else { continue };
+            let Some(add) = users.find(|&at| !old.insts[at].plays(Role::SignExtend)) else { continue };
             let (inst, Some(&from), Some(&to)) = (&old.insts[add], places.get(&base), places.get(&add)) else {
                 continue;
             };
@@ -41,7 +41,7 @@ pub(super) fn shifts(old: &Function, new: &Function, lines: &Lines) -> Result<Fx
                     Some((added, removed)) => found.extend((added != removed).then_some((to, added - removed))),
                     None => return refuse("the distance from s_getpc to here changes by an unknown number of bytes"),
                 }
-            } else if inst.opcode.name.starts_with("S_ADD")
+            } else if inst.adds()
                 && word.first_word() == counter.first_word()
                 && inst.operands.iter().any(|it| matches!(it.value, Value::Imm(_)))
             {

@@ -1,6 +1,6 @@
 //! Where a new instruction may stand.
 
-use crate::{Format, Function, Inst, Trait, Value};
+use crate::{Format, Function, Inst, Role, Trait, Value};
 
 impl Function {
     /// The nearest index, at or before `index`, before whose instruction a new one may stand.
@@ -23,10 +23,7 @@ impl Function {
 
 fn is_terminator(inst: &Inst) -> bool {
     let name = inst.opcode.name;
-    let jumps = inst.operands.iter().any(|it| matches!(it.value, Value::Block(_))) && !name.ends_with("PHI");
-    jumps
-        || inst.is(Trait::Branch)
-        || inst.is(Trait::Returns)
-        || name.ends_with("_term")
-        || name.ends_with("TERMINATOR")
+    let jumps = inst.operands.iter().any(|it| matches!(it.value, Value::Block(_))) && !inst.plays(Role::Phi);
+    let is_named_so = name.ends_with("_term") || name.ends_with("TERMINATOR");
+    jumps || is_named_so || inst.is(Trait::Branch) || inst.is(Trait::Returns)
 }

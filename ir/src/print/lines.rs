@@ -2,6 +2,7 @@
 
 use crate::asm::lex::{self, Item};
 use crate::mir::words::code;
+use crate::text::offset_in;
 use crate::{Format, Result, Source};
 use std::collections::BTreeMap;
 
@@ -54,20 +55,20 @@ impl<'s> Lines<'s> {
             let items = lex::items(plain.trim_start_matches('\u{feff}')).unwrap_or_default();
             items.into_iter().find_map(|item| if let (_, Item::Inst(code, _)) = item { Some(code) } else { None })
         };
-        let start = found.map_or(text.len(), |code| code.as_ptr() as usize - plain.as_ptr() as usize);
+        let start = found.map_or(text.len(), |code| offset_in(&plain, code));
         let end = start + found.map_or(0, str::len);
         let is_open = |&at: &usize| at >= end.max(plain.len()) && !text[at..].contains("*/");
-        let tail = text.match_indices("/*").map(|it| it.0).find(is_open).unwrap_or(text.len());
+        let tail = text.match_indices("/*").map(|(at, _)| at).find(is_open).unwrap_or(text.len());
         let [head, code, comment, tail] =
             [&text[..start], &text[start..end], &text[end..tail], &text[tail..]].map(str::to_owned);
         Cut { head, code, comment, tail }
     }
 
-    /// The first and the last line of the MIR bundle that holds a line.
-    pub fn bundle(&self, line: u32) -> (u32, u32) {
+    /// The lines of the MIR bundle that holds a line.
+    pub fn bundle(&self, line: u32) -> std::ops::RangeInclusive<u32> {
         let ends_with = |line: &u32, brace| code(&self.source.line(*line)).ends_with(brace);
         let first = (1..=line).rev().find(|line| ends_with(line, '{')).unwrap_or(line);
-        (first, (line..=self.source.line_count()).find(|line| ends_with(line, '}')).unwrap_or(line))
+        first..=(line..=self.source.line_count()).find(|line| ends_with(line, '}')).unwrap_or(line)
     }
 
     /// Whether a line only opens, or only closes, a bundle or inline assembly.
@@ -110,7 +111,7 @@ impl<'s> Lines<'s> {
         let indent = match &cut.head[..cut.head.len() - cut.head.trim_start().len()] {
             indent if self.is_mir() && cut.code.starts_with("bb.") => format!("{indent}  "),
             "" if !cut.head.is_empty() => "\t".to_owned(),
-            indent if edit.unbundled => self.cut(self.bundle(line).0).head.chars().take(indent.len()).collect(),
+            indent if edit.unbundled => self.cut(*self.bundle(line).start()).head.chars().take(indent.len()).collect(),
             indent => indent.to_owned(),
         };
         let mut own = edit.replacement.clone().unwrap_or_else(|| format!("{}{}", cut.code, cut.comment));

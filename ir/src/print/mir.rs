@@ -2,11 +2,12 @@
 
 use super::operands::{halves, operand_in, unprintable};
 use crate::mir::words::{self, Parts, outside, split, virtual_id, virtual_parts};
+use crate::text::offset_in;
 use crate::{
-    Class, Field, Function, Inst, Memory, Operand, Ordering, Reg, Result, Rules, Slot, SlotKind, Source, Trait, Value,
-    Virtual,
+    Class, Field, Function, Inst, Memory, Operand, Ordering, Reg, Result, Role, Rules, Slot, SlotKind, Source, Trait,
+    Value, Virtual,
 };
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 use rustc_hash::FxHashMap;
 
 /// How a function's text names registers.
@@ -33,7 +34,7 @@ impl Inst {
 /// The line without a flag, such as `killed`, on its operands.
 pub(super) fn without_flag(code: &str, flag: &str) -> String {
     let word = format!(" {flag} ");
-    let places = outside(code).map(|it| it.0).filter(|&at| code.as_bytes()[at..].starts_with(word.as_bytes()));
+    let places = outside(code).map(|(at, _)| at).filter(|&at| code.as_bytes()[at..].starts_with(word.as_bytes()));
     let mut text = code.to_owned();
     places.collect_vec().into_iter().rev().for_each(|at| text.replace_range(at..at + 1 + flag.len(), ""));
     text
@@ -78,7 +79,7 @@ fn memory_operands(inst: &Inst, memory: &Memory) -> String {
         (inst.is(Trait::Stores), "store ".to_owned()),
         (memory.ordering != Ordering::Plain && !scope.is_empty(), format!("syncscope(\"{scope}\") ")),
     ];
-    let kind: String = words.into_iter().filter(|it| it.0).map(|it| it.1).collect();
+    let kind: String = words.into_iter().filter_map(|(holds, word)| holds.then_some(word)).collect();
     let spaces = (0..32).filter(|space| memory.spaces >> space & 1 == 1);
     spaces
         .map(|space| format!("({kind}{order}unknown-size, align {}, addrspace {space})", memory.align.max(1)))
@@ -116,8 +117,9 @@ impl Names {
                 let (name, _, class) = virtual_parts(word);
                 match names.widths.contains_key(&virtual_id(name)) {
                     true => {
-                        let known = names.declared.entry(virtual_id(name)).or_insert_with(|| (name.to_owned(), None));
-                        known.1 = known.1.take().or(class.map(str::to_owned));
+                        let (_, known) =
+                            names.declared.entry(virtual_id(name)).or_insert_with(|| (name.to_owned(), None));
+                        *known = known.take().or(class.map(str::to_owned));
                     }
                     false => names.has_old_sigil |= Reg::from_mir(name).is_some(),
                 }
@@ -127,7 +129,7 @@ impl Names {
     }
 
     fn value(&self, inst: &Inst, operand: &Operand, rules: &Rules) -> Result<String> {
-        let takes_parts = ["REG_SEQUENCE", "INSERT_SUBREG"].contains(&inst.opcode.name);
+        let takes_parts = matches!(inst.opcode.role, Role::RegSequence | Role::InsertSubreg);
         Ok(match operand.value {
             _ if operand.indexed => return Err(unprintable(inst, "M0 picks one of its registers")),
             Value::Reg(reg) => {
@@ -155,15 +157,14 @@ impl Names {
     }
 
     fn operand(&self, inst: &Inst, operand: &Operand, rules: &Rules) -> Result<String> {
+        let is_early = operand.written && operand.field != Field::Implicit && inst.opcode.name.ends_with("_ec");
         let flags = [
             (operand.field == Field::Implicit, if operand.written { "implicit-def " } else { "implicit " }),
             (operand.undef || !operand.written && operand.value == Value::Reg(Reg::NULL), "undef "),
-            (
-                operand.written && operand.field != Field::Implicit && inst.opcode.name.ends_with("_ec"),
-                "early-clobber ",
-            ),
+            (is_early, "early-clobber "),
         ];
-        Ok(flags.iter().filter(|it| it.0).map(|it| it.1).collect::<String>() + &self.value(inst, operand, rules)?)
+        let flags: String = flags.into_iter().filter_map(|(holds, flag)| holds.then_some(flag)).collect();
+        Ok(flags + &self.value(inst, operand, rules)?)
     }
 
     /// The opcode's full name, and all operands in MIR's order.
@@ -191,21 +192,18 @@ impl Names {
         }
         // The tables leave the width of an image instruction's data out of its name.
         if name.starts_with("IMAGE_")
-            && let Some(at) =
-                name.match_indices("_V").map(|it| it.0).find(|&at| name[at + 2..].starts_with(char::is_numeric))
+            && let Some(at) = crate::mir::image_widths(&name)
             && let Some(data) = operands.iter().find(|it| matches!(it.field, Field::Vdata | Field::Vdst))
         {
-            let words = if let Value::Virtual(it) = data.value {
-                u16::from(it.units / 2)
-            } else {
-                data.reg().map_or(1, Reg::word_count)
+            let words = match data.value {
+                Value::Virtual(it) => u16::from(it.units / 2),
+                _ => data.reg().map_or(1, Reg::word_count),
             };
             name.insert_str(at, &format!("_V{words}"));
         }
         let is_undef = |own: &Operand| {
-            inst.operands.iter().any(|it| {
-                it.undef && it.field == own.field && it.reg().zip(own.reg()).is_some_and(|it| it.0.overlaps(it.1))
-            })
+            let undefined = inst.operands.iter().filter(|it| it.undef && it.field == own.field);
+            undefined.filter_map(Operand::reg).any(|reg| own.reg().is_some_and(|own| own.overlaps(reg)))
         };
         let own = opcode.implicit.iter().chain(inst.dual.iter().flat_map(|it| &it.implicit)).map(Operand::implicit);
         let own = own.map(|own| Operand { undef: !own.written && is_undef(&own), ..own });
@@ -218,10 +216,7 @@ impl Names {
         let (results, sources): (Vec<_>, Vec<_>) =
             operands.iter().partition(|it| it.written && it.field != Field::Implicit);
         let list = |operands: Vec<&Operand>| -> Result<String> {
-            operands
-                .into_iter()
-                .map(|operand| self.operand(inst, operand, rules))
-                .process_results(|mut it| it.join(", "))
+            operands.iter().map(|it| self.operand(inst, it, rules)).process_results(|mut it| it.join(", "))
         };
         let results = if results.is_empty() { String::new() } else { list(results)? + " = " };
         let memory = inst.memory.as_ref().filter(|_| inst.is(Trait::Loads) || inst.is(Trait::Stores));
@@ -259,11 +254,8 @@ impl Names {
         let is_explicit =
             |word: &&str| !["implicit", "debug-", "mmra ", "pcsections "].iter().any(|it| word.starts_with(it));
         let mut words = split(parts.results, b',').chain(split(parts.operands, b',')).filter(is_explicit).collect_vec();
-        if let Some(unread) =
-            old.opcode.slots.iter().position(|slot| slot.field == Field::Old && old.operand(Field::Old).is_none())
-            && words.len() == before.len() + 1
-            && unread < words.len()
-        {
+        let unread = old.opcode.slots.iter().position(|it| it.field == Field::Old && old.operand(Field::Old).is_none());
+        if let Some(unread) = unread.filter(|&at| words.len() == before.len() + 1 && at < words.len()) {
             words.remove(unread);
         }
         let has_same_roles = before.iter().map(|it| it.field).eq(after.iter().map(|it| it.field));
@@ -275,10 +267,9 @@ impl Names {
             return Ok(self.inst(&new, rules)? + &memory + &code[bare.len()..]);
         }
         let mut text = code.to_owned();
-        for ((word, old), operand) in
-            words.iter().zip(&before).zip(&after).rev().filter(|it| it.0.1.value != it.1.value)
+        for (word, old, operand) in izip!(&words, &before, &after).rev().filter(|(_, old, new)| old.value != new.value)
         {
-            let start = word.as_ptr() as usize - code.as_ptr() as usize;
+            let start = offset_in(code, word);
             let stays = old.reg().is_some() && operand.reg().is_some()
                 || matches!((old.value, operand.value), (Value::Virtual(_), Value::Virtual(_)));
             let flags = word.split(' ').filter(|flag| stays && ["undef", "early-clobber", "def"].contains(flag));

@@ -61,13 +61,13 @@ impl Format {
 impl Rules {
     /// The fewest instructions that wait for these counts and for nothing else.
     pub fn wait_insts(&self, counts: &[(CounterId, u8)]) -> Vec<Inst> {
-        let mut left: Vec<_> = counts.iter().copied().filter(|it| it.1 < self.counters[it.0].capacity).collect();
+        let mut left: Vec<_> =
+            counts.iter().copied().filter(|&(id, count)| count < self.counters[id].capacity).collect();
         left.sort_unstable();
-        left.dedup_by_key(|it| it.0);
+        left.dedup_by_key(|(id, _)| *id);
         let mut insts = Vec::new();
         loop {
-            let names = |form: &WaitForm, counter| form.counts.iter().any(|it| it.0 == counter);
-            let covered = |form: &WaitForm| left.iter().filter(|it| names(form, it.0)).count();
+            let covered = |form: &WaitForm| left.iter().filter(|&&(id, _)| form.names(id)).count();
             // Of equal forms the spec's first wins, which is the plainest.
             let best = self.waits.iter().rev().filter(|form| covered(form) > 0).max_by_key(|form| covered(form));
             let Some(form) = best else { return insts };
@@ -78,7 +78,7 @@ impl Rules {
             }));
             inst.operands.extend(form.opcode.implicit.iter().map(Operand::implicit));
             insts.push(inst);
-            left.retain(|it| !names(form, it.0));
+            left.retain(|&(id, _)| !form.names(id));
         }
     }
 }

@@ -24,22 +24,18 @@ pub(super) struct Word {
 impl Word {
     pub fn new(text: &str, rules: &Rules) -> Word {
         let name = split_name(text).0.to_ascii_lowercase();
-        let field = rules.modifiers.get(&name).map(|it| it.0);
+        let field = rules.modifiers.get(&name).map(|it| it.field);
         let rank = |name: &str| ORDER.iter().position(|it| *it == name);
         let rank = rank(&name).or_else(|| rank(field?.into()).or(rank("*")));
         Word { text: text.to_owned(), field, rank: rank.map_or(0, |rank| rank + 1) }
     }
 }
 
-/// The modifier bits of a source.
-pub(super) fn of_source(inst: &Inst, source: Field) -> Option<i64> {
-    inst.imm(Field::SOURCES.iter().find(|it| it.0 == source)?.1)
-}
-
 /// `op_sel` and its kin, which gather one bit from the modifiers of each source.
 pub(super) fn selects(inst: &Inst) -> Vec<Word> {
-    let sources = Field::SOURCES.iter().filter(|it| inst.opcode.has(it.1) && inst.operand(it.0).is_some());
-    let bits = |bit: u8| sources.clone().map(|it| inst.imm(it.1).unwrap_or(0) >> bit & 1).collect_vec();
+    let sources =
+        Field::SOURCES.iter().filter(|&&(source, own)| inst.opcode.has(own) && inst.operand(source).is_some());
+    let bits = |bit: u8| sources.clone().map(|&(_, own)| inst.imm(own).unwrap_or(0) >> bit & 1).collect_vec();
     let names_halves = inst.operands.iter().any(|it| it.reg().is_some_and(|reg| reg.bits() == 16));
     let lists = match inst.is(Trait::Vop3p) {
         true => vec![("op_sel", bits(2)), ("neg_lo", bits(0)), ("neg_hi", bits(1))],
@@ -52,14 +48,20 @@ pub(super) fn selects(inst: &Inst) -> Vec<Word> {
     };
     // Only MIR's operands give `op_sel_hi` as bits; it lists that field after `op_sel`.
     let high = (inst.is(Trait::Vop3p) && inst.operand(Field::OpSel).is_some()).then(|| ("op_sel_hi", bits(3)));
-    lists.into_iter().filter(|it| it.1.contains(&1)).chain(high.filter(|it| !it.1.is_empty())).map(word).collect()
+    lists
+        .into_iter()
+        .filter(|(_, bits)| bits.contains(&1))
+        .chain(high.filter(|(_, bits)| !bits.is_empty()))
+        .map(word)
+        .collect()
 }
 
 /// The shortest of the spec's symbols that has one of these prefixes and this value.
 fn symbol(prefixes: &[&str], value: i64, rules: &Rules) -> String {
     let symbols = rules.compiler.file.symbols.iter();
-    let fitting = symbols.filter(|it| *it.1 == value && prefixes.iter().any(|prefix| it.0.starts_with(prefix)));
-    fitting.map(|it| it.0).min_by_key(|name| name.len()).map_or_else(|| value.to_string(), String::clone)
+    let fitting =
+        symbols.filter(|(name, own)| **own == value && prefixes.iter().any(|prefix| name.starts_with(prefix)));
+    fitting.map(|(name, _)| name).min_by_key(|name| name.len()).map_or_else(|| value.to_string(), String::clone)
 }
 
 fn cache_policy(inst: &Inst, bits: i64, rules: &Rules) -> Vec<String> {
@@ -70,16 +72,14 @@ fn cache_policy(inst: &Inst, bits: i64, rules: &Rules) -> Vec<String> {
         true => &["sc0", "nt", "sc1"],
         false => &["glc", "slc", "dlc", "scc"],
     };
-    let is_set = |word: &&&str| rules.modifiers.get(**word).and_then(|it| it.1).is_some_and(|bit| bits & bit != 0);
+    let is_set = |word: &&&str| rules.modifiers.get(**word).and_then(|it| it.bits).is_some_and(|bit| bits & bit != 0);
     let (hint, scope) = if has_scopes { (bits & 7, bits >> 3 & 3) } else { (0, 0) };
     let is_atomic = inst.opcode.stem.contains("ATOMIC");
     let is_store = inst.is(Trait::Stores) && !inst.opcode.stem.contains("LOAD");
-    let kind = if is_atomic {
-        "TH_ATOMIC_"
-    } else if is_store {
-        "TH_STORE_"
-    } else {
-        "TH_LOAD_"
+    let kind = match (is_atomic, is_store) {
+        (true, _) => "TH_ATOMIC_",
+        (_, true) => "TH_STORE_",
+        _ => "TH_LOAD_",
     };
     // One value has two names, and the scope decides between them.
     let bypass = format!("{kind}BYPASS");
@@ -102,8 +102,8 @@ fn dpp_control(value: i64) -> Option<String> {
         (0x143, "row_bcast:31"),
     ];
     let quad = (value < 0x100).then(|| format!("quad_perm:[{}]", (0..4).map(|lane| value >> (2 * lane) & 3).join(",")));
-    let row = rows.iter().find(|it| it.0 == value >> 4).map(|it| format!("{}:{}", it.1, value & 15));
-    quad.or(row).or(fixed.iter().find(|it| it.0 == value).map(|it| it.1.to_owned()))
+    let row = rows.iter().find(|&&(code, _)| code == value >> 4).map(|(_, name)| format!("{}:{}", name, value & 15));
+    quad.or(row).or(fixed.iter().find(|&&(code, _)| code == value).map(|&(_, word)| word.to_owned()))
 }
 
 /// The words for the constants whose roles the tables do not name. Assembly's own words for them are not kept.

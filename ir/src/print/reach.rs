@@ -5,7 +5,7 @@
 use crate::asm::lex::{self, Item};
 use crate::asm::{may_hold_data, number};
 use crate::size::{LONGEST_INSTRUCTION, most_bytes};
-use crate::{Error, Field, Format, Inst, Module, Result, Tools, Trait};
+use crate::{Error, Field, Format, Module, Result, Tools, Trait};
 use rustc_hash::FxHashMap;
 
 /// How many bytes a branch reaches, either way.
@@ -49,13 +49,9 @@ impl Module {
                 Some((function.insts[block.insts.clone()].last()?, first_line(block.taken?).unwrap_or(last_line)))
             });
             // A call may lead anywhere in the file.
-            let calls = function
-                .insts
-                .iter()
-                .filter(|it| it.is(Trait::Call))
-                .flat_map(|it| [(it, 1), (it, self.source.line_count())]);
-            if let Some((inst, _)) =
-                jumps.chain(calls).find(|(inst, to)| inst.opcode.has(Field::Simm16) && is_far(inst.line, *to))
+            let calls = function.insts.iter().filter(|it| it.is(Trait::Call));
+            let mut reaches = jumps.chain(calls.flat_map(|it| [(it, 1), (it, self.source.line_count())]));
+            if let Some((inst, _)) = reaches.find(|(inst, to)| inst.opcode.has(Field::Simm16) && is_far(inst.line, *to))
             {
                 return Ok(Some(inst.line));
             }

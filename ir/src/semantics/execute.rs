@@ -168,9 +168,8 @@ pub trait Registers: Sized {
             let Some(formula) = formula else { continue };
             // With no lane active, the first lane is read all the same.
             let lanes = (meaning.is_masked() && !formula.is_cross_lane).then(|| self.active());
-            for (output, value) in
-                evaluate(formula, meaning, &mut Operands { registers: self, meaning, is_second, lanes })
-            {
+            let outputs = evaluate(formula, meaning, &mut Operands { registers: self, meaning, is_second, lanes });
+            for (output, value) in outputs {
                 let is_output = |result: &&Operand| {
                     let implicit = result.reg().filter(|_| result.field == Field::Implicit);
                     match output {
@@ -237,9 +236,8 @@ impl<R: Registers> Scope for Operands<'_, R> {
                 // Assembly leaves out the constants that are 0.
                 let is_constant =
                     || inst.opcode.slots.iter().any(|it| it.field == field && it.kind == SlotKind::Immediate);
-                own.find(|it| it.field == field)
-                    .map(|it| it.value)
-                    .or_else(|| is_constant().then_some(Value::Imm(0)))?
+                let stated = own.find(|it| it.field == field).map(|it| it.value);
+                stated.or_else(|| is_constant().then_some(Value::Imm(0)))?
             }
             _ => return None,
         };

@@ -39,15 +39,11 @@ pub struct Statement {
 
 /// What is wrong with an expression over registers.
 fn check(expr: &Expr) -> Result<(), String> {
+    let is_plain = |name: &str, reg: Reg| reg.is_storage() && (reg == Reg::M0 || Reg::named(name).is_none());
     match expr {
         Expr::Number(_) => Ok(()),
         Expr::Name(name) if name == "lane" || name == "wave" => Ok(()),
-        Expr::Name(name)
-            if Reg::single(name)
-                .is_some_and(|reg| reg.is_storage() && (reg == Reg::M0 || Reg::named(name).is_none())) =>
-        {
-            Ok(())
-        }
+        Expr::Name(name) if Reg::single(name).is_some_and(|reg| is_plain(name, reg)) => Ok(()),
         Expr::Name(name) => Err(format!("`{name}` is no register such as s4, v2 or m0")),
         Expr::Binary(_, left, right) => check(left).and(check(right)),
         Expr::Call(..) | Expr::Range(..) | Expr::Words(_) => {
@@ -78,12 +74,9 @@ impl Fact {
     }
 
     fn claim(text: &str) -> Result<Claim, String> {
-        let (line, rest) = match text.split_once(':') {
-            Some((line, rest)) => {
-                (Some(line.trim().parse().map_err(|_| "a line number must stand before the `:`")?), rest)
-            }
-            None => (None, text),
-        };
+        let (line, rest) = text.split_once(':').map_or((None, text), |(line, rest)| (Some(line), rest));
+        let line =
+            line.map(|it| it.trim().parse()).transpose().map_err(|_| "a line number must stand before the `:`")?;
         let expr = Expr::parse(rest)?;
         if let Expr::Binary(operator, left, right) = &expr
             && let Expr::Name(name) = &**left

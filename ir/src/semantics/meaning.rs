@@ -38,7 +38,7 @@ impl Question for Class {
 impl Question for Test {
     #[inline]
     fn answer(self, meaning: &Meaning) -> i64 {
-        meaning.plan.tests[usize::from(self.0)].eval(meaning.site())
+        meaning.plan.tests[self].eval(meaning.site())
     }
 }
 
@@ -90,7 +90,7 @@ impl<'a> Meaning<'a> {
 
     /// Why it has no meaning, if it has none. What the other methods say is then a guess, on which no proof may rest.
     pub fn lack(&self) -> Option<&'a str> {
-        let excepted = self.rules.unmodelled.iter().find(|(test, _)| self.is(*test)).map(|(_, reason)| reason.as_str());
+        let excepted = self.rules.unmodelled.iter().find(|it| self.is(it.is)).map(|it| it.reason.as_str());
         let is_listed = self.is(Class::HasMeaning) && !self.inst.marked(Mark::Opaque);
         excepted.or((!is_listed).then_some("the spec gives this instruction no meaning"))
     }
@@ -132,10 +132,8 @@ impl<'a> Meaning<'a> {
         let earlier =
             self.site().earlier().take(256).map(|site| Meaning { place: site.place, ..self.rules.meaning(site.inst) });
         let is_overwritten = |it: Meaning| sources.regs(it.inst).any(|source| writes().any(|reg| reg.overlaps(source)));
-        Some((
-            event.counter,
-            earlier.filter(|it| it.is(event.is)).take(capacity.into()).position(is_overwritten)? as u8,
-        ))
+        let count = earlier.filter(|it| it.is(event.is)).take(capacity.into()).position(is_overwritten)?;
+        Some((event.counter, count as u8))
     }
 
     /// The events that it raises.

@@ -61,12 +61,8 @@ pub(crate) fn follow_modes(function: &mut Function, rules: &Rules, format: Forma
     let has_banks = format != Format::Mir || function.insts.iter().any(|it| it.plays(Role::SelectBanks));
     for (block, mut modes) in function.blocks.iter().zip(before).filter_map(|(block, modes)| Some((block, modes?))) {
         for inst in &mut function.insts[block.insts.clone()] {
-            if modes.expert {
-                inst.mark(Mark::Expert);
-            }
-            if modes.skips && !inst.is(Trait::Salu) && !inst.is(Trait::Smem) {
-                inst.mark(Mark::MaySkip);
-            }
+            inst.mark_if(Mark::Expert, modes.expert);
+            inst.mark_if(Mark::MaySkip, modes.skips && !inst.is(Trait::Salu) && !inst.is(Trait::Smem));
             if modes.indexed != 0 && rules.meaning(inst).is(Class::Valu) {
                 let is_shifted = rules.meaning(inst).is(Class::SecondSourceIsThird);
                 index_operands(inst, if is_shifted { modes.indexed | modes.indexed >> 1 & 2 } else { modes.indexed });
@@ -89,7 +85,7 @@ pub(crate) fn follow_modes(function: &mut Function, rules: &Rules, format: Forma
                 None => (inst.operands.iter().filter_map(Operand::reg).any(|it| Reg::VGPRS.contains(it)))
                     .then_some("it is not known which banks of VGPRs the paths that lead here select"),
             };
-            function.unsupported.extend(reason.map(|reason| Remark { line: inst.line, reason: reason.into() }));
+            function.unsupported.extend(reason.map(|reason| Remark::new(inst.line, reason)));
             modes = modes.after(rules.meaning(inst));
         }
     }

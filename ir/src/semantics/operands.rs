@@ -22,18 +22,17 @@ pub(crate) fn complete_operands(inst: &mut Inst, rules: &Rules, wave_size: u32, 
     // MIR has to keep to what LLVM believes.
     for (class, reg) in [(Class::SparesVcc, Reg::VCC), (Class::SparesScc, Reg::SCC)] {
         if format != Format::Mir && rules.meaning(inst).is(class) {
-            inst.operands.retain(|it| {
-                !(it.field == Field::Implicit && it.written && it.reg().is_some_and(|it| it.overlaps(reg)))
-            });
+            let is_spared = |it: &Operand| it.written && it.reg().is_some_and(|it| it.overlaps(reg));
+            inst.operands.retain(|it| !(it.field == Field::Implicit && is_spared(it)));
         }
     }
     for (reg, _) in hidden_reads.into_iter().filter(|&(_, is_read)| is_read) {
         add_read(inst, Field::Implicit, reg);
     }
-    if let Some((_, selector, high)) = rules.halves.iter().find(|it| rules.meaning(inst).is(it.0)) {
+    if let Some(half) = rules.halves.iter().find(|it| rules.meaning(inst).is(it.is)) {
         for operand in &mut inst.operands {
-            if let Some(reg) = selector.picks(operand).filter(|reg| reg.bits() == 32) {
-                operand.value = Value::Reg(reg.half(*high));
+            if let Some(reg) = half.regs.picks(operand).filter(|reg| reg.bits() == 32) {
+                operand.value = Value::Reg(reg.half(half.is_high));
             }
         }
     }
@@ -66,16 +65,14 @@ fn widen_address(inst: &mut Inst, words: u16) {
 /// Widens the operands to which M0 is added, to the tuple that MIR lists or else to the end of their file.
 pub(super) fn index_operands(inst: &mut Inst, mode: u8) {
     let is_move = inst.opcode.is(Trait::Salu) || inst.opcode.is(Trait::Pseudo) || inst.opcode.stem.contains("REL");
-    for (at, operand) in inst.operands.iter_mut().enumerate().filter(|it| it.1.field != Field::Implicit) {
+    for (at, operand) in inst.operands.iter_mut().enumerate().filter(|(_, it)| it.field != Field::Implicit) {
         let role = if is_move { [3, 0].get(at).copied() } else { INDEXED.iter().position(|&it| it == operand.field) };
         // The old value of a result is indexed with the result.
         let mode = if operand.tied && !is_move { mode | (mode >> 3 & 1) << role.unwrap_or(3) } else { mode };
         let scalar_files = [Reg::SGPRS.through(Reg::VCC), Reg::TTMPS, Reg::SCALARS];
         let file = if inst.opcode.is(Trait::Salu) { &scalar_files[..] } else { &[Reg::VGPRS, Reg::AGPRS] };
-        let Some((reg, file)) = operand.reg().and_then(|reg| Some((reg, *file.iter().find(|it| it.contains(reg))?)))
-        else {
-            continue;
-        };
+        let Some(reg) = operand.reg() else { continue };
+        let Some(&file) = file.iter().find(|it| it.contains(reg)) else { continue };
         if role.is_some_and(|role| mode >> role & 1 == 1) && !operand.indexed {
             let tuple = inst.listed.iter().filter_map(Operand::reg).find(|tuple| tuple.contains(reg) && *tuple != reg);
             operand.value = Value::Reg(tuple.unwrap_or(reg.through(file)));

@@ -25,7 +25,7 @@ fn families() -> Vec<Arc<Rules>> {
 
 /// The classes and events of an opcode, each with its value.
 fn facts(opcode: &Opcode, rules: &Rules) -> Vec<String> {
-    let event = |name: &str, Test(number)| (format!("+{name}"), &rules.tests[usize::from(number)]);
+    let event = |name: &str, test: Test| (format!("+{name}"), &rules.tests[test]);
     let classes = Class::VARIANTS.iter().map(|class| <&str>::from(class).to_owned()).zip(&rules.classes);
     let mut folded = Vec::new();
     let fact = |(name, code): (String, &crate::spec::code::Code)| match code.for_opcode(opcode, &mut folded).constant()

@@ -1,15 +1,11 @@
 //! The counters, events and rules of one target.
 
 use super::file::{Builtin, Level, Match, Text};
-use super::ids::{CounterId, EventId, IdSet, QueueId, RuleId};
+use super::ids::{CounterId, EventId, IdSet, QueueId, RuleId, Test};
 use super::pass::{Pass, RuleFamily};
 use super::select::Selector;
 use crate::{Field, Opcode};
 use smallvec::SmallVec;
-
-/// An expression of the spec, by its number among those of a target.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Test(pub(crate) u16);
 
 /// The counts that something waits for.
 pub type Counts = SmallVec<[(CounterId, u8); 4]>;
@@ -36,11 +32,16 @@ pub struct WaitForm {
 }
 
 impl WaitForm {
+    /// Whether it has a count for a counter.
+    pub fn names(&self, counter: CounterId) -> bool {
+        self.counts.iter().any(|&(named, _)| named == counter)
+    }
+
     /// Its immediate for these counts; the counters that are left out are not waited for.
     pub fn encode(&self, counts: &[(CounterId, u8)]) -> i64 {
         let mut bits = 0;
         for (counter, pieces) in &self.counts {
-            let mut count = counts.iter().find(|it| it.0 == *counter).map_or(-1, |it| i64::from(it.1));
+            let mut count = counts.iter().find(|(id, _)| id == counter).map_or(-1, |&(_, count)| i64::from(count));
             for &[first, width] in pieces {
                 bits |= (count & ((1 << width) - 1)) << first;
                 count >>= width;
@@ -188,6 +189,30 @@ pub struct OrderingObligation {
     pub same: Option<Test>,
     /// Whether other functions' events are meant too.
     pub from_caller: bool,
+}
+
+/// Operands of which an instruction uses only one half.
+pub(crate) struct Half {
+    pub is: Test,
+    pub regs: Selector,
+    pub is_high: bool,
+}
+
+/// Instructions that have no meaning, though their opcodes do.
+pub(crate) struct Unmodelled {
+    pub is: Test,
+    pub reason: String,
+}
+
+/// A word that may follow the operands in assembly.
+#[derive(Clone, Copy)]
+pub(crate) struct Modifier {
+    pub field: Field,
+    /// What it sets there by itself, and how far a value that it is given is shifted.
+    pub bits: Option<i64>,
+    pub shift: u8,
+    /// Whether it ties its instruction to the neighbours.
+    pub pins: bool,
 }
 
 /// How a class of instructions touches LDS.

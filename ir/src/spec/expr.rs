@@ -112,7 +112,7 @@ impl Expr {
 impl<'t> Parser<'t> {
     fn operator(&mut self) -> Option<(Operator, u8)> {
         let token = *self.0.peek()?;
-        OPERATORS.iter().find(|row| row.0 == token).map(|row| (row.1, row.2))
+        OPERATORS.iter().find_map(|&(text, operator, power)| (text == token).then_some((operator, power)))
     }
 
     fn binary(&mut self, least: u8) -> Result<Expr, String> {

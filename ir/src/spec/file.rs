@@ -2,6 +2,7 @@
 
 use super::expr::Expr;
 use super::pass::{Pass, RuleFamily};
+use crate::text::line_at;
 use crate::{Error, Result};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -82,8 +83,7 @@ impl Serialize for Text {
 
 impl Origin {
     fn error(&self, offset: usize, cause: impl Into<String>) -> Error {
-        let before = &self.text.as_bytes()[..offset.min(self.text.len())];
-        Error::at(memchr::memchr_iter(b'\n', before).count() as u32 + 1, cause).in_file(&self.name)
+        Error::at(line_at(&self.text, offset), cause).in_file(&self.name)
     }
 }
 
@@ -142,6 +142,10 @@ pub(crate) struct File {
 }
 
 impl File {
+    pub fn rule_names(&self) -> Vec<String> {
+        self.rule.iter().map(|rule| rule.name.text.clone()).collect()
+    }
+
     /// Adds a later file. Its entries replace all earlier ones of the same kind and name.
     pub fn add(&mut self, later: File) {
         fn merge<T>(earlier: &mut Vec<T>, later: Vec<T>, name: fn(&T) -> &Text) {
@@ -191,45 +195,70 @@ pub(crate) struct Modifier {
     pub pins: bool,
 }
 
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Wait {
-    pub name: Text,
-    pub on: Option<Text>,
-    pub opcode: Option<Text>,
-    pub is: Option<Text>,
-    pub when: Option<Text>,
-    pub field: Option<Text>,
-    #[serde(default)]
-    pub prefix: String,
-    #[serde(default)]
-    pub counts: IndexMap<String, Vec<[u8; 2]>>,
-    #[serde(default)]
-    pub drains: Vec<Text>,
+/// Declares the tables whose entries have a name, and hold on some targets.
+macro_rules! entries {
+    ($($table:ident { $($(#[$serde:meta])* $key:ident: $type:ty,)* })*) => {$(
+        #[derive(Clone, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub(crate) struct $table {
+            pub name: Text,
+            pub on: Option<Text>,
+            $($(#[$serde])* pub $key: $type,)*
+        }
+    )*};
 }
 
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Event {
-    pub name: Text,
-    pub on: Option<Text>,
-    pub is: Text,
-    pub counter: Vec<Text>,
-    pub queue: Option<String>,
-    pub disorders: Option<Text>,
-    pub results: Option<Text>,
-    pub sources: Option<Text>,
-    pub against: Option<Text>,
-    pub overwrite_free: Option<Text>,
-    pub overwrite_disputed: Option<Text>,
-    pub ends: Option<Text>,
-    pub interlocked: Option<Text>,
-    #[serde(default)]
-    pub follows: bool,
-    #[serde(default)]
-    pub registers_only: bool,
-    #[serde(default)]
-    pub outlives_calls: bool,
+entries! {
+    Wait {
+        opcode: Option<Text>,
+        is: Option<Text>,
+        when: Option<Text>,
+        field: Option<Text>,
+        #[serde(default)] prefix: String,
+        #[serde(default)] counts: IndexMap<String, Vec<[u8; 2]>>,
+        #[serde(default)] drains: Vec<Text>,
+    }
+    Event {
+        is: Text,
+        counter: Vec<Text>,
+        queue: Option<String>,
+        disorders: Option<Text>,
+        results: Option<Text>,
+        sources: Option<Text>,
+        against: Option<Text>,
+        overwrite_free: Option<Text>,
+        overwrite_disputed: Option<Text>,
+        ends: Option<Text>,
+        interlocked: Option<Text>,
+        #[serde(default)] follows: bool,
+        #[serde(default)] registers_only: bool,
+        #[serde(default)] outlives_calls: bool,
+    }
+    Lds {
+        is: Text,
+        touches: Option<bool>,
+        #[serde(default)] copy: bool,
+        #[serde(default)] in_order: bool,
+        #[serde(default)] per_wave: bool,
+        #[serde(default)] address: Vec<Text>,
+        bytes: Option<Text>,
+    }
+    Half {
+        is: Text,
+        regs: Text,
+        high: bool,
+    }
+    Unmodelled {
+        is: Text,
+        reason: String,
+    }
+    Hierarchy {
+        source: String,
+        arrives_in_order: Option<Text>,
+        relays_assume_order: Option<Text>,
+        flat_follows_lds: Option<String>,
+        cache: Vec<Cache>,
+    }
 }
 
 /// What breaking a rule means.
@@ -353,55 +382,6 @@ case_keys! {
     producer: Step, via: Vec<Step>, consumer: Step, counts: Text, same: Text, differs: Text, repair: Repair,
     pending: Text, before: Text, until: Text, counters: Vec<Text>, events: Vec<Text>, from_caller: bool,
     skip_outliving: bool,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Lds {
-    pub name: Text,
-    pub on: Option<Text>,
-    pub is: Text,
-    pub touches: Option<bool>,
-    #[serde(default)]
-    pub copy: bool,
-    #[serde(default)]
-    pub in_order: bool,
-    #[serde(default)]
-    pub per_wave: bool,
-    #[serde(default)]
-    pub address: Vec<Text>,
-    pub bytes: Option<Text>,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Half {
-    pub name: Text,
-    pub on: Option<Text>,
-    pub is: Text,
-    pub regs: Text,
-    pub high: bool,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Unmodelled {
-    pub name: Text,
-    pub on: Option<Text>,
-    pub is: Text,
-    pub reason: String,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Hierarchy {
-    pub name: Text,
-    pub on: Option<Text>,
-    pub source: String,
-    pub arrives_in_order: Option<Text>,
-    pub relays_assume_order: Option<Text>,
-    pub flat_follows_lds: Option<String>,
-    pub cache: Vec<Cache>,
 }
 
 #[derive(Clone, Deserialize)]

@@ -22,6 +22,8 @@ ids! {
     SequenceId = u16;
     /// An ordering obligation of a target.
     OrderingId = u16;
+    /// An expression of the spec, among those of a target.
+    Test = u16;
 }
 
 /// A set of counters or of events. A target has at most 64 of each.

@@ -1,9 +1,9 @@
 //! Finds names that are unknown or misspelt, rules that can never apply, and loads that no event covers.
 
 use super::compile::Compiler;
-use super::entries::{Step, Test};
+use super::entries::Step;
 use super::file::{File, Rule};
-use super::ids::RuleId;
+use super::ids::{RuleId, Test};
 use super::resolve::resolve;
 use super::rules::Rules;
 use crate::error::quote;
@@ -14,19 +14,15 @@ use std::sync::Arc;
 
 /// A file that defines a class, never uses it, and spells it almost as a known one, has meant to replace that one.
 pub(super) fn misspelt_class(known: &File, added: &File, text: &str) -> Result<()> {
-    let words = text
-        .lines()
-        .flat_map(|line| line.split('#').next())
-        .flat_map(|line| line.split(|it: char| !it.is_alphanumeric() && it != '_'));
-    let uses = words.counts();
+    let code = text.lines().flat_map(|line| line.split('#').next());
+    let uses = code.flat_map(|line| line.split(|it: char| !it.is_alphanumeric() && it != '_')).counts();
     for (name, definition) in &added.classes {
         let is_near =
             |other: &&String| strsim::damerau_levenshtein(&name.to_lowercase(), other) <= (name.len() / 4).min(2);
         let is_idle = !known.classes.contains_key(name) && uses.get(name.as_str()) == Some(&1);
         if let Some(meant) = known.classes.keys().filter(|_| is_idle).find(is_near) {
-            return Err(
-                definition.error(format!("nothing uses class {}; to replace `{meant}`, spell it so", quote(name)))
-            );
+            let cause = format!("nothing uses class {}; to replace `{meant}`, spell it so", quote(name));
+            return Err(definition.error(cause));
         }
     }
     Ok(())
@@ -59,10 +55,9 @@ pub(super) fn lint(file: &Arc<File>, names: &[String], checks_loads: bool) -> Re
         let rules = resolve(file, &TargetHint::of(processor).target()?, true)?;
         formulas(file, &rules)?;
         if let Some(load) = checks_loads.then(|| unheld_load(&rules, processor)).flatten() {
-            let (load, processor) = (load.name, processor.name);
-            return Err(Error::new(format!(
-                "on {processor}, {load} raises no event whose `results` hold what it loads"
-            )));
+            let cause =
+                format!("on {}, {} raises no event whose `results` hold what it loads", processor.name, load.name);
+            return Err(Error::new(cause));
         }
         let mut opcodes = None;
         dead.retain_mut(|(rule, reason)| {
@@ -84,21 +79,19 @@ pub(crate) fn opcodes_of(processor: &Processor) -> Vec<&'static Opcode> {
     encoded.chain(Opcode::all().filter(|opcode| opcode.is(Trait::Pseudo))).collect()
 }
 
+fn can_pass(opcode: &Opcode, test: Test, rules: &Rules) -> bool {
+    rules.tests[test].for_opcode(opcode, &mut Vec::new()).constant() != Some(0)
+}
+
 fn unheld_load(rules: &Rules, processor: &Processor) -> Option<&'static Opcode> {
-    let is_held = |load: &Opcode| {
-        let mut holders = rules.events.iter().filter(|event| event.results.is_some());
-        holders.any(|it| rules.tests[usize::from(it.is.0)].for_opcode(load, &mut Vec::new()).constant() != Some(0))
-    };
+    let is_held = |load: &Opcode| rules.events.iter().any(|it| it.results.is_some() && can_pass(load, it.is, rules));
     opcodes_of(processor).into_iter().filter(|it| it.loads_registers() && !it.is(Trait::Pseudo)).find(|it| !is_held(it))
 }
 
 fn why_dead(rules: &Rules, rule: RuleId, opcodes: &[&'static Opcode]) -> Option<&'static str> {
-    let may_hold = |test: Test| {
-        let code = &rules.tests[usize::from(test.0)];
-        opcodes.iter().any(|opcode| code.for_opcode(opcode, &mut Vec::new()).constant() != Some(0))
-    };
+    let may_hold = |test: Test| opcodes.iter().any(|opcode| can_pass(opcode, test, rules));
     let may_be = |step: &Step| may_hold(step.is) || may_hold(step.or_is);
-    let is_positive = |test: Test| rules.tests[usize::from(test.0)].constant().is_none_or(|needs| needs > 0);
+    let is_positive = |test: Test| rules.tests[test].constant().is_none_or(|needs| needs > 0);
     let sequences = rules.sequences.iter().filter(|it| it.rule == rule).map(|sequence| {
         if !sequence.steps.iter().all(may_be) {
             Some("no instruction can be its producer")

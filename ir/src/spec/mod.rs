@@ -23,7 +23,7 @@ pub use entries::*;
 pub use expr::{Expr, Operator};
 pub use file::{Builtin, Level, Match, Text, Version, read_toml};
 pub use hierarchy::{Cache, Hierarchy};
-pub use ids::{CounterId, EventId, IdSet, OrderingId, QueueId, RuleId, SequenceId};
+pub use ids::{CounterId, EventId, IdSet, OrderingId, QueueId, RuleId, SequenceId, Test};
 pub use listing::{EventEntry, RuleEntry};
 pub use pass::{Pass, RuleFamily};
 pub use rules::Rules;
@@ -82,7 +82,7 @@ impl Spec {
     pub fn with_file(mut self, name: &str, text: &str) -> Result<Spec> {
         let added: File = read_toml(name, text)?;
         lint::misspelt_class(&self.file, &added, text)?;
-        let names: Vec<String> = added.rule.iter().map(|rule| rule.name.as_str().to_owned()).collect();
+        let names = added.rule_names();
         let changes_events = !added.event.is_empty() || !added.classes.is_empty();
         Arc::make_mut(&mut self.file).add(added);
         lint::lint(&self.file, &names, changes_events).map_err(|error| error.in_file(name))?;
@@ -120,11 +120,7 @@ impl Spec {
     /// # Errors
     /// At the first rule that fails.
     pub fn lint(&self) -> Result<()> {
-        lint::lint(
-            &self.file,
-            &self.file.rule.iter().map(|rule| rule.name.as_str().to_owned()).collect::<Vec<_>>(),
-            true,
-        )
+        lint::lint(&self.file, &self.file.rule_names(), true)
     }
 
     /// The rules of one target.

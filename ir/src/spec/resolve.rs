@@ -6,7 +6,7 @@ use super::compile::{Compiler, NO_WAIT};
 use super::entries::*;
 use super::expr::Operator;
 use super::file::{self, Case, File, Level, Text};
-use super::ids::{CounterId, EventId, QueueId, RuleId};
+use super::ids::{CounterId, EventId, QueueId, RuleId, Test};
 use super::pass::Pass;
 use super::rules::Rules;
 use super::select::Selector;
@@ -23,7 +23,7 @@ static RESOLVED: AtomicU64 = AtomicU64::new(0);
 
 struct Resolver {
     compiler: Compiler,
-    tests: Vec<Code>,
+    tests: IndexVec<Test, Code>,
     by_text: FxHashMap<String, Test>,
     counters: IndexVec<CounterId, Counter>,
     events: IndexVec<EventId, Event>,
@@ -62,17 +62,19 @@ pub(super) fn resolve(file: &Arc<File>, target: &Target, open: bool) -> Result<R
         lds.push(LdsAccess { is, touches, copy, in_order, per_wave, extent });
     }
     for half in resolver.applying(&file.half, |it| &it.on)? {
-        halves.push((resolver.test(&half.is)?, selector(&half.regs)?, half.high));
+        halves.push(Half { is: resolver.test(&half.is)?, regs: selector(&half.regs)?, is_high: half.high });
     }
     for entry in resolver.applying(&file.unmodelled, |it| &it.on)? {
-        unmodelled.push((resolver.test(&entry.is)?, entry.reason.clone()));
+        unmodelled.push(Unmodelled { is: resolver.test(&entry.is)?, reason: entry.reason.clone() });
     }
     let classes = Class::VARIANTS.iter().map(|class| resolver.compiler.text(&<&str>::from(class).into()));
     let classes = classes.collect::<Result<_>>()?;
     for name in file.classes.keys() {
         resolver.compiler.text(&name.as_str().into())?;
     }
-    let modifier = |(word, it): (&String, &file::Modifier)| Ok((word.clone(), (field(&it.field)?, it.bits, it.shift)));
+    let modifier = |(word, it): (&String, &file::Modifier)| {
+        Ok((word.clone(), Modifier { field: field(&it.field)?, bits: it.bits, shift: it.shift, pins: it.pins }))
+    };
     let Resolver { compiler, tests, counters, events, .. } = resolver;
     Ok(Rules {
         target: target.clone(),
@@ -131,11 +133,6 @@ impl Resolver {
         entries.iter().filter_map(keep).collect()
     }
 
-    fn add(&mut self, code: Code) -> Test {
-        self.tests.push(code);
-        Test(self.tests.len() as u16 - 1)
-    }
-
     fn test(&mut self, text: &Text) -> Result<Test> {
         if let Some(&test) = self.by_text.get(text.as_str()) {
             return Ok(test);
@@ -144,7 +141,7 @@ impl Resolver {
             return Err(text.error("the spec has too many expressions"));
         }
         let code = self.compiler.text(text)?;
-        let test = self.add(code);
+        let test = self.tests.push(code);
         self.by_text.insert(text.as_str().to_owned(), test);
         Ok(test)
     }
@@ -176,7 +173,7 @@ impl Resolver {
             if self.counters.len() == 64 {
                 return Err(entry.name.error("a target may have at most 63 counters"));
             } else if self.counter(name).is_none() {
-                self.counters.push(Counter { name: name.clone(), capacity: (1 << width) - 1, count: Test(0) });
+                self.counters.push(Counter { name: name.clone(), capacity: (1 << width) - 1, count: Test::new(0) });
             }
         }
         let mut counts = vec![Code::Const(NO_WAIT); self.counters.len()];
@@ -206,7 +203,7 @@ impl Resolver {
         }
         for (at, count) in counts.into_iter().enumerate() {
             self.compiler.define_wait(&self.counters[at].name, count.clone());
-            self.counters[at].count = self.add(count);
+            self.counters[at].count = self.tests.push(count);
         }
         Ok(forms)
     }

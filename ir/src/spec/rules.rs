@@ -4,11 +4,10 @@ use super::class::Class;
 use super::code::{Code, Formula};
 use super::compile::{Compiler, NO_WAIT};
 use super::computation::{self, Computation, Definitions};
-use super::entries::{Counter, Event, LdsAccess, OrderingObligation, Rule, Sequence, Step, Test, WaitForm};
+use super::entries::*;
 use super::expr::Expr;
 use super::file::{Builtin, Level, Text};
-use super::ids::{CounterId, EventId, IdSet, OrderingId, RuleId, SequenceId};
-use super::select::Selector;
+use super::ids::{CounterId, EventId, IdSet, OrderingId, RuleId, SequenceId, Test};
 use crate::{Field, Inst, Opcode, Result, Target};
 use index_vec::{Idx, IndexVec};
 use rustc_hash::FxHashMap;
@@ -18,7 +17,7 @@ use strum::EnumCount;
 /// What can apply to one opcode. The readers ask about every instruction, so all of this is worked out once.
 #[derive(Debug, Default)]
 pub(crate) struct Plan {
-    pub tests: Vec<Code>,
+    pub tests: IndexVec<Test, Code>,
     /// The classes, each folded when it is first asked for.
     pub classes: Box<[OnceLock<Code>]>,
     pub computation: OnceLock<Option<Computation>>,
@@ -61,10 +60,10 @@ pub struct Rules {
     /// How instructions touch LDS.
     pub lds: Vec<LdsAccess>,
     pub(crate) classes: Vec<Code>,
-    pub(crate) halves: Vec<(Test, Selector, bool)>,
-    pub(crate) unmodelled: Vec<(Test, String)>,
-    pub(crate) modifiers: FxHashMap<String, (Field, Option<i64>, u8)>,
-    pub(crate) tests: Vec<Code>,
+    pub(crate) halves: Vec<Half>,
+    pub(crate) unmodelled: Vec<Unmodelled>,
+    pub(crate) modifiers: FxHashMap<String, Modifier>,
+    pub(crate) tests: IndexVec<Test, Code>,
     pub(crate) compiler: Compiler,
     pub(crate) definitions: Mutex<Definitions>,
     pub(crate) plans: Vec<OnceLock<Box<Plan>>>,
@@ -83,8 +82,8 @@ impl Rules {
             items.indices().filter(|&id| keep(&items[id])).collect()
         }
         let mut classes = Vec::new();
-        let tests: Vec<Code> = self.tests.iter().map(|test| test.for_opcode(opcode, &mut classes)).collect();
-        let constant = |Test(number)| tests[usize::from(number)].constant();
+        let tests: IndexVec<Test, Code> = self.tests.iter().map(|test| test.for_opcode(opcode, &mut classes)).collect();
+        let constant = |test: Test| tests[test].constant();
         let may = |test| constant(test) != Some(0);
         let may_be = |step: &Step| may(step.is) || may(step.or_is);
         Plan {
@@ -121,7 +120,7 @@ impl Rules {
 
     /// Whether some access can upset the order in which a counter's events complete.
     pub fn may_disorder(&self, counter: CounterId) -> bool {
-        let may = |event: &Event| self.tests[usize::from(event.disorders.0)].constant() != Some(0);
+        let may = |event: &Event| self.tests[event.disorders].constant() != Some(0);
         self.events.iter().any(|event| event.counter == counter && may(event))
     }
 
@@ -138,12 +137,8 @@ impl Rules {
 
     /// Compiles a formula in the language of `[values]`.
     pub fn computation(&self, expr: &Expr) -> std::result::Result<Computation, String> {
-        computation::compile(
-            expr,
-            &self.compiler,
-            &mut self.definitions.lock().unwrap_or_else(PoisonError::into_inner),
-            0,
-        )
+        let mut known = self.definitions.lock().unwrap_or_else(PoisonError::into_inner);
+        computation::compile(expr, &self.compiler, &mut known, 0)
     }
 
     /// An entry of `[values]`. The lint has compiled them all.
@@ -160,11 +155,6 @@ impl Rules {
     /// Whether the spec has an event of this name, on any target.
     pub fn knows_event(&self, name: &str) -> bool {
         self.compiler.file.event.iter().any(|event| event.name.as_str() == name)
-    }
-
-    /// Whether a modifier of assembly ties its instruction to the neighbours.
-    pub(crate) fn modifier_pins(&self, word: &str) -> bool {
-        self.compiler.file.modifiers.get(word).is_some_and(|it| it.pins)
     }
 
     /// The number behind one of the spec's symbols.

@@ -50,7 +50,7 @@ fn first_header(bytes: &[u8]) -> Option<(Vec<Listed>, u64)> {
     }
     let Compressed { method, length, size, mut data } = Compressed::new(bytes)?;
     let mut content = decoder(method, &mut data)?.take(size + 1);
-    let (entries, _) = header(&mut content).filter(|it| it.1 <= size)?;
+    let (entries, _) = header(&mut content).filter(|&(_, end)| end <= size)?;
     if length.is_none() {
         std::io::copy(&mut content, &mut std::io::sink()).ok()?;
     }

@@ -240,17 +240,12 @@ impl<'b, 's> Search<'b, 's> {
 
     /// Takes the file that a member of a thin archive stands for.
     fn linked(&mut self, name: &str, path: &Path) {
-        let read = if path.exists() && !path.is_file() {
-            Err(std::io::Error::other("it is no file"))
-        } else {
-            std::fs::read(path)
-        };
-        let bytes = match read {
+        let is_other = path.exists() && !path.is_file();
+        let bytes = match if is_other { Err(io::Error::other("it is no file")) } else { std::fs::read(path) } {
             Ok(bytes) => bytes,
             Err(error) => {
-                let error =
-                    Error::new(format!("cannot read {}, which the thin archive names: {error}", path.display()));
-                return self.add(name.to_owned(), Content::Refused(error), TargetHint::default());
+                let cause = format!("cannot read {}, which the thin archive names: {error}", path.display());
+                return self.add(name.to_owned(), Content::Refused(Error::new(cause)), TargetHint::default());
             }
         };
         let mut inner = Search::new(self.gpu, self.depth);
@@ -270,10 +265,9 @@ fn owned(content: &Content) -> Content<'static> {
 fn first_object(bytes: &[u8]) -> Result<&[u8]> {
     let file = elf(bytes)?;
     let (header, count) = (file.elf_header(), file.elf_section_table().len() as u64);
-    let table = (header.e_shoff(file.endian()), count * u64::from(header.e_shentsize(file.endian())));
+    let table_end = header.e_shoff(file.endian()).saturating_add(count * u64::from(header.e_shentsize(file.endian())));
     let contents = file.sections().filter_map(|it| it.file_range()).chain(file.segments().map(|it| it.file_range()));
-    let end =
-        contents.map(|(offset, size)| offset.saturating_add(size)).fold(table.0.saturating_add(table.1), u64::max);
+    let end = contents.map(|(offset, size)| offset.saturating_add(size)).fold(table_end, u64::max);
     slice(bytes, 0, end).ok_or_else(|| Error::new("the ELF file is damaged or cut short"))
 }
 

@@ -1,6 +1,7 @@
 //! Tells GPU code from other text, where nobody has named the file as an input.
 
 use crate::asm::lex::{comment_start, split_name};
+use crate::text::regex;
 use regex::Regex;
 use std::path::Path;
 use std::sync::LazyLock;
@@ -13,7 +14,7 @@ const INCLUDED: [&str; 4] = ["inc", "inl", "h", "hpp"];
 const LEAST_ASSEMBLY: usize = 9;
 
 fn pattern(text: &str) -> Regex {
-    Regex::new(&format!("(?im-u){text}")).expect("a valid pattern")
+    regex(&format!("(?im-u){text}"))
 }
 
 /// A statement of the target, in assembly or in a listing.
@@ -44,9 +45,8 @@ static HOST: LazyLock<Regex> = LazyLock::new(|| {
 /// The start of a section in which a host's assembly holds GPU code as data.
 static EMBEDDING: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^\s*\.section\s+"?\.(hip_fatbin|llvm\.offloading)\b"#));
 /// A directive, a label, an assignment, or a mnemonic whose operands do not end as a statement of C or a sentence does.
-static ASSEMBLY: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(\.\w|[\w.$]+\s*[:=]|[0-9a-f]+ <.*>:$|\w+_\w+(\s.*[^.{]|\s.)?$)").expect("a valid pattern")
-});
+static ASSEMBLY: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"^(\.\w|[\w.$]+\s*[:=]|[0-9a-f]+ <.*>:$|\w+_\w+(\s.*[^.{]|\s.)?$)"));
 
 fn ends_in(name: &str, endings: &[&str]) -> bool {
     Path::new(name).extension().is_some_and(|own| endings.iter().any(|it| own.eq_ignore_ascii_case(it)))

@@ -3,6 +3,7 @@
 use crate::Reg;
 use crate::asm::register;
 use crate::object::listing::Line;
+use crate::text::regex;
 use itertools::Itertools;
 use regex::Regex;
 use std::sync::LazyLock;
@@ -27,16 +28,12 @@ impl Size {
     }
 }
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
-}
-
 /// Scalar operations on all of EXEC.
-static WAVE64: LazyLock<Regex> = LazyLock::new(|| pattern(r"^s_\w+(exec_b64|_b64 .*(?-u:\b)exec(?-u:\b))"));
+static WAVE64: LazyLock<Regex> = LazyLock::new(|| regex(r"^s_\w+(exec_b64|_b64 .*(?-u:\b)exec(?-u:\b))"));
 /// Dual issue, and the operations that save a mask of 32 lanes.
-static WAVE32: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(v_dual_|s_\w+exec_b32)"));
+static WAVE32: LazyLock<Regex> = LazyLock::new(|| regex(r"^(v_dual_|s_\w+exec_b32)"));
 /// Operations that change the low half of EXEC or combine a mask with it.
-static LOW_EXEC: LazyLock<Regex> = LazyLock::new(|| pattern(r"^s_(\w+_b32 exec_lo|(and|x?or)\w*_b32 .*exec_lo)"));
+static LOW_EXEC: LazyLock<Regex> = LazyLock::new(|| regex(r"^s_(\w+_b32 exec_lo|(and|x?or)\w*_b32 .*exec_lo)"));
 
 /// The wave size of a function that has instructions which serve only one.
 pub(super) fn of_instructions(lines: &[Line]) -> Option<u32> {

@@ -54,7 +54,8 @@ impl Unstated {
     /// Gives a function the assumption that its decoding rests on, or leaves it undecided.
     pub fn note_in(&self, function: &mut Function) {
         let Some(line) = function.insts.first().map(|it| it.line) else { return };
-        match self.0.get(self.0.partition_point(|it| it.0.end <= line)).filter(|it| it.0.contains(&line)) {
+        let nearest = self.0.get(self.0.partition_point(|(lines, _)| lines.end <= line));
+        match nearest.filter(|(lines, _)| lines.contains(&line)) {
             Some((_, Size::Inferred(lanes, why))) => {
                 function.assumptions.push(format!("a wave has {lanes} lanes, {why}"))
             }
@@ -127,17 +128,17 @@ impl Waves {
         let of_kernels = stated.dedup().exactly_one().ok();
         let first = of_kernels.unwrap_or(32);
         let listing = decoder.decode(Some(first))?;
-        let (listing, sizes, unstated) = match of_kernels {
+        let Decoded { listing, sizes, unstated } = match of_kernels {
             Some(lanes) if self.0.values().all(|it| matches!(it, Some(Size::Stated(_)))) => {
-                (listing, self.0.keys().map(|&start| (start, Some(lanes))).collect(), Unstated::default())
+                let sizes = self.0.keys().map(|&start| (start, Some(lanes))).collect();
+                Decoded { listing, sizes, unstated: Unstated::default() }
             }
             _ => self.mend(decoder, &String::from_utf8_lossy(&listing), first, of_kernels)?,
         };
         for (&start, lanes) in sizes.iter().filter_map(|(start, lanes)| Some((start, (*lanes)?))) {
-            functions
-                .names_at(start)
-                .iter()
-                .for_each(|name| declared.function(name).hint.set("wavefrontsize64", lanes == 64));
+            for name in functions.names_at(start) {
+                declared.function(name).hint.set("wavefrontsize64", lanes == 64);
+            }
         }
         // This is for code without a symbol of its own.
         if let (Ok(Some(lanes)), Ok(target)) = (sizes.into_values().all_equal_value(), &mut declared.target) {
@@ -147,7 +148,7 @@ impl Waves {
     }
 
     /// Settles the open sizes from a listing for `first` lanes, and decodes anew the functions that have the other size.
-    fn mend(&self, decoder: &Decoder, listing: &str, first: u32, of_kernels: Option<u32>) -> Result<Mended> {
+    fn mend(&self, decoder: &Decoder, listing: &str, first: u32, of_kernels: Option<u32>) -> Result<Decoded> {
         let lines = listing::lines(decoder.file, listing);
         let runs = self.runs(&lines);
         let size_of = |run: &&[Line]| {
@@ -178,9 +179,13 @@ impl Waves {
             unstated.0.push((line..line + chosen.len() as u32, size));
             line += chosen.len() as u32;
         }
-        Ok((mended, settled, unstated))
+        Ok(Decoded { listing: mended, sizes: settled, unstated })
     }
 }
 
-/// A listing, the lanes of the function at each start, and the lines whose size is not stated.
-type Mended = (Vec<u8>, BTreeMap<Place, Option<u32>>, Unstated);
+struct Decoded {
+    listing: Vec<u8>,
+    /// The lanes of the function at each start.
+    sizes: BTreeMap<Place, Option<u32>>,
+    unstated: Unstated,
+}
