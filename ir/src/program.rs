@@ -273,6 +273,11 @@ impl Function {
         self.blocks.partition_point(|block| block.insts.end <= inst)
     }
 
+    /// The instructions of a block.
+    pub(crate) fn insts_of(&self, block: usize) -> &[Inst] {
+        &self.insts[self.blocks[block].insts.clone()]
+    }
+
     /// The same function with other instructions, given block by block.
     pub fn with_blocks(&self, contents: impl IntoIterator<Item = Vec<Inst>>) -> Function {
         let (mut insts, mut blocks) = (Vec::with_capacity(self.insts.len()), self.blocks.clone());

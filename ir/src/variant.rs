@@ -17,7 +17,7 @@ impl Function {
     pub fn retargeted(&self, target: &Target) -> Function {
         let mut function = Function { target: target.clone(), ..self.clone() };
         if target.wave_size() != self.target.wave_size() {
-            function.insts.iter_mut().for_each(|inst| crate::wave::resize_masks(inst, target.wave_size()));
+            function.insts.iter_mut().for_each(|inst| crate::semantics::resize_masks(inst, target.wave_size()));
         }
         function
     }

@@ -1,8 +1,7 @@
 //! How many lanes a function's waves have: as the file or the user states, or as its code shows.
 
-use crate::{
-    Class, Field, Format, Function, Inst, Operand, Reg, Remark, Result, Rules, Spec, TargetHint, Trait, Value,
-};
+use crate::semantics::resize_masks;
+use crate::{Class, Format, Function, Inst, Remark, Result, Rules, Spec, TargetHint};
 use itertools::Itertools;
 
 const WAVE64: &str = "wavefrontsize64";
@@ -70,23 +69,4 @@ pub(crate) fn settle(functions: &mut [Function], hints: &[TargetHint], spec: &Sp
         function.insts.iter_mut().for_each(|inst| resize_masks(inst, size));
     }
     Ok(())
-}
-
-/// Gives an instruction's lane masks the width of a wave. An opcode's implicit VCC and EXEC are such masks,
-/// unless its name says how much of EXEC it uses.
-pub(crate) fn resize_masks(inst: &mut Inst, wave_size: u32) {
-    let opcodes = [Some(inst.opcode), inst.dual];
-    let stated = inst.is(Trait::Salu).then(|| inst.opcode.stem.split_once("EXEC_B")?.1.parse().ok()).flatten();
-    let wave_size = stated.unwrap_or(wave_size);
-    for operand in &mut inst.operands {
-        let Some(reg) = operand.reg() else { continue };
-        let whole = Reg::words(reg.first_word(), 2);
-        let is_own = |it: &Operand| opcodes.iter().flatten().any(|opcode| opcode.implies(whole, it.written));
-        let is_implicit = operand.field == Field::Implicit && matches!(whole, Reg::VCC | Reg::EXEC);
-        if wave_size == 32 && is_implicit {
-            operand.value = Value::Reg(Reg::words(reg.first_word(), 1));
-        } else if wave_size == 64 && (operand.is_mask || is_implicit && is_own(operand)) {
-            operand.value = Value::Reg(whole);
-        }
-    }
 }

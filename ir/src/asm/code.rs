@@ -31,6 +31,7 @@ impl Line<'_> {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Label<'t> {
     pub name: &'t str,
     /// The index of the line that follows it.

@@ -3,7 +3,7 @@
 //! A function is all that control can reach from its start. Starts are the labels that are declared as functions,
 //! the targets of calls, code whose address is taken, and the labels, other than local ones, that nothing else reaches.
 
-use super::code::{Code, Filling, standing_at};
+use super::code::{Code, Filling, Label, standing_at};
 use super::declared::{Declaration, Declared};
 use super::jumps::{Jump, Walk};
 use crate::size::{least_bytes, most_bytes};
@@ -33,21 +33,21 @@ struct Stretch {
 }
 
 /// A function whose instructions are still lines of the section.
-struct Found {
-    label: Option<usize>,
+struct Found<'t> {
+    label: Option<Label<'t>>,
     lines: Vec<usize>,
     blocks: Vec<Block>,
     unsupported: Vec<Remark>,
 }
 
-impl Code<'_> {
+impl<'t> Code<'t> {
     pub fn functions(self, declared: &Declared, target: &Target) -> Result<Vec<Shown>> {
-        let declaration = |label: Option<usize>| declared.functions.get(self.labels[label?].name);
+        let declaration = |label: Option<Label<'t>>| declared.functions.get(label?.name);
         let (walk, count) = (Walk::new(&self, declared), self.lines.len());
         let mut users = vec![0u32; count];
         let mut found: Vec<Found> = Vec::new();
         let mut room = count + MOST_SHARED;
-        let mut add = |start: usize, label: Option<usize>, users: &mut [u32]| {
+        let mut add = |start: usize, label: Option<Label<'t>>, users: &mut [u32]| {
             let function = walk.function(start, label, declaration(label));
             let crowded = || {
                 Error::at(self.lines[start].inst.line, format!("functions share more than {MOST_SHARED} instructions"))
@@ -57,13 +57,9 @@ impl Code<'_> {
             found.push(function);
             Ok::<(), Error>(())
         };
-        let labels = &self.labels;
-        let labels_at = |at: usize| {
-            let first = labels.partition_point(|label| label.at < at);
-            (first..labels.len()).take_while(move |&label| labels[label].at == at)
-        };
+        let labels_at = |at: usize| standing_at(&self.labels, at).copied();
         let name_of = |at| {
-            let public = labels_at(at).filter(|&label| !is_local(self.labels[label].name));
+            let public = labels_at(at).filter(|label| !is_local(label.name));
             labels_at(at).filter(|&label| declaration(Some(label)).is_some()).last().or(public.last())
         };
         for start in (0..count).filter(|&at| walk.starts[at]) {
@@ -103,8 +99,7 @@ impl Code<'_> {
                     )
                 };
                 let first_line = self.lines[it.lines[0]].inst.line;
-                let (name, line) =
-                    it.label.map_or(("(unnamed)", first_line), |at| (self.labels[at].name, self.labels[at].line));
+                let (name, line) = it.label.map_or(("(unnamed)", first_line), |it| (it.name, it.line));
                 let declaration = declaration(it.label).cloned().unwrap_or_default();
                 let mut function = Function::new(name, line, target.clone());
                 function.launch = declaration.launch;
@@ -165,7 +160,7 @@ fn is_local(label: &str) -> bool {
 }
 
 impl Walk<'_, '_> {
-    fn function(&self, start: usize, label: Option<usize>, declaration: Option<&Declaration>) -> Found {
+    fn function<'t>(&self, start: usize, label: Option<Label<'t>>, declaration: Option<&Declaration>) -> Found<'t> {
         let lines = &self.code.lines;
         let is_kernel = declaration.is_some_and(|it| it.entry.is_some());
         let preloads = declaration.is_some_and(|it| it.preloads);
@@ -216,8 +211,7 @@ impl Walk<'_, '_> {
             let falls_off = taken.is_some() && next.is_none() && !lines[end - 1].inst.is(Trait::NoFallThrough);
             needs_exit |= falls_off;
             let next = next.or(falls_off.then_some(lead + runs.len()));
-            let labels = &self.code.labels[..self.code.labels.partition_point(|label| label.at <= first)];
-            let line = labels.last().filter(|label| label.at == first).map_or(0, |label| label.line);
+            let line = standing_at(&self.code.labels, first).last().map_or(0, |label| label.line);
             let mut block = Block { taken, line, ..Block::new(range, next.into_iter().chain(taken)) };
             let unsupported = lines[first..*end].iter().filter_map(|it| Some((it.inst.line, it.unsupported.as_ref()?)));
             found.unsupported.extend(unsupported.map(|(line, reason)| Remark::new(line, reason)));

@@ -39,7 +39,7 @@ pub(super) fn wait(text: &str, form: &WaitForm, rules: &Rules, symbols: &Symbols
             .filter(|&counter| form.names(counter))
             .ok_or_else(|| format!("this wait has no counter {}", quote(name)))?;
         let capacity = i64::from(rules.counters[counter].capacity);
-        let count = (value_of(&after[..end], symbols))
+        let count = value_of(&after[..end], symbols)
             .map(|count| if saturates { count.min(capacity) } else { count })
             .filter(|count| (0..=capacity).contains(count))
             .ok_or_else(|| format!("{name} takes a count from 0 to {capacity}, not {}", quote(&after[..end])))?;

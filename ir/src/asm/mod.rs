@@ -161,7 +161,7 @@ impl Inst {
     /// Reads one instruction of assembly. It stands on no line.
     pub fn parse(text: &str, rules: &Rules) -> Result<Inst> {
         let (mut inst, _) = Parser::new(rules).parse(text.trim(), &Symbols::default()).map_err(Error::new)?;
-        crate::wave::resize_masks(&mut inst, rules.target.wave_size());
+        crate::semantics::resize_masks(&mut inst, rules.target.wave_size());
         Ok(inst)
     }
 }

@@ -190,7 +190,7 @@ impl Function {
         }
         linker.connect_returns(&mut linked.function);
         let size = self.target.wave_size();
-        linked.function.insts.iter_mut().for_each(|inst| crate::wave::resize_masks(inst, size));
+        linked.function.insts.iter_mut().for_each(|inst| crate::semantics::resize_masks(inst, size));
         Some(linked)
     }
 }

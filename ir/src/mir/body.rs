@@ -5,9 +5,9 @@
 
 use super::inst::Context;
 use super::words::{Lines, Parts, code, leading_number, split, virtual_id, virtual_parts};
-use super::{inline, ir, names};
+use super::{inline, names};
 use crate::asm::Padding;
-use crate::{Block, Error, Exit, Function, Inst, Mark, Operand, Remark, Result, Role, Rules, Trait, Value, Virtual};
+use crate::{Block, Error, Exit, Function, Inst, Mark, Operand, Remark, Result, Role, Trait, Value, Virtual};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -20,15 +20,8 @@ struct Written {
     successors: Option<Vec<u32>>,
 }
 
-/// Reads the body into `function`. `keys` are the other lines of its document, which may give register classes.
-pub(super) fn read<'t>(
-    function: &mut Function,
-    body: Lines<'_, 't>,
-    keys: impl Iterator<Item = &'t str>,
-    module: &ir::Module<'t>,
-    rules: &Rules,
-) -> Result<()> {
-    let context = Context { module, rules, classes: classes(body, keys) };
+/// Reads the body into `function`.
+pub(super) fn read(function: &mut Function, body: Lines, context: &Context) -> Result<()> {
     let (mut written, mut bundle, mut pinned) = (Vec::<Written>::new(), None, false);
     let mut padding = Padding::default();
     for &(line, text) in body {
@@ -65,7 +58,7 @@ pub(super) fn read<'t>(
                 function.debugged_registers.extend(named.filter_map(|it| virtual_of(&it)).map(|it| it.id));
                 Ok(Vec::new())
             }
-            "INLINEASM" => inline::expand(&context, &parts, line),
+            "INLINEASM" => inline::expand(context, &parts, line),
             _ => context.inst(&parts, line).and_then(Inst::with_encodable_constant).map(|inst| vec![inst]),
         };
         let insts = insts.unwrap_or_else(|reason| {
@@ -94,7 +87,7 @@ pub(super) fn read<'t>(
     }
     let mut operands = function.insts.iter().flat_map(|inst| &inst.operands);
     function.has_virtual_registers = operands.any(|operand| matches!(operand.value, Value::Virtual(_)));
-    function.has_left_ssa = defines_again(function, &context);
+    function.has_left_ssa = defines_again(function, context);
     connect(function, &written)
 }
 
@@ -111,7 +104,11 @@ fn defines_again(function: &Function, context: &Context) -> bool {
     !defined.clone().map(|it| it.id).all_unique() || defined.any(|it| widths.get(&it.id) != Some(&it.units))
 }
 
-fn classes<'t>(body: Lines<'_, 't>, keys: impl Iterator<Item = &'t str>) -> FxHashMap<&'t str, names::RegisterClass> {
+/// The class of each virtual register. `keys` are the other lines of the body's document.
+pub(super) fn classes<'t>(
+    body: Lines<'_, 't>,
+    keys: impl Iterator<Item = &'t str>,
+) -> FxHashMap<&'t str, names::RegisterClass> {
     let word_after = |line: &'t str, key| line.split_once(key)?.1.split([',', '}']).next().map(str::trim);
     let listed = keys.filter_map(|line| Some((word_after(line, "id:")?, word_after(line, "class:")?)));
     let words = body.iter().flat_map(|(_, line)| code(line).split('%').skip(1));
@@ -158,7 +155,7 @@ fn connect(function: &mut Function, written: &[Written]) -> Result<()> {
         {
             *value = Value::Block(only);
         }
-        let last_of = |part: usize| function.insts[function.blocks[part].insts.clone()].last();
+        let last_of = |part: usize| function.insts_of(part).last();
         let named: Vec<u32> = parts.clone().filter_map(|part| target(last_of(part)?)).collect();
         for part in parts.clone() {
             let last = function.insts[function.blocks[part].insts.clone()].last();

@@ -97,7 +97,7 @@ impl Context<'_, '_> {
             }
         }
         let mut inst = match names::dual(parts.name) {
-            Some(halves) => dual(halves, parts.name.contains("_e96"), &results, &sources, line)?,
+            Some(halves) => dual(halves, parts.name.contains("_e96"), &results, &sources)?.on_line(line),
             None => {
                 let opcode = names::opcode(parts.name, results.len())
                     .ok_or_else(|| format!("unknown opcode {}", quote(parts.name)))?;
@@ -260,18 +260,12 @@ fn fold_cache_bits<'o>(inst: &mut Inst, rest: &'o [Operand]) -> &'o [Operand] {
 }
 
 /// A dual instruction lists both results, and then the sources of each half, without the results' modifiers.
-fn dual(
-    halves: [&'static Opcode; 2],
-    is_long: bool,
-    results: &[Operand],
-    sources: &[Operand],
-    line: u32,
-) -> Result<Inst, String> {
+fn dual(halves: [&'static Opcode; 2], is_long: bool, results: &[Operand], sources: &[Operand]) -> Result<Inst, String> {
     let malformed = || "the operands do not fit this dual instruction".to_owned();
     let mut rest = sources.iter().copied().peekable();
     let mut half = |at: usize| {
         let (opcode, result) = (halves[at], *results.get(at).ok_or_else(malformed)?);
-        let mut inst = Inst::new(opcode, line);
+        let mut inst = Inst::new(opcode, 0);
         inst.operands.push(Operand { field: Field::Vdst, ..result });
         let is_bit_op = opcode.has(Field::Bitop3);
         let has_modifiers = is_long && (opcode.implies(Reg::MODE, false) || opcode.stem.contains("CNDMASK"));

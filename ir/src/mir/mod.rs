@@ -42,12 +42,9 @@ pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<Content
     let is_ir = |document: &&Lines| matches!(document, [(_, first), ..] if opens_ir(first));
     let ir_lines = documents.iter().find(is_ir).copied().unwrap_or_default();
     let code = documents.iter().filter(|document| !is_ir(document)).flat_map(|it| it.iter());
-    let code = code.filter(|(_, text)| !text.trim_start().starts_with('#'));
+    let code = code.map(|&(_, text)| text).filter(|text| !text.trim_start().starts_with('#'));
     let entities = entities::entities(ir_lines.get(1..).unwrap_or_default(), text);
-    let accesses = code
-        .clone()
-        .filter(|(_, text)| text.contains("syncscope"))
-        .map(|(_, text)| Parts::new(words::code(text)).memory);
+    let accesses = code.clone().filter(|text| text.contains("syncscope")).map(|it| Parts::new(words::code(it)).memory);
     let module = ir::Module::read(&entities, accesses.flat_map(entities::tokens));
     let mut data = data::of_module(&entities, &module.flags(), |it| module.node(it));
     // The first name in a definition is its own.
@@ -55,8 +52,7 @@ pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<Content
         entity.tokens.iter().filter(|it| it.starts_with('@')).skip((entity.tokens[0] == "define").into())
     });
     let stored: FxHashSet<&str> = stored.map(|it| entities::bare(it)).collect();
-    let symbols =
-        code.filter(|(_, text)| text.contains('@')).flat_map(|(_, text)| words::code(text).split('@').skip(1));
+    let symbols = code.filter(|text| text.contains('@')).flat_map(|text| words::code(text).split('@').skip(1));
     let called: FxHashSet<&str> = symbols.map(|rest| crate::asm::lex::split_name(rest).0).collect();
     let mut functions = Vec::new();
     for document in documents.iter().filter(|document| !is_ir(document)) {
@@ -73,6 +69,7 @@ pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<Content
         let is_inside =
             |line: &str| line.is_empty() || indent(line) > depth || line.trim_start().starts_with(['#', ';']);
         let end = body + 1 + document[body + 1..].iter().take_while(|(_, line)| is_inside(line)).count();
+        let body_lines = &document[body + 1..end];
         let keys = || document[..body].iter().chain(&document[end..]);
         if let Some(&(line, text)) = document[end..].iter().find(|(_, line)| !is_inside(line) && !is_key(line)) {
             return Err(Error::at(line, format!("{} is not indented as part of the body", crate::error::quote(text))));
@@ -88,15 +85,15 @@ pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<Content
         let mut function = Function::new(name, line, rules.target.clone());
         function.launch = declared.launch;
         data.extend(declared.data);
-        let classes = keys().map(|&(_, text)| text);
-        body::read(&mut function, &document[body + 1..end], classes, &module, &rules)?;
+        let classes = body::classes(body_lines, keys().map(|&(_, text)| text));
+        body::read(&mut function, body_lines, &inst::Context { module: &module, rules: &rules, classes })?;
         function.has_left_ssa |= keys().any(|(_, line)| value_of(line, "isSSA") == Some("false"));
         let is_entry = keys().any(|(_, line)| value_of(line, "isEntryFunction") == Some("true"));
         let entry = declared.entry.or(is_entry.then_some(Entry::Kernel));
         (function.is_compiled, function.module_flags) = (true, module.flags());
         data.extend(data::of_function(name, &keys().copied().collect::<Vec<_>>()));
-        data.extend(data::symbols(name, &document[body + 1..end]));
-        data.push(data::inline_assembly(name, line, &document[body + 1..end]));
+        data.extend(data::symbols(name, body_lines));
+        data.push(data::inline_assembly(name, line, body_lines));
         let entry = entry.or(called.contains(name).then_some(Entry::Callable));
         functions.push(Unsettled { function, hint, entry, is_named_by_data: stored.contains(name) });
     }

@@ -48,12 +48,8 @@ pub(super) fn selects(inst: &Inst) -> Vec<Word> {
     };
     // Only MIR's operands give `op_sel_hi` as bits; it lists that field after `op_sel`.
     let high = (inst.is(Trait::Vop3p) && inst.operand(Field::OpSel).is_some()).then(|| ("op_sel_hi", bits(3)));
-    lists
-        .into_iter()
-        .filter(|(_, bits)| bits.contains(&1))
-        .chain(high.filter(|(_, bits)| !bits.is_empty()))
-        .map(word)
-        .collect()
+    let stated = lists.into_iter().filter(|(_, bits)| bits.contains(&1));
+    stated.chain(high.filter(|(_, bits)| !bits.is_empty())).map(word).collect()
 }
 
 /// The shortest of the spec's symbols that has one of these prefixes and this value.

@@ -43,8 +43,7 @@ impl Module {
             |from: u32, to: u32| ends[from as usize].abs_diff(ends[to.saturating_sub(1) as usize]) > BRANCH_REACH;
         for function in &self.functions {
             let last_line = function.insts.iter().map(|inst| inst.line + 1).max().unwrap_or(0);
-            let first_line =
-                |block: usize| function.insts[function.blocks[block].insts.clone()].first().map(|it| it.line);
+            let first_line = |block: usize| function.insts_of(block).first().map(|it| it.line);
             let jumps = function.blocks.iter().filter_map(|block| {
                 Some((function.insts[block.insts.clone()].last()?, first_line(block.taken?).unwrap_or(last_line)))
             });

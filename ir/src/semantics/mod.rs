@@ -14,6 +14,6 @@ pub use execute::{Place, Registers, Scope, Words, evaluate};
 pub use fact::{Fact, Statement};
 pub use meaning::{Meaning, Question};
 pub(crate) use modes::{follow_modes, may_set_modes};
-pub(crate) use operands::complete_operands;
+pub(crate) use operands::{complete_operands, resize_masks};
 pub use term::{Builder, Node, Op, Term, WORD};
 pub use workgroup::{Ids, Unknown, Workgroup};

@@ -52,9 +52,7 @@ pub(crate) fn follow_modes(function: &mut Function, rules: &Rules, format: Forma
     let is_always_expert = function.target.has("expert-scheduling");
     let entry = Modes { banks: Some(0), indexed: 0, skips: false, expert: is_always_expert };
     let flow = |block: usize, modes: &Modes| {
-        function.insts[function.blocks[block].insts.clone()]
-            .iter()
-            .fold(*modes, |modes, inst| modes.after(rules.meaning(inst)))
+        function.insts_of(block).iter().fold(*modes, |modes, inst| modes.after(rules.meaning(inst)))
     };
     let before = function.graph().solve(entry, flow, Modes::join);
     // MIR has the full numbers. Once a pass has selected banks for them, only their low bits are encoded.

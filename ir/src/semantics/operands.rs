@@ -80,3 +80,22 @@ pub(super) fn index_operands(inst: &mut Inst, mode: u8) {
         }
     }
 }
+
+/// Gives an instruction's lane masks the width of a wave. An opcode's implicit VCC and EXEC are such masks,
+/// unless its name says how much of EXEC it uses.
+pub(crate) fn resize_masks(inst: &mut Inst, wave_size: u32) {
+    let opcodes = [Some(inst.opcode), inst.dual];
+    let stated = inst.is(Trait::Salu).then(|| inst.opcode.stem.split_once("EXEC_B")?.1.parse().ok()).flatten();
+    let wave_size = stated.unwrap_or(wave_size);
+    for operand in &mut inst.operands {
+        let Some(reg) = operand.reg() else { continue };
+        let whole = Reg::words(reg.first_word(), 2);
+        let is_own = |it: &Operand| opcodes.iter().flatten().any(|opcode| opcode.implies(whole, it.written));
+        let is_implicit = operand.field == Field::Implicit && matches!(whole, Reg::VCC | Reg::EXEC);
+        if wave_size == 32 && is_implicit {
+            operand.value = Value::Reg(Reg::words(reg.first_word(), 1));
+        } else if wave_size == 64 && (operand.is_mask || is_implicit && is_own(operand)) {
+            operand.value = Value::Reg(whole);
+        }
+    }
+}

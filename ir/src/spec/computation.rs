@@ -103,7 +103,8 @@ impl Computation {
 }
 
 /// The entries of `[values]` that have been compiled.
-pub(crate) type Definitions = FxHashMap<String, Computation>;
+#[derive(Default)]
+pub(crate) struct Definitions(FxHashMap<String, Computation>);
 
 struct Lookup<'l> {
     compiler: &'l Compiler,
@@ -115,34 +116,31 @@ struct Lookup<'l> {
     is_open: bool,
 }
 
-pub(crate) fn compile(
-    expr: &Expr,
-    compiler: &Compiler,
-    known: &mut Definitions,
-    depth: usize,
-) -> Result<Computation, String> {
-    let (bound, inputs) = (ARGUMENTS.map(String::from).into(), Vec::new());
-    let mut lookup =
-        Lookup { compiler, definitions: known, depth, bound, inputs, is_cross_lane: false, is_open: false };
-    let body = Arc::new(lookup.term(expr)?);
-    Ok(Computation { body, inputs: lookup.inputs.into(), is_cross_lane: lookup.is_cross_lane, is_open: lookup.is_open })
-}
-
-/// The entry of `[values]` with this name, if there is one.
-pub(crate) fn defined(
-    name: &str,
-    compiler: &Compiler,
-    known: &mut Definitions,
-    depth: usize,
-) -> Result<Option<Computation>, String> {
-    let Some(text) = compiler.file.values.get(name) else { return Ok(None) };
-    if depth > MOST_NESTED {
-        return Err(format!("{} is defined in terms of itself, or nested too deeply", quote(name)));
-    } else if !known.contains_key(name) {
-        let computation = compile(&Expr::parse(text.as_str())?, compiler, known, depth + 1)?;
-        known.insert(name.to_owned(), computation);
+impl Definitions {
+    pub fn compile(&mut self, expr: &Expr, compiler: &Compiler, depth: usize) -> Result<Computation, String> {
+        let (bound, inputs) = (ARGUMENTS.map(String::from).into(), Vec::new());
+        let mut lookup =
+            Lookup { compiler, definitions: self, depth, bound, inputs, is_cross_lane: false, is_open: false };
+        let body = Arc::new(lookup.term(expr)?);
+        Ok(Computation {
+            body,
+            inputs: lookup.inputs.into(),
+            is_cross_lane: lookup.is_cross_lane,
+            is_open: lookup.is_open,
+        })
     }
-    Ok(known.get(name).cloned())
+
+    /// The entry of `[values]` with this name, if there is one.
+    pub fn get(&mut self, name: &str, compiler: &Compiler, depth: usize) -> Result<Option<Computation>, String> {
+        let Some(text) = compiler.file.values.get(name) else { return Ok(None) };
+        if depth > MOST_NESTED {
+            return Err(format!("{} is defined in terms of itself, or nested too deeply", quote(name)));
+        } else if !self.0.contains_key(name) {
+            let computation = self.compile(&Expr::parse(text.as_str())?, compiler, depth + 1)?;
+            self.0.insert(name.to_owned(), computation);
+        }
+        Ok(self.0.get(name).cloned())
+    }
 }
 
 impl Lookup<'_> {
@@ -156,7 +154,7 @@ impl Lookup<'_> {
     }
 
     fn definition(&mut self, name: &str) -> Result<Option<Computation>, String> {
-        let found = defined(name, self.compiler, self.definitions, self.depth)?;
+        let found = self.definitions.get(name, self.compiler, self.depth)?;
         if let Some(used) = &found {
             let new: Vec<Input> = used.inputs.iter().copied().filter(|input| !self.inputs.contains(input)).collect();
             self.inputs.extend(new);

@@ -3,7 +3,7 @@
 use super::class::Class;
 use super::code::{Code, Formula};
 use super::compile::{Compiler, NO_WAIT};
-use super::computation::{self, Computation, Definitions};
+use super::computation::{Computation, Definitions};
 use super::entries::*;
 use super::expr::Expr;
 use super::file::{Builtin, Level, Text};
@@ -137,14 +137,12 @@ impl Rules {
 
     /// Compiles a formula in the language of `[values]`.
     pub fn computation(&self, expr: &Expr) -> std::result::Result<Computation, String> {
-        let mut known = self.definitions.lock().unwrap_or_else(PoisonError::into_inner);
-        computation::compile(expr, &self.compiler, &mut known, 0)
+        self.definitions.lock().unwrap_or_else(PoisonError::into_inner).compile(expr, &self.compiler, 0)
     }
 
     /// An entry of `[values]`. The lint has compiled them all.
     pub fn definition(&self, name: &str) -> Option<Computation> {
-        let mut known = self.definitions.lock().unwrap_or_else(PoisonError::into_inner);
-        computation::defined(name, &self.compiler, &mut known, 0).ok().flatten()
+        self.definitions.lock().unwrap_or_else(PoisonError::into_inner).get(name, &self.compiler, 0).ok().flatten()
     }
 
     /// How long each range of an access to LDS is, and then where they start; nothing if that is not known.
