@@ -4,20 +4,19 @@
 //! wait is put between them. Readers take that growth out again. The same address then reads as the same symbol, and
 //! an addend that was forgotten as another.
 
-use crate::{Function, Inst, Reg, Role, Trait, Value};
+use crate::text::regex;
+use crate::{Function, Inst, Reg, Role, Value};
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
 /// A symbol that the linker makes relative to the place where it stands, in assembly or MIR, and its addend.
 pub(crate) static RELATIVE: LazyLock<Regex> = LazyLock::new(|| {
     let symbol = r#"(?i:@(?:rel|gotpcrel)(?:32@lo|32@hi|64)?)|amdgpu-(?:rel|gotprel)[\w-]*\) (?:@"[^"]*"|[^\s,]+)"#;
-    Regex::new(&format!(r"({symbol})(?:\s*([+-])\s*(0|[1-9]\d{{0,14}})\b)?")).expect("a valid pattern")
+    regex(&format!(r"({symbol})(?:\s*([+-])\s*(0|[1-9]\d{{0,14}})\b)?"))
 });
 
 /// How many instructions after `s_getpc` may measure from it.
 pub const PC_REACH: usize = 8;
-/// The size of a wait or a nop.
-const FILLER_BYTES: i64 = 4;
 
 /// An instruction or operand with `bytes` added to the addend of its relative symbol.
 pub(crate) fn shifted(code: &str, bytes: i64) -> String {
@@ -28,33 +27,6 @@ pub(crate) fn shifted(code: &str, bytes: i64) -> String {
         format!("{}{gap}{}{gap}{}", &found[1], if addend < 0 { '-' } else { '+' }, addend.abs())
     };
     RELATIVE.replace(code, with_addend).into_owned()
-}
-
-/// The bytes of waits and nops since the last `s_getpc`.
-#[derive(Default)]
-pub(crate) struct Padding(Option<i64>);
-
-impl Padding {
-    /// Whether the next symbol may have to be changed.
-    pub fn is_open(&self) -> bool {
-        self.0 > Some(0)
-    }
-
-    /// Takes in the next instruction, and the text of its symbol if it has one.
-    pub fn pass(&mut self, inst: &mut Inst, symbol: Option<&str>) {
-        if inst.plays(Role::GetPc) {
-            self.0 = Some(0);
-        } else if inst.is(Trait::Sopp) {
-            self.0 = self.0.filter(|_| !inst.is(Trait::Branch)).map(|bytes| bytes + FILLER_BYTES);
-        } else if let Some((bytes, text)) = self.0.filter(|&it| it > 0).zip(symbol) {
-            // A symbol that names its own place has no addend to make up for it, so it becomes another.
-            let names_place = crate::asm::names(text).any(|name| name == ".");
-            let unpadded = if names_place { format!("{text}, {bytes} bytes on") } else { shifted(text, -bytes) };
-            for operand in inst.operands.iter_mut().filter(|it| it.value == Value::symbol(text)) {
-                operand.value = Value::symbol(&unpadded);
-            }
-        }
-    }
 }
 
 /// The addend of an operand that is nothing but a relative symbol.
@@ -76,8 +48,8 @@ pub(crate) enum LowWord {
     Bare,
 }
 
-/// The line of each `s_getpc`, and what becomes of its low word.
-pub(crate) fn counters(function: &Function) -> Vec<(u32, LowWord)> {
+/// The line of the first `s_getpc` of whose low word this becomes.
+pub(crate) fn first_counter(function: &Function, wanted: LowWord) -> Option<u32> {
     let fate = |at: usize| {
         let low = Reg::words(function.insts[at].writes().next()?.first_word(), 1);
         let later = &function.insts[at + 1..function.blocks[function.block_of(at)].insts.end];
@@ -90,6 +62,6 @@ pub(crate) fn counters(function: &Function) -> Vec<(u32, LowWord)> {
             _ => LowWord::Bare,
         })
     };
-    let counters = (0..function.insts.len()).filter(|&at| function.insts[at].plays(Role::GetPc));
-    counters.filter_map(|at| Some((function.insts[at].line, fate(at)?))).collect()
+    let mut counters = (0..function.insts.len()).filter(|&at| function.insts[at].plays(Role::GetPc));
+    counters.find(|&at| fate(at) == Some(wanted)).map(|at| function.insts[at].line)
 }

@@ -3,9 +3,10 @@
 //! A function is all that control can reach from its start. Starts are the labels that are declared as functions,
 //! the targets of calls, code whose address is taken, and the labels, other than local ones, that nothing else reaches.
 
+use super::code::{Code, Filling, Label, standing_at};
 use super::declared::{Declaration, Declared};
 use super::jumps::{Jump, Walk};
-use crate::print::{least_bytes, most_bytes};
+use crate::size::{least_bytes, most_bytes};
 use crate::{Block, Destination, Entry, Error, Exit, Function, Inst, Mark, Remark, Result, Role, Target, Trait, Value};
 use rustc_hash::FxHashMap;
 
@@ -15,116 +16,38 @@ const NOP_BYTES: u64 = 4;
 /// Each function gets a copy of the code that it shares with others. This many copied instructions bound the memory.
 const MOST_SHARED: usize = 2_000_000;
 
-/// An instruction, or something else that takes up room in code.
-pub(super) struct Line<'t> {
-    pub inst: Inst,
-    /// Its last operand that only the linker can give a value.
-    pub symbol: Option<&'t str>,
-    pub address: Option<u64>,
-    /// The distance in words that a listed branch encodes.
-    pub offset: Option<i16>,
-    pub unsupported: Option<String>,
-    pub is_data: bool,
-    /// Its place among the items of the text. Until the functions are known, a [`Destination`] is such a number.
-    pub number: u32,
-}
-
-impl Line<'_> {
-    pub fn new(inst: Inst) -> Self {
-        Line { inst, symbol: None, address: None, offset: None, unsupported: None, is_data: false, number: u32::MAX }
-    }
-
-    pub fn unsupported(line: u32, cause: String) -> Self {
-        Line { unsupported: Some(cause), ..Line::new(Inst::opaque(line)) }
-    }
-
-    fn is_padding(&self) -> bool {
-        self.is_data || ["S_NOP", "S_CODE_END", "S_ENDPGM"].contains(&self.inst.opcode.name)
-    }
-}
-
-pub(super) struct Label<'t> {
-    pub name: &'t str,
-    /// The index of the line that follows it.
-    pub at: usize,
-    pub line: u32,
-}
-
-impl Label<'_> {
-    pub fn ends_function(&self) -> bool {
-        self.name.starts_with(".Lfunc_end")
-    }
-}
-
-/// Those of some sorted labels that stand before a line.
-fn standing_at<'l, 't>(labels: &'l [Label<'t>], at: usize) -> impl Iterator<Item = &'l Label<'t>> {
-    labels[labels.partition_point(|label| label.at < at)..].iter().take_while(move |label| label.at == at)
-}
-
-/// The content of one section. Each list is in the order of the text.
-#[derive(Default)]
-pub(super) struct Code<'t> {
-    pub lines: Vec<Line<'t>>,
-    pub labels: Vec<Label<'t>>,
-    /// The symbols whose sizes are stated, and where.
-    pub ends: Vec<Label<'t>>,
-    /// The places at which the assembler pads.
-    pub paddings: Vec<usize>,
-    /// How each of them is sized.
-    pub fillings: Vec<Filling>,
-}
-
-/// The nops that a directive stands for.
-#[derive(Clone, Copy)]
-pub(super) enum Filling {
-    /// As many as reach a multiple of this many bytes.
-    Aligned(u64),
-    /// This many bytes of them.
-    Bytes(u64),
-    /// A number that is not known.
-    Unknown,
-}
-
 /// A function as its section shows it.
 pub(super) struct Shown {
     pub function: Function,
     /// What the section says of how it comes to run.
     pub entry: Option<Entry>,
-    /// The [`Line::number`] of its first line.
+    /// The [`super::code::Line::number`] of its first line.
     pub start: u32,
 }
 
+/// Lines that control passes through one after the other.
+struct Stretch {
+    end: usize,
+    /// Where the last of them jumps.
+    jump: Jump,
+}
+
 /// A function whose instructions are still lines of the section.
-struct Found {
-    label: Option<usize>,
+struct Found<'t> {
+    label: Option<Label<'t>>,
     lines: Vec<usize>,
     blocks: Vec<Block>,
     unsupported: Vec<Remark>,
 }
 
 impl<'t> Code<'t> {
-    /// The [`Line::number`] behind each label with a wanted name.
-    pub fn lines_labelled(&self, is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = u32> {
-        self.labels.iter().filter(move |it| is_wanted(it.name)).filter_map(|it| Some(self.lines.get(it.at)?.number))
-    }
-
-    /// In a listing, the address of each symbol, and then that of the last line.
-    pub fn addresses(&self) -> impl Iterator<Item = (&'t str, u64)> {
-        let places = self.labels.iter().map(|it| (it.name, self.lines.get(it.at))).chain([("", self.lines.last())]);
-        places.filter_map(|(name, line)| Some((name, line?.address?)))
-    }
-
-    pub fn is_compiled(&self, declared: &Declared) -> bool {
-        declared.is_compiled || self.labels.iter().any(Label::ends_function)
-    }
-
     pub fn functions(self, declared: &Declared, target: &Target) -> Result<Vec<Shown>> {
-        let declaration = |label: Option<usize>| declared.functions.get(self.labels[label?].name);
+        let declaration = |label: Option<Label<'t>>| declared.functions.get(label?.name);
         let (walk, count) = (Walk::new(&self, declared), self.lines.len());
         let mut users = vec![0u32; count];
         let mut found: Vec<Found> = Vec::new();
         let mut room = count + MOST_SHARED;
-        let mut add = |start: usize, label: Option<usize>, users: &mut [u32]| {
+        let mut add = |start: usize, label: Option<Label<'t>>, users: &mut [u32]| {
             let function = walk.function(start, label, declaration(label));
             let crowded = || {
                 Error::at(self.lines[start].inst.line, format!("functions share more than {MOST_SHARED} instructions"))
@@ -134,13 +57,9 @@ impl<'t> Code<'t> {
             found.push(function);
             Ok::<(), Error>(())
         };
-        let labels = &self.labels;
-        let labels_at = |at: usize| {
-            let first = labels.partition_point(|label| label.at < at);
-            (first..labels.len()).take_while(move |&label| labels[label].at == at)
-        };
+        let labels_at = |at: usize| standing_at(&self.labels, at).copied();
         let name_of = |at| {
-            let public = labels_at(at).filter(|&label| !is_local(self.labels[label].name));
+            let public = labels_at(at).filter(|label| !is_local(label.name));
             labels_at(at).filter(|&label| declaration(Some(label)).is_some()).last().or(public.last())
         };
         for start in (0..count).filter(|&at| walk.starts[at]) {
@@ -180,8 +99,7 @@ impl<'t> Code<'t> {
                     )
                 };
                 let first_line = self.lines[it.lines[0]].inst.line;
-                let (name, line) =
-                    it.label.map_or(("(unnamed)", first_line), |at| (self.labels[at].name, self.labels[at].line));
+                let (name, line) = it.label.map_or(("(unnamed)", first_line), |it| (it.name, it.line));
                 let declaration = declaration(it.label).cloned().unwrap_or_default();
                 let mut function = Function::new(name, line, target.clone());
                 function.launch = declaration.launch;
@@ -216,12 +134,8 @@ impl<'t> Code<'t> {
         for (Shown { function, .. }, found) in functions.iter_mut().zip(found) {
             let take = |&at: &usize| {
                 users[at] -= 1;
-                if users[at] > 0 {
-                    insts[at].clone()
-                } else {
-                    let left = Inst::new(insts[at].opcode, 0);
-                    std::mem::replace(&mut insts[at], left)
-                }
+                let left = Inst::new(insts[at].opcode, 0);
+                if users[at] > 0 { insts[at].clone() } else { std::mem::replace(&mut insts[at], left) }
             };
             function.insts = found.lines.iter().map(take).collect();
             // No motion takes an instruction past the start of its function.
@@ -246,21 +160,20 @@ fn is_local(label: &str) -> bool {
 }
 
 impl Walk<'_, '_> {
-    fn function(&self, start: usize, label: Option<usize>, declaration: Option<&Declaration>) -> Found {
+    fn function<'t>(&self, start: usize, label: Option<Label<'t>>, declaration: Option<&Declaration>) -> Found<'t> {
         let lines = &self.code.lines;
         let is_kernel = declaration.is_some_and(|it| it.entry.is_some());
         let preloads = declaration.is_some_and(|it| it.preloads);
         let preload_entry = preloads.then(|| self.preload_entry(start)).flatten();
         let second_entry = preload_entry.filter(|&it| it != start);
-        // Each run of lines that control passes through, by its first line: its end, and where its last line jumps.
-        let mut runs: std::collections::BTreeMap<usize, (usize, Jump)> = Default::default();
+        // By their first lines.
+        let mut runs = std::collections::BTreeMap::<usize, Stretch>::new();
         let mut work: Vec<usize> = second_entry.into_iter().chain([start]).collect();
         while let Some(first) = work.pop() {
-            if let Some((&earlier, run)) =
-                runs.range_mut(..=first).next_back().filter(|(at, run)| first < run.0 || first == **at)
-            {
+            let last = runs.range_mut(..=first).next_back();
+            if let Some((&earlier, run)) = last.filter(|(at, run)| first < run.end || first == **at) {
                 if earlier < first {
-                    let tail = std::mem::replace(run, (first, Jump::None));
+                    let tail = std::mem::replace(run, Stretch { end: first, jump: Jump::None });
                     runs.insert(first, tail);
                 }
                 continue;
@@ -274,12 +187,12 @@ impl Walk<'_, '_> {
                 work.push(target);
             }
             work.extend(self.falls_from(first, end, &jump));
-            runs.insert(first, (end, jump));
+            runs.insert(first, Stretch { end, jump });
         }
         let order: Vec<_> = runs.range(start..).chain(runs.range(..start)).collect();
         let lead = usize::from(second_entry.is_some());
         let numbers: FxHashMap<usize, usize> =
-            order.iter().enumerate().map(|(index, run)| (*run.0, index + lead)).collect();
+            order.iter().enumerate().map(|(index, &(&first, _))| (first, index + lead)).collect();
         let mut found = Found { label, lines: Vec::new(), blocks: Vec::new(), unsupported: Vec::new() };
         found.blocks.extend(second_entry.map(|second| Block::new(0..0, [numbers[&start], numbers[&second]])));
         let mut needs_exit = false;
@@ -289,7 +202,7 @@ impl Walk<'_, '_> {
             );
             found.unsupported.push(Remark { line: lines[start].inst.line, reason });
         }
-        for (&first, (end, jump)) in order {
+        for (&first, Stretch { end, jump }) in order {
             let range = found.lines.len()..found.lines.len() + end - first;
             found.lines.extend(first..*end);
             let taken = if let Jump::To(target) = jump { Some(numbers[target]) } else { None };
@@ -298,16 +211,13 @@ impl Walk<'_, '_> {
             let falls_off = taken.is_some() && next.is_none() && !lines[end - 1].inst.is(Trait::NoFallThrough);
             needs_exit |= falls_off;
             let next = next.or(falls_off.then_some(lead + runs.len()));
-            let labels = &self.code.labels[..self.code.labels.partition_point(|label| label.at <= first)];
-            let line = labels.last().filter(|label| label.at == first).map_or(0, |label| label.line);
+            let line = standing_at(&self.code.labels, first).last().map_or(0, |label| label.line);
             let mut block = Block { taken, line, ..Block::new(range, next.into_iter().chain(taken)) };
             let unsupported = lines[first..*end].iter().filter_map(|it| Some((it.inst.line, it.unsupported.as_ref()?)));
-            found.unsupported.extend(unsupported.map(|(line, reason)| Remark { line, reason: reason.clone() }));
+            found.unsupported.extend(unsupported.map(|(line, reason)| Remark::new(line, reason)));
             match jump {
                 Jump::Out(exit) => block.exit = *exit,
-                Jump::Lost(reason) => {
-                    found.unsupported.push(Remark { line: lines[end - 1].inst.line, reason: reason.clone() })
-                }
+                Jump::Lost(reason) => found.unsupported.push(Remark::new(lines[end - 1].inst.line, reason)),
                 Jump::None | Jump::To(_) => {}
             }
             if self.runs_past_end(*end, jump) {
@@ -348,7 +258,7 @@ impl Walk<'_, '_> {
         let is_named = |at: usize| {
             self.starts[at] || lines[at].address.is_none() && standing_at(labels, at).any(|it| !is_local(it.name))
         };
-        let first = (at..lines.len()).find(|&at| is_named(at) || lines[at].inst.opcode.role != Role::Nop);
+        let first = (at..lines.len()).find(|&at| is_named(at) || !lines[at].inst.plays(Role::Nop));
         first.is_some_and(|at| !is_named(at) && !lines[at].is_padding())
     }
 
@@ -378,12 +288,8 @@ impl Walk<'_, '_> {
     fn runs_past_end(&self, end: usize, jump: &Jump) -> bool {
         let last = &self.code.lines[end - 1].inst;
         let may_stop = self.is_compiled || last.is(Trait::Call) || last.plays(Role::Trap);
-        let meets_code = || {
-            self.code.lines[end..]
-                .iter()
-                .find(|it| it.inst.opcode.role != Role::Nop)
-                .is_some_and(|it| !it.is_data && it.inst.opcode.role != Role::CodeEnd)
-        };
+        let next = || self.code.lines[end..].iter().find(|it| !it.inst.plays(Role::Nop));
+        let meets_code = || next().is_some_and(|it| !it.is_data && !it.inst.plays(Role::CodeEnd));
         self.walls[end]
             && !last.is(Trait::NoFallThrough)
             && (self.is_nameless_code(end) || !may_stop && meets_code())

@@ -1,5 +1,6 @@
 //! Splits assembly into labels, directives and instructions, and an instruction into its words.
 
+use crate::text::{line_at, offset_in};
 use crate::{Error, Result};
 use smallvec::SmallVec;
 use std::borrow::Cow;
@@ -32,6 +33,9 @@ impl<'t> Item<'t> {
         }
     }
 }
+
+/// What the heading of a section in a listing is read as. Sections there may have the same name and addresses.
+pub(super) const LISTED_SECTION: &str = "disassembly of section";
 
 /// Directives whose content is not assembly. Each ends at `.end_` and its name.
 const BLOCKS: [&str; 4] = ["amdgpu_metadata", "amdgpu_pal_metadata", "amd_amdgpu_hsa_metadata", "amd_kernel_code_t"];
@@ -87,8 +91,8 @@ pub(crate) fn without_block_comments(text: &str) -> Result<Cow<'_, str>> {
             (b'"', _) => string_end(bytes, at),
             (b';' | b'#', _) | (b'/', Some(b'/')) => line_end(at),
             (b'/', Some(b'*')) => {
-                let line = || text[..at].matches('\n').count() as u32 + 1;
-                let length = text[at + 2..].find("*/").ok_or_else(|| Error::at(line(), "this comment never ends"))?;
+                let endless = || Error::at(line_at(text, at), "this comment never ends");
+                let length = text[at + 2..].find("*/").ok_or_else(endless)?;
                 kept.push_str(&text[copied..at]);
                 copied = at + length + 4;
                 kept.extend(bytes[at..copied].iter().map(|&byte| if byte == b'\n' { '\n' } else { ' ' }));
@@ -129,7 +133,7 @@ pub(crate) fn lines(text: &str) -> impl Iterator<Item = &str> {
 pub(crate) fn items(text: &str) -> Result<Vec<(u32, Item<'_>)>> {
     let mut found = Vec::new();
     let mut lines = (1..).zip(lines(text));
-    let place = |part: &str| part.as_ptr() as usize - text.as_ptr() as usize;
+    let place = |part: &str| offset_in(text, part);
     while let Some((line, whole)) = lines.next() {
         let whole = whole.trim_ascii();
         if let Some(symbol) = listed_symbol(whole) {
@@ -138,16 +142,14 @@ pub(crate) fn items(text: &str) -> Result<Vec<(u32, Item<'_>)>> {
         }
         if let Some(rest) = whole.strip_prefix('#') {
             if ["define", "include", "if", "ifdef", "ifndef"].contains(&split_name(rest).0) {
-                return Err(Error::at(
-                    line,
-                    "this line is for the C preprocessor; run the file through `cpp -P` first",
-                ));
+                let cause = "this line is for the C preprocessor; run the file through `cpp -P` first";
+                return Err(Error::at(line, cause));
             }
             found.push((line, Item::Comment(rest)));
             continue;
         }
         if let Some(section) = whole.strip_prefix("Disassembly of section ") {
-            found.push((line, Item::Directive(super::LISTED_SECTION, section.trim_end_matches(':'))));
+            found.push((line, Item::Directive(LISTED_SECTION, section.trim_end_matches(':'))));
             continue;
         }
         let (code, comment) = whole.split_at(comment_start(whole));
@@ -225,6 +227,21 @@ pub(crate) fn words(text: &str) -> SmallVec<[&str; 8]> {
 pub(crate) fn call(word: &str) -> Option<(&str, &str)> {
     let (name, rest) = split_name(word);
     Some((name, rest.trim_start().strip_prefix('(')?.strip_suffix(')')?))
+}
+
+/// The names and numbers in an expression.
+pub(crate) fn names(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let start = text.bytes().position(|byte| is_name_byte(byte) || byte == b'"')?;
+        let (name, rest) = split_name(&text[start..]);
+        text = rest;
+        Some(name)
+    })
+}
+
+/// The same without what follows an `@`, which only tells the linker how to refer to them.
+pub(super) fn unqualified(text: &str) -> impl Iterator<Item = &str> {
+    names(text).filter_map(|name| name.split('@').next())
 }
 
 #[cfg(test)]

@@ -1,52 +1,20 @@
 //! Reads one instruction of MIR, and fits its operands to its opcode, whichever release wrote them.
 
 use super::ir::Module;
-use super::words::{split, split_once};
+use super::words::{Parts, split, virtual_id, virtual_parts};
 use super::{memory, names};
 use crate::error::quote;
 use crate::spec::{CounterId, Counts};
 use crate::{Class, Field, Inst, Mark, Opcode, Operand, Reg, Role, Rules, Slot, SlotKind, Trait, Value, Virtual};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 /// What the instructions of one function are read with.
 pub(super) struct Context<'c, 't> {
     pub module: &'c Module<'t>,
     pub rules: &'c Rules,
-    /// Each virtual register's units, and whether it is a vector register.
-    pub classes: FxHashMap<&'t str, (u8, bool)>,
-}
-
-/// An instruction, split into its parts.
-pub(crate) struct Parts<'t> {
-    pub results: &'t str,
-    pub flags: &'t str,
-    pub name: &'t str,
-    pub operands: &'t str,
-    pub memory: &'t str,
-}
-
-impl<'t> Parts<'t> {
-    pub fn new(code: &'t str) -> Self {
-        let (code, memory) = split_once(code, "::").unwrap_or((code, ""));
-        let (results, rest) = split_once(code, "=").unwrap_or(("", code));
-        // Flags such as `nofpexcept` stand before the opcode, in lower case.
-        let name = rest.split_whitespace().find(|word| !word.starts_with(|it: char| it.is_ascii_lowercase()));
-        let name = name.unwrap_or(rest);
-        let end = name.as_ptr() as usize - rest.as_ptr() as usize + name.len();
-        Parts { results, flags: &rest[..end - name.len()], name, operands: rest[end..].trim(), memory }
-    }
-}
-
-/// Splits `%name.sub0:class(s32)` after its sigil into the name, the sub-register and the class.
-pub(crate) fn virtual_parts(word: &str) -> (&str, Option<&str>, Option<&str>) {
-    let word = word.split('(').next().unwrap_or(word);
-    let (word, class) = word.split_once(':').map_or((word, None), |(word, class)| (word, Some(class)));
-    word.split_once('.').map_or((word, None, class), |(name, part)| (name, Some(part), class))
-}
-
-/// The number of a virtual register. One that has a name gets a number above all others.
-pub(crate) fn virtual_id(name: &str) -> u32 {
-    name.parse().unwrap_or_else(|_| crate::inst::hash(name) as u32 | 1 << 31)
+    /// The class of each virtual register.
+    pub classes: FxHashMap<&'t str, names::RegisterClass>,
 }
 
 impl Context<'_, '_> {
@@ -72,7 +40,8 @@ impl Context<'_, '_> {
             (_, "stack" | "fixed-stack" | "const" | "jump-table" | "ir" | "ir-block", Some(_)) => Ok(None),
             _ => {
                 let unknown = || format!("the class of {} is not known", quote(word));
-                let &(all, vector) = self.classes.get(name).ok_or_else(unknown)?;
+                let &names::RegisterClass { units: all, is_vector: vector } =
+                    self.classes.get(name).ok_or_else(unknown)?;
                 let (first, units) = part.map_or(Ok((0, all)), sub_register)?;
                 Ok(Some(Value::Virtual(Virtual { id: virtual_id(name), first, units, vector })))
             }
@@ -119,10 +88,8 @@ impl Context<'_, '_> {
         for text in split(parts.operands, b',') {
             match text.split_once(' ') {
                 Some(("mmra", node)) => mmra = node,
-                Some((
-                    "debug-location" | "debug-instr-number" | "pcsections" | "pre-instr-symbol" | "post-instr-symbol",
-                    _,
-                )) => {}
+                Some(("debug-location" | "debug-instr-number" | "pcsections", _)) => {}
+                Some(("pre-instr-symbol" | "post-instr-symbol", _)) => {}
                 _ => match self.operand(text)? {
                     operand if operand.field == Field::Implicit => implicit.push(operand),
                     operand => sources.push(operand),
@@ -130,7 +97,7 @@ impl Context<'_, '_> {
             }
         }
         let mut inst = match names::dual(parts.name) {
-            Some(halves) => dual(halves, parts.name.contains("_e96"), &results, &sources, line)?,
+            Some(halves) => dual(halves, parts.name.contains("_e96"), &results, &sources)?.on_line(line),
             None => {
                 let opcode = names::opcode(parts.name, results.len())
                     .ok_or_else(|| format!("unknown opcode {}", quote(parts.name)))?;
@@ -152,7 +119,7 @@ impl Context<'_, '_> {
         }
         if inst.opcode.has(Field::Simm16)
             && matches!(inst.operand(Field::Simm16), Some(Operand { value: Value::Symbol(_), .. }))
-            && inst.opcode.role != Role::DelayAlu
+            && !inst.plays(Role::DelayAlu)
             && inst.is(Trait::SideEffects)
         {
             let word = split(parts.operands, b',').find(|word| word.starts_with('.')).unwrap_or(parts.operands);
@@ -166,22 +133,18 @@ impl Context<'_, '_> {
         }
         // The tables do not name the constants that hold a WMMA's hints of reuse, so any that is set may be one.
         let is_set = |it: &Operand| it.field == Field::Other && matches!(it.value, Value::Imm(-1 | 1));
-        if inst.is(Trait::XdlUnit) && !inst.is(Trait::Mai) && inst.operands.iter().any(is_set) {
-            inst.mark(Mark::HasStrangeModifier);
-        }
+        let is_wmma = inst.is(Trait::XdlUnit) && !inst.is(Trait::Mai);
+        inst.mark_if(Mark::HasStrangeModifier, is_wmma && inst.operands.iter().any(is_set));
         inst.liberties = liberties(parts.flags);
         add_implicit(&mut inst, implicit);
-        inst.memory = match (inst.opcode.name, &inst.operands[..]) {
-            (
-                "ATOMIC_FENCE",
-                [Operand { value: Value::Imm(ordering), .. }, Operand { value: Value::Imm(scope), .. }, ..],
-            ) => Some(
-                memory::fence(*ordering, *scope, mmra, self.module)
-                    .ok_or("this fence has an unknown ordering or scope")?,
-            ),
+        let memory = match inst.operands.iter().map(|it| it.value).next_tuple() {
+            Some((Value::Imm(ordering), Value::Imm(scope))) if inst.plays(Role::AtomicFence) => {
+                let fence = memory::fence(ordering, scope, mmra, self.module);
+                Some(fence.ok_or("this fence has an unknown ordering or scope")?)
+            }
             _ => memory::operands(parts.memory, self.module)?,
-        }
-        .map(Box::new);
+        };
+        inst.memory = memory.map(Box::new);
         Ok(inst)
     }
 
@@ -191,7 +154,7 @@ impl Context<'_, '_> {
         let words: Vec<&str> = word.strip_prefix('.')?.split('_').collect();
         let counter = |name: &str| {
             let is_named = |id: &CounterId| self.rules.counters[*id].name.replace('_', "").eq_ignore_ascii_case(name);
-            form.counts.iter().map(|it| it.0).find(is_named)
+            form.counts.iter().map(|&(counter, _)| counter).find(is_named)
         };
         let count = |pair: &[&str]| Some((counter(pair[0])?, pair.get(1)?.parse().ok()?));
         let counts: Counts =
@@ -217,10 +180,8 @@ fn hides_register(text: &str) -> bool {
     let is_mask = text.starts_with("CustomRegMask(") || text.starts_with("liveout(");
     let mut words = text.split('"').step_by(2).flat_map(|part| part.split([' ', '\t', ',', '(', ')', '$']));
     let is_plain = text.bytes().all(|byte| byte.is_ascii_digit());
-    !is_plain
-        && !is_mask
-        && (text.matches('"').count() % 2 == 1
-            || words.any(|word| Reg::from_mir(word.trim_start_matches('%')).is_some()))
+    let is_register = |word: &str| Reg::from_mir(word.trim_start_matches('%')).is_some();
+    !is_plain && !is_mask && (text.matches('"').count() % 2 == 1 || words.any(is_register))
 }
 
 fn is_register(operand: &Operand) -> bool {
@@ -228,7 +189,7 @@ fn is_register(operand: &Operand) -> bool {
 }
 
 fn is_modifiers(slot: &Slot) -> bool {
-    Field::SOURCES.iter().any(|it| it.1 == slot.field)
+    Field::SOURCES.iter().any(|&(_, modifiers)| modifiers == slot.field)
 }
 
 /// Gives explicit operands their roles. Older releases have more constants, or fewer; no register is ever lost.
@@ -238,11 +199,8 @@ fn fit(opcode: &'static Opcode, operands: &[Operand], line: u32) -> Result<Inst,
     let mut rest = operands;
     for slot in opcode.slots.iter().filter(|slot| !(lacks_modifiers && is_modifiers(slot))) {
         let Some(operand) = rest.first() else {
-            if slot.kind == SlotKind::Immediate
-                || slot.tied.is_some()
-                || slot.field == Field::Swz
-                || opcode.is(Trait::Pseudo)
-            {
+            let is_optional = slot.kind == SlotKind::Immediate || slot.tied.is_some() || slot.field == Field::Swz;
+            if is_optional || opcode.is(Trait::Pseudo) {
                 continue;
             }
             return Err(format!("{} lacks operands", opcode.name));
@@ -296,28 +254,21 @@ fn fold_cache_bits<'o>(inst: &mut Inst, rest: &'o [Operand]) -> &'o [Operand] {
         3.. if inst.is(Trait::Mubuf) => &[2, 0, 4],
         _ => &[],
     };
-    let set = bits.iter().zip(&rest[..constants]).filter(|it| it.1.value != Value::Imm(0));
+    let set = bits.iter().zip(&rest[..constants]).filter(|(_, flag)| flag.value != Value::Imm(0));
     inst.set_imm(Field::Cpol, set.fold(inst.imm(Field::Cpol).unwrap_or(0), |all, (bit, _)| all | bit));
     &rest[constants.min(bits.len())..]
 }
 
 /// A dual instruction lists both results, and then the sources of each half, without the results' modifiers.
-fn dual(
-    halves: [&'static Opcode; 2],
-    is_long: bool,
-    results: &[Operand],
-    sources: &[Operand],
-    line: u32,
-) -> Result<Inst, String> {
+fn dual(halves: [&'static Opcode; 2], is_long: bool, results: &[Operand], sources: &[Operand]) -> Result<Inst, String> {
     let malformed = || "the operands do not fit this dual instruction".to_owned();
     let mut rest = sources.iter().copied().peekable();
     let mut half = |at: usize| {
         let (opcode, result) = (halves[at], *results.get(at).ok_or_else(malformed)?);
-        let mut inst = Inst::new(opcode, line);
+        let mut inst = Inst::new(opcode, 0);
         inst.operands.push(Operand { field: Field::Vdst, ..result });
         let is_bit_op = opcode.has(Field::Bitop3);
-        let has_modifiers =
-            is_long && (opcode.implicit.contains(&(Reg::MODE, false)) || opcode.stem.contains("CNDMASK"));
+        let has_modifiers = is_long && (opcode.implies(Reg::MODE, false) || opcode.stem.contains("CNDMASK"));
         for slot in opcode.slots.iter().filter(|slot| matches!(slot.kind, SlotKind::Register | SlotKind::Source)) {
             if is_bit_op && slot.field == Field::Src2 {
                 inst.operands.extend(rest.next().map(|table| Operand { field: Field::Bitop3, ..table }));
@@ -325,7 +276,7 @@ fn dual(
             }
             let is_mask = opcode.stem.contains("CNDMASK") && slot.field == Field::Src2;
             if has_modifiers && slot.tied.is_none() && !is_mask {
-                let field = Field::SOURCES.iter().find(|it| it.0 == slot.field).map_or(Field::Other, |it| it.1);
+                let field = slot.field.modifiers().unwrap_or(Field::Other);
                 inst.operands.extend(rest.next().map(|modifiers| Operand { field, ..modifiers }));
             }
             let operand = rest.next().ok_or_else(malformed)?;
@@ -350,11 +301,10 @@ fn dual(
 /// Adds the opcode's own implicit operands. Of those that MIR lists, the others are kept apart.
 fn add_implicit(inst: &mut Inst, mut listed: Vec<Operand>) {
     for own in &inst.opcode.implicit {
-        let is_same = |it: &Operand| it.written == own.1 && it.reg().is_some_and(|reg| own.0.contains(reg));
+        let is_same = |it: &Operand| it.written == own.written && it.reg().is_some_and(|reg| own.reg.contains(reg));
         let stated = listed.iter().position(is_same).map(|at| listed.remove(at));
-        if own.0 == Reg::VCC && stated.is_some_and(|it| it.value != Value::Reg(Reg::VCC)) {
-            inst.mark(Mark::NarrowMask);
-        }
+        let is_narrowed = stated.is_some_and(|it| it.value != Value::Reg(Reg::VCC));
+        inst.mark_if(Mark::NarrowMask, own.reg == Reg::VCC && is_narrowed);
         inst.operands.push(Operand { undef: stated.is_some_and(|it| it.undef), ..Operand::implicit(own) });
     }
     inst.listed = listed.into();

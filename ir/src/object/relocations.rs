@@ -4,8 +4,9 @@
 //! section is worked out as the linker would. Any other operand gets a mark, which the listing then has replaced by
 //! the symbol, as assembly would write it.
 
+use super::header::{Elf, number};
 use super::layout::{self, Functions, Place};
-use super::{Elf, calls, listing, number};
+use super::{encodings, listing};
 use crate::asm::lex::{comment_start, is_name_byte};
 use itertools::Itertools;
 use object::{
@@ -54,6 +55,14 @@ impl Type {
             _ => (4, Formula::Other, ""),
         };
         Type { number, bytes, formula, suffix }
+    }
+
+    fn value(self, distance: i64) -> Option<i64> {
+        match self.formula {
+            Formula::Distance(shift) => Some(distance >> shift),
+            Formula::Branch => i16::try_from(distance / 4 - 1).ok().filter(|_| distance % 4 == 0).map(i64::from),
+            Formula::Other => None,
+        }
     }
 }
 
@@ -115,7 +124,7 @@ impl Relocation {
         let value = distance.and_then(|it| kind.value(it.address.wrapping_sub(place.address).cast_signed()));
         // The addend of an operand also makes up for the operand's distance from the program counter.
         let is_from_pc = place.is_code(file) && (kind.suffix.contains("rel") || kind.suffix.contains("got"));
-        let bias = is_from_pc.then(|| calls::distance_from_pc(file, place)).flatten().unwrap_or(0);
+        let bias = is_from_pc.then(|| encodings::distance_from_pc(file, place)).flatten().unwrap_or(0);
         let aim = target.map(|it| it.plus(-bias));
         let named = symbol.filter(|it| it.kind() != SymbolKind::Section).map(|it| layout::name(&it).into_owned());
         let is_exact = named.is_some() && addend == bias;
@@ -162,23 +171,15 @@ impl Relocation {
     }
 }
 
-impl Type {
-    fn value(self, distance: i64) -> Option<i64> {
-        match self.formula {
-            Formula::Distance(shift) => Some(distance >> shift),
-            Formula::Branch => i16::try_from(distance / 4 - 1).ok().filter(|_| distance % 4 == 0).map(i64::from),
-            Formula::Other => None,
-        }
-    }
-}
-
 /// A code object with a value or a mark in each relocated field of its code. An open branch leads to itself.
 pub(super) fn applied<'b>(file: &Elf<'b>, relocations: &[Relocation]) -> Cow<'b, [u8]> {
     let mut bytes = Cow::Borrowed(file.data());
     for Relocation { place, kind, value, .. } in relocations.iter().filter(|it| it.place.is_code(file)) {
         let open = if kind.formula == Formula::Branch { -1 } else { MARK.cast_signed() };
         let section = place.section(file).filter(|_| place.bytes(file, kind.bytes as u64).is_some());
-        if let Some(offset) = section.and_then(|it| Some(it.file_range()?.0 + (place.address - it.address()))) {
+        if let Some(offset) =
+            section.and_then(|it| it.file_range().map(|(start, _)| start + (place.address - it.address())))
+        {
             let field = &mut bytes.to_mut()[offset as usize..][..kind.bytes];
             field.copy_from_slice(&value.unwrap_or(open).to_le_bytes()[..kind.bytes]);
         }
@@ -195,10 +196,8 @@ pub(super) fn named(file: &Elf, relocations: &[Relocation], listing: Vec<u8>) ->
     }
     let mut named = String::with_capacity(listing.len());
     for line in listing::lines(file, &String::from_utf8_lossy(&listing)) {
-        let within = line
-            .place
-            .into_iter()
-            .flat_map(|it| marked.range(it..).take_while(move |(at, _)| **at < it.plus(line.size)));
+        let from = |start: Place| marked.range(start..).take_while(move |(at, _)| **at < start.plus(line.size));
+        let within = line.place.into_iter().flat_map(from);
         named += &within.fold(line.text.into(), |text: Cow<str>, (_, it)| it.named_in(&text).into());
     }
     named.extend(marked.values().filter(|it| it.is_weak).map(|it| format!("\t.weak {}\n", it.name())).unique());

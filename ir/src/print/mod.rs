@@ -12,9 +12,8 @@ mod insertion;
 mod lines;
 mod mir;
 mod modifiers;
+mod operands;
 mod reach;
-
-pub(crate) use reach::{least_bytes, most_bytes};
 
 use crate::spec::{CounterId, WaitForm};
 use crate::{Error, Field, Format, Function, Inst, Module, Operand, Reg, Result, Rules, Spec, Value};
@@ -62,13 +61,13 @@ impl Format {
 impl Rules {
     /// The fewest instructions that wait for these counts and for nothing else.
     pub fn wait_insts(&self, counts: &[(CounterId, u8)]) -> Vec<Inst> {
-        let mut left: Vec<_> = counts.iter().copied().filter(|it| it.1 < self.counters[it.0].capacity).collect();
+        let mut left: Vec<_> =
+            counts.iter().copied().filter(|&(id, count)| count < self.counters[id].capacity).collect();
         left.sort_unstable();
-        left.dedup_by_key(|it| it.0);
+        left.dedup_by_key(|(id, _)| *id);
         let mut insts = Vec::new();
         loop {
-            let names = |form: &WaitForm, counter| form.counts.iter().any(|it| it.0 == counter);
-            let covered = |form: &WaitForm| left.iter().filter(|it| names(form, it.0)).count();
+            let covered = |form: &WaitForm| left.iter().filter(|&&(id, _)| form.names(id)).count();
             // Of equal forms the spec's first wins, which is the plainest.
             let best = self.waits.iter().rev().filter(|form| covered(form) > 0).max_by_key(|form| covered(form));
             let Some(form) = best else { return insts };
@@ -79,28 +78,7 @@ impl Rules {
             }));
             inst.operands.extend(form.opcode.implicit.iter().map(Operand::implicit));
             insts.push(inst);
-            left.retain(|it| !names(form, it.0));
+            left.retain(|&(id, _)| !form.names(id));
         }
     }
-}
-
-/// The operand that fills a slot of the instruction's opcode, or of a twin whose slots have the same roles.
-fn operand_in<'i>(inst: &'i Inst, slots: &[crate::Slot], at: usize) -> Option<&'i Operand> {
-    let earlier = slots[..at].iter().filter(|slot| slot.field == slots[at].field).count();
-    inst.operands.iter().filter(|operand| operand.field == slots[at].field).nth(earlier)
-}
-
-/// The two halves of a dual instruction, each as an instruction of its own.
-fn halves(inst: &Inst) -> Option<[Inst; 2]> {
-    let half = |opcode, second| {
-        let mut half = Inst::new(opcode, inst.line);
-        half.operands.extend(inst.operands.iter().filter(|it| it.second == second).copied());
-        half
-    };
-    Some([half(inst.opcode, false), half(inst.dual?, true)])
-}
-
-fn unprintable(inst: &Inst, why: &str) -> Error {
-    let cause = format!("{} cannot be printed: {why}", inst.opcode.name);
-    if inst.line == 0 { Error::new(cause) } else { Error::at(inst.line, cause) }
 }

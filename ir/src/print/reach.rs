@@ -4,28 +4,14 @@
 
 use crate::asm::lex::{self, Item};
 use crate::asm::{may_hold_data, number};
-use crate::{Error, Field, Format, Inst, Module, Result, Tools, Trait};
+use crate::size::{LONGEST_INSTRUCTION, most_bytes};
+use crate::{Error, Field, Format, Module, Result, Tools, Trait};
 use rustc_hash::FxHashMap;
 
 /// How many bytes a branch reaches, either way.
 const BRANCH_REACH: u64 = 4 * i16::MAX as u64;
-const LONGEST_INSTRUCTION: u64 = 20;
 /// What stands for a size that is not known.
 const ANY_SIZE: u64 = 1 << 32;
-
-/// The most bytes that an instruction's encoding can have.
-pub(crate) fn most_bytes(inst: &Inst) -> u64 {
-    match inst.opcode.name {
-        _ if inst.is(Trait::Sopp) => 4,
-        name if name.starts_with("IMAGE") || name.contains("SCALE") => LONGEST_INSTRUCTION,
-        _ => 12,
-    }
-}
-
-/// The fewest bytes, on the processors that preload arguments.
-pub(crate) fn least_bytes(inst: &Inst) -> u64 {
-    if inst.is(Trait::Smem) { 8 } else { 4 }
-}
 
 fn directive_bytes(name: &str, arguments: &str) -> u64 {
     let first = || number::integer(arguments.split(',').next()?.trim()).and_then(|it| u64::try_from(it).ok());
@@ -57,19 +43,14 @@ impl Module {
             |from: u32, to: u32| ends[from as usize].abs_diff(ends[to.saturating_sub(1) as usize]) > BRANCH_REACH;
         for function in &self.functions {
             let last_line = function.insts.iter().map(|inst| inst.line + 1).max().unwrap_or(0);
-            let first_line =
-                |block: usize| function.insts[function.blocks[block].insts.clone()].first().map(|it| it.line);
+            let first_line = |block: usize| function.insts_of(block).first().map(|it| it.line);
             let jumps = function.blocks.iter().filter_map(|block| {
                 Some((function.insts[block.insts.clone()].last()?, first_line(block.taken?).unwrap_or(last_line)))
             });
             // A call may lead anywhere in the file.
-            let calls = function
-                .insts
-                .iter()
-                .filter(|it| it.is(Trait::Call))
-                .flat_map(|it| [(it, 1), (it, self.source.line_count())]);
-            if let Some((inst, _)) =
-                jumps.chain(calls).find(|(inst, to)| inst.opcode.has(Field::Simm16) && is_far(inst.line, *to))
+            let calls = function.insts.iter().filter(|it| it.is(Trait::Call));
+            let mut reaches = jumps.chain(calls.flat_map(|it| [(it, 1), (it, self.source.line_count())]));
+            if let Some((inst, _)) = reaches.find(|(inst, to)| inst.opcode.has(Field::Simm16) && is_far(inst.line, *to))
             {
                 return Ok(Some(inst.line));
             }

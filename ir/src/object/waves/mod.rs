@@ -9,11 +9,12 @@ mod evidence;
 
 use super::calls::Call;
 use super::descriptor::Descriptor;
+use super::header::{Elf, metadata};
 use super::layout::{self, Functions, Place};
 use super::listing::{self, Decoder, Line};
-use super::{Elf, code};
 use crate::asm::Declared;
 use crate::{Function, Remark, Result};
+use evidence::Size;
 use itertools::Itertools;
 use serde::Deserialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -45,26 +46,6 @@ struct Stage {
     lanes: Option<u32>,
 }
 
-/// What is known of the wave size of one function.
-#[derive(Clone, Copy)]
-enum Size {
-    Stated(u32),
-    /// With what shows it.
-    Inferred(u32, &'static str),
-    /// Nothing shows it, and the registers in use do not depend on it.
-    Immaterial,
-    Undecided,
-}
-
-impl Size {
-    fn lanes(self) -> Option<u32> {
-        match self {
-            Size::Stated(lanes) | Size::Inferred(lanes, _) => Some(lanes),
-            Size::Immaterial | Size::Undecided => None,
-        }
-    }
-}
-
 /// The lines of a listing whose wave size no descriptor states, counted from 1.
 #[derive(Default)]
 pub(crate) struct Unstated(Vec<(Range<u32>, Size)>);
@@ -73,7 +54,8 @@ impl Unstated {
     /// Gives a function the assumption that its decoding rests on, or leaves it undecided.
     pub fn note_in(&self, function: &mut Function) {
         let Some(line) = function.insts.first().map(|it| it.line) else { return };
-        match self.0.get(self.0.partition_point(|it| it.0.end <= line)).filter(|it| it.0.contains(&line)) {
+        let nearest = self.0.get(self.0.partition_point(|(lines, _)| lines.end <= line));
+        match nearest.filter(|(lines, _)| lines.contains(&line)) {
             Some((_, Size::Inferred(lanes, why))) => {
                 function.assumptions.push(format!("a wave has {lanes} lanes, {why}"))
             }
@@ -91,7 +73,7 @@ impl Waves {
     pub fn stated(file: &Elf, functions: &Functions, descriptors: &[Descriptor]) -> Waves {
         let sections = layout::code_sections(file).map(|it| Place::start_of(&it));
         let mut sizes: BTreeMap<_, _> = sections.chain(functions.0.keys().copied()).map(|it| (it, None)).collect();
-        let notes = code::metadata(file).map(|note| rmp_serde::from_slice::<Pal>(note).unwrap_or_default());
+        let notes = metadata(file).map(|note| rmp_serde::from_slice::<Pal>(note).unwrap_or_default());
         let stages = notes.flat_map(|it| it.pipelines).flat_map(|it| it.stages.into_values());
         let shaders: BTreeMap<_, _> = stages.filter_map(|it| it.symbol.or(it.entry).zip(it.lanes)).collect();
         let of_symbols =
@@ -146,17 +128,17 @@ impl Waves {
         let of_kernels = stated.dedup().exactly_one().ok();
         let first = of_kernels.unwrap_or(32);
         let listing = decoder.decode(Some(first))?;
-        let (listing, sizes, unstated) = match of_kernels {
+        let Decoded { listing, sizes, unstated } = match of_kernels {
             Some(lanes) if self.0.values().all(|it| matches!(it, Some(Size::Stated(_)))) => {
-                (listing, self.0.keys().map(|&start| (start, Some(lanes))).collect(), Unstated::default())
+                let sizes = self.0.keys().map(|&start| (start, Some(lanes))).collect();
+                Decoded { listing, sizes, unstated: Unstated::default() }
             }
             _ => self.mend(decoder, &String::from_utf8_lossy(&listing), first, of_kernels)?,
         };
         for (&start, lanes) in sizes.iter().filter_map(|(start, lanes)| Some((start, (*lanes)?))) {
-            functions
-                .names_at(start)
-                .iter()
-                .for_each(|name| declared.function(name).hint.set("wavefrontsize64", lanes == 64));
+            for name in functions.names_at(start) {
+                declared.function(name).hint.set("wavefrontsize64", lanes == 64);
+            }
         }
         // This is for code without a symbol of its own.
         if let (Ok(Some(lanes)), Ok(target)) = (sizes.into_values().all_equal_value(), &mut declared.target) {
@@ -166,7 +148,7 @@ impl Waves {
     }
 
     /// Settles the open sizes from a listing for `first` lanes, and decodes anew the functions that have the other size.
-    fn mend(&self, decoder: &Decoder, listing: &str, first: u32, of_kernels: Option<u32>) -> Result<Mended> {
+    fn mend(&self, decoder: &Decoder, listing: &str, first: u32, of_kernels: Option<u32>) -> Result<Decoded> {
         let lines = listing::lines(decoder.file, listing);
         let runs = self.runs(&lines);
         let size_of = |run: &&[Line]| {
@@ -197,9 +179,13 @@ impl Waves {
             unstated.0.push((line..line + chosen.len() as u32, size));
             line += chosen.len() as u32;
         }
-        Ok((mended, settled, unstated))
+        Ok(Decoded { listing: mended, sizes: settled, unstated })
     }
 }
 
-/// A listing, the lanes of the function at each start, and the lines whose size is not stated.
-type Mended = (Vec<u8>, BTreeMap<Place, Option<u32>>, Unstated);
+struct Decoded {
+    listing: Vec<u8>,
+    /// The lanes of the function at each start.
+    sizes: BTreeMap<Place, Option<u32>>,
+    unstated: Unstated,
+}
