@@ -13,6 +13,7 @@
 pub mod certify;
 pub mod check;
 pub mod edit;
+mod reach;
 pub mod simulate;
 pub mod smt;
 mod symbolic;
@@ -23,7 +24,7 @@ pub use check::analyse::hazards;
 pub use check::certified::{Certified, Trusted};
 pub use check::check;
 pub use check::flat::with_flat_assumption;
-pub use check::hazard::{Cause, Found, Hazard, Options};
+pub use check::hazard::{Cause, Doubt, Found, Hazard, Options};
 pub use check::machine::{Machine, Track};
 pub use check::readings::{Fault, faults_elsewhere};
 pub use check::report::{Finding, Report, Verdict, counts_text};

@@ -76,8 +76,8 @@ fn extend(shorter: Followed, next: &Step, meaning: Meaning, longer: &mut Vec<Fol
         Match::Overlap | Match::Identical | Match::Partial => found,
     };
     if is_any || is_next {
-        let all =
-            continuing(next, found, meaning.inst).map(through).chain((is_any || next.regs.is_none()).then_some(found));
+        let unconditional = (is_any || next.regs.is_none()).then_some(found);
+        let all = continuing(next, found, meaning.inst).map(through).chain(unconditional);
         longer.extend(all.map(|found| Followed { found, passed }));
     }
 }
@@ -86,12 +86,8 @@ fn extend(shorter: Followed, next: &Step, meaning: Meaning, longer: &mut Vec<Fol
 fn left_by(inst: &Inst, whole: Followed) -> Vec<Followed> {
     let mut parts = vec![whole];
     for written in inst.operands.iter().filter(|it| it.written && !it.indexed).filter_map(Operand::reg) {
-        let cut = |part: Followed| {
-            part.found
-                .regs
-                .without(written)
-                .map(move |regs| Followed { found: PartialMatch { regs, ..part.found }, ..part })
-        };
+        let with = |part: Followed, regs| Followed { found: PartialMatch { regs, ..part.found }, ..part };
+        let cut = |part: Followed| part.found.regs.without(written).map(move |regs| with(part, regs));
         parts = parts.into_iter().filter(|part| !written.contains(part.found.second)).flat_map(cut).collect();
     }
     parts
@@ -107,8 +103,8 @@ impl<'g> Matches<'g> {
         Matches { goal, at_stake, followed: Vec::new() }
     }
 
-    fn sequence(&self, number: SequenceId) -> &'g Sequence {
-        &self.goal.rules.sequences[number]
+    fn sequence(&self, id: SequenceId) -> &'g Sequence {
+        &self.goal.rules.sequences[id]
     }
 
     /// Asks that at most `missing` of a match's distance be missing by now.
@@ -138,21 +134,19 @@ impl<'g> Matches<'g> {
     /// Starts the matches whose producer an instruction is. Returns a sequence that forbids it by itself.
     fn produce(&mut self, meaning: Meaning) -> Option<SequenceId> {
         let mut forbidding = None;
-        for &number in meaning.may_start() {
-            let sequence = self.sequence(number);
+        for &id in meaning.may_start() {
+            let sequence = self.sequence(id);
             let first = sequence.steps.first().unwrap_or(&sequence.consumer);
-            if !self.at_stake[number] || !(meaning.is(first.or_is) || meaning.is(first.is)) {
+            if !self.at_stake[id] || !(meaning.is(first.or_is) || meaning.is(first.is)) {
                 continue;
             }
             let missing = first.needs.map_or(FOREVER, |needs| distance(needs, meaning));
             let key = sequence.key.map_or(0, |(key, _)| meaning.value(key));
-            let mut start = |regs: Reg| {
-                let found =
-                    PartialMatch { sequence: number, step: 0, regs, tuple: regs, second: Reg::NONE, key, missing };
-                self.add(Followed { found, passed: 0 });
-            };
+            let none = Reg::NONE;
+            let found = |regs| PartialMatch { sequence: id, step: 0, regs, tuple: regs, second: none, key, missing };
+            let mut start = |regs: Reg| self.add(Followed { found: found(regs), passed: 0 });
             match &first.regs {
-                _ if sequence.steps.is_empty() => forbidding = Some(number),
+                _ if sequence.steps.is_empty() => forbidding = Some(id),
                 _ if missing == 0 => {}
                 None => start(Reg::NONE),
                 Some(selector) if meaning.is(first.or_is) => selector.files().iter().copied().for_each(start),
@@ -184,8 +178,8 @@ impl<'g> Matches<'g> {
         let (mut followed, mut new) = (std::mem::take(&mut self.followed), Vec::new());
         followed.retain_mut(|it| {
             let sequence = self.sequence(it.found.sequence);
-            let (step, next) =
-                (&sequence.steps[usize::from(it.found.step)], sequence.steps.get(usize::from(it.found.step) + 1));
+            let at = usize::from(it.found.step);
+            let (step, next) = (&sequence.steps[at], sequence.steps.get(at + 1));
             if next.is_none() && is_consumer(sequence, it.found, meaning) {
                 self.claim(*it, distance(sequence.consumer.slack, meaning), line, obligations);
             }
@@ -212,9 +206,9 @@ impl<'g> Matches<'g> {
                 _ => self.add(longer),
             }
         }
-        if let Some(number) = self.produce(meaning) {
-            let rule = &self.goal.rules.rules[self.sequence(number).rule].name;
-            obligations.add(Obligation::Unmet, line, || format!("{rule} forbids this instruction"));
+        if let Some(id) = self.produce(meaning) {
+            let rule = &self.goal.rules.rules[self.sequence(id).rule].name;
+            obligations.refuse(line, &format!("{rule} forbids this instruction"));
         }
     }
 

@@ -26,52 +26,61 @@ pub use paths::certify_unfolding;
 pub use script::script;
 
 use matches::Matches;
-use obligation::Obligation;
 use operations::Operations;
+
+/// What is under way in a stretch, and the obligations so far.
+struct Stretch<'g> {
+    operations: Operations<'g>,
+    matches: Matches<'g>,
+    obligations: Certification,
+}
+
+impl Stretch<'_> {
+    /// Ends the stretch before each of the invariants that can come next.
+    fn end<'i>(&mut self, next: impl IntoIterator<Item = Option<&'i Invariant>>, line: u32) {
+        for invariant in next {
+            match invariant {
+                Some(invariant) => {
+                    self.operations.arrive(invariant, line, &mut self.obligations);
+                    self.matches.arrive(invariant, line, &mut self.obligations);
+                }
+                None => self.obligations.refuse(line, "control reaches a block that has no invariant"),
+            }
+        }
+        self.operations.conclude(line, &mut self.obligations);
+    }
+}
 
 /// Proves from a certificate that no path through a function has a violation.
 pub fn certify(goal: &Goal, certificate: &Certificate) -> Certification {
-    let mut obligations = Certification::new(goal.explains);
-    let (mut operations, mut matches) = (Operations::new(goal), Matches::new(goal));
+    let obligations = Certification::new(goal.explains);
+    let mut stretch = Stretch { operations: Operations::new(goal), matches: Matches::new(goal), obligations };
     let invariants = |block: usize| certificate.blocks.get(block).map_or(&[][..], Vec::as_slice);
     let line_at = |index: usize| goal.function.insts.get(index).map_or(goal.function.line, |inst| inst.line);
-    let arrive =
-        |operations: &mut Operations, matches: &Matches, next: &[Option<&Invariant>], line, all: &mut Certification| {
-            for &invariant in next {
-                match invariant {
-                    Some(invariant) => {
-                        operations.arrive(invariant, line, all);
-                        matches.arrive(invariant, line, all);
-                    }
-                    None => all.add(Obligation::Unmet, line, || "control reaches a block that has no invariant".into()),
-                }
-            }
-            operations.conclude(line, all);
-        };
-    operations.enter();
-    matches.enter();
-    arrive(&mut operations, &matches, &[invariants(0).first()], goal.function.line, &mut obligations);
+    stretch.operations.enter();
+    stretch.matches.enter();
+    stretch.end([invariants(0).first()], goal.function.line);
     for (number, block) in goal.function.blocks.iter().enumerate() {
         let mut start = block.insts.start;
         for (at, invariant) in invariants(number).iter().enumerate() {
             let cut = invariants(number).get(at + 1);
             let end = cut.map_or(block.insts.end, |it| it.index.clamp(start, block.insts.end));
-            operations.assume(invariant);
-            matches.assume(invariant);
+            stretch.operations.assume(invariant);
+            stretch.matches.assume(invariant);
             for index in start..end {
                 if let Some(lack) = goal.rules.meaning_at(goal.function, index).lack() {
-                    obligations.add(Obligation::Unmet, line_at(index), || lack.into());
+                    stretch.obligations.refuse(line_at(index), lack);
                 }
-                operations.step(index, &mut obligations);
-                matches.step(index, &mut obligations);
+                stretch.operations.step(index, &mut stretch.obligations);
+                stretch.matches.step(index, &mut stretch.obligations);
             }
-            let next: Vec<_> = match cut {
-                Some(_) => vec![cut],
-                None => block.successors.iter().map(|&next| invariants(next).first()).collect(),
-            };
-            arrive(&mut operations, &matches, &next, line_at(end.saturating_sub(1).max(start)), &mut obligations);
+            let line = line_at(end.saturating_sub(1).max(start));
+            match cut {
+                Some(_) => stretch.end([cut], line),
+                None => stretch.end(block.successors.iter().map(|&next| invariants(next).first()), line),
+            }
             start = end;
         }
     }
-    obligations
+    stretch.obligations
 }

@@ -30,14 +30,22 @@ pub(super) struct Moment {
     pub at_most: u8,
 }
 
+/// A place in a queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Ticket {
+    /// The queue, by its place in a [`Moment`].
+    pub queue: usize,
+    pub number: i32,
+}
+
 /// A way in which an operation can be shown complete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) enum Completion {
     /// Its ticket is done at this moment.
-    Done { counter: CounterId, moment: u16, queue: u8, ticket: i32 },
+    Done { counter: CounterId, moment: u16, ticket: Ticket },
     /// At one of these moments, of which the last is not included, its counter shows no more than is known to be
     /// pending behind it: the tickets after one of a queue, or else nothing.
-    Outnumbered { counter: CounterId, from: u16, until: u16, behind: Option<(u8, i32)> },
+    Outnumbered { counter: CounterId, from: u16, until: u16, behind: Option<Ticket> },
 }
 
 /// That an operation is complete in one of these ways.
@@ -82,13 +90,12 @@ impl Formula {
     fn claim_complete(&mut self, counters: &[Vec<Moment>], claims: &[Claim]) {
         let readings: Vec<_> = counters.iter().enumerate().map(|(at, moments)| self.readings(at, moments)).collect();
         let ways = |completion: &Completion| match *completion {
-            Completion::Done { counter, moment, queue, ticket } => {
-                vec![readings[counter.index()][usize::from(moment)].done[usize::from(queue)].ge(ticket)]
+            Completion::Done { counter, moment, ticket } => {
+                vec![readings[counter.index()][usize::from(moment)].done[ticket.queue].ge(ticket.number)]
             }
             Completion::Outnumbered { counter, from, until, behind } => {
                 let (moments, readings) = (&counters[counter.index()], &readings[counter.index()]);
-                let younger =
-                    |at: usize| behind.map_or(0, |(queue, ticket)| moments[at].issued[usize::from(queue)] - ticket);
+                let younger = |at: usize| behind.map_or(0, |it| moments[at].issued[it.queue] - it.number);
                 (from.into()..until.into()).map(|at: usize| readings[at].count.le(younger(at))).collect()
             }
         };
@@ -157,12 +164,8 @@ impl Query {
         let one_line = |text: String| text.split_whitespace().join(" ");
         let [premises, claims] =
             [premises, claims].map(|terms| terms.iter().map(Bool::to_string).map(one_line).collect());
-        Query {
-            declarations: symbols.iter().map(FuncDecl::to_string).map(one_line).unique().collect(),
-            premises,
-            claims,
-            notes: Vec::new(),
-        }
+        let declarations = symbols.iter().map(FuncDecl::to_string).map(one_line).unique().collect();
+        Query { declarations, premises, claims, notes: Vec::new() }
     }
 
     pub(super) fn on(self, line: u32, reason: String) -> Query {
@@ -196,6 +199,11 @@ impl Certification {
 
     pub(super) fn add(&mut self, obligation: Obligation, line: u32, reason: impl FnOnce() -> String) {
         self.add_with_notes(obligation, line, || vec![Remark { line, reason: reason() }]);
+    }
+
+    /// Adds an obligation that cannot be met.
+    pub(super) fn refuse(&mut self, line: u32, reason: &str) {
+        self.add(Obligation::Unmet, line, || reason.into());
     }
 
     pub(super) fn add_with_notes(&mut self, obligation: Obligation, line: u32, notes: impl FnOnce() -> Vec<Remark>) {

@@ -5,7 +5,7 @@
 //! is complete by then is for z3 to say.
 
 use super::certificate::{Fate, Goal, Hold, Invariant, Pending, Position};
-use super::obligation::{Certification, Claim, Completion, Moment, Obligation};
+use super::obligation::{Certification, Claim, Completion, Moment, Obligation, Ticket};
 use index_vec::IndexVec;
 use itertools::Itertools;
 use smallvec::SmallVec;
@@ -27,8 +27,8 @@ struct History {
 #[derive(Clone, Copy)]
 struct Raised {
     event: EventId,
-    /// Its queue, by its place in the history, and its ticket; none if it has never had an order.
-    ticket: Option<(u8, i32)>,
+    /// None if it has never had an order.
+    ticket: Option<Ticket>,
     /// Whether that ticket is an older operation's, directly behind which it stands.
     is_borrowed: bool,
     /// The first moment at which it may be pending.
@@ -46,6 +46,14 @@ struct Operation {
     line: Option<u32>,
 }
 
+/// That an operation is complete.
+struct Demand {
+    /// The counters that it speaks of.
+    counters: IdSet<CounterId>,
+    claim: Claim,
+    note: Option<Remark>,
+}
+
 pub(super) struct Operations<'g> {
     goal: &'g Goal<'g>,
     /// The rules against a read, an overwrite and a disputed overwrite of a result, and an overwrite of a source.
@@ -57,8 +65,7 @@ pub(super) struct Operations<'g> {
     histories: IndexVec<CounterId, History>,
     disordered: IdSet<CounterId>,
     pending: Vec<Operation>,
-    /// Each with the counters that it speaks of.
-    claims: Vec<(IdSet<CounterId>, Claim, Option<Remark>)>,
+    claims: Vec<Demand>,
 }
 
 /// Whether whatever conflicts with `inner` conflicts with `outer`.
@@ -92,7 +99,7 @@ impl<'g> Operations<'g> {
     }
 
     /// The place of an event's queue in its counter's history, and that queue's last ticket.
-    fn last_ticket(&mut self, event: EventId) -> Option<(u8, &mut i32)> {
+    fn last_ticket(&mut self, event: EventId) -> Option<(usize, &mut i32)> {
         let event = self.event(event);
         let (history, queue) = (&mut self.histories[event.counter], event.queue?);
         let at = history.queues.iter().position(|&it| it == queue).unwrap_or_else(|| {
@@ -100,12 +107,13 @@ impl<'g> Operations<'g> {
             history.issued.push(0);
             history.queues.len() - 1
         });
-        Some((at as u8, &mut history.issued[at]))
+        Some((at, &mut history.issued[at]))
     }
 
     fn raised(&mut self, Position { event, younger }: Position, is_borrowed: bool) -> Raised {
-        let ticket = younger
-            .and_then(|younger| self.last_ticket(event).map(|(queue, last)| (queue, *last - i32::from(younger))));
+        let ticket = younger.and_then(|younger| {
+            self.last_ticket(event).map(|(queue, last)| Ticket { queue, number: *last - i32::from(younger) })
+        });
         let since = self.histories[self.event(event).counter].moments.len() as u16;
         Raised { event, ticket, is_borrowed, since, upset_after: None }
     }
@@ -133,9 +141,8 @@ impl<'g> Operations<'g> {
     /// Starts what other code may have left pending: a caller, or else a callee.
     fn start_foreign(&mut self, is_caller: bool) {
         let rules = self.goal.rules;
-        for (id, event) in
-            rules.events.iter_enumerated().filter(|(_, it)| it.is_access && (is_caller || it.outlives_calls))
-        {
+        let is_left = |event: &Event| event.is_access && (is_caller || event.outlives_calls);
+        for (id, event) in rules.events.iter_enumerated().filter(|(_, event)| is_left(event)) {
             let keeps_order = event.queue.is_some() && !rules.may_disorder(event.counter);
             let position = Position { event: id, younger: keeps_order.then_some(0) };
             let results = event.results.iter().flat_map(|it| it.files()).map(|&file| Hold::Result(file));
@@ -166,8 +173,8 @@ impl<'g> Operations<'g> {
     /// Whether an operation is, as it stands now, one of those that `pending` describes.
     fn fits(&self, operation: &Operation, pending: &Pending) -> bool {
         let younger = |raised: Raised| {
-            let (queue, ticket) = raised.ticket.filter(|_| raised.upset_after.is_none())?;
-            Some(self.histories[self.event(raised.event).counter].issued[usize::from(queue)] - ticket)
+            let ticket = raised.ticket.filter(|_| raised.upset_after.is_none())?;
+            Some(self.histories[self.event(raised.event).counter].issued[ticket.queue] - ticket.number)
         };
         let is_at = |raised: Raised, position: Position| {
             raised.event == position.event && younger(raised) >= position.younger.map(i32::from)
@@ -191,33 +198,26 @@ impl<'g> Operations<'g> {
     fn claim(&mut self, operation: Operation, line: u32, why: std::fmt::Arguments) {
         let (mut counters, mut claim) = (IdSet::default(), Claim::new());
         for raised in [operation.own].into_iter().chain(operation.leader) {
-            let counter = self.event(raised.event).counter;
+            let (counter, from) = (self.event(raised.event).counter, raised.since);
             counters = counters.with(counter);
-            if let Some((queue, ticket)) = raised.ticket {
+            if let Some(ticket) = raised.ticket {
                 let moment = raised.upset_after.unwrap_or_else(|| self.now(counter));
                 claim.push(match raised.is_borrowed {
-                    true => Completion::Outnumbered {
-                        counter,
-                        from: raised.since,
-                        until: moment + 1,
-                        behind: raised.ticket,
-                    },
-                    false => Completion::Done { counter, moment, queue, ticket },
+                    true => Completion::Outnumbered { counter, from, until: moment + 1, behind: Some(ticket) },
+                    false => Completion::Done { counter, moment, ticket },
                 });
             }
             if raised.ticket.is_none() || raised.upset_after.is_some() {
                 let until = self.histories[counter].moments.len() as u16;
-                claim.push(Completion::Outnumbered { counter, from: raised.since, until, behind: None });
+                claim.push(Completion::Outnumbered { counter, from, until, behind: None });
             }
         }
         let note = self.goal.explains.then(|| {
             let origin = operation.line.map_or("before this stretch".into(), |line| format!("on line {line}"));
-            Remark {
-                line,
-                reason: format!("the event `{}` {origin} must be over {why}", self.event(operation.own.event).name),
-            }
+            let event = &self.event(operation.own.event).name;
+            Remark { line, reason: format!("the event `{event}` {origin} must be over {why}") }
         });
-        self.claims.push((counters, claim, note));
+        self.claims.push(Demand { counters, claim, note });
     }
 
     /// Why an operation must be complete at an instruction, if it must.
@@ -343,8 +343,7 @@ impl<'g> Operations<'g> {
         self.pending = pending;
         let events = meaning.raises();
         if let Some(result) = self.unheld_result(meaning.inst, events) {
-            obligations
-                .add(Obligation::Unmet, line, || format!("no event of the spec holds {result}, which this loads"));
+            obligations.refuse(line, &format!("no event of the spec holds {result}, which this loads"));
         }
         if calls {
             self.disordered = IdSet::default();
@@ -357,8 +356,7 @@ impl<'g> Operations<'g> {
     /// Asks that an invariant hold now: each operation is one that it describes, or else is complete.
     pub fn arrive(&mut self, invariant: &Invariant, line: u32, obligations: &mut Certification) {
         if !self.disordered.without(invariant.disordered).is_empty() {
-            obligations
-                .add(Obligation::Unmet, line, || "the next invariant takes an upset counter to be in order".into());
+            obligations.refuse(line, "the next invariant takes an upset counter to be in order");
         }
         let is_described = |operation: &&Operation| match operation.hold {
             hold @ Hold::Lds(Fate::Pending(position)) => {
@@ -374,30 +372,26 @@ impl<'g> Operations<'g> {
 
     /// Ends the stretch, with one obligation for each set of counters that some claim speaks of.
     pub fn conclude(&mut self, line: u32, obligations: &mut Certification) {
-        self.claims.sort_by_key(|(counters, ..)| *counters);
-        for group in self.claims.chunk_by(|this, that| this.0 == that.0) {
-            let set = group[0].0;
+        self.claims.sort_by_key(|it| it.counters);
+        for group in self.claims.chunk_by(|this, that| this.counters == that.counters) {
+            let set = group[0].counters;
             let histories = || set.iter().map(|counter| &self.histories[counter]);
             let renumbered = |mut completion: Completion| {
                 let (Completion::Done { counter, .. } | Completion::Outnumbered { counter, .. }) = &mut completion;
                 *counter = CounterId::new(set.iter().take_while(|&lower| lower < *counter).count());
                 completion
             };
-            let claims = group.iter().map(|(_, claim, _)| claim.iter().copied().map(renumbered).collect::<Claim>());
+            let claims = group.iter().map(|it| it.claim.iter().copied().map(renumbered).collect::<Claim>());
             let counters = histories().map(|it| it.moments.clone()).collect();
             let notes = || {
-                let claimed = group.iter().filter_map(|(.., note)| note.as_ref());
+                let claimed = group.iter().filter_map(|it| it.note.as_ref());
                 histories().flat_map(|it| &it.waits).chain(claimed).cloned().sorted_by_key(|it| it.line).collect()
             };
-            obligations.add_with_notes(
-                Obligation::Complete { counters, claims: claims.sorted().dedup().collect() },
-                line,
-                notes,
-            );
+            let claims = claims.sorted().dedup().collect();
+            obligations.add_with_notes(Obligation::Complete { counters, claims }, line, notes);
         }
         if !self.accesses.is_empty() {
-            obligations
-                .add(Obligation::Unmet, line, || "the invariant speaks of an access that is not in its place".into());
+            obligations.refuse(line, "the invariant speaks of an access that is not in its place");
         }
         self.claims.clear();
         self.pending.clear();

@@ -28,25 +28,17 @@ impl Unfolding {
             for &(index, [least, most]) in copy.indices.iter().filter(|(index, _)| block.insts.contains(index)) {
                 // Unless this block sets the mode, it may be off on some of the paths that lead here.
                 let earlier = original.insts[block.insts.start..index].iter().rev().map(|inst| rules.meaning(inst));
+                let mut in_force = earlier.take_while(|it| !it.is(Class::LosesIndexMode));
                 let is_sure = rules.meaning_at(original, index).is(Class::RelativeOperands)
-                    || earlier
-                        .take_while(|it| !it.is(Class::LosesIndexMode))
-                        .any(|it| it.value(Class::NewIndexMode) >= 0);
-                narrow(
-                    &mut function.insts[start + index - block.insts.start],
-                    if is_sure { least } else { 0 },
-                    most,
-                    rules,
-                );
+                    || in_force.any(|it| it.value(Class::NewIndexMode) >= 0);
+                let least = if is_sure { least } else { 0 };
+                narrow(&mut function.insts[start + index - block.insts.start], least, most, rules);
             }
             let next = copy.edges.iter().map(|edge| edge.to);
             let taken = next.clone().find(|&to| Some(self.copies[to].block) == block.taken);
             let plain = Block::new(start..function.insts.len(), next);
-            function.blocks.push(Block {
-                taken,
-                exit: if block.exit == Exit::None { plain.exit } else { block.exit },
-                ..plain
-            });
+            let exit = if block.exit == Exit::None { plain.exit } else { block.exit };
+            function.blocks.push(Block { taken, exit, ..plain });
         }
         function
     }
@@ -64,18 +56,22 @@ fn narrow(inst: &mut Inst, least: u64, most: u64, rules: &Rules) {
     }
 }
 
-/// One run through one block.
+/// What a run through one block has come to.
+#[derive(Default)]
+struct BlockRun {
+    /// A word that is missing may hold anything.
+    registers: FxHashMap<u16, Term>,
+    unknowns: usize,
+    /// The values that ghost variables have taken since the start of the block.
+    ghosts: FxHashMap<Term, Term>,
+}
 struct Checker<'c> {
     function: &'c Function,
     rules: &'c Rules,
     unfolding: &'c Unfolding,
     statements: Vec<Statement>,
     terms: Terms,
-    /// A word that is missing may hold anything.
-    registers: FxHashMap<u16, Term>,
-    unknowns: usize,
-    /// The values that ghost variables have taken since the start of the block.
-    ghosts: FxHashMap<Term, Term>,
+    run: BlockRun,
     /// 1 where all holds that is known on the way here.
     known: Term,
     refuted: FxHashSet<Term>,
@@ -90,14 +86,14 @@ impl Registers for Checker<'_> {
 
     fn get(&mut self, place: Place) -> Term {
         let Place::Physical(word) = place else { unreachable!("only physical registers are followed") };
-        let value = self.registers.get(&word).copied().unwrap_or_else(|| self.unknown(word));
-        *self.registers.entry(word).or_insert(value)
+        let value = self.run.registers.get(&word).copied().unwrap_or_else(|| self.unknown(word));
+        *self.run.registers.entry(word).or_insert(value)
     }
 
     fn set(&mut self, place: Place, term: Term) {
         if let Place::Physical(word) = place {
-            self.registers.remove(&word);
-            self.registers.extend((self.terms.entries[term].depth < DEEPEST).then_some((word, term)));
+            self.run.registers.remove(&word);
+            self.run.registers.extend((self.terms.entries[term].depth < DEEPEST).then_some((word, term)));
         }
     }
 }
@@ -113,27 +109,15 @@ pub fn certify_unfolding(
     let workgroup = Workgroup::new(function, facts, Ids::Free);
     let mut terms = Terms::new(unfolding, workgroup.lanes as usize);
     let wave = terms.make(Node::Wave);
-    let exists = terms.with(Op::Lt, wave, workgroup.waves() as u64);
+    let known = terms.with(Op::Lt, wave, workgroup.waves() as u64);
     let statements = facts.iter().flat_map(|fact| fact.statements(function, rules)).collect();
-    let (registers, ghosts, refuted) = Default::default();
+    let (run, refuted) = Default::default();
     let (solver, result) = (smt::solver(), Certification::new(explains));
-    let mut checker = Checker {
-        function,
-        rules,
-        unfolding,
-        statements,
-        terms,
-        registers,
-        unknowns: 0,
-        ghosts,
-        known: exists,
-        refuted,
-        solver,
-        result,
-    };
+    let mut checker = Checker { function, rules, unfolding, statements, terms, run, known, refuted, solver, result };
     checker.start(&workgroup);
     for copy in &unfolding.copies {
-        (checker.known, checker.unknowns) = (exists, 0);
+        checker.run = BlockRun { registers: copy.registers.iter().copied().collect(), ..BlockRun::default() };
+        checker.known = known;
         checker.check(copy);
     }
     checker.result
@@ -141,12 +125,10 @@ pub fn certify_unfolding(
 
 impl Checker<'_> {
     fn unknown(&mut self, word: u16) -> Term {
-        let (reg, number) = (Reg::words(word, 1), self.unknowns);
-        self.unknowns += 1;
-        self.terms.unknown(
-            number,
-            Variable { by_lane: Reg::VECTORS.contains(reg), range: [0, if reg == Reg::SCC { 1 } else { WORD }] },
-        )
+        let (reg, number) = (Reg::words(word, 1), self.run.unknowns);
+        self.run.unknowns += 1;
+        let range = [0, if reg == Reg::SCC { 1 } else { WORD }];
+        self.terms.unknown(number, Variable { by_lane: Reg::VECTORS.contains(reg), range })
     }
 
     fn assume(&mut self, term: Term) {
@@ -163,9 +145,8 @@ impl Checker<'_> {
     /// Asks that a term be 0, given all that is known.
     fn refute(&mut self, wrong: Term, line: u32, reason: &str) {
         let (is_trivial, wrong) = (self.terms.value(wrong) == Some(0), self.terms.binary(Op::And, self.known, wrong));
-        if is_trivial
-            || self.result.obligations.is_none() && (self.refuted.contains(&wrong) || self.result.rejected_at.is_some())
-        {
+        let is_settled = self.refuted.contains(&wrong) || self.result.rejected_at.is_some();
+        if is_trivial || is_settled && self.result.obligations.is_none() {
             return;
         }
         let mut lowering = Lowering::new(&self.terms);
@@ -187,7 +168,7 @@ impl Checker<'_> {
             *given.entry(unknown).or_insert_with(|| terms.unknown(number, Variable { by_lane, range }))
         };
         let words = Reg::ALL.word_range();
-        self.registers =
+        self.run.registers =
             words.map(|word| (word, workgroup.start(word, self.rules, &mut self.terms, &mut variable))).collect();
         self.assume_stated(None);
         let bindings = self.unfolding.start.iter().filter_map(|(ghost, unknown)| Some((*ghost, *given.get(unknown)?)));
@@ -199,7 +180,8 @@ impl Checker<'_> {
 
     /// 1 where the invariant behind an edge does not hold.
     fn breaks(&mut self, edge: &Edge) -> Term {
-        let (next, mut ghosts, mut done) = (&self.unfolding.copies[edge.to], self.ghosts.clone(), self.ghosts.clone());
+        let (next, mut ghosts) = (&self.unfolding.copies[edge.to], self.run.ghosts.clone());
+        let mut done = ghosts.clone();
         for &(ghost, value) in &edge.bindings {
             let value = self.terms.replace(value, &mut done);
             ghosts.extend(self.terms.taken(ghost, value).map(|taken| (ghost, taken)));
@@ -207,9 +189,8 @@ impl Checker<'_> {
         let mut holds = self.terms.constant(1);
         let claims = next.registers.iter().map(|&(word, value)| (Some(word), value));
         for (word, term) in claims.chain(next.facts.iter().map(|&fact| (None, fact))) {
-            let (term, held) =
-                (self.terms.replace(term, &mut ghosts), word.map(|word| self.get(Place::Physical(word))));
-            let claim = match held {
+            let term = self.terms.replace(term, &mut ghosts);
+            let claim = match word.map(|word| self.get(Place::Physical(word))) {
                 Some(held) => self.terms.binary(Op::Eq, held, term),
                 None => self.terms.truth(term),
             };
@@ -226,7 +207,7 @@ impl Checker<'_> {
             for (number, word) in reg.word_range().enumerate() {
                 let (register, value) = match words {
                     Some(words) => (reg, words[number]),
-                    None if self.registers.contains_key(&word) => (Reg::words(word, 1), self.unknown(word)),
+                    None if self.run.registers.contains_key(&word) => (Reg::words(word, 1), self.unknown(word)),
                     None => continue,
                 };
                 self.write_word(Value::Reg(register), Place::Physical(word), value, lanes);
@@ -236,28 +217,25 @@ impl Checker<'_> {
 
     fn check(&mut self, copy: &BlockCopy) {
         let (function, rules, block) = (self.function, self.rules, &self.function.blocks[copy.block]);
-        (self.registers, self.ghosts) = (copy.registers.iter().copied().collect(), FxHashMap::default());
         copy.facts.iter().for_each(|&fact| self.assume(fact));
         let (mut snapshots, mut line) = (copy.snapshots.iter().peekable(), function.line);
         for index in block.insts.start..=block.insts.end {
             while let Some(snapshot) = snapshots.next_if(|it| it.index == index) {
                 let value = self.get(Place::Physical(snapshot.word));
-                self.ghosts.extend(self.terms.taken(snapshot.variable, value).map(|taken| (snapshot.variable, taken)));
+                self.run.ghosts.extend(self.terms.taken(snapshot.variable, value).map(|it| (snapshot.variable, it)));
             }
             let Some(inst) = function.insts[..block.insts.end].get(index) else { break };
             line = inst.line;
+            let meaning = rules.meaning(inst);
             self.assume_stated(Some(index));
-            for &(_, [least, most]) in copy.indices.iter().filter(|(at, _)| *at == index) {
-                let value =
-                    rules.definition("register_index").and_then(|it| self.evaluate(rules.meaning(inst), &it, None));
-                let [value, least, most] =
-                    [value.unwrap_or_else(|| self.unknown(0)), self.terms.constant(least), self.terms.constant(most)];
-                let [is_below, is_above] =
-                    [self.terms.binary(Op::Lt, value, least), self.terms.binary(Op::Lt, most, value)];
-                let wrong = self.terms.binary(Op::Or, is_below, is_above);
+            for &(_, range) in copy.indices.iter().filter(|(at, _)| *at == index) {
+                let value = rules.definition("register_index").and_then(|it| self.evaluate(meaning, &it, None));
+                let (value, range) =
+                    (value.unwrap_or_else(|| self.unknown(0)), range.map(|it| self.terms.constant(it)));
+                let wrong = self.terms.is_outside(value, range);
                 self.refute(wrong, line, "the index must lie in the range that the unfolding gives it");
             }
-            self.step(rules.meaning(inst));
+            self.step(meaning);
         }
         let condition = rules.branch_condition(function, copy.block);
         let taken = condition.and_then(|it| self.test(rules.meaning_at(function, block.insts.end - 1), it, None));
@@ -267,20 +245,14 @@ impl Checker<'_> {
                 Some(taken) => self.terms.not(taken),
                 None => self.terms.constant(1),
             };
-            match copy.edges.iter().find(|edge| self.unfolding.copies[edge.to].block == next) {
-                None => {
-                    self.refute(goes, line, "the unfolding has dropped a way on from here, which must never be taken")
-                }
-                Some(edge) => {
-                    let breaks = self.breaks(edge);
-                    let wrong = if self.terms.value(breaks) == Some(0) {
-                        breaks
-                    } else {
-                        self.terms.binary(Op::And, goes, breaks)
-                    };
-                    self.refute(wrong, line, "the next invariant of the unfolding must hold behind this");
-                }
-            }
+            let Some(edge) = copy.edges.iter().find(|edge| self.unfolding.copies[edge.to].block == next) else {
+                self.refute(goes, line, "the unfolding has dropped a way on from here, which must never be taken");
+                continue;
+            };
+            let breaks = self.breaks(edge);
+            let is_kept = self.terms.value(breaks) == Some(0);
+            let wrong = if is_kept { breaks } else { self.terms.binary(Op::And, goes, breaks) };
+            self.refute(wrong, line, "the next invariant of the unfolding must hold behind this");
         }
     }
 }

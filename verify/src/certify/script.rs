@@ -25,11 +25,7 @@ pub fn script(title: &str, obligations: &[Query], text_of: impl Fn(u32) -> Strin
     let mut text = comment(title)
         + &comment("The answer `unsat` proves every obligation. Equal ones stand once, below all their lines.");
     text += "(set-logic ALL)\n";
-    obligations
-        .iter()
-        .flat_map(|it| &it.declarations)
-        .unique()
-        .for_each(|declaration| _ = writeln!(text, "{declaration}"));
+    text.extend(obligations.iter().flat_map(|it| &it.declarations).unique().map(|line| format!("{line}\n")));
     for (number, ((premises, claims), uses)) in groups.iter().enumerate() {
         text.push('\n');
         for note in uses.iter().flat_map(|it| &it.notes).unique() {

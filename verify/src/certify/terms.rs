@@ -25,14 +25,14 @@ pub(super) struct Terms {
 
 impl Builder for Terms {
     fn make(&mut self, node: Node) -> Term {
-        match node {
-            Node::Binary(op, left, right) => match self.value(left).zip(self.value(right)) {
-                Some((left, right)) => self.constant(op.apply(left, right)),
-                None if op == Op::Eq && left == right => self.constant(1),
-                None => self.known.get(&node).copied().unwrap_or_else(|| self.add(node)),
-            },
-            _ => self.known.get(&node).copied().unwrap_or_else(|| self.add(node)),
+        if let Node::Binary(op, left, right) = node {
+            match self.value(left).zip(self.value(right)) {
+                Some((left, right)) => return self.constant(op.apply(left, right)),
+                None if op == Op::Eq && left == right => return self.constant(1),
+                None => {}
+            }
         }
+        self.known.get(&node).copied().unwrap_or_else(|| self.add(node))
     }
 
     fn value(&self, term: Term) -> Option<u64> {
@@ -83,9 +83,13 @@ impl Terms {
         if self.entries[value].by_lane && !by_lane {
             value = self.make(Node::AtLane(value, least));
         }
-        let [is_below, is_above] = [self.binary(Op::Lt, value, least), self.binary(Op::Lt, most, value)];
-        let is_outside = self.binary(Op::Or, is_below, is_above);
+        let is_outside = self.is_outside(value, [least, most]);
         Some(self.select(is_outside, least, value))
+    }
+
+    pub fn is_outside(&mut self, value: Term, [least, most]: [Term; 2]) -> Term {
+        let [is_below, is_above] = [self.binary(Op::Lt, value, least), self.binary(Op::Lt, most, value)];
+        self.binary(Op::Or, is_below, is_above)
     }
 
     /// A term with all the parts that `done` holds replaced at once.
@@ -139,7 +143,9 @@ impl<'t> Lowering<'t> {
             Node::Const(value) => number(value),
             Node::Lane => lane.clone(),
             Node::Wave => self.symbol("wave", [0, 31], None),
-            Node::Var(id) => self.symbol(&format!("value{id}"), self.terms.variables[id].range, key.1.as_ref()),
+            Node::Var(id) => {
+                self.symbol(&format!("value{id}"), self.terms.variables[id].range, by_lane.then_some(lane))
+            }
             Node::Binary(op, left, right) => apply(op, self.value(left, lane), self.value(right, lane)),
             Node::Select(condition, then, otherwise) => {
                 self.value(condition, lane).eq(number(0)).ite(&self.value(otherwise, lane), &self.value(then, lane))

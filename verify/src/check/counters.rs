@@ -6,7 +6,7 @@
 //! there are finitely many subjects, so the fixed point exists, and holds for every path and trip count.
 
 use crate::certify::Hold;
-use crate::check::hazard::{Cause, Found, Hazard, INDEXED, Options, SATURATION};
+use crate::check::hazard::{Cause, Doubt, Found, Hazard, Options, SATURATION};
 use crate::check::machine::{Effect, Machine, Track};
 use index_vec::IndexVec;
 use waitless_ir::spec::{Builtin, Event, EventId, OrderingId, RuleId};
@@ -84,7 +84,7 @@ impl<'a> Counters<'a> {
         let rules = machine.rules;
         let is_wanted = |rule: &RuleId| options.checks(*rule, rules) && machine.is_allocated();
         let mut orderings = index_vec::index_vec![false; rules.orderings.len()];
-        for id in (0..machine.function.insts.len()).flat_map(|index| machine.meaning(index).collects()) {
+        for id in machine.meanings().flat_map(Meaning::collects) {
             orderings[id] = options.checks(rules.orderings[id].rule, rules);
         }
         let builtin = |builtin| rules.builtin(builtin).filter(is_wanted);
@@ -99,12 +99,8 @@ impl<'a> Counters<'a> {
 
     /// What other code may have left pending: at the start of a function that is called, or else after a call.
     fn foreign(&self, origin: Option<u32>, mut each: impl FnMut(Token)) {
-        for (id, event) in self
-            .rules
-            .events
-            .iter_enumerated()
-            .filter(|(_, it)| it.is_access && (origin.is_none() || it.outlives_calls))
-        {
+        let is_left = |event: &Event| event.is_access && (origin.is_none() || event.outlives_calls);
+        for (id, event) in self.rules.events.iter_enumerated().filter(|(_, event)| is_left(event)) {
             let mut leave =
                 |subject| each(Token { subject, track: Track::foreign(id, self.rules), is_rough: false, origin });
             if self.checks_registers() && !event.outlives_calls {
@@ -137,10 +133,8 @@ impl<'a> Counters<'a> {
             for operand in meaning.inst.operands.iter().filter(|_| self.checks_registers()) {
                 let result = event.results.as_ref().and_then(|it| it.picks(operand)).map(Hold::Result);
                 let source = event.sources.as_ref().and_then(|it| it.picks(operand)).map(Hold::Source);
-                result
-                    .into_iter()
-                    .chain(source)
-                    .for_each(|subject| each(Token { subject, track, is_rough: operand.indexed, origin }));
+                let is_rough = operand.indexed;
+                result.into_iter().chain(source).for_each(|subject| each(Token { subject, track, is_rough, origin }));
             }
             for id in meaning.owes(id).filter(|&id| self.orderings[id]) {
                 let subject =
@@ -221,10 +215,13 @@ impl<'a> Counters<'a> {
             stays && (is_idle || token.track.aged(effect, self.rules).map(|track| token.track = track).is_some())
         });
         if !is_idle {
-            self.births(index, meaning, effect, |token| {
-                add(tokens, token);
-            });
+            self.births(index, meaning, effect, |token| _ = add(tokens, token));
         }
+    }
+
+    /// Takes the tokens across an instruction of a function, whatever conflicts they meet.
+    pub(crate) fn pass(&self, tokens: &mut Vec<Token>, machine: &Machine, index: usize) {
+        self.step(tokens, index, machine.meaning(index), &machine.effects[index], |_, _| true);
     }
 
     /// A token goes at its first certain violation, so that one missing wait is not reported at every later use.
@@ -233,31 +230,26 @@ impl<'a> Counters<'a> {
         !token.track.is_saturated(self.rules) && (self.every_use || !is_error || token.is_rough || conflict.is_rough)
     }
 
-    /// The tokens after a block, given those before it. `found` gets the block's hazards.
-    fn through(&self, machine: &Machine, block: usize, before: &[Token], found: &mut Found) -> Vec<Token> {
-        let mut tokens = before.to_vec();
-        for index in machine.function.blocks[block].insts.clone() {
-            self.step(&mut tokens, index, machine.meaning(index), &machine.effects[index], |token, conflict| {
-                let cause = match token.subject {
-                    Hold::Ordering { id, .. } => Cause::Owed(id, token.track),
-                    _ => Cause::Pending(token.track),
-                };
-                let doubt = (token.is_rough || conflict.is_rough).then(|| INDEXED.to_owned());
-                let hazard = Hazard::new(conflict.rule, token.origin.map(|it| it as usize), index, cause);
-                match token.track.is_saturated(self.rules) {
-                    true => found.assume(SATURATION),
-                    false => found.hazards.push(Hazard { register: conflict.register, doubt, ..hazard }),
-                }
-                self.stays(token, conflict)
-            });
-        }
-        tokens
-    }
-
     /// The tokens before each block that can run. `found` gets the hazards that they leave.
     pub fn solve(&self, machine: &Machine, found: &mut Found) -> Vec<Option<Vec<Token>>> {
         found.solving(machine, self.entry(machine), join, |block, before, found| {
-            self.through(machine, block, before, found)
+            let mut tokens = before.to_vec();
+            for index in machine.function.blocks[block].insts.clone() {
+                self.step(&mut tokens, index, machine.meaning(index), &machine.effects[index], |token, conflict| {
+                    let cause = match token.subject {
+                        Hold::Ordering { id, .. } => Cause::Owed(id, token.track),
+                        _ => Cause::Pending(token.track),
+                    };
+                    let doubt = (token.is_rough || conflict.is_rough).then_some(Doubt::Indexed);
+                    let hazard = Hazard::new(conflict.rule, token.origin.map(|it| it as usize), index, cause);
+                    match token.track.is_saturated(self.rules) {
+                        true => found.assume(SATURATION),
+                        false => found.hazards.push(Hazard { register: conflict.register, doubt, ..hazard }),
+                    }
+                    self.stays(token, conflict)
+                });
+            }
+            tokens
         })
     }
 

@@ -30,14 +30,13 @@ fn waited_for_as_lds(machine: &Machine, counters: &Counters) -> FxHashSet<usize>
         rules.meaning(access).raises().without(rules.meaning(&global).raises()).iter().next()
     });
     let Some(counter) = spared.map(|event| rules.events[event].counter) else { return FxHashSet::default() };
-    let is_counted =
-        |it: &&Token| matches!(it.subject, Hold::Result(_)) && rules.events[it.track.own.event].counter == counter;
+    let is_counted = |it: &&Token| matches!(it.subject, Hold::Result(_)) && it.track.own.counter(rules) == counter;
     let mut found = FxHashSet::default();
     for (block, tokens) in function.blocks.iter().zip(counters.invariants(machine)) {
         let (mut tokens, mut has_others) = (tokens.unwrap_or_default(), false);
         for index in block.insts.clone() {
             let (inst, effect) = (&function.insts[index], &machine.effects[index]);
-            if effect.waits.iter().any(|it| it.0 == counter) {
+            if effect.waits.iter().any(|&(waited, _)| waited == counter) {
                 let origins = tokens.iter().filter(is_counted).map(|it| it.origin.map(|at| at as usize)).collect_vec();
                 let is_theirs =
                     !has_others && origins.iter().all(|it| it.is_some_and(|at| is_open(&function.insts[at], rules)));
@@ -50,7 +49,7 @@ fn waited_for_as_lds(machine: &Machine, counters: &Counters) -> FxHashSet<usize>
                 has_others = false;
             }
             has_others |= inst.is(Trait::Ds);
-            counters.step(&mut tokens, index, machine.meaning(index), effect, |_, _| true);
+            counters.pass(&mut tokens, machine, index);
         }
     }
     found
@@ -70,19 +69,12 @@ fn evidence(function: &Function, rules: &Rules, has_lds_waits: bool) -> Option<&
     let touches_lds = |inst: &Inst| inst.is(Trait::Ds) || inst.writes().any(|it| it.overlaps(Reg::M0));
     let is_launched = function.entry != waitless_ir::Entry::Callable;
     let calls = function.insts.iter().any(|it| rules.meaning(it).is(Class::Leaves) && it.is(Trait::Call));
-    match function.is_compiled {
-        true => Some("a compiler, which knew their address spaces, waits for them on vmcnt alone"),
-        false if has_lds_waits => None,
-        false
-            if is_launched
-                && !calls
-                && function.launch.lds_bytes.unwrap_or(0) == 0
-                && !function.insts.iter().any(touches_lds) =>
-        {
-            Some("it declares and uses no LDS")
-        }
-        false => None,
+    if function.is_compiled {
+        return Some("a compiler, which knew their address spaces, waits for them on vmcnt alone");
     }
+    let has_lds =
+        has_lds_waits || function.launch.lds_bytes.unwrap_or(0) != 0 || function.insts.iter().any(touches_lds);
+    (is_launched && !calls && !has_lds).then_some("it declares and uses no LDS")
 }
 
 /// The function with the assumption that its FLAT accesses are global, where that explains its waits and has evidence.
@@ -99,9 +91,8 @@ pub fn with_flat_assumption<'f>(function: &'f Function, rules: &Rules, options: 
         found.hazards.into_iter().filter(|it| it.is_error(rules)).map(|it| it.producer).collect_vec()
     };
     // Addresses take long to work out, so they are asked only if nothing else tells.
-    let Some((asks_lds, strict)) =
-        [false, true].into_iter().map(|it| (it, errors(function, it))).find(|it| !it.1.is_empty())
-    else {
+    let mut tries = [false, true].into_iter().map(|asks_lds| (asks_lds, errors(function, asks_lds)));
+    let Some((asks_lds, strict)) = tries.find(|(_, errors)| !errors.is_empty()) else {
         return Cow::Borrowed(function);
     };
     let machine = Machine::new(function, rules);
@@ -112,7 +103,7 @@ pub fn with_flat_assumption<'f>(function: &'f Function, rules: &Rules, options: 
         return Cow::Borrowed(function);
     }
     let mut assumed = function.clone();
-    for (at, inst) in assumed.insts.iter_mut().enumerate().filter(|it| is_open(it.1, rules)) {
+    for (at, inst) in assumed.insts.iter_mut().enumerate().filter(|(_, inst)| is_open(inst, rules)) {
         if !generic.iter().any(|&other| share_pointer(function, at, other)) {
             inst.mark(Mark::AssumedGlobal);
         }

@@ -5,7 +5,7 @@ use crate::check::certified::Certified;
 use crate::check::machine::{Machine, Track};
 use crate::symbolic::Effort;
 use waitless_ir::spec::{Builtin, OrderingId, Pass, RuleFamily, RuleId, SequenceId};
-use waitless_ir::{Reg, Remark, Rules};
+use waitless_ir::{Function, Reg, Remark, Rules};
 
 /// What to check, and what may be taken for granted.
 #[derive(Clone, Debug)]
@@ -40,9 +40,8 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Options {
-        let families = vec![RuleFamily::Counters, RuleFamily::WaitStates, RuleFamily::Ordering];
         Options {
-            families,
+            families: vec![RuleFamily::Counters, RuleFamily::WaitStates, RuleFamily::Ordering],
             certify: true,
             keeps_obligations: false,
             plain_accesses: false,
@@ -67,6 +66,11 @@ impl Options {
         self.plain_accesses.then_some(PLAIN_ACCESSES).into_iter().chain(self.complete_rules.then_some(COMPLETE_RULES))
     }
 
+    /// The same options, without z3's check of the invariants.
+    pub(crate) fn uncertified(&self) -> Options {
+        Options { certify: false, ..self.clone() }
+    }
+
     /// Whether a rule is among those to check.
     #[doc(hidden)]
     pub fn checks(&self, rule: RuleId, rules: &Rules) -> bool {
@@ -89,6 +93,31 @@ pub enum Cause {
     Sequence(SequenceId, u8),
 }
 
+impl Cause {
+    /// The event that may be pending, unless it is a matter of distance.
+    pub fn track(self) -> Option<Track> {
+        if let Cause::Pending(track) | Cause::Owed(_, track) = self { Some(track) } else { None }
+    }
+}
+
+/// An approximation that a hazard rests on.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, strum::Display)]
+pub enum Doubt {
+    /// An operand stands for all the registers that it might be.
+    #[strum(
+        to_string = "whether this register is meant depends on M0 or on an image's dimensions, which are not known"
+    )]
+    Indexed,
+    /// Its witness cannot run.
+    #[strum(
+        to_string = "the branches on the path that was found contradict each other, but not every path is ruled out"
+    )]
+    Contradictory,
+    /// Any other, in words.
+    #[strum(to_string = "{0}")]
+    Other(String),
+}
+
 /// A rule that may be broken.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hazard {
@@ -103,7 +132,7 @@ pub struct Hazard {
     /// The register that ties the two.
     pub register: Option<Reg>,
     /// The approximation that it rests on, if any. It is then undecided, and no violation.
-    pub doubt: Option<String>,
+    pub doubt: Option<Doubt>,
     /// The instructions that run from the producer to the consumer, both included; empty until one is sought.
     pub path: Vec<usize>,
     /// Further instructions that play a part, each with what it does.
@@ -114,6 +143,16 @@ impl Hazard {
     /// A certain hazard that names no register.
     pub fn new(rule: RuleId, producer: Option<usize>, consumer: usize, cause: Cause) -> Hazard {
         Hazard { rule, producer, consumer, cause, register: None, doubt: None, path: Vec::new(), notes: Vec::new() }
+    }
+
+    /// Whether it is an error that rests on no approximation.
+    pub(crate) fn is_certain(&self, rules: &Rules) -> bool {
+        self.is_error(rules) && self.doubt.is_none()
+    }
+
+    /// Whether its consumer follows its producer within one block.
+    pub(crate) fn is_straight(&self, function: &Function) -> bool {
+        self.producer.is_some_and(|it| it < self.consumer && function.block_of(it) == function.block_of(self.consumer))
     }
 
     /// Whether its rule's breach is a violation, and not just a warning.
@@ -180,6 +219,3 @@ impl Found {
 
 /// The assumption behind dismissing an operation whose track is saturated.
 pub const SATURATION: &str = "issue stalls while a counter is full, so a counter never overflows";
-/// The doubt about an operand that stands for all the registers that it might be.
-pub const INDEXED: &str =
-    "whether this register is meant depends on M0 or on an image's dimensions, which are not known";

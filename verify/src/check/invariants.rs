@@ -1,7 +1,6 @@
 //! Turns the fixed points of the analyses into a certificate.
 
-use crate::certify::Hold;
-use crate::certify::{self, Certificate, Fate, Invariant, Pending, Position};
+use crate::certify::{self, Certificate, Fate, Hold, Invariant, Pending, Position};
 use crate::check::counters::{Counters, Token};
 use crate::check::hazard::{Found, Options};
 use crate::check::machine::{Aged, Machine, Track};
@@ -30,10 +29,9 @@ fn stretches(block: &Block) -> impl Iterator<Item = Range<usize>> {
 /// All that the analysis of LDS can take from the counters: what each stretch makes of each access that issues in it, and
 /// of each that may be pending at its start.
 pub(super) fn lds_certificate(machine: &Machine) -> Certificate {
+    let Machine { graph, effects, rules, .. } = machine;
     let follow = |track: Option<Track>, stretch: Range<usize>| {
-        let step = |track: Track, index| match track.survives(&machine.effects[index], machine.rules)
-            && !track.is_saturated(machine.rules)
-        {
+        let step = |track: Track, index: usize| match track.is_pending_at(&effects[index], rules) {
             true => machine.after(track, index).ok_or(index + 1),
             false => Err(index),
         };
@@ -47,11 +45,8 @@ pub(super) fn lds_certificate(machine: &Machine) -> Certificate {
             let mut invariant = Invariant { index: stretch.start, disordered, ..Invariant::default() };
             for track in std::mem::take(&mut tracks) {
                 let end = follow(Some(track), stretch.clone());
-                invariant.pending.push(Pending {
-                    hold: Hold::Lds(fate(end)),
-                    position: position(track.own),
-                    leader: None,
-                });
+                let hold = Hold::Lds(fate(end));
+                invariant.pending.push(Pending { hold, position: position(track.own), leader: None });
                 tracks.extend(end);
             }
             for index in stretch.clone().filter(|&index| machine.meaning(index).lds_access().is_some()) {
@@ -65,9 +60,7 @@ pub(super) fn lds_certificate(machine: &Machine) -> Certificate {
         blocks[block] = stretches(&machine.function.blocks[block]).map(invariant).collect();
         tracks
     };
-    machine
-        .graph
-        .solve(BTreeSet::new(), flow, |known, more| more.iter().filter(|&&track| known.insert(track)).count() > 0);
+    graph.solve(BTreeSet::new(), flow, |known, more| more.iter().filter(|&&track| known.insert(track)).count() > 0);
     Certificate { blocks }
 }
 
@@ -96,17 +89,13 @@ impl<'a> FixedPoint<'a> {
     /// The invariants at the start of each block, and at cuts within the long ones.
     pub fn certificate(self) -> Certificate {
         let machine = self.machine;
-        let states =
-            itertools::izip!(&machine.function.blocks, self.tokens, self.matches, machine.disordered.iter().copied());
+        let states = itertools::izip!(&machine.function.blocks, self.tokens, self.matches, machine.disordered.clone());
         let blocks = states.map(|(block, tokens, matches, mut disordered)| {
-            let (Some(mut tokens), Some(mut matches)) = (tokens, matches) else {
-                return Vec::new();
-            };
+            let Some((mut tokens, mut matches)) = tokens.zip(matches) else { return Vec::new() };
             let invariant = |stretch: Range<usize>| {
-                let (pending, begun) =
-                    (tokens.iter().map(pending).collect(), matches.iter().map(partial_match).collect());
-                let invariant =
-                    Invariant { index: stretch.start, pending, disordered, matches: begun, accesses: Vec::new() };
+                let mut invariant = Invariant { index: stretch.start, disordered, ..Invariant::default() };
+                invariant.pending.extend(tokens.iter().map(pending));
+                invariant.matches.extend(matches.iter().map(partial_match));
                 for index in stretch.clone().take_while(|_| stretch.end < block.insts.end) {
                     let (meaning, effect) = (machine.meaning(index), &machine.effects[index]);
                     self.counters.step(&mut tokens, index, meaning, effect, |token, it| self.counters.stays(token, it));

@@ -75,16 +75,21 @@ impl Aged {
         &rules.events[self.event]
     }
 
+    /// Its counter.
+    #[inline]
+    pub fn counter(self, rules: &Rules) -> CounterId {
+        self.of(rules).counter
+    }
+
     /// The weakest wait that completes it.
     pub fn weakest_wait(self, rules: &Rules) -> (CounterId, u8) {
-        let counter = self.of(rules).counter;
+        let counter = self.counter(rules);
         (counter, self.age.unwrap_or(0).min(rules.counters[counter].capacity - 1))
     }
 
     #[inline]
     fn survives(self, effect: &Effect, rules: &Rules) -> bool {
-        let completes =
-            |&(counter, count): &(CounterId, u8)| counter == self.of(rules).counter && count <= self.age.unwrap_or(0);
+        let completes = |&(counter, count): &_| counter == self.counter(rules) && count <= self.age.unwrap_or(0);
         !effect.ends.contains(self.event) && !effect.waits.iter().any(completes)
     }
 
@@ -145,11 +150,13 @@ impl Track {
     /// What it is after an instruction, if it may still be pending.
     #[inline]
     pub fn after(self, effect: &Effect, rules: &Rules) -> Option<Track> {
-        if effect.is_idle() {
-            Some(self)
-        } else {
-            self.survives(effect, rules).then(|| self.aged(effect, rules)).flatten()
-        }
+        if effect.is_idle() { Some(self) } else { self.survives(effect, rules).then(|| self.aged(effect, rules))? }
+    }
+
+    /// Whether it may still be pending once an instruction has done its waiting, and its counter can hold it.
+    #[inline]
+    pub fn is_pending_at(self, effect: &Effect, rules: &Rules) -> bool {
+        self.survives(effect, rules) && !self.is_saturated(rules)
     }
 
     /// Whether its counter cannot hold it and all that is younger. It is then complete, if issue stalls at a full counter.
@@ -205,6 +212,11 @@ impl<'a> Machine<'a> {
     #[inline]
     pub fn meaning(&self, index: usize) -> Meaning<'a> {
         self.rules.meaning_at(self.function, index)
+    }
+
+    /// What each instruction means.
+    pub fn meanings(&self) -> impl Iterator<Item = Meaning<'a>> + '_ {
+        (0..self.function.insts.len()).map(|index| self.meaning(index))
     }
 
     /// The events that an instruction has just raised.

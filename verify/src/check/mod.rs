@@ -17,7 +17,7 @@ pub mod witness;
 use self::analyse::{analyse, with_lds};
 use self::counters::{Counters, Token};
 use self::flat::with_flat_assumption;
-use self::hazard::{Cause, Found, Hazard, Options};
+use self::hazard::{Cause, Doubt, Found, Hazard, Options};
 use self::machine::Machine;
 use self::readings::Reading;
 use self::report::{Finding, Report, Verdict};
@@ -26,7 +26,7 @@ use crate::certify::Hold;
 use itertools::Itertools;
 use std::cmp::Reverse;
 use waitless_ir::spec::{CounterId, RuleFamily};
-use waitless_ir::{Class, Destination, Exit, Function, Remark, Rules, Trait};
+use waitless_ir::{Class, Destination, Exit, Function, Inst, Remark, Rules, Trait};
 
 /// How many breaches of each rule in one function get a witness and are listed.
 const MOST_LISTED: usize = 100;
@@ -52,13 +52,9 @@ pub(crate) fn left_pending(machine: &Machine, options: &Options) -> Vec<(usize, 
         return Vec::new();
     }
     let (counters, mut found) = (Counters::new(machine, options), Vec::new());
-    for (block, tokens) in
-        counters.invariants(machine).into_iter().enumerate().filter(|it| blocks[it.0].exit == Exit::Open)
-    {
-        let Some(mut tokens) = tokens else { continue };
-        for index in blocks[block].insts.clone() {
-            counters.step(&mut tokens, index, machine.meaning(index), &machine.effects[index], |_, _| true);
-        }
+    for (block, tokens) in counters.invariants(machine).into_iter().enumerate() {
+        let Some(mut tokens) = tokens.filter(|_| blocks[block].exit == Exit::Open) else { continue };
+        blocks[block].insts.clone().for_each(|index| counters.pass(&mut tokens, machine, index));
         let holds_registers =
             |it: &Token| !matches!(it.subject, Hold::Ordering { .. }) && !it.track.is_saturated(machine.rules);
         found.extend(tokens.into_iter().filter(holds_registers).map(|token| (block, token)));
@@ -101,13 +97,12 @@ fn check_reading(function: &Function, rules: &Rules, options: &Options, reading:
         hazards.retain(|it| reading.owns(it));
         for hazard in &mut hazards {
             if hazard.producer.into_iter().chain([hazard.consumer]).any(|at| reading.home(at).is_guessed) {
-                hazard.doubt.get_or_insert_with(|| "a call through a pointer may lead there".into());
+                hazard.doubt.get_or_insert_with(|| Doubt::Other("a call through a pointer may lead there".into()));
             }
         }
     } else {
-        unknowns.extend(
-            left_pending(&machine, options).into_iter().unique_by(|it| it.0).map(|it| describe_left(function, it)),
-        );
+        let left = left_pending(&machine, options).into_iter().unique_by(|&(block, _)| block);
+        unknowns.extend(left.map(|it| describe_left(function, it)));
     }
     if !machine.is_allocated() && options.families.iter().any(|&it| it != RuleFamily::Ordering) {
         let reason =
@@ -115,17 +110,14 @@ fn check_reading(function: &Function, rules: &Rules, options: &Options, reading:
         unknowns.push(Remark { line: function.line, reason });
     }
     if machine.is_allocated() && options.families.contains(&RuleFamily::WaitStates) {
-        let is_unexpanded = |inst: &&waitless_ir::Inst| {
-            inst.is(waitless_ir::Trait::Pseudo) && rules.meaning(inst).is(Class::Unexpanded)
-        };
+        let is_unexpanded = |inst: &&Inst| inst.is(Trait::Pseudo) && rules.meaning(inst).is(Class::Unexpanded);
         let reason = "a later pass expands this into moves whose wait states are not known yet";
         let first = function.insts.iter().find(is_unexpanded);
         unknowns.extend(first.map(|inst| Remark { line: inst.line, reason: reason.into() }));
     }
     assumptions.splice(0..0, function.assumptions.iter().cloned());
     assumptions.extend((function.has_virtual_registers && machine.is_allocated()).then(|| UNUSED_VIRTUAL.into()));
-    let leaves_input =
-        |inst: &waitless_ir::Inst| inst.is(Trait::Call) && !matches!(inst.destination, Some(Destination::Inside(_)));
+    let leaves_input = |inst: &Inst| inst.is(Trait::Call) && !matches!(inst.destination, Some(Destination::Inside(_)));
     assumptions.extend(function.insts.iter().any(leaves_input).then(|| CALLS.into()));
     let has_pointer = function.insts.iter().any(|inst| inst.is(Trait::Call) && inst.destination.is_none());
     assumptions.extend(has_pointer.then(|| POINTERS.into()));
@@ -137,28 +129,22 @@ fn check_reading(function: &Function, rules: &Rules, options: &Options, reading:
     for mut hazard in hazards {
         let (is_error, line) = (hazard.is_error(rules), function.insts[hazard.consumer].line);
         let list = if is_error { &mut findings } else { &mut warnings };
+        let name = &rules.rules[hazard.rule].name;
+        let new_sequences = || Sequences::new(&machine, options);
         let doubt = match hazard.doubt.clone() {
-            Some(doubt) => doubt,
-            None if list.iter().filter(|it: &&Finding| it.rule == rules.rules[hazard.rule].name).count()
-                == MOST_LISTED =>
-            {
+            Some(doubt) => doubt.to_string(),
+            None if list.iter().filter(|it: &&Finding| it.rule == *name).count() == MOST_LISTED => {
                 omitted += 1;
                 continue;
             }
-            None if witness::confirm(
-                &machine,
-                sequences.get_or_insert_with(|| Sequences::new(&machine, options)),
-                &mut hazard,
-            ) =>
-            {
+            None if witness::confirm(&machine, sequences.get_or_insert_with(new_sequences), &mut hazard) => {
                 list.push(Finding::new(&machine, &hazard));
                 continue;
             }
             None => "the simulator does not confirm it".into(),
         };
         let after = hazard.producer.map_or(String::new(), |it| format!(" after line {}", function.insts[it].line));
-        let reason = format!("{} may be broken{after}: {doubt}", rules.rules[hazard.rule].name);
-        unknowns.extend(is_error.then_some(Remark { line, reason }));
+        unknowns.extend(is_error.then(|| Remark { line, reason: format!("{name} may be broken{after}: {doubt}") }));
     }
     if options.keeps_obligations {
         let uncertified = findings.iter().filter(|_| certified.invariants);
@@ -166,14 +152,6 @@ fn check_reading(function: &Function, rules: &Rules, options: &Options, reading:
             uncertified.map(|it| Remark { line: it.line, reason: it.message.clone() }).chain(unknowns.iter().cloned());
         certified.obligations.extend(notes.map(crate::certify::Query::unmet));
     }
-    Report {
-        name: function.name.clone(),
-        verdict: Verdict::Unknown,
-        findings,
-        warnings,
-        omitted,
-        unknowns,
-        assumptions,
-        certified,
-    }
+    let (name, verdict) = (function.name.clone(), Verdict::Unknown);
+    Report { name, verdict, findings, warnings, omitted, unknowns, assumptions, certified }
 }

@@ -61,17 +61,6 @@ impl Reading {
     }
 }
 
-fn linked(function: &Function, rules: &Rules) -> Option<Linked> {
-    let Linked { mut function, has_private, homes } = function.linked()?;
-    // What a callee's FLAT accesses may touch is settled where that callee is checked.
-    for (inst, home) in function.insts.iter_mut().zip(&homes) {
-        if home.is_in_callee && crate::check::flat::is_open(inst, rules) {
-            inst.mark(Mark::AssumedGlobal);
-        }
-    }
-    Some(Linked { function, has_private, homes })
-}
-
 /// Whether a hazard of a private function only breaks the calling convention. Its callers' checks follow it for real.
 pub(crate) fn is_left_to_callers(hazard: &Hazard, function: &Function) -> bool {
     let block = &function.blocks[function.block_of(hazard.consumer)];
@@ -83,7 +72,13 @@ pub(crate) fn is_left_to_callers(hazard: &Hazard, function: &Function) -> bool {
 /// All readings of a function but that by itself for its own target. Most functions have none.
 pub(crate) fn others(function: &Function, rules: &Rules) -> Result<Vec<Reading>> {
     let with_callees = |function: &Function, other: Option<&Arc<Rules>>| {
-        let Linked { function, has_private, homes } = linked(function, rules)?;
+        let Linked { mut function, has_private, homes } = function.linked()?;
+        // What a callee's FLAT accesses may touch is settled where that callee is checked.
+        for (inst, home) in function.insts.iter_mut().zip(&homes) {
+            if home.is_in_callee && crate::check::flat::is_open(inst, rules) {
+                inst.mark(Mark::AssumedGlobal);
+            }
+        }
         Some(Reading { function, rules: other.cloned(), homes: Some(homes), has_private })
     };
     let mut found = Vec::from_iter(with_callees(function, None));
@@ -114,13 +109,8 @@ impl Fault {
     pub(crate) fn new(hazard: &Hazard, rules: &Rules, home: impl Fn(usize) -> usize) -> Fault {
         let rule = &rules.rules[hazard.rule];
         let missing = if let Cause::Sequence(_, missing) = hazard.cause { missing } else { 0 };
-        Fault {
-            rule: rule.name.clone(),
-            level: rule.level,
-            producer: hazard.producer.map(&home),
-            consumer: home(hazard.consumer),
-            missing,
-        }
+        let (producer, consumer) = (hazard.producer.map(&home), home(hazard.consumer));
+        Fault { rule: rule.name.clone(), level: rule.level, producer, consumer, missing }
     }
 }
 

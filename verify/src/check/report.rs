@@ -9,12 +9,13 @@ use waitless_ir::spec::{Builtin, CounterId, FOREVER, Repair};
 use waitless_ir::{Remark, Rules, Target, Trait};
 
 /// How much is known. A graver verdict is the greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     /// Proved for every path, trip count and completion order, under the listed assumptions.
     Safe,
     /// Undecided, for the listed reasons.
+    #[default]
     Unknown,
     /// There is a witness, which the simulator has replayed.
     Violation,
@@ -101,15 +102,11 @@ impl Report {
             finding
         };
         for finding in other.findings.into_iter().map(placed) {
+            let Finding { rule, message, line, .. } = &finding;
+            let reason = format!("{rule}: {message}, and nothing tells the size of a wave; give it with --mattr");
             match self.findings.iter().any(|known| is_same(known, &finding)) {
                 true => {}
-                false if is_other_size => self.unknowns.push(Remark {
-                    line: finding.line,
-                    reason: format!(
-                        "{}: {}, and nothing tells the size of a wave; give it with --mattr",
-                        finding.rule, finding.message
-                    ),
-                }),
+                false if is_other_size => self.unknowns.push(Remark { line: *line, reason }),
                 false => self.findings.push(finding),
             }
         }
@@ -140,10 +137,6 @@ pub fn counts_text(counts: &[(CounterId, u8)], rules: &Rules) -> String {
     counts.iter().map(|&(counter, count)| format!("{}({count})", rules.counters[counter].name)).join(" ")
 }
 
-fn plural(count: u8, what: &str) -> String {
-    format!("{count} {what}{}", if count == 1 { "" } else { "s" })
-}
-
 impl Finding {
     /// Puts a hazard that has its path into words.
     pub(crate) fn new(machine: &Machine, hazard: &Hazard) -> Finding {
@@ -151,50 +144,34 @@ impl Finding {
         let (rule, line_of) = (&rules.rules[hazard.rule], |index: usize| function.insts[index].line);
         let (line, register) = (line_of(hazard.consumer), hazard.register.map(|reg| reg.to_string()));
         let it = register.as_deref().unwrap_or("it");
+        let later = |verb: &str| format!("this {verb} {it}, at some later time");
+        let say = |text: &str| format!("{it} {text}");
         let (message, started, ended) = match (rule.builtin, hazard.cause) {
-            (Some(Builtin::Read), _) => (
-                format!("{it} may be read before it is written"),
-                format!("this writes {it}, at some later time"),
-                format!("{it} is read here"),
-            ),
-            (Some(Builtin::Overwrite | Builtin::OverwriteDisputed), _) => (
-                format!("{it} may be overwritten by an older operation"),
-                format!("this writes {it}, at some later time"),
-                format!("{it} is written again here"),
-            ),
-            (Some(Builtin::Source), _) => (
-                format!("{it} may be overwritten before it is read"),
-                format!("this reads {it}, at some later time"),
-                format!("{it} is written here"),
-            ),
+            (Some(Builtin::Read), _) => (say("may be read before it is written"), later("writes"), say("is read here")),
+            (Some(Builtin::Overwrite | Builtin::OverwriteDisputed), _) => {
+                (say("may be overwritten by an older operation"), later("writes"), say("is written again here"))
+            }
+            (Some(Builtin::Source), _) => {
+                (say("may be overwritten before it is read"), later("reads"), say("is written here"))
+            }
             (_, Cause::Pending(track) | Cause::Owed(_, track)) => {
-                let counter = &rules.counters[track.own.weakest_wait(rules).0].name;
+                let counter = &rules.counters[track.own.counter(rules)].name;
                 (rule.about.clone(), format!("this counts on {counter}"), "it may still be pending here".into())
             }
             (_, Cause::Sequence(_, missing)) => {
                 let on = register.as_ref().map_or(String::new(), |reg| format!(", on {reg}"));
-                let ended = if missing == FOREVER {
-                    "it takes effect here".into()
-                } else {
-                    format!("this comes too early by {missing}")
-                };
+                let early = format!("this comes too early by {missing}");
+                let ended = if missing == FOREVER { "it takes effect here".into() } else { early };
                 (rule.about.clone(), format!("the hazard starts here{on}"), ended)
             }
         };
         let producer = hazard.producer.filter(|_| hazard.path.len() > 1);
-        let between = hazard
-            .path
-            .windows(2)
-            .skip(producer.iter().len())
-            .filter_map(|pair| Some((pair[0], passing(machine, hazard, pair[0], pair[1])?)));
+        let pairs = hazard.path.iter().copied().tuple_windows().skip(producer.iter().len());
+        let between = pairs.filter_map(|(index, next)| Some((index, passing(machine, hazard, index, next)?)));
         // A long path is told by its last steps.
-        let between = between.unique_by(|step| step.0).tail(6);
-        let steps = producer
-            .map(|it| (it, started))
-            .into_iter()
-            .chain(between)
-            .chain([(hazard.consumer, ended)])
-            .chain(hazard.notes.iter().cloned());
+        let between = between.unique_by(|&(index, _)| index).tail(6);
+        let first = producer.map(|it| (it, started));
+        let steps = itertools::chain!(first, between, [(hazard.consumer, ended)], hazard.notes.iter().cloned());
         let runs = hazard.path.chunk_by(|&this, &next| this + 1 == next);
         Finding {
             rule: rule.name.clone(),
@@ -218,8 +195,8 @@ fn passing(machine: &Machine, hazard: &Hazard, index: usize, next: usize) -> Opt
     if inst.is(Trait::Branch) && !inst.is(Trait::NoFallThrough) {
         return Some(if next == index + 1 { "the path falls through" } else { "the path takes this branch" }.into());
     }
-    let (Cause::Pending(track) | Cause::Owed(_, track)) = hazard.cause else { return None };
-    let count = machine.effects[index].waits.iter().find(|it| it.0 == track.own.weakest_wait(machine.rules).0)?;
+    let counter = hazard.cause.track()?.own.counter(machine.rules);
+    let count = machine.effects[index].waits.iter().find(|&&(waited, _)| waited == counter)?;
     Some(format!("{} lets it stay pending", counts_text(&[*count], machine.rules)))
 }
 
@@ -230,9 +207,10 @@ fn repair(machine: &Machine, hazard: &Hazard) -> String {
         Cause::Pending(track) | Cause::Owed(_, track) => return wait(&[track.own.weakest_wait(rules)]),
         Cause::Sequence(at, missing) => (&rules.sequences[at], missing),
     };
+    let plural = if missing == 1 { "" } else { "s" };
     match &sequence.repair {
         Repair::Nops if missing == FOREVER => "the rule names no repair".into(),
-        Repair::Nops => format!("put {} more before line {line}", plural(missing, "wait state")),
+        Repair::Nops => format!("put {missing} wait state{plural} more before line {line}"),
         Repair::Pad(text) => format!("put {missing} more `{text}` before line {line}"),
         Repair::Wait(counts) => wait(counts),
         Repair::Insert { lines, after_producer: true, .. } => {

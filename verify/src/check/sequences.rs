@@ -4,11 +4,11 @@
 //! and at most this much distance is missing". A join keeps the larger distance, so the shortest path decides.
 //! An instruction is first a consumer, then a further step, then distance, and last a producer.
 
-use crate::check::hazard::{Cause, Found, Hazard, INDEXED, Options};
+use crate::check::hazard::{Cause, Doubt, Found, Hazard, Options};
 use crate::check::machine::Machine;
 use index_vec::IndexVec;
 use smallvec::SmallVec;
-use waitless_ir::spec::{FOREVER, Match, Sequence, SequenceId, Step};
+use waitless_ir::spec::{FOREVER, Match, Sequence, SequenceId, Step, Test};
 use waitless_ir::{Inst, Mark, Meaning, Operand, Reg, Rules, Trait};
 
 /// How far a sequence has come, and on what.
@@ -56,6 +56,10 @@ pub enum Encounter {
     Expires,
 }
 
+fn distance(test: Test, meaning: Meaning) -> u8 {
+    meaning.value(test).clamp(0, FOREVER.into()) as u8
+}
+
 /// Adds a partial match, keeping the list sorted by stage, and says whether that made it worse.
 fn add(matches: &mut Vec<PartialMatch>, new: PartialMatch) -> bool {
     match matches.binary_search_by_key(&new.stage, |it| it.stage) {
@@ -92,13 +96,13 @@ pub struct Sequences<'a> {
 impl<'a> Sequences<'a> {
     /// Selects the sequences.
     pub fn new(machine: &Machine<'a>, options: &Options) -> Self {
-        let (rules, function, is_allocated) = (machine.rules, machine.function, machine.is_allocated());
+        let (rules, is_allocated) = (machine.rules, machine.is_allocated());
         let is_wanted = |it: &Sequence| {
             let is_ordering = rules.rules[it.rule].family == waitless_ir::spec::RuleFamily::Ordering;
             options.checks(it.rule, rules) && (is_ordering || is_allocated)
         };
         let mut live = index_vec::index_vec![false; rules.sequences.len()];
-        for id in (0..function.insts.len()).flat_map(|index| machine.meaning(index).consumes()) {
+        for id in machine.meanings().flat_map(Meaning::consumes) {
             live[id] = is_wanted(&rules.sequences[id]);
         }
         Sequences { rules, live, every_use: options.every_use }
@@ -131,7 +135,7 @@ impl<'a> Sequences<'a> {
             if !is_any && !meaning.is(first.is) {
                 continue;
             }
-            let needs = first.needs.map_or(FOREVER, |needs| meaning.value(needs).clamp(0, FOREVER.into()) as u8);
+            let needs = first.needs.map_or(FOREVER, |needs| distance(needs, meaning));
             let key = sequence.key.map_or(0, |(key, _)| meaning.value(key));
             let partial = |regs, is_rough| {
                 let stage = Stage { sequence: at, step: 0, regs, tuple: regs, second: Reg::NONE, key, is_rough };
@@ -175,17 +179,16 @@ impl<'a> Sequences<'a> {
             if role.of != Some((partial.stage.sequence, partial.stage.step)) {
                 role = Role::new(sequence, partial.stage, meaning);
             }
-            let distance = if partial.needs == FOREVER { 0 } else { role.distance };
             if role.is_next || role.is_any {
                 match sequence.steps.get(usize::from(partial.stage.step) + 1) {
-                    Some(next) => spawned.extend(role.continued(partial, next, distance, meaning)),
+                    Some(next) => spawned.extend(role.continued(partial, next, meaning)),
                     None if role.strike(partial, sequence, meaning).is_some_and(|it| !hear(partial, it)) => {
                         return false;
                     }
                     None => {}
                 }
             }
-            partial.passed = partial.passed.saturating_add(distance);
+            partial.passed = role.passed(partial);
             if partial.missing() == 0 {
                 hear(partial, Encounter::Expires);
                 return false;
@@ -217,8 +220,7 @@ impl<'a> Sequences<'a> {
 
     /// Whether a partial match's rule is one whose breach is a violation.
     pub fn is_error(&self, partial: &PartialMatch) -> bool {
-        let rule = self.rules.sequences[partial.stage.sequence].rule;
-        self.rules.is_error(rule)
+        self.rules.is_error(self.rules.sequences[partial.stage.sequence].rule)
     }
 
     /// A partial match goes at its first certain strike, so that one fault is not reported at every later use.
@@ -226,34 +228,23 @@ impl<'a> Sequences<'a> {
         self.every_use || matches!(encounter, Encounter::Strikes(_, _, true)) || !self.is_error(partial)
     }
 
-    /// The partial matches after a block, given those before it. `found` gets the block's hazards.
-    fn through(
-        &self,
-        machine: &Machine,
-        block: usize,
-        before: &[PartialMatch],
-        found: &mut Found,
-    ) -> Vec<PartialMatch> {
-        let mut matches = before.to_vec();
-        for index in machine.function.blocks[block].insts.clone() {
-            self.step(&mut matches, index, machine.meaning(index), |partial, encounter| {
-                if let Encounter::Strikes(missing, register, is_rough) = encounter {
-                    let (at, producer) = (partial.stage.sequence, partial.origin.map(|it| it as usize));
-                    let hazard =
-                        Hazard::new(self.rules.sequences[at].rule, producer, index, Cause::Sequence(at, missing));
-                    found.hazards.push(Hazard { register, doubt: is_rough.then(|| INDEXED.to_owned()), ..hazard });
-                }
-                self.stays(partial, &encounter)
-            });
-        }
-        matches.iter_mut().for_each(|it| (it.needs, it.passed) = (it.missing(), 0));
-        matches
-    }
-
     /// The partial matches before each block that can run. `found` gets the hazards that they leave.
     pub fn solve(&self, machine: &Machine, found: &mut Found) -> Vec<Option<Vec<PartialMatch>>> {
         found.solving(machine, self.entry(machine), join, |block, before, found| {
-            self.through(machine, block, before, found)
+            let mut matches = before.to_vec();
+            for index in machine.function.blocks[block].insts.clone() {
+                self.step(&mut matches, index, machine.meaning(index), |partial, encounter| {
+                    if let Encounter::Strikes(missing, register, is_rough) = encounter {
+                        let (at, producer) = (partial.stage.sequence, partial.origin.map(|it| it as usize));
+                        let hazard =
+                            Hazard::new(self.rules.sequences[at].rule, producer, index, Cause::Sequence(at, missing));
+                        found.hazards.push(Hazard { register, doubt: is_rough.then_some(Doubt::Indexed), ..hazard });
+                    }
+                    self.stays(partial, &encounter)
+                });
+            }
+            matches.iter_mut().for_each(|it| (it.needs, it.passed) = (it.missing(), 0));
+            matches
         })
     }
 
@@ -287,36 +278,32 @@ impl Role {
             is_any: meaning.is(next.or_is),
             ends: meaning.is(step.ends),
             overwrites: meaning.is(step.overwritten_by),
-            distance: meaning.value(sequence.counts).clamp(0, FOREVER.into()) as u8,
+            distance: distance(sequence.counts, meaning),
         }
     }
 
     fn strike(&self, partial: &PartialMatch, sequence: &Sequence, meaning: Meaning) -> Option<Encounter> {
         let (stage, consumer) = (partial.stage, &sequence.consumer);
-        let mut encounter = (None, stage.is_rough);
+        let (mut register, mut is_rough) = (None, stage.is_rough);
         if let Some(selector) = consumer.regs.as_ref().filter(|_| !self.is_any) {
-            let (reg, operand) = matching(consumer, stage, meaning.inst).min_by_key(|it| it.1.indexed)?;
-            encounter = (reg.intersection(stage.regs), stage.is_rough || operand.indexed);
+            let (reg, operand) = matching(consumer, stage, meaning.inst).min_by_key(|(_, operand)| operand.indexed)?;
+            (register, is_rough) = (reg.intersection(stage.regs), stage.is_rough || operand.indexed);
             if stage.second != Reg::NONE && !selector.regs(meaning.inst).any(|reg| reg.overlaps(stage.second)) {
                 return None;
             }
         }
-        let missing = partial.missing().saturating_sub(meaning.value(consumer.slack).clamp(0, FOREVER.into()) as u8);
+        let missing = partial.missing().saturating_sub(distance(consumer.slack, meaning));
         let has_key = sequence.key.is_none_or(|(key, same)| (meaning.value(key) == stage.key) == same);
-        (missing > 0 && has_key).then_some(Encounter::Strikes(missing, encounter.0, encounter.1))
+        (missing > 0 && has_key).then_some(Encounter::Strikes(missing, register, is_rough))
     }
 
-    fn continued(
-        &self,
-        partial: &PartialMatch,
-        next: &Step,
-        distance: u8,
-        meaning: Meaning,
-    ) -> SmallVec<[PartialMatch; 2]> {
-        let (needs, passed) = match next.needs {
-            Some(needs) => (meaning.value(needs).clamp(0, FOREVER.into()) as u8, 0),
-            None => (partial.needs, partial.passed.saturating_add(distance)),
-        };
+    /// The distance that a partial match has behind it after the instruction.
+    fn passed(&self, partial: &PartialMatch) -> u8 {
+        partial.passed.saturating_add(if partial.needs == FOREVER { 0 } else { self.distance })
+    }
+
+    fn continued(&self, partial: &PartialMatch, next: &Step, meaning: Meaning) -> SmallVec<[PartialMatch; 2]> {
+        let (needs, passed) = next.needs.map_or((partial.needs, self.passed(partial)), |it| (distance(it, meaning), 0));
         let stage = Stage { step: partial.stage.step + 1, ..partial.stage };
         let through = |(reg, operand): (Reg, &Operand)| {
             let stage = Stage { is_rough: stage.is_rough || operand.indexed, ..stage };
@@ -336,12 +323,8 @@ impl Role {
 fn left_after_writes(partial: &PartialMatch, inst: &Inst) -> SmallVec<[PartialMatch; 2]> {
     let mut parts: SmallVec<[PartialMatch; 2]> = SmallVec::from_elem(*partial, 1);
     for written in inst.operands.iter().filter(|it| it.written && !it.indexed).filter_map(Operand::reg) {
-        let cut = |part: PartialMatch| {
-            part.stage
-                .regs
-                .without(written)
-                .map(move |regs| PartialMatch { stage: Stage { regs, ..part.stage }, ..part })
-        };
+        let with = |part: PartialMatch, regs| PartialMatch { stage: Stage { regs, ..part.stage }, ..part };
+        let cut = |part: PartialMatch| part.stage.regs.without(written).map(move |regs| with(part, regs));
         parts = parts.into_iter().filter(|part| !written.contains(part.stage.second)).flat_map(cut).collect();
     }
     parts

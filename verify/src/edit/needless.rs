@@ -10,13 +10,18 @@ use crate::check::machine::{Effect, Machine};
 use crate::check::readings::faults_elsewhere;
 use crate::check::report::counts_text;
 use crate::check::sequences::{Encounter, PartialMatch, Sequences};
-use crate::validate::keep::{Pin, lost_order, pins};
+use crate::reach;
+use crate::validate::keep::{Pin, is_filler, lost_order, pins, with_immediate};
+use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashSet;
+use std::borrow::Cow;
 use waitless_ir::spec::{CounterId, Counts, Repair, RuleId};
-use waitless_ir::{Class, Field, Function, Inst, Mark, Opcode, Rules, Trait};
+use waitless_ir::{Block, Class, Function, Inst, Mark, Opcode, Rules, Trait};
 
 /// How far ahead the quick test of a trial looks.
 const WINDOW: usize = 64;
+
+type PerCounter = IndexVec<CounterId, u8>;
 
 /// An instruction that does more than is needed.
 #[derive(Clone, Debug)]
@@ -35,9 +40,8 @@ pub struct Needless {
 pub fn apply(function: &Function, changes: &[Needless]) -> Function {
     let mut insts: Vec<Option<Inst>> = function.insts.iter().cloned().map(Some).collect();
     changes.iter().for_each(|change| insts[change.index] = change.replacement.clone());
-    function.with_blocks(
-        function.blocks.iter().map(|block| block.insts.clone().filter_map(|at| insts[at].take()).collect()),
-    )
+    let kept = |block: &Block| block.insts.clone().filter_map(|at| insts[at].take()).collect();
+    function.with_blocks(function.blocks.iter().map(kept))
 }
 
 /// Whether a cache operation repeats the last one of its block, and nothing that it could be for has started or completed
@@ -69,35 +73,23 @@ fn is_invalidate_at_start(machine: &Machine, index: usize) -> bool {
     if !holds(Class::Invalidate, index) || holds(Class::WriteBack, index) || machine.is_callable() {
         return false;
     }
-    let (mut work, mut seen) = (machine.graph.predecessors[block].to_vec(), FxHashSet::default());
-    while let Some(block) = work.pop() {
-        if !is_quiet(function.blocks[block].insts.clone()) {
-            return false;
-        }
-        work.extend(machine.graph.predecessors[block].iter().filter(|&&it| seen.insert(it)));
-    }
-    is_quiet(function.blocks[block].insts.start..index)
+    let earlier = reach::blocks(&machine.graph.predecessors, &machine.graph.predecessors[block], None);
+    earlier.iter().all(|&it| is_quiet(function.blocks[it].insts.clone()))
+        && is_quiet(function.blocks[block].insts.start..index)
 }
 
 /// The most that each counter can hold before each instruction that waits.
-fn most_pending(machine: &Machine) -> Vec<Vec<u8>> {
+fn most_pending(machine: &Machine) -> Vec<PerCounter> {
     let rules = machine.rules;
-    let full: Vec<u8> = rules.counters.iter().map(|it| it.capacity).collect();
-    let mut before = vec![Vec::new(); machine.effects.len()];
-    let flow = |block: usize, most: &Vec<u8>| {
+    let full: PerCounter = rules.counters.iter().map(|it| it.capacity).collect();
+    let mut before = vec![PerCounter::new(); machine.effects.len()];
+    let flow = |block: usize, most: &PerCounter| {
         let mut most = most.clone();
-        for (index, effect) in machine.function.blocks[block]
-            .insts
-            .clone()
-            .map(|it| (it, &machine.effects[it]))
-            .filter(|it| !it.1.is_idle())
-        {
+        for index in machine.function.blocks[block].insts.clone().filter(|&it| !machine.effects[it].is_idle()) {
+            let effect = &machine.effects[index];
             before[index].clone_from(&most);
-            effect
-                .waits
-                .iter()
-                .for_each(|&(counter, count)| most[usize::from(counter)] = most[usize::from(counter)].min(count));
-            for counter in effect.raises.iter().map(|id| usize::from(rules.events[id].counter)) {
+            effect.waits.iter().for_each(|&(counter, count)| most[counter] = most[counter].min(count));
+            for counter in effect.raises.iter().map(|id| rules.events[id].counter) {
                 // A wide scalar load counts twice.
                 most[counter] = (most[counter] + 2).min(full[counter]);
             }
@@ -107,24 +99,38 @@ fn most_pending(machine: &Machine) -> Vec<Vec<u8>> {
         }
         most
     };
-    let join = |known: &mut Vec<u8>, more: &Vec<u8>| {
+    let join = |known: &mut PerCounter, more: &PerCounter| {
         known.iter_mut().zip(more).filter_map(|(it, &more)| (more > *it).then(|| *it = more)).count() > 0
     };
-    machine.graph.solve(if machine.is_callable() { full.clone() } else { vec![0; full.len()] }, flow, join);
+    machine.graph.solve(if machine.is_callable() { full.clone() } else { index_vec![0; full.len()] }, flow, join);
     before
 }
 
 /// What the analyses find, by rule and consumer.
-fn keys(found: &Found) -> FxHashSet<(RuleId, usize)> {
+type Keys = FxHashSet<(RuleId, usize)>;
+
+fn keys(found: &Found) -> Keys {
     found.hazards.iter().map(|it| (it.rule, it.consumer)).collect()
 }
 
-fn handed_on(function: &Function, rules: &Rules, options: &Options) -> FxHashSet<(RuleId, usize)> {
+fn handed_on(function: &Function, rules: &Rules, options: &Options) -> Keys {
     function.with_ends_closed().map(|it| keys(&hazards(&Machine::new(&it, rules), options))).unwrap_or_default()
 }
 
+/// What is found in the original, and so is no fault of a trial.
+struct Baseline {
+    /// With each set of assumptions that it is checked under.
+    known: Vec<Keys>,
+    /// With its open ends closed.
+    handed_on: Keys,
+    /// Under its other readings.
+    elsewhere: FxHashSet<crate::Fault>,
+    /// Whether the original is safe only as its hazards lie on paths that cannot run. They could hide new ones.
+    rests_on_paths: bool,
+}
+
 fn is_safe(function: &Function, rules: &Rules, options: &Options) -> bool {
-    crate::check(function, rules, &Options { certify: false, ..options.clone() }).verdict == crate::Verdict::Safe
+    crate::check(function, rules, &options.uncertified()).verdict == crate::Verdict::Safe
 }
 
 struct Trials<'a> {
@@ -134,34 +140,30 @@ struct Trials<'a> {
     options: &'a Options,
     /// The function with the changes so far. A meta instruction holds the place of one that is removed.
     current: Function,
-    /// What the analyses find in the original, with each set of assumptions that it is checked under.
-    known: Vec<FxHashSet<(RuleId, usize)>>,
-    /// What they find with its open ends closed.
-    handed_on: FxHashSet<(RuleId, usize)>,
-    /// What they find under its other readings.
-    elsewhere: FxHashSet<crate::Fault>,
-    /// Whether the original is safe only as its hazards lie on paths that cannot run. They could hide new ones.
-    rests_on_paths: bool,
+    baseline: Baseline,
     counters: Counters<'a>,
     sequences: Sequences<'a>,
+    /// What is under way before the instruction that is tried.
+    tokens: Vec<Token>,
+    matches: Vec<PartialMatch>,
 }
 
 impl Trials<'_> {
     /// The function as it is, and without the assumption about FLAT accesses if it has it: no wait may go on that.
-    fn readings(function: &Function) -> Vec<std::borrow::Cow<'_, Function>> {
+    fn readings(function: &Function) -> Vec<Cow<'_, Function>> {
         let strict = function.insts.iter().any(|inst| inst.marked(Mark::AssumedGlobal)).then(|| {
             let mut strict = function.clone();
             strict.insts.iter_mut().for_each(|inst| inst.unmark(Mark::AssumedGlobal));
-            std::borrow::Cow::Owned(strict)
+            Cow::Owned(strict)
         });
-        [std::borrow::Cow::Borrowed(function)].into_iter().chain(strict).collect()
+        [Cow::Borrowed(function)].into_iter().chain(strict).collect()
     }
 
     /// Whether the instructions after `index` show at once that it is needed. Most are.
-    fn fails_soon(&self, index: usize, tokens: &[Token], matches: &[PartialMatch]) -> bool {
-        let (rules, mut tokens, mut matches, mut fails) =
-            (self.original.rules, tokens.to_vec(), matches.to_vec(), false);
-        let is_new = |rule: RuleId, at: usize| !self.known[0].contains(&(rule, at));
+    fn fails_soon(&self, index: usize) -> bool {
+        let rules = self.original.rules;
+        let (mut tokens, mut matches, mut fails) = (self.tokens.clone(), self.matches.clone(), false);
+        let is_new = |rule: RuleId, at: usize| !self.baseline.known[0].contains(&(rule, at));
         let end = self.current.blocks[self.current.block_of(index)].insts.end;
         (index..end.min(index + WINDOW)).any(|at| {
             let meaning = rules.meaning_at(&self.current, at);
@@ -178,24 +180,23 @@ impl Trials<'_> {
         })
     }
 
-    /// Puts `new` at `index`, and keeps it if that is proved harmless. The tokens and partial matches are those before it.
-    fn stands(&mut self, index: usize, new: Option<Inst>, state: &(Vec<Token>, Vec<PartialMatch>)) -> bool {
+    /// Puts `new` at `index`, and keeps it if that is proved harmless.
+    fn stands(&mut self, index: usize, new: Option<Inst>) -> bool {
         let gone = || Inst::new(Opcode::known("KILL"), self.original.function.insts[index].line);
         let old = std::mem::replace(&mut self.current.insts[index], new.unwrap_or_else(gone));
-        let holds = |(function, known): (&std::borrow::Cow<Function>, &FxHashSet<_>)| {
-            let machine = Machine::new(function, self.original.rules);
+        let Trials { original: &Machine { rules, .. }, options, ref current, ref baseline, .. } = *self;
+        let holds = |(function, known): (&Cow<Function>, &Keys)| {
+            let machine = Machine::new(function, rules);
             let partner = |at: usize| (!function.insts[at].is(Trait::Meta)).then_some(at);
-            self.ordered.is_none_or(|ordered| lost_order(ordered, &machine, partner, &[], self.options).is_none())
-                && Some(hazards(&machine, self.options))
-                    .is_some_and(|found| found.unknowns.is_empty() && keys(&found).is_subset(known))
+            let is_known = |found: Found| found.unknowns.is_empty() && keys(&found).is_subset(known);
+            self.ordered.is_none_or(|ordered| lost_order(ordered, &machine, partner, &[], options).is_none())
+                && is_known(hazards(&machine, options))
         };
-        let stands = !self.fails_soon(index, &state.0, &state.1)
-            && Self::readings(&self.current).iter().zip(&self.known).rev().all(holds)
-            && handed_on(&self.current, self.original.rules, self.options).is_subset(&self.handed_on)
-            && faults_elsewhere(&self.current, self.original.rules, self.options)
-                .iter()
-                .all(|it| self.elsewhere.contains(it))
-            && (!self.rests_on_paths || is_safe(&self.current, self.original.rules, self.options));
+        let stands = !self.fails_soon(index)
+            && Self::readings(current).iter().zip(&baseline.known).rev().all(holds)
+            && handed_on(current, rules, options).is_subset(&baseline.handed_on)
+            && faults_elsewhere(current, rules, options).iter().all(|it| baseline.elsewhere.contains(it))
+            && (!baseline.rests_on_paths || is_safe(current, rules, options));
         if !stands {
             self.current.insts[index] = old;
         }
@@ -203,32 +204,26 @@ impl Trials<'_> {
     }
 
     /// The highest value in `from..=to` at which `make` stands, given that `from` does.
-    fn highest(
-        &mut self,
-        index: usize,
-        (mut from, mut to): (u8, u8),
-        make: impl Fn(u8) -> Option<Inst>,
-        state: &(Vec<Token>, Vec<PartialMatch>),
-    ) -> u8 {
+    fn highest(&mut self, index: usize, (mut from, mut to): (u8, u8), make: impl Fn(u8) -> Option<Inst>) -> u8 {
         let mut probes = [to, from + 1].into_iter();
         while from < to {
             let probe = probes.next().unwrap_or((from + to).div_ceil(2));
-            if self.stands(index, make(probe), state) { from = probe } else { to = probe - 1 }
+            if self.stands(index, make(probe)) { from = probe } else { to = probe - 1 }
         }
         from
     }
 
-    fn weaken_wait(&mut self, index: usize, most: &[u8], state: &(Vec<Token>, Vec<PartialMatch>)) -> Option<Needless> {
+    fn weaken_wait(&mut self, index: usize, most: &PerCounter) -> Option<Needless> {
         let (rules, inst) = (self.original.rules, self.current.insts[index].clone());
         let (form, old) = (rules.wait_form(&inst)?, &self.original.effects[index].waits);
         // Of a counter that no event and no repair names, the spec knows too little to call a wait needless.
+        let has_events = |counter: CounterId| rules.events.iter().any(|it| it.counter == counter);
         let is_modelled = |counter: CounterId| {
-            let repairs = |it: &waitless_ir::spec::Sequence| matches!(&it.repair, Repair::Wait(counts) if counts.iter().any(|it| it.0 == counter));
-            rules.events.iter().any(|it| it.counter == counter) || rules.sequences.iter().any(repairs)
+            let names = |counts: &Counts| counts.iter().any(|&(named, _)| named == counter);
+            has_events(counter) || rules.sequences.iter().any(|it| matches!(&it.repair, Repair::Wait(it) if names(it)))
         };
         let is_met = |&(counter, count): &(CounterId, u8)| {
-            most.get(usize::from(counter)).is_some_and(|&most| most <= count)
-                && rules.events.iter().any(|it| it.counter == counter)
+            most.get(counter).is_some_and(|&it| it <= count) && has_events(counter)
         };
         let are_met = |counts: &[(CounterId, u8)]| counts.iter().all(is_met);
         let reason = |counts: &[(CounterId, u8)]| match are_met(counts) {
@@ -238,22 +233,18 @@ impl Trials<'_> {
                 format!("no register, rule or order of memory operations needs {} here", counts_text(counts, rules))
             }
         };
-        if old.iter().all(|it| is_modelled(it.0)) && self.stands(index, None, state) {
+        if old.iter().all(|&(counter, _)| is_modelled(counter)) && self.stands(index, None) {
             return Some(Needless { index, replacement: None, reason: reason(old), is_already_met: are_met(old) });
         }
-        let with = |counts: &Counts| {
-            let mut new = inst.clone();
-            new.set_imm(Field::Simm16, form.encode(counts));
-            new
-        };
+        let with = |counts: &Counts| with_immediate(&inst, form.encode(counts));
         let mut counts = old.clone();
-        for at in (0..old.len()).filter(|&at| is_modelled(old[at].0)) {
+        for (at, &(counter, count)) in old.iter().enumerate().filter(|&(_, &(counter, _))| is_modelled(counter)) {
             let make = |count| {
                 let mut counts = counts.clone();
-                counts[at].1 = count;
+                counts[at] = (counter, count);
                 Some(with(&counts))
             };
-            counts[at].1 = self.highest(index, (old[at].1, rules.counters[old[at].0].capacity), make, state);
+            counts[at] = (counter, self.highest(index, (count, rules.counters[counter].capacity), make));
         }
         let changed: Counts = old.iter().zip(&counts).filter(|(old, new)| old != new).map(|(old, _)| *old).collect();
         // A wait that is left only as a wait state gains nothing.
@@ -261,23 +252,15 @@ impl Trials<'_> {
             self.current.insts[index] = inst;
             return None;
         }
-        Some(Needless {
-            index,
-            replacement: Some(with(&counts)),
-            reason: reason(&changed),
-            is_already_met: are_met(&changed),
-        })
+        let replacement = Some(with(&counts));
+        Some(Needless { index, replacement, reason: reason(&changed), is_already_met: are_met(&changed) })
     }
 
-    fn shorten_nop(&mut self, index: usize, state: &(Vec<Token>, Vec<PartialMatch>)) -> Option<Needless> {
+    fn shorten_nop(&mut self, index: usize) -> Option<Needless> {
         let (rules, inst) = (self.original.rules, self.current.insts[index].clone());
         let length = rules.meaning(&inst).value(Class::WaitStates) as u8;
-        let shorter = |by: u8| {
-            let mut new = (by < length).then(|| inst.clone())?;
-            new.set_imm(Field::Simm16, (length - by - 1).into());
-            Some(new)
-        };
-        let by = self.highest(index, (0, length), shorter, state);
+        let shorter = |by: u8| (by < length).then(|| with_immediate(&inst, (length - by - 1).into()));
+        let by = self.highest(index, (0, length), shorter);
         let reason = if by == length {
             "no known rule needs this".into()
         } else {
@@ -299,23 +282,13 @@ pub(crate) fn weaken(
     let known: Vec<_> =
         Trials::readings(function).iter().map(|it| keys(&hazards(&Machine::new(it, rules), options))).collect();
     let (counters, sequences) = (Counters::new(machine, options), Sequences::new(machine, options));
-    let (tokens, matches, most) = (counters.invariants(machine), sequences.invariants(machine), most_pending(machine));
-    let (current, handed_on) = (function.clone(), handed_on(function, rules, options));
+    let (pending, begun, most) = (counters.invariants(machine), sequences.invariants(machine), most_pending(machine));
+    let handed_on = handed_on(function, rules, options);
     let elsewhere = faults_elsewhere(function, rules, options).into_iter().collect();
-    let has_errors = known[0].iter().any(|it| rules.is_error(it.0));
-    let rests_on_paths = has_errors && is_safe(function, rules, options);
-    let mut trials = Trials {
-        original: machine,
-        ordered,
-        options,
-        current,
-        known,
-        handed_on,
-        elsewhere,
-        rests_on_paths,
-        counters,
-        sequences,
-    };
+    let rests_on_paths = known[0].iter().any(|&(rule, _)| rules.is_error(rule)) && is_safe(function, rules, options);
+    let baseline = Baseline { known, handed_on, elsewhere, rests_on_paths };
+    let (original, current, (tokens, matches)) = (machine, function.clone(), Default::default());
+    let mut trials = Trials { original, ordered, options, current, baseline, counters, sequences, tokens, matches };
     let mut found = Vec::new();
     // Cache operations go first, as waits may be there for their sake.
     for index in machine.reachable().filter(|&it| machine.meaning(it).is(Class::CacheControl) && is_free(it)) {
@@ -326,27 +299,28 @@ pub(crate) fn weaken(
             }
             _ => continue,
         };
-        if trials.stands(index, None, &Default::default()) {
+        if trials.stands(index, None) {
             found.push(Needless { index, replacement: None, reason: reason.into(), is_already_met: false });
         }
     }
     // Of two waits that do the same, the later is called needless, so those that are already met go first.
     for already_met in [true, false] {
         for &block in &machine.graph.order {
-            let mut state = (tokens[block].clone().unwrap_or_default(), matches[block].clone().unwrap_or_default());
+            trials.tokens = pending[block].clone().unwrap_or_default();
+            trials.matches = begun[block].clone().unwrap_or_default();
             for index in function.blocks[block].insts.clone() {
                 let (inst, waits) = (&function.insts[index], &machine.effects[index].waits);
                 let is_met =
-                    rules.wait_form(inst).is_some() && waits.iter().all(|it| most[index][usize::from(it.0)] <= it.1);
+                    rules.wait_form(inst).is_some() && waits.iter().all(|&(id, count)| most[index][id] <= count);
                 if is_met == already_met && is_free(index) {
                     found.extend(match machine.meaning(index).is(Class::Padding) {
-                        true => trials.shorten_nop(index, &state),
-                        false => trials.weaken_wait(index, &most[index], &state),
+                        true => trials.shorten_nop(index),
+                        false => trials.weaken_wait(index, &most[index]),
                     });
                 }
                 let meaning = rules.meaning_at(&trials.current, index);
-                trials.counters.step(&mut state.0, index, meaning, &Effect::of(meaning), |_, _| true);
-                trials.sequences.step(&mut state.1, index, meaning, |_, _| true);
+                trials.counters.step(&mut trials.tokens, index, meaning, &Effect::of(meaning), |_, _| true);
+                trials.sequences.step(&mut trials.matches, index, meaning, |_, _| true);
             }
         }
     }
@@ -377,12 +351,11 @@ pub fn needless(function: &Function, rules: &Rules, options: &Options) -> Vec<Ne
     let pins = pins(&machine, options);
     let mut found =
         needless_among(function, rules, options, |index| matches!(pins[index], None | Some(Pin::Unexplained)));
-    for change in
-        found.iter_mut().filter(|it| pins[it.index].is_some() && rules.wait_form(&function.insts[it.index]).is_some())
-    {
-        change.reason =
-            if change.replacement.is_some() { "no known rule needs all of this" } else { "no known rule needs this" }
-                .into();
+    for change in &mut found {
+        if pins[change.index].is_some() && rules.wait_form(&function.insts[change.index]).is_some() {
+            let part = if change.replacement.is_some() { "all of " } else { "" };
+            change.reason = format!("no known rule needs {part}this");
+        }
     }
     found
 }
@@ -392,7 +365,5 @@ pub fn needless(function: &Function, rules: &Rules, options: &Options) -> Vec<Ne
 pub fn unexplained(function: &Function, rules: &Rules) -> Vec<Needless> {
     let options = Options::default();
     let assumed = crate::with_flat_assumption(function, rules, &options);
-    weaken(&Machine::new(&assumed, rules), None, &options, |index| {
-        crate::validate::keep::is_filler(&function.insts[index], rules)
-    })
+    weaken(&Machine::new(&assumed, rules), None, &options, |index| is_filler(&function.insts[index], rules))
 }

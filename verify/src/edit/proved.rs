@@ -65,9 +65,8 @@ impl Proved {
 
     /// Proves that the functions of `text` are safe and do all that the module's do.
     pub fn rewritten(reader: &Reader, module: &Module, text: Vec<u8>, options: &Options) -> Result<Proved, Refusal> {
-        let proved = Proved::new(reader, module, text, options, |before, after, rules| {
-            keeps_meaning(before, after, rules, options)
-        })?;
+        let relation = |before: &_, after: &_, rules: &_| keeps_meaning(before, after, rules, options);
+        let proved = Proved::new(reader, module, text, options, relation)?;
         match crate::validate::differing_data(module, &proved.module) {
             Some(Remark { line, reason }) => Err(Error::at(line, reason).in_file(&module.source.name).into()),
             None => Ok(proved),
@@ -93,7 +92,7 @@ impl Proved {
         }
         waitless_ir::relink(&mut functions);
         // Checked here, what is left is reported on the lines of the input.
-        let quick = Options { certify: false, ..options.clone() };
+        let quick = options.uncertified();
         let left: Vec<_> = functions.par_iter().map(|it| safe(it, &*reader.spec.rules(&it.target)?, &quick)).collect();
         left.into_iter().try_for_each(|it| it.map(drop))?;
         let proved = Proved::new(reader, module, module.print(&functions, reader.spec)?, options, |_, _, _| Ok(()))?;
@@ -119,9 +118,8 @@ impl Proved {
             module.functions.iter().map(|it| (it.name.clone(), it.target.clone(), it.entry)).collect_vec()
         };
         if outline(&module) != outline(original) {
-            return Err(Refusal::Text(
-                Error::new("what was printed has other functions than the input").in_file(&original.source.name),
-            ));
+            let error = Error::new("what was printed has other functions than the input");
+            return Err(error.in_file(&original.source.name).into());
         }
         let prove = |(before, after): (&Function, &Function)| {
             let rules = reader.spec.rules(&after.target)?;
@@ -159,20 +157,17 @@ fn keeps_vectors(meant: &Function, read: &Function) -> Result<(), Refusal> {
     fn vectors(function: &Function) -> impl Iterator<Item = (u32, Reg)> {
         let named =
             function.insts.iter().flat_map(|inst| inst.reads().chain(inst.writes()).map(|reg| (inst.line, reg)));
-        named.filter(|it| Reg::VECTORS.contains(it.1))
+        named.filter(|&(_, reg)| Reg::VECTORS.contains(reg))
     }
-    vectors(meant).zip(vectors(read)).find(|(meant, read)| meant.1 != read.1).map_or(
-        Ok(()),
-        |((_, reg), (line, other))| {
-            let reason = format!("a repair needs {reg}, but on line {line} of the result a mode makes that {other}");
-            Err(Refusal::Changed(meant.name.clone(), reason))
-        },
-    )
+    let differing = vectors(meant).zip(vectors(read)).find(|((_, meant), (_, read))| meant != read);
+    let Some(((_, reg), (line, other))) = differing else { return Ok(()) };
+    let reason = format!("a repair needs {reg}, but on line {line} of the result a mode makes that {other}");
+    Err(Refusal::Changed(meant.name.clone(), reason))
 }
 
 /// Whether [`Proved::optimised`] can be expected to accept a candidate. It prints nothing, and allows nothing.
 pub fn admits(before: &Function, after: &Function, rules: &Rules, options: &Options) -> Result<(), Refusal> {
-    safe(after, rules, &Options { certify: false, ..options.clone() })?;
+    safe(after, rules, &options.uncertified())?;
     keeps_meaning(before, after, rules, options)
 }
 
@@ -225,10 +220,9 @@ fn keeps_meaning(before: &Function, after: &Function, rules: &Rules, options: &O
         let elsewhere = faults_elsewhere(machine.function, rules, options).into_iter();
         found.chain(elsewhere.map(|it| (it.rule, producer(it.producer), None))).collect::<FxHashSet<_>>()
     };
-    if let Some(rule) = Some(doubts(&new))
-        .filter(|new| !new.is_empty())
-        .and_then(|new| new.difference(&doubts(&old)).map(|it| it.0.clone()).min())
-    {
+    let found = doubts(&new);
+    let known = if found.is_empty() { FxHashSet::default() } else { doubts(&old) };
+    if let Some(rule) = found.difference(&known).map(|(rule, ..)| rule).min() {
         return refuse(format!("it would break {rule}, which the input does not"));
     }
     let Some(partners) = pair_in_place(&old, after) else {
@@ -245,18 +239,11 @@ fn keeps_meaning(before: &Function, after: &Function, rules: &Rules, options: &O
         return refuse(format!("line {}: {}", before.insts[found.index].line, found.reason));
     }
     if let Some((index, rule)) = keep::exposed(&old, &new) {
-        return refuse(format!(
-            "line {} of the result leaves less distance for {rule} than the input does",
-            after.insts[index].line
-        ));
+        let line = after.insts[index].line;
+        return refuse(format!("line {line} of the result leaves less distance for {rule} than the input does"));
     }
-    match lost_order(&old, &new, |index| partners[index], &[], options) {
-        None => Ok(()),
-        Some(lost) => {
-            let first =
-                lost.first.map_or("what the caller started".into(), |it| format!("line {}", before.insts[it].line));
-            let second = lost.second.map_or("the end".into(), |it| format!("line {}", before.insts[it].line));
-            refuse(format!("{first} would no longer complete before {second}"))
-        }
-    }
+    let Some(lost) = lost_order(&old, &new, |index| partners[index], &[], options) else { return Ok(()) };
+    let line = |index: usize| format!("line {}", before.insts[index].line);
+    let first = lost.first.map_or("what the caller started".into(), line);
+    refuse(format!("{first} would no longer complete before {}", lost.second.map_or("the end".into(), line)))
 }

@@ -73,10 +73,8 @@ impl<'a> Flight<'a> {
     pub(super) fn state(&self) -> Vec<Operation> {
         let has_follower =
             |it: &Operation| self.operations.iter().any(|other| other.time == it.time && self.event(other).follows);
-        self.operations
-            .iter()
-            .map(|it| Operation { time: if has_follower(it) { it.time } else { 0 }, ..it.clone() })
-            .collect()
+        let timeless = |it: &Operation| Operation { time: if has_follower(it) { it.time } else { 0 }, ..it.clone() };
+        self.operations.iter().map(timeless).collect()
     }
 
     fn complete(&mut self, at: usize) {
@@ -132,15 +130,12 @@ impl<'a> Flight<'a> {
         }
         for operation in &mut self.operations {
             let event = &rules.events[operation.event];
-            if let Some((sources, producer)) =
-                event.sources.as_ref().zip(operation.index).filter(|_| meaning.is(event.interlocked))
-            {
-                let is_freed = |source: &Reg| {
-                    !operation.freed.contains(source) && meaning.inst.writes().any(|reg| reg.overlaps(*source))
-                };
-                let freed: Vec<Reg> = sources.regs(&self.function.insts[producer]).filter(is_freed).collect();
-                operation.freed.extend(freed);
-            }
+            let Some((sources, producer)) = event.sources.as_ref().zip(operation.index) else { continue };
+            let is_overwritten =
+                |source: Reg| meaning.is(event.interlocked) && meaning.inst.writes().any(|reg| reg.overlaps(source));
+            let sources = sources.regs(&self.function.insts[producer]);
+            let freed: Vec<Reg> = sources.filter(|it| !operation.freed.contains(it) && is_overwritten(*it)).collect();
+            operation.freed.extend(freed);
         }
         if meaning.inst.is(Trait::Call) {
             self.complete_all(|event| !event.outlives_calls);
@@ -189,7 +184,7 @@ impl<'a> Flight<'a> {
                 (Builtin::OverwriteDisputed, overwrites && is_disputed),
                 (Builtin::Source, meaning.inst.writes().any(|reg| is_among(&sources, reg))),
             ];
-            broken.extend(cases.into_iter().filter(|case| case.1).filter_map(|case| rules.builtin(case.0)));
+            broken.extend(cases.into_iter().filter_map(|(rule, is_broken)| rules.builtin(rule).filter(|_| is_broken)));
         }
         for at in meaning.collects().filter(|at| !operation.lifted.contains(at)) {
             let ordering = &rules.orderings[at];

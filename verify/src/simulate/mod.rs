@@ -99,11 +99,8 @@ fn sequence_faults(function: &Function, rules: &Rules, path: &[usize]) -> BTreeS
     let mut faults = BTreeSet::new();
     for start in [None].into_iter().chain((0..path.len()).map(Some)) {
         for sequence in &rules.sequences {
-            faults.extend(
-                trace::consumers(function, rules, sequence, path, start)
-                    .into_iter()
-                    .map(|at| (sequence.rule, path[at])),
-            );
+            let consumers = trace::consumers(function, rules, sequence, path, start);
+            faults.extend(consumers.into_iter().map(|at| (sequence.rule, path[at])));
         }
     }
     faults

@@ -78,11 +78,8 @@ impl Matcher<'_> {
             match sequence.steps.get(step + 1) {
                 Some(next) => {
                     for matched in self.matches(next, &partial, meaning) {
-                        self.follow(
-                            step + 1,
-                            Partial { missing: self.needs(next, meaning).unwrap_or(after), ..matched },
-                            place + 1,
-                        );
+                        let missing = self.needs(next, meaning).unwrap_or(after);
+                        self.follow(step + 1, Partial { missing, ..matched }, place + 1);
                     }
                 }
                 None if self.is_consumer(&partial, meaning) => self.found.push(place),

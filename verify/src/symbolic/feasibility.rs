@@ -52,12 +52,8 @@ impl Feasibility {
     /// The condition, and the facts that are tied to it by their variables.
     fn related(terms: &Terms, premises: &[Term], facts: &[Term], condition: Term) -> Vec<Term> {
         let (mut related, mut rest, mut next) = (vec![condition], [premises, facts].concat(), 0);
-        while let Some(vars) = related.get(next).map(|&it| terms.var_terms(it)) {
-            related.extend(
-                rest.extract_if(.., |&mut fact| {
-                    terms.var_terms(fact).iter().any(|var| vars.binary_search(var).is_ok())
-                }),
-            );
+        while let Some(&known) = related.get(next) {
+            related.extend(rest.extract_if(.., |&mut fact| terms.share_variable(fact, known)));
             next += 1;
         }
         related

@@ -3,7 +3,7 @@
 //!
 //! A [`Program`] is a function with the questions asked of it. Its [`Unfolding`] is a finite graph that covers every
 //! run: a block occurs once for each state in which it can start, so that a rotating buffer index or a flag that two
-//! branches test is known in each copy. A [`Run`] follows one path exactly, and a [`Query`] puts terms to z3.
+//! branches test is known in each copy. A [`Trace`] follows one path exactly, and a [`Query`] puts terms to z3.
 //!
 //! A result counts as written when its instruction issues. That is so for code without register hazards, which the
 //! other analyses prove.
@@ -14,19 +14,20 @@ mod cover;
 mod feasibility;
 mod program;
 mod query;
-mod run;
 mod simplify;
 mod step;
 mod taint;
 mod term;
 #[cfg(test)]
 mod tests;
+mod trace;
 mod unfold;
 mod widen;
 
 pub(crate) use feasibility::has_example;
 pub(crate) use program::{Probes, Program};
 pub(crate) use query::{Effort, Query, Side, Solution};
-pub(crate) use run::Run;
+pub(crate) use step::Reading;
 pub(crate) use term::{APPROXIMATE, BY_LANE, BY_WAVE, Birth, FROM_IDS, Name, Terms, Var};
-pub(crate) use unfold::{Limits, Place, Reading, Unfolding};
+pub(crate) use trace::{Route, Trace};
+pub(crate) use unfold::{Limits, Place, Unfolding};

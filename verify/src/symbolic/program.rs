@@ -3,13 +3,12 @@
 //! The slice is a matter of cost and precision only. What an instruction outside it writes stays stale, so a register
 //! may be read only where the slice has kept it live.
 
-use super::cover::all_active;
-use super::taint::Taint;
+use super::term::{Birth, Var};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
 use std::rc::Rc;
-use waitless_ir::semantics::{Fact, Ids, Statement, Workgroup};
+use waitless_ir::semantics::{Fact, Statement};
 use waitless_ir::spec::{Computation, Input};
 use waitless_ir::{Class, Function, Graph, Loop, Reg, Rules, Trait};
 
@@ -48,6 +47,23 @@ impl Words {
             (0..64).filter(move |bit| cell >> bit & 1 == 1).map(move |bit| 64 * at as u16 + bit)
         };
         self.0.iter().enumerate().flat_map(cell).collect()
+    }
+}
+
+/// What may differ between waves because of their ids.
+pub struct Taint {
+    /// Whether each instruction's results may depend on ids.
+    pub results: Vec<bool>,
+    /// The registers that depend on ids through control at the start of each block.
+    pub parted: Vec<Words>,
+    /// Whether the branch of each block tests such a register.
+    pub tests_parted: Vec<bool>,
+}
+
+impl Taint {
+    /// The taint for proofs about one wave, to which it does not matter.
+    pub fn none(insts: usize, blocks: usize) -> Taint {
+        Taint { results: vec![false; insts], parted: vec![Words::default(); blocks], tests_parted: vec![false; blocks] }
     }
 }
 
@@ -115,7 +131,11 @@ impl Program {
             probes,
             conditions,
         };
-        program.slice(rules);
+        program.narrowed = program.find_narrowed(rules);
+        (program.probed, ..) = program.liveness(rules, false);
+        let live;
+        (live, program.needed, program.tracked) = program.liveness(rules, true);
+        program.live = live.iter().map(Words::list).collect();
         program
     }
 
@@ -132,25 +152,14 @@ impl Program {
             && rules.meaning(inst).is(Class::LoadsInput)
     }
 
-    fn slice(&mut self, rules: &Rules) {
-        self.narrowed = self.find_narrowed(rules);
-        let (probed, ..) = self.liveness(rules, false);
-        let (live, needed, tracked) = self.liveness(rules, true);
-        (self.probed, self.needed, self.tracked) = (probed, needed, tracked);
-        self.live = live.iter().map(Words::list).collect();
-    }
-
     fn find_narrowed(&self, rules: &Rules) -> Vec<bool> {
         let mut narrowed = vec![false; self.function.insts.len()];
         let flow = |block: usize, before: &bool| {
             self.function.blocks[block].insts.clone().fold(*before, |before, at| {
                 let inst = &self.function.insts[at];
                 narrowed[at] = before;
-                if inst.writes().any(|it| it.overlaps(Reg::EXEC)) {
-                    !rules.meaning(inst).is(Class::RestoresLanes)
-                } else {
-                    before
-                }
+                let sets_exec = inst.writes().any(|it| it.overlaps(Reg::EXEC));
+                if sets_exec { !rules.meaning(inst).is(Class::RestoresLanes) } else { before }
             })
         };
         self.graph.solve(false, flow, |known, more| std::mem::replace(known, *known | more) != *known);
@@ -210,31 +219,28 @@ impl Program {
         matters
     }
 
-    /// Also follows what makes waves differ, which only proofs about two waves need. It holds unless ids are free.
-    pub fn across_waves(mut self, rules: &Rules, facts: &[Fact]) -> Program {
-        let workgroup = Workgroup::new(&self.function, facts, Ids::Whole);
-        self.are_all_active = all_active(&self, rules, &workgroup);
-        self.taint = Taint::new(&self, rules, &workgroup);
-        self.follows_symbols = true;
-        self
-    }
-
     /// As much of EXEC as a wave has lanes.
     pub(super) fn exec(&self) -> Reg {
         Reg::words(Reg::EXEC.first_word(), self.function.target.wave_size() as u16 / 32)
     }
 
-    /// Whether the slice keeps what an instruction finds in the inactive lanes of its vector results.
-    pub(super) fn keeps_lanes(&self, at: usize) -> bool {
-        self.narrowed[at] && !self.function.insts[at].is(Trait::Call)
-    }
-
     /// Whether an instruction seems to leave nothing of what a register of its results held.
     pub(super) fn replaces(&self, at: usize, reg: Reg) -> bool {
-        reg.bits() > 16 && !(self.keeps_lanes(at) && Reg::VECTORS.contains(reg))
+        // The slice keeps what an instruction finds in the inactive lanes of its vector results.
+        let keeps_lanes = self.narrowed[at] && !self.function.insts[at].is(Trait::Call);
+        reg.bits() > 16 && !(keeps_lanes && Reg::VECTORS.contains(reg))
     }
 
-    /// Whether the branch at the end of a block can leave a loop around it.
+    /// The headers of the loops on each trip of which a variable gets a new value.
+    pub fn loops_around(&self, var: Var) -> &[usize] {
+        match var.birth {
+            Birth::Inst(at) => &self.around[self.function.block_of(at)],
+            Birth::Block(block) => &self.around[block],
+            Birth::Entry | Birth::Symbol(_) => &[],
+        }
+    }
+
+    /// The headers of the loops that the branch at the end of a block can leave.
     pub fn loops_left(&self, block: usize) -> impl Iterator<Item = usize> + '_ {
         let leaves =
             move |header: &usize| self.graph.successors[block].iter().any(|&next| !self.around[next].contains(header));

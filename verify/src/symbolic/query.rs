@@ -146,8 +146,9 @@ impl<'q> Query<'q> {
         self.solver.assert(claim);
     }
 
-    /// Asserts something that [`Solution::Impossible`] names if it is needed.
-    pub fn assert_optional(&mut self, claim: Bool) {
+    /// Asserts that a bit is 1, which [`Solution::Impossible`] names if it is needed.
+    pub fn assert_optional(&mut self, bit: Term, side: Side) {
+        let claim = self.holds(bit, side);
         let switch = Bool::new_const(format!("optional{}", self.optional.len()));
         self.solver.assert(switch.implies(claim));
         self.optional.push(switch);
@@ -234,10 +235,9 @@ impl<'q> Query<'q> {
 
     fn bounded_symbol(&mut self, term: Term, side: Side) -> BV {
         let (symbol, bounds) = (self.symbol(term, side.wave, &self.lanes[side.lane]), self.terms.bounds(term));
-        if bounds.least > 0 || bounds.most != low_bits(bounds.width()) {
-            self.assert(
-                symbol.bvuge(number(bounds.least, bounds.width())) & symbol.bvule(number(bounds.most, bounds.width())),
-            );
+        let width = bounds.width();
+        if bounds.least > 0 || bounds.most != low_bits(width) {
+            self.assert(symbol.bvuge(number(bounds.least, width)) & symbol.bvule(number(bounds.most, width)));
         }
         symbol
     }
@@ -261,9 +261,8 @@ impl<'q> Query<'q> {
             (Node::Wave, _) => self.waves[side.wave].clone(),
             (_, Some(table)) if !terms.is(term, BY_LANE) => {
                 (1..terms.waves).fold(number(table.at(0, 0), width), |others, wave| {
-                    self.waves[side.wave]
-                        .eq(number(wave as u64, ID_BITS))
-                        .ite(&number(table.at(wave, 0), width), &others)
+                    let is_own = self.waves[side.wave].eq(number(wave as u64, ID_BITS));
+                    is_own.ite(&number(table.at(wave, 0), width), &others)
                 })
             }
             (Node::Var(_), _) => self.bounded_symbol(term, side),

@@ -161,12 +161,12 @@ impl Terms {
             // A sum that is cut to its low bits need not cut its operand first.
             (Op::And, _, Node::Binary(Op::Add, left, right)) if self.value(right).is_some() => {
                 let needed = low_bits(64 - constant.leading_zeros());
-                let (inner, _) = self.operands(Op::And, left).filter(|it| needed & !it.1 == 0)?;
+                let (inner, _) = self.operands(Op::And, left).filter(|&(_, mask)| needed & !mask == 0)?;
                 let sum = self.binary(Op::Add, inner, right);
                 self.with(Op::And, sum, constant)
             }
             (Op::And, ..) => {
-                let (inner, added) = self.operands(Op::Xor, term).filter(|it| it.1 & !constant != 0)?;
+                let (inner, added) = self.operands(Op::Xor, term).filter(|&(_, bits)| bits & !constant != 0)?;
                 let flipped = self.with(Op::Xor, inner, added & constant);
                 self.with(Op::And, flipped, constant)
             }
@@ -182,15 +182,8 @@ impl Terms {
             (Op::And | Op::Or, Node::Binary(inner @ (Op::And | Op::Or), a, b)) if a == right || b == right => {
                 if inner == op { left } else { right }
             }
-            (Op::Xor, Node::Binary(Op::Xor, a, b)) | (Op::Sub, Node::Binary(Op::Add, a, b))
-                if a == right || b == right =>
-            {
-                if a == right {
-                    b
-                } else {
-                    a
-                }
-            }
+            (Op::Xor, Node::Binary(Op::Xor, a, b)) | (Op::Sub, Node::Binary(Op::Add, a, b)) if a == right => b,
+            (Op::Xor, Node::Binary(Op::Xor, a, b)) | (Op::Sub, Node::Binary(Op::Add, a, b)) if b == right => a,
             // The lanes of an `if` and those of its `else` make up the lanes before it.
             (Op::Or, Node::Binary(Op::Xor, a, b)) if a == right || b == right => self.binary(Op::Or, a, b),
             (Op::And, Node::Select(condition, then, otherwise))
@@ -292,15 +285,10 @@ impl Terms {
         if let Some(&known) = done.get(&term) {
             return known;
         }
-        let node = self.node(term);
-        let replaced = match self.table(term) {
-            Some(_) => term,
-            None => {
-                let node = node.map(|part| self.replace(part, done));
-                self.make(node)
-            }
-        };
-        done.insert(term, replaced);
-        replaced
+        if self.table(term).is_some() {
+            return term;
+        }
+        let node = self.node(term).map(|part| self.replace(part, done));
+        *done.entry(term).or_insert(self.make(node))
     }
 }

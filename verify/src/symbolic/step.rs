@@ -4,6 +4,7 @@ use super::program::Program;
 use super::term::{APPROXIMATE, BY_LANE, BY_WAVE, Birth, FROM_IDS, Name, Terms, Var};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::rc::Rc;
 use waitless_ir::semantics::{Builder, Place, Registers, Term, Unknown, WORD, Workgroup};
 use waitless_ir::spec::Computation;
 use waitless_ir::{Class, Mark, Meaning, Reg, Rules, Value};
@@ -13,10 +14,19 @@ const DEEPEST: u32 = 250;
 /// The flags of a value of which nothing is known.
 pub const UNFOLLOWED: u8 = BY_WAVE | FROM_IDS | APPROXIMATE;
 
+/// The values of an instruction's probes at a place.
+pub struct Reading {
+    pub inst: usize,
+    pub values: SmallVec<[Term; 4]>,
+    /// Whether the lane is active.
+    pub active: Term,
+    pub facts: Rc<[Term]>,
+}
+
 /// One wave at some place in a program.
 pub struct Wave<'w> {
-    program: &'w Program,
-    rules: &'w Rules,
+    pub program: &'w Program,
+    pub rules: &'w Rules,
     pub terms: &'w mut Terms,
     /// The value of each word that is followed.
     pub registers: FxHashMap<u16, Term>,
@@ -114,13 +124,13 @@ impl<'w> Wave<'w> {
     }
 
     /// The values of the instruction's probes, in the lanes that are active before it.
-    pub fn probe(&mut self, probes: &[Computation]) -> SmallVec<[Term; 4]> {
+    pub fn read(&mut self, probes: &[Computation], facts: Rc<[Term]>) -> Reading {
         let (meaning, active) = (self.meaning(), Some(self.active()));
         self.opened = Some(0);
         let values =
             probes.iter().map(|it| self.evaluate(meaning, it, active).unwrap_or_else(|| self.open(WORD))).collect();
         self.opened = None;
-        values
+        Reading { inst: self.at, values, active: self.active(), facts }
     }
 
     /// Whether the branch at the end of a block is taken, if it is followed.
@@ -146,12 +156,8 @@ impl<'w> Wave<'w> {
                 *words = self.terms.split(mask)[..words.len()].into();
             }
             for (number, word) in reg.word_range().enumerate().filter(|&(_, word)| program.tracked.has(word)) {
-                writes.push((
-                    reg,
-                    word,
-                    words.as_ref().map_or_else(|| self.unmodelled(word), |it| it[number]),
-                    words.is_some(),
-                ));
+                let value = words.as_ref().map_or_else(|| self.unmodelled(word), |it| it[number]);
+                writes.push((reg, word, value, words.is_some()));
             }
         }
         for (reg, word, value, is_computed) in writes {

@@ -7,10 +7,12 @@
 //! A register is untainted if two waves that run an instruction together hold the same in it, lane by lane. So EXEC is
 //! an operand like any other, and a write clears a taint only if it certainly replaces every bit in every lane.
 
-use super::program::{Program, Words};
+use super::cover::all_active;
+use super::program::{Program, Taint, Words};
+use crate::reach;
 use smallvec::SmallVec;
 use std::collections::BTreeSet;
-use waitless_ir::semantics::Workgroup;
+use waitless_ir::semantics::{Fact, Ids, Workgroup};
 use waitless_ir::spec::Input;
 use waitless_ir::{Class, Field, Graph, Operand, Reg, Rules, Trait};
 
@@ -22,32 +24,12 @@ const SHARED_MEMORY: Reg = Reg::words(Reg::VECTORS.first_word() - 2, 1);
 /// The registers that depend on ids in any way, and those that do through control.
 type Tainted = [Words; 2];
 
-pub struct Taint {
-    /// Whether each instruction's results may depend on ids.
-    pub results: Vec<bool>,
-    /// The registers that depend on ids through control at the start of each block.
-    pub parted: Vec<Words>,
-    /// Whether the branch of each block tests such a register.
-    pub tests_parted: Vec<bool>,
-}
-
 /// Each block's immediate post-dominator, if it has one.
 fn post_dominators(graph: &Graph) -> Vec<Option<usize>> {
     let ends = graph.order.iter().filter(|&&block| graph.successors[block].is_empty()).map(|block| block + 1).collect();
     let backward = graph.predecessors.iter().map(|from| from.iter().map(|block| block + 1).collect());
     let parents = Graph::new([ends].into_iter().chain(backward).collect()).dominators();
     parents[1..].iter().map(|&parent| (1..usize::MAX).contains(&parent).then(|| parent - 1)).collect()
-}
-
-/// The blocks that can be reached from `start` before `end`.
-fn reached(graph: &Graph, start: usize, end: Option<usize>) -> BTreeSet<usize> {
-    let (mut found, mut work) = (BTreeSet::new(), vec![start]);
-    while let Some(block) = work.pop() {
-        if Some(block) != end && found.insert(block) {
-            work.extend(&graph.successors[block]);
-        }
-    }
-    found
 }
 
 /// What an instruction does to the taint.
@@ -73,8 +55,8 @@ impl Transfer {
             (Class::MayLock, SHARED_MEMORY, true),
             (Class::BarrierLeave, SHARED_MEMORY, false),
         ];
-        let memories = effects.into_iter().filter(|it| is(it.0)).map(|it| (it.1, it.2)).collect();
-        let mut transfer = Transfer { memories, ..Transfer::default() };
+        let memories = effects.into_iter().filter_map(|(class, memory, taints)| is(class).then_some((memory, taints)));
+        let mut transfer = Transfer { memories: memories.collect(), ..Transfer::default() };
         if meaning.changes().next().is_none() && !inst.is(Trait::Branch) {
             return transfer;
         }
@@ -83,11 +65,8 @@ impl Transfer {
             || meaning.computations().iter().flatten().any(|it| it.inputs().contains(&Input::Old));
         let is_whole = |reg: Reg| {
             let is_named = inst.operands.iter().any(|it| it.written && !it.indexed && it.reg() == Some(reg));
-            is_named
-                && reg.is_storage()
-                && reg.bits() > 16
-                && !keeps_old
-                && (are_all_active || !reg.overlaps(Reg::VECTORS))
+            let in_all_lanes = are_all_active || !reg.overlaps(Reg::VECTORS);
+            is_named && reg.is_storage() && reg.bits() > 16 && !keeps_old && in_all_lanes
         };
         transfer.results = meaning.changes().map(|reg| (reg, is_whole(reg))).collect();
         transfer.differs = is(Class::DiffersByWave);
@@ -105,7 +84,7 @@ impl Transfer {
             (OWN_MEMORY, is(Class::MayReload)),
             (SHARED_MEMORY, is(Class::LoadsShared)),
         ];
-        let all = named.chain(hidden.into_iter().filter(|it| it.1).map(|it| it.0));
+        let all = named.chain(hidden.into_iter().filter_map(|(reg, is_read)| is_read.then_some(reg)));
         transfer.sources = all.filter(|&reg| !(are_all_active && exec.contains(reg))).collect();
         transfer
     }
@@ -114,7 +93,8 @@ impl Transfer {
     fn apply(&self, tainted: &mut Words, differs: bool) -> bool {
         let is_tainted = differs || self.sources.iter().any(|&reg| tainted.meets(reg));
         let keeps_taint = self.results.iter().any(|&(reg, is_whole)| !is_whole && tainted.meets(reg));
-        self.results.iter().filter(|it| is_tainted || it.1).for_each(|it| tainted.set(it.0, is_tainted));
+        let decided = self.results.iter().filter(|&&(_, is_whole)| is_tainted || is_whole);
+        decided.for_each(|&(reg, _)| tainted.set(reg, is_tainted));
         is_tainted || keeps_taint
     }
 }
@@ -133,12 +113,18 @@ fn at_start(program: &Program, rules: &Rules, workgroup: &Workgroup) -> Words {
     start
 }
 
-impl Taint {
-    /// The taint for proofs about one wave, to which it does not matter.
-    pub fn none(insts: usize, blocks: usize) -> Taint {
-        Taint { results: vec![false; insts], parted: vec![Words::default(); blocks], tests_parted: vec![false; blocks] }
+impl Program {
+    /// Also follows what makes waves differ, which only proofs about two waves need. It holds unless ids are free.
+    pub fn across_waves(mut self, rules: &Rules, facts: &[Fact]) -> Program {
+        let workgroup = Workgroup::new(&self.function, facts, Ids::Whole);
+        self.are_all_active = all_active(&self, rules, &workgroup);
+        self.taint = Taint::new(&self, rules, &workgroup);
+        self.follows_symbols = true;
+        self
     }
+}
 
+impl Taint {
     /// Follows the ids through a program.
     pub fn new(program: &Program, rules: &Rules, workgroup: &Workgroup) -> Taint {
         let (function, graph, count) = (&program.function, &program.graph, program.function.blocks.len());
@@ -146,10 +132,8 @@ impl Taint {
         let start = at_start(program, rules, workgroup);
         let written = |block: usize| {
             let mut words = Words::default();
-            function.insts[function.blocks[block].insts.clone()]
-                .iter()
-                .flat_map(|inst| rules.meaning(inst).changes())
-                .for_each(|it| words.set(it, true));
+            let insts = &function.insts[function.blocks[block].insts.clone()];
+            insts.iter().flat_map(|inst| rules.meaning(inst).changes()).for_each(|it| words.set(it, true));
             words
         };
         let (written, ends): (Vec<Words>, _) = ((0..count).map(written).collect(), post_dominators(graph));
@@ -161,8 +145,8 @@ impl Taint {
                 return taint;
             }
             for block in new {
-                let arms: SmallVec<[_; 2]> =
-                    graph.successors[block].iter().map(|&next| reached(graph, next, ends[block])).collect();
+                let arm = |next: usize| reach::blocks(&graph.successors, &[next], ends[block]);
+                let arms: SmallVec<[_; 2]> = graph.successors[block].iter().map(|&next| arm(next)).collect();
                 let mut words = Words::default();
                 arms.iter().flatten().for_each(|&it| _ = words.add(&written[it]));
                 let is_shared = |it: &usize| arms.iter().filter(|arm| arm.contains(it)).count() > 1;

@@ -141,16 +141,12 @@ impl Terms {
         terms
     }
 
-    fn info(&self, term: Term) -> &Info {
-        &self.infos[term]
-    }
-
     pub fn node(&self, term: Term) -> Node {
-        self.info(term).node
+        self.infos[term].node
     }
 
     pub fn bounds(&self, term: Term) -> Bounds {
-        self.info(term).bounds
+        self.infos[term].bounds
     }
 
     /// Whether it has one of these flags.
@@ -159,15 +155,15 @@ impl Terms {
     }
 
     pub fn flags(&self, term: Term) -> u8 {
-        self.info(term).flags
+        self.infos[term].flags
     }
 
     pub fn depth(&self, term: Term) -> u32 {
-        self.info(term).depth
+        self.infos[term].depth
     }
 
     pub fn table(&self, term: Term) -> Option<&Table> {
-        self.info(term).table.as_ref()
+        self.infos[term].table.as_ref()
     }
 
     /// A few tables among which variables choose the values of some terms, if that is all that variables do.
@@ -187,7 +183,11 @@ impl Terms {
 
     /// The terms of its variables, sorted.
     pub fn var_terms(&self, term: Term) -> &[Term] {
-        &self.info(term).vars
+        &self.infos[term].vars
+    }
+
+    pub fn share_variable(&self, left: Term, right: Term) -> bool {
+        self.var_terms(left).iter().any(|var| self.var_terms(right).binary_search(var).is_ok())
     }
 
     pub fn vars(&self, term: Term) -> impl Iterator<Item = Var> + '_ {

@@ -103,7 +103,13 @@ fn result(mcpu: &str, code: &str, register: &str) -> Option<u64> {
     let fact = Fact::parse(&format!("{}: {register}", function.insts[end].line)).unwrap();
     let probes = Probes::from_iter([(end, [rules.computation(&Expr::Name(register.into())).unwrap()].into())]);
     let (program, mut terms) = (Program::new(function, &rules, probes, |_| true, &[fact]), Terms::of(&workgroup));
-    let run = Run::new(&program, &rules, &mut terms, &workgroup, &[0], 0, &[(0, end)]);
+    let run = Trace::new(
+        &program,
+        &rules,
+        &mut terms,
+        &workgroup,
+        &Route { blocks: vec![0], lead: 0, wanted: vec![(0, end)] },
+    );
     terms.table(run.readings[0].values[0]).map(|table| table.at(2, 37))
 }
 

@@ -6,16 +6,16 @@
 
 use super::feasibility::Feasibility;
 use super::program::Program;
-use super::step::{UNFOLLOWED, Wave};
+use super::step::{Reading, UNFOLLOWED, Wave};
 use super::term::{BY_LANE, Birth, FROM_IDS, Name, Terms, Var};
-use super::widen::{Bindings, Counter, State, as_sum, is_born_in};
+use super::widen::{Bindings, BlockState, Counter, as_sum};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use waitless_ir::Rules;
-use waitless_ir::semantics::{Builder, Op, Registers, Statement, Term, Workgroup};
+use waitless_ir::semantics::{Builder, Op, Registers, Statement, Term, WORD, Workgroup};
 
 /// How many bits of a counter are kept above those that never change: enough for four buffers in turn.
 const COUNTER_BITS: u32 = 2;
@@ -31,15 +31,6 @@ pub struct Limits {
     pub width: usize,
     /// The instructions and blocks that may be followed in all.
     pub steps: usize,
-}
-
-/// The values of an instruction's probes at a place.
-pub struct Reading {
-    pub inst: usize,
-    pub values: SmallVec<[Term; 4]>,
-    /// Whether the lane is active.
-    pub active: Term,
-    pub facts: Rc<[Term]>,
 }
 
 pub struct Edge {
@@ -60,7 +51,7 @@ pub struct Place {
     pub test: Option<u64>,
     /// Whether its branch depends on an id that is not known.
     pub uses_free_id: bool,
-    pub state: State,
+    pub state: BlockState,
     /// The place from which it was first reached.
     parent: Option<usize>,
 }
@@ -76,8 +67,20 @@ pub struct Unfolding {
 
 struct Arrival {
     from: Option<usize>,
-    state: State,
+    state: BlockState,
     edge: Edge,
+}
+
+/// What one pass over a program leaves to the next.
+#[derive(Default)]
+struct Learnt<'u> {
+    feasibility: Feasibility,
+    /// The counters of each loop.
+    counters: FxHashMap<(usize, u16), Counter>,
+    /// The loops that have been left on a condition that is not known.
+    open_loops: FxHashSet<usize>,
+    /// Whether each of the user's facts that has been met has been able to hold.
+    held: BTreeMap<&'u str, bool>,
 }
 
 struct Unfolder<'u> {
@@ -86,13 +89,7 @@ struct Unfolder<'u> {
     terms: &'u mut Terms,
     remembered: &'u BTreeSet<usize>,
     limits: Limits,
-    feasibility: Feasibility,
-    /// The counters of each loop.
-    counters: FxHashMap<(usize, u16), Counter>,
-    /// The loops that have been left on a condition that is not known.
-    open_loops: FxHashSet<usize>,
-    /// Whether each of the user's facts that has been met has been able to hold.
-    held: BTreeMap<&'u str, bool>,
+    learnt: Learnt<'u>,
     premises: Vec<Term>,
     places: Vec<Place>,
     waiting: BTreeMap<usize, Vec<Arrival>>,
@@ -109,38 +106,23 @@ impl Unfolding {
         limits: Limits,
     ) -> Option<Unfolding> {
         let (wave, premises) = Wave::start(program, rules, terms, workgroup);
-        let start =
-            State { values: program.live[0].iter().map(|word| wave.registers[word]).collect(), facts: Vec::new() };
-        let (feasibility, counters, open_loops, held, places, waiting) = Default::default();
-        let mut unfolder = Unfolder {
-            program,
-            rules,
-            terms,
-            remembered,
-            limits,
-            feasibility,
-            counters,
-            open_loops,
-            held,
-            premises,
-            places,
-            waiting,
-        };
+        let values = program.live[0].iter().map(|word| wave.registers[word]).collect();
+        let (start, (learnt, places, waiting)) = (BlockState { values, facts: Vec::new() }, Default::default());
+        let mut unfolder = Unfolder { program, rules, terms, remembered, limits, learnt, premises, places, waiting };
         while !unfolder.explore(&start)? {}
-        let Unfolder { places, premises, held, mut feasibility, terms, .. } = unfolder;
+        let Unfolder { places, premises, learnt: Learnt { held, mut feasibility, .. }, terms, .. } = unfolder;
         let contradictory = !premises.is_empty() && !feasibility.may_hold_together(terms, premises.clone());
         let about_start =
             || program.statements.iter().filter(|it| it.index.is_none()).map(|it| &it.text).join("` with `");
-        let impossible =
-            contradictory.then(about_start).or_else(|| held.into_iter().find(|it| !it.1).map(|it| it.0.to_owned()));
-        Some(Unfolding { places, premises, impossible })
+        let never_held = held.into_iter().find_map(|(text, has_held)| (!has_held).then(|| text.to_owned()));
+        Some(Unfolding { places, premises, impossible: contradictory.then(about_start).or(never_held) })
     }
 
     /// A term from after an edge, in the variables from before it. What the edge does not explain gets `instance`.
     pub fn before(&self, program: &Program, terms: &mut Terms, edge: &Edge, term: Term, instance: u32) -> Term {
         let Some(bindings) = &edge.bindings else { return term };
-        let mut renamed = terms
-            .renaming(term, instance, |var| var.instance == 0 && is_born_in(program, var, self.places[edge.to].block));
+        let is_reborn = |var: Var| var.instance == 0 && program.loops_around(var).contains(&self.places[edge.to].block);
+        let mut renamed = terms.renaming(term, instance, is_reborn);
         renamed.extend(bindings.iter().copied());
         terms.replace(term, &mut renamed)
     }
@@ -148,8 +130,8 @@ impl Unfolding {
 
 impl Unfolder<'_> {
     /// Builds the graph. Says false if it has found a new counter, and has to start again.
-    fn explore(&mut self, start: &State) -> Option<bool> {
-        let mut known: FxHashMap<usize, FxHashMap<State, usize>> = FxHashMap::default();
+    fn explore(&mut self, start: &BlockState) -> Option<bool> {
+        let mut known: FxHashMap<usize, FxHashMap<BlockState, usize>> = FxHashMap::default();
         let edge = Edge { to: 0, waves: u32::MAX, bindings: None };
         (self.places, self.waiting) =
             (Vec::new(), BTreeMap::from([(0, vec![Arrival { from: None, state: start.clone(), edge }])]));
@@ -174,17 +156,15 @@ impl Unfolder<'_> {
     }
 
     /// Gives up facts and values, those that vary most first, until few of the states are new.
-    fn narrow(&mut self, block: usize, arrivals: &mut [Arrival], known: &FxHashMap<State, usize>) {
+    fn narrow(&mut self, block: usize, arrivals: &mut [Arrival], known: &FxHashMap<BlockState, usize>) {
         let is_full = known.len() > self.limits.known_laps + self.limits.laps * self.limits.width;
         let new = |arrivals: &[Arrival]| {
             arrivals.iter().map(|it| &it.state).filter(|&it| !known.contains_key(it)).unique().count()
         };
         if is_full && new(arrivals) > 0 {
-            let first = known.iter().min_by_key(|it| it.1).map(|it| it.0.values.clone()).unwrap_or_default();
-            let varying = (0..first.len()).filter(|&at| {
-                known.keys().chain(arrivals.iter().map(|it| &it.state)).any(|it| it.values[at] != first[at])
-            });
-            let varying = varying.collect_vec();
+            let first = known.iter().min_by_key(|&(_, place)| place).map_or(&[][..], |(state, _)| &state.values);
+            let states = || known.keys().chain(arrivals.iter().map(|it| &it.state));
+            let varying = (0..first.len()).filter(|&at| states().any(|it| it.values[at] != first[at])).collect_vec();
             for arrival in arrivals.iter_mut() {
                 arrival.state.facts.clear();
                 varying.iter().for_each(|&place| arrival.state.merge(self.program, self.terms, block, place));
@@ -197,7 +177,7 @@ impl Unfolder<'_> {
             let is_probed = |place: usize| self.program.probed[block].has(self.program.live[block][place]);
             let worst = candidates.iter().position_max_by_key(|&place| (!is_probed(place), variety(&place)));
             let facts = arrivals.iter().flat_map(|it| it.state.facts.iter().copied()).counts();
-            let oldest = facts.into_iter().filter(|it| it.1 < arrivals.len()).map(|it| it.0).min();
+            let oldest = facts.into_iter().filter_map(|(fact, count)| (count < arrivals.len()).then_some(fact)).min();
             let values_fit = arrivals.iter().map(|it| &it.state.values).unique().count() <= self.limits.width;
             match (worst, oldest) {
                 (_, Some(fact)) if values_fit || worst.is_none() => {
@@ -216,7 +196,7 @@ impl Unfolder<'_> {
     }
 
     /// Looks for registers that have had a new value on each of many trips round a loop.
-    fn finds_counter(&mut self, header: usize, from: Option<usize>, state: &State) -> bool {
+    fn finds_counter(&mut self, header: usize, from: Option<usize>, state: &BlockState) -> bool {
         let trail = std::iter::successors(from, |&place| self.places[place].parent).map(|place| &self.places[place]);
         let inside = trail.take_while(|place| self.program.around[place.block].contains(&header));
         let laps = inside.filter(|place| place.block == header).map(|place| &place.state).collect_vec();
@@ -224,33 +204,32 @@ impl Unfolder<'_> {
             return false;
         }
         let is_new = |&(at, word): &(usize, &u16)| {
-            !self.counters.contains_key(&(header, *word)) && laps.iter().all(|lap| lap.values[at] != state.values[at])
+            !self.learnt.counters.contains_key(&(header, *word))
+                && laps.iter().all(|lap| lap.values[at] != state.values[at])
         };
         let new =
             self.program.live[header].iter().enumerate().filter(is_new).map(|(at, &word)| (at, word)).collect_vec();
         let is_probed = |word: u16| self.program.probed[header].has(word);
-        let may_end = !self.open_loops.contains(&header) && laps.len() < self.limits.known_laps;
-        if may_end && new.iter().any(|it| is_probed(it.1)) {
+        let may_end = !self.learnt.open_loops.contains(&header) && laps.len() < self.limits.known_laps;
+        if may_end && new.iter().any(|&(_, word)| is_probed(word)) {
             return false;
         }
         for &(at, word) in &new {
             let values = laps.iter().copied().chain([state]).map(|lap| self.terms.bounds(lap.values[at]));
             let steady = values.reduce(|all, more| all.union(more)).map_or(0, |all| all.known_low());
             let sums = [state].into_iter().chain(laps.iter().copied()).map(|lap| as_sum(self.terms, lap.values[at]));
-            let steps = sums
-                .tuple_windows()
-                .map(|(new, old)| (new.0 == old.0).then_some(u64::from(new.1.wrapping_sub(old.1) as u32)));
-            let step = steps.dedup().exactly_one().ok().flatten();
-            self.counters.insert(
-                (header, word),
-                Counter { kept: steady + if is_probed(word) { COUNTER_BITS } else { 0 }, step },
-            );
+            let step = |((base, new), (old_base, old)): ((Term, u64), _)| {
+                (base == old_base).then(|| new.wrapping_sub(old) & WORD)
+            };
+            let step = sums.tuple_windows().map(step).dedup().exactly_one().ok().flatten();
+            let kept = steady + if is_probed(word) { COUNTER_BITS } else { 0 };
+            self.learnt.counters.insert((header, word), Counter { kept, step });
         }
         !new.is_empty()
     }
 
     /// Adds a place, runs its block, and sends what results to the successors.
-    fn visit(&mut self, block: usize, state: State, parent: Option<usize>) {
+    fn visit(&mut self, block: usize, state: BlockState, parent: Option<usize>) {
         let (program, here) = (self.program, self.places.len());
         let registers = program.live[block].iter().copied().zip(state.values.iter().copied()).collect();
         let mut wave = Wave::new(program, self.rules, self.terms, registers);
@@ -259,18 +238,11 @@ impl Unfolder<'_> {
             let wave = wave.at(at);
             for Statement { formula, text, .. } in program.statements.iter().filter(|it| it.index == Some(at)) {
                 let Some(fact) = wave.stated(formula, self.rules) else { continue };
-                *self.held.entry(text).or_default() |=
-                    self.feasibility.may_hold(wave.terms, &self.premises, &facts, fact);
+                *self.learnt.held.entry(text).or_default() |=
+                    self.learnt.feasibility.may_hold(wave.terms, &self.premises, &facts, fact);
                 facts = facts.iter().copied().chain([fact]).collect();
             }
-            if let Some(probes) = program.probes.get(&at) {
-                readings.push(Reading {
-                    inst: at,
-                    values: wave.probe(probes),
-                    active: wave.active(),
-                    facts: facts.clone(),
-                });
-            }
+            readings.extend(program.probes.get(&at).map(|probes| wave.read(probes, facts.clone())));
             wave.step();
         }
         let condition = wave.condition(block);
@@ -285,27 +257,27 @@ impl Unfolder<'_> {
             let holds = holds.map(|it| if terms.table(it).is_some() { terms.binary(Op::And, it, among) } else { it });
             let waves = match holds.and_then(|it| terms.table(it)) {
                 Some(table) => (0..terms.waves).fold(0, |waves, wave| waves | (table.at(wave, 0) as u32) << wave),
-                None if holds.is_some_and(|it| !self.feasibility.may_follow(terms, &self.premises, &facts, it)) => 0,
+                None if holds
+                    .is_some_and(|it| !self.learnt.feasibility.may_follow(terms, &self.premises, &facts, it)) =>
+                {
+                    0
+                }
                 None => u32::MAX,
             };
             ways.extend((waves != 0).then_some((next, waves, holds)));
         }
         let is_open = ways.len() > 1;
         if is_open && condition.is_none_or(|it| terms.table(it).is_none()) {
-            self.open_loops.extend(program.loops_left(block));
+            self.learnt.open_loops.extend(program.loops_left(block));
         }
         for (next, waves, holds) in ways {
-            let unfollowed = |terms: &mut Terms, word| {
-                terms.variable(Var::of_word(Birth::Block(block), Name::Held(word), word, UNFOLLOWED))
-            };
-            let values = program.live[next]
-                .iter()
-                .map(|&word| registers.get(&word).copied().unwrap_or_else(|| unfollowed(terms, word)))
-                .collect();
+            let unfollowed = |word| Var::of_word(Birth::Block(block), Name::Held(word), word, UNFOLLOWED);
+            let value = |&word: &u16| registers.get(&word).copied().unwrap_or_else(|| terms.variable(unfollowed(word)));
+            let values = program.live[next].iter().map(value).collect();
             let learnt = holds.filter(|_| is_open && self.remembered.contains(&block));
-            let mut state = State { values, facts: facts.iter().copied().chain(learnt).collect() };
+            let mut state = BlockState { values, facts: facts.iter().copied().chain(learnt).collect() };
             let closes_loop = program.around[block].contains(&next);
-            let bindings = closes_loop.then(|| state.go_round(program, terms, next, &self.counters));
+            let bindings = closes_loop.then(|| state.go_round(program, terms, next, &self.learnt.counters));
             state.tidy(terms);
             let arrival = Arrival { from: Some(here), state, edge: Edge { to: 0, waves, bindings } };
             self.waiting.entry(program.graph.rank[next]).or_default().push(arrival);
@@ -314,15 +286,7 @@ impl Unfolder<'_> {
             is_open && (program.taint.tests_parted[block] || condition.is_none_or(|it| terms.is(it, FROM_IDS)));
         let test = condition.filter(|_| is_open && !may_part).map(|it| terms.shape(it, &mut FxHashMap::default()));
         let uses_free_id = condition.is_some_and(|it| terms.uses_free_id(it));
-        self.places.push(Place {
-            block,
-            edges: SmallVec::new(),
-            readings,
-            may_part,
-            test,
-            uses_free_id,
-            state,
-            parent,
-        });
+        let edges = SmallVec::new();
+        self.places.push(Place { block, edges, readings, may_part, test, uses_free_id, state, parent });
     }
 }

@@ -14,7 +14,7 @@ use waitless_ir::semantics::{Builder, Node, Op, Term, WORD};
 
 /// What is known at the start of a block.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct State {
+pub struct BlockState {
     /// The values of the registers that matter there.
     pub values: Vec<Term>,
     /// Terms that are 1 in every lane, sorted.
@@ -46,15 +46,6 @@ pub fn as_sum(terms: &Terms, value: Term) -> (Term, u64) {
     }
 }
 
-/// Whether a variable gets a new value each time round a loop.
-pub fn is_born_in(program: &Program, var: Var, header: usize) -> bool {
-    match var.birth {
-        Birth::Inst(at) => program.around[program.function.block_of(at)].contains(&header),
-        Birth::Block(block) => program.around[block].contains(&header),
-        Birth::Entry | Birth::Symbol(_) => false,
-    }
-}
-
 /// A variable for `value`, of at most `most`, that keeps its lowest `kept` bits; and the binding of the variable.
 fn stand_in(terms: &mut Terms, value: Term, var: Var, kept: u32) -> (Term, (Term, Term)) {
     let bounds = terms.bounds(value);
@@ -71,7 +62,7 @@ fn variable(program: &Program, terms: &Terms, block: usize, word: u16, value: Te
     Var { birth: Birth::Block(block), name: Name::Result(word), instance: 0, flags, range }
 }
 
-impl State {
+impl BlockState {
     /// Takes the state round a loop. Counters that move together keep their distance.
     pub fn go_round(
         &mut self,
@@ -80,7 +71,7 @@ impl State {
         header: usize,
         counters: &FxHashMap<(usize, u16), Counter>,
     ) -> Bindings {
-        let is_stale = |terms: &Terms, term| terms.vars(term).any(|var| is_born_in(program, var, header));
+        let is_stale = |terms: &Terms, term| terms.vars(term).any(|var| program.loops_around(var).contains(&header));
         let (mut bindings, mut renamed, mut leaders) = (Bindings::new(), FxHashMap::default(), FxHashMap::default());
         let mut constants = Vec::new();
         for (&word, value) in program.live[header].iter().zip(&mut self.values) {
@@ -144,9 +135,7 @@ impl State {
     /// Drops the facts that say nothing about any register, not even through other facts.
     pub fn tidy(&mut self, terms: &Terms) {
         let (mut rest, mut next) = (std::mem::take(&mut self.facts), 0);
-        let shares = |left: Term, right: Term| {
-            terms.var_terms(left).iter().any(|var| terms.var_terms(right).binary_search(var).is_ok())
-        };
+        let shares = |left, right| terms.share_variable(left, right);
         self.facts.extend(rest.extract_if(.., |&mut fact| {
             self.values.iter().any(|&value| shares(fact, value)) || terms.table(fact).is_some() && fact != Terms::ONE
         }));

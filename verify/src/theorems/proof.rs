@@ -24,7 +24,7 @@ thread_local! {
 }
 
 /// One statement, and what became of it.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Theorem {
     /// Its name: a group, a target and a subject, with slashes between them.
     pub name: String,
@@ -121,12 +121,11 @@ fn ask_of(solver: &Solver, formula: Truth, keep_script: bool) -> Asked<Model> {
     solver.push();
     solver.assert(formula.term());
     let text = keep_script.then(|| solver.to_smt2());
-    let (answer, status) = match (solver.check(), || {
-        solver.get_model().map(|it| Model(Rc::new(it))).filter(|it| it.holds(formula))
-    }) {
-        (SatResult::Unsat, _) => (Answer::Unsat, "unsat"),
-        (SatResult::Sat, model) => model().map_or((Answer::Unknown, "unknown"), |model| (Answer::Sat(model), "sat")),
-        (SatResult::Unknown, _) => (Answer::Unknown, "unknown"),
+    let model = || solver.get_model().map(|it| Model(Rc::new(it))).filter(|it| it.holds(formula));
+    let (answer, status) = match solver.check() {
+        SatResult::Unsat => (Answer::Unsat, "unsat"),
+        SatResult::Sat => model().map_or((Answer::Unknown, "unknown"), |model| (Answer::Sat(model), "sat")),
+        SatResult::Unknown => (Answer::Unknown, "unknown"),
     };
     solver.pop(1);
     let script = text.map(|text| {
@@ -144,21 +143,7 @@ pub(crate) struct Proof {
 
 impl Proof {
     pub fn new(name: String, keeps_scripts: bool) -> Proof {
-        let (claim, bounds, assumptions, notes, same_as, fingerprints, scripts) = Default::default();
-        let (verdict, queries, counterexample) = (Verdict::Safe, 0, None);
-        let theorem = Theorem {
-            name,
-            verdict,
-            claim,
-            bounds,
-            assumptions,
-            notes,
-            queries,
-            same_as,
-            fingerprints,
-            counterexample,
-            scripts,
-        };
+        let theorem = Theorem { name, verdict: Verdict::Safe, ..Theorem::default() };
         Proof { theorem, keeps_scripts }
     }
 
@@ -206,11 +191,8 @@ impl Proof {
         }
         let text = crate::certify::script("", &report.certified.obligations, |_| String::new());
         let text = text.replacen("(set-logic ALL)", "(set-logic ALL)\n(set-info :status unsat)", 1);
-        let fingerprint = FxBuildHasher.hash_one(&text);
-        self.record(
-            step,
-            Asked { answer: Answer::<()>::Unsat, fingerprint, script: self.keeps_scripts.then(|| text.into()) },
-        );
+        let (fingerprint, script) = (FxBuildHasher.hash_one(&text), self.keeps_scripts.then(|| text.into()));
+        self.record(step, Asked { answer: Answer::<()>::Unsat, fingerprint, script });
     }
 
     fn ask_once(&self, formula: Truth) -> Asked<Model> {

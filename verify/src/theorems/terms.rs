@@ -9,25 +9,27 @@ use z3::ast::{Bool, Int};
 
 thread_local! {
     /// The terms that [`Num`] and [`Truth`] point to, so that both can be `Copy`. Like z3's context, one for each thread.
-    static TERMS: RefCell<(Vec<Int>, Vec<Bool>)> = RefCell::default();
+    static INTS: RefCell<Vec<Int>> = RefCell::default();
+static BOOLS: RefCell<Vec<Bool>> = RefCell::default();
 }
 
 /// Frees the terms that its thread has made since it was opened. Unknowns are named by their place among the terms,
 /// so the same code then builds the very same formula again.
-pub(crate) struct Arena(usize, usize);
+pub(crate) struct Arena {
+    ints: usize,
+    bools: usize,
+}
 
 impl Arena {
     pub fn open() -> Arena {
-        TERMS.with_borrow(|terms| Arena(terms.0.len(), terms.1.len()))
+        Arena { ints: INTS.with_borrow(Vec::len), bools: BOOLS.with_borrow(Vec::len) }
     }
 }
 
 impl Drop for Arena {
     fn drop(&mut self) {
-        TERMS.with_borrow_mut(|terms| {
-            terms.0.truncate(self.0);
-            terms.1.truncate(self.1);
-        });
+        INTS.with_borrow_mut(|terms| terms.truncate(self.ints));
+        BOOLS.with_borrow_mut(|terms| terms.truncate(self.bools));
     }
 }
 
@@ -50,19 +52,15 @@ pub(crate) const FALSE: Truth = Truth::Known(false);
 
 impl From<Int> for Num {
     fn from(term: Int) -> Num {
-        TERMS.with_borrow_mut(|terms| {
-            terms.0.push(term);
-            Num::Term(terms.0.len() - 1)
-        })
+        INTS.with_borrow_mut(|terms| terms.push(term));
+        Num::Term(INTS.with_borrow(Vec::len) - 1)
     }
 }
 
 impl From<Bool> for Truth {
     fn from(term: Bool) -> Truth {
-        TERMS.with_borrow_mut(|terms| {
-            terms.1.push(term);
-            Truth::Term(terms.1.len() - 1)
-        })
+        BOOLS.with_borrow_mut(|terms| terms.push(term));
+        Truth::Term(BOOLS.with_borrow(Vec::len) - 1)
     }
 }
 
@@ -93,13 +91,13 @@ macro_rules! comparisons {
 impl Num {
     /// A new unknown.
     pub fn any(name: &str) -> Num {
-        Int::new_const(format!("{name}_{}", TERMS.with_borrow(|terms| terms.0.len()))).into()
+        Int::new_const(format!("{name}_{}", INTS.with_borrow(Vec::len))).into()
     }
 
     pub fn term(self) -> Int {
         match self {
             Num::Known(value) => Int::from_i64(value),
-            Num::Term(at) => TERMS.with_borrow(|terms| terms.0[at].clone()),
+            Num::Term(at) => INTS.with_borrow(|terms| terms[at].clone()),
         }
     }
 
@@ -152,13 +150,13 @@ impl<T: Into<Num>> Sub<T> for Num {
 impl Truth {
     /// A new unknown.
     pub fn any(name: &str) -> Truth {
-        Bool::new_const(format!("is_{name}_{}", TERMS.with_borrow(|terms| terms.1.len()))).into()
+        Bool::new_const(format!("is_{name}_{}", BOOLS.with_borrow(Vec::len))).into()
     }
 
     pub fn term(self) -> Bool {
         match self {
             Truth::Known(value) => Bool::from_bool(value),
-            Truth::Term(at) => TERMS.with_borrow(|terms| terms.1[at].clone()),
+            Truth::Term(at) => BOOLS.with_borrow(|terms| terms[at].clone()),
         }
     }
 
@@ -242,13 +240,18 @@ pub(crate) fn sum(parts: impl IntoIterator<Item = Num>) -> Num {
     parts.into_iter().fold(Num::Known(0), |total, part| total + part)
 }
 
-/// Part of a row: its last column, whether the value grows with the column, and the rest of the value.
-type Run = (i64, bool, i64);
+/// Part of a row, in which the value is `rest`, plus the column if it `grows`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Segment {
+    last: i64,
+    grows: bool,
+    rest: i64,
+}
 
 /// A function of two bounded integers, as the list of all its values.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Table {
-    rows: Vec<(i64, Vec<Run>)>,
+    rows: Vec<(i64, Vec<Segment>)>,
     columns: RangeInclusive<i64>,
 }
 
@@ -256,14 +259,16 @@ impl Table {
     /// Calls a function on its whole domain. A theorem about the table is then one about that very code.
     pub fn of(rows: RangeInclusive<i64>, columns: RangeInclusive<i64>, value: impl Fn(i64, i64) -> i64) -> Table {
         let runs = |row: i64| {
-            let mut runs: Vec<Run> = Vec::new();
+            let mut runs: Vec<Segment> = Vec::new();
             let mut length = 0;
             for (column, value) in columns.clone().map(|column| (column, value(row, column))) {
                 match runs.last_mut() {
-                    Some(run) if value == run.2 + if run.1 { column } else { 0 } => run.0 = column,
-                    Some(run) if length == 1 && value == run.2 + 1 => *run = (column, true, value - column),
+                    Some(run) if value == run.rest + if run.grows { column } else { 0 } => run.last = column,
+                    Some(run) if length == 1 && value == run.rest + 1 => {
+                        *run = Segment { last: column, grows: true, rest: value - column }
+                    }
                     _ => {
-                        runs.push((column, false, value));
+                        runs.push(Segment { last: column, grows: false, rest: value });
                         length = 0;
                     }
                 }
@@ -276,12 +281,12 @@ impl Table {
 
     /// Whether the function has a value here.
     pub fn covers(&self, row: Num, column: Num) -> Truth {
-        some(self.rows.iter().map(|it| row.is(it.0))) & column.within(*self.columns.start(), *self.columns.end())
+        some(self.rows.iter().map(|&(it, _)| row.is(it))) & column.within(*self.columns.start(), *self.columns.end())
     }
 
     pub fn at(&self, row: Num, column: Num) -> Num {
         self.rows.iter().fold(Num::Known(0), |other_rows, (number, runs)| {
-            let run = |later: Num, &(last, grows, rest): &Run| {
+            let run = |later: Num, &Segment { last, grows, rest }: &Segment| {
                 column.le(last).pick(if grows { column + rest } else { rest.into() }, later)
             };
             row.is(*number).pick(runs.iter().rev().fold(Num::Known(0), run), other_rows)

@@ -78,11 +78,8 @@ fn birth(rules: &Rules, proof: &mut Proof) -> Result<()> {
     for (id, event) in rules.events.iter_enumerated() {
         let _terms = Arena::open();
         let mut facts = Vec::new();
-        let effect = |disordered: i64| Effect {
-            raises: set_of(id, 1),
-            disordered: set_of(event.counter, disordered),
-            ..Effect::default()
-        };
+        let raising = Effect { raises: set_of(id, 1), ..Effect::default() };
+        let effect = |disordered: i64| Effect { disordered: set_of(event.counter, disordered), ..raising.clone() };
         let born = Table::of(0..=0, 0..=1, |_, disordered| age_of(Some(Track::born(id, &effect(disordered), rules))));
         let (before, flagged) = (any_queue(event, rules, &mut facts), Truth::any("flagged"));
         facts.push((!flagged & event.queue.is_some()).implies(before.intact));
@@ -99,10 +96,8 @@ fn birth(rules: &Rules, proof: &mut Proof) -> Result<()> {
         let mut facts = Vec::new();
         let flags = Table::of(0..=3, 0..=capacity(event, rules).into(), |row, count| {
             let effect = Effect { disorders: set_of(event.counter, row >> 1), ..Effect::default() };
-            waiting(&effect, event, count, rules)
-                .disordered_after(set_of(event.counter, row & 1))
-                .contains(event.counter)
-                .into()
+            let after = waiting(&effect, event, count, rules).disordered_after(set_of(event.counter, row & 1));
+            after.contains(event.counter).into()
         });
         let (row, count, before) = (Num::any("row"), Num::any("count"), any_queue(event, rules, &mut facts));
         facts.extend([flags.covers(row, count), before.pending.implies(row.is(1) | row.is(3))]);
@@ -130,7 +125,7 @@ fn step(rules: &Rules, proof: &mut Proof) -> Result<()> {
         let shapes = iproduct!(raised, [false, true], [false, true]).map(|(raised, upsets, may_skip)| {
             let (raises, disorders) =
                 (raised.iter().map(|&(id, _)| id).collect(), set_of(event.counter, upsets.into()));
-            (raised.map(|it| it.1), Effect { raises, disorders, may_skip, ..Effect::default() })
+            (raised.map(|(_, event)| event), Effect { raises, disorders, may_skip, ..Effect::default() })
         });
         let specials =
             [Effect { calls: true, ..Effect::default() }, Effect { ends: set_of(id, 1), ..Effect::default() }];
@@ -177,26 +172,20 @@ fn step(rules: &Rules, proof: &mut Proof) -> Result<()> {
 /// An event that follows an access is pending only while both are, so its two ages must each go their own way.
 fn followers(rules: &Rules, proof: &mut Proof) {
     let edges = |event: &Event| [AGELESS, 0, 1, i64::from(capacity(event, rules)) - 1, capacity(event, rules).into()];
-    let events = || rules.events.iter_enumerated();
-    for ((id, event), (first, access)) in
-        iproduct!(events().filter(|it| it.1.follows), events().filter(|it| it.1.is_access))
-    {
-        for (age, leader_age, count, leader_count) in
-            iproduct!(edges(event), edges(access), edges(event), edges(access))
-        {
+    let those = |is: fn(&Event) -> bool| rules.events.iter_enumerated().filter(move |(_, event)| is(event));
+    for ((id, event), (first, access)) in iproduct!(those(|it| it.follows), those(|it| it.is_access)) {
+        let all = iproduct!(edges(event), edges(access), edges(event), edges(access));
+        for (age, leader_age, count, leader_count) in all {
             let (own, leader) = (track(id, age), track(first, leader_age));
-            let waits = [(event.counter, count), (access.counter, leader_count)].into_iter().filter(|it| it.1 >= 0);
-            let effect = Effect {
-                waits: waits.map(|it| (it.0, it.1 as u8)).collect(),
-                raises: IdSet::from_iter([id, first]),
-                ..Effect::default()
-            };
+            let waits = [(event.counter, count), (access.counter, leader_count)].into_iter();
+            let waits = waits.filter_map(|(counter, count)| Some((counter, u8::try_from(count).ok()?))).collect();
+            let effect = Effect { waits, raises: IdSet::from_iter([id, first]), ..Effect::default() };
             let pair = |own: Track, leader: Track| Track { leader: Some(leader.own), ..own };
             let apart = own.after(&effect, rules).zip(leader.after(&effect, rules));
-            let other = (track(id, count), track(first, leader_count));
-            let covers = pair(own, leader).covers(pair(other.0, other.1));
-            if pair(own, leader).after(&effect, rules) != apart.map(|it| pair(it.0, it.1))
-                || covers && !(own.covers(other.0) && leader.covers(other.1))
+            let (other, other_leader) = (track(id, count), track(first, leader_count));
+            let covers = pair(own, leader).covers(pair(other, other_leader));
+            if pair(own, leader).after(&effect, rules) != apart.map(|(own, leader)| pair(own, leader))
+                || covers && !(own.covers(other) && leader.covers(other_leader))
                 || pair(own, leader).covers(own)
             {
                 return proof
@@ -221,12 +210,8 @@ fn join(rules: &Rules, proof: &mut Proof) -> Result<()> {
             let _terms = Arena::open();
             let (mut facts, kept, dropped) = (Vec::new(), Num::any("kept"), Num::any("dropped"));
             let queue = any_queue(event, rules, &mut facts);
-            facts.extend([
-                table.covers(kept, dropped),
-                table.at(kept, dropped).is(1),
-                describes(dropped, queue),
-                queue.pending,
-            ]);
+            facts.extend([table.covers(kept, dropped), table.at(kept, dropped).is(1)]);
+            facts.extend([describes(dropped, queue), queue.pending]);
             proof.shows(&format!("a covering age of {} is true", event.name), all(facts), describes(kept, queue));
         }
     }
@@ -238,34 +223,33 @@ fn weakest_wait(rules: &Rules, proof: &mut Proof) -> Result<()> {
     proof.states(claim, "every event and age, and every state of the machine");
     proof.assumes(STALLS);
     for (id, event) in rules.events.iter_enumerated() {
-        let table = Table::of(0..=1, AGELESS..=capacity(event, rules).into(), |row, age| match (row, track(id, age)) {
-            (0, track) => {
-                Some(track.own.weakest_wait(rules)).filter(|it| it.0 == event.counter).map_or(255, |it| it.1.into())
+        let table = Table::of(0..=1, AGELESS..=capacity(event, rules).into(), |row, age| {
+            match (row, track(id, age).own.weakest_wait(rules)) {
+                (0, (counter, count)) => {
+                    if counter == event.counter {
+                        count.into()
+                    } else {
+                        255
+                    }
+                }
+                _ => track(id, age).is_saturated(rules).into(),
             }
-            (_, track) => track.is_saturated(rules).into(),
         });
         let _terms = Arena::open();
         let (mut facts, age) = (Vec::new(), Num::any("age"));
         let before = any_queue(event, rules, &mut facts);
         facts.extend([table.covers(0.into(), age), describes(age, before), before.pending]);
         let after = before.wait(table.at(0.into(), age), &mut facts);
-        proof.shows(
-            &format!("the wait completes {}", event.name),
-            all(facts),
-            !after.pending & table.at(1.into(), age).is(0),
-        );
+        let (given, claim) = (all(facts), !after.pending & table.at(1.into(), age).is(0));
+        proof.shows(&format!("the wait completes {}", event.name), given, claim);
     }
     Ok(())
 }
 
 fn distance(rules: &Rules, proof: &mut Proof) -> Result<()> {
     let claim = "The checker never takes a hazard for nearer its end than it is, across an instruction or a join.";
-    proof.states(
-        claim,
-        format!(
-            "every distance up to {LONGEST_DISTANCE}, across s_nop of every length, another instruction and a label"
-        ),
-    );
+    let across = "across s_nop of every length, another instruction and a label";
+    proof.states(claim, format!("every distance up to {LONGEST_DISTANCE}, {across}"));
     let Some(probe) = Probe::new(rules) else { return Ok(()) };
     let function = probe.function(rules);
     let sequences = Sequences::new(&Machine::new(&function, rules), &Options::default());

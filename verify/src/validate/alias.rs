@@ -1,12 +1,12 @@
 //! Whether two effects of BEFORE may change places.
 
-use super::Options;
-use super::effect::{Effect, Kind};
+use super::effect::{Addressing, Effect, Kind};
+use super::options::Options;
 use super::term::{Arena, Head, Sum};
 use crate::check::lds::LDS_MEMORY;
 use itertools::Itertools;
 use waitless_ir::semantics::Term;
-use waitless_ir::{Class, Function, Inst, Memory, Role, Rules};
+use waitless_ir::{Class, Function, Inst, Memory, Role, Rules, Trait};
 
 pub const ACROSS_LANES: &str = "one lane's address in the first can be another lane's in the second";
 pub const LANES: &str = "lanes do not pass data to each other through plain accesses that were moved or merged";
@@ -20,6 +20,8 @@ pub enum Conflict {
     Orders,
     /// They can touch the same bytes, for this reason.
     Overlap(&'static str),
+    /// They can touch the same bytes, but only in different lanes.
+    AcrossLanes,
     /// That could not be decided, for this reason.
     Open(&'static str),
 }
@@ -33,11 +35,13 @@ pub struct Aliasing<'a> {
 
 /// Whether an access reads memory that nothing writes, so that it may stand anywhere.
 pub fn is_invariant(inst: &Inst, rules: &Rules) -> bool {
-    inst.memory.as_deref().is_some_and(|it| it.invariant || it.spaces != 0 && it.spaces & !Memory::CONSTANT == 0)
-        && rules.meaning(inst).value(Class::WrittenMemories) == 0
-        && !rules.meaning(inst).is(Class::OrdersAccesses)
-        // LLVM has described buffers and images as constant, whether or not they are.
-        && inst.memory.as_deref().is_some_and(|it| it.invariant || rules.meaning(inst).value(Class::Addressing) <= 2)
+    let (meaning, Some(memory)) = (rules.meaning(inst), inst.memory.as_deref()) else { return false };
+    // LLVM has described buffers and images as constant, whether or not they are.
+    let is_constant =
+        memory.spaces != 0 && memory.spaces & !Memory::CONSTANT == 0 && !Addressing::of(meaning).is_relative();
+    (memory.invariant || is_constant)
+        && meaning.value(Class::WrittenMemories) == 0
+        && !meaning.is(Class::OrdersAccesses)
 }
 
 fn in_other_spaces(this: &Memory, that: &Memory) -> bool {
@@ -63,11 +67,11 @@ impl Aliasing<'_> {
         let may_synchronise =
             |inst: &&Inst| !self.options.check.plain_accesses && inst.memory.as_deref().is_none_or(|it| it.spaces == 0);
         let are_accesses = insts.iter().all(|it| value(Class::Memories, it) != 0 && !is_invariant(it, self.rules));
-        let writes = |inst: &&Inst| value(Class::WrittenMemories, inst) != 0 || inst.is(waitless_ir::Trait::Exp);
+        let writes = |inst: &&Inst| value(Class::WrittenMemories, inst) != 0 || inst.is(Trait::Exp);
         match by_bytes {
             Conflict::None(_) if are_accesses && insts.iter().any(may_synchronise) => match insts.iter().any(writes) {
                 true => Conflict::Open("nothing says that they are not atomic, so that their order may publish data"),
-                false if insts.iter().any(|it| it.is(waitless_ir::Trait::Smem)) => by_bytes,
+                false if insts.iter().any(|it| it.is(Trait::Smem)) => by_bytes,
                 false => Conflict::None(Some(LOADS_DO_NOT_ACQUIRE)),
             },
             _ => by_bytes,
@@ -79,13 +83,9 @@ impl Aliasing<'_> {
         let (rules, insts) = (self.rules, [this, that].map(|it| &self.function.insts[it.inst]));
         let [touched, written] =
             [Class::Memories, Class::WrittenMemories].map(|class| insts.map(|inst| rules.meaning(inst).value(class)));
-        let is_pure = |inst: &Inst| {
-            !self.rules.meaning(inst).is(Class::OrdersAccesses)
-                && !inst.is(waitless_ir::Trait::Loads)
-                && !inst.is(waitless_ir::Trait::Stores)
-                && !inst.is(waitless_ir::Trait::SideEffects)
-        };
-        if insts.iter().any(|it| is_pure(it)) {
+        let orders = |inst: &&Inst| rules.meaning(inst).is(Class::OrdersAccesses);
+        let acts = |inst: &Inst| [Trait::Loads, Trait::Stores, Trait::SideEffects].into_iter().any(|it| inst.is(it));
+        if insts.iter().any(|it| !orders(it) && !acts(it)) {
             return Conflict::None(None);
         }
         if insts.iter().any(|it| is_invariant(it, self.rules)) {
@@ -94,7 +94,7 @@ impl Aliasing<'_> {
         if insts.iter().any(|it| it.plays(Role::InlineAsm)) {
             return Conflict::Open("inline assembly is not read before register allocation");
         }
-        if insts.iter().any(|it| self.rules.meaning(it).is(Class::OrdersAccesses)) {
+        if insts.iter().any(orders) {
             return Conflict::Orders;
         }
         let shared = touched[0] & written[1] | touched[1] & written[0];
@@ -105,14 +105,11 @@ impl Aliasing<'_> {
         if memories.is_some_and(|(this, that)| this.is_apart_from(that) || in_other_spaces(this, that)) {
             return Conflict::None(Some(IR_FACTS));
         }
-        let form = |effect: &Effect| {
-            let inst = &self.function.insts[effect.inst];
-            (self.rules.meaning(inst).value(Class::Addressing), self.rules.meaning(inst).value(Class::AddressForm))
-        };
-        let (forms, is_image) =
-            ([form(this), form(that)], matches!(this.kind, Kind::Channel(_)) || matches!(that.kind, Kind::Channel(_)));
+        let [(addressing, form), (other, other_form)] =
+            insts.map(|it| rules.meaning(it)).map(|it| (Addressing::of(it), it.value(Class::AddressForm)));
+        let is_image = matches!(this.kind, Kind::Channel(_)) || matches!(that.kind, Kind::Channel(_));
         let is_comparable =
-            forms[0].0 == forms[1].0 && (forms[0].0 <= 2 || forms[0] == forms[1] && this.frame == that.frame);
+            addressing == other && (!addressing.is_relative() || form == other_form && this.frame == that.frame);
         let lows = this.address.first().zip(that.address.first()).filter(|_| is_comparable && !is_image);
         let is_told_apart = |(this, that): (&Memory, &Memory)| {
             let are_typed = this.type_tag != 0 && that.type_tag != 0 && this.type_tag != that.type_tag;
@@ -155,7 +152,7 @@ impl Aliasing<'_> {
         }
         match self.options.check.plain_accesses || self.options.lanes_apart && shared & LDS_MEMORY == 0 {
             true => Conflict::None(Some(LANES)),
-            false => Conflict::Overlap(ACROSS_LANES),
+            false => Conflict::AcrossLanes,
         }
     }
 

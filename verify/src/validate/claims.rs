@@ -41,5 +41,5 @@ pub fn new_claim(parts: &[&Inst], access: &Inst, is_generic: bool, piece: Option
         ),
     ];
     let touches_memory = access.is(Trait::Loads) || access.is(Trait::Stores);
-    claims.into_iter().find(|it| it.0 && touches_memory).map(|it| it.1)
+    claims.into_iter().find_map(|(is_new, claim)| (is_new && touches_memory).then_some(claim))
 }

@@ -9,10 +9,10 @@ use super::findings::{Assignment, Difference, Findings};
 use super::regions::Regions;
 use super::state::RegisterFile;
 use super::term::{Arena, Head, Side};
+use crate::reach::reach;
 use crate::symbolic::{Birth, Name, Query, Solution, Terms, Var};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::BTreeSet;
 use waitless_ir::Reg;
 use waitless_ir::semantics::{Builder, Node, Op, Place, Term, WORD};
 
@@ -92,10 +92,8 @@ impl<'p> Prover<'p> {
         let [this, that] = goal.terms.map(|it| &self.arena[it]);
         let is_same = goal.terms[0] == goal.terms[1];
         // If AFTER has the right value too, this use has simply got another.
-        if this.fingerprint != that.fingerprint
-            && this.lines[Side::After as usize].is_some()
-            && this.head != Head::Exact
-        {
+        let is_elsewhere = this.lines[Side::After as usize].is_some() && this.head != Head::Exact;
+        if this.fingerprint != that.fingerprint && is_elsewhere {
             return Err(Failure::Differ(None));
         }
         let is_alike = is_alike(this.head, that.head) && this.args.len() == that.args.len();
@@ -130,11 +128,7 @@ impl<'p> Prover<'p> {
             let [before, after] =
                 [Side::Before, Side::After].map(|side| self.arrivals(goal.terms[side as usize], side));
             let subject = Subject::Register(place);
-            work.extend(before.into_iter().zip(after).map(|(this, that)| Goal {
-                terms: [this, that],
-                subject,
-                ..goal
-            }));
+            work.extend(before.into_iter().zip(after).map(|terms| Goal { terms: terms.into(), subject, ..goal }));
         }
         Ok(())
     }
@@ -152,31 +146,31 @@ impl<'p> Prover<'p> {
         let arena = &*self.arena;
         let [mut left, mut right] = goal.terms.map(|it| arena.atoms(it));
         let mut pairs = left.iter().filter(|it| right.contains(it)).map(|&it| [it, it]).collect_vec();
-        for same_print in [true, false] {
+        for same_fingerprint in [true, false] {
             left.retain(|it| pairs.iter().all(|pair| pair[0] != *it));
             right.retain(|it| pairs.iter().all(|pair| pair[1] != *it));
             for &this in &left {
                 let fits = |&that: &Term| {
                     is_alike(arena[this].head, arena[that].head)
-                        && (!same_print || arena[this].fingerprint == arena[that].fingerprint)
+                        && (!same_fingerprint || arena[this].fingerprint == arena[that].fingerprint)
                 };
                 pairs.extend(right.iter().position(fits).map(|at| [this, right.remove(at)]));
             }
         }
         // Partners share a variable, which can have the values of both.
         let lone = left.iter().chain(&right).filter(|&atom| !pairs.as_flattened().contains(atom)).map(|&it| [it, it]);
-        let (mut variables, mut prints) = (FxHashMap::default(), FxHashMap::default());
+        let (mut variables, mut fingerprints) = (FxHashMap::default(), FxHashMap::default());
         for (number, atoms) in pairs.iter().copied().chain(lone).enumerate() {
             let most = arena.terms.bounds(atoms[0]).most.max(arena.terms.bounds(atoms[1]).most);
             let var = Var { birth: Birth::Entry, name: Name::Other(number), instance: 0, flags: 0, range: [0, most] };
             let variable = self.skeletons.variable(var);
             variables.extend(atoms.map(|atom| (atom, variable)));
-            prints.insert(variable, arena[atoms[0]].fingerprint);
+            fingerprints.insert(variable, arena[atoms[0]].fingerprint);
         }
         let mut done = variables.clone();
         let [before, after] = goal.terms.map(|term| arena.skeleton(term, &mut self.skeletons, &mut done));
         let claim = self.skeletons.binary(Op::Eq, before, after);
-        if self.skeletons.evaluate(claim, 0, 0, &|variable, _| prints[&variable]) == 0 {
+        if self.skeletons.evaluate(claim, 0, 0, &|variable, _| fingerprints[&variable]) == 0 {
             return Err(Failure::Differ(None));
         }
         // To z3, a sum that both have is only an obstacle. So it is first asked without those.
@@ -258,7 +252,7 @@ impl<'p> Prover<'p> {
     }
 
     /// A state in which the terms differ, as plain as can be found. Each candidate is evaluated, z3's too.
-    fn witness(&self, terms: [Term; 2], model: Option<Model>) -> Option<(Model, [u64; 2])> {
+    fn witness(&self, terms: [Term; 2], model: Option<Model>) -> Option<([u64; 2], Model)> {
         let arena = &*self.arena;
         let atoms = terms.iter().flat_map(|&it| arena.atoms(it)).unique().collect_vec();
         let state = |value: &dyn Fn(Term) -> u64| -> Model {
@@ -275,10 +269,7 @@ impl<'p> Prover<'p> {
             let mut done = state.iter().map(|(&atom, &value)| (atom, numbers.constant(value))).collect();
             terms.map(|term| arena.skeleton(term, &mut numbers, &mut done)).map(|it| numbers.value(it).unwrap_or(0))
         };
-        candidates
-            .map(|state| (values(&state), state))
-            .find(|it| it.0[0] != it.0[1])
-            .map(|(values, state)| (state, values))
+        candidates.map(|state| (values(&state), state)).find(|([this, that], _)| this != that)
     }
 
     fn describe(&self, atom: Term) -> String {
@@ -319,21 +310,15 @@ impl<'p> Prover<'p> {
             }
             Failure::Differ(model) => self.witness(goal.terms, model).ok_or("no state was found in which they differ"),
         };
-        let (state, values) = match witness {
+        let doubt = |cause| format!("{subject} may not be that of line {before} of BEFORE: {cause}");
+        let (values, state) = match witness {
             Ok(witness) => witness,
-            Err(cause) => {
-                return self
-                    .outcome
-                    .undecided(after, format!("{subject} may not be that of line {before} of BEFORE: {cause}"));
-            }
+            Err(cause) => return self.outcome.undecided(after, doubt(cause)),
         };
         let assignment = |(atom, value): (Term, u64)| Assignment { name: self.describe(atom), value: value as u32 };
         let state = state.into_iter().sorted().map(assignment).collect();
-        let seen = if root.lines == goal.lines {
-            String::new()
-        } else {
-            format!(", and line {} depends on it", root.lines[1])
-        };
+        let seen = (root.lines != goal.lines).then(|| format!(", and line {} depends on it", root.lines[1]));
+        let seen = seen.unwrap_or_default();
         let message = format!("{subject} is {:#x} in BEFORE and {:#x} in AFTER{seen}", values[0], values[1]);
         self.outcome.differences.push(Difference { state, ..Difference::new(rule, message, &[before], &[after]) });
     }
@@ -341,15 +326,10 @@ impl<'p> Prover<'p> {
 
 /// The claim that two terms are equal, with a variable in place of each sum of unknowns that both have.
 fn without_shared_sums(terms: &mut Terms, sides: [Term; 2]) -> Term {
-    let [these, those] = sides.map(|side| {
-        let (mut seen, mut work) = (BTreeSet::from([side]), vec![side]);
-        while let Some(next) = work.pop() {
-            work.extend(terms.node(next).parts().into_iter().filter(|&part| seen.insert(part)));
-        }
-        seen
-    });
-    let is_sum = |term: &&Term| matches!(terms.node(**term), Node::Binary(Op::Add, _, last) if terms.value(last).is_none());
-    let sums = these.intersection(&those).filter(is_sum).copied().collect_vec();
+    let [these, those] = sides.map(|side| reach([side], |term| terms.node(term).parts()));
+    let is_sum =
+        |term: &&Term| matches!(terms.node(**term), Node::Binary(Op::Add, _, last) if terms.value(last).is_none());
+    let sums = these.intersection(&those).filter(is_sum).copied().sorted().collect_vec();
     let stand_in = |(number, sum): (usize, Term)| {
         let (name, range) = (Name::Other(number), [0, terms.bounds(sum).most]);
         (sum, terms.variable(Var { birth: Birth::Entry, name, instance: 1, flags: 0, range }))

@@ -57,7 +57,7 @@ fn differing_keys(before: &Module, after: &Module) -> Option<Remark> {
 /// A vector instruction that two listings or code objects show as the same text, though its bits differ. A disassembler hides some.
 pub fn hidden_bits(before: &Module, after: &Module) -> Option<Remark> {
     fn encoded(line: &str) -> Option<(&str, &str)> {
-        let (text, comment) = line.trim().rsplit_once("// ").filter(|it| it.0.starts_with("v_"))?;
+        let (text, comment) = line.trim().rsplit_once("// ").filter(|(text, _)| text.starts_with("v_"))?;
         Some((text.trim_end(), comment.split_once(':')?.1))
     }
     if [before, after].iter().any(|it| !matches!(it.source.format, Format::Listing | Format::Object)) {
@@ -68,7 +68,7 @@ pub fn hidden_bits(before: &Module, after: &Module) -> Option<Remark> {
     let is_new =
         |line: &str| encoded(line).is_some_and(|(text, bits)| known.get(text).is_some_and(|it| !it.contains(&bits)));
     let reason = "this reads like an instruction of BEFORE, but has other bits".into();
-    (1..).zip(new.lines()).find(|it| is_new(it.1)).map(|(line, _)| Remark { line, reason })
+    (1..).zip(new.lines()).find(|(_, text)| is_new(text)).map(|(line, _)| Remark { line, reason })
 }
 
 /// A line that counts bytes of code, if either has one and their code differs.

@@ -1,9 +1,7 @@
 //! Symbolic execution of one instruction.
 //!
-//! Moves are exact, and so is what the spec's `is_exact` names. Any other operation is an unknown function of its operands and of the hidden state
-//! that it depends on, so two of them are equal only if all of those are.
-
-use super::effect::Effect;
+//! Moves are exact, and so is what the spec's `is_exact` names. Any other operation is an unknown function of its
+//! operands and of the hidden state that it depends on, so two of them are equal only if all of those are.
 use super::regions::Regions;
 use super::state::{NOTHING, RegisterFile};
 use super::term::{Arena, Head, fingerprint_of};
@@ -38,7 +36,7 @@ fn is_source(field: Field) -> bool {
 }
 
 /// The readers have taken the waits and nops behind `s_getpc` out of the addends of symbols.
-fn is_in_addend(inst: &Inst) -> bool {
+pub fn is_in_addend(inst: &Inst) -> bool {
     inst.is(Trait::Sopp) && !inst.is(Trait::Branch)
 }
 
@@ -132,10 +130,9 @@ impl Executor<'_, '_> {
 
     /// An integer operand of this many words, if its value is certain.
     pub fn integers(&mut self, inst: &Inst, operand: &Operand, count: usize, mask: Option<Term>) -> Option<Words> {
+        let integer = |word| self.integer(self.rules.meaning(inst), operand.value, word, mask);
         match operand.value {
-            Value::Imm(_) | Value::Reg(Reg::NULL) => (0..count as u16)
-                .map(|word| self.integer(self.rules.meaning(inst), operand.value, word, mask))
-                .collect(),
+            Value::Imm(_) | Value::Reg(Reg::NULL) => (0..count as u16).map(integer).collect(),
             _ => Some(self.argument(operand, mask)).filter(|words| words.len() == count),
         }
     }
@@ -144,12 +141,10 @@ impl Executor<'_, '_> {
     pub fn hidden(&mut self, inst: &Inst) -> Words {
         let is_indexed = inst.operands.iter().any(|it| it.indexed);
         let unlisted = self.rules.meaning(inst).value(Class::UnlistedReads);
-        let registers = [
-            (is_indexed || unlisted & 1 != 0, Reg::M0),
-            (is_indexed || inst.marked(Mark::MaySkip) || unlisted & 2 != 0, Reg::MODE),
-        ];
+        let m0 = (is_indexed || unlisted & 1 != 0).then_some(Reg::M0);
+        let mode = (is_indexed || inst.marked(Mark::MaySkip) || unlisted & 2 != 0).then_some(Reg::MODE);
         let banks = (unlisted & 4 != 0 || self.depends_on_banks(inst)).then_some(Place::Banks);
-        let words = registers.into_iter().filter(|it| it.0).flat_map(|it| Value::Reg(it.1).places());
+        let words = m0.into_iter().chain(mode).flat_map(|reg| Value::Reg(reg).places());
         words.chain(banks).map(|place| self.state.get(place, self.arena)).collect()
     }
 
@@ -171,59 +166,9 @@ impl Executor<'_, '_> {
         fingerprint_of((inst.opcode.stem, inst.dual.map(|it| it.stem), fingerprints)) | 1
     }
 
-    /// Runs an instruction that has no effect, or else describes its effects, whose results are yet to be written.
-    pub fn step(&mut self, inst: &Inst, index: usize) -> Vec<Effect> {
-        let effects = self.run(inst, index);
-        for slot in self.state.layout.discarded(inst) {
-            self.state.row[slot] = self.arena.apply(NOTHING, &[]);
-        }
-        effects
-    }
-
-    fn run(&mut self, inst: &Inst, index: usize) -> Vec<Effect> {
-        self.arena.line = inst.line;
-        self.since_pc = match self.since_pc {
-            _ if inst.plays(Role::GetPc) => Some((1, 0)),
-            same if is_in_addend(inst) => same,
-            Some((hash, count)) if usize::from(count) < PC_REACH => {
-                Some((fingerprint_of((hash, inst.opcode.id)), count + 1))
-            }
-            _ => None,
-        };
-        self.adds_to_pc = self.since_pc.is_some() && self.rules.meaning(inst).is(Class::AddsToPc);
-        let rules = self.rules;
-        if let Ok(banks) = u64::try_from(rules.meaning(inst).value(Class::NewBanks)) {
-            let banks = self.arena.constant(banks);
-            self.state.set(Place::Banks, banks);
-            if inst.plays(Role::SelectBanks) {
-                return Vec::new();
-            }
-        }
-        // LLVM's tests name the registers that they observe on an `S_NOP`.
-        let observes = inst.plays(Role::Nop) && !inst.listed.is_empty();
-        if self.rules.meaning(inst).is(Class::NoEffect) && !observes {
-            return Vec::new();
-        }
-        if self.rules.meaning(inst).is(Class::HasEffect) {
-            return self.effects(inst, index);
-        }
-        let mut writes = match inst.dual {
-            None => self.writes(inst),
-            Some(_) => inst.parts().iter().flat_map(|half| self.writes(half)).collect(),
-        };
-        if inst.plays(Role::GetPc)
-            && let Some(low) = writes.first_mut().and_then(|it| it.1.first_mut())
-        {
-            let place = self.place_of_pc(index);
-            *low = self.arena.apply(Head::Symbol(place.into(), 1), &[]);
-        }
-        self.commit(writes);
-        Vec::new()
-    }
-
     /// A hash of what decides the low word of an `s_getpc`. If an added symbol replaces that word before anything else
     /// reads it, only the distance between the two matters. Otherwise all of the code does.
-    fn place_of_pc(&self, index: usize) -> u32 {
+    pub fn place_of_pc(&self, index: usize) -> u32 {
         let function = self.state.function;
         let with_size = |hash: u32, inst: &Inst| {
             let constants = inst.operands.iter().filter(|it| it.reg().is_none()).map(|it| it.value);
@@ -254,7 +199,7 @@ impl Executor<'_, '_> {
         }
     }
 
-    fn writes(&mut self, inst: &Inst) -> Writes {
+    pub fn writes(&mut self, inst: &Inst) -> Writes {
         let meaning = self.rules.meaning(inst);
         let exact = match inst.opcode.role {
             Role::ImplicitDef => Some(self.define_nothing(inst)),
@@ -298,10 +243,10 @@ impl Executor<'_, '_> {
         // The encodings of one operation list VCC, EXEC and MODE in different places.
         let is_late = |it: &&Operand| (is_implicit(it, Reg::EXEC), is_implicit(it, Reg::MODE));
         let listed = inst.listed.iter().filter(|it| matches!(it.value, Value::Virtual(_)));
-        let rules = self.rules;
+        let meaning = self.rules.meaning(inst);
         let is_default = |it: &Operand| {
             matches!(it.field, Field::RowMask | Field::BankMask)
-                && it.value == Value::Imm(rules.meaning(inst).value(Class::DefaultDppMask))
+                && it.value == Value::Imm(meaning.value(Class::DefaultDppMask))
         };
         let read = inst.operands.iter().chain(listed).filter(|it| (!it.written || it.indexed) && !is_default(it));
         let mut widths: SmallVec<[usize; 8]> = SmallVec::new();
@@ -312,10 +257,10 @@ impl Executor<'_, '_> {
         }
         args.extend(self.hidden(inst));
         let mut writes = Writes::new();
-        let sets_mode = self.rules.meaning(inst).is(Class::SetsModeOnly);
+        let sets_mode = meaning.is(Class::SetsModeOnly);
         args.extend(sets_mode.then(|| self.state.get(MODE, self.arena)));
-        let commutes = widths.starts_with(&[1, 1]) && self.rules.meaning(inst).is(Class::Commutes);
-        let name = if self.rules.meaning(inst).is(Class::HasOwnForm) { inst.opcode.name } else { inst.opcode.stem };
+        let commutes = widths.starts_with(&[1, 1]) && meaning.is(Class::Commutes);
+        let name = if meaning.is(Class::HasOwnForm) { inst.opcode.name } else { inst.opcode.stem };
         let applied = self.arena.apply(Head::Operation { name, commutes }, &args);
         writes.extend(sets_mode.then(|| (Value::Reg(Reg::MODE), smallvec![applied], None)));
         writes.extend(self.spread(inst, |arena, word| arena.apply(Head::Word(word), &[applied])));
@@ -329,14 +274,11 @@ impl Executor<'_, '_> {
         for (number, result) in self.rules.meaning(inst).results().enumerate() {
             // The numbers of a result's words do not depend on the results before it, one of which may be `null`.
             let first = (number as u16).wrapping_mul(Reg::ALL.word_count());
-            let mut words: Words = (0..result.value.places().count() as u16)
-                .map(|word| term(self.arena, first.wrapping_add(word)))
-                .collect();
+            let numbers = (0..result.value.places().count() as u16).map(|word| first.wrapping_add(word));
+            let mut words: Words = numbers.map(|number| term(self.arena, number)).collect();
             let is_vector = result.value.is_vector();
-            if result.reg().is_some()
-                && (keeps && (is_vector || inst.is(Trait::Salu) || inst.marked(Mark::MaySkip))
-                    || is_vector && mask.is_none())
-            {
+            let keeps_bits = keeps && (is_vector || inst.is(Trait::Salu) || inst.marked(Mark::MaySkip));
+            if result.reg().is_some() && (keeps_bits || is_vector && mask.is_none()) {
                 let old = self.read(result.value, mask);
                 let op = if self.rules.meaning(inst).is(Class::MayOverwriteAll) { Head::MayKeep } else { Head::Keep };
                 words.iter_mut().zip(old).for_each(|(word, old)| *word = self.arena.apply(op, &[*word, old]));

@@ -1,6 +1,7 @@
 //! The hazards that AFTER has and BEFORE does not. A fault in BEFORE excuses only that very fault.
 
 use super::findings::Findings;
+use super::keep::is_spacer;
 use super::pairing::Pairing;
 use crate::check::analyse::hazards;
 use crate::check::readings::{Fault, faults_elsewhere};
@@ -53,8 +54,7 @@ pub fn new_faults(
     if report.verdict == Verdict::Safe && report.warnings.is_empty() {
         return (Some(report), FxHashSet::default());
     }
-    let (old_report, old_faults) =
-        (check(before, rules, &Options { certify: false, ..options.clone() }), faults(before, rules, &options));
+    let (old_report, old_faults) = (check(before, rules, &options.uncertified()), faults(before, rules, &options));
     let partners = pairing.as_read();
     let moved = |fault: &Fault| {
         let producer = fault.producer.map_or(Some(None), |it| partners.get(&it).copied().map(Some))?;
@@ -71,10 +71,7 @@ pub fn new_faults(
     let is_own = |function: &Function, line: u32| function.insts.iter().any(|it| it.line == line);
     let is_twin = |old: u32, line: u32| match lines.get(&old) {
         Some(&moved) => moved == line,
-        None => {
-            !is_own(after, line)
-                || before.insts.iter().any(|it| it.line == old && crate::validate::keep::is_spacer(it, rules))
-        }
+        None => !is_own(after, line) || before.insts.iter().any(|it| it.line == old && is_spacer(it, rules)),
     };
     let has_new_at = |line: u32, rule: &str| {
         new.iter().any(|it| it.rule == rule && (after.insts[it.consumer].line == line || !is_own(after, line)))
@@ -84,24 +81,15 @@ pub fn new_faults(
     };
     let was_violation = report.verdict != Verdict::Safe;
     report.findings.retain(|it| counts(it, &old_report.findings));
-    report.unknowns.retain(|it| {
-        !old_report
-            .unknowns
-            .iter()
-            .any(|old| is_twin(old.line, it.line) || (old.line, it.line) == (before.line, after.line))
-    });
-    let warned = report.warnings.iter().filter(|it| counts(it, &old_report.warnings));
-    report
-        .unknowns
-        .extend(warned.map(|it| Remark { line: it.line, reason: format!("{} is new here: {}", it.rule, it.message) }));
-    if let Some(hidden) =
-        new.iter().find(|it| was_violation && it.level == Level::Error).filter(|_| report.findings.is_empty())
-    {
+    let is_known = |old: u32, line: u32| is_twin(old, line) || (old, line) == (before.line, after.line);
+    report.unknowns.retain(|it| !old_report.unknowns.iter().any(|old| is_known(old.line, it.line)));
+    for it in report.warnings.iter().filter(|it| counts(it, &old_report.warnings)) {
+        report.unknowns.push(Remark { line: it.line, reason: format!("{} is new here: {}", it.rule, it.message) });
+    }
+    let is_grave = |fault: &Fault| was_violation && fault.level == Level::Error;
+    if let Some(hidden) = new.iter().find(|it| is_grave(it)).filter(|_| report.findings.is_empty()) {
         let reason = format!("{} may be broken here, where BEFORE keeps it", hidden.rule);
         report.unknowns.push(Remark { line: after.insts[hidden.consumer].line, reason });
     }
-    (
-        Some(report),
-        old_faults.iter().filter(|it| it.level == Level::Error && was_violation).map(|it| it.consumer).collect(),
-    )
+    (Some(report), old_faults.iter().filter(|it| is_grave(it)).map(|it| it.consumer).collect())
 }

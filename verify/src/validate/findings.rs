@@ -2,7 +2,7 @@
 
 use crate::Verdict;
 use serde::{Deserialize, Serialize};
-use waitless_ir::Remark;
+use waitless_ir::{Function, Remark};
 
 /// One part of a state in which the programs differ.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,27 +36,27 @@ pub struct Difference {
 impl Difference {
     pub(super) fn new(rule: &str, message: String, before: &[u32], after: &[u32]) -> Difference {
         let (rule, line) = (rule.to_owned(), after.last().copied().unwrap_or(0));
-        Difference {
-            rule,
-            function: String::new(),
-            line,
-            message,
-            before: before.into(),
-            after: after.into(),
-            state: Vec::new(),
-        }
+        let (before, after) = (before.into(), after.into());
+        Difference { rule, function: String::new(), line, message, before, after, state: Vec::new() }
     }
 }
 
 /// The stretch of AFTER that lies where an instruction of BEFORE stood: between the same two effects.
 #[derive(Clone, Debug)]
-pub(super) struct Gap {
+pub(super) struct Stretch {
     /// The instruction of BEFORE.
     pub inst: usize,
     /// The instructions of AFTER, in the order in which they run.
     pub between: Vec<usize>,
-    /// The block of AFTER in which it ends, and the index of the instruction after it.
-    pub end: (usize, usize),
+    /// The block of AFTER in which it ends.
+    pub block: usize,
+    /// The index of the instruction after it.
+    pub end: usize,
+}
+
+/// The line of an instruction, or of the last one if there is no such instruction.
+pub(super) fn line_near(function: &Function, at: usize) -> u32 {
+    function.insts.get(at).or(function.insts.last()).map_or(function.line, |it| it.line)
 }
 
 /// What the steps of a validation add to.
@@ -69,9 +69,9 @@ pub(super) struct Findings {
     pub obligations: usize,
     pub queries: usize,
     /// The fences of BEFORE that AFTER no longer has.
-    pub fences: Vec<Gap>,
+    pub fences: Vec<Stretch>,
     /// The waits of BEFORE.
-    pub waits: Vec<Gap>,
+    pub waits: Vec<Stretch>,
     /// Whether AFTER has cache operations or cache bits that BEFORE lacks.
     pub controls_caches: bool,
     /// For each side and instruction, a fingerprint of its operation and of the values that it reads; 0 if it never runs.
@@ -81,6 +81,10 @@ pub(super) struct Findings {
 impl Findings {
     pub fn undecided(&mut self, line: u32, reason: impl Into<String>) {
         self.unknowns.push(Remark { line, reason: reason.into() });
+    }
+
+    pub fn differ(&mut self, rule: &str, message: impl Into<String>, before: &[u32], after: &[u32]) {
+        self.differences.push(Difference::new(rule, message.into(), before, after));
     }
 
     pub fn assume(&mut self, assumption: &str) {

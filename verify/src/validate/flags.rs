@@ -15,11 +15,15 @@ enum Statement {
     Redefined(Reg, bool),
 }
 
+/// The virtual registers that get a value.
+fn computed(function: &Function) -> FxHashSet<u32> {
+    let operands = function.insts.iter().filter(|it| !it.plays(Role::ImplicitDef)).flat_map(|it| &it.operands);
+    operands.filter(|it| it.written).filter_map(virtual_id).collect()
+}
+
 /// The statements of each instruction of a function.
 fn statements(function: &Function) -> Vec<Vec<Statement>> {
-    let all = || function.insts.iter().flat_map(|inst| inst.operands.iter().map(move |it| (inst, it)));
-    let computed = all().filter(|(inst, it)| it.written && inst.opcode.role != Role::ImplicitDef);
-    let computed: FxHashSet<u32> = computed.filter_map(|(_, it)| virtual_id(it)).collect();
+    let computed = computed(function);
     let has_value = |it: &&Operand| it.reg().is_some() || virtual_id(it).is_some_and(|id| computed.contains(&id));
     let mut unread = Vec::<Reg>::new();
     let of = |inst: &Inst| {
@@ -89,22 +93,16 @@ pub fn check(pairing: &Pairing, rules: &Rules, may_pad: bool, outcome: &mut Find
 
 /// `undef` lets LLVM drop what computes a virtual register, so AFTER may not say it of more uses than BEFORE does.
 pub fn check_undefined([before, after]: [&Function; 2], outcome: &mut Findings) {
-    fn registers(function: &Function, is_wanted: fn(&Inst, &Operand) -> bool) -> impl Iterator<Item = (u32, u32)> {
-        function.insts.iter().flat_map(move |inst| {
-            inst.operands.iter().filter(move |it| is_wanted(inst, it)).filter_map(|it| match it.value {
-                Value::Virtual(reg) => Some((reg.id, inst.line)),
-                _ => None,
-            })
-        })
-    }
-    let is_undefined = |_: &Inst, it: &Operand| it.undef && !it.written;
-    let known = registers(before, is_undefined).map(|it| it.0).counts();
-    let computed =
-        registers(after, |inst, it| it.written && inst.opcode.role != Role::ImplicitDef).map(|it| it.0).counts();
-    for (id, lines) in registers(after, is_undefined).into_group_map().into_iter().sorted() {
-        if computed.contains_key(&id) && lines.len() > known.get(&id).copied().unwrap_or(0) {
-            outcome
-                .undecided(lines[0], format!("%{id} has a value, which is newly marked as one that does not matter"));
+    let [known, new] = [before, after].map(|function| {
+        let operands = function.insts.iter().flat_map(|inst| inst.operands.iter().map(|it| (it, inst.line)));
+        let undefined = operands.filter(|(it, _)| it.undef && !it.written);
+        undefined.filter_map(|(it, line)| Some((virtual_id(it)?, line))).into_group_map()
+    });
+    let computed = computed(after);
+    for (id, lines) in new.into_iter().sorted() {
+        if computed.contains(&id) && lines.len() > known.get(&id).map_or(0, Vec::len) {
+            let reason = format!("%{id} has a value, which is newly marked as one that does not matter");
+            outcome.undecided(lines[0], reason);
         }
     }
 }

@@ -1,13 +1,14 @@
 //! Holds AFTER to all that [`crate::validate::keep`] asks of a change.
 
-use super::findings::{Difference, Findings};
+use super::findings::{Findings, line_near};
+use super::options::Options;
 use super::pairing::Pairing;
 use super::regions::Regions;
-use super::{Options, Pass};
 use crate::check::machine::Machine;
 use crate::validate::keep::{self, Traps, lost_order};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
+use waitless_ir::spec::Pass;
 use waitless_ir::{Class, Field, Function, Inst, Rules};
 
 pub struct Keeper<'k> {
@@ -17,10 +18,6 @@ pub struct Keeper<'k> {
     pub rules: &'k Rules,
     pub options: &'k Options,
     pub outcome: &'k mut Findings,
-}
-
-fn line_near(function: &Function, at: usize) -> u32 {
-    function.insts.get(at).or(function.insts.last()).map_or(function.line, |it| it.line)
 }
 
 impl Keeper<'_> {
@@ -54,7 +51,7 @@ impl Keeper<'_> {
             let second = if lost.second.is_some() { "this starts" } else { "its code ends" };
             let message =
                 format!("BEFORE waits for {first} to complete before {second}, and on some path AFTER does not");
-            return self.outcome.differences.push(Difference::new("wait-order-lost", message, &old, &new));
+            return self.outcome.differ("wait-order-lost", message, &old, &new);
         }
     }
 
@@ -84,10 +81,8 @@ impl Keeper<'_> {
             strangers(before).into_iter().filter_map(|at| self.pairing.partners[at]).collect();
         if let Some(added) = strangers(after).into_iter().find(|at| self.options.pass.is_none() && !known.contains(at))
         {
-            self.outcome.undecided(
-                line_near(after.function, added),
-                "BEFORE has no such instruction, and not all that it does is known",
-            );
+            let reason = "BEFORE has no such instruction, and not all that it does is known";
+            self.outcome.undecided(line_near(after.function, added), reason);
         }
         // A pass that only adds instructions shortens no distance.
         if let Some((index, rule)) = self.options.pass.is_none().then(|| keep::exposed(before, after)).flatten() {
@@ -108,33 +103,28 @@ impl Keeper<'_> {
             blocks[0] == blocks[1]
                 || blocks.iter().all(|&it| it < regions.insts.len()) && regions.run_alike(blocks[0], blocks[1])
         };
-        let pairs = self.pairing.partners.iter().enumerate().filter(|it| may_trap(&before.insts[it.0]));
-        let pairs = pairs.filter_map(|(at, partner)| Some((at, (*partner)?))).collect_vec();
+        let pairs = self.pairing.pairs().filter(|&(at, _)| may_trap(&before.insts[at])).collect_vec();
         let (old, new): (FxHashSet<usize>, FxHashSet<usize>) = pairs.iter().copied().filter(runs_alike).unzip();
         // The halves of a dual instruction have no partners of their own, and are known by their operations.
         let unpaired = |function: &Function, block: usize, paired: &FxHashSet<usize>| {
             let own = function.blocks[block].insts.clone().filter(|at| !paired.contains(at));
             own.flat_map(|at| function.insts[at].parts()).filter(may_trap).collect_vec()
         };
-        let moved = pairs.iter().find(|it| !runs_alike(it)).map(|it| after.insts[it.1].line);
+        let moved = pairs.iter().find(|it| !runs_alike(it)).map(|&(_, partner)| after.insts[partner].line);
         for block in 0..before.blocks.len() {
             let (had, has) = (unpaired(before, block, &old), unpaired(after, block, &new));
             let [old_counts, new_counts] = [&had, &has].map(|parts| parts.iter().counts_by(|it| it.opcode.stem));
             let is_strict = traps == Traps::Observed;
-            let has_dual = [before, after]
-                .iter()
-                .any(|it| it.insts[it.blocks[block].insts.clone()].iter().any(|it| it.dual.is_some()));
+            let has_dual = |it: &Function| it.insts[it.blocks[block].insts.clone()].iter().any(|it| it.dual.is_some());
+            let has_dual = has_dual(before) || has_dual(after);
             let is_added =
                 |it: &&Inst| is_strict || !has_dual || new_counts.get(it.opcode.stem) > old_counts.get(it.opcode.stem);
             if let Some(line) = has.iter().find(is_added).map(|it| it.line).or(moved) {
-                return self
-                    .outcome
-                    .undecided(line, "this may raise an exception on a path or in a lane where BEFORE does not");
+                let reason = "this may raise an exception on a path or in a lane where BEFORE does not";
+                return self.outcome.undecided(line, reason);
             } else if let Some(line) = had.first().filter(|_| is_strict).map(|it| it.line) {
-                return self.outcome.undecided(
-                    after.line,
-                    format!("line {line} of BEFORE may raise an exception that AFTER does not"),
-                );
+                let reason = format!("line {line} of BEFORE may raise an exception that AFTER does not");
+                return self.outcome.undecided(after.line, reason);
             }
         }
     }

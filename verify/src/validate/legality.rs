@@ -3,11 +3,11 @@
 //! Symbolic execution takes all registers to be alike, and the hardware does not. A constraint counts against AFTER
 //! unless BEFORE breaks it with the very same instruction, on the same values.
 
-use super::findings::{Difference, Findings};
+use super::findings::Findings;
 use super::pairing::Pairing;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
-use waitless_ir::{Class, Field, Function, Inst, Operand, Reg, Rules, Trait};
+use waitless_ir::{Class, Field, Function, Inst, Meaning, Operand, Reg, Rules, Trait};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Fault {
@@ -26,28 +26,22 @@ fn named(inst: &Inst) -> impl Iterator<Item = (&Operand, Reg)> {
     explicit.filter_map(|it| Some((it, it.reg()?)))
 }
 
-fn is_misaligned(inst: &Inst, rules: &Rules) -> bool {
+fn is_misaligned(meaning @ Meaning { inst, .. }: Meaning) -> bool {
     named(inst).any(|(operand, reg)| {
-        let files = [
-            (Reg::SGPRS, Class::ScalarTupleAlignment),
-            (Reg::VGPRS, Class::VectorTupleAlignment),
-            (Reg::AGPRS, Class::VectorTupleAlignment),
-        ];
-        files.into_iter().filter(|it| it.0.contains(reg)).any(|(file, class)| {
+        [Reg::SGPRS, Reg::VGPRS, Reg::AGPRS].into_iter().filter(|file| file.contains(reg)).any(|file| {
+            let class = if file == Reg::SGPRS { Class::ScalarTupleAlignment } else { Class::VectorTupleAlignment };
             let is_read_as_tuple = file != Reg::SGPRS && matches!(operand.field, Field::Vaddr | Field::Data0);
-            let least =
-                if is_read_as_tuple { rules.meaning(inst).value(Class::SingleVectorAlignment) as u16 } else { 1 };
-            let alignment =
-                reg.word_count().next_power_of_two().min(rules.meaning(inst).value(class) as u16).max(least);
+            let least = if is_read_as_tuple { meaning.value(Class::SingleVectorAlignment) as u16 } else { 1 };
+            let alignment = reg.word_count().next_power_of_two().min(meaning.value(class) as u16).max(least);
             !(reg.first_word() - file.first_word()).is_multiple_of(alignment.max(1))
         })
     })
 }
 
-fn clobbers(inst: &Inst, rules: &Rules) -> bool {
-    let sources = rules.meaning(inst).value(Class::ClobberedSources);
+fn clobbers(meaning @ Meaning { inst, .. }: Meaning) -> bool {
+    let sources = meaning.value(Class::ClobberedSources);
     let Some(result) = inst.reg(Field::Vdst).filter(|_| sources != 0) else { return false };
-    named(inst).filter(|it| !it.0.tied && it.1.overlaps(result)).any(|(operand, reg)| match operand.field {
+    named(inst).filter(|(it, reg)| !it.tied && reg.overlaps(result)).any(|(operand, reg)| match operand.field {
         Field::Src0 => sources & 1 != 0,
         Field::Src1 => sources & 2 != 0,
         Field::Src2 => sources & 4 != 0 || sources & 8 != 0 && reg != result,
@@ -55,7 +49,7 @@ fn clobbers(inst: &Inst, rules: &Rules) -> bool {
     })
 }
 
-fn shares_bank(inst: &Inst, rules: &Rules) -> bool {
+fn shares_bank(meaning @ Meaning { inst, .. }: Meaning) -> bool {
     let Some(second) = inst.dual else { return false };
     // Sources go by their places in the text, where a constant takes one too.
     let [these, those] = [false, true].map(|is_second| {
@@ -64,67 +58,65 @@ fn shares_bank(inst: &Inst, rules: &Rules) -> bool {
         own.map(|it| it.reg().filter(|&reg| Reg::VGPRS.contains(reg)))
     });
     let banks = [Class::DualResultBanks, Class::DualSourceBanks, Class::DualSourceBanks, Class::DualThirdBanks];
-    let reads_any = second == inst.opcode && rules.meaning(inst).is(Class::DualReadsAnyBank);
+    let reads_any = second == inst.opcode && meaning.is(Class::DualReadsAnyBank);
     these.zip(those).zip(banks).enumerate().any(|(at, ((this, that), banks))| {
         let Some((this, that)) = this.zip(that) else { return false };
-        let is_allowed = at > 0 && (reads_any || this == that && rules.meaning(inst).is(Class::DualSharesSources));
-        let banks = (rules.meaning(inst).value(banks) as u16).max(1);
-        !is_allowed && this.word_range().cartesian_product(that.word_range()).any(|it| it.0 % banks == it.1 % banks)
+        let is_allowed = at > 0 && (reads_any || this == that && meaning.is(Class::DualSharesSources));
+        let banks = (meaning.value(banks) as u16).max(1);
+        !is_allowed && this.word_range().cartesian_product(that.word_range()).any(|(a, b)| a % banks == b % banks)
     })
 }
 
 /// The long encodings reach a whole bank, but the reader does not always know which one the assembler picks.
-fn may_be_out_of_reach(inst: &Inst, rules: &Rules) -> bool {
+fn may_be_out_of_reach(meaning @ Meaning { inst, .. }: Meaning) -> bool {
     let place = |reg: Reg| i64::from((reg.first_word() - Reg::VGPRS.first_word()) as u8);
-    let reach = rules.meaning(inst).value(Class::NameableVgprs);
+    let reach = meaning.value(Class::NameableVgprs);
     !inst.is(Trait::Vop3) && named(inst).any(|(_, reg)| Reg::VGPRS.contains(reg) && place(reg) >= reach)
 }
 
-fn first_half_clobbers(inst: &Inst, rules: &Rules) -> bool {
+fn first_half_clobbers(Meaning { inst, rules, .. }: Meaning) -> bool {
     let [first, second] = &inst.parts()[..] else { return false };
     rules.meaning(first).is(Class::DualFirstWritesEarly)
         && first.writes().any(|result| second.reads().any(|it| it.overlaps(result)))
 }
 
-fn is_no_pair(inst: &Inst, rules: &Rules) -> bool {
+fn is_no_pair(Meaning { inst, rules, .. }: Meaning) -> bool {
     let [first, second] = &inst.parts()[..] else { return false };
     let overlap = first.writes().any(|this| second.writes().any(|that| this.overlaps(that)));
     !rules.meaning(first).is(Class::MayBeFirstHalf) || !rules.meaning(second).is(Class::MayBeSecondHalf) || overlap
 }
 
 /// Whether it reads more scalar registers and literals than the constant bus carries.
-fn has_too_many_scalars(inst: &Inst, rules: &Rules) -> bool {
+fn has_too_many_scalars(meaning @ Meaning { inst, .. }: Meaning) -> bool {
     let is_source =
         |it: &&Operand| !it.written && matches!(it.field, Field::Src0 | Field::Src1 | Field::Src2 | Field::Imm);
     // The patterns of other widths than 32 bits are not known.
-    let is_plain = rules.meaning(inst).is(Class::ReadsFloatsAsF32);
+    let is_plain = meaning.is(Class::ReadsFloatsAsF32);
     let is_literal = |it: &&Operand| is_plain && it.value.is_literal();
     let literals = inst.operands.iter().filter(is_source).filter(is_literal).map(|it| it.value).unique().count();
     let is_mask =
         |it: &&Operand| !it.written && it.field == Field::Implicit && it.reg().is_some_and(|it| it.overlaps(Reg::VCC));
     let read = inst.operands.iter().filter(|it| is_source(it) || is_mask(it)).filter_map(Operand::reg);
     let scalars = read.filter(|it| Reg::SCALARS.contains(*it)).map(Reg::first_word).unique().count();
-    let most_literals = usize::from(rules.meaning(inst).is(Class::TakesLiteral));
+    let most_literals = usize::from(meaning.is(Class::TakesLiteral));
     inst.is(Trait::Valu)
-        && (literals > most_literals || (scalars + literals) as i64 > rules.meaning(inst).value(Class::ScalarSources))
+        && (literals > most_literals || (scalars + literals) as i64 > meaning.value(Class::ScalarSources))
 }
 
-/// The constraints that a function breaks, each with the instruction and its fingerprint.
-fn faults<'f>(function: &'f Function, fingerprints: &[u32], rules: &Rules) -> Vec<(Fault, &'f Inst, Option<u32>)> {
-    let of = |(at, inst): (usize, &'f Inst)| {
-        let tests = [
-            (Fault::Misaligned, is_misaligned(inst, rules)),
-            (Fault::Clobbers, clobbers(inst, rules)),
-            (Fault::SharesBank, shares_bank(inst, rules)),
-            (Fault::MayBeOutOfReach, may_be_out_of_reach(inst, rules)),
-            (Fault::FirstHalfClobbers, first_half_clobbers(inst, rules)),
-            (Fault::NoSuchPair, is_no_pair(inst, rules)),
-            (Fault::TooManyScalars, has_too_many_scalars(inst, rules)),
-        ];
-        let fingerprint = fingerprints.get(at).copied();
-        tests.into_iter().filter(|it| it.1).map(move |it| (it.0, inst, fingerprint))
-    };
-    function.insts.iter().enumerate().filter(|it| !it.1.is(Trait::Pseudo)).flat_map(of).collect()
+/// The constraints that a function breaks, each with the fingerprint and the instruction.
+fn faults<'f>(function: &'f Function, fingerprints: &[u32], rules: &Rules) -> Vec<((Fault, Option<u32>), &'f Inst)> {
+    let tests: [(Fault, fn(Meaning) -> bool); 7] = [
+        (Fault::Misaligned, is_misaligned),
+        (Fault::Clobbers, clobbers),
+        (Fault::SharesBank, shares_bank),
+        (Fault::MayBeOutOfReach, may_be_out_of_reach),
+        (Fault::FirstHalfClobbers, first_half_clobbers),
+        (Fault::NoSuchPair, is_no_pair),
+        (Fault::TooManyScalars, has_too_many_scalars),
+    ];
+    let real = function.insts.iter().enumerate().filter(|(_, inst)| !inst.is(Trait::Pseudo));
+    let broken = real.cartesian_product(tests).filter(|((_, inst), (_, test))| test(rules.meaning(inst)));
+    broken.map(|((at, inst), (fault, _))| ((fault, fingerprints.get(at).copied()), inst)).collect()
 }
 
 pub fn check_operands([before, after]: [&Function; 2], rules: &Rules, outcome: &mut Findings) {
@@ -132,14 +124,13 @@ pub fn check_operands([before, after]: [&Function; 2], rules: &Rules, outcome: &
     if new.is_empty() {
         return;
     }
-    let old =
-        faults(before, &outcome.fingerprints[0], rules).into_iter().map(|it| ((it.0, it.2), it.1)).into_group_map();
-    let is_old = |it: &(Fault, &Inst, Option<u32>)| {
+    let old = faults(before, &outcome.fingerprints[0], rules).into_iter().into_group_map();
+    let is_old = |&(key @ (fault, _), inst): &(_, &Inst)| {
         // A register that may be out of reach is surely in reach where BEFORE, which assembles, has one such too.
-        old.get(&(it.0, it.2))
-            .is_some_and(|insts| it.0 == Fault::MayBeOutOfReach || insts.iter().any(|old| old.same_as(it.1)))
+        old.get(&key).is_some_and(|all| fault == Fault::MayBeOutOfReach || all.iter().any(|old| old.same_as(inst)))
     };
-    for (fault, inst, _) in new.into_iter().filter(|it| !is_old(it)).unique_by(|it| (it.0, it.1.opcode.stem)) {
+    let new = new.into_iter().filter(|it| !is_old(it));
+    for ((fault, _), inst) in new.unique_by(|&((fault, _), inst)| (fault, inst.opcode.stem)) {
         let message = match fault {
             Fault::Misaligned => "a tuple of registers is not aligned",
             Fault::Clobbers => "the result overlaps a source that may be read after it is written",
@@ -152,7 +143,7 @@ pub fn check_operands([before, after]: [&Function; 2], rules: &Rules, outcome: &
                 continue;
             }
         };
-        outcome.differences.push(Difference::new("register-not-allowed", message.into(), &[before.line], &[inst.line]));
+        outcome.differ("register-not-allowed", message, &[before.line], &[inst.line]);
     }
 }
 
@@ -178,11 +169,12 @@ pub fn check_descriptors([before, after]: [&Function; 2], outcome: &mut Findings
     }
     for file in [Reg::SGPRS, Reg::VGPRS, Reg::AGPRS] {
         let highest = |function: &Function| {
-            let all = function.insts.iter().flat_map(|inst| named(inst).map(move |it| (it.1, inst.line)));
-            all.filter(|it| file.contains(it.0)).map(|it| (it.0.word_range().end - file.first_word(), it.1)).max()
+            let all = function.insts.iter().flat_map(|inst| named(inst).map(move |(_, reg)| (reg, inst.line)));
+            all.filter_map(|(reg, line)| file.contains(reg).then(|| (reg.word_range().end - file.first_word(), line)))
+                .max()
         };
         if let Some((count, line)) = highest(after)
-            && highest(before).is_none_or(|it| it.0 < count)
+            && highest(before).is_none_or(|(known, _)| known < count)
             && provided(after, file).is_none_or(|most| most < count.into())
         {
             outcome.undecided(line, "the kernel descriptor is not known to provide a register that this names");
@@ -195,13 +187,12 @@ pub fn check_dynamic_vgprs(pairing: &Pairing, rules: &Rules, outcome: &mut Findi
     let [before, after] = &pairing.functions;
     let counts = after.insts.iter().map(|it| rules.meaning(it).value(Class::FewestDynamicVgprs));
     let Some(certain) = counts.filter(|&it| it > 0).min().and_then(|it| Reg::VGPRS.slice(0, it as u32)) else { return };
-    let doubtful = |inst| named(inst).map(|it| it.1).filter(|&it| Reg::VGPRS.contains(it) && !certain.contains(it));
-    let pairs = pairing.pairs().map(|(old, new)| (new, &before.insts[old]));
-    let kept: FxHashSet<usize> =
-        pairs.filter(|&(new, old)| doubtful(old).eq(doubtful(&after.insts[new]))).map(|it| it.0).collect();
-    if let Some((_, inst)) =
-        after.insts.iter().enumerate().find(|(at, inst)| !kept.contains(at) && doubtful(inst).next().is_some())
-    {
+    let doubtful =
+        |inst| named(inst).map(|(_, reg)| reg).filter(|&it| Reg::VGPRS.contains(it) && !certain.contains(it));
+    let kept = pairing.pairs().filter(|&(old, new)| doubtful(&before.insts[old]).eq(doubtful(&after.insts[new])));
+    let kept: FxHashSet<usize> = kept.map(|(_, new)| new).collect();
+    let mut others = (0..after.insts.len()).filter(|at| !kept.contains(at)).map(|at| &after.insts[at]);
+    if let Some(inst) = others.find(|inst| doubtful(inst).next().is_some()) {
         outcome.undecided(inst.line, "the wave allocates its VGPRs as it runs, and may lack one that this newly names");
     }
 }
@@ -216,9 +207,7 @@ pub fn check_doubtful_operands(pairing: &Pairing, rules: &Rules, outcome: &mut F
     }
     let is_new = |&(inst, known): &(&Inst, i64)| rules.meaning(inst).value(Class::DoubtfulOperands) & !known != 0;
     if let Some((inst, _)) = after.insts.iter().zip(known).find(is_new) {
-        outcome.undecided(
-            inst.line,
-            "AMD's manual does not allow this operand, or asks for an alignment that nothing shows",
-        );
+        let reason = "AMD's manual does not allow this operand, or asks for an alignment that nothing shows";
+        outcome.undecided(inst.line, reason);
     }
 }

@@ -1,13 +1,13 @@
 //! Runs both programs side by side, region by region, and then proves what their effects have left to prove.
 
-use super::Options;
 use super::alias::Aliasing;
 use super::compare::{Goal, Prover, Subject};
 use super::effect::{Effect, Kind};
 use super::execute::Executor;
-use super::findings::{Difference, Findings};
+use super::findings::Findings;
+use super::options::Options;
 use super::order::Review;
-use super::partners::{Choice, Partners, goals};
+use super::partners::{Choice, Partners, goals, is_identical};
 use super::regions::{Mismatch, Regions};
 use super::state::{Layout, RegisterFile};
 use super::term::{Arena, Side};
@@ -18,21 +18,28 @@ use waitless_ir::{Class, Function, Inst, Role, Rules, Trait, Value};
 /// After this many differences in values, the rest are likely to be their consequences.
 const MOST_LISTED: usize = 10;
 
+/// What is left to prove or to report once all regions have run.
+#[derive(Default)]
+struct Agenda {
+    goals: Vec<Goal>,
+    /// The goals that say that both programs branch alike.
+    conditions: Vec<Goal>,
+    /// For each side, the effects without a partner, with their regions.
+    unpaired: [Vec<(usize, Effect)>; 2],
+    /// How many effects have been numbered.
+    numbers: u32,
+}
+
 struct Lockstep<'r> {
     functions: [&'r Function; 2],
     rules: &'r Rules,
     options: &'r Options,
     regions: &'r Regions,
     arena: Arena,
-    goals: Vec<Goal>,
-    /// The goals that say that both programs branch alike.
-    conditions: Vec<Goal>,
-    /// For each side, the effects without a partner, with their regions.
-    unpaired: [Vec<(usize, Effect)>; 2],
+    agenda: Agenda,
     /// How many `IMPLICIT_DEF`s each side has run, if they are paired in their order.
     undefined: [Option<u64>; 2],
     choice: Choice,
-    numbers: u32,
     outcome: &'r mut Findings,
 }
 
@@ -47,12 +54,7 @@ pub fn regions(functions: [&Function; 2], rules: &Rules, outcome: &mut Findings)
         Ok(regions) => return Some(regions),
         Err(Mismatch::Retargeted(blocks)) => {
             let [before, after] = lines(blocks);
-            outcome.differences.push(Difference::new(
-                "control-differs",
-                "this branch leads to another block".into(),
-                &[before],
-                &[after],
-            ));
+            outcome.differ("control-differs", "this branch leads to another block", &[before], &[after]);
         }
         Err(Mismatch::Unlike(blocks)) => {
             let [before, after] = lines(blocks);
@@ -82,21 +84,8 @@ pub fn compare(
         ..RegisterFile::new(functions[side as usize], side, &layout, regions.insts.len(), &mut arena)
     });
     outcome.fingerprints = functions.map(|it| vec![0; it.insts.len()]);
-    let (goals, conditions, unpaired) = Default::default();
-    let mut run = Lockstep {
-        functions,
-        rules,
-        options,
-        regions,
-        arena,
-        goals,
-        conditions,
-        unpaired,
-        undefined,
-        choice,
-        numbers: 0,
-        outcome,
-    };
+    let agenda = Agenda::default();
+    let mut run = Lockstep { functions, rules, options, regions, arena, agenda, undefined, choice, outcome };
     let (loops, all) = (regions.graph.loops(), &regions.graph.order);
     for &region in all {
         let headed = loops.iter().find(|it| it.header == region);
@@ -108,12 +97,12 @@ pub fn compare(
     let later = std::mem::take(&mut run.outcome.differences);
     let mut prover = Prover::new(&mut run.arena, &states, regions, run.outcome);
     let open = prover.outcome.unknowns.len();
-    run.conditions.iter().for_each(|&goal| prover.prove(goal));
+    run.agenda.conditions.iter().for_each(|&goal| prover.prove(goal));
     // If a condition may have been turned round, the wrong regions may have been compared.
     if prover.outcome.unknowns.len() > open && prover.outcome.differences.is_empty() {
         return;
     }
-    for &goal in &run.goals {
+    for &goal in &run.agenda.goals {
         if prover.outcome.differences.len() < MOST_LISTED {
             prover.prove(goal);
         }
@@ -160,17 +149,14 @@ impl<'r> Lockstep<'r> {
             state.exits[region] = std::mem::take(&mut state.row);
         }
         self.fall_off(states, region);
-        let aliasing =
-            Aliasing { function: self.functions[0], rules: self.rules, options: self.options, arena: &self.arena };
-        let last = self.regions.last[region][1];
-        Review { aliasing, after: self.functions[1], insts, last, partners: &partners, outcome: self.outcome }.run();
-        let missing =
-            partners.expected.into_iter().filter(|it| it.partner.is_none()).map(|it| it.effect).filter(|it| {
-                let inst = &self.functions[0].insts[it.inst];
-                inst.opcode.role != Role::AtomicFence && !self.rules.meaning(inst).is(Class::FreesRegisters)
-            });
-        self.unpaired[0].extend(missing.map(|it| (region, it)));
-        self.unpaired[1].extend(partners.extra.into_iter().map(|it| (region, it)));
+        let ([before, after], rules, last) = (self.functions, self.rules, self.regions.last[region][1]);
+        let aliasing = Aliasing { function: before, rules, options: self.options, arena: &self.arena };
+        Review { aliasing, before, after, rules, insts, last, partners: &partners, outcome: self.outcome }.run();
+        let may_go = |inst: &Inst| inst.plays(Role::AtomicFence) || self.rules.meaning(inst).is(Class::FreesRegisters);
+        let missing = partners.expected.into_iter().filter(|it| it.partner.is_none()).map(|it| it.effect);
+        let missing = missing.filter(|it| !may_go(&self.functions[0].insts[it.inst]));
+        self.agenda.unpaired[0].extend(missing.map(|it| (region, it)));
+        self.agenda.unpaired[1].extend(partners.extra.into_iter().map(|it| (region, it)));
     }
 
     /// Assembly that runs off its end, as a shader does into its epilogue, hands over every register.
@@ -186,7 +172,7 @@ impl<'r> Lockstep<'r> {
                 subject: Subject::Register(place),
                 is_doubtful: false,
             };
-            self.goals.extend(states[0].layout.places.iter().enumerate().map(goal));
+            self.agenda.goals.extend(states[0].layout.places.iter().enumerate().map(goal));
         }
     }
 
@@ -211,22 +197,19 @@ impl<'r> Lockstep<'r> {
     /// Records an effect, and returns the number of its values. `rest` is what follows it in its region.
     fn pair(&mut self, partners: &mut Partners, effect: Effect, side: usize, rest: &[usize]) -> u32 {
         let ([before, after], rules) = (self.functions, self.rules);
-        self.numbers += 1;
+        self.agenda.numbers += 1;
         if side == 0 {
             let aliasing = Aliasing { function: before, rules, options: self.options, arena: &self.arena };
-            return partners.expect(effect, self.numbers, &aliasing);
+            return partners.expect(effect, self.agenda.numbers, &aliasing);
         }
         let inst = &after.insts[effect.inst];
         let next = || rest.iter().map(|&it| &after.insts[it]).find(|it| !rules.meaning(it).is(Class::NoEffect));
         if rules.meaning(inst).is(Class::FreesRegisters)
             && next().is_some_and(|it| rules.meaning(it).is(Class::ProgramEnd))
         {
-            let own = partners
-                .expected
-                .iter_mut()
-                .find(|it| it.partner.is_none() && super::partners::is_identical(&it.effect, &effect));
+            let own = partners.expected.iter_mut().find(|it| it.partner.is_none() && is_identical(&it.effect, &effect));
             own.into_iter().for_each(|it| it.partner = Some(effect.clone()));
-            return self.numbers;
+            return self.agenda.numbers;
         }
         let is_repeated = || {
             let only_orders =
@@ -239,49 +222,44 @@ impl<'r> Lockstep<'r> {
                 true => self.outcome.controls_caches |= rules.meaning(inst).is(Class::CacheControl),
                 false => partners.extra.push(effect),
             }
-            return self.numbers;
+            return self.agenda.numbers;
         };
         let expected = &mut partners.expected[found];
-        let list = if matches!(effect.kind, Kind::Branch(_)) { &mut self.conditions } else { &mut self.goals };
+        let Agenda { conditions, goals: others, .. } = &mut self.agenda;
+        let list = if matches!(effect.kind, Kind::Branch(_)) { conditions } else { others };
         list.extend(goals(&expected.effect, &effect, [before.insts[expected.effect.inst].line, inst.line]));
         expected.partner = Some(effect);
         expected.number
     }
 
     fn report_unpaired(&mut self) {
-        let [missing, extra] = &self.unpaired;
+        let [missing, extra] = &self.agenda.unpaired;
         let line = |side: usize, effect: &Effect| self.functions[side].insts[effect.inst].line;
         let counterpart = |region: usize, effect: &Effect, others: &[(usize, Effect)]| {
-            let alike = others.iter().filter(|it| it.0 != region && it.1.kind == effect.kind);
-            alike.take(MOST_LISTED).any(|it| self.regions.run_alike(region, it.0))
+            let alike = others.iter().filter(|(other, it)| *other != region && it.kind == effect.kind);
+            alike.take(MOST_LISTED).any(|&(other, _)| self.regions.run_alike(region, other))
         };
-        for (region, effect) in missing.iter().unique_by(|it| it.1.inst).take(MOST_LISTED) {
-            let nearest = extra.iter().find(|it| it.0 == *region).map(|it| line(1, &it.1));
+        for (region, effect) in missing.iter().unique_by(|(_, effect)| effect.inst).take(MOST_LISTED) {
+            let nearest = extra.iter().find(|(other, _)| other == region).map(|(_, it)| line(1, it));
             let after = nearest.unwrap_or_else(|| last_line(self.functions[1], self.regions.last[*region][1]));
             if counterpart(*region, effect, extra) {
-                self.outcome.undecided(
-                    after,
-                    format!("line {} of BEFORE seems to have moved to another block", line(0, effect)),
-                );
+                let reason = format!("line {} of BEFORE seems to have moved to another block", line(0, effect));
+                self.outcome.undecided(after, reason);
                 continue;
             }
             let (rule, message) = match nearest {
                 Some(_) => ("effect-differs", "these differ in their operation, address space, format or operands"),
                 None => ("effect-lost", "AFTER does not do all that this does, or not at this place"),
             };
-            self.outcome.differences.push(Difference::new(rule, message.into(), &[line(0, effect)], &[after]));
+            self.outcome.differ(rule, message, &[line(0, effect)], &[after]);
         }
-        for (region, effect) in extra.iter().unique_by(|it| it.1.inst).take(MOST_LISTED) {
+        for (region, effect) in extra.iter().unique_by(|(_, effect)| effect.inst).take(MOST_LISTED) {
             if counterpart(*region, effect, missing) {
                 self.outcome.undecided(line(1, effect), "this seems to have come from another block");
-            } else if missing.iter().all(|it| it.0 != *region) {
+            } else if missing.iter().all(|(other, _)| other != region) {
+                let message = "BEFORE does not do all that this does";
                 let before = last_line(self.functions[0], self.regions.last[*region][0]);
-                self.outcome.differences.push(Difference::new(
-                    "effect-added",
-                    "BEFORE does not do all that this does".into(),
-                    &[before],
-                    &[line(1, effect)],
-                ));
+                self.outcome.differ("effect-added", message, &[before], &[line(1, effect)]);
             }
         }
     }

@@ -30,6 +30,8 @@ mod kept;
 mod legality;
 mod lockstep;
 mod obligations;
+mod observe;
+mod options;
 mod order;
 mod pairing;
 mod partners;
@@ -39,6 +41,7 @@ mod term;
 
 pub use data::{differing_data, miscounted_bytes};
 pub use findings::{Assignment, Difference, Validation};
+pub use options::Options;
 pub use order::may_share_bounds_check;
 pub use waitless_ir::spec::Pass;
 
@@ -47,19 +50,6 @@ use findings::Findings;
 use partners::Choice;
 use rayon::prelude::*;
 use waitless_ir::{Class, Entry, Function, Inst, Mark, Module, Reg, Remark, Rules, Spec};
-
-/// What to prove beyond refinement, and what may be taken for granted. The default adds and grants nothing.
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// The options for the checks that a validation runs.
-    pub check: crate::Options,
-    /// The pass whose own obligation is added.
-    pub pass: Option<Pass>,
-    /// Whether a hazard that only AFTER has counts against it, unless it is MIR that later passes have yet to mend.
-    pub new_hazards: bool,
-    /// Whether lanes may be assumed not to pass data to each other through global memory without a wait.
-    pub lanes_apart: bool,
-}
 
 /// Proves that `after` refines `before`, or shows how they differ. `rules` are those of their target.
 pub fn validate(before: &Function, after: &Function, rules: &Rules, options: &Options) -> Validation {
@@ -105,7 +95,8 @@ fn best_attempt(before: &Function, after: &Function, rules: &Rules, options: &Op
     }
     let has = |class| before.insts.iter().any(|inst| rules.meaning(inst).is(class));
     let others = [(Choice::LastCacheOperation, Class::CacheControl), (Choice::AnySegment, Class::FlatToLds)];
-    let mut others = others.into_iter().filter(|it| has(it.1)).map(|it| attempt(before, after, rules, options, it.0));
+    let others = others.into_iter().filter(|&(_, class)| has(class));
+    let mut others = others.map(|(choice, _)| attempt(before, after, rules, options, choice));
     if let Some(proof) = others.find(|it| it.verdict == Verdict::Safe) {
         return proof;
     }
@@ -122,8 +113,10 @@ fn best_attempt(before: &Function, after: &Function, rules: &Rules, options: &Op
 fn attempt(before: &Function, after: &Function, rules: &Rules, options: &Options, choice: Choice) -> Validation {
     let mut outcome = Findings::default();
     outcome.unknowns.extend(after.unsupported.iter().cloned());
-    for gap in before.unsupported.iter().filter(|gap| after.unsupported.iter().all(|it| it.reason != gap.reason)) {
-        outcome.undecided(after.line, format!("line {} of BEFORE: {}", gap.line, gap.reason));
+    for remark in
+        before.unsupported.iter().filter(|remark| after.unsupported.iter().all(|it| it.reason != remark.reason))
+    {
+        outcome.undecided(after.line, format!("line {} of BEFORE: {}", remark.line, remark.reason));
     }
     let functions = [before, after];
     let is_mir = functions.map(|it| it.blocks.first().map(|block| block.label.is_some()));

@@ -1,14 +1,15 @@
 //! The orders that fences, atomics and waits demand, and what each of LLVM's passes owes besides.
 
 use super::faults::new_faults;
-use super::findings::{Difference, Findings, Gap};
+use super::fences;
+use super::findings::{Findings, Stretch, line_near};
 use super::kept::Keeper;
+use super::options::Options;
 use super::pairing::Pairing;
 use super::regions::Regions;
-use super::{Options, Pass, fences};
 use crate::{Finding, Report, check, counts_text};
-
-use waitless_ir::spec::RuleFamily;
+use itertools::Itertools;
+use waitless_ir::spec::{Pass, RuleFamily};
 use waitless_ir::{Class, Function, Inst, Mark, Ordering, Role, Rules};
 
 pub struct Obligations<'d> {
@@ -50,10 +51,8 @@ impl Obligations<'_> {
             Some(Pass::InsertWaitcnts) => {
                 self.keep_hard_waits();
                 let (after, rules) = (self.after, self.rules);
-                let has_copies = after
-                    .insts
-                    .iter()
-                    .any(|it| rules.meaning(it).is(Class::LdsDma) && !rules.meaning(it).is(Class::WaitedForByAuthor));
+                let mut meanings = after.insts.iter().map(|inst| rules.meaning(inst));
+                let has_copies = meanings.any(|it| it.is(Class::LdsDma) && !it.is(Class::WaitedForByAuthor));
                 let report = check(after, rules, &self.only(RuleFamily::Counters, has_copies));
                 self.adopt(report, &[], |finding| !is_from(finding, after, |it| it.marked(Mark::InlineAsm)));
             }
@@ -73,17 +72,12 @@ impl Obligations<'_> {
     fn adopt(&mut self, report: Report, fences: &[(u32, u32)], counts: impl Fn(&Finding) -> bool) {
         for finding in report.findings.into_iter().filter(counts) {
             let after: Vec<u32> = finding.producer.into_iter().chain([finding.line]).collect();
-            let partners = self
-                .outcome
-                .pairs
-                .iter()
-                .map(|&(this, that)| (self.after.insts[that].line, self.before.insts[this].line));
-            let mut before: Vec<u32> =
-                partners.chain(fences.iter().copied()).filter(|it| after.contains(&it.0)).map(|it| it.1).collect();
-            before.sort_unstable();
-            before.dedup();
+            let lines = |&(this, that): &(usize, usize)| (self.after.insts[that].line, self.before.insts[this].line);
+            let partners = self.outcome.pairs.iter().map(lines).chain(fences.iter().copied());
+            let before =
+                partners.filter_map(|(new, old)| after.contains(&new).then_some(old)).sorted().dedup().collect_vec();
             let message = format!("{}; to mend it, {}", finding.message, finding.repair);
-            self.outcome.differences.push(Difference::new(&finding.rule, message, &before, &after));
+            self.outcome.differ(&finding.rule, message, &before, &after);
         }
         self.outcome.unknowns.extend(report.unknowns);
         report.assumptions.iter().for_each(|it| self.outcome.assume(it));
@@ -94,14 +88,9 @@ impl Obligations<'_> {
         let (before, after, rules) = (self.before, self.after, self.rules);
         let has_fences = after.insts.iter().any(|inst| inst.plays(Role::AtomicFence));
         if after.has_virtual_registers && self.options.pass != Some(Pass::MemoryLegalizer) || has_fences {
-            for gap in std::mem::take(&mut self.outcome.fences) {
-                let line = after.insts.get(gap.end.1).or(after.insts.last()).map_or(after.line, |it| it.line);
-                self.outcome.differences.push(Difference::new(
-                    "order-lost",
-                    "this fence is gone".into(),
-                    &[before.insts[gap.inst].line],
-                    &[line],
-                ));
+            for stretch in std::mem::take(&mut self.outcome.fences) {
+                let (old, new) = (before.insts[stretch.inst].line, line_near(after, stretch.end));
+                self.outcome.differ("order-lost", "this fence is gone", &[old], &[new]);
             }
         }
         let waits = |function: &Function, soft: bool| {
@@ -120,44 +109,40 @@ impl Obligations<'_> {
         };
         let options = self.only(RuleFamily::Ordering, false);
         let waits_for_copies = |inst: &Inst| rules.meaning(inst).is(Class::WaitsForCopies);
+        let is_copy = |inst: &Inst| rules.meaning(inst).is(Class::LdsDma);
         let is_deferred = after.insts.iter().any(waits_for_copies);
         if is_lowering || !self.outcome.fences.is_empty() {
             let (restored, lines) = fences::restore(&self.outcome.fences, before, after, rules, &options);
-            let is_of_copy = |finding: &Finding| {
-                is_deferred && is_from(finding, &restored, |it| rules.meaning(it).is(Class::LdsDma))
-            };
+            let is_of_copy = |finding: &Finding| is_deferred && is_from(finding, &restored, is_copy);
             self.adopt(check(&restored, rules, &options), &lines, |it| !is_of_copy(it));
             if is_deferred {
                 self.adopt(check(&fences::with_copy_waits(&restored, rules), rules, &options), &lines, is_of_copy);
             }
         }
-        let gaps: Vec<_> =
+        let stretches: Vec<_> =
             self.outcome.waits.iter().filter(|it| waits_for_copies(&before.insts[it.inst])).cloned().collect();
-        let is_kept = |gap: &Gap| gap.between.iter().any(|&it| waits_for_copies(&after.insts[it]));
-        if !gaps.iter().all(is_kept) && after.insts.iter().any(|it| rules.meaning(it).is(Class::LdsDma)) {
+        let is_kept = |stretch: &Stretch| stretch.between.iter().any(|&it| waits_for_copies(&after.insts[it]));
+        if !stretches.iter().all(is_kept) && after.insts.iter().any(is_copy) {
             let after = &fences::with_copy_waits(after, rules);
-            let (restored, lines) = fences::restore(&gaps, before, after, rules, &options);
-            let is_restored = |finding: &Finding| {
-                lines.iter().any(|it| it.0 == finding.line)
-                    && is_from(finding, after, |it| rules.meaning(it).is(Class::LdsDma))
-            };
+            let (restored, lines) = fences::restore(&stretches, before, after, rules, &options);
+            let is_restored =
+                |it: &Finding| lines.iter().any(|&(line, _)| line == it.line) && is_from(it, after, is_copy);
             self.adopt(check(&restored, rules, &options), &lines, is_restored);
         }
     }
 
     fn keep_hard_waits(&mut self) {
         let rules = self.rules;
-        for gap in std::mem::take(&mut self.outcome.waits) {
-            let wait = &self.before.insts[gap.inst];
+        for stretch in std::mem::take(&mut self.outcome.waits) {
+            let wait = &self.before.insts[stretch.inst];
             let mut wanted = rules.meaning(wait).waits();
-            for met in gap.between.iter().flat_map(|&it| rules.meaning_at(self.after, it).waits()) {
-                wanted.retain(|it| it.0 != met.0 || it.1 < met.1);
+            for (waited, count) in stretch.between.iter().flat_map(|&it| rules.meaning_at(self.after, it).waits()) {
+                wanted.retain(|&mut (counter, most)| counter != waited || most < count);
             }
             if !wanted.is_empty() && !is_soft(wait) {
-                let line =
-                    self.after.insts.get(gap.end.1).or(self.after.insts.last()).map_or(self.after.line, |it| it.line);
+                let line = line_near(self.after, stretch.end);
                 let message = format!("the author's wait for {} is gone or weaker", counts_text(&wanted, rules));
-                self.outcome.differences.push(Difference::new("hard-wait-lost", message, &[wait.line], &[line]));
+                self.outcome.differ("hard-wait-lost", message, &[wait.line], &[line]);
             }
         }
     }

@@ -28,19 +28,16 @@ impl Pairing {
         let places: [FxHashMap<usize, usize>; 2] =
             [&old, &new].map(|indices| indices.iter().copied().zip(0..).collect());
         let (mut partners, mut last_partners) = (vec![None; old.len()], vec![None; old.len()]);
-        for (this, that) in outcome.pairs.iter().filter_map(|it| Some((*places[0].get(&it.0)?, *places[1].get(&it.1)?)))
-        {
+        let placed = |(this, that): &(usize, usize)| Some((*places[0].get(this)?, *places[1].get(that)?));
+        for (this, that) in outcome.pairs.iter().filter_map(placed) {
             partners[this] = Some(partners[this].map_or(that, |known: usize| known.min(that)));
             last_partners[this] = last_partners[this].max(Some(that));
         }
-        let mut taken: FxHashSet<usize> = outcome.pairs.iter().filter_map(|it| places[1].get(&it.1).copied()).collect();
+        let mut taken: FxHashSet<_> = outcome.pairs.iter().filter_map(|(_, it)| places[1].get(it).copied()).collect();
         for stays_in_block in [true, false] {
             let key = |function: &Function, side: usize, at: usize, index: usize| {
-                (
-                    outcome.fingerprints[side][index],
-                    function.insts[at].opcode.stem,
-                    stays_in_block.then(|| function.block_of(at)),
-                )
+                let block = stays_in_block.then(|| function.block_of(at));
+                (outcome.fingerprints[side][index], function.insts[at].opcode.stem, block)
             };
             let mut open: FxHashMap<_, VecDeque<usize>> = FxHashMap::default();
             for at in (0..new.len()).filter(|at| !taken.contains(at) && !is_spacer(&after.insts[*at], rules)) {

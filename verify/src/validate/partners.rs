@@ -59,7 +59,7 @@ pub struct Partners {
 }
 
 fn terms(effect: &Effect) -> impl Iterator<Item = Term> + Clone {
-    let data = effect.data.iter().map(|it| &it.0);
+    let data = effect.data.iter().map(|(term, _)| term);
     effect.address.iter().chain(&effect.frame).chain(&effect.context).chain(data).copied()
 }
 
@@ -100,10 +100,8 @@ impl Partners {
         for (index, fingerprint) in self.by_fingerprint.iter_mut().zip(fingerprints) {
             index.entry(fingerprint).or_default().push_back(self.expected.len());
         }
-        let (only_orders, is_free) = (
-            rules.meaning(inst).is(Class::OnlyOrders),
-            is_invariant(inst, rules) || rules.meaning(inst).is(Class::FreesRegisters),
-        );
+        let only_orders = rules.meaning(inst).is(Class::OnlyOrders);
+        let is_free = is_invariant(inst, rules) || rules.meaning(inst).is(Class::FreesRegisters);
         self.expected.push(Expected { effect, number, partner: None, only_orders, is_free });
         number
     }
@@ -120,9 +118,8 @@ impl Partners {
             let mut due = (passed.map_or(0, |at| at + 1)..self.settled).filter(is_open);
             return due.find(|&at| is_identical(&expected[at].effect, effect));
         }
-        for (index, fingerprint) in
-            self.by_fingerprint.iter_mut().zip(fingerprints(effect, inst, self.mixes_segments, arena))
-        {
+        let fingerprints = fingerprints(effect, inst, self.mixes_segments, arena);
+        for (index, fingerprint) in self.by_fingerprint.iter_mut().zip(fingerprints) {
             let Some(bucket) = index.get_mut(&fingerprint) else { continue };
             bucket.drain(..bucket.iter().take_while(|&&at| expected[at].partner.is_some()).count());
             let mut open = bucket.iter().copied().filter(is_open);
@@ -131,13 +128,10 @@ impl Partners {
                 return found;
             }
         }
-        let distance = |&at: &usize| {
-            let base = |term| arena.sum(term).base;
-            let pairs = terms(&expected[at].effect).zip(terms(effect));
-            pairs
-                .filter(|&(this, that)| arena[this].fingerprint != arena[that].fingerprint && base(this) != base(that))
-                .count()
+        let is_far = |&(this, that): &(Term, Term)| {
+            arena[this].fingerprint != arena[that].fingerprint && arena.sum(this).base != arena.sum(that).base
         };
+        let distance = |&at: &usize| terms(&expected[at].effect).zip(terms(effect)).filter(is_far).count();
         (0..expected.len()).filter(is_open).min_by_key(distance)
     }
 }
@@ -146,16 +140,11 @@ impl Partners {
 pub fn goals(this: &Effect, that: &Effect, lines: [u32; 2]) -> impl Iterator<Item = Goal> {
     let parts = [(&this.address, Subject::Address), (&this.frame, Subject::Operand), (&this.context, Subject::Context)];
     let subjects = parts.into_iter().flat_map(|(terms, subject)| std::iter::repeat_n(subject, terms.len()));
-    let subjects = subjects.chain(this.data.iter().map(|it| it.1.map_or(Subject::Operand, Subject::Register)));
+    let subjects = subjects.chain(this.data.iter().map(|(_, place)| place.map_or(Subject::Operand, Subject::Register)));
+    let goal = move |(terms, subject): ((_, _), _)| Goal { terms: terms.into(), lines, subject, is_doubtful: false };
     let scratch = this.flat_scratch.iter().zip(&that.flat_scratch);
-    let scratch = scratch.map(|(this, that)| ((this.0, that.0), Subject::Register(this.1)));
-    let summands = this.scalar_offset.zip(that.scalar_offset);
-    let summands =
-        summands.map(|(this, that)| Goal { terms: [this, that], lines, subject: Subject::Address, is_doubtful: true });
-    terms(this)
-        .zip(terms(that))
-        .zip(subjects)
-        .chain(scratch)
-        .map(move |((this, that), subject)| Goal { terms: [this, that], lines, subject, is_doubtful: false })
-        .chain(summands)
+    let scratch = scratch.map(|(&(this, place), &(that, _))| ((this, that), Subject::Register(place)));
+    let summands = this.scalar_offset.zip(that.scalar_offset).map(|terms| goal((terms, Subject::Address)));
+    let summands = summands.map(|goal| Goal { is_doubtful: true, ..goal });
+    terms(this).zip(terms(that)).zip(subjects).chain(scratch).map(goal).chain(summands)
 }

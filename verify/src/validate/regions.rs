@@ -3,6 +3,7 @@
 //! Where the blocks do not correspond one to one, blocks that do nothing are passed over and blocks that always run
 //! together are joined. That allows for waits on edges, and for branches whose sense is turned round.
 
+use crate::reach;
 use smallvec::SmallVec;
 use waitless_ir::{Block, Class, Function, Graph, Role, Rules};
 
@@ -48,9 +49,8 @@ impl<'f> Flow<'f> {
         let mut passed: Vec<Vec<Vec<usize>>> = edges.iter().map(|it| vec![Vec::new(); it.len()]).collect();
         if simplify {
             let is_idle = |inst: &waitless_ir::Inst| {
-                rules.meaning(inst).is(Class::NoEffect)
-                    && inst.listed.is_empty()
-                    && rules.meaning(inst).value(Class::NewBanks) < 0
+                let meaning = rules.meaning(inst);
+                meaning.is(Class::NoEffect) && inst.listed.is_empty() && meaning.value(Class::NewBanks) < 0
             };
             let passes_on = |(block, edges): (&Block, &Edges)| {
                 (edges.len() == 1 && function.insts[block.insts.clone()].iter().all(is_idle)).then(|| edges[0])
@@ -105,7 +105,7 @@ impl Regions {
             // All but the branch must be the same, or else its condition may have been turned round too.
             let is_kept = |block: usize| {
                 let [this, that] = functions
-                    .map(|it| it.insts[it.blocks[block].insts.clone()].split_last().map_or(&[][..], |it| it.1));
+                    .map(|it| it.insts[it.blocks[block].insts.clone()].split_last().map_or(&[][..], |(_, rest)| rest));
                 this.len() == that.len() && this.iter().zip(that).all(|(this, that)| this.same_as(that))
             };
             let changed: Vec<usize> = (0..before.len()).filter(|&it| Some(&before[it]) != after.get(it)).collect();
@@ -163,9 +163,9 @@ impl Regions {
         };
         for (insts, edges) in self.insts.iter().zip(&self.edges) {
             let mut successors = Edges::new();
-            for edge in edges {
-                let is_direct = edge.1.iter().all(Vec::is_empty);
-                successors.push(if is_direct { edge.0 } else { self.insts.len() + on_edges.len() });
+            for edge @ (to, passed) in edges {
+                let is_direct = passed.iter().all(Vec::is_empty);
+                successors.push(if is_direct { *to } else { self.insts.len() + on_edges.len() });
                 on_edges.extend((!is_direct).then_some(edge));
             }
             push(&insts[side], successors);
@@ -181,20 +181,10 @@ impl Regions {
     /// Whether two regions run alternately, so that each runs exactly as often as the other.
     pub fn run_alike(&self, this: usize, that: usize) -> bool {
         let [first, second] = if self.graph.rank[this] < self.graph.rank[that] { [this, that] } else { [that, this] };
-        let reach = |starts: &[usize], avoided: usize| {
-            let (mut seen, mut work) = (vec![false; self.insts.len()], starts.to_vec());
-            while let Some(next) = work.pop() {
-                if next != avoided && !std::mem::replace(&mut seen[next], true) {
-                    work.extend(&self.graph.successors[next]);
-                }
-            }
-            seen
-        };
-        let onward = reach(&self.graph.successors[first], second);
-        let escapes = onward.iter().zip(&self.graph.successors).any(|(&seen, next)| seen && next.is_empty());
-        !escapes
-            && !onward[first]
-            && !reach(&[0], first)[second]
-            && !reach(&self.graph.successors[second], first)[second]
+        let successors = &self.graph.successors;
+        let onward = reach::blocks(successors, &successors[first], Some(second));
+        let finds_second = |starts: &[usize]| reach::blocks(successors, starts, Some(first)).contains(&second);
+        let escapes = onward.iter().any(|&region| successors[region].is_empty());
+        !escapes && !onward.contains(&first) && !finds_second(&[0]) && !finds_second(&successors[second])
     }
 }

@@ -16,8 +16,8 @@ pub const NOTHING: Head = Head::Undefined(0);
 /// The words that have a slot, which are the same for both programs.
 pub struct Layout {
     pub places: Vec<Place>,
-    physical: Vec<u32>,
-    others: FxHashMap<Place, u32>,
+    physical: Vec<Option<usize>>,
+    others: FxHashMap<Place, usize>,
 }
 
 pub fn all_operands(inst: &Inst) -> impl Iterator<Item = &Operand> {
@@ -50,11 +50,8 @@ fn reassigned(function: &Function, regions: &Regions, side: usize, dominators: &
 
 impl Layout {
     pub fn new(functions: [&Function; 2], regions: &Regions) -> Layout {
-        let mut layout = Layout {
-            places: Vec::new(),
-            physical: vec![u32::MAX; Reg::ALL.word_count().into()],
-            others: FxHashMap::default(),
-        };
+        let physical = vec![None; Reg::ALL.word_count().into()];
+        let mut layout = Layout { places: Vec::new(), physical, others: FxHashMap::default() };
         let always = [Reg::EXEC, Reg::VCC, Reg::M0, Reg::MODE].into_iter().flat_map(|it| Value::Reg(it).places());
         always.chain([Place::Banks]).for_each(|place| layout.add(place));
         let mut mutable = FxHashSet::default();
@@ -72,10 +69,10 @@ impl Layout {
 
     fn add(&mut self, place: Place) {
         if self.slot(place).is_none() {
-            let slot = self.places.len() as u32;
+            let slot = self.places.len();
             self.places.push(place);
             match place {
-                Place::Physical(word) => self.physical[usize::from(word)] = slot,
+                Place::Physical(word) => self.physical[usize::from(word)] = Some(slot),
                 _ => drop(self.others.insert(place, slot)),
             }
         }
@@ -83,10 +80,9 @@ impl Layout {
 
     pub fn slot(&self, place: Place) -> Option<usize> {
         match place {
-            Place::Physical(word) => Some(self.physical[usize::from(word)]).filter(|&it| it != u32::MAX),
+            Place::Physical(word) => self.physical[usize::from(word)],
             _ => self.others.get(&place).copied(),
         }
-        .map(|slot| slot as usize)
     }
 
     /// The slots whose values an instruction discards: `undef` on a part of a virtual result does so to its other parts.
@@ -148,17 +144,8 @@ impl<'a> RegisterFile<'a> {
         };
         let entry: Vec<Term> = layout.places.iter().map(start).collect();
         let (constants, phis, masks_copies) = Default::default();
-        RegisterFile {
-            function,
-            side,
-            layout,
-            row: entry.clone(),
-            exits: vec![Vec::new(); regions],
-            entry,
-            masks_copies,
-            constants,
-            phis,
-        }
+        let (row, exits) = (entry.clone(), vec![Vec::new(); regions]);
+        RegisterFile { function, side, layout, row, exits, entry, masks_copies, constants, phis }
     }
 
     pub fn is_mir(&self) -> bool {
@@ -184,7 +171,8 @@ impl<'a> RegisterFile<'a> {
     /// The rows on the edges into a region that have run so far, each with the region that it comes from.
     pub fn incoming(&self, regions: &Regions, region: usize) -> Vec<(Option<usize>, &[Term])> {
         let rows = regions.graph.predecessors[region].iter().map(|&from| (Some(from), &self.exits[from][..]));
-        (region == 0).then_some((None, &self.entry[..])).into_iter().chain(rows.filter(|it| !it.1.is_empty())).collect()
+        itertools::chain((region == 0).then_some((None, &self.entry[..])), rows.filter(|(_, row)| !row.is_empty()))
+            .collect()
     }
 
     /// The values that a place has on those edges: the sources of its PHI, or else its slot.

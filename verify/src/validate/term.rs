@@ -4,6 +4,7 @@
 //! its value in one fixed pseudo-random state, in which each unknown function is a hash. Equal terms have equal
 //! fingerprints, so fingerprints find the candidates for a match. They never prove one.
 
+use crate::reach::reach;
 use crate::symbolic::{BY_LANE, BY_WAVE, Birth, Name, Terms, Var};
 use index_vec::IndexVec;
 use itertools::Itertools;
@@ -168,19 +169,19 @@ impl Arena {
 
     fn enter(&mut self, head: Head, args: Words) {
         let term = self.entries.next_idx();
-        let mut prints: SmallVec<[u64; 8]> = args.iter().map(|&arg| self[arg].fingerprint).collect();
-        if matches!(head, Head::Operation { commutes: true, .. }) && prints[0] > prints[1] {
-            prints.swap(0, 1);
+        let mut parts: SmallVec<[u64; 8]> = args.iter().map(|&arg| self[arg].fingerprint).collect();
+        if matches!(head, Head::Operation { commutes: true, .. }) && parts[0] > parts[1] {
+            parts.swap(0, 1);
         }
         let fingerprint = match (head, self.terms.node(term)) {
             (_, Node::Const(value)) => value,
-            (_, Node::Binary(op, ..)) => op.apply(prints[0], prints[1]),
-            (Head::Alias, _) => prints[0],
+            (_, Node::Binary(op, ..)) => op.apply(parts[0], parts[1]),
+            (Head::Alias, _) => parts[0],
             (Head::Immediate(None, value), _) => value as u64 & WORD,
-            (Head::Phi { region, seed, .. }, _) => fingerprint_of((region, seed, prints)).into(),
-            (Head::MayKeep, _) => fingerprint_of((head, prints[0])).into(),
+            (Head::Phi { region, seed, .. }, _) => fingerprint_of((region, seed, parts)).into(),
+            (Head::MayKeep, _) => fingerprint_of((head, parts[0])).into(),
             // The mask keeps it within the values that the term can have.
-            _ => (u64::from(fingerprint_of((head, prints))) * 0x1_0000_0001) & u64::MAX >> (64 - self.width(term)),
+            _ => (u64::from(fingerprint_of((head, parts))) * 0x1_0000_0001) & u64::MAX >> (64 - self.width(term)),
         };
         let uniform = head == Head::Exact && args.iter().all(|&arg| self[arg].uniform);
         self.entries.push(Entry { head, args, fingerprint, lines: [None; 2], uniform });
@@ -239,11 +240,9 @@ impl Arena {
 
     /// The atoms from which arithmetic builds a term, in the order of their creation.
     pub fn atoms(&self, term: Term) -> Vec<Term> {
-        let (mut seen, mut work) = (std::collections::BTreeSet::from([term]), vec![term]);
-        while let Some(next) = work.pop() {
-            work.extend(self[next].args.iter().filter(|&&arg| self[next].head == Head::Exact && seen.insert(arg)));
-        }
-        seen.into_iter().filter(|&part| self[part].head != Head::Exact).collect_vec()
+        let is_exact = |term: Term| self[term].head == Head::Exact;
+        let parts = reach([term], |part| self[part].args.iter().copied().filter(move |_| is_exact(part)));
+        parts.into_iter().filter(|&part| !is_exact(part)).sorted().collect()
     }
 
     /// The arithmetic of a term, built anew in `terms`. `done` gives what stands there for each atom.

@@ -11,13 +11,13 @@ mod routes;
 mod unfolding;
 
 use crate::certify::{self, certify_unfolding};
-use crate::check::hazard::{Found, Hazard, INDEXED, Options};
+use crate::check::hazard::{Doubt, Found, Hazard, Options};
 use crate::check::machine::Machine;
 use crate::check::sequences::Sequences;
 use crate::check::witness;
-use crate::symbolic::{Limits, Program, Terms, Unfolding};
+use crate::symbolic::{Limits, Program, Route, Terms, Unfolding};
 use itertools::Itertools;
-use routes::{Answer, Route, Routes, blocks_of};
+use routes::{Answer, Routes, blocks_of, route_through};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -30,20 +30,37 @@ const MOST_PATHS: usize = 100;
 /// After how many paths in all the rounds end, if a hazard stands and so the verdict cannot change.
 const MOST_PATHS_IN_VAIN: usize = 60;
 /// How many instructions the unfolded function may have, beyond a multiple of the original's.
-const MOST_INSTS: (usize, usize) = (100_000, 8);
+const MOST_INSTS: usize = 100_000;
+const MOST_GROWTH: usize = 8;
 const LIMITS: [Limits; 2] = [
     Limits { laps: 4, known_laps: 4, width: 16, steps: 200_000 },
     Limits { laps: 2, known_laps: 2, width: 3, steps: 1_000_000 },
 ];
-
-const CONTRADICTORY: &str =
-    "the branches on the path that was found contradict each other, but not every path is ruled out";
 
 /// An unfolded function, and the original of each of its instructions.
 struct Unfolded {
     function: Function,
     insts: Vec<usize>,
     certificate: certify::Unfolding,
+}
+
+impl Unfolded {
+    /// Makes hazards speak of the original, each with a path of the unfolded function.
+    fn fold(&self, rules: &Rules, options: &Options, hazards: &mut Vec<Hazard>) {
+        let machine = Machine::new(&self.function, rules);
+        let sequences = Sequences::new(&machine, options);
+        let key = |it: &Hazard| {
+            (it.rule, it.producer.map(|it| self.insts[it]), self.insts[it.consumer], it.cause, it.doubt.clone())
+        };
+        *hazards = std::mem::take(hazards).into_iter().unique_by(key).collect();
+        for hazard in hazards {
+            if hazard.doubt.is_none() {
+                witness::find_path(&machine, &sequences, hazard);
+            }
+            let ends = hazard.producer.iter_mut().chain([&mut hazard.consumer]);
+            ends.chain(&mut hazard.path).for_each(|at| *at = self.insts[*at]);
+        }
+    }
 }
 
 /// A hazard whose witness cannot run.
@@ -73,89 +90,60 @@ pub fn refine(
 ) -> Found {
     let (found, function) = (analyse(machine), machine.function);
     let errors = || found.hazards.iter().filter(|it| it.is_error(machine.rules));
-    let narrows = errors().any(|it| it.doubt.as_deref() == Some(INDEXED));
+    let narrows = errors().any(|it| it.doubt == Some(Doubt::Indexed));
     let branches = errors().next().is_some() && function.blocks.iter().any(|it| it.successors.len() > 1);
     if function.has_virtual_registers || !narrows && !branches {
         return found;
     }
-    crate::smt::afresh(|| in_rounds(machine, options, facts, &analyse, (found, narrows)))
-}
-
-/// Goes on from what has been found, and whether some of that rests on indexed operands.
-fn in_rounds(
-    machine: &Machine,
-    options: &Options,
-    facts: &[Fact],
-    analyse: impl Fn(&Machine) -> Found,
-    (mut found, mut narrows): (Found, bool),
-) -> Found {
-    let (function, rules) = (machine.function, machine.rules);
-    let workgroup = &Workgroup::new(function, facts, Ids::Free);
-    let mut refiner = Refiner { machine, options, facts, workgroup, routes: Routes::new(machine, workgroup, facts) };
-    let (mut remembered, mut unfolded) = (BTreeSet::new(), None::<Unfolded>);
-    for round in 0.. {
-        let refuted = refiner.refute(unfolded.as_ref(), &mut found.hazards);
-        let before = remembered.len();
-        remembered.extend(refuted.iter().flat_map(|it| &it.blocks));
-        let standing = found.hazards.iter().filter(|it| it.is_error(rules) && it.doubt.is_none()).count();
-        let is_worthwhile = standing <= refuted.len() || refiner.routes.asked() <= MOST_PATHS_IN_VAIN;
-        let goes_on =
-            (std::mem::take(&mut narrows) || remembered.len() > before && is_worthwhile) && round < MOST_ROUNDS;
-        let Some(next) = goes_on.then(|| refiner.unfold(&remembered)).flatten() else {
-            for refuted in refuted.into_iter().filter(|it| !it.needs_more_trips) {
-                found.hazards[refuted.hazard].doubt.get_or_insert_with(|| CONTRADICTORY.into());
-            }
-            break;
-        };
-        found = analyse(&Machine::new(&next.function, rules));
-        unfolded = Some(next);
-    }
-    if let Some(unfolded) = unfolded {
-        if found.certified.invariants {
-            found.confirm(
-                certify_unfolding(function, rules, facts, &unfolded.certificate, options.keeps_obligations),
-                true,
-            );
-        }
-        unfolded.fold(rules, options, &mut found.hazards);
-    }
-    if !found.hazards.iter().any(|it| it.is_error(rules) && it.doubt.is_none()) {
-        for hazard in found.hazards.iter_mut().filter(|it| it.doubt.as_deref() == Some(CONTRADICTORY)) {
-            if let Some(path) = refiner.routes.detour(hazard, options) {
-                (hazard.path, hazard.doubt) = (path, None);
-            }
-        }
-    }
-    found
-}
-
-impl Unfolded {
-    /// Makes hazards speak of the original, each with a path of the unfolded function.
-    fn fold(&self, rules: &Rules, options: &Options, hazards: &mut Vec<Hazard>) {
-        let machine = Machine::new(&self.function, rules);
-        let sequences = Sequences::new(&machine, options);
-        let key = |it: &Hazard| {
-            (it.rule, it.producer.map(|it| self.insts[it]), self.insts[it.consumer], it.cause, it.doubt.clone())
-        };
-        *hazards = std::mem::take(hazards).into_iter().unique_by(key).collect();
-        for hazard in hazards {
-            if hazard.doubt.is_none() {
-                witness::find_path(&machine, &sequences, hazard);
-            }
-            hazard
-                .producer
-                .iter_mut()
-                .chain([&mut hazard.consumer])
-                .chain(&mut hazard.path)
-                .for_each(|at| *at = self.insts[*at]);
-        }
-    }
+    crate::smt::afresh(|| {
+        let workgroup = &Workgroup::new(function, facts, Ids::Free);
+        let routes = Routes::new(machine, workgroup, facts);
+        Refiner { machine, options, facts, workgroup, routes }.in_rounds(&analyse, found, narrows)
+    })
 }
 
 impl Refiner<'_> {
+    /// Goes on from what has been found, and whether some of that rests on indexed operands.
+    fn in_rounds(mut self, analyse: impl Fn(&Machine) -> Found, mut found: Found, mut narrows: bool) -> Found {
+        let Refiner { machine: &Machine { function, rules, .. }, options, facts, .. } = self;
+        let (mut remembered, mut unfolded) = (BTreeSet::new(), None::<Unfolded>);
+        for round in 0.. {
+            let refuted = self.refute(unfolded.as_ref(), &mut found.hazards);
+            let before = remembered.len();
+            remembered.extend(refuted.iter().flat_map(|it| &it.blocks));
+            let standing = found.hazards.iter().filter(|it| it.is_certain(rules)).count();
+            let is_worthwhile = standing <= refuted.len() || self.routes.asked() <= MOST_PATHS_IN_VAIN;
+            let goes_on =
+                (std::mem::take(&mut narrows) || remembered.len() > before && is_worthwhile) && round < MOST_ROUNDS;
+            let Some(next) = goes_on.then(|| self.unfold(&remembered)).flatten() else {
+                for refuted in refuted.into_iter().filter(|it| !it.needs_more_trips) {
+                    found.hazards[refuted.hazard].doubt.get_or_insert(Doubt::Contradictory);
+                }
+                break;
+            };
+            found = analyse(&Machine::new(&next.function, rules));
+            unfolded = Some(next);
+        }
+        if let Some(unfolded) = unfolded {
+            if found.certified.invariants {
+                let explains = options.keeps_obligations;
+                found.confirm(certify_unfolding(function, rules, facts, &unfolded.certificate, explains), true);
+            }
+            unfolded.fold(rules, options, &mut found.hazards);
+        }
+        if !found.hazards.iter().any(|it| it.is_certain(rules)) {
+            for hazard in found.hazards.iter_mut().filter(|it| it.doubt == Some(Doubt::Contradictory)) {
+                if let Some(path) = self.routes.detour(hazard, options) {
+                    (hazard.path, hazard.doubt) = (path, None);
+                }
+            }
+        }
+        found
+    }
+
     fn refute(&mut self, unfolded: Option<&Unfolded>, hazards: &mut [Hazard]) -> Vec<Refuted> {
         let rules = self.machine.rules;
-        let is_open = |it: &Hazard| it.is_error(rules) && it.doubt.as_deref().is_none_or(|doubt| doubt == INDEXED);
+        let is_open = |it: &Hazard| it.is_error(rules) && matches!(it.doubt, None | Some(Doubt::Indexed));
         if !hazards.iter().any(is_open) {
             return Vec::new();
         }
@@ -164,19 +152,12 @@ impl Refiner<'_> {
         let (function, sequences) = (machine.function, Sequences::new(machine, self.options));
         let original = |block: usize| unfolded.map_or(block, |it| it.certificate.copies[block].block);
         let (mut refuted, mut asked) = (Vec::new(), FxHashMap::default());
-        for (at, hazard) in hazards.iter_mut().enumerate().filter(|it| is_open(it.1)) {
-            let is_straight = |producer: usize| {
-                producer < hazard.consumer && function.block_of(producer) == function.block_of(hazard.consumer)
-            };
-            if hazard.producer.is_some_and(is_straight) {
-                continue;
-            }
-            let ends = (hazard.producer.map(|it| function.block_of(it)), function.block_of(hazard.consumer));
+        for (at, hazard) in hazards.iter_mut().enumerate().filter(|(_, it)| is_open(it) && !it.is_straight(function)) {
+            let home = |index: usize| original(function.block_of(index));
+            let ends = (hazard.producer.map(home), home(hazard.consumer), hazard.producer < Some(hazard.consumer));
             // Hazards between the same two blocks mostly have the same path, so a few of them stand for all.
             let count = asked.len();
-            let seen: &mut usize = asked
-                .entry((ends.0.map(original), original(ends.1), hazard.producer < Some(hazard.consumer)))
-                .or_default();
+            let seen: &mut usize = asked.entry(ends).or_default();
             *seen += 1;
             if count >= MOST_PATHS && *seen == 1 || *seen > MOST_PATHS {
                 *seen = MOST_PATHS;
@@ -184,13 +165,13 @@ impl Refiner<'_> {
             }
             witness::find_path(machine, &sequences, hazard);
             // A hazard with no branch between its ends is a fault of the code, however control gets there.
-            let passes_branch = blocks_of(function, &hazard.path)
-                .iter()
-                .dropping_back(1)
-                .any(|&it| self.machine.function.blocks[original(it)].successors.len() > 1);
-            let Some(route) = passes_branch.then(|| Route::through(machine, &hazard.path)).flatten() else { continue };
-            let (path, lead) = (route.blocks.into_iter().map(original).collect_vec(), route.lead);
-            let Answer::Contradicts(blocks) = self.routes.ask(Route { blocks: path.clone(), lead }) else { continue };
+            let branches = |&block: &usize| self.machine.function.blocks[original(block)].successors.len() > 1;
+            let passes_branch = blocks_of(function, &hazard.path).iter().dropping_back(1).any(branches);
+            let Some(route) = passes_branch.then(|| route_through(machine, &hazard.path)).flatten() else { continue };
+            let (path, lead) = (route.blocks.iter().copied().map(original).collect_vec(), route.lead);
+            let Answer::Contradicts(blocks) = self.routes.ask(Route { blocks: path.clone(), ..route }) else {
+                continue;
+            };
             let Some(program) = self.routes.program() else { continue };
             let left = blocks.iter().flat_map(|&block| program.loops_left(block)).collect_vec();
             let starts_inside =
@@ -210,10 +191,10 @@ impl Refiner<'_> {
         let probes = indexed.map(|at| (at, index.clone())).collect();
         let program = Program::new(original.clone(), rules, probes, |block| remembered.contains(&block), self.facts);
         let (terms, unfolding) = LIMITS.iter().find_map(|&limits| {
-            let mut terms = Terms::of(&self.workgroup);
+            let mut terms = Terms::of(self.workgroup);
             let unfolding = Unfolding::new(&program, rules, &mut terms, self.workgroup, remembered, limits)?;
             let size: usize = unfolding.places.iter().map(|it| original.blocks[it.block].insts.len()).sum();
-            (size <= MOST_INSTS.0 + MOST_INSTS.1 * original.insts.len() && unfolding.impossible.is_none())
+            (size <= MOST_INSTS + MOST_GROWTH * original.insts.len() && unfolding.impossible.is_none())
                 .then_some((terms, unfolding))
         })?;
         let certificate = unfolding::certificate(&unfolding, &program.live, original, terms);

@@ -4,7 +4,7 @@ use crate::check::hazard::{Hazard, Options};
 use crate::check::machine::Machine;
 use crate::check::sequences::Sequences;
 use crate::check::witness::{self, Progress};
-use crate::symbolic::{Probes, Program, Query, Run, Solution, Terms, has_example};
+use crate::symbolic::{Probes, Program, Query, Route, Solution, Terms, Trace, has_example};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::BTreeSet;
@@ -14,27 +14,17 @@ use waitless_ir::{Function, Rules};
 /// How many other paths are tried for the witnesses of one function.
 const MOST_DETOURS: usize = 100;
 
-/// The blocks from the entry to the end of a witness.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Route {
-    pub blocks: Vec<usize>,
-    /// How many of them lie before the witness starts.
-    pub lead: usize,
-}
-
-impl Route {
-    /// The shortest way to a path of instructions, and then that path.
-    pub fn through(machine: &Machine, path: &[usize]) -> Option<Route> {
-        let (function, first) = (machine.function, *path.first()?);
-        let arrives = |(): &mut (), at| if at == first { Progress::Arrived } else { Progress::Onward };
-        let mut blocks = blocks_of(function, &witness::search(machine, None, (), arrives)?);
-        if function.blocks[0].insts.is_empty() {
-            blocks = [vec![0], through_empty(function, 0, blocks[0]), blocks].concat();
-        }
-        let lead = blocks.len() - 1;
-        blocks.extend(&blocks_of(function, path)[1..]);
-        Some(Route { blocks, lead })
+/// The shortest way from the entry to a path of instructions, and then that path.
+pub(super) fn route_through(machine: &Machine, path: &[usize]) -> Option<Route> {
+    let (function, first) = (machine.function, *path.first()?);
+    let arrives = |(): &mut (), at| if at == first { Progress::Arrived } else { Progress::Onward };
+    let mut blocks = blocks_of(function, &witness::search(machine, None, (), arrives)?);
+    if function.blocks[0].insts.is_empty() {
+        blocks = [vec![0], through_empty(function, 0, blocks[0]), blocks].concat();
     }
+    let lead = blocks.len() - 1;
+    blocks.extend(&blocks_of(function, path)[1..]);
+    Some(Route { blocks, lead, wanted: Vec::new() })
 }
 
 #[derive(Clone)]
@@ -70,34 +60,29 @@ impl<'r> Routes<'r> {
 
     /// The function's loops and values, once a route has been asked about.
     pub fn program(&self) -> Option<&Program> {
-        self.exact.as_ref().map(|it| &it.0)
+        self.exact.as_ref().map(|(program, _)| program)
     }
 
     pub fn ask(&mut self, route: Route) -> Answer {
         let Routes { function, rules, workgroup, facts, .. } = *self;
         let (program, terms) = self.exact.get_or_insert_with(|| {
-            (Program::new(function.clone(), rules, Probes::default(), |_| true, facts), Terms::of(&workgroup))
+            (Program::new(function.clone(), rules, Probes::default(), |_| true, facts), Terms::of(workgroup))
         });
         let answer = |route: &Route| {
-            let run = Run::new(program, rules, terms, workgroup, &route.blocks, route.lead, &[]);
-            if let Some(&(block, _)) = run.conditions.iter().find(|it| it.1 == Terms::ZERO) {
-                return Answer::Contradicts(vec![block]);
+            let run = Trace::new(program, rules, terms, workgroup, route);
+            if let Some(branch) = run.branches.iter().find(|it| it.holds == Terms::ZERO) {
+                return Answer::Contradicts(vec![branch.block]);
             }
-            let conditions = run.conditions.iter().unique_by(|it| it.1).collect_vec();
-            if has_example(terms, &conditions.iter().map(|it| it.1).chain(run.facts.iter().copied()).collect_vec()) {
+            let branches = run.branches.iter().unique_by(|it| it.holds).collect_vec();
+            if has_example(terms, &branches.iter().map(|it| it.holds).chain(run.facts.iter().copied()).collect_vec()) {
                 return Answer::Runs;
             }
             let mut query = Query::new(terms);
             let side = query.wave(u32::MAX);
             query.assert_all(&run.facts, side);
-            for &&(_, condition) in &conditions {
-                let holds = query.holds(condition, side);
-                query.assert_optional(holds);
-            }
+            branches.iter().for_each(|branch| query.assert_optional(branch.holds, side));
             match query.check() {
-                Solution::Impossible(core) => {
-                    Answer::Contradicts(core.into_iter().map(|at| conditions[at].0).collect())
-                }
+                Solution::Impossible(core) => Answer::Contradicts(core.iter().map(|&at| branches[at].block).collect()),
                 Solution::Possible(_) => Answer::Runs,
                 Solution::Undecided => Answer::Undecided,
             }
@@ -115,7 +100,7 @@ impl<'r> Routes<'r> {
             let (machine, mut hazard) =
                 (Machine::new(&pruned, self.rules), Hazard { path: Vec::new(), ..hazard.clone() });
             witness::find_path(&machine, &Sequences::new(&machine, options), &mut hazard);
-            let Some(route) = Route::through(&machine, &hazard.path) else { continue };
+            let Some(route) = route_through(&machine, &hazard.path) else { continue };
             match self.ask(route.clone()) {
                 Answer::Runs => return Some(hazard.path),
                 Answer::Contradicts(blocks) => {

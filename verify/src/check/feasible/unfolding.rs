@@ -25,13 +25,10 @@ fn copy(place: &Place, unfolding: &Unfolding, live: &[Vec<u16>], function: &Func
         let (next, mut bindings) = (&unfolding.places[edge.to], edge.bindings.clone().unwrap_or_default());
         for (&word, &value) in live[next.block].iter().zip(&next.state.values) {
             // What has been given up at a join is whatever the register holds.
-            if let Some(var) =
-                terms.as_var(value).filter(|it| (it.birth, it.name) == (Birth::Block(next.block), Name::Joined(word)))
-            {
-                bindings.push((
-                    value,
-                    terms.variable(Var { birth: Birth::Block(place.block), name: Name::Held(word), ..var }),
-                ));
+            let joined = (Birth::Block(next.block), Name::Joined(word));
+            if let Some(var) = terms.as_var(value).filter(|it| (it.birth, it.name) == joined) {
+                let held = Var { birth: Birth::Block(place.block), name: Name::Held(word), ..var };
+                bindings.push((value, terms.variable(held)));
             }
         }
         used.extend(next.state.values.iter().chain(&next.state.facts).chain(bindings.iter().map(|(_, value)| value)));
@@ -52,13 +49,8 @@ fn copy(place: &Place, unfolding: &Unfolding, live: &[Vec<u16>], function: &Func
 }
 
 /// `live` has the registers whose values the places of each block hold.
-pub fn certificate(
-    unfolding: &Unfolding,
-    live: &[Vec<u16>],
-    function: &Function,
-    mut terms: Terms,
-) -> certify::Unfolding {
-    let copies = unfolding.places.iter().map(|place| copy(place, unfolding, live, function, &mut terms)).collect();
+pub fn certificate(graph: &Unfolding, live: &[Vec<u16>], function: &Function, mut terms: Terms) -> certify::Unfolding {
+    let copies = graph.places.iter().map(|place| copy(place, graph, live, function, &mut terms)).collect();
     let at_start =
         |term: Term| if let Name::Start(unknown) = terms.as_var(term)?.name { Some((term, unknown)) } else { None };
     certify::Unfolding {

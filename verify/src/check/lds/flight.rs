@@ -4,7 +4,7 @@ use super::layout::{AccessId, Layout, Trail};
 use super::meeting::Stop;
 use super::overlap::{TouchId, Waves};
 use super::study::Kind;
-use crate::check::hazard::{Cause, Found, Hazard, Options};
+use crate::check::hazard::{Cause, Doubt, Found, Hazard, Options};
 use crate::check::machine::{Machine, Track};
 use crate::symbolic::{Effort, Program};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -34,15 +34,20 @@ pub struct Steps {
     barrier: [Option<RuleId>; 2],
 }
 
-/// An operation that may be pending, and the instruction that started it.
-type Token = (Kind, Track, usize);
+/// An operation that may be pending.
+#[derive(Clone, Copy)]
+struct Token {
+    kind: Kind,
+    track: Track,
+    producer: usize,
+}
 
 impl Steps {
     /// Whether a function has a copy, or else both a barrier and an access to LDS.
     pub fn may_be_needed(machine: &Machine) -> bool {
-        let meanings = || (0..machine.function.insts.len()).map(|index| machine.meaning(index));
-        let mut accesses = meanings().filter_map(|it| it.lds_access()).peekable();
-        accesses.peek().is_some() && (accesses.any(|it| it.copy) || meanings().any(|it| it.is(Class::BarrierArrive)))
+        let mut accesses = machine.meanings().filter_map(|it| it.lds_access()).peekable();
+        let has_barrier = || machine.meanings().any(|it| it.is(Class::BarrierArrive));
+        accesses.peek().is_some() && (accesses.any(|it| it.copy) || has_barrier())
     }
 
     /// The steps of a function, unless nothing can be in flight where a rule cares.
@@ -52,21 +57,13 @@ impl Steps {
         let (copy, barrier) = (rule(Builtin::LdsCopy), [rule(Builtin::LdsReuse), rule(Builtin::LdsHandover)]);
         let step = |at: usize| {
             let meaning = machine.meaning(at);
-            let kind = Kind::of(meaning, rules);
-            let is_asked = kind.is_some_and(|it| {
-                it.entry.is_some()
-                    && !it.seems_global
-                    && (it.is_copy && copy.is_some() || barrier[usize::from(it.writes)].is_some())
-            });
+            let kind = Kind::of(meaning);
+            let has_rule = |it: Kind| it.is_copy && copy.is_some() || barrier[usize::from(it.writes)].is_some();
+            let is_asked = kind.is_some_and(|it| it.entry.is_some() && !it.seems_global && has_rule(it));
             let born = is_asked.then(|| machine.last_access(at)).flatten();
             let (arrives, leaves) = (meaning.is(Class::BarrierArrive), meaning.is(Class::BarrierLeave));
-            (kind.is_some() || arrives || leaves || !machine.effects[at].is_idle()).then_some(Step {
-                at,
-                kind,
-                born,
-                arrives,
-                leaves,
-            })
+            let matters = kind.is_some() || arrives || leaves || !machine.effects[at].is_idle();
+            matters.then_some(Step { at, kind, born, arrives, leaves })
         };
         let blocks = function.blocks.iter().map(|block| block.insts.clone().filter_map(step).collect()).collect();
         let steps = Steps { blocks, copy, barrier };
@@ -75,8 +72,11 @@ impl Steps {
         is_needed.then_some(steps)
     }
 
-    /// The rule that a step breaks if an operation is pending there, and the bytes overlap.
+    /// The rule that a step breaks if an operation is still pending there, and the bytes overlap.
     fn rule(&self, machine: &Machine, pending: Kind, track: Track, step: &Step) -> Option<RuleId> {
+        if !track.survives(&machine.effects[step.at], machine.rules) {
+            return None;
+        }
         let Some(later) = step.kind else { return self.barrier[usize::from(pending.writes)].filter(|_| step.arrives) };
         let keeps_order = match later.entry {
             None => !machine.rules.events[track.own.event].outlives_calls,
@@ -88,8 +88,9 @@ impl Steps {
     /// Finds where the youngest operation of each kind may be pending and a rule cares, whatever the addresses.
     fn suspects(&self, machine: &Machine, mut suspect: impl FnMut(Hazard)) {
         let add = |tokens: &mut Vec<Token>, new: Token| {
-            let covers = |(kind, Track { own, .. }, _): Token, (other_kind, Track { own: other, .. }, _): Token| {
-                kind == other_kind && own.event == other.event && own.age <= other.age
+            let covers = |this: Token, that: Token| {
+                let (own, other) = (this.track.own, that.track.own);
+                this.kind == that.kind && own.event == other.event && own.age <= other.age
             };
             let is_new = !tokens.iter().any(|&old| covers(old, new));
             tokens.retain(|&old| !(is_new && covers(new, old)));
@@ -99,29 +100,24 @@ impl Steps {
         let flow = |block: usize, before: &Vec<Token>| {
             let mut tokens = before.clone();
             for step in &self.blocks[block] {
-                tokens.retain_mut(|(kind, track, producer)| {
-                    let rule = self
-                        .rule(machine, *kind, *track, step)
-                        .filter(|_| track.survives(&machine.effects[step.at], machine.rules));
-                    rule.into_iter()
-                        .for_each(|rule| suspect(Hazard::new(rule, Some(*producer), step.at, Cause::Pending(*track))));
+                tokens.retain_mut(|Token { kind, track, producer }| {
+                    if let Some(rule) = self.rule(machine, *kind, *track, step) {
+                        suspect(Hazard::new(rule, Some(*producer), step.at, Cause::Pending(*track)));
+                    }
                     machine.after(*track, step.at).map(|aged| *track = aged).is_some()
                 });
-                step.kind
-                    .zip(step.born)
-                    .into_iter()
-                    .for_each(|(kind, track)| _ = add(&mut tokens, (kind, track, step.at)));
+                if let Some((kind, track)) = step.kind.zip(step.born) {
+                    add(&mut tokens, Token { kind, track, producer: step.at });
+                }
             }
             tokens
         };
-        machine
-            .graph
-            .solve(Vec::new(), flow, |known, more| more.iter().filter(|&&token| add(known, token)).count() > 0);
+        machine.graph.solve(Vec::new(), flow, |known, more| more.iter().filter(|&&it| add(known, it)).count() > 0);
     }
 
     /// Reports every suspect as undecided.
     pub fn give_up(&self, machine: &Machine, reason: &str, found: &mut Found) {
-        self.suspects(machine, |hazard| found.hazards.push(Hazard { doubt: Some(reason.into()), ..hazard }));
+        self.suspects(machine, |it| found.hazards.push(Hazard { doubt: Some(Doubt::Other(reason.into())), ..it }));
     }
 }
 
@@ -133,6 +129,15 @@ pub struct Across {
     pub places: Vec<usize>,
 }
 
+/// An access that may touch the bytes of a pending operation.
+pub struct Overlap {
+    pub second: AccessId,
+    pub waves: Waves,
+    pub across: Option<Across>,
+    /// Whether alias scopes keep the two apart, though their addresses do not.
+    pub is_scoped: bool,
+}
+
 /// An operation that may be pending while bytes that it may touch are accessed.
 pub struct Conflict {
     pub rule: RuleId,
@@ -142,13 +147,9 @@ pub struct Conflict {
     pub track: Track,
     pub is_copy: bool,
     pub first: AccessId,
-    pub second: AccessId,
-    pub waves: Waves,
     /// The places from the producer to the consumer.
     pub places: Vec<usize>,
-    pub across: Option<Across>,
-    /// Whether alias scopes keep the two apart, though their addresses do not.
-    pub is_scoped: bool,
+    pub overlap: Overlap,
 }
 
 impl Conflict {
@@ -156,11 +157,8 @@ impl Conflict {
     pub fn instructions(&self, function: &Function, layout: &Layout) -> Vec<usize> {
         let run = |(position, &place): (usize, &usize)| {
             let insts = &function.blocks[layout.unfolding.places[place].block].insts;
-            (if position == 0 { self.producer } else { insts.start })..(if position + 1 == self.places.len() {
-                self.consumer + 1
-            } else {
-                insts.end
-            })
+            let start = if position == 0 { self.producer } else { insts.start };
+            start..if position + 1 == self.places.len() { self.consumer + 1 } else { insts.end }
         };
         self.places.iter().enumerate().flat_map(run).collect()
     }
@@ -202,9 +200,8 @@ impl<S: Copy + Eq + std::hash::Hash> Walk<S> {
 
     fn go_on(&mut self, layout: &Layout, visit: usize, state: S) {
         let place = self.visits[visit].place;
-        for (number, edge) in
-            layout.unfolding.places[place].edges.iter().enumerate().filter(|it| it.1.waves & self.class != 0)
-        {
+        let edges = layout.unfolding.places[place].edges.iter().enumerate();
+        for (number, edge) in edges.filter(|(_, edge)| edge.waves & self.class != 0) {
             let trail = self.visits[visit].trail.extended(edge.bindings.as_ref().map(|_| (place, number)).as_slice());
             let seen = self.seen.entry((edge.to, state)).or_default();
             let trail = if seen.len() < MOST_TRAILS || seen.contains(&trail) { trail } else { Trail(None) };
@@ -260,12 +257,11 @@ impl Flights {
         for class in follower.layout.classes.clone() {
             let (mut reached, mut visit) = (Walk::new(class, 0, 0, (), false), 0);
             while let Some(place) = reached.visits.get(visit).map(|it| it.place) {
-                let accesses =
-                    follower.steps_of(place, 0).filter_map(|(step, access)| Some((step.at, access?, step.born?)));
-                accesses
-                    .collect::<Vec<_>>()
-                    .into_iter()
-                    .for_each(|(at, first, track)| follower.follow(class, at, first, track));
+                for (step, access) in follower.steps_of(place, 0) {
+                    if let Some((first, born)) = access.zip(step.born) {
+                        follower.follow(class, step.at, first, born);
+                    }
+                }
                 reached.go_on(follower.layout, visit, ());
                 visit += 1;
             }
@@ -281,7 +277,7 @@ impl<'f> Follower<'f> {
         let mut next = self.layout.accesses[place].partition_point(|it| self.indices[it.inst] < from);
         steps[steps.partition_point(|it| it.at < from)..].iter().map(move |step| {
             next += usize::from(step.kind.is_some());
-            (step, step.kind.map(|_| (place, next - 1)))
+            (step, step.kind.map(|_| AccessId { place, number: next - 1 }))
         })
     }
 
@@ -290,49 +286,31 @@ impl<'f> Follower<'f> {
         // The trips between two accesses matter only to z3.
         let moves = !self.layout.overlaps.is_spent(self.effort) && self.layout.moves(self.program, access.touch);
         let (kind, touch) = (access.kind, access.touch);
-        let (mut walk, mut next) = (Walk::new(class, first.0, producer + 1, born, moves), 0..);
+        let (mut walk, mut next) = (Walk::new(class, first.place, producer + 1, born, moves), 0..);
         'visits: while let Some((visit, here)) = next.next().and_then(|visit| Some((visit, walk.visits.get(visit)?))) {
             let (mut track, trail, place) = (here.state, here.trail.clone(), here.place);
             if visit > 0 && trail.0.is_none() && !self.explored.insert((class, producer, touch, place, track)) {
                 continue;
             }
             for (step, second) in self.steps_of(place, here.from) {
-                let rule = self
-                    .steps
-                    .rule(machine, kind, track, step)
-                    .filter(|_| track.survives(&machine.effects[step.at], machine.rules));
-                if let Some(rule) = rule {
+                let consumer = step.at;
+                if let Some(rule) = self.steps.rule(machine, kind, track, step) {
                     if track.is_saturated(machine.rules) {
                         self.flights.saturates = true;
                         continue 'visits;
                     }
+                    let stop = || Stop { place, inst: self.indices.partition_point(|&it| it < consumer) };
                     let found = match second {
-                        Some(second) => self
-                            .overlap(first, second, &trail, Waves::One(class))
-                            .map(|scoped| (second, Waves::One(class), None, scoped)),
-                        None => {
-                            self.meet(class, first, (place, self.indices.partition_point(|&it| it < step.at)), &trail)
-                        }
+                        Some(second) => self.overlap(first, second, &trail, Waves::One(class)),
+                        None => self.meet(class, first, stop(), &trail),
                     };
-                    if let Some((second, waves, across, is_scoped)) = found {
-                        let (key, consumer, is_copy) = ((producer, step.at, is_scoped), step.at, kind.is_copy);
+                    if let Some(overlap @ Overlap { is_scoped, .. }) = found {
+                        let key = (producer, consumer, is_scoped);
                         if self.worst.get(&key).is_none_or(|&age| track.own.age < age) {
                             self.worst.insert(key, track.own.age);
-                            let places = walk.places(visit);
-                            let conflict = Conflict {
-                                rule,
-                                producer,
-                                consumer,
-                                track,
-                                is_copy,
-                                first,
-                                second,
-                                waves,
-                                places,
-                                across,
-                                is_scoped,
-                            };
-                            self.flights.conflicts.push(conflict);
+                            let (places, is_copy) = (walk.places(visit), kind.is_copy);
+                            let new = Conflict { rule, producer, consumer, track, is_copy, first, places, overlap };
+                            self.flights.conflicts.push(new);
                         }
                         // The wait that mends an error here also mends those further on.
                         if !is_scoped && machine.rules.is_error(rule) {
@@ -347,28 +325,23 @@ impl<'f> Follower<'f> {
         }
     }
 
-    /// If two accesses may overlap, whether their alias scopes deny it. Only addresses that are known overrule those.
-    fn overlap(&mut self, first: AccessId, second: AccessId, trail: &Trail, waves: Waves) -> Option<bool> {
+    /// Whether two accesses may overlap. Only addresses that are known overrule their alias scopes.
+    fn overlap(&mut self, first: AccessId, second: AccessId, trail: &Trail, waves: Waves) -> Option<Overlap> {
         let accesses = [first, second].map(|it| self.layout.access(it));
         let [own, other] = accesses.map(|it| self.machine.function.insts[self.indices[it.inst]].memory.as_deref());
-        let (is_scoped, [first, second]) =
-            (own.zip(other).is_some_and(|it| it.0.is_apart_from(it.1)), accesses.map(|it| it.touch));
-        if is_scoped && !(self.layout.overlaps.is_closed(first) && self.layout.overlaps.is_closed(second)) {
+        let is_scoped = own.zip(other).is_some_and(|(own, other)| own.is_apart_from(other));
+        let [this, that] = accesses.map(|it| it.touch);
+        if is_scoped && !(self.layout.overlaps.is_closed(this) && self.layout.overlaps.is_closed(that)) {
             self.flights.trusts_scopes = true;
             return None;
         }
-        self.layout.may_overlap(self.program, first, second, trail, waves, self.effort).then_some(is_scoped)
+        let may_overlap = self.layout.may_overlap(self.program, [this, that], trail, waves, self.effort);
+        may_overlap.then_some(Overlap { second, waves, across: None, is_scoped })
     }
 
     /// An access of another wave, after the barrier at `stop`, that may overlap `first`. One whose address is modelled
     /// comes first, as only that can give a witness.
-    fn meet(
-        &mut self,
-        class: u32,
-        first: AccessId,
-        stop: Stop,
-        trail: &Trail,
-    ) -> Option<(AccessId, Waves, Option<Across>, bool)> {
+    fn meet(&mut self, class: u32, first: AccessId, stop: Stop, trail: &Trail) -> Option<Overlap> {
         self.flights.meets = true;
         let (writes, is_followed) =
             (self.layout.access(first).kind.writes, trail.0.is_some() && self.layout.meetings.in_lockstep);
@@ -379,35 +352,27 @@ impl<'f> Follower<'f> {
                 let whole = phase.walk.visits[visit].trail.0.as_ref().map_or(Trail(None), |more| trail.extended(more));
                 let is_vague = self.layout.overlaps.is_approximate(self.layout.access(second).touch);
                 let conflicts = (writes || self.layout.access(second).kind.writes) && !(is_vague && vague.is_some());
-                let Some(is_scoped) = conflicts.then(|| self.overlap(first, second, &whole, waves)).flatten() else {
-                    continue;
-                };
-                let found = (
-                    second,
-                    waves,
-                    Some(Across { stops: [stop, partner], places: phase.walk.places(visit) }),
-                    is_scoped,
-                );
-                match (is_scoped, is_vague) {
+                let found = conflicts.then(|| self.overlap(first, second, &whole, waves));
+                let Some(mut found) = found.flatten() else { continue };
+                found.across = Some(Across { stops: [stop, partner], places: phase.walk.places(visit) });
+                match (found.is_scoped, is_vague) {
                     (true, _) => scoped = scoped.or(Some(found)),
                     (false, true) => vague = Some(found),
                     (false, false) => return Some(found),
                 }
             }
         }
-        if vague.is_some() {
-            return vague;
+        if vague.is_some() || !self.layout.meetings.is_open {
+            return vague.or(scoped);
         }
-        let (places, waves) =
-            (if self.layout.meetings.is_open { self.layout.accesses.len() } else { 0 }, Waves::Two(class, u32::MAX));
-        let all: Vec<AccessId> =
-            (0..places).flat_map(|place| (0..self.layout.accesses[place].len()).map(move |it| (place, it))).collect();
-        let mut conflicts = |second| {
-            (writes || self.layout.access(second).kind.writes)
-                && self.overlap(first, second, &Trail(None), waves) == Some(false)
-        };
-        let across = Some(Across { stops: [stop; 2], places: Vec::new() });
-        all.into_iter().find(|&second| conflicts(second)).map(|second| (second, waves, across, false)).or(scoped)
+        let ids = |(place, all): (usize, &Vec<_>)| (0..all.len()).map(move |number| AccessId { place, number });
+        let all: Vec<AccessId> = self.layout.accesses.iter().enumerate().flat_map(ids).collect();
+        let found = all.into_iter().find_map(|second| {
+            let conflicts = writes || self.layout.access(second).kind.writes;
+            let found = conflicts.then(|| self.overlap(first, second, &Trail(None), Waves::Two(class, u32::MAX)));
+            found?.filter(|it| !it.is_scoped)
+        });
+        found.map(|it| Overlap { across: Some(Across { stops: [stop; 2], places: Vec::new() }), ..it }).or(scoped)
     }
 
     fn phase(&mut self, class: u32, stop: Stop, is_followed: bool) -> Rc<Phase> {
@@ -415,18 +380,15 @@ impl<'f> Follower<'f> {
             return phase.clone();
         }
         let (mut walk, mut accesses, mut next) =
-            (Walk::new(class, stop.0, self.indices[stop.1], false, is_followed), Vec::new(), 0..);
+            (Walk::new(class, stop.place, self.indices[stop.inst], false, is_followed), Vec::new(), 0..);
         'visits: while let Some((visit, here)) = next.next().and_then(|visit| Some((visit, walk.visits.get(visit)?))) {
             let mut has_left = here.state;
             for (step, access) in self.steps_of(here.place, here.from) {
                 if step.leaves && std::mem::replace(&mut has_left, true) {
                     continue 'visits;
                 }
-                accesses.extend(
-                    access
-                        .filter(|&it| has_left && !self.layout.access(it).kind.seems_global)
-                        .map(|access| (access, visit)),
-                );
+                let access = access.filter(|&it| has_left && !self.layout.access(it).kind.seems_global);
+                accesses.extend(access.map(|access| (access, visit)));
             }
             walk.go_on(self.layout, visit, has_left);
         }

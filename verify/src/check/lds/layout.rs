@@ -3,7 +3,7 @@
 use super::meeting::Meetings;
 use super::overlap::{Overlaps, Touch, TouchId, Waves};
 use super::study::{Kind, Study};
-use crate::symbolic::{Birth, Effort, Limits, Program, Reading, Terms, Unfolding, Var};
+use crate::symbolic::{Effort, Limits, Program, Reading, Terms, Unfolding};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -28,7 +28,11 @@ pub struct Access {
 }
 
 /// A place, and the number of one of its accesses.
-pub type AccessId = (usize, usize);
+#[derive(Clone, Copy)]
+pub struct AccessId {
+    pub place: usize,
+    pub number: usize,
+}
 
 /// The back edges between two accesses, each as its place and its number there; none if they are not followed.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -87,26 +91,22 @@ impl Layout {
         Some(Layout { workgroup, unfolding, accesses, classes, meetings, overlaps, moved: FxHashMap::default() })
     }
 
-    pub fn access(&self, (place, number): AccessId) -> &Access {
+    pub fn access(&self, AccessId { place, number }: AccessId) -> &Access {
         &self.accesses[place][number]
     }
 
     /// Whether a touch depends on a variable that gets a new value on each trip round some loop.
     pub fn moves(&self, program: &Program, touch: TouchId) -> bool {
         let touch = self.overlaps.touch(touch);
-        touch
-            .extent()
-            .chain([touch.active])
-            .flat_map(|term| self.overlaps.terms.vars(term))
-            .any(|var| is_in_loop(program, var))
+        let terms = touch.extent().chain([touch.active]);
+        terms.flat_map(|term| self.overlaps.terms.vars(term)).any(|var| !program.loops_around(var).is_empty())
     }
 
     /// Whether `second` may overlap `first`, which ran before it, with a trail between them.
     pub fn may_overlap(
         &mut self,
         program: &Program,
-        first: TouchId,
-        second: TouchId,
+        [first, second]: [TouchId; 2],
         trail: &Trail,
         waves: Waves,
         effort: Effort,
@@ -125,28 +125,22 @@ impl Layout {
 
     /// Whether two instructions may overlap in one wave, at any two times.
     pub fn may_ever_overlap(&mut self, program: &Program, first: usize, second: usize) -> bool {
+        let is_impossible = self.unfolding.impossible.is_some();
         let touches = |inst| {
             self.accesses.iter().flatten().filter(|it| it.inst == inst).map(|it| it.touch).unique().collect_vec()
         };
         let mut pairs = touches(first).into_iter().cartesian_product(touches(second));
-        self.unfolding.impossible.is_some()
-            || pairs.any(|(first, second)| {
-                self.may_overlap(program, first, second, &Trail(None), Waves::One(u32::MAX), Effort::Full)
-            })
-    }
-}
-
-fn is_in_loop(program: &Program, var: Var) -> bool {
-    match var.birth {
-        Birth::Inst(at) => !program.around[program.function.block_of(at)].is_empty(),
-        Birth::Block(block) => !program.around[block].is_empty(),
-        Birth::Entry | Birth::Symbol(_) => false,
+        let overlap =
+            |pair: (_, _)| self.may_overlap(program, pair.into(), &Trail(None), Waves::One(u32::MAX), Effort::Full);
+        is_impossible || pairs.any(overlap)
     }
 }
 
 /// A term from after a trail, in the variables from before it.
 fn before(program: &Program, unfolding: &Unfolding, terms: &mut Terms, trail: &Trail, term: Term) -> Term {
-    let Some(edges) = &trail.0 else { return terms.renewed(term, u32::MAX, |var| is_in_loop(program, var)) };
+    let Some(edges) = &trail.0 else {
+        return terms.renewed(term, u32::MAX, |var| !program.loops_around(var).is_empty());
+    };
     let back = |term, (instance, &(place, edge)): (usize, &(usize, usize))| {
         unfolding.before(program, terms, &unfolding.places[place].edges[edge], term, 1 + instance as u32)
     };

@@ -7,16 +7,23 @@
 //! equally many barriers.
 
 use super::study::Study;
+use crate::reach::{self, reach};
 use crate::symbolic::{Place, Unfolding};
+use indexmap::IndexSet;
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use waitless_ir::{Class, Rules};
 
 /// How many pairs of positions are walked before every barrier is taken to meet every other.
 const MOST_PAIRS: usize = 1_000_000;
 
-/// A place, and the instruction of the study at which a wave arrives at a barrier there.
-pub type Stop = (usize, usize);
+/// Where a wave arrives at a barrier.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Stop {
+    pub place: usize,
+    /// The instruction of the study.
+    pub inst: usize,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Position {
@@ -50,11 +57,8 @@ struct Walk<'w> {
 impl Meetings {
     pub fn new(study: &Study, rules: &Rules, unfolding: &Unfolding, classes: &[u32]) -> Meetings {
         let program = &study.program;
-        let is_open = study
-            .arrivals
-            .iter()
-            .flatten()
-            .any(|&at| rules.meaning(&program.function.insts[at]).is(Class::NamedBarrier));
+        let is_named = |&at: &usize| rules.meaning(&program.function.insts[at]).is(Class::NamedBarrier);
+        let is_open = study.arrivals.iter().flatten().any(is_named);
         let parts_in_loop =
             unfolding.places.iter().any(|place| place.may_part && program.loops_left(place.block).next().is_some());
         let mut meetings =
@@ -68,11 +72,8 @@ impl Meetings {
                 for [first, second] in pairs {
                     meetings.in_lockstep &= first == second;
                     meetings.partners.entry((own, first)).or_default().push((other, second));
-                    meetings
-                        .partners
-                        .entry((other, second))
-                        .or_default()
-                        .extend((own != other).then_some((own, first)));
+                    let reverse = (own != other).then_some((own, first));
+                    meetings.partners.entry((other, second)).or_default().extend(reverse);
                 }
             }
         }
@@ -89,7 +90,7 @@ impl Walk<'_> {
     fn settle(&self, place: usize, from: usize) -> Position {
         let here = &self.unfolding.places[place];
         match self.study.arrivals[here.block].iter().find(|&&at| at >= from) {
-            Some(&at) => Position::At((place, at)),
+            Some(&inst) => Position::At(Stop { place, inst }),
             None if here.edges.is_empty() => Position::Ended,
             None => Position::Leaving(place),
         }
@@ -102,9 +103,8 @@ impl Walk<'_> {
     /// Whether a place's test decides on another trip round a loop that has a barrier.
     fn counts_barriers(&self, place: usize) -> bool {
         let (program, block) = (&self.study.program, self.unfolding.places[place].block);
-        let has_barrier = |header| {
-            self.study.arrivals.iter().zip(&program.around).any(|it| !it.0.is_empty() && it.1.contains(&header))
-        };
+        let blocks = || self.study.arrivals.iter().zip(&program.around);
+        let has_barrier = |header| blocks().any(|(arrivals, loops)| !arrivals.is_empty() && loops.contains(&header));
         self.unfolding.places[place].test.is_some() && program.loops_left(block).any(has_barrier)
     }
 
@@ -112,17 +112,15 @@ impl Walk<'_> {
         let (places, program) = (&self.unfolding.places, &self.study.program);
         let alone = |side: usize, place: usize| {
             let in_step = in_step && !self.counts_barriers(place);
-            let moved = |to| Pair {
-                positions: [0, 1].map(|it| if it == side { self.settle(to, 0) } else { positions[it] }),
-                in_step,
-            };
-            self.ways(side, place).map(moved).collect()
+            let moved = |to| [0, 1].map(|it| if it == side { self.settle(to, 0) } else { positions[it] });
+            self.ways(side, place).map(|to| Pair { positions: moved(to), in_step }).collect()
         };
         match positions {
             [Position::At(first), Position::At(second)] => {
                 // Outside loops, two waves at one barrier have nothing left to catch up on.
-                let in_step = in_step || first.1 == second.1 && program.around[places[first.0].block].is_empty();
-                vec![Pair { positions: [first, second].map(|(place, at)| self.settle(place, at + 1)), in_step }]
+                let has_met = first.inst == second.inst && program.around[places[first.place].block].is_empty();
+                let positions = [first, second].map(|it| self.settle(it.place, it.inst + 1));
+                vec![Pair { positions, in_step: in_step || has_met }]
             }
             [Position::Leaving(first), Position::Leaving(second)] if in_step => {
                 let [own, other] = [first, second].map(|it| &places[it]);
@@ -147,36 +145,27 @@ impl Walk<'_> {
 
     fn meetings(&self, budget: &mut usize) -> Option<Vec<[Stop; 2]>> {
         let start = Pair { positions: [self.settle(0, 0); 2], in_step: true };
-        let (mut pairs, mut numbers) = (vec![(start, Vec::new())], FxHashMap::from_iter([(start, 0)]));
+        let (mut pairs, mut sources) = (IndexSet::<_, FxBuildHasher>::from_iter([start]), vec![Vec::new()]);
         let mut done = 0;
-        while let Some(&(pair, _)) = pairs.get(done) {
+        while let Some(&pair) = pairs.get_index(done) {
             for next in self.next(pair) {
-                let number = *numbers.entry(next).or_insert(pairs.len());
-                pairs.extend((number == pairs.len()).then(|| (next, Vec::new())));
-                pairs[number].1.push(done);
+                let (number, _) = pairs.insert_full(next);
+                sources.resize(pairs.len(), Vec::new());
+                sources[number].push(done);
             }
             (done, *budget) = (done + 1, budget.checked_sub(1)?);
         }
-        let mut ends_well = pairs.iter().map(|it| it.0.positions == [Position::Ended; 2]).collect_vec();
-        let mut work = ends_well.iter().positions(|&it| it).collect_vec();
-        while let Some(number) = work.pop() {
-            work.extend(pairs[number].1.iter().filter(|&&from| !std::mem::replace(&mut ends_well[from], true)));
-        }
+        let ends = pairs.iter().positions(|it| it.positions == [Position::Ended; 2]).collect_vec();
+        let end_well = reach::blocks(&sources, &ends, None);
         // Waves that cannot end together, as one leaves early or none ever does, are paired for as long as both run.
         let is_together = |pair: &Pair| pair.in_step && pair.positions[0] == pair.positions[1];
-        let mut is_stranded = pairs.iter().zip(&ends_well).map(|(it, ends)| !ends && is_together(&it.0)).collect_vec();
-        let mut work = is_stranded.iter().positions(|&it| it).collect_vec();
-        while let Some(number) = work.pop() {
-            let onward = self.next(pairs[number].0).into_iter().map(|next| numbers[&next]);
-            work.extend(onward.filter(|&next| !std::mem::replace(&mut is_stranded[next], true)));
-        }
-        let meeting = |(number, (pair, _)): (usize, &(Pair, _))| match pair.positions {
-            [Position::At(first), Position::At(second)]
-                if ends_well[number] || is_stranded[number] || pair.in_step && first.1 == second.1 =>
-            {
-                Some([first, second])
-            }
-            _ => None,
+        let lost = pairs.iter().positions(is_together).filter(|number| !end_well.contains(number));
+        let stranded = reach(lost.map(|number| pairs[number]), |pair| self.next(pair));
+        let meeting = |(number, pair): (usize, &Pair)| {
+            let [Position::At(first), Position::At(second)] = pair.positions else { return None };
+            let meets =
+                end_well.contains(&number) || stranded.contains(pair) || pair.in_step && first.inst == second.inst;
+            meets.then_some([first, second])
         };
         Some(pairs.iter().enumerate().filter_map(meeting).unique().collect())
     }

@@ -10,6 +10,7 @@
 //! if z3 finds a run that has it (`witness`). Where z3 refutes the run instead, the branches that it needed for that
 //! are remembered in the next unfolding.
 
+mod cache;
 mod flight;
 mod layout;
 mod meeting;
@@ -21,7 +22,7 @@ mod witness;
 
 use crate::certify::{Goal, certify};
 use crate::check::certified::Trusted;
-use crate::check::hazard::{Cause, Found, Hazard, Options, SATURATION};
+use crate::check::hazard::{Cause, Doubt, Found, Hazard, Options, SATURATION};
 use crate::check::invariants::lds_certificate;
 use crate::check::machine::Machine;
 use crate::symbolic::Effort;
@@ -30,17 +31,12 @@ use itertools::Itertools;
 use layout::Layout;
 use std::collections::BTreeSet;
 pub(crate) use study::LDS_MEMORY;
-use study::Study;
 use waitless_ir::semantics::{Fact, Ids};
 use waitless_ir::{Class, Remark};
 use witness::{Judgement, Witnesses};
 
 /// How often the function is unfolded anew, with more branches remembered.
 const MOST_ROUNDS: usize = 6;
-/// For how many conflicts at one instruction a witness is sought, and for how many in all.
-const MOST_TRIES: (usize, usize) = (3, 24);
-/// The same in all, under a rule that only warns.
-const MOST_WARNINGS: usize = 4;
 
 const SCOPES: &str = "accesses that its alias scopes keep apart do not overlap";
 const WHOLE_WAVES: &str = "its workgroups are made of whole waves";
@@ -53,9 +49,7 @@ const IN_STEP: &str =
 /// Reads the user's facts, and lists those that are about this function.
 pub(crate) fn facts(machine: &Machine, options: &Options, found: &mut Found) -> Vec<Fact> {
     let function = machine.function;
-    let is_on = |line: u32| {
-        (0..function.insts.len()).any(|at| function.insts[at].line == line && !machine.meaning(at).is(Class::Inert))
-    };
+    let is_on = |line: u32| machine.meanings().any(|it| it.inst.line == line && !it.is(Class::Inert));
     let mut facts = Vec::new();
     for text in &options.facts {
         match Fact::parse(text) {
@@ -64,9 +58,8 @@ pub(crate) fn facts(machine: &Machine, options: &Options, found: &mut Found) -> 
                 let lines = function.insts.iter().map(|inst| inst.line).minmax().into_option();
                 let reason =
                     format!("the fact `{text}` must name the line of an instruction other than a wait or a nop");
-                found
-                    .unknowns
-                    .extend(lines.is_some_and(|it| (it.0..=it.1).contains(&line)).then_some(Remark { line, reason }));
+                let is_inside = lines.is_some_and(|(first, last)| (first..=last).contains(&line));
+                found.unknowns.extend(is_inside.then_some(Remark { line, reason }));
             }
             Ok(fact) => {
                 found.assume(&format!("the user states: {}", fact.text));
@@ -93,37 +86,35 @@ pub(crate) fn hazards(machine: &Machine, options: &Options, facts: &[Fact], foun
     if options.effort == Effort::None {
         return steps.give_up(machine, "their addresses have not been compared", found);
     }
-    let is_settled = found.hazards.iter().any(|it| it.is_error(machine.rules) && it.doubt.is_none());
+    let is_settled = found.hazards.iter().any(|it| it.is_certain(machine.rules));
     let effort = if is_settled && options.effort == Effort::Full { Effort::Reduced } else { options.effort };
     crate::smt::afresh(|| follow(machine, &steps, facts, effort, found));
 }
 
 fn follow(machine: &Machine, steps: &Steps, facts: &[Fact], effort: Effort, found: &mut Found) {
-    study::with_study(machine, facts, |study, indices| {
+    cache::with_study(machine, facts, |study, layouts, indices| {
         let (mut remembered, mut witnesses) = (BTreeSet::new(), Witnesses::new(effort));
         for round in 1.. {
-            let Some(layout) = study.layout(machine.rules, &remembered) else {
+            let Some(layout) = layouts.get(study, machine.rules, &remembered) else {
                 return steps.give_up(machine, "the function has too many states to follow its addresses", found);
             };
-            let layout = &mut *layout.borrow_mut();
             if let Some(fact) = &layout.unfolding.impossible {
-                return found
-                    .unknowns
-                    .push(Remark { line: machine.function.line, reason: format!("the fact `{fact}` cannot hold") });
+                let reason = format!("the fact `{fact}` cannot hold");
+                return found.unknowns.push(Remark { line: machine.function.line, reason });
             }
             let mut flights = Flights::follow(machine, steps, &study.program, layout, indices, effort);
             let judgements = match effort {
                 Effort::Brief => vec![Judgement::Untried; flights.conflicts.len()],
-                _ => judge(machine, study, layout, &mut flights.conflicts, &mut witnesses),
+                _ => witnesses.judge_all(machine.rules, study, layout, &mut flights.conflicts),
             };
-            let errors = flights.conflicts.iter().zip(&judgements).filter(|it| machine.rules.is_error(it.0.rule));
+            let errors = flights.conflicts.iter().zip(&judgements).filter(|(it, _)| machine.rules.is_error(it.rule));
             // Once one conflict is real, ruling out the others would not change the verdict.
-            let is_settled = errors.clone().any(|it| matches!(it.1, Judgement::Real(_)));
+            let is_settled = errors.clone().any(|(_, judgement)| matches!(judgement, Judgement::Real(_)));
             let before = remembered.len();
-            remembered.extend(errors.flat_map(|it| it.1.refuting_branches()));
+            remembered.extend(errors.flat_map(|(_, judgement)| judgement.refuting_branches()));
             // A larger unfolding would use up z3's budget again.
             if is_settled || remembered.len() == before || round == MOST_ROUNDS || layout.overlaps.is_spent(effort) {
-                return report(machine, layout, indices, flights, judgements, found);
+                return report(machine, layout, indices, &flights, judgements, found);
             }
         }
     });
@@ -132,54 +123,18 @@ fn follow(machine: &Machine, steps: &Steps, facts: &[Fact], effort: Effort, foun
 /// Whether two LDS accesses of one wave may touch the same byte, whenever each of them runs.
 pub fn may_overlap(machine: &Machine, options: &Options, first: usize, second: usize) -> bool {
     let facts = facts(machine, options, &mut Found::default());
-    study::with_study(machine, &facts, |study, indices| {
-        let sites =
-            [first, second].map(|at| indices.binary_search(&at).ok().filter(|it| study.accesses.contains_key(it)));
-        let ([Some(first), Some(second)], Some(layout)) = (sites, study.layout(machine.rules, &BTreeSet::new())) else {
-            return true;
-        };
-        layout.borrow_mut().may_ever_overlap(&study.program, first, second)
+    cache::with_study(machine, &facts, |study, layouts, indices| {
+        let site = |at| indices.binary_search(&at).ok().filter(|it| study.accesses.contains_key(it));
+        let known = layouts.get(study, machine.rules, &BTreeSet::new()).zip(site(first).zip(site(second)));
+        known.is_none_or(|(layout, (first, second))| layout.may_ever_overlap(&study.program, first, second))
     })
-}
-
-/// Seeks a witness at each instruction that has conflicts, for the youngest operations first.
-fn judge(
-    machine: &Machine,
-    study: &Study,
-    layout: &Layout,
-    conflicts: &mut [Conflict],
-    witnesses: &mut Witnesses,
-) -> Vec<Judgement> {
-    conflicts.sort_by_key(|it| (it.rule, it.consumer, it.track.own.age, std::cmp::Reverse(it.producer)));
-    let mut judgements = Vec::new();
-    for rule in conflicts.chunk_by(|this, next| this.rule == next.rule) {
-        let mut budget = if machine.rules.is_error(rule[0].rule) { MOST_TRIES.1 } else { MOST_WARNINGS };
-        for group in rule.chunk_by(|this, next| this.consumer == next.consumer) {
-            let mut tries = MOST_TRIES.0.min(budget);
-            for conflict in group {
-                let judgement = if tries == 0 {
-                    Judgement::Untried
-                } else {
-                    witnesses.judge(machine.rules, study, layout, conflict)
-                };
-                budget = if matches!(judgement, Judgement::Doubtful(witness::GAVE_UP, _)) {
-                    budget / 4
-                } else {
-                    budget.saturating_sub(tries.min(1))
-                };
-                tries = if matches!(judgement, Judgement::Real(_)) { 0 } else { tries.saturating_sub(1).min(budget) };
-                judgements.push(judgement);
-            }
-        }
-    }
-    judgements
 }
 
 fn report(
     machine: &Machine,
     layout: &Layout,
     indices: &[usize],
-    flights: Flights,
+    flights: &Flights,
     judgements: Vec<Judgement>,
     found: &mut Found,
 ) {
@@ -187,28 +142,25 @@ fn report(
     let signals = function.insts.iter().any(|inst| rules.meaning(inst).is(Class::LdsBarrier));
     let mut trusts_scopes = flights.trusts_scopes;
     for (conflict, judgement) in flights.conflicts.iter().zip(judgements) {
-        let mut hazard =
-            Hazard::new(conflict.rule, Some(conflict.producer), conflict.consumer, Cause::Pending(conflict.track));
-        let access = indices[layout.access(conflict.second).inst];
+        let &Conflict { rule, producer, consumer, track, .. } = conflict;
+        let mut hazard = Hazard::new(rule, Some(producer), consumer, Cause::Pending(track));
+        let access = indices[layout.access(conflict.overlap.second).inst];
         let line = function.insts[access].line;
-        match judgement {
-            Judgement::Real(_) if signals && conflict.is_copy => {
-                hazard.doubt = Some("barriers in LDS are not followed".into())
-            }
+        let doubt = match judgement {
+            Judgement::Real(_) if signals && conflict.is_copy => Some("barriers in LDS are not followed".into()),
             Judgement::Real(note) => {
                 hazard.path = conflict.instructions(function, layout);
                 hazard.notes.push((access, note));
+                None
             }
-            _ if conflict.is_scoped => {
+            _ if conflict.overlap.is_scoped => {
                 trusts_scopes = true;
                 continue;
             }
-            Judgement::Doubtful(why, _) => hazard.doubt = Some(format!("it may overlap line {line}, {why}")),
-            Judgement::Untried => {
-                hazard.doubt = Some(format!("it may overlap line {line}; other overlaps were examined first"))
-            }
-        }
-        found.hazards.push(hazard);
+            Judgement::Doubtful(why, _) => Some(format!("it may overlap line {line}, {why}")),
+            Judgement::Untried => Some(format!("it may overlap line {line}; other overlaps were examined first")),
+        };
+        found.hazards.push(Hazard { doubt: doubt.map(Doubt::Other), ..hazard });
     }
     let workgroup = &layout.workgroup;
     let guesses_size = workgroup.is_kernel && workgroup.size.is_none();
@@ -220,5 +172,5 @@ fn report(
         (flights.meets, SAME_LOADS),
         (flights.meets, IN_STEP),
     ];
-    assumptions.into_iter().filter(|it| it.0).for_each(|it| found.assume(it.1));
+    assumptions.into_iter().filter(|&(is_made, _)| is_made).for_each(|(_, text)| found.assume(text));
 }

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::cell::OnceCell;
+use std::ops::Range;
 use waitless_ir::semantics::{Builder, Op, Term, WORD};
 use waitless_ir::{Class, Rules};
 use z3::ast::{BV, Bool};
@@ -104,13 +105,20 @@ pub fn sharing(query: &mut Query, touches: [&Touch; 2], sides: [Side; 2], size: 
     [Bool::or(&anywhere), Bool::or(&inside)]
 }
 
-/// Bytes from a start to an end, and the waves that touch them.
-type Segment = (u64, u64, u32);
+/// Some bytes, and the waves that touch them.
+struct Segment {
+    bytes: Range<u64>,
+    waves: u32,
+}
+
+fn meet(this: &Range<u64>, that: &Range<u64>) -> bool {
+    this.start.max(that.start) < this.end.min(that.end)
+}
 
 struct Known {
     touch: Touch,
     /// A range that holds all of it.
-    hull: (u64, u64),
+    hull: Range<u64>,
     /// Disjoint segments in their order, which hold all of it; none if its addresses are computed from variables.
     segments: OnceCell<Option<Vec<Segment>>>,
 }
@@ -137,7 +145,7 @@ impl Overlaps {
         *self.ids.entry(touch).or_insert_with_key(|touch| {
             let bounds = touch.addresses.iter().map(|&it| self.terms.bounds(it)).reduce(|all, more| all.union(more));
             let hull =
-                bounds.map_or((0, 0), |it| (it.least, (it.most + self.terms.bounds(touch.bytes).most).min(self.size)));
+                bounds.map_or(0..0, |it| it.least..(it.most + self.terms.bounds(touch.bytes).most).min(self.size));
             self.known.push(Known { touch: touch.clone(), hull, segments: OnceCell::new() });
             self.known.len() - 1
         })
@@ -175,8 +183,8 @@ impl Overlaps {
                 waves = waves & !(1 << wave) | u32::from(depths[wave] > 0) << wave;
                 match segments.last_mut() {
                     _ if start == end || waves == 0 => {}
-                    Some(last) if (last.1, last.2) == (start, waves) => last.1 = end,
-                    _ => segments.push((start, end, waves)),
+                    Some(last) if (last.bytes.end, last.waves) == (start, waves) => last.bytes.end = end,
+                    _ => segments.push(Segment { bytes: start..end, waves }),
                 }
             }
             Some(segments)
@@ -186,17 +194,16 @@ impl Overlaps {
 
     /// Whether two touches may overlap, if ranges or lists tell.
     pub fn without_solver(&mut self, first: TouchId, second: TouchId, waves: Waves) -> Option<bool> {
-        let hulls = [first, second].map(|id| self.known[id].hull);
-        if hulls[0].0.max(hulls[1].0) >= hulls[0].1.min(hulls[1].1) {
+        if !meet(&self.known[first].hull, &self.known[second].hull) {
             return Some(false);
         }
-        let meet = self.listed.get(&(first, second, waves)).copied().or_else(|| {
-            let (mut own, mut other, mut meet) = (self.segments(first)?, self.segments(second)?, false);
-            while let ([this, own_rest @ ..], [that, other_rest @ ..], false) = (own, other, meet) {
-                meet = this.0.max(that.0) < this.1.min(that.1) && waves.among(this.2, that.2);
-                (own, other) = if this.1 <= that.1 { (own_rest, other) } else { (own, other_rest) };
+        let meets = self.listed.get(&(first, second, waves)).copied().or_else(|| {
+            let (mut own, mut other, mut meets) = (self.segments(first)?, self.segments(second)?, false);
+            while let ([this, own_rest @ ..], [that, other_rest @ ..], false) = (own, other, meets) {
+                meets = meet(&this.bytes, &that.bytes) && waves.among(this.waves, that.waves);
+                (own, other) = if this.bytes.end <= that.bytes.end { (own_rest, other) } else { (own, other_rest) };
             }
-            Some(*self.listed.entry((first, second, waves)).or_insert(meet))
+            Some(*self.listed.entry((first, second, waves)).or_insert(meets))
         })?;
         // The lists know nothing of facts about lanes, nor of lanes that are switched off by what they have loaded.
         let is_exact = |id| {
@@ -206,7 +213,7 @@ impl Overlaps {
                 && self.terms.table(touch.active).is_some()
                 && !touch.facts.iter().chain(&self.premises).any(is_about_ids)
         };
-        (!meet || is_exact(first) && is_exact(second)).then_some(meet)
+        (!meets || is_exact(first) && is_exact(second)).then_some(meets)
     }
 
     /// Whether the lanes of one wave whose bytes overlap are never active together. So it is where a masked copy
@@ -217,20 +224,19 @@ impl Overlaps {
             let ranges = |touch: &Touch| {
                 let range = |(&address, lane)| {
                     let start = terms.table(address)?.at(wave, lane);
-                    Some((lane, start, start + terms.table(touch.bytes)?.at(wave, lane)))
+                    Some((lane, start..start + terms.table(touch.bytes)?.at(wave, lane)))
                 };
                 touch.addresses.iter().cartesian_product(0..terms.lanes).map(range).collect::<Option<Vec<_>>>()
             };
             let ([Some(own), Some(other)], mut done) = (touches.map(ranges), FxHashMap::default()) else {
                 return false;
             };
-            own.iter().cartesian_product(&other).filter(|(own, other)| own.1.max(other.1) < own.2.min(other.2)).all(
-                |(own, other)| {
-                    let [own, other] = [(touches[0], own.0), (touches[1], other.0)]
-                        .map(|it| terms.in_lane(it.0.active, wave, it.1, &mut done));
-                    terms.exclude_each_other(own, other)
-                },
-            )
+            let pairs = own.iter().cartesian_product(&other);
+            pairs.filter(|((_, own), (_, other))| meet(own, other)).all(|((own, _), (other, _))| {
+                let own = terms.in_lane(touches[0].active, wave, *own, &mut done);
+                let other = terms.in_lane(touches[1].active, wave, *other, &mut done);
+                terms.exclude_each_other(own, other)
+            })
         })
     }
 

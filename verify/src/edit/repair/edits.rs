@@ -1,9 +1,10 @@
 //! The changes of one round of repair. A new wait or nop merges with one that stands in its place.
 
 use crate::check::machine::Machine;
+use crate::validate::keep::{is_filler, with_immediate};
 use std::collections::BTreeMap;
 use waitless_ir::spec::{CounterId, Counts};
-use waitless_ir::{Class, Field, Format, Function, Inst, Mark, Opcode};
+use waitless_ir::{Class, Format, Function, Inst, Mark, Opcode};
 
 pub(super) struct Edits<'m> {
     pub machine: &'m Machine<'m>,
@@ -15,8 +16,8 @@ pub(super) struct Edits<'m> {
 
 /// Lowers `counts` to at most `count` on a counter.
 pub(super) fn lower(counts: &mut Counts, (counter, count): (CounterId, u8)) {
-    match counts.iter_mut().find(|it| it.0 == counter) {
-        Some(known) => known.1 = known.1.min(count),
+    match counts.iter_mut().find(|(known, _)| *known == counter) {
+        Some((_, known)) => *known = count.min(*known),
         None => counts.push((counter, count)),
     }
 }
@@ -72,19 +73,16 @@ impl<'m> Edits<'m> {
         let issued = |counter| between().filter(|&id| rules.events[id].counter == counter).take(255).count() as u8;
         let mut left: Counts =
             counts.iter().map(|&(counter, count)| (counter, count.saturating_sub(issued(counter)))).collect();
-        let standing = self
-            .preceding(place)
-            .take_while(|&at| crate::validate::keep::is_filler(&self.machine.function.insts[at], rules));
+        let standing = self.preceding(place).take_while(|&at| is_filler(&self.machine.function.insts[at], rules));
         for at in standing.collect::<Vec<_>>() {
-            let mut inst = self.inst(at).clone();
+            let inst = self.inst(at).clone();
             let Some(form) = rules.wait_form(&inst) else { continue };
             let mut own = rules.meaning(&inst).waits();
-            let (named, others): (Counts, Counts) =
-                left.iter().copied().partition(|it| form.counts.iter().any(|named| named.0 == it.0));
+            let is_named = |&(counter, _): &(CounterId, u8)| form.counts.iter().any(|(named, ..)| *named == counter);
+            let (named, others): (Counts, Counts) = left.iter().copied().partition(is_named);
             named.iter().for_each(|&count| lower(&mut own, count));
             if own != rules.meaning(&inst).waits() {
-                inst.set_imm(Field::Simm16, form.encode(&own));
-                self.replace(at, inst);
+                self.replace(at, with_immediate(&inst, form.encode(&own)));
             }
             left = others;
         }
@@ -102,23 +100,15 @@ impl<'m> Edits<'m> {
     pub fn pad(&mut self, index: usize, missing: u8) -> Vec<Inst> {
         let (rules, nop) = (self.machine.rules, Opcode::known("S_NOP"));
         let longest = self.machine.meaning(index).value(Class::LongestNop).max(1);
-        let of_length = |length: i64, mut inst: Inst| {
-            inst.set_imm(Field::Simm16, length - 1);
-            inst
-        };
-        let nops = |total: i64| {
-            (0..total)
-                .step_by(longest as usize)
-                .map(move |done| of_length((total - done).min(longest), Inst::new(nop, 0)))
-        };
+        let of_length = |length: i64| with_immediate(&Inst::new(nop, 0), length.min(longest) - 1);
+        let nops = |total: i64| (0..total).step_by(longest as usize).map(move |done| of_length(total - done));
         let (place, mut left) = (self.place(index), i64::from(missing));
-        if let Some(at) =
-            self.preceding(place).next().filter(|&at| self.inst(at).opcode == nop && !self.before.contains_key(&place))
-        {
+        let standing = self.preceding(place).next().filter(|_| !self.before.contains_key(&place));
+        if let Some(at) = standing.filter(|&at| self.inst(at).opcode == nop) {
             let length = rules.meaning(self.inst(at)).value(Class::WaitStates);
             let more = left.min(longest - length);
             if more > 0 {
-                self.replace(at, of_length(length + more, self.inst(at).clone()));
+                self.replace(at, with_immediate(self.inst(at), length + more - 1));
                 left -= more;
             }
         }
@@ -130,12 +120,8 @@ impl<'m> Edits<'m> {
         let function = self.machine.function;
         let mut around = |index: usize| {
             let own = self.replaced.remove(&index).unwrap_or_else(|| function.insts[index].clone());
-            self.before
-                .remove(&index)
-                .into_iter()
-                .flatten()
-                .chain([own])
-                .chain(self.after.remove(&index).into_iter().flatten())
+            let [before, after] = [&mut self.before, &mut self.after].map(|it| it.remove(&index).unwrap_or_default());
+            itertools::chain!(before, [own], after)
         };
         function.with_blocks(function.blocks.iter().map(|block| block.insts.clone().flat_map(&mut around).collect()))
     }

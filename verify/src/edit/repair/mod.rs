@@ -14,10 +14,11 @@ use crate::check::{analyse::analyse, analyse::hazards, left_pending};
 use crate::edit::needless::{apply, weaken};
 use crate::symbolic::Effort;
 use edits::Edits;
+use index_vec::IndexVec;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use waitless_ir::spec::{Builtin, Level, RuleFamily, RuleId};
-use waitless_ir::{Class, Field, Format, Function, Inst, Opcode, Rules};
+use waitless_ir::{Block, Class, Field, Format, Function, Inst, Opcode, Rules};
 
 /// More rounds than any repair that gets somewhere takes.
 const MOST_ROUNDS: usize = 1000;
@@ -47,12 +48,15 @@ fn hardened(inst: &Inst) -> Option<&'static Opcode> {
     Opcode::named(inst.opcode.name.strip_suffix("_soft")?)
 }
 
+/// Whether each rule is to be mended.
+type Mends = IndexVec<RuleId, bool>;
+
 /// Strengthens a function until the rules that `mends` marks hold, or nothing more can be done.
-fn strengthen(mut function: Function, rules: &Rules, format: Format, options: &Options, mends: &[bool]) -> Function {
+fn strengthen(mut function: Function, rules: &Rules, format: Format, options: &Options, mends: &Mends) -> Function {
     let mut last = None;
     for _ in 0..MOST_ROUNDS {
         let machine = Machine::new(&function, rules);
-        let due = |found: Found| found.hazards.into_iter().filter(|it| mends[usize::from(it.rule)]).collect_vec();
+        let due = |found: Found| found.hazards.into_iter().filter(|it| mends[it.rule]).collect_vec();
         // LDS addresses take long to work out, and the waits for fences and registers leave few to ask about.
         let quick = Some(due(analyse(&machine, options, false)));
         let quick = quick.filter(|quick| quick.iter().any(|it| phase(it, rules) < Phase::Lds));
@@ -62,11 +66,10 @@ fn strengthen(mut function: Function, rules: &Rules, format: Format, options: &O
         for current in phases {
             // A first sweep leaves loops aside, so that it does not pad against what it is about to mend.
             let with_loops = last.replace(current) == Some(current);
-            let is_due = |rule: RuleId| mends[usize::from(rule)];
+            let is_due = |rule: RuleId| mends[rule];
+            let is_ordering = |rule: RuleId| mends[rule] && rules.rules[rule].family == RuleFamily::Ordering;
             let sweep = |edits: &mut Edits, with_loops| match current {
-                Phase::Ordering => sweep::sequences(edits, options, with_loops, |it| {
-                    is_due(it) && rules.rules[it].family == RuleFamily::Ordering
-                }),
+                Phase::Ordering => sweep::sequences(edits, options, with_loops, is_ordering),
                 Phase::Pending => sweep::counters(edits, options, with_loops, is_due),
                 Phase::Lds => sweep::listed(edits, left.iter().filter(|it| phase(it, rules) == current)),
                 Phase::WaitStates => sweep::sequences(edits, options, with_loops, is_due),
@@ -88,7 +91,7 @@ fn strengthen(mut function: Function, rules: &Rules, format: Format, options: &O
 }
 
 /// Which of a target's rules are mended.
-fn mended_rules(rules: &Rules, options: &Options) -> Vec<bool> {
+fn mended_rules(rules: &Rules, options: &Options) -> Mends {
     rules.rules.iter().map(|rule| rule.level == Level::Error || !options.keep_warnings).collect()
 }
 
@@ -99,11 +102,8 @@ pub fn repair(function: &Function, rules: &Rules, format: Format, options: &Opti
     let mut current = repair_alone(function, rules, format, options);
     for _ in 0..MOST_READINGS {
         let assumed = crate::with_flat_assumption(&current, rules, options);
-        let Some(mended) =
-            close_ends(&assumed, rules, format, options).or_else(|| mend_a_reading(&assumed, rules, format, options))
-        else {
-            break;
-        };
+        let closed = close_ends(&assumed, rules, format, options);
+        let Some(mended) = closed.or_else(|| mend_a_reading(&assumed, rules, format, options)) else { break };
         current = strengthen(mended, rules, format, options, &mended_rules(rules, options));
     }
     current
@@ -135,14 +135,12 @@ fn mend_a_reading(function: &Function, rules: &Rules, format: Format, options: &
         let found = reading.hazards(rules, &Options { lds: false, ..options.clone() });
         found.iter().any(|it| is_evident(it, &reading.function, reading.rules(rules)))
     };
-    if !readings.iter().any(is_lacking)
-        && is_fine(&crate::check(function, rules, &Options { certify: false, ..options.clone() }), options)
-    {
+    if !readings.iter().any(is_lacking) && is_fine(&crate::check(function, rules, &options.uncertified()), options) {
         return None;
     }
     readings.iter().find_map(|reading| {
         let (own, mends) = (reading.rules(rules), mended_rules(reading.rules(rules), options));
-        let due = reading.hazards(rules, options).into_iter().filter(|it| mends[usize::from(it.rule)]).collect_vec();
+        let due = reading.hazards(rules, options).into_iter().filter(|it| mends[it.rule]).collect_vec();
         let read = due.first().map(|_| function.retargeted(&reading.function.target))?;
         let mended = if reading.homes.is_some() {
             let machine = Machine::new(&read, own);
@@ -152,21 +150,17 @@ fn mend_a_reading(function: &Function, rules: &Rules, format: Format, options: &
         } else {
             strengthen(read.clone(), own, format, options, &mends)
         };
-        let is_same =
-            mended.insts.len() == read.insts.len() && mended.insts.iter().zip(&read.insts).all(|it| it.0.same_as(it.1));
+        let is_same = mended.insts.len() == read.insts.len()
+            && mended.insts.iter().zip(&read.insts).all(|(new, old)| new.same_as(old));
         (!is_same).then(|| mended.retargeted(&function.target))
     })
 }
 
 /// Whether a hazard is an error that no choice of path avoids, so that z3 need not be asked whether its path can run.
 fn is_evident(hazard: &Hazard, function: &Function, rules: &Rules) -> bool {
-    let is_straight = match hazard.producer {
-        Some(producer) => {
-            producer < hazard.consumer && function.block_of(producer) == function.block_of(hazard.consumer)
-        }
-        None => function.block_of(hazard.consumer) == 0,
-    };
-    is_straight && hazard.doubt.is_none() && hazard.is_error(rules) && !readings::is_left_to_callers(hazard, function)
+    let is_straight =
+        hazard.is_straight(function) || hazard.producer.is_none() && function.block_of(hazard.consumer) == 0;
+    is_straight && hazard.is_certain(rules) && !readings::is_left_to_callers(hazard, function)
 }
 
 /// Whether a report leaves nothing to mend.
@@ -190,13 +184,11 @@ fn repair_alone(function: &Function, rules: &Rules, format: Format, options: &Op
     let mut mends = mended_rules(rules, options);
     // A hazard may lie only on paths that cannot run. LDS addresses are the slowest to tell, and so are asked last.
     let is_safe = |lds: bool| {
-        is_fine(
-            &crate::check(function, rules, &Options { certify: false, lds: lds && thorough.lds, ..thorough.clone() }),
-            options,
-        )
+        let quick = Options { lds: lds && thorough.lds, ..thorough.uncertified() };
+        is_fine(&crate::check(function, rules, &quick), options)
     };
     let lacks = || before.hazards.iter().any(|it| is_evident(it, &current, rules)) || !is_safe(false) || !is_safe(true);
-    let has_work = is_unfinished || before.hazards.iter().any(|it| mends[usize::from(it.rule)]) && lacks();
+    let has_work = is_unfinished || before.hazards.iter().any(|it| mends[it.rule]) && lacks();
     if !has_work {
         return function.clone();
     }
@@ -207,17 +199,14 @@ fn repair_alone(function: &Function, rules: &Rules, format: Format, options: &Op
         inst.opcode = hardened(&inst).unwrap_or(inst.opcode);
         inst
     };
-    current = current.with_blocks(
-        current
-            .blocks
-            .iter()
-            .map(|block| current.insts[block.insts.clone()].iter().filter(|it| !is_request(it)).map(lower).collect()),
-    );
+    let lowered =
+        |block: &Block| current.insts[block.insts.clone()].iter().filter(|it| !is_request(it)).map(lower).collect();
+    current = current.with_blocks(current.blocks.iter().map(lowered));
     // What has been added may have brought a warning with it, and what has gone may have been a wait state.
     let tally = |found: &Found| found.hazards.iter().counts_by(|it| it.rule);
     let known = tally(&before);
     for (rule, count) in tally(&hazards(&Machine::new(&current, rules), hasty)) {
-        mends[usize::from(rule)] |= count > known.get(&rule).copied().unwrap_or(0);
+        mends[rule] |= count > known.get(&rule).copied().unwrap_or(0);
     }
     current = strengthen(current, rules, format, options, &mends);
     // Only a witness can show that alias scopes are wrong, and a brief search seeks none.

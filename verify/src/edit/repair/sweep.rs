@@ -23,9 +23,8 @@ fn sweep<T: Clone>(
     before[0] = entry;
     for &block in &graph.order {
         let mut state = std::mem::take(&mut before[block]);
-        if let Some(looped) =
-            looped.as_ref().filter(|_| graph.predecessors[block].iter().any(|&from| graph.is_back_edge(from, block)))
-        {
+        let is_header = graph.predecessors[block].iter().any(|&from| graph.is_back_edge(from, block));
+        if let Some(looped) = looped.as_ref().filter(|_| is_header) {
             join(&mut state, looped[block].as_deref().unwrap_or_default());
         }
         machine.function.blocks[block].insts.clone().for_each(|index| step(&mut state, index));
@@ -37,33 +36,28 @@ fn sweep<T: Clone>(
 pub(super) fn counters(edits: &mut Edits, options: &Options, with_loops: bool, is_due: impl Fn(RuleId) -> bool) {
     let (machine, rules) = (edits.machine, edits.machine.rules);
     let analysis = Counters::new(machine, options);
-    sweep(
-        machine,
-        analysis.entry(machine),
-        with_loops.then(|| analysis.invariants(machine)),
-        counters::join,
-        |tokens, index| {
-            let (meaning, effect, mut waits) = (machine.meaning(index), &machine.effects[index], Counts::new());
-            for token in tokens.iter().filter(|it| it.track.survives(effect, rules) && !it.track.is_saturated(rules)) {
-                if analysis.conflict(token.subject, token.track.own.event, meaning).is_some_and(|it| is_due(it.rule)) {
-                    lower(&mut waits, token.track.own.weakest_wait(rules));
-                }
+    let looped = with_loops.then(|| analysis.invariants(machine));
+    sweep(machine, analysis.entry(machine), looped, counters::join, |tokens, index| {
+        let (meaning, effect, mut waits) = (machine.meaning(index), &machine.effects[index], Counts::new());
+        for token in tokens.iter().filter(|it| it.track.is_pending_at(effect, rules)) {
+            if analysis.conflict(token.subject, token.track.own.event, meaning).is_some_and(|it| is_due(it.rule)) {
+                lower(&mut waits, token.track.own.weakest_wait(rules));
             }
-            if !waits.is_empty() {
-                edits.wait(index, &waits);
-                let wait = Effect { waits, ..Effect::default() };
-                tokens.retain(|token| token.track.survives(&wait, rules));
-            }
-            analysis.step(tokens, index, meaning, effect, |_, _| true);
-        },
-    );
+        }
+        if !waits.is_empty() {
+            edits.wait(index, &waits);
+            let wait = Effect { waits, ..Effect::default() };
+            tokens.retain(|token| token.track.survives(&wait, rules));
+        }
+        analysis.step(tokens, index, meaning, effect, |_, _| true);
+    });
 }
 
 /// Waits for each producer among these hazards, before the first of its consumers.
 pub(super) fn listed<'h>(edits: &mut Edits, hazards: impl Iterator<Item = &'h Hazard>) {
     let nearest_first = hazards.sorted_by_key(|it| it.consumer.wrapping_sub(it.producer.map_or(0, |it| it + 1)));
     for hazard in nearest_first.unique_by(|it| it.producer) {
-        if let Cause::Pending(track) | Cause::Owed(_, track) = hazard.cause {
+        if let Some(track) = hazard.cause.track() {
             edits.wait(hazard.consumer, &[track.own.weakest_wait(edits.machine.rules)]);
         }
     }
@@ -73,43 +67,36 @@ pub(super) fn listed<'h>(edits: &mut Edits, hazards: impl Iterator<Item = &'h Ha
 pub(super) fn sequences(edits: &mut Edits, options: &Options, with_loops: bool, is_due: impl Fn(RuleId) -> bool) {
     let (machine, rules) = (edits.machine, edits.machine.rules);
     let analysis = Sequences::new(machine, options);
-    sweep(
-        machine,
-        analysis.entry(machine),
-        with_loops.then(|| analysis.invariants(machine)),
-        sequences::join,
-        |matches, index| {
-            let mut tried = Vec::new();
-            loop {
-                let mut strikes = Vec::new();
-                analysis.step(&mut matches.clone(), index, machine.meaning(index), |partial, outcome| {
-                    let (at, sequence) = (partial.stage.sequence, &rules.sequences[partial.stage.sequence]);
-                    match outcome {
-                        Encounter::Strikes(missing, ..) if is_due(sequence.rule) && !tried.contains(&at) => {
-                            strikes.push((at, missing, partial.origin))
-                        }
-                        _ => {}
-                    }
-                    true
-                });
-                // Nops go last, as whatever else is inserted shortens them.
-                let is_nops = |at: SequenceId| matches!(rules.sequences[at].repair, Repair::Nops);
-                let Some(&(at, missing, origin)) = strikes.iter().min_by_key(|it| (is_nops(it.0), u8::MAX - it.1))
-                else {
-                    break;
-                };
-                tried.push(at);
-                let repair = &rules.sequences[at].repair;
-                for inst in mend(edits, repair, index, missing, origin.map(|it| it as usize)) {
-                    analysis.advance(matches, rules.meaning(&inst), &mut |_, _| true);
+    let looped = with_loops.then(|| analysis.invariants(machine));
+    sweep(machine, analysis.entry(machine), looped, sequences::join, |matches, index| {
+        let mut tried = Vec::new();
+        loop {
+            let mut strikes = Vec::new();
+            analysis.step(&mut matches.clone(), index, machine.meaning(index), |partial, outcome| {
+                let at = partial.stage.sequence;
+                if let Encounter::Strikes(missing, ..) = outcome
+                    && is_due(rules.sequences[at].rule)
+                    && !tried.contains(&at)
+                {
+                    strikes.push((at, missing, partial.origin));
                 }
-                if matches!(repair, Repair::Insert { after_producer: true, .. }) {
-                    matches.retain(|partial| partial.stage.sequence != at);
-                }
+                true
+            });
+            // Nops go last, as whatever else is inserted shortens them.
+            let is_nops = |at: SequenceId| matches!(rules.sequences[at].repair, Repair::Nops);
+            let first = strikes.into_iter().min_by_key(|&(at, missing, _)| (is_nops(at), u8::MAX - missing));
+            let Some((at, missing, origin)) = first else { break };
+            tried.push(at);
+            let repair = &rules.sequences[at].repair;
+            for inst in mend(edits, repair, index, missing, origin.map(|it| it as usize)) {
+                analysis.advance(matches, rules.meaning(&inst), &mut |_, _| true);
             }
-            analysis.step(matches, index, machine.meaning(index), |_, _| true);
-        },
-    );
+            if matches!(repair, Repair::Insert { after_producer: true, .. }) {
+                matches.retain(|partial| partial.stage.sequence != at);
+            }
+        }
+        analysis.step(matches, index, machine.meaning(index), |_, _| true);
+    });
 }
 
 /// Mends the hazards of a reading that holds callees. What a callee lacks goes before the call.
@@ -150,9 +137,8 @@ fn mend(edits: &mut Edits, repair: &Repair, consumer: usize, missing: u8, produc
             parse(text).map_or(Vec::new(), |inst| vec![inst; if missing == FOREVER { 1 } else { missing.into() }])
         }
         Repair::Insert { lines, borrow, after_producer } => {
-            let borrowed = borrow
-                .and_then(|field| own.reg(field))
-                .map_or("v0".into(), |reg| Reg::words(reg.first_word(), 1).to_string());
+            let borrowed = borrow.and_then(|field| own.reg(field));
+            let borrowed = borrowed.map_or("v0".into(), |reg| Reg::words(reg.first_word(), 1).to_string());
             let insts = lines.iter().filter_map(|line| parse(&line.replace("v0", &borrowed))).collect();
             match producer.filter(|_| *after_producer) {
                 Some(producer) => {
@@ -188,9 +174,8 @@ fn use_another_register(inst: &mut Inst, field: Field, rules: &Rules) -> Option<
         by.operands.iter().any(|it| it.field != field && it.reg().is_some_and(|it| it.overlaps(reg)))
     };
     let (new, before, after) = if inst.reads().any(|read| read.overlaps(result)) {
-        let new = (0..7)
-            .filter_map(|number| Reg::VGPRS.slice(number, 1))
-            .find(|&reg| !is_used(reg, inst) && !is_used(old, inst))?;
+        let mut lowest = (0..7).filter_map(|number| Reg::VGPRS.slice(number, 1));
+        let new = lowest.find(|&reg| !is_used(reg, inst) && !is_used(old, inst))?;
         let swap = Inst::parse(&format!("v_swap_b32 {new}, {old}"), rules).ok();
         (new, swap.clone(), swap)
     } else {

@@ -18,11 +18,14 @@ use itertools::Itertools;
 
 /// A point in time. No two are simultaneous: the older variable wins a tie.
 #[derive(Clone, Copy)]
-struct Moment(usize, Num);
+struct Moment {
+    number: usize,
+    time: Num,
+}
 
 impl Moment {
     fn before(self, other: Moment) -> Truth {
-        if self.0 < other.0 { self.1.le(other.1) } else { self.1.lt(other.1) }
+        if self.number < other.number { self.time.le(other.time) } else { self.time.lt(other.time) }
     }
 
     fn between(self, first: Moment, last: Moment) -> Truth {
@@ -44,7 +47,7 @@ struct Lookup {
 }
 
 /// An instruction's execution.
-struct Run<'s> {
+struct Execution<'s> {
     op: &'s Op,
     wave: usize,
     issued: Moment,
@@ -56,7 +59,7 @@ struct Run<'s> {
     read: Num,
 }
 
-impl Run<'_> {
+impl Execution<'_> {
     fn access(&self) -> Option<(usize, Action)> {
         match self.op.effect {
             Effect::Global { place, action, .. } | Effect::Lds { place, action, .. } => Some((place, action)),
@@ -65,7 +68,7 @@ impl Run<'_> {
     }
 
     fn place(&self) -> Option<usize> {
-        self.access().map(|it| it.0)
+        self.access().map(|(place, _)| place)
     }
 
     fn written(&self) -> Option<Num> {
@@ -86,6 +89,10 @@ impl Run<'_> {
 
     fn is_vector(&self) -> bool {
         matches!(self.op.effect, Effect::Global { .. } | Effect::Maintain { .. })
+    }
+
+    fn invalidates(&self, level: usize) -> bool {
+        matches!(self.op.effect, Effect::Maintain { invalidates, .. } if invalidates >> level & 1 == 1)
     }
 
     fn is_served_by(&self, level: usize) -> bool {
@@ -141,16 +148,20 @@ pub(super) fn encode(system: &System) -> Encoding {
 }
 
 /// Whether the last write to reach memory has this value.
-fn ends_as(place: usize, value: i64, runs: &[Run]) -> Truth {
+fn ends_as(place: usize, value: i64, runs: &[Execution]) -> Truth {
     let writes = runs.iter().filter(|run| run.place() == Some(place));
     let writes: Vec<(Moment, Num)> = writes.filter_map(|run| Some((*run.arrives.last()?, run.written()?))).collect();
-    some(writes.iter().map(|&(moment, written)| written.is(value) & all(writes.iter().map(|it| !moment.before(it.0)))))
+    some(
+        writes
+            .iter()
+            .map(|&(moment, written)| written.is(value) & all(writes.iter().map(|&(it, _)| !moment.before(it)))),
+    )
 }
 
 impl<'s> Encoder<'s> {
     fn moment(&mut self, name: &str, after: Option<Moment>) -> Moment {
         self.moments += 1;
-        let moment = Moment(self.moments, Num::any(name));
+        let moment = Moment { number: self.moments, time: Num::any(name) };
         self.facts.extend(after.map(|after| after.before(moment)));
         moment
     }
@@ -171,12 +182,12 @@ impl<'s> Encoder<'s> {
         }
     }
 
-    fn share(&self, level: usize, one: &Run, other: &Run) -> Truth {
+    fn share(&self, level: usize, one: &Execution, other: &Execution) -> Truth {
         if one.is_vector() { self.shares[level][one.wave][other.wave] } else { TRUE }
     }
 
     /// Starts an instruction after the `earlier` ones of its wave.
-    fn issue(&mut self, op: &'s Op, wave: usize, earlier: &[Run]) -> Run<'s> {
+    fn issue(&mut self, op: &'s Op, wave: usize, earlier: &[Execution]) -> Execution<'s> {
         let issued = self.moment("issued", earlier.last().map(|run| run.issued));
         // No wait could cover an invalidate that no counter counts, so it must act before its wave goes on.
         let uncounted =
@@ -184,11 +195,11 @@ impl<'s> Encoder<'s> {
         self.facts.extend(uncounted.map(|run| run.arrives[0].before(issued)));
         let reported = || earlier.iter().flat_map(|run| run.op.events.iter().zip(run.reports.iter().copied()));
         for &(counter, count) in &op.waits {
-            let over = reported().filter(|it| it.0.0 == counter).map(|it| it.1.before(issued));
+            let over = reported().filter(|&(&(own, _), _)| own == counter).map(|(_, it)| it.before(issued));
             self.facts.extend(over.combinations(usize::from(count) + 1).map(some));
         }
         let (arrives, reports, lookups) = Default::default();
-        let mut run = Run { op, wave, issued, arrives, reports, lookups, read: Num::any("read") };
+        let mut run = Execution { op, wave, issued, arrives, reports, lookups, read: Num::any("read") };
         let top = if run.is_vector() { self.system.caches } else { 0 };
         for _ in 0..=if run.writes() { top } else { run.depth() } {
             let arrives = self.moment("arrives", Some(run.arrives.last().copied().unwrap_or(issued)));
@@ -197,16 +208,17 @@ impl<'s> Encoder<'s> {
         if matches!(run.access(), Some((_, Action::Load | Action::Add(..)))) {
             run.lookups = self.lookups(&run, top);
         }
-        for event in &op.events {
+        for event @ (_, queue) in &op.events {
             let report = self.moment("reported", Some(run.arrives[run.depth()]));
             self.facts.extend(run.lookups.iter().map(|it| it.reached.implies(it.asked.before(report))));
-            self.facts.extend(reported().filter(|it| event.1.is_some() && it.0 == event).map(|it| it.1.before(report)));
+            let older = reported().filter(|&(other, _)| queue.is_some() && other == event);
+            self.facts.extend(older.map(|(_, it)| it.before(report)));
             run.reports.push(report);
         }
         run
     }
 
-    fn lookups(&mut self, run: &Run, top: usize) -> Vec<Lookup> {
+    fn lookups(&mut self, run: &Execution, top: usize) -> Vec<Lookup> {
         let mut lookups: Vec<Lookup> = Vec::new();
         for level in 0..=top {
             let below = lookups.last().copied();
@@ -231,7 +243,7 @@ impl<'s> Encoder<'s> {
     }
 
     /// The orders between two instructions. If they are of one wave, `one` comes first.
-    fn order(&mut self, one: &Run, other: &Run) {
+    fn order(&mut self, one: &Execution, other: &Execution) {
         let orders = self.system.orders;
         let (same_wave, in_order) = (one.wave == other.wave, one.arrives[0].before(other.arrives[0]));
         if let (Effect::Lds { flat: first, .. }, Effect::Lds { flat: second, .. }) = (one.op.effect, other.op.effect) {
@@ -246,7 +258,7 @@ impl<'s> Encoder<'s> {
         } else if orders.arrival {
             self.facts.push(self.share(0, one, other).implies(one.issued.before(other.issued).iff(in_order)));
         }
-        for (first, second) in [(one, other), (other, one)].into_iter().filter(|it| it.0.writes()) {
+        for (first, second) in [(one, other), (other, one)].into_iter().filter(|(first, _)| first.writes()) {
             for level in 0..second.arrives.len() - 1 {
                 if same_place || second.access().is_none() || orders.departure && level == 0 && !same_wave {
                     let ahead = |level: usize| first.arrives[level].before(second.arrives[level]);
@@ -257,12 +269,12 @@ impl<'s> Encoder<'s> {
     }
 
     /// Where a read's answer from one level comes from.
-    fn look_up(&mut self, run: &Run, level: usize, runs: &[Run]) {
+    fn look_up(&mut self, run: &Execution, level: usize, runs: &[Execution]) {
         let Lookup { reached, asked, fetched, requested } = run.lookups[level];
         let next = run.lookups.get(level + 1).map(|it| it.asked);
         let others = || runs.iter().filter(|other| !std::ptr::eq(*other, run));
         let rivals = || others().filter(|it| it.place() == run.place()).map(|it| (it, self.share(level, run, it)));
-        let writes: Vec<(&Run, Truth)> = rivals().filter(|it| it.0.writes()).collect();
+        let writes: Vec<(&Execution, Truth)> = rivals().filter(|(rival, _)| rival.writes()).collect();
         let fetches = rivals().filter_map(|(other, shared)| {
             let lookup = other.lookups.get(level)?;
             Some((lookup, other.lookups.get(level + 1)?.asked, shared & lookup.reached & lookup.fetched))
@@ -272,9 +284,9 @@ impl<'s> Encoder<'s> {
         let invalidates: Vec<(Moment, Truth)> =
             invalidates.map(|it| (it.arrives[0], self.share(level, run, it))).collect();
         let no_write_since =
-            |since: Moment| all(writes.iter().map(|it| !(it.1 & it.0.arrives[level].between(since, asked))));
+            |since: Moment| all(writes.iter().map(|&(it, shared)| !(shared & it.arrives[level].between(since, asked))));
 
-        let hit = |&(write, shared): &(&Run, Truth)| {
+        let hit = |&(write, shared): &(&Execution, Truth)| {
             let arrived = write.arrives[level];
             let rests = next.is_some() && level >= write.depth() && write.is_served_by(level);
             let is_dirty = |when: Moment| if rests { when.before(write.arrives[level + 1]) } else { FALSE };
@@ -285,7 +297,7 @@ impl<'s> Encoder<'s> {
                 true => (!write.is_rmw() || level >= write.depth()).into(),
                 false => is_dirty(asked) & !run.is_rmw(),
             };
-            let replaced = some(fetches.iter().map(|it| it.2 & it.0.requested.between(arrived, asked)));
+            let replaced = some(fetches.iter().map(|&(it, _, both)| both & it.requested.between(arrived, asked)));
             let is_last = shared & arrived.before(asked) & no_write_since(arrived) & !replaced;
             let agrees = write.written().map_or(FALSE, |value| run.read.is(value));
             is_usable & is_last & all(invalidates.iter().map(survives)) & agrees
@@ -293,10 +305,10 @@ impl<'s> Encoder<'s> {
         let mut answers: Vec<Truth> = writes.iter().map(hit).collect();
         let mut facts = Vec::new();
         match next {
-            None => answers.push(run.read.is(0) & all(writes.iter().map(|it| asked.before(it.0.arrives[level])))),
+            None => answers.push(run.read.is(0) & all(writes.iter().map(|(it, _)| asked.before(it.arrives[level])))),
             Some(next) => {
                 facts.push(no_write_since(requested));
-                facts.extend(invalidates.iter().map(|it| !(it.1 & it.0.between(requested, asked))));
+                facts.extend(invalidates.iter().map(|&(when, shared)| !(shared & when.between(requested, asked))));
                 for &(write, shared) in &writes {
                     let ahead = write.arrives[level].before(requested);
                     facts.push(shared.implies(ahead.iff(write.arrives[level + 1].before(next))));
@@ -309,11 +321,5 @@ impl<'s> Encoder<'s> {
             }
         }
         self.facts.push(reached.implies(fetched.choose(all(facts), some(answers))));
-    }
-}
-
-impl Run<'_> {
-    fn invalidates(&self, level: usize) -> bool {
-        matches!(self.op.effect, Effect::Maintain { invalidates, .. } if invalidates >> level & 1 == 1)
     }
 }

@@ -106,7 +106,7 @@ impl Access {
                 "workgroup" => access.within_workgroup = true,
                 "flat" => access.flat = true,
                 "=" => access.reads = Some(words.next()?.parse().ok()?),
-                _ => access.ordering = ORDERINGS.iter().find(|it| it.0 == word)?.1,
+                _ => access.ordering = ORDERINGS.iter().find_map(|&(name, it)| (name == word).then_some(it))?,
             }
         }
         Some(access)
@@ -119,7 +119,7 @@ impl Access {
 
     /// LLVM's word for its ordering.
     pub fn ordering_name(&self) -> &'static str {
-        ORDERINGS.iter().find(|it| it.1 == self.ordering).map_or("plain", |it| it.0)
+        ORDERINGS.iter().find(|&&(_, it)| it == self.ordering).map_or("plain", |(name, _)| name)
     }
 
     /// What it is, in the words of a report.

@@ -62,7 +62,7 @@ pub fn legalize(inst: &Inst, rules: &Rules) -> Result<Vec<Inst>> {
     let (before, after): (Vec<Inst>, Vec<Inst>) = (parse(before)?, parse(after)?);
     let others = ["load x", "store x 1", "load lds"].into_iter().filter_map(Access::parse);
     let others: Vec<Inst> = others.map(|access| access.inst(0, Scope::System, rules)).try_collect()?;
-    // The waits that settle a ordering: for the events of one instruction, or for all that the ordering names.
+    // The waits that settle an ordering obligation: for the events of one instruction, or for all that it names.
     let settle = |ordering: &OrderingObligation, of: Option<&Inst>| -> Counts {
         let named = ordering.events.iter().map(|id| &rules.events[id]);
         named.filter(|event| of.is_none_or(|of| holds(event.is, of))).map(|event| (event.counter, 0)).collect()
@@ -70,12 +70,9 @@ pub fn legalize(inst: &Inst, rules: &Rules) -> Result<Vec<Inst>> {
     let (mut first, mut last) = (Counts::new(), Counts::new());
     for ordering in rules.orderings.iter().filter(|it| is_ordering(it.rule)) {
         if holds(ordering.before, &inst) && !holds(ordering.before, &plain) {
-            first.extend(
-                others.iter().find(|it| holds(ordering.pending, it)).into_iter().flat_map(|_| settle(ordering, None)),
-            );
-            first.extend(
-                before.iter().filter(|it| holds(ordering.pending, it)).flat_map(|it| settle(ordering, Some(it))),
-            );
+            let is_pending = |inst: &&Inst| holds(ordering.pending, inst);
+            first.extend(others.iter().find(is_pending).into_iter().flat_map(|_| settle(ordering, None)));
+            first.extend(before.iter().filter(is_pending).flat_map(|it| settle(ordering, Some(it))));
         }
         let is_called_in = others.iter().chain(&after).any(|it| holds(ordering.before, it));
         if is_called_in && holds(ordering.pending, &inst) && !holds(ordering.pending, &plain) {

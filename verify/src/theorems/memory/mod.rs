@@ -99,12 +99,12 @@ impl Bench {
 
     /// The tests that can run here, each with its number.
     fn tests(&self) -> impl Iterator<Item = (usize, &'static Litmus)> {
-        TESTS.iter().enumerate().filter(|it| self.has_lds() || !it.1.uses_lds())
+        TESTS.iter().enumerate().filter(|(_, test)| self.has_lds() || !test.uses_lds())
     }
 
     fn selected(&self, test: &Litmus, scope: Scope) -> Result<Code> {
         let wave =
-            |steps: &Vec<Access>| steps.iter().enumerate().map(|it| it.1.inst(it.0, scope, &self.rules)).collect();
+            |steps: &Vec<Access>| steps.iter().enumerate().map(|(at, it)| it.inst(at, scope, &self.rules)).collect();
         test.waves.iter().map(wave).collect()
     }
 
@@ -156,9 +156,9 @@ impl Bench {
     }
 
     fn forbids(&self, kind: Option<&str>, lowering: Lowering, proof: &mut Proof) -> Result<()> {
-        let tests = self.tests().filter(|it| kind.is_none_or(|kind| it.1.kind == kind)).collect_vec();
+        let tests = self.tests().filter(|(_, test)| kind.is_none_or(|kind| test.kind == kind)).collect_vec();
         let who = if lowering == Lowering::Fix { "`fix`" } else { "the model of si-memory-legalizer" };
-        let names = tests.iter().map(|it| &it.1.name).join(", ");
+        let names = tests.iter().map(|(_, test)| &test.name).join(", ");
         proof.states(format!("As {who} lowers them, these tests never have their weak outcome: {names}."), BOUNDS);
         let mut unordered = Vec::new();
         for (number, test) in tests {
@@ -223,7 +223,8 @@ impl Bench {
                     let name = |next: &Inst| step(next).map_or_else(|| self.text(next), |it| steps[it].role().into());
                     let next = next.map_or("the end".into(), name);
                     for &(counter, _) in &counts {
-                        let rest = rules.wait_insts(&counts.iter().copied().filter(|it| it.0 != counter).collect_vec());
+                        let rest =
+                            rules.wait_insts(&counts.iter().copied().filter(|&(it, _)| it != counter).collect_vec());
                         let name = &rules.counters[counter].name;
                         mutants.push((format!("the wait on {name} before {next}"), with(&rest)));
                     }
@@ -256,7 +257,7 @@ impl Bench {
         if needed_by.values().all(Option::is_none) {
             proof.refute("no test needs any instruction, so the model shows nothing");
         }
-        for (what, witness) in needed_by.iter().sorted_by_key(|it| it.1.is_some()) {
+        for (what, witness) in needed_by.iter().sorted_by_key(|(_, witness)| witness.is_some()) {
             proof.note(witness.map_or_else(|| format!("idle: {what}"), |test| format!("needed by {test}: {what}")));
         }
         Ok(())

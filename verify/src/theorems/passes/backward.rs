@@ -5,7 +5,7 @@
 //! the machine does, and it leaves a block out only if it has already entered it at no greater distance.
 
 use super::model::{Example, Fault, Judge, Model};
-use super::program::{Choices, Shape, Size, value};
+use super::program::{Choices, Shape, Size, Unknowns, value};
 use crate::check::sequences::{Encounter, PartialMatch, Sequences};
 use crate::theorems::proof::Proof;
 use crate::theorems::terms::{FALSE, Num, TRUE, Truth, all, some};
@@ -47,9 +47,8 @@ impl Probe {
                 (Sequences::new(&machine, &Options::default()), Vec::new(), Vec::new());
             for index in 0..2 {
                 sequences.step(&mut matches, index, machine.meaning(index), |partial, outcome| {
-                    struck.extend(
-                        (matches!(outcome, Encounter::Strikes(..)) && partial.needs != FOREVER).then_some(*partial),
-                    );
+                    let strikes = matches!(outcome, Encounter::Strikes(..)) && partial.needs != FOREVER;
+                    struck.extend(strikes.then_some(*partial));
                     true
                 });
             }
@@ -113,7 +112,8 @@ impl Walk<'_> {
             distance = distance + counted(kind, self.faults);
             active = active & !kind.is(PRODUCER) & distance.lt(self.needs);
         }
-        for (before, (_, end)) in self.shape.blocks().iter().enumerate().filter(|it| it.1.0.contains(&block)) {
+        for (before, (_, end)) in self.shape.blocks().iter().enumerate().filter(|(_, (next, _))| next.contains(&block))
+        {
             if !self.open.contains(&before) {
                 let enters = active & enters(self.best[before], distance, self.faults);
                 self.best[before] = enters.pick(distance, self.best[before]);
@@ -177,35 +177,21 @@ impl Model for Search<'_> {
         let given =
             all([kind.within(0, self.kinds() - 1), needs.within(1, i64::from(FOREVER)), distance.within(0, real)]);
         let given = given & distance.lt(needs) & best.within(0, FAR) & rest.ge(0);
+        let counts_less = (distance + counted(kind, faults)).le(real + self.supplied(kind)?);
+        let (is_left_out, was_nearer) = (!enters(best, distance, faults), (best + rest).le(real + rest));
+        let (is_nearest, is_enough) = (rest.le(distance), (real + padding(needs, rest)).ge(needs));
         let steps = [
-            (
-                "an instruction counts for no more than it supplies",
-                TRUE,
-                (distance + counted(kind, faults)).le(real + self.supplied(kind)?),
-            ),
-            (
-                "a block is left out only if it was entered from no further away",
-                !enters(best, distance, faults),
-                (best + rest).le(real + rest),
-            ),
-            (
-                "the padding for the nearest producer is enough for all",
-                rest.le(distance),
-                (real + padding(needs, rest)).ge(needs),
-            ),
+            ("an instruction counts for no more than it supplies", TRUE, counts_less),
+            ("a block is left out only if it was entered from no further away", is_left_out, was_nearer),
+            ("the padding for the nearest producer is enough for all", is_nearest, is_enough),
         ];
         let failed =
             steps.into_iter().filter_map(|(step, premise, claim)| proof.shows(step, given & premise, claim)).count();
         // The steps are the search's only decisions. On small programs, z3 also checks the search as a whole.
-        for &size in self.sizes().iter().filter(|_| failed == 0) {
-            let mut choices = Choices::Open(Vec::new());
-            let wrong = self.goes_wrong(size, &mut choices, faults, Judge::Check)?;
-            let Choices::Open(unknowns) = choices else { break };
-            proof.shows(
-                &format!("the search is right on every {:?}", size.0),
-                all(unknowns.iter().map(|it| it.1)),
-                !wrong,
-            );
+        for &(shape, length) in self.sizes().iter().filter(|_| failed == 0) {
+            let mut unknowns = Unknowns::default();
+            let wrong = self.goes_wrong((shape, length), &mut Choices::Open(&mut unknowns), faults, Judge::Check)?;
+            proof.shows(&format!("the search is right on every {shape:?}"), all(unknowns.bounds), !wrong);
         }
         Ok((proof.theorem.verdict == crate::Verdict::Violation).then_some(Judge::Check).into_iter().collect())
     }
@@ -214,23 +200,23 @@ impl Model for Search<'_> {
         &[(Shape::Line, 1), (Shape::Diamond, 1), (Shape::Loop, 2), (Shape::Diamond, 2)]
     }
 
-    fn goes_wrong(&self, size: Size, choices: &mut Choices, faults: &[Fault], _: Judge) -> Result<Truth> {
+    fn goes_wrong(&self, size @ (shape, _): Size, choices: &mut Choices, faults: &[Fault], _: Judge) -> Result<Truth> {
         let (blocks, padding) = self.run(size, choices, faults);
         let mut wrong = vec![FALSE];
-        for path in size.0.paths() {
+        for path in shape.paths() {
             let mut since = Num::Known(FAR);
             for (at, &block) in path.iter().enumerate() {
                 for &kind in &blocks[block] {
                     since = kind.is(PRODUCER).pick(0, since + self.supplied(kind)?);
                 }
-                since = since + i64::from(at + 1 < path.len() && size.0.blocks()[block].1.is_some());
+                since = since + i64::from(at + 1 < path.len() && shape.blocks()[block].1.is_some());
             }
             wrong.push((since + padding).lt(i64::from(self.probe.partial.needs)));
         }
         Ok(some(wrong))
     }
 
-    fn example(&self, size: Size, choices: &mut Choices, faults: &[Fault]) -> Result<Example> {
+    fn example(&self, size @ (shape, _): Size, choices: &mut Choices, faults: &[Fault]) -> Result<Example> {
         let (blocks, padding) = self.run(size, choices, faults);
         let line = |kind: i64| match self.inst(kind)? {
             None => Ok((kind == EMPTY_ASM).then(|| "INLINEASM &\"\", 1".to_owned())),
@@ -241,7 +227,7 @@ impl Model for Search<'_> {
             let mut lines: Vec<Vec<String>> = blocks.iter().map(lines).try_collect()?;
             let end = line(if padding == 0 { ABSENT } else { NOP + padding - 1 })?.into_iter();
             lines[blocks.len() - 1].extend(end.chain([self.probe.consumer.to_mir(self.rules)?]));
-            Ok(size.0.kernel(&lines))
+            Ok(shape.kernel(&lines))
         };
         Ok(Example { before: text(0)?, after: text(value(padding))? })
     }

@@ -5,7 +5,7 @@
 //! operations are behind it in an intact queue.
 
 use super::model::{Example, Fault, Judge, Model};
-use super::program::{Choices, Shape, Size, mir, value};
+use super::program::{Choices, Shape, Size, Unknowns, mir, value};
 use super::scores::{Bracket, LDS, NO_WAIT, PLACES, SCALAR, VECTORS};
 use crate::theorems::proof::Proof;
 use crate::theorems::queue::Queue;
@@ -69,12 +69,18 @@ struct Slot {
     added: Vec<Num>,
 }
 
+/// A kind that the target has, with an instruction of it and its event.
+struct Sample<'r> {
+    kind: Kind,
+    inst: Inst,
+    event: Option<&'r Event>,
+}
+
 pub(super) struct WaitPass<'r> {
     rules: &'r Rules,
     /// Whether programs have waits of their own.
     merges: bool,
-    /// The kinds that the target has, each with an instruction and its event.
-    kinds: Vec<(Kind, Inst, Option<&'r Event>)>,
+    kinds: Vec<Sample<'r>>,
     counters: Vec<CounterId>,
 }
 
@@ -89,15 +95,16 @@ impl<'r> WaitPass<'r> {
     pub fn new(rules: &'r Rules, merges: bool) -> Result<Self> {
         let mut kinds = Vec::new();
         for kind in [Kind::Alu, Kind::Load, Kind::Store, Kind::LdsLoad, Kind::LdsStore, Kind::ScalarLoad, Kind::Dma] {
-            let inst = match Inst::parse(&kind.text(0, 0).0, rules) {
+            let (assembly, _) = kind.text(0, 0);
+            let inst = match Inst::parse(&assembly, rules) {
                 Ok(inst) if kind == Kind::Dma && rules.meaning(&inst).lds_access().is_none() => continue,
                 Err(_) if kind == Kind::Dma => continue,
                 inst => inst?,
             };
             let event = rules.events.iter().find(|it| it.is_access && rules.meaning(&inst).is(it.is));
-            kinds.push((kind, inst, event));
+            kinds.push(Sample { kind, inst, event });
         }
-        let counters = kinds.iter().filter_map(|it| Some(it.2?.counter)).unique().collect();
+        let counters = kinds.iter().filter_map(|it| Some(it.event?.counter)).unique().collect();
         Ok(WaitPass { rules, merges, kinds, counters })
     }
 
@@ -106,12 +113,12 @@ impl<'r> WaitPass<'r> {
     }
 
     /// Whether a slot's instruction is one that passes a test.
-    fn is(&self, slot: &Slot, test: impl Fn(&(Kind, Inst, Option<&Event>)) -> bool) -> Truth {
+    fn is(&self, slot: &Slot, test: impl Fn(&Sample) -> bool) -> Truth {
         some(self.kinds.iter().positions(test).map(|at| slot.kind.is(at as i64)))
     }
 
     fn is_among(&self, slot: &Slot, kinds: &[Kind]) -> Truth {
-        self.is(slot, |it| kinds.contains(&it.0))
+        self.is(slot, |it| kinds.contains(&it.kind))
     }
 
     fn reads(&self, slot: &Slot, place: usize) -> Truth {
@@ -146,11 +153,10 @@ impl<'r> WaitPass<'r> {
 
     /// The pass's work on one counter at one instruction.
     fn visit(&self, bracket: &mut Bracket, counter: usize, slot: &mut Slot, faults: &[Fault]) {
-        let counts =
-            |it: &(Kind, Inst, Option<&Event>)| it.2.is_some_and(|event| event.counter == self.counters[counter]);
+        let counts = |it: &Sample| it.event.is_some_and(|event| event.counter == self.counters[counter]);
         let lands_in_order = self.rules.target.has("vmem-write-vgpr-in-order");
         let may_overwrite =
-            self.is(slot, |it| counts(it) && (it.0 == Kind::Dma || it.0 == Kind::Load && lands_in_order));
+            self.is(slot, |it| counts(it) && (it.kind == Kind::Dma || it.kind == Kind::Load && lands_in_order));
         let places = (0..PLACES).filter(|&place| place != LDS || !faults.contains(&Fault::LdsDmaWait));
         let needs = places.fold(NO_WAIT, |needs, place| {
             let conflicts = self.reads(slot, place) | self.writes(slot, place) & !may_overwrite;
@@ -161,7 +167,7 @@ impl<'r> WaitPass<'r> {
             slot.soft[counter] = NO_WAIT;
         }
         bracket.apply(slot.hard[counter].min(slot.added[counter]));
-        let unordered = self.is(slot, |it| it.0 == Kind::ScalarLoad);
+        let unordered = self.is(slot, |it| it.kind == Kind::ScalarLoad);
         bracket.raise(self.is(slot, counts), unordered, |place| self.writes(slot, place));
     }
 
@@ -198,9 +204,8 @@ impl<'r> WaitPass<'r> {
 
     /// The kinds that raise events, each with the place of its counter.
     fn watchable(&self) -> impl Iterator<Item = (Kind, &'r Event, usize)> {
-        self.kinds.iter().filter_map(|it| {
-            Some((it.0, it.2?, self.counters.iter().position(|&id| Some(id) == it.2.map(|event| event.counter))?))
-        })
+        let place = |event: &Event| self.counters.iter().position(|&id| id == event.counter);
+        self.kinds.iter().filter_map(move |it| Some((it.kind, it.event?, place(it.event?)?)))
     }
 
     /// Runs a slot on the machine. Returns the counter after the wait, and whether the instruction comes too early.
@@ -212,13 +217,15 @@ impl<'r> WaitPass<'r> {
         facts: &mut Vec<Truth>,
     ) -> (Num, Truth) {
         let waited = watched.queue.wait(slot.hard[counter].min(slot.added[counter]), facts);
-        let is_free = self.is(slot, |it| it.0 == Kind::Dma || self.rules.meaning(&it.1).is(event.overwrite_free));
+        let is_free = self.is(slot, |it| it.kind == Kind::Dma || self.rules.meaning(&it.inst).is(event.overwrite_free));
         let conflicts = |place: usize| {
             watched.place.is(place as i64) & (self.reads(slot, place) | self.writes(slot, place) & !is_free)
         };
         let is_early = waited.pending & some((0..PLACES).map(conflicts));
         let raises = |same: bool| {
-            self.is(slot, |it| it.2.is_some_and(|it| it.counter == event.counter && (it.queue == event.queue) == same))
+            self.is(slot, |it| {
+                it.event.is_some_and(|it| it.counter == event.counter && (it.queue == event.queue) == same)
+            })
         };
         let is_next = self.is_among(slot, &[kind]) & Truth::any("watched");
         let written =
@@ -231,8 +238,8 @@ impl<'r> WaitPass<'r> {
     fn lines(&self, slot: &Slot, waits: [Vec<Num>; 2], second_is_soft: bool) -> Result<Vec<String>> {
         let mut lines = Vec::new();
         for (counts, is_soft) in waits.into_iter().zip([false, second_is_soft]) {
-            let counts =
-                self.counters.iter().zip(counts).filter(|it| it.1 != NO_WAIT).map(|it| (*it.0, value(it.1) as u8));
+            let counts = self.counters.iter().zip(counts).filter(|&(_, count)| count != NO_WAIT);
+            let counts = counts.map(|(&counter, count)| (counter, value(count) as u8));
             // Only the waits for one counter have a soft form on every target.
             for counts in counts.collect_vec().chunks(if is_soft { 1 } else { usize::MAX }) {
                 for wait in self.rules.wait_insts(counts) {
@@ -240,7 +247,8 @@ impl<'r> WaitPass<'r> {
                 }
             }
         }
-        let (assembly, memory) = self.kinds[value(slot.kind) as usize].0.text(value(slot.source), value(slot.result));
+        let (assembly, memory) =
+            self.kinds[value(slot.kind) as usize].kind.text(value(slot.source), value(slot.result));
         lines.push(mir(&assembly, self.rules)? + memory);
         Ok(lines)
     }
@@ -277,18 +285,14 @@ impl Model for WaitPass<'_> {
                 let found = proof.shows(&format!("{step}, for a pending {kind:?}"), all(facts.iter().copied()), claim);
                 failed.extend(found.map(|_| judge));
             };
-            let (mut facts, mut choices) = (Vec::new(), Choices::Open(Vec::new()));
+            let (mut facts, mut unknowns) = (Vec::new(), Unknowns::default());
             let mut watched = Watched { queue: Queue::any(capacity, intact, &mut facts), place: Num::any("place") };
             let (bracket, other) = (Bracket::any(capacity), Bracket::any(capacity));
             facts.extend([invariant(&bracket, watched), other.is_well_formed(), kind.may_write(watched.place)]);
             if !self.merges {
                 let start = Watched { queue: Queue::empty(capacity, intact), place: Num::any("place") };
-                show(
-                    "the invariant holds at the start",
-                    &[],
-                    invariant(&Bracket::empty(capacity), start),
-                    Judge::Check,
-                );
+                let holds = invariant(&Bracket::empty(capacity), start);
+                show("the invariant holds at the start", &[], holds, Judge::Check);
                 let (mut into_this, mut into_other) = (bracket, other);
                 let (_, grew) = (into_this.merge(&other), into_other.merge(&bracket));
                 let is_kept = invariant(&into_this, watched)
@@ -296,38 +300,24 @@ impl Model for WaitPass<'_> {
                     & (grew | invariant(&other, watched));
                 show("a join keeps the invariant, and reports any change", &facts, is_kept, Judge::Check);
             }
-            let given = self.draw(&mut choices, true);
-            if let Choices::Open(unknowns) = choices {
-                facts.extend(unknowns.into_iter().map(|it| it.1));
-            }
+            let given = self.draw(&mut Choices::Open(&mut unknowns), true);
+            facts.extend(unknowns.bounds);
             // Any earlier visit, with brackets that need not be true, has already edited the slot.
             let (mut slot, mut after) = (given.clone(), bracket);
             self.visit(&mut { other }, counter, &mut slot, faults);
             self.visit(&mut after, counter, &mut slot, faults);
             let (count, is_early) = self.execute((kind, event, counter), &mut watched, &slot, &mut facts);
-            show(
-                "an instruction is safe and keeps the invariant",
-                &facts,
-                !is_early & invariant(&after, watched) & kind.may_write(watched.place),
-                Judge::Check,
-            );
+            let is_kept = !is_early & invariant(&after, watched) & kind.may_write(watched.place);
+            show("an instruction is safe and keeps the invariant", &facts, is_kept, Judge::Check);
             if self.merges {
-                show(
-                    "every given wait is met",
-                    &facts,
-                    count.le(given.hard[counter].min(given.soft[counter])),
-                    Judge::Validate,
-                );
+                let is_met = count.le(given.hard[counter].min(given.soft[counter]));
+                show("every given wait is met", &facts, is_met, Judge::Validate);
                 let mut again = Slot { added: given.added.clone(), soft: given.added.clone(), ..slot.clone() };
                 again.hard[counter] = slot.hard[counter].min(slot.added[counter]);
                 self.visit(&mut { bracket }, counter, &mut again, faults);
                 let [first, second] = Self::emitted(&again, counter, faults);
-                show(
-                    "a second run changes nothing",
-                    &facts,
-                    first.is(again.hard[counter]) & second.is(NO_WAIT),
-                    Judge::Needless,
-                );
+                let is_same = first.is(again.hard[counter]) & second.is(NO_WAIT);
+                show("a second run changes nothing", &facts, is_same, Judge::Needless);
             }
         }
         Ok(failed.into_iter().unique_by(|judge| judge.command()).collect())
@@ -337,14 +327,20 @@ impl Model for WaitPass<'_> {
         &[(Shape::Line, 2), (Shape::Loop, 1), (Shape::Line, 3), (Shape::Diamond, 1)]
     }
 
-    fn goes_wrong(&self, size: Size, choices: &mut Choices, faults: &[Fault], judge: Judge) -> Result<Truth> {
+    fn goes_wrong(
+        &self,
+        size @ (shape, _): Size,
+        choices: &mut Choices,
+        faults: &[Fault],
+        judge: Judge,
+    ) -> Result<Truth> {
         let given = self.program(size, choices);
         let mut blocks = given.clone();
-        self.run(size.0, &mut blocks, faults);
+        self.run(shape, &mut blocks, faults);
         let mut cases = Vec::new();
-        for (watchable, path) in self.watchable().cartesian_product(size.0.paths()) {
-            let (counter, mut facts, mut wrongs) = (watchable.2, Vec::new(), Vec::new());
-            let queue = Queue::empty(self.capacity(counter), watchable.1.queue.is_some().into());
+        for (watchable @ (_, event, counter), path) in self.watchable().cartesian_product(shape.paths()) {
+            let (mut facts, mut wrongs) = (Vec::new(), Vec::new());
+            let queue = Queue::empty(self.capacity(counter), event.queue.is_some().into());
             let mut watched = Watched { queue, place: Num::Known(-1) };
             for (slot, given) in path.iter().flat_map(|&block| blocks[block].iter().zip(&given[block])) {
                 let (count, is_early) = self.execute(watchable, &mut watched, slot, &mut facts);
@@ -365,15 +361,15 @@ impl Model for WaitPass<'_> {
         Ok(some(cases) & sum(waits.map(|count| count.lt(NO_WAIT).count())).le(i64::from(judge != Judge::Check)))
     }
 
-    fn example(&self, size: Size, choices: &mut Choices, faults: &[Fault]) -> Result<Example> {
+    fn example(&self, size @ (shape, _): Size, choices: &mut Choices, faults: &[Fault]) -> Result<Example> {
         let text = |blocks: &[Vec<Slot>], lines: &dyn Fn(&Slot) -> Result<Vec<String>>| {
             let lines: Result<Vec<Vec<String>>> =
                 blocks.iter().map(|slots| slots.iter().map(lines).flatten_ok().collect()).collect();
-            lines.map(|lines| size.0.kernel(&lines))
+            lines.map(|lines| shape.kernel(&lines))
         };
         let mut blocks = self.program(size, choices);
         let before = text(&blocks, &|slot| self.lines(slot, [slot.hard.clone(), slot.soft.clone()], true))?;
-        self.run(size.0, &mut blocks, faults);
+        self.run(shape, &mut blocks, faults);
         let emitted = |slot: &Slot| {
             [0, 1].map(|at| (0..self.counters.len()).map(|it| Self::emitted(slot, it, faults)[at]).collect())
         };

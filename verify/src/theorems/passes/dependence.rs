@@ -9,7 +9,7 @@ use super::swap::{Uses, commute};
 use crate::theorems::proof::Proof;
 use crate::theorems::terms::{FALSE, Num, TRUE, Truth, some};
 use itertools::Itertools;
-use waitless_ir::{Inst, Reg, Result, Rules, Trait, Value};
+use waitless_ir::{Inst, Result, Rules, Trait, Value};
 
 fn can_swap(one: &Uses, other: &Uses, may_alias: Truth, faults: &[Fault]) -> Truth {
     one.may_pass(other, may_alias, !faults.contains(&Fault::MergeSccWaw))
@@ -34,12 +34,8 @@ fn uses(inst: &Inst, registers: &[Value]) -> Uses {
         };
         registers.iter().map(has).collect()
     };
-    Uses {
-        reads: touches(false),
-        writes: touches(true),
-        loads: inst.is(Trait::Loads).into(),
-        stores: inst.is(Trait::Stores).into(),
-    }
+    let [loads, stores] = [Trait::Loads, Trait::Stores].map(|it| inst.is(it).into());
+    Uses { reads: touches(false), writes: touches(true), loads, stores }
 }
 
 /// The instructions of a counterexample. The first two use the first load, and would sink with it.
@@ -59,12 +55,7 @@ impl Mover<'_> {
     /// A user of the first load, and an instruction between it and the second.
     fn draw(&self, choices: &mut Choices) -> Result<[(Num, Uses); 2]> {
         let menu: Vec<Inst> = MENU.iter().map(|text| Inst::parse(text, self.0)).try_collect()?;
-        let registers = menu
-            .iter()
-            .flat_map(|inst| inst.reads().chain(inst.writes()))
-            .unique()
-            .map(|reg: Reg| Value::Reg(reg))
-            .collect_vec();
+        let registers = menu.iter().flat_map(|it| it.reads().chain(it.writes())).unique().map(Value::Reg).collect_vec();
         let menu = menu.iter().map(|inst| uses(inst, &registers)).collect_vec();
         Ok([choices.below(SINKING), choices.below(MENU.len() - SINKING) + SINKING as i64].map(|choice| {
             let chosen =
@@ -79,10 +70,9 @@ impl Model for Mover<'_> {
     fn prove(&self, faults: &[Fault], proof: &mut Proof) -> Result<Vec<Judge>> {
         let claim =
             "Two instructions that the model of si-load-store-opt lets swap leave the same registers and memory.";
-        proof.states(
-            claim,
-            "any two operations on any registers and one word of memory each; by induction, moves of any length",
-        );
+        let bounds =
+            "any two operations on any registers and one word of memory each; by induction, moves of any length";
+        proof.states(claim, bounds);
         proof.assumes("alias analysis never calls two accesses to one word apart");
         let (one, other, same_address, may_alias) =
             (Uses::any(), Uses::any(), Truth::any("same_address"), Truth::any("may_alias"));
@@ -102,9 +92,9 @@ impl Model for Mover<'_> {
     }
 
     fn example(&self, _: Size, choices: &mut Choices, faults: &[Fault]) -> Result<Example> {
-        let [user, between] = self.draw(choices)?;
-        let merges = can_swap(&user.1, &between.1, FALSE, faults) == TRUE;
-        let [user, between] = [user.0, between.0].map(|choice| MENU[value(choice) as usize]);
+        let [(user, user_uses), (between, between_uses)] = self.draw(choices)?;
+        let merges = can_swap(&user_uses, &between_uses, FALSE, faults) == TRUE;
+        let [user, between] = [user, between].map(|choice| MENU[value(choice) as usize]);
         // The first two generations count scalar offsets in words.
         let second =
             format!("s_buffer_load_dword s9, s[0:3], {}", if self.0.target.processor().major < 8 { 1 } else { 4 });

@@ -80,14 +80,12 @@ impl Model for Legalizer<'_> {
     fn prove(&self, faults: &[Fault], proof: &mut Proof) -> Result<Vec<Judge>> {
         let claim = "The model of si-memory-legalizer meets every ordering rule whatever stands around an access, \
             and adds nothing to an access that asks for no order.";
-        proof.states(
-            claim,
-            "by induction, all programs of loads, stores, read-modify-writes and fences of every ordering and scope",
-        );
+        let bounds =
+            "by induction, all programs of loads, stores, read-modify-writes and fences of every ordering and scope";
+        proof.states(claim, bounds);
         for inst in &self.insts {
-            let (report, access) =
-                (self.report(&self.lowered(inst, faults)?)?, format!("{} with {:?}", inst.opcode.name, inst.memory));
-            proof.adopt(&access, &report);
+            let report = self.report(&self.lowered(inst, faults)?)?;
+            proof.adopt(&format!("{} with {:?}", inst.opcode.name, inst.memory), &report);
         }
         let wasteful = self.wasteful(faults)?;
         wasteful.iter().for_each(|&at| proof.refute(format!("{} gets a fence", self.insts[at].opcode.name)));

@@ -19,11 +19,11 @@ pub use model::{Example, Fault};
 
 use super::proof::{Answer, Counterexample, Job, Proof};
 use super::terms::all;
-use crate::Options;
 use crate::edit::needless::needless;
 use crate::validate::validate;
+use crate::{Options, check};
 use model::{Judge, Model};
-use program::{Choices, Shape};
+use program::{Choices, Shape, Unknowns};
 use rand::Rng;
 use rand_chacha::ChaCha8Rng;
 use std::sync::Arc;
@@ -97,13 +97,12 @@ fn counterexample(
     proof: &mut Proof,
 ) -> Result<()> {
     for &size in model.sizes() {
-        let mut choices = Choices::Open(Vec::new());
-        let mut wrong = model.goes_wrong(size, &mut choices, faults, judge)?;
-        let Choices::Open(unknowns) = choices else { break };
-        wrong = wrong & all(unknowns.iter().map(|it| it.1));
+        let mut unknowns = Unknowns::default();
+        let mut wrong = model.goes_wrong(size, &mut Choices::Open(&mut unknowns), faults, judge)?;
+        wrong = wrong & all(unknowns.bounds);
         for _ in 0..TRIES {
             let Answer::Sat(found) = proof.ask("a small program goes wrong", wrong) else { break };
-            let values: Vec<i64> = unknowns.iter().map(|it| found.number(it.0)).collect();
+            let values: Vec<i64> = unknowns.numbers.iter().map(|&it| found.number(it)).collect();
             let run = |faults| model.example(size, &mut Choices::Given(values.clone().into_iter()), faults);
             let (example, control) = (run(faults)?, run(&[])?);
             // An objection that the model without faults also meets has some other cause.
@@ -116,7 +115,7 @@ fn counterexample(
             if is_done {
                 return Ok(());
             }
-            wrong = wrong & !all(unknowns.iter().zip(values).map(|(unknown, value)| unknown.0.is(value)));
+            wrong = wrong & !all(unknowns.numbers.iter().zip(values).map(|(unknown, value)| unknown.is(value)));
         }
     }
     Ok(())
@@ -137,14 +136,14 @@ impl Judge {
 
     fn objection(self, example: &Example, spec: &Spec, rules: &Rules) -> Result<Option<String>> {
         let (after, options) = (read(&example.after, spec, rules)?, Options::default());
+        let cite = |line: u32, message: &str, rule: &str| format!("line {line}: {message} ({rule})");
         Ok(match self {
-            Judge::Check => crate::check(&after, rules, &options)
-                .findings
-                .first()
-                .map(|it| format!("line {}: {} ({})", it.line, it.message, it.rule)),
+            Judge::Check => {
+                check(&after, rules, &options).findings.first().map(|it| cite(it.line, &it.message, &it.rule))
+            }
             Judge::Validate => {
                 let validation = validate(&read(&example.before, spec, rules)?, &after, rules, &Default::default());
-                validation.findings.first().map(|it| format!("line {}: {} ({})", it.line, it.message, it.rule))
+                validation.findings.first().map(|it| cite(it.line, &it.message, &it.rule))
             }
             Judge::Needless => needless(&after, rules, &options)
                 .first()

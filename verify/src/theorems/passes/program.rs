@@ -6,10 +6,17 @@ use rand_chacha::ChaCha8Rng;
 use std::fmt::Write;
 use waitless_ir::{Inst, Result, Rules};
 
+/// The numbers that a program leaves open.
+#[derive(Default)]
+pub(crate) struct Unknowns {
+    pub numbers: Vec<Num>,
+    pub bounds: Vec<Truth>,
+}
+
 /// Where the numbers that make up a program come from.
 pub(crate) enum Choices<'r> {
     /// Unknowns, which are listed with their bounds.
-    Open(Vec<(Num, Truth)>),
+    Open(&'r mut Unknowns),
     /// The values that z3 found for those unknowns.
     Given(std::vec::IntoIter<i64>),
     Random(&'r mut ChaCha8Rng),
@@ -21,7 +28,8 @@ impl Choices<'_> {
         match self {
             Choices::Open(unknowns) => {
                 let unknown = Num::any("choice");
-                unknowns.push((unknown, unknown.within(0, count as i64 - 1)));
+                unknowns.numbers.push(unknown);
+                unknowns.bounds.push(unknown.within(0, count as i64 - 1));
                 unknown
             }
             Choices::Given(values) => values.next().unwrap_or_default().into(),
@@ -84,11 +92,8 @@ impl Shape {
         for (number, ((successors, end), lines)) in self.blocks().iter().zip(lines).enumerate() {
             _ = writeln!(text, "  bb.{number}:");
             if !successors.is_empty() {
-                _ = writeln!(
-                    text,
-                    "    successors: {}",
-                    itertools::join(successors.iter().map(|it| format!("%bb.{it}")), ", ")
-                );
+                let names = itertools::join(successors.iter().map(|it| format!("%bb.{it}")), ", ");
+                _ = writeln!(text, "    successors: {names}");
             }
             lines.iter().map(String::as_str).chain(*end).for_each(|line| _ = writeln!(text, "    {line}"));
         }

@@ -17,12 +17,8 @@ pub(super) struct Uses {
 impl Uses {
     pub fn any() -> Uses {
         let flags = |name| (0..REGISTERS).map(|_| Truth::any(name)).collect();
-        Uses {
-            reads: flags("reads"),
-            writes: flags("writes"),
-            loads: Truth::any("loads"),
-            stores: Truth::any("stores"),
-        }
+        let (reads, writes) = (flags("reads"), flags("writes"));
+        Uses { reads, writes, loads: Truth::any("loads"), stores: Truth::any("stores") }
     }
 
     /// The dependence test. Without `minds_writes`, it overlooks a register that both write.

@@ -31,8 +31,8 @@ fn missing(machine: &Machine) -> FxHashMap<(usize, usize, SequenceId), (u8, usiz
                 exits += 1;
                 let free = if runs_off { 0 } else { FREE_DISTANCE };
                 for partial in matches.iter().filter(|it| it.needs != FOREVER && it.missing() > free) {
-                    let known = found.entry((number, exits, partial.stage.sequence)).or_insert((0, index));
-                    known.0 = partial.missing().max(known.0);
+                    let (most, _) = found.entry((number, exits, partial.stage.sequence)).or_insert((0, index));
+                    *most = partial.missing().max(*most);
                 }
             }
         }
@@ -44,7 +44,7 @@ fn missing(machine: &Machine) -> FxHashMap<(usize, usize, SequenceId), (u8, usiz
 /// The two have the same blocks.
 pub(crate) fn exposed<'r>(before: &Machine, after: &Machine<'r>) -> Option<(usize, &'r str)> {
     let (rules, known) = (after.rules, missing(before));
-    let grown = missing(after).into_iter().filter(|(key, it)| known.get(key).is_none_or(|old| old.0 < it.0));
-    let (index, sequence) = grown.map(|(key, it)| (it.1, key.2)).min()?;
+    let grown = missing(after).into_iter().filter(|(key, (new, _))| known.get(key).is_none_or(|(old, _)| old < new));
+    let (index, sequence) = grown.map(|((.., sequence), (_, index))| (index, sequence)).min()?;
     Some((index, &rules.rules[rules.sequences[sequence].rule].name))
 }

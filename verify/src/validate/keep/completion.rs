@@ -6,6 +6,7 @@
 
 use crate::check::hazard::Options;
 use crate::check::machine::{Machine, Track};
+use itertools::Itertools;
 use rustc_hash::FxHashSet;
 use waitless_ir::{Class, Exit, Trait};
 
@@ -70,35 +71,34 @@ struct Pair {
     after: Track,
 }
 
+/// A memory operation, by its index in each function.
+#[derive(Clone, Copy)]
+struct Operation {
+    before: usize,
+    after: usize,
+    kind: Kind,
+}
+
 /// The instructions of a block that matter here.
 struct Outline {
     /// Those with an effect on the counters, in each function.
     before: Vec<usize>,
     after: Vec<usize>,
-    /// The memory operations in the first function's order, each with its index in both.
-    operations: Vec<(usize, usize, Kind)>,
+    /// The memory operations in the first function's order.
+    operations: Vec<Operation>,
     /// By the second function's order: each operation's index there, and the last index in the first up to it.
     latest: Vec<(usize, usize)>,
 }
 
-/// Follows a track from instruction `from`, to the instruction that finds it complete or else to what is left of it.
-fn follow(
-    machine: &Machine,
-    active: &[usize],
-    from: usize,
-    until: usize,
-    mut track: Track,
-    saturates: bool,
-) -> Result<Track, usize> {
-    for &index in active[active.partition_point(|&it| it < from)..].iter().take_while(|&&it| it <= until) {
+/// Follows a track through some instructions, to the one that finds it complete or else to what is left of it.
+fn follow(machine: &Machine, active: &[usize], mut track: Track, saturates: bool) -> Result<Track, usize> {
+    for &index in active {
         let effect = &machine.effects[index];
         if !track.survives(effect, machine.rules) {
             return Err(index);
         }
-        track = track
-            .aged(effect, machine.rules)
-            .filter(|it| !(saturates && it.is_saturated(machine.rules)))
-            .ok_or(index + 1)?;
+        let aged = track.aged(effect, machine.rules);
+        track = aged.filter(|it| !(saturates && it.is_saturated(machine.rules))).ok_or(index + 1)?;
     }
     Ok(track)
 }
@@ -111,21 +111,21 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     /// Takes a pair through a block from these two instructions on. An error is the operation that comes too early.
-    fn through(&self, block: usize, pair: Pair, from: (usize, usize)) -> Result<Option<Pair>, usize> {
+    fn through(&self, block: usize, pair: Pair, from: [usize; 2]) -> Result<Option<Pair>, usize> {
         let outline = &self.outlines[block];
-        let after = follow(self.after, &outline.after, from.1, usize::MAX, pair.after, true);
+        let after =
+            follow(self.after, &outline.after[outline.after.partition_point(|&it| it < from[1])..], pair.after, true);
         let done_after = after.err().unwrap_or(usize::MAX);
-        let exposed =
-            outline.latest[..outline.latest.partition_point(|it| it.0 < done_after)].last().map_or(0, |it| it.1);
-        let until = if after.is_ok() { usize::MAX } else { exposed };
-        let before =
-            pair.before.ok_or(0).and_then(|track| follow(self.before, &outline.before, from.0, until, track, false));
+        let issued = outline.latest.partition_point(|&(index, _)| index < done_after);
+        let exposed = outline.latest[..issued].last().map_or(0, |&(_, latest)| latest);
+        let active = &outline.before[outline.before.partition_point(|&it| it < from[0])..];
+        let active = &active[..active.partition_point(|&it| after.is_ok() || it <= exposed)];
+        let before = pair.before.ok_or(0).and_then(|track| follow(self.before, active, track, false));
         if let Err(done) = before {
-            let later = outline.operations[outline.operations.partition_point(|it| it.0 < done)..].iter();
-            if let Some(early) =
-                later.take_while(|it| it.0 <= exposed).find(|it| it.1 < done_after && pair.kind.must_precede(it.2))
-            {
-                return Err(early.0);
+            let later = outline.operations[outline.operations.partition_point(|it| it.before < done)..].iter();
+            let mut later = later.take_while(|it| it.before <= exposed);
+            if let Some(early) = later.find(|it| it.after < done_after && pair.kind.must_precede(it.kind)) {
+                return Err(early.before);
             }
         }
         Ok(after.ok().map(|after| Pair { before: before.ok(), after, ..pair }))
@@ -148,15 +148,18 @@ pub fn lost_order(
         };
         let issued =
             before.function.blocks[block].insts.clone().filter(|&it| !before.function.insts[it].is(Trait::Meta));
-        let operations: Vec<_> = issued
-            .filter_map(|it| {
-                let kind = observers.contains(&it).then_some(Kind::ANY).or_else(|| Kind::of(before, it, options))?;
-                Some((it, partner(it).filter(|at| after.function.blocks[block].insts.contains(at))?, kind))
-            })
-            .collect();
-        let mut latest: Vec<(usize, usize)> = operations.iter().map(|it| (it.1, it.0)).collect();
-        latest.sort_unstable();
-        (1..latest.len()).for_each(|at| latest[at].1 = latest[at].1.max(latest[at - 1].1));
+        let operation = |at: usize| {
+            let kind = observers.contains(&at).then_some(Kind::ANY).or_else(|| Kind::of(before, at, options))?;
+            let after = partner(at).filter(|it| after.function.blocks[block].insts.contains(it))?;
+            Some(Operation { before: at, after, kind })
+        };
+        let operations = issued.filter_map(operation).collect_vec();
+        let mut latest = operations.iter().map(|it| (it.after, it.before)).sorted().collect_vec();
+        let mut last = 0;
+        for (_, index) in &mut latest {
+            last = last.max(*index);
+            *index = last;
+        }
         Outline { before: active(before), after: active(after), operations, latest }
     };
     let walk = Walk { before, after, outlines: (0..before.function.blocks.len()).map(outline).collect() };
@@ -164,35 +167,21 @@ pub fn lost_order(
     let foreign = |after_call: bool| {
         let events =
             rules.events.iter_enumerated().filter(move |(_, it)| it.outlives_calls || it.is_access && !after_call);
-        events.map(|(id, _)| Track::foreign(id, rules)).map(|track| Pair {
-            kind: Kind::ANY,
-            before: Some(track),
-            after: track,
-        })
+        events.map(|(id, _)| Track::foreign(id, rules)).map(|it| Pair { kind: Kind::ANY, before: Some(it), after: it })
     };
     // Each entry is a block, a pair, where it enters that block in both functions, and the operation that it is.
     let mut work = Vec::new();
     for &block in before.graph.order.iter().rev() {
-        for &(first, partner, kind) in walk.outlines[block].operations.iter().rev() {
+        for &Operation { before: first, after: partner, kind } in walk.outlines[block].operations.iter().rev() {
             let tracks =
                 before.born(first).filter(|it| kind != Kind::CONSTANT || !rules.events[it.own.event].is_access);
-            let pair = |track: Track| {
-                Some(Pair {
-                    kind,
-                    before: Some(track),
-                    after: after.born(partner).find(|it| it.own.event == track.own.event)?,
-                })
-            };
+            let twin = |track: Track| after.born(partner).find(|it| it.own.event == track.own.event);
+            let pairs = tracks.filter_map(|track| Some(Pair { kind, before: Some(track), after: twin(track)? }));
             let left_by_callee = foreign(true).filter(|_| before.effects[first].calls);
-            work.extend(
-                tracks
-                    .filter_map(pair)
-                    .chain(left_by_callee)
-                    .map(|pair| (block, pair, (first + 1, partner + 1), Some(first))),
-            );
+            work.extend(pairs.chain(left_by_callee).map(|pair| (block, pair, [first + 1, partner + 1], Some(first))));
         }
     }
-    work.extend(foreign(false).filter(|_| before.is_callable()).map(|pair| (0, pair, (0, 0), None)));
+    work.extend(foreign(false).filter(|_| before.is_callable()).map(|pair| (0, pair, [0, 0], None)));
     let mut seen = FxHashSet::default();
     while let Some((block, pair, from, first)) = work.pop() {
         match walk.through(block, pair, from) {
@@ -203,7 +192,7 @@ pub fn lost_order(
             }
             Ok(Some(pair)) => {
                 let successors = before.graph.successors[block].iter().filter(|&&next| seen.insert((next, pair)));
-                work.extend(successors.map(|&next| (next, pair, (0, 0), first)));
+                work.extend(successors.map(|&next| (next, pair, [0, 0], first)));
             }
         }
     }

@@ -4,34 +4,25 @@
 //! is under way there is followed twice, behind the padding and behind the weaker one, until only the second strikes.
 //! An ALU wait must be needed by the very next instruction, as it also completes work for those before the known one.
 
+use super::fillers::{is_filler, is_padding, with_immediate};
 use crate::check::counters::{Counters, Token};
 use crate::check::hazard::Options;
 use crate::check::machine::{Effect, Machine, Track};
 use crate::check::sequences::{Encounter, PartialMatch, Sequences};
 use crate::check::witness::{Progress, search};
-use waitless_ir::{Class, Field, Inst, Meaning, Rules, Trait};
-
-/// Whether an instruction only lets time pass.
-pub(super) fn is_padding(inst: &Inst, rules: &Rules) -> bool {
-    [Class::Padding, Class::AluWait].into_iter().any(|class| rules.meaning(inst).is(class))
-}
+use waitless_ir::{Class, Inst, Meaning, Rules, Trait};
 
 /// The ways to make padding one step weaker. None stands for taking it out.
 fn weaker(inst: &Inst, rules: &Rules) -> Vec<Option<Inst>> {
-    let with = |bits: i64| {
-        let mut new = inst.clone();
-        new.set_imm(Field::Simm16, bits);
-        new
-    };
     let Some(form) = rules.wait_form(inst) else {
         let length = rules.meaning(inst).value(Class::WaitStates);
-        return vec![(length > 1).then(|| with(length - 2))];
+        return vec![(length > 1).then(|| with_immediate(inst, length - 2))];
     };
     let counts = rules.meaning(inst).waits();
     let raised = |at: usize| {
         let mut counts = counts.clone();
         counts[at].1 += 1;
-        Some(with(form.encode(&counts)))
+        Some(with_immediate(inst, form.encode(&counts)))
     };
     (0..counts.len()).map(raised).collect()
 }
@@ -56,33 +47,29 @@ impl Explainer<'_> {
     /// Whether an instruction that does not need some padding leaves the padding's place unexplained.
     fn passes(&self, padding: usize, at: usize) -> bool {
         let (rules, inst) = (self.machine.rules, &self.machine.function.insts[at]);
-        self.machine.meaning(padding).is(Class::AluWait) && !super::is_filler(inst, rules) && !inst.is(Trait::Meta)
+        self.machine.meaning(padding).is(Class::AluWait) && !is_filler(inst, rules) && !inst.is(Trait::Meta)
     }
 
     fn match_needs(&self, partial: PartialMatch, index: usize, weak: Option<&Inst>) -> bool {
         let (mut kept, mut weakened) = (vec![partial], vec![partial]);
         self.strikes(&mut kept, self.machine.meaning(index));
         weak.into_iter().for_each(|inst| _ = self.strikes(&mut weakened, self.machine.rules.meaning(inst)));
-        let step = |(kept, weakened): &mut (Vec<PartialMatch>, Vec<PartialMatch>), at: usize| match [
-            &mut *kept,
-            &mut *weakened,
-        ]
-        .map(|matches| self.strikes(matches, self.machine.meaning(at)))
+        let step = |both: &mut [Vec<PartialMatch>; 2], at: usize| match both
+            .each_mut()
+            .map(|matches| self.strikes(matches, self.machine.meaning(at)))
         {
             [false, true] => Progress::Arrived,
-            _ if weakened.is_empty() || kept == weakened || self.passes(index, at) => Progress::DeadEnd,
+            _ if both[1].is_empty() || both[0] == both[1] || self.passes(index, at) => Progress::DeadEnd,
             _ => Progress::Onward,
         };
-        kept != weakened && search(self.machine, Some(index), (kept, weakened), step).is_some()
+        kept != weakened && search(self.machine, Some(index), [kept, weakened], step).is_some()
     }
 
     fn token_needs(&self, token: &Token, index: usize, weak: Option<&Inst>) -> bool {
         let (machine, rules) = (self.machine, self.machine.rules);
         let effect = weak.map(|inst| Effect::of(rules.meaning(inst))).unwrap_or_default();
-        let Some(track) = token.track.after(&effect, rules).filter(|_| machine.after(token.track, index).is_none())
-        else {
-            return false;
-        };
+        let is_completed = machine.after(token.track, index).is_none();
+        let Some(track) = token.track.after(&effect, rules).filter(|_| is_completed) else { return false };
         let step = |track: &mut Track, at: usize| {
             let meaning = machine.meaning(at);
             let conflicts = || self.counters.conflict(token.subject, track.own.event, meaning).is_some();
@@ -112,7 +99,7 @@ pub(super) fn unexplained(machine: &Machine) -> Vec<usize> {
     let mut hazards = crate::Found::default();
     let (tokens, matches) = (explainer.counters.invariants(machine), explainer.sequences.solve(machine, &mut hazards));
     // Where distance is missing on one path, no rule shows what the padding on another is worth.
-    let is_faulty = hazards.hazards.iter().any(|it| it.is_error(rules) && it.doubt.is_none());
+    let is_faulty = hazards.hazards.iter().any(|it| it.is_certain(rules));
     let mut found = Vec::new();
     for ((block, tokens), matches) in function.blocks.iter().zip(tokens).zip(matches) {
         let Some((mut tokens, mut matches)) = tokens.zip(matches) else { continue };
@@ -125,7 +112,7 @@ pub(super) fn unexplained(machine: &Machine) -> Vec<usize> {
                 let steps = weaker(&function.insts[index], rules);
                 found.extend((is_faulty || steps.is_empty() || !steps.iter().all(is_needed)).then_some(index));
             }
-            explainer.counters.step(&mut tokens, index, machine.meaning(index), &machine.effects[index], |_, _| true);
+            explainer.counters.pass(&mut tokens, machine, index);
             explainer.sequences.step(&mut matches, index, machine.meaning(index), |_, _| true);
         }
     }

@@ -1,6 +1,6 @@
 //! What a change must keep, beside the values that the code computes.
 //!
-//! The spec will always lack some hazard, and a gap in it may cost speed but not correctness. So a change keeps
+//! The spec will always lack some hazard, and that may cost speed but not correctness. So a change keeps
 //!
 //! - whatever the input's waits complete before an instruction with an effect (`completion`);
 //! - padding that no rule explains, and instructions that are on no allow-list, in their places (`pins`, `places`);
@@ -12,13 +12,16 @@
 mod boundary;
 mod completion;
 mod explained;
+mod fillers;
 mod pins;
 mod places;
 mod traps;
 
 pub use completion::{Lost, lost_order};
-pub use pins::{Pin, is_filler, pins};
+pub use fillers::is_filler;
+pub use pins::{Pin, pins};
 pub use traps::Traps;
 
 pub(crate) use boundary::exposed;
-pub(crate) use places::{disturbed, is_spacer};
+pub(crate) use fillers::{is_spacer, with_immediate};
+pub(crate) use places::disturbed;

@@ -1,6 +1,7 @@
 //! The instructions that a change must leave as they are, and that nothing may cross.
 
-use super::explained::{is_padding, unexplained};
+use super::explained::unexplained;
+use super::fillers::{is_filler, is_padding};
 use crate::check::hazard::Options;
 use crate::check::machine::Machine;
 use rustc_hash::FxHashMap;
@@ -35,11 +36,6 @@ impl std::fmt::Display for Pin {
     }
 }
 
-/// Whether an instruction only waits, lets time pass or gives a hint, and so computes nothing.
-pub fn is_filler(inst: &Inst, rules: &Rules) -> bool {
-    rules.wait_form(inst).is_some() || rules.meaning(inst).is(Class::Filler)
-}
-
 /// Whether it is a soft wait or a fence, which a later pass drops or turns into other instructions.
 fn is_request(inst: &Inst, rules: &Rules) -> bool {
     inst.is(Trait::Pseudo) && rules.wait_form(inst).is_some() || rules.meaning(inst).is(Class::Lowered)
@@ -69,10 +65,8 @@ impl Pinner<'_> {
     }
 
     fn beside(&self, index: usize, direction: Direction) -> Place {
-        Place {
-            block: self.machine.function.block_of(index),
-            before: index + usize::from(matches!(direction, Direction::Forward)),
-        }
+        let before = index + usize::from(matches!(direction, Direction::Forward));
+        Place { block: self.machine.function.block_of(index), before }
     }
 
     fn pin(&mut self, index: usize, pin: Pin) {
@@ -137,7 +131,7 @@ impl Pinner<'_> {
                 sides.extend([Direction::Backward, Direction::Forward].map(|it| (self.beside(index, it), it)));
             }
         }
-        let open = function.blocks.iter().enumerate().filter(|it| it.1.exit == Exit::Open);
+        let open = function.blocks.iter().enumerate().filter(|(_, block)| block.exit == Exit::Open);
         sides.extend(open.map(|(block, it)| (Place { block, before: it.insts.end }, Direction::Backward)));
         let reach = rules.constant(Class::LongestHazard);
         for (place, direction) in sides {
@@ -189,11 +183,8 @@ pub fn pins(machine: &Machine, options: &Options) -> Vec<Option<Pin>> {
             let is_beside = |at: &usize| is_filler(&function.insts[*at], rules) || function.insts[*at].is(Trait::Meta);
             let start = (block.start..index).rev().take_while(is_beside).last().unwrap_or(index);
             done = (index..block.end).take_while(is_beside).last().unwrap_or(index) + 1;
-            for at in (start..done)
-                .filter(|at| unexplained.binary_search(at).is_err() && !function.insts[*at].is(Trait::Meta))
-            {
-                pinner.pin(at, Pin::BesidePadding);
-            }
+            let is_other = |at: &usize| unexplained.binary_search(at).is_err() && !function.insts[*at].is(Trait::Meta);
+            (start..done).filter(is_other).for_each(|at| pinner.pin(at, Pin::BesidePadding));
         }
     }
     pinner.pins

@@ -3,13 +3,14 @@
 //! Waits and nops have no partners. What stood before a pinned one and what stood after it leave a *window* between
 //! their partners, and that window must wait at least as much.
 
-use super::pins::{Pin, is_filler};
+use super::fillers::is_spacer;
+use super::pins::Pin;
 use crate::check::machine::Machine;
+use crate::reach;
 use itertools::Itertools;
-use rustc_hash::FxHashSet;
 use std::ops::Range;
 use waitless_ir::spec::{CounterId, Counts};
-use waitless_ir::{Class, Inst, Mark, Role, Rules, Trait};
+use waitless_ir::{Class, Inst, Mark, Rules};
 
 /// A pinned instruction that a change has not left alone.
 pub(crate) struct Disturbed {
@@ -40,14 +41,10 @@ impl Delay {
     }
 
     fn covers(&self, other: &Delay) -> bool {
-        let is_met = |wanted: &(CounterId, u8)| self.counts.iter().any(|it| it.0 == wanted.0 && it.1 <= wanted.1);
+        let is_met =
+            |&(wanted, most): &(CounterId, u8)| self.counts.iter().any(|&(id, count)| id == wanted && count <= most);
         self.wait_states >= other.wait_states && self.valu_slots >= other.valu_slots && other.counts.iter().all(is_met)
     }
-}
-
-/// Whether an instruction is followed by what it delays, and not by a partner.
-pub(crate) fn is_spacer(inst: &Inst, rules: &Rules) -> bool {
-    is_filler(inst, rules) || inst.is(Trait::Meta) || inst.plays(Role::Jump)
 }
 
 struct Comparison<'a> {
@@ -73,8 +70,7 @@ impl Comparison<'_> {
     /// function that lies after all that came before it, and before all that came after. It is inverted where
     /// something has crossed the place.
     fn windows(&self, block: usize) -> Vec<Range<isize>> {
-        let (old, new) =
-            (self.before.function.blocks[block].insts.clone(), self.after.function.blocks[block].insts.clone());
+        let [old, new] = [self.before, self.after].map(|it| it.function.blocks[block].insts.clone());
         let rank = &self.before.graph.rank;
         let position = |index: usize| {
             let partner = self.partners[index]?;
@@ -128,10 +124,9 @@ impl Comparison<'_> {
             if has_sunk || has_risen {
                 return Err(self.disturbed(index, near, "an instruction may have crossed it in another form"));
             }
-            let (spacers, others): (Vec<usize>, Vec<usize>) = group
-                .iter()
-                .filter(|&&it| self.pins[it].is_some())
-                .partition(|&&it| is_spacer(&old[it], rules) && self.partners[it].is_none());
+            let pinned = group.iter().filter(|&&it| self.pins[it].is_some());
+            let (spacers, others): (Vec<usize>, Vec<usize>) =
+                pinned.partition(|&&it| is_spacer(&old[it], rules) && self.partners[it].is_none());
             let supplied = new[window.clone()].iter().filter(|it| is_spacer(it, rules));
             if !Delay::of(supplied, rules).covers(&Delay::of(spacers.iter().map(|&it| &old[it]), rules)) {
                 return Err(self.disturbed(spacers[0], near, "it is gone or weaker"));
@@ -162,16 +157,8 @@ impl Comparison<'_> {
     /// A pinned instruction in a block that lies on some way from one block to a later one.
     fn between(&self, upper: usize, lower: usize) -> Option<usize> {
         let graph = &self.before.graph;
-        let reach = |from: usize, until: usize, edges: &[smallvec::SmallVec<[usize; 2]>]| {
-            let (mut seen, mut work) = (FxHashSet::default(), edges[from].to_vec());
-            while let Some(block) = work.pop() {
-                if block != until && seen.insert(block) {
-                    work.extend(&edges[block]);
-                }
-            }
-            seen
-        };
-        let (onward, backward) = (reach(upper, upper, &graph.successors), reach(lower, upper, &graph.predecessors));
+        let onward = reach::blocks(&graph.successors, &graph.successors[upper], Some(upper));
+        let backward = reach::blocks(&graph.predecessors, &graph.predecessors[lower], Some(upper));
         let insts = onward.intersection(&backward).flat_map(|&block| self.before.function.blocks[block].insts.clone());
         insts.filter(|&it| self.has_place(it)).min()
     }
@@ -197,10 +184,8 @@ pub(crate) fn disturbed(
         partners.iter().enumerate().filter(|_| !blocks.is_empty()).filter_map(|(index, it)| Some((index, (*it)?)));
     let moves =
         pairs.map(|(index, partner)| (partner, [before.function.block_of(index), after.function.block_of(partner)]));
-    moves.filter(|it| it.1[0] != it.1[1]).unique_by(|it| it.1).find_map(|(near, mut ends)| {
+    moves.filter(|(_, [from, to])| from != to).unique_by(|&(_, ends)| ends).find_map(|(near, mut ends)| {
         ends.sort_by_key(|&block| before.graph.rank[block]);
-        comparison
-            .between(ends[0], ends[1])
-            .map(|index| comparison.disturbed(index, near, "an instruction has crossed it"))
+        Some(comparison.disturbed(comparison.between(ends[0], ends[1])?, near, "an instruction has crossed it"))
     })
 }
