@@ -307,9 +307,8 @@ impl<'g> Operations<'g> {
             let (position, leader) = (position(id), access.filter(|_| event.follows).map(position));
             let results = event.results.iter().flat_map(|it| it.regs(meaning.inst)).map(Hold::Result);
             let sources = event.sources.iter().flat_map(|it| it.regs(meaning.inst)).map(Hold::Source);
-            let orderings = meaning
-                .owes(id)
-                .map(|id| Hold::Ordering { id, key: rules.orderings[id].same.map_or(0, |it| meaning.value(it)) });
+            let key = |id: OrderingId| rules.orderings[id].same.map_or(0, |it| meaning.value(it));
+            let orderings = meaning.owes(id).map(|id| Hold::Ordering { id, key: key(id) });
             (results.chain(sources).chain(orderings).chain(fate.filter(|_| in_lds == Some(id)).map(Hold::Lds)))
                 .for_each(|hold| self.start(Pending { hold, position, leader }, Some(meaning.inst.line), may_skip));
         }

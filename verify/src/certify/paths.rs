@@ -65,6 +65,7 @@ struct BlockRun {
     /// The values that ghost variables have taken since the start of the block.
     ghosts: FxHashMap<Term, Term>,
 }
+
 struct Checker<'c> {
     function: &'c Function,
     rules: &'c Rules,

@@ -255,13 +255,10 @@ impl Unfolder<'_> {
             let is_taken = program.function.blocks[block].taken == Some(next);
             let holds = condition.map(|taken| if is_taken { taken } else { terms.not(taken) });
             let holds = holds.map(|it| if terms.table(it).is_some() { terms.binary(Op::And, it, among) } else { it });
+            let may_not_follow = |it| !self.learnt.feasibility.may_follow(terms, &self.premises, &facts, it);
             let waves = match holds.and_then(|it| terms.table(it)) {
                 Some(table) => (0..terms.waves).fold(0, |waves, wave| waves | (table.at(wave, 0) as u32) << wave),
-                None if holds
-                    .is_some_and(|it| !self.learnt.feasibility.may_follow(terms, &self.premises, &facts, it)) =>
-                {
-                    0
-                }
+                None if holds.is_some_and(may_not_follow) => 0,
                 None => u32::MAX,
             };
             ways.extend((waves != 0).then_some((next, waves, holds)));

@@ -156,10 +156,9 @@ fn step(rules: &Rules, proof: &mut Proof) -> Result<()> {
             let after = before.wait(count, &mut facts).issue(own, other, upsets.into(), &mut facts);
             facts.push(!(after.pending & ends));
             let by = raised.map_or(if effect.calls { "a call" } else { "no event" }, |it| &it.name);
-            let step = format!(
-                "the age of {} stays true across {by} (disorders: {upsets}, may be skipped: {})",
-                event.name, effect.may_skip
-            );
+            let (name, may_skip) = (&event.name, effect.may_skip);
+            let step =
+                format!("the age of {name} stays true across {by} (disorders: {upsets}, may be skipped: {may_skip})");
             if let Some(model) = proof.shows(&step, all(facts), describes(table.at(count, age), after)) {
                 proof.note(format!("at age {} and count {}", model.number(age), model.number(count)));
             }

@@ -2,6 +2,7 @@
 //!
 //! Moves are exact, and so is what the spec's `is_exact` names. Any other operation is an unknown function of its
 //! operands and of the hidden state that it depends on, so two of them are equal only if all of those are.
+
 use super::regions::Regions;
 use super::state::{NOTHING, RegisterFile};
 use super::term::{Arena, Head, fingerprint_of};

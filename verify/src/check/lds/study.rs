@@ -1,4 +1,5 @@
 //! What is known of a function's addresses, whatever its waits: they are studied on the function without its waits and nops.
+
 use crate::check::machine::Machine;
 use crate::reach;
 use crate::symbolic::{Probes, Program};

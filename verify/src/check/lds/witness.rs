@@ -229,10 +229,8 @@ fn seek(
         Solution::Impossible(core) => {
             let (waves, blocks): (Vec<_>, _) = core.into_iter().map(|at| branches[at]).unzip();
             let of_one_wave = Obstacle::Other("though not on the path that was tried");
-            return Judgement::Doubtful(
-                if waves.iter().all_equal() { of_one_wave } else { Obstacle::Unpaired },
-                blocks,
-            );
+            let why = if waves.iter().all_equal() { of_one_wave } else { Obstacle::Unpaired };
+            return Judgement::Doubtful(why, blocks);
         }
     };
     // A query is loose about other lanes' bits in a mask. Code that elects a lane counts those below it, and the

@@ -151,11 +151,8 @@ pub(super) fn encode(system: &System) -> Encoding {
 fn ends_as(place: usize, value: i64, runs: &[Execution]) -> Truth {
     let writes = runs.iter().filter(|run| run.place() == Some(place));
     let writes: Vec<(Moment, Num)> = writes.filter_map(|run| Some((*run.arrives.last()?, run.written()?))).collect();
-    some(
-        writes
-            .iter()
-            .map(|&(moment, written)| written.is(value) & all(writes.iter().map(|&(it, _)| !moment.before(it)))),
-    )
+    let is_last = |moment: Moment| all(writes.iter().map(|&(other, _)| !moment.before(other)));
+    some(writes.iter().map(|&(moment, written)| written.is(value) & is_last(moment)))
 }
 
 impl<'s> Encoder<'s> {

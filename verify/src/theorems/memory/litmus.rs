@@ -59,6 +59,7 @@ pub static TESTS: LazyLock<Vec<Litmus>> = LazyLock::new(|| {
         _format: Version,
         test: Vec<Test>,
     }
+
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Test {

@@ -189,9 +189,8 @@ impl Bench {
             if weak.iter().all(|known| known.kind != test.kind) {
                 let system = self.system(test, &self.lowered(test, narrower, Lowering::Fix)?);
                 differs |= system != self.system(test, self.fixed(number)?);
-                weak.extend(
-                    self.is_weak(&format!("{} is weak at {narrow} scope", test.name), &system, proof).then_some(test),
-                );
+                let step = format!("{} is weak at {narrow} scope", test.name);
+                weak.extend(self.is_weak(&step, &system, proof).then_some(test));
             }
         }
         match weak.iter().map(|test| &test.name).join(", ") {

@@ -54,15 +54,15 @@ impl Explainer<'_> {
         let (mut kept, mut weakened) = (vec![partial], vec![partial]);
         self.strikes(&mut kept, self.machine.meaning(index));
         weak.into_iter().for_each(|inst| _ = self.strikes(&mut weakened, self.machine.rules.meaning(inst)));
-        let step = |both: &mut [Vec<PartialMatch>; 2], at: usize| match both
-            .each_mut()
-            .map(|matches| self.strikes(matches, self.machine.meaning(at)))
-        {
-            [false, true] => Progress::Arrived,
-            _ if both[1].is_empty() || both[0] == both[1] || self.passes(index, at) => Progress::DeadEnd,
-            _ => Progress::Onward,
+        let step = |(kept, weakened): &mut (Vec<_>, Vec<_>), at: usize| {
+            let meaning = self.machine.meaning(at);
+            match (self.strikes(kept, meaning), self.strikes(weakened, meaning)) {
+                (false, true) => Progress::Arrived,
+                _ if weakened.is_empty() || kept == weakened || self.passes(index, at) => Progress::DeadEnd,
+                _ => Progress::Onward,
+            }
         };
-        kept != weakened && search(self.machine, Some(index), [kept, weakened], step).is_some()
+        kept != weakened && search(self.machine, Some(index), (kept, weakened), step).is_some()
     }
 
     fn token_needs(&self, token: &Token, index: usize, weak: Option<&Inst>) -> bool {
