@@ -3,8 +3,11 @@
 use crate::programs::{Program, for_all};
 use crate::support::read;
 use quickcheck::TestResult;
-use waitless_ir::{Function, Rules};
-use waitless_verify::certify::{Certificate, Goal, Invariant, certify};
+use waitless_ir::semantics::{Node, Term};
+use waitless_ir::{Function, Reg, Rules};
+use waitless_verify::certify::{
+    BlockCopy, Certificate, Edge, Fate, Goal, Invariant, Unfolding, certify, certify_unfolding,
+};
 use waitless_verify::check::invariants::FixedPoint;
 use waitless_verify::{Found, Machine, Options};
 
@@ -117,5 +120,44 @@ fn a_wait_does_not_cover_a_later_load_that_may_be_skipped() {
     for (behind, is_safe) in [("", false), ("s_waitcnt vmcnt(0)\n", true)] {
         let text = format!("s_setvskip s0, 0\ns_nop 2\ns_waitcnt 0\n{LOAD}{behind}v_mov_b32 v0, v1\ns_endpgm\n");
         analysed("gfx900", &text, |it| assert_eq!((it.is_safe, it.is_accepted()), (is_safe, is_safe)));
+    }
+}
+
+/// Whether the certifier accepts an unfolding of a function that tests a flag which it has set. Each copy is given by
+/// its block, by what it says of SCC, and by the copies that follow it.
+fn accepts_unfolding(copies: &[(usize, Option<u64>, &[usize])]) -> bool {
+    let text = "k:\ns_cmp_eq_u32 0, 0\ns_cbranch_execz .L1\n.L1:\ns_cbranch_scc1 .L3\ns_nop 0\n.L3:\ns_endpgm\n";
+    let (module, rules) = read("gfx900", text);
+    let copy = |&(block, flag, next): &(usize, Option<u64>, &[usize])| BlockCopy {
+        block,
+        registers: flag.map(|flag| (Reg::SCC.first_word(), Term::new(flag as usize))).into_iter().collect(),
+        edges: next.iter().map(|&to| Edge { to, bindings: Vec::new() }).collect(),
+        ..BlockCopy::default()
+    };
+    let nodes = [0, 1].into_iter().map(Node::Const).collect();
+    let unfolding = Unfolding { nodes, copies: copies.iter().map(copy).collect(), ..Unfolding::default() };
+    certify_unfolding(&module.functions[0], &rules, &[], &unfolding, false).rejected_at.is_none()
+}
+
+#[test]
+fn an_edge_may_be_dropped_only_if_true_invariants_rule_it_out() {
+    assert!(accepts_unfolding(&[(0, None, &[1]), (1, Some(1), &[2]), (3, None, &[])]));
+    let wrong_edge = [(0, None, &[1][..]), (1, Some(1), &[2]), (2, None, &[3]), (3, None, &[])];
+    let false_invariant = [(0, None, &[1][..]), (1, Some(0), &[2]), (2, None, &[3]), (3, None, &[])];
+    let weak_invariant = [(0, None, &[1][..]), (1, None, &[2]), (3, None, &[])];
+    let false_start = [(0, Some(1), &[1][..]), (1, Some(1), &[2]), (3, None, &[])];
+    for copies in [&wrong_edge[..], &false_invariant, &weak_invariant, &false_start, &[(3, None, &[])], &[]] {
+        assert!(!accepts_unfolding(copies), "{copies:?}");
+    }
+}
+
+#[test]
+fn an_access_to_lds_is_complete_only_where_a_wait_makes_it_so() {
+    let text = "k:\nds_write_b32 v0, v1\nds_write_b32 v0, v2\ns_waitcnt lgkmcnt(1)\ns_barrier\ns_endpgm\n";
+    for (access, is_complete) in [(0, true), (1, false)] {
+        analysed("gfx900", text, |mut it| {
+            it.certificate.blocks[0][0].accesses.push((access, Fate::Complete(3)));
+            assert_eq!(it.is_accepted(), is_complete, "{access}");
+        });
     }
 }

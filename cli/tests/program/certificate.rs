@@ -5,6 +5,10 @@ use std::process::Command;
 
 const TARGET: &str = ".amdgcn_target \"amdgcn-amd-amdhsa--gfx900\"\n";
 
+/// The load and its wait run under the same test, so the path that skips only the wait cannot run.
+const FLAGGED: &str = "k:\ns_cmp_eq_u32 s4, 0\ns_cbranch_scc1 .L1\nglobal_load_dword v1, v[2:3], off\n.L1:\n\
+    s_cmp_lg_u32 s4, 0\ns_cbranch_scc0 .L2\ns_waitcnt vmcnt(0)\n.L2:\nv_mov_b32 v0, v1\ns_endpgm\n";
+
 /// What cvc5 answers to each query in a folder, by file name.
 fn answers(folder: &Folder) -> Vec<(String, String)> {
     let paths = std::fs::read_dir(folder.path("smt")).unwrap().map(|it| it.unwrap().path());
@@ -33,16 +37,19 @@ fn cvc5_confirms_safe_code_and_refutes_faulty_code() {
             ),
         ),
         ("open-end.s", &format!("{TARGET}k:\nglobal_load_dword v1, v[2:3], off\n")),
+        ("good-flag.s", &format!("{TARGET}{FLAGGED}")),
         ("bad.s", &hostile),
         ("bad-dma.s", &example("lds_dma.s")),
         ("bad-release.s", &example("release.s")),
     ]);
     assert_eq!(folder.run("check . --emit-smt smt").code, 1);
     let answers = answers(&folder);
-    assert_eq!(answers.len(), 8);
+    assert_eq!(answers.len(), 9);
     for (name, answer) in answers {
         assert_eq!(answer, if name.starts_with("good") { "unsat\n" } else { "sat\n" }, "{name}");
     }
+    let flagged = std::fs::read_to_string(folder.path("smt/good-flag.s.k.smt2")).unwrap();
+    assert!(flagged.contains("`s_cbranch_scc0 .L2`: the unfolding has dropped a way"), "{flagged}");
     let script = std::fs::read_to_string(folder.path("smt/good.s.sum.smt2")).unwrap();
     assert!(
         script.contains("; line 6, `v_add_u32 v3, v1, v2`: the event `vector-load` on line 3 must be over"),

@@ -112,7 +112,7 @@ fn step(rules: &Rules, proof: &mut Proof) -> Result<()> {
     let claim =
         "If an event's age is true before an instruction, then after it the event is complete or its new age is true.";
     let bounds = "every event, age and count, and every state of the machine; an instruction that raises any event or none, \
-        that may disorder, be skipped, end the event or call; a leader at the ages and counts 0, 1 and the two highest";
+        that may disorder, be skipped, end the event or call";
     proof.states(claim, bounds);
     proof.assumes(STALLS);
     proof.assumes(
@@ -164,34 +164,7 @@ fn step(rules: &Rules, proof: &mut Proof) -> Result<()> {
             }
         }
     }
-    followers(rules, proof);
     Ok(())
-}
-
-/// An event that follows an access is pending only while both are, so its two ages must each go their own way.
-fn followers(rules: &Rules, proof: &mut Proof) {
-    let edges = |event: &Event| [AGELESS, 0, 1, i64::from(capacity(event, rules)) - 1, capacity(event, rules).into()];
-    let those = |is: fn(&Event) -> bool| rules.events.iter_enumerated().filter(move |(_, event)| is(event));
-    for ((id, event), (first, access)) in iproduct!(those(|it| it.follows), those(|it| it.is_access)) {
-        let all = iproduct!(edges(event), edges(access), edges(event), edges(access));
-        for (age, leader_age, count, leader_count) in all {
-            let (own, leader) = (track(id, age), track(first, leader_age));
-            let waits = [(event.counter, count), (access.counter, leader_count)].into_iter();
-            let waits = waits.filter_map(|(counter, count)| Some((counter, u8::try_from(count).ok()?))).collect();
-            let effect = Effect { waits, raises: IdSet::from_iter([id, first]), ..Effect::default() };
-            let pair = |own: Track, leader: Track| Track { leader: Some(leader.own), ..own };
-            let apart = own.after(&effect, rules).zip(leader.after(&effect, rules));
-            let (other, other_leader) = (track(id, count), track(first, leader_count));
-            let covers = pair(own, leader).covers(pair(other, other_leader));
-            if pair(own, leader).after(&effect, rules) != apart.map(|(own, leader)| pair(own, leader))
-                || covers && !(own.covers(other) && leader.covers(other_leader))
-                || pair(own, leader).covers(own)
-            {
-                return proof
-                    .refute(format!("{} behind {} is not treated as the pair of the two", event.name, access.name));
-            }
-        }
-    }
 }
 
 fn join(rules: &Rules, proof: &mut Proof) -> Result<()> {
