@@ -153,7 +153,7 @@ fn an_edge_may_be_dropped_only_if_true_invariants_rule_it_out() {
 
 #[test]
 fn an_access_to_lds_is_complete_only_where_a_wait_makes_it_so() {
-    let text = "k:\nds_write_b32 v0, v1\nds_write_b32 v0, v2\ns_waitcnt lgkmcnt(1)\ns_barrier\ns_endpgm\n";
+    let text = "k:\nds_write_b32 v0, v1\nds_write_b32 v0, v2\ns_waitcnt lgkmcnt(1)\ns_nop 0\ns_endpgm\n";
     for (access, is_complete) in [(0, true), (1, false)] {
         analysed("gfx900", text, |mut it| {
             it.certificate.blocks[0][0].accesses.push((access, Fate::Complete(3)));
