@@ -89,3 +89,18 @@ pub fn unchecked(checked: &[RuleFamily]) -> String {
 pub fn count(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
+
+/// What the model says about a loop, in phrases.
+pub fn loop_facts(found: &waitless_search::LoopCost) -> Vec<String> {
+    let trips = (found.trips * 10.0).round() / 10.0;
+    let mut facts = vec![
+        format!("{trips} trips ({})", found.trips_from),
+        format!("{:.0} cycles a trip, bound by {}", found.cycles_per_trip, found.bound),
+    ];
+    facts.extend((found.matrix_busy > 0.0).then(|| format!("matrix unit {:.0}% busy", 100.0 * found.matrix_busy)));
+    let mut stalls: Vec<_> = found.stalls.iter().filter(|(_, cycles)| **cycles >= 0.5).collect();
+    stalls.sort_by(|left, right| right.1.total_cmp(left.1));
+    let stalls: Vec<_> = stalls.into_iter().map(|(cause, cycles)| format!("{cycles:.0} on {cause}")).collect();
+    facts.extend((!stalls.is_empty()).then(|| format!("one wave stalls {}", stalls.join(", "))));
+    facts
+}

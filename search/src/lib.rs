@@ -19,7 +19,8 @@ mod settings;
 mod transform;
 
 pub use cost::model::Model;
-pub use cost::{BlockCost, Cost, Stall, cost};
+pub use cost::profile::Profile;
+pub use cost::{BlockCost, Cost, LineCost, LoopCost, Stall, TripSource, cost};
 pub use optimise::{Declined, Optimised, optimise};
 pub use outcome::{Claim, FunctionOutcome, RegionOutcome, Use};
 pub use rewrite::{Family, Rewrite};

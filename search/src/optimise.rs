@@ -4,7 +4,7 @@
 //! again with a proof after every change, so that only the changes that cannot be proved are lost.
 
 use crate::analysis::context::Context;
-use crate::cost::cost;
+use crate::cost::{cost, profile};
 use crate::cost::model::Model;
 use crate::improve::{Guard, Improved, improve};
 use crate::outcome::FunctionOutcome;
@@ -22,6 +22,8 @@ pub struct Optimised {
     pub functions: Vec<FunctionOutcome>,
     /// Whether it is proved safe too, which code before register allocation cannot be.
     pub is_checked: bool,
+    /// The model, with what it had of a profile moved to the new lines.
+    pub model: Model,
 }
 
 /// Why nothing can be written.
@@ -160,10 +162,12 @@ pub fn optimise(
         Refusal::Unsafe(report) => Declined::Unsafe(vec![*report]),
         other => Declined::Error(Error::new(other.to_string()).in_file(&module.source.name)),
     })?;
-    let outcome = |(Improved { mut outcome, .. }, written): (Improved, &Function)| {
-        outcome.cycles_after = cost(written, &*reader.spec.rules(&written.target)?, model)?.cycles;
+    let mut model = model.clone();
+    let outcome = |(Improved { function, mut outcome }, written): (Improved, &Function)| {
+        profile::follow(&mut model, &function, written);
+        outcome.cycles_after = cost(written, &*reader.spec.rules(&written.target)?, &model)?.cycles;
         Ok(outcome)
     };
     let functions = improved.into_iter().zip(&proved.module().functions).map(outcome).collect::<Result<_, Error>>()?;
-    Ok(Optimised { proved, functions, is_checked: first_free.is_none() })
+    Ok(Optimised { proved, functions, is_checked: first_free.is_none(), model })
 }

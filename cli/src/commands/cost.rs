@@ -5,19 +5,20 @@ use crate::context::Context;
 use crate::output::{self, Format};
 use crate::page::Page;
 use crate::status::Status;
-use crate::{inputs, walk};
+use crate::{inputs, render, walk};
 use anyhow::Context as _;
 use serde::Serialize;
 use std::fmt::Write;
 use std::path::PathBuf;
-use waitless_ir::Module;
-use waitless_search::{Cost, Model, cost};
+use waitless_ir::{Module, Source};
+use waitless_search::{Cost, Model, Profile, cost};
 
 /// Gives the modelled cycles of each function, and says where it stalls
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   waitless cost kernel.s
   waitless cost --trips 64 --waves 4 kernel.s
+  waitless cost --profile stats.csv kernel.s
   waitless cost --print-model > mine.toml")]
 pub struct Args {
     /// Assembly, MIR, code objects or directories; - is standard input
@@ -42,14 +43,17 @@ pub struct Args {
 pub struct ModelArgs {
     /// A file whose keys replace those of the built-in model
     #[arg(long, value_name = "FILE")]
-    pub model: Vec<PathBuf>,
+    model: Vec<PathBuf>,
+    /// The summary of a thread trace by `rocprofv3 --att`, for branch weights, trips and latencies
+    #[arg(long, value_name = "FILE")]
+    profile: Option<PathBuf>,
     /// A factor on every memory latency
     #[arg(long, value_name = "FACTOR", default_value = "1")]
     memory_scale: f64,
-    /// How often each loop runs [default: 10]
+    /// How often each loop runs [default: its constant trip count, or else 10]
     #[arg(long, value_name = "N")]
     trips: Option<u32>,
-    /// How many waves share a SIMD [default: 1]
+    /// How many waves share a SIMD [default: what a kernel's descriptor allows, or else 1]
     #[arg(long, value_name = "N")]
     waves: Option<u32>,
 }
@@ -61,8 +65,18 @@ impl ModelArgs {
             let name = path.display().to_string();
             model = model.with_file(&name, &std::fs::read_to_string(path).with_context(|| name.clone())?)?;
         }
-        let (trips, waves) = (self.trips.unwrap_or(model.trips()), self.waves.unwrap_or(model.waves()));
-        Ok(model.with_trips(trips)?.with_waves(waves)?.with_memory_scale(self.memory_scale)?)
+        let model = self.trips.into_iter().try_fold(model, Model::with_trips)?;
+        Ok(self.waves.into_iter().try_fold(model, Model::with_waves)?.with_memory_scale(self.memory_scale)?)
+    }
+
+    pub fn profile(&self) -> anyhow::Result<Option<Profile>> {
+        let read = |path: &PathBuf| Ok(Profile::read(&path.display().to_string(), &inputs::read(path)?)?);
+        self.profile.as_ref().map(read).transpose()
+    }
+
+    /// The files that these options read.
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.model.iter().chain(&self.profile)
     }
 }
 
@@ -85,31 +99,38 @@ struct FileCost {
     text: String,
 }
 
+fn describe(text: &mut String, source: &Source, name: &str, cost: &Cost, listed: usize) -> std::fmt::Result {
+    let Cost { cycles, issue, stalled, .. } = cost;
+    let code = |line: u32| source.line(line).split(';').next().unwrap_or_default().trim().to_owned();
+    let shared = if cost.waves > 1 { format!(" for each of {} waves", cost.waves) } else { String::new() };
+    write!(text, "{}: {name}: {cycles:.0} modelled cycles{shared}; ", source.name)?;
+    writeln!(text, "one wave issues for {issue:.0} and stalls for {stalled:.0}")?;
+    for found in &cost.loops {
+        writeln!(text, "  loop at line {}: {}", found.line, render::loop_facts(found).join("; "))?;
+    }
+    for stall in cost.stalls.iter().take(listed) {
+        let (share, code) = (100.0 * stall.cycles / (issue + stalled), code(stall.line));
+        writeln!(text, "  {:>8.0} {share:>5.1}%  line {:<6} {:<10} {code}", stall.cycles, stall.line, stall.cause)?;
+    }
+    if !cost.lines.is_empty() {
+        let measured: f64 = cost.lines.iter().map(|it| it.measured).sum();
+        writeln!(text, "  measured  modelled  for one wave\n  {measured:>8.0}  {:>8.0}  in all", issue + stalled)?;
+    }
+    let mut lines = cost.lines.iter();
+    lines.try_for_each(|it| writeln!(text, "  {:>8.0}  {:>8.0}  line {:<6} {}", it.measured, it.modelled, it.line, code(it.line)))
+}
+
 impl FileCost {
     fn add(&mut self, module: &Module, context: &Context, model: &Model, listed: usize) -> anyhow::Result<()> {
         for function in &module.functions {
             let cost = cost(function, &*context.spec.rules(&function.target)?, model)?;
-            let (name, Cost { cycles, issue, stalled, .. }) = (&function.name, &cost);
-            let file = &module.source.name;
-            writeln!(
-                self.text,
-                "{file}: {name}: {cycles:.0} modelled cycles; one wave issues for {issue:.0} and stalls for {stalled:.0}"
-            )?;
-            for stall in cost.stalls.iter().take(listed) {
-                let (share, line) = (100.0 * stall.cycles / (issue + stalled), module.source.line(stall.line));
-                let code = line.split([';']).next().unwrap_or_default().trim();
-                writeln!(
-                    self.text,
-                    "  {:>8.0} {share:>5.1}%  line {:<6} {:<10} {code}",
-                    stall.cycles, stall.line, stall.cause
-                )?;
-            }
+            describe(&mut self.text, &module.source, &function.name, &cost, listed)?;
             for remark in &function.unsupported {
                 writeln!(self.text, "  not counted: line {}: {}", remark.line, remark.reason)?;
             }
-            *self.cycles.get_or_insert(0.0) += cycles;
+            *self.cycles.get_or_insert(0.0) += cost.cycles;
             let unread = function.unsupported.iter().map(|remark| remark.line).collect();
-            self.functions.push(FunctionCost { name: name.clone(), cost, unread });
+            self.functions.push(FunctionCost { name: function.name.clone(), cost, unread });
         }
         Ok(())
     }
@@ -119,10 +140,10 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     if args.print_model {
         return output::print(Model::BUILT_IN).map(|()| Status::Safe);
     }
-    let (model, reader) = (args.model.model()?, context.reader());
+    let (model, profile, reader) = (args.model.model()?, args.model.profile()?, context.reader());
     let page = Page::default();
     let files = walk::expand(&args.files, &reader);
-    let paths = files.iter().map(|it| &it.path).chain(&args.model.model).chain(&context.spec_files);
+    let paths = files.iter().map(|it| &it.path).chain(args.model.files()).chain(&context.spec_files);
     output::keep_apart(args.html.as_deref(), paths)?;
     let status = batch::for_each(files, |input, _| {
         let mut all = FileCost { file: input.path.display().to_string(), ..FileCost::default() };
@@ -130,11 +151,18 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
             let bytes = input.read()?;
             let contents = reader.contents(&all.file, &bytes)?;
             inputs::warn_of_left_out(&all.file, &contents.left_out);
-            contents.parts.iter().try_for_each(|part| {
+            let mut refusals = Vec::new();
+            for part in &contents.parts {
                 let module = reader.load(part)?;
-                args.html.iter().try_for_each(|_| page.add(&module, &[], &context.spec, &model))?;
-                all.add(&module, context, &model, args.stalls)
-            })
+                let profiled = profile.as_ref().map(|it| it.apply(&model, &module, &reader)).transpose();
+                let Ok(profiled) = profiled.map_err(|refusal| refusals.push(refusal)) else { continue };
+                let model = profiled.as_ref().unwrap_or(&model);
+                args.html.iter().try_for_each(|_| page.add(&module, &[], &context.spec, model))?;
+                all.add(&module, context, model, args.stalls)?;
+            }
+            // A file may hold code for several processors, of which a profile is of one.
+            let is_refused = refusals.len() == contents.parts.len();
+            refusals.into_iter().next().filter(|_| is_refused).map_or(anyhow::Ok(()), |refusal| Err(refusal.into()))
         };
         let failure = read().err().map(|error| format!("{error:#}"));
         all.errors.extend(failure);

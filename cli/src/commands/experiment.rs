@@ -54,6 +54,8 @@ enum Name {
     Survey,
     /// Time and memory against the size of a function
     Scaling,
+    /// The latency model against a directory of thread traces
+    Traces,
     /// Runs nothing: prints docs/measurements.md from a directory of recorded results
     Page,
 }
@@ -102,7 +104,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         (_, directory) => directory.context("this experiment needs --output")?,
     };
     let name = args.name.to_possible_value().map(|it| it.get_name().to_owned()).unwrap_or_default();
-    let is_whole = matches!(args.name, Name::Speed | Name::Scaling | Name::PassModels);
+    let is_whole = matches!(args.name, Name::Speed | Name::Scaling | Name::PassModels | Name::Traces);
     let share = match (args.shard, &args.merge[..]) {
         (None, []) => Share::default(),
         _ if is_whole => anyhow::bail!("{name} cannot be split: it is short, or compares times taken on one machine"),
@@ -139,6 +141,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         Name::History => to_value(experiments::studies::history::run(input()?, &program, tools, &share)?),
         Name::Survey => to_value(experiments::studies::survey::run(input()?, spec, &context.hint, &share)?),
         Name::Scaling => to_value(experiments::studies::scaling::run(&program, spec, tools)?),
+        Name::Traces => to_value(experiments::studies::traces::run(input()?, spec)?),
         Name::Page => unreachable!("the page has been printed above"),
     }?;
     if let Some((shard, path)) = share.into_shard().zip(shard_file) {

@@ -161,7 +161,7 @@ fn patch(source: &Source, new: &[u8]) -> Vec<u8> {
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let is_piped = output::Report::beside(args.output.as_deref()).is_displaced;
     anyhow::ensure!(!(is_piped && args.diff), "--diff and `-o -` would both write to standard output");
-    let files = args.output.iter().chain([&args.file]).chain(&args.model.model).chain(&context.spec_files);
+    let files = args.output.iter().chain([&args.file]).chain(args.model.files()).chain(&context.spec_files);
     output::keep_apart(args.html.as_deref(), files)?;
     let report = output::Report { is_displaced: is_piped || args.diff && context.format == Format::Text };
     report.or_unreadable(context.format, &args.file, opt(context, &args, |text| report.print(text)))
@@ -169,6 +169,8 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
 
 fn opt(context: &Context, args: &Args, say: impl Fn(String) -> anyhow::Result<()>) -> anyhow::Result<Status> {
     let (options, model, module) = (args.assumed.options(), args.model.model()?, context.module(&args.file)?);
+    let profiled = args.model.profile()?.map(|it| it.apply(&model, &module, &context.reader())).transpose()?;
+    let model = profiled.unwrap_or(model);
     crate::context::warn_of_stray_facts(&options, &module);
     let optimised = match optimise(&context.reader(), &module, &options, &model, &args.settings()) {
         Ok(optimised) => optimised,
@@ -182,7 +184,7 @@ fn opt(context: &Context, args: &Args, say: impl Fn(String) -> anyhow::Result<()
     args.output.iter().try_for_each(|path| output::write_file(path, bytes))?;
     if let Some(path) = &args.html {
         let page = crate::page::Page::default();
-        page.compare(&module, optimised.proved.module(), &context.spec, &model)?;
+        page.compare((&module, &model), (optimised.proved.module(), &optimised.model), &context.spec)?;
         page.write(path)?;
     }
     let assumed = optimised.proved.reports().iter().flat_map(|it| &it.assumptions).map(String::as_str);

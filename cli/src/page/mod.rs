@@ -3,7 +3,7 @@
 //! The page is a fixed template and one block of JSON. Its script shows that data as text, and draws only the rows
 //! in view.
 
-use crate::output;
+use crate::{output, render};
 use itertools::Itertools;
 use serde::Serialize;
 use similar::{Algorithm, DiffOp};
@@ -23,6 +23,12 @@ struct Stall {
     cause: String,
 }
 
+#[derive(Serialize)]
+struct Loop {
+    line: u32,
+    facts: Vec<String>,
+}
+
 /// One text, with what the model says about it.
 #[derive(Serialize)]
 struct Pane {
@@ -30,6 +36,7 @@ struct Pane {
     cycles: f64,
     lines: Vec<String>,
     stalls: Vec<Stall>,
+    loops: Vec<Loop>,
     flights: Vec<Flight>,
 }
 
@@ -80,11 +87,12 @@ fn flights(function: &Function, rules: &Rules) -> Vec<Flight> {
 impl Pane {
     fn new(heading: &str, module: &Module, spec: &Spec, model: &Model) -> anyhow::Result<Pane> {
         let lines = (1..=module.source.line_count()).map(|line| module.source.line(line).into_owned()).collect();
-        let mut pane = Pane { heading: heading.into(), cycles: 0.0, lines, stalls: Vec::new(), flights: Vec::new() };
+        let mut pane = Pane { heading: heading.into(), cycles: 0.0, lines, stalls: Vec::new(), loops: Vec::new(), flights: Vec::new() };
         for function in &module.functions {
             let rules = spec.rules(&function.target)?;
             let cost = cost(function, &rules, model)?;
             pane.cycles += cost.cycles;
+pane.loops.extend(cost.loops.iter().map(|it| Loop { line: it.line, facts: render::loop_facts(it) }));
             let stalls = cost.stalls.into_iter().map(|it| Stall { line: it.line, cycles: it.cycles, cause: it.cause });
             pane.stalls.extend(stalls);
             pane.flights.extend(flights(function, &rules));
@@ -126,9 +134,9 @@ impl Page {
         Ok(())
     }
 
-    /// Adds an input beside its proved output.
-    pub fn compare(&self, before: &Module, after: &Module, spec: &Spec, model: &Model) -> anyhow::Result<()> {
-        let panes = vec![Pane::new("Before", before, spec, model)?, Pane::new("After", after, spec, model)?];
+    /// Adds an input beside its proved output, each with its model.
+    pub fn compare(&self, (before, old): (&Module, &Model), (after, new): (&Module, &Model), spec: &Spec) -> anyhow::Result<()> {
+        let panes = vec![Pane::new("Before", before, spec, old)?, Pane::new("After", after, spec, new)?];
         let side_by_side = |change: DiffOp| {
             let pairs = change.old_range().zip_longest(change.new_range());
             pairs.map(|pair| pair.map_any(|old| old + 1, |new| new + 1).or(0, 0).into())

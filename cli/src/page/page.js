@@ -116,9 +116,10 @@ function show(doc) {
     side, line: stall.line, title: pane.lines[stall.line - 1].trim().slice(0, 60),
     details: [`line ${stall.line}: ${Math.round(stall.cycles)} modelled cycles, on ${stall.cause}`],
   }));
-  const stallLists = doc.panes.flatMap((pane, side) => list(doc.panes.length > 1 ? `Longest stalls ${pane.heading.toLowerCase()}` : "Longest stalls", stalls(pane, side)));
+  const loops = (pane, side) => pane.loops.map(loop => ({ side, line: loop.line, title: `Loop at line ${loop.line}`, details: loop.facts }));
+  const ofPanes = (title, items) => doc.panes.flatMap((pane, side) => list(doc.panes.length > 1 ? `${title} ${pane.heading.toLowerCase()}` : title, items(pane, side)));
   const key = element("small", "", "A bar runs from an operation to the wait that completes it, as if no branch were taken. The figure beside a line is its stall in modelled cycles.");
-  byId("side").replaceChildren(...list("Findings", notes), ...stallLists, element("h2", "", "Key"), key);
+  byId("side").replaceChildren(...list("Findings", notes), ...ofPanes("Loops", loops), ...ofPanes("Longest stalls", stalls), element("h2", "", "Key"), key);
   const first = byId("side").querySelector("button");
   if (first) first.click(); else draw();
 }

@@ -81,6 +81,16 @@ fn history(rows: &[Value]) -> Result<String> {
     svg::grid(&["passes", "has the fault", "cannot take the test"], &releases, &lines)
 }
 
+fn traces(results: &Value) -> Result<String> {
+    let panel = |key: &str| -> Vec<Series> {
+        let rows = results[key].as_array().map_or(&[][..], Vec::as_slice);
+        let point = |row: &Value| (number(&row["measured"]), number(&row["modelled"]));
+        let traces = rows.chunk_by(|this, next| this["trace"] == next["trace"]);
+        traces.map(|own| (text(&own[0]["trace"]), own.iter().map(point).collect())).collect()
+    };
+    svg::agreement(["measured cycles", "modelled cycles"], &[("Whole traces", panel("rows")), ("Each wait", panel("waits"))])
+}
+
 /// The plot of an experiment's results as SVG, if it has one.
 pub fn plot(experiment: &str, results: &Value) -> Result<Option<String>> {
     let rows = results["rows"].as_array().map_or(&[][..], Vec::as_slice);
@@ -92,6 +102,7 @@ pub fn plot(experiment: &str, results: &Value) -> Result<Option<String>> {
         "mutation" => mutation(results).map(Some),
         "scaling" => scaling(rows).map(Some),
         "speed" => svg::bars("processor seconds", &["time"], &times()).map(Some),
+        "traces" => traces(results).map(Some),
         _ => Ok(None),
     }
 }

@@ -7,13 +7,15 @@ use waitless_ir::{Error, Result};
 
 const WIDTH: u32 = 760;
 const FONT: (&str, u32) = ("sans-serif", 16);
-const COLOURS: [RGBColor; 6] = [
+const COLOURS: [RGBColor; 8] = [
     RGBColor(36, 99, 201),
     RGBColor(201, 87, 26),
     RGBColor(27, 138, 90),
     RGBColor(138, 63, 194),
     RGBColor(120, 128, 140),
     RGBColor(176, 144, 42),
+    RGBColor(194, 47, 120),
+    RGBColor(58, 175, 200),
 ];
 
 type Drawn = std::result::Result<(), Box<dyn std::error::Error>>;
@@ -142,4 +144,31 @@ mod tests {
         let lines = super::lines(["size", "time"], true, &[("x<y".into(), vec![(1.0, 1.0), (10.0, 5.0)])]);
         assert!([bars, lines].into_iter().all(|svg| svg.unwrap().contains("x&lt;y")));
     }
+}
+
+/// Panels of points on logarithmic axes, one above the other, each with the line on which both figures agree.
+pub fn agreement(axes: [&str; 2], panels: &[(&str, Vec<Series>)]) -> Result<String> {
+    let names = panels.iter().flat_map(|(_, series)| series).map(|(name, _)| name).unique().collect_vec();
+    svg(440 * panels.len() as u32, |area| {
+        for (at, (area, (title, series))) in area.split_evenly((panels.len(), 1)).iter().zip(panels).enumerate() {
+            let values = series.iter().flat_map(|it| &it.1).flat_map(|&(x, y)| [x.max(1.0), y.max(1.0)]);
+            let (low, high) = values.minmax().into_option().map_or((1.0, 10.0), |(low, high)| (low / 1.5, high * 1.5));
+            let mut builder = ChartBuilder::on(area);
+            builder.caption(title, FONT).margin(14).x_label_area_size(48).y_label_area_size(84);
+            let mut chart = builder.build_cartesian_2d((low..high).log_scale(), (low..high).log_scale())?;
+            let (mut mesh, label) = (chart.configure_mesh(), |value: &f64| format!("{value:.0}"));
+            mesh.x_desc(axes[0]).y_desc(axes[1]).label_style(FONT).max_light_lines(0).x_labels(6).y_labels(6);
+            mesh.x_label_formatter(&label).y_label_formatter(&label).draw()?;
+            chart.draw_series(LineSeries::new([(low, low), (high, high)], BLACK))?;
+            for (name, points) in series {
+                let colour = COLOURS[names.iter().position(|&it| it == name).unwrap_or(0) % COLOURS.len()];
+                let dot = |&(x, y): &(f64, f64)| Circle::new((x.max(1.0), y.max(1.0)), 4, colour.mix(0.7).filled());
+                chart.draw_series(points.iter().map(dot))?.label(name).legend(move |at| Circle::new(at, 4, colour.filled()));
+            }
+            if at == 0 {
+                chart.configure_series_labels().position(SeriesLabelPosition::UpperLeft).label_font(FONT).background_style(WHITE).draw()?;
+            }
+        }
+        Ok(())
+    })
 }

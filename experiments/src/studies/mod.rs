@@ -22,3 +22,4 @@ pub mod second_opinion;
 pub mod share;
 pub mod speed;
 pub mod survey;
+pub mod traces;

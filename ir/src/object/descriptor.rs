@@ -62,9 +62,16 @@ impl Descriptor<'_> {
         let info = Reg::SGPRS.slice(bits(52, 1, 5) + bits(52, 7, 3).count_ones(), 1).filter(|_| processor.major < 12);
         function.launch.workgroup_info = (bits(52, 10, 1) == 1).then(|| info.unwrap_or(Reg::SGPRS));
         function.preloads = bits(56, 16, 7) != 0;
+        let is_wave32 = processor.has("wavefrontsize32") && self.is_wave32();
+        let granule = match processor.has("1024-addressable-vgprs") {
+            true => 16,
+            false if is_wave32 || processor.has("gfx90a-insts") => 8,
+            false => 4,
+        };
+        function.launch.vgprs = Some(granule * (bits(48, 0, 6) + 1));
+        function.launch.lds_bytes = Some(number(&self.bytes[..4]) as u32);
         if processor.has("gfx90a-insts") {
             function.hint.set("tgsplit", bits(44, 16, 1) == 1);
-            function.launch.vgprs = Some(8 * (bits(48, 0, 6) + 1));
             function.launch.first_agpr = Some(4 * (bits(44, 0, 6) + 1));
         }
         if processor.has("wavefrontsize32") {

@@ -3,7 +3,8 @@
 use crate::analysis::distances::Distances;
 use crate::analysis::facts::Classifier;
 use crate::analysis::families::Families;
-use crate::cost::model::{Model, Timer};
+use crate::cost::model::Model;
+use crate::cost::timer::Timer;
 use crate::form::Form;
 use crate::settings::Settings;
 use rustc_hash::FxHashSet;
@@ -43,7 +44,7 @@ impl<'a> Context<'a> {
             rules,
             options,
             settings,
-            timer: Timer::new(rules, model)?,
+            timer: Timer::new(input, rules, model)?,
             classifier: Classifier::new(rules)?,
             families: Families::new(rules)?,
             format,

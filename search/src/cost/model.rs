@@ -1,29 +1,30 @@
-//! The latency model: a data file, and what it says about each instruction.
+//! The data of the latency model, and the files that hold it.
 
-use crate::cost::timeline::{Flight, Timing};
-use index_vec::IndexVec;
-use itertools::Itertools;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use crate::cost::measured::Measured;
+use crate::cost::sharing::Path;
+use rustc_hash::FxHashMap;
 use serde::Deserialize;
-use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::hash::BuildHasher;
-use std::rc::Rc;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use strum::VariantNames;
-use waitless_ir::spec::{Event, EventId, Formula, Text, Version, read_toml};
-use waitless_ir::{Error, Inst, Result, Rules, Target, Trait};
+use waitless_ir::spec::{Formula, Text, Version, read_toml};
+use waitless_ir::{Error, Function, Result, Rules};
 
 /// The group of the events that no group names.
 const OTHER: &str = "other";
 /// No single figure is taken to be larger, so that a block's time fits in 32 bits.
-const LONGEST: i64 = 20_000;
+pub(super) const LONGEST: i64 = 20_000;
 
 /// The keys of the `[instruction]` table.
 #[derive(Clone, Copy, VariantNames)]
 #[strum(serialize_all = "snake_case")]
-enum Key {
+pub(super) enum Key {
     Issue,
+    Pause,
+    Barrier,
+    Slot,
+    Alu,
+    AluExtra,
     Result,
     Unit,
     Busy,
@@ -33,13 +34,29 @@ enum Key {
     Taken,
 }
 
+/// The keys of the `[processor]` table.
+#[derive(Clone, Copy, VariantNames)]
+#[strum(serialize_all = "snake_case")]
+pub(super) enum Limit {
+    Simds,
+    Waves,
+    Vgprs,
+    VgprGranule,
+    SharesAgprs,
+    Sgprs,
+    Lds,
+}
+
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
     #[serde(rename = "format")]
     _format: Version,
     trips: Option<u32>,
+    usual_trips: Option<u32>,
     waves: Option<u32>,
+    #[serde(default)]
+    processor: BTreeMap<String, Text>,
     #[serde(default)]
     instruction: BTreeMap<String, Text>,
     #[serde(default)]
@@ -52,23 +69,31 @@ struct Group {
     names: Option<Vec<Text>>,
     latency: Option<Text>,
     transfer: Option<Text>,
+    cold: Option<Text>,
+    path: Option<Path>,
+    backlog: Option<Text>,
     memory: Option<bool>,
 }
 
 /// Latencies, issue costs and block weights. A wrong figure here may cost speed, but never changes a verdict.
 #[derive(Clone)]
 pub struct Model {
+    processor: BTreeMap<String, Text>,
     instruction: BTreeMap<String, Text>,
     events: BTreeMap<String, Group>,
-    trips: u32,
-    waves: u32,
+    trips: Option<u32>,
+    usual_trips: u32,
+    waves: Option<u32>,
     memory_scale: f64,
-    compiled: Arc<Mutex<FxHashMap<Target, Arc<Formulas>>>>,
+    /// What a profile says of each function, by its name.
+    measured: Arc<FxHashMap<String, Measured>>,
+    compiled: Arc<Mutex<FxHashMap<waitless_ir::Target, Arc<Formulas>>>>,
 }
 
 static BUILT_IN: LazyLock<Model> = LazyLock::new(|| {
-    let (instruction, events, compiled) = Default::default();
-    let empty = Model { instruction, events, trips: 1, waves: 1, memory_scale: 1.0, compiled };
+    let (processor, instruction, events, trips, waves, measured, compiled) = Default::default();
+    let empty =
+        Model { processor, instruction, events, trips, usual_trips: 1, waves, memory_scale: 1.0, measured, compiled };
     empty.with_file("latencies.toml", Model::BUILT_IN).unwrap_or_else(|error| panic!("the model is broken: {error}"))
 });
 
@@ -89,15 +114,10 @@ impl Model {
     /// If the file is no model, or has a key or an expression that cannot be read.
     pub fn with_file(mut self, name: &str, text: &str) -> Result<Model> {
         let file: File = read_toml(name, text)?;
-        for (key, text) in file.instruction {
-            if !Key::VARIANTS.contains(&key.as_str()) {
-                return Err(text.error(format!("unknown key {key:?}; the keys are {}", Key::VARIANTS.join(", "))));
-            }
-            check_figure(&text)?;
-            self.instruction.insert(key, text);
-        }
+        replace_keys(&mut self.processor, file.processor, Limit::VARIANTS)?;
+        replace_keys(&mut self.instruction, file.instruction, Key::VARIANTS)?;
         for (key, added) in file.events {
-            added.latency.iter().chain(&added.transfer).try_for_each(check_figure)?;
+            [&added.latency, &added.transfer, &added.cold, &added.backlog].into_iter().flatten().try_for_each(check_figure)?;
             if let Some(names) = &added.names {
                 let others = self.events.values_mut().filter_map(|group| group.names.as_mut());
                 others.for_each(|listed| listed.retain(|name| names.iter().all(|it| it.as_str() != name.as_str())));
@@ -107,6 +127,9 @@ impl Model {
                 names: added.names.or(old.names),
                 latency: added.latency.or(old.latency),
                 transfer: added.transfer.or(old.transfer),
+cold: added.cold.or(old.cold),
+path: added.path.or(old.path),
+backlog: added.backlog.or(old.backlog),
                 memory: added.memory.or(old.memory),
             };
             if group.names.is_none() || group.latency.is_none() {
@@ -115,28 +138,29 @@ impl Model {
             self.events.insert(key, group);
         }
         self.compiled = Arc::default();
-        let (trips, waves) = (file.trips.unwrap_or(self.trips), file.waves.unwrap_or(self.waves));
-        self.with_trips(trips).and_then(|model| model.with_waves(waves)).map_err(|error| error.in_file(name))
+        let counted = || {
+            self.usual_trips = file.usual_trips.map_or(Ok(self.usual_trips), trip_count)?;
+            let model = file.trips.into_iter().try_fold(self, Model::with_trips)?;
+            file.waves.into_iter().try_fold(model, Model::with_waves)
+        };
+        counted().map_err(|error| error.in_file(name))
     }
 
-    /// Sets how often a loop's header runs each time that the loop is entered.
+    /// Sets how often the header of every loop runs each time that the loop is entered, whatever the code says.
     ///
     /// # Errors
     /// Unless it is from 1 to 1,000,000.
     pub fn with_trips(self, trips: u32) -> Result<Model> {
-        match trips {
-            1..=1_000_000 => Ok(Model { trips, ..self }),
-            _ => Err(Error::new(format!("a trip count is from 1 to 1000000, not {trips}"))),
-        }
+        Ok(Model { trips: Some(trip_count(trips)?), ..self })
     }
 
-    /// Sets how many waves share a SIMD.
+    /// Sets how many waves share a SIMD, whatever a descriptor says.
     ///
     /// # Errors
     /// Unless it is from 1 to 32.
     pub fn with_waves(self, waves: u32) -> Result<Model> {
         match waves {
-            1..=32 => Ok(Model { waves, ..self }),
+            1..=32 => Ok(Model { waves: Some(waves), ..self }),
             _ => Err(Error::new(format!("a SIMD holds from 1 to 32 waves, not {waves}"))),
         }
     }
@@ -152,17 +176,43 @@ impl Model {
         }
     }
 
-    /// How often a loop's header runs each time that the loop is entered.
+    /// How often a loop's header runs each time that the loop is entered, unless the code or a profile says so.
     pub fn trips(&self) -> u32 {
-        self.trips
+        self.trips.unwrap_or(self.usual_trips)
     }
 
-    /// How many waves share a SIMD.
+    /// How many waves share a SIMD, unless the function's descriptor says so.
     pub fn waves(&self) -> u32 {
-        self.waves
+        self.waves.unwrap_or(1)
     }
 
-    fn formulas(&self, rules: &Rules) -> Result<Arc<Formulas>> {
+    /// Whether the user has set the trips of every loop.
+    pub(super) fn has_trips(&self) -> bool {
+        self.trips.is_some()
+    }
+
+    /// Whether the user has set the waves of every function.
+    pub(super) fn has_waves(&self) -> bool {
+        self.waves.is_some()
+    }
+
+    pub(super) fn measured(&self, function: &Function) -> Option<&Measured> {
+        self.measured.get(&function.name).filter(|it| it.runs.len() == function.blocks.len())
+    }
+
+    pub(super) fn measure(&mut self, function: &Function, measured: Measured) {
+        Arc::make_mut(&mut self.measured).insert(function.name.clone(), measured);
+    }
+
+    /// The group of an event, by its place among the groups of [`Formulas`], and the factor on its latency.
+    pub(super) fn group_of(&self, event: &str) -> (usize, f64) {
+        let is_named = |group: &Group| group.names.iter().flatten().any(|name| name.as_str() == event);
+        let at = self.events.values().position(is_named).or(self.events.keys().position(|key| key == OTHER)).unwrap_or(0);
+        let is_memory = self.events.values().nth(at).is_some_and(|group| group.memory != Some(false));
+        (at, if is_memory { self.memory_scale } else { 1.0 })
+    }
+
+    pub(super) fn formulas(&self, rules: &Rules) -> Result<Arc<Formulas>> {
         let mut compiled = self.compiled.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(formulas) = compiled.get(&rules.target) {
             return Ok(formulas.clone());
@@ -172,9 +222,19 @@ impl Model {
             return Err(name.error(format!("the spec has no event {:?}", name.as_str())));
         }
         let zero = Text::from("0");
-        let of_groups = self.events.values().flat_map(|group| [&group.latency, &group.transfer]);
-        let texts = Key::VARIANTS.iter().map(|key| self.instruction.get(*key)).chain(of_groups.map(Option::as_ref));
-        let formulas = Arc::new(Formulas(rules.formulas(texts.map(|text| text.unwrap_or(&zero)))?));
+        let table = |texts: &BTreeMap<String, Text>, keys: &[&str]| {
+            rules.formulas(keys.iter().map(|&key| texts.get(key).unwrap_or(&zero)))
+        };
+        let group = |group: &Group| {
+            let texts = [&group.latency, &group.transfer, &group.cold, &group.backlog];
+            let figures = rules.formulas(texts.map(|text| text.as_ref().unwrap_or(&zero)))?;
+            Ok(GroupFormulas { figures, path: group.path })
+        };
+        let formulas = Arc::new(Formulas {
+            processor: table(&self.processor, Limit::VARIANTS)?,
+            instruction: table(&self.instruction, Key::VARIANTS)?,
+            groups: self.events.values().map(group).collect::<Result<_>>()?,
+        });
         Ok(compiled.entry(rules.target.clone()).or_insert(formulas).clone())
     }
 }
@@ -186,100 +246,44 @@ fn check_figure(text: &Text) -> Result<()> {
     }
 }
 
-/// The formulas of each [`Key`], then each group's latency and transfer.
-struct Formulas(Vec<Formula>);
-
-/// Gives each event of the rules the number of its queue. An event that keeps no order has a queue to itself.
-pub(crate) fn queues(rules: &Rules) -> IndexVec<EventId, u8> {
-    let first_alike = |(at, event): (usize, &Event)| {
-        let is_alike = |it: &Event| event.queue.is_some() && (it.counter, it.queue) == (event.counter, event.queue);
-        rules.events.iter().position(is_alike).unwrap_or(at) as u8
-    };
-    rules.events.iter().enumerate().map(first_alike).collect()
+fn trip_count(trips: u32) -> Result<u32> {
+    match trips {
+        1..=1_000_000 => Ok(trips),
+        _ => Err(Error::new(format!("a trip count is from 1 to 1000000, not {trips}"))),
+    }
 }
 
-/// An origin, an opcode, and a hash of the operands, which is all that a rewrite changes without giving up the origin.
-type Identity = (Option<u32>, u16, u64);
+fn replace_keys(table: &mut BTreeMap<String, Text>, added: BTreeMap<String, Text>, keys: &[&str]) -> Result<()> {
+    for (key, text) in added {
+        if !keys.contains(&key.as_str()) {
+            return Err(text.error(format!("unknown key {key:?}; the keys are {}", keys.join(", "))));
+        }
+        check_figure(&text)?;
+        table.insert(key, text);
+    }
+    Ok(())
+}
 
-/// How an event is timed.
+/// The model, compiled for one target.
+pub(super) struct Formulas {
+    /// One for each [`Limit`].
+    pub processor: Vec<Formula>,
+    /// One for each [`Key`].
+    pub instruction: Vec<Formula>,
+    pub groups: Vec<GroupFormulas>,
+}
+
+/// The figures of a group of events, in the order of [`GroupFormulas::figures`].
 #[derive(Clone, Copy)]
-struct EventModel {
-    queue: u8,
-    /// The place of its latency among the formulas, and the factor on that.
-    at: usize,
-    scale: f64,
+pub(super) enum Figure {
+    Latency,
+    Transfer,
+    Cold,
+    Backlog,
 }
 
-/// Times the instructions of one function, and of the functions that are made from it.
-pub(crate) struct Timer<'a> {
-    pub rules: &'a Rules,
-    pub model: &'a Model,
-    formulas: Arc<Formulas>,
-    events: IndexVec<EventId, EventModel>,
-    known: RefCell<FxHashMap<Identity, Rc<Timing>>>,
-}
-
-impl<'a> Timer<'a> {
-    pub fn new(rules: &'a Rules, model: &'a Model) -> Result<Timer<'a>> {
-        let place = |wanted: &dyn Fn(&str, &Group) -> bool| {
-            model.events.iter().find_position(|(key, group)| wanted(key, group))
-        };
-        let events = rules.events.iter().zip(queues(rules)).filter_map(|(event, queue)| {
-            let named = place(&|_, group| group.names.iter().flatten().any(|name| name.as_str() == event.name));
-            let (at, (_, group)) = named.or_else(|| place(&|key, _| key == OTHER))?;
-            let scale = if group.memory == Some(false) { 1.0 } else { model.memory_scale };
-            Some(EventModel { queue, at: Key::VARIANTS.len() + 2 * at, scale })
-        });
-        let (events, formulas) = (events.collect(), model.formulas(rules)?);
-        Ok(Timer { rules, model, formulas, events, known: RefCell::default() })
-    }
-
-    pub fn time(&self, inst: &Inst) -> Rc<Timing> {
-        if inst.origin.is_none() && inst.operands.len() > 1 {
-            return Rc::new(self.compute(inst));
-        }
-        let key = (inst.origin, inst.opcode.id, FxBuildHasher.hash_one(&inst.operands));
-        self.known.borrow_mut().entry(key).or_insert_with(|| Rc::new(self.compute(inst))).clone()
-    }
-
-    fn compute(&self, inst: &Inst) -> Timing {
-        let (meaning, rules) = (self.rules.meaning(inst), self.rules);
-        let formula = |at: usize| meaning.value(&self.formulas.0[at]).clamp(0, LONGEST) as u32;
-        let value = |key: Key| formula(key as usize);
-        let flight = |id: EventId| {
-            let (event, EventModel { queue, at, scale }) = (&rules.events[id], self.events[id]);
-            Flight {
-                event: id,
-                counter: event.counter,
-                capacity: rules.counters[event.counter].capacity,
-                queue,
-                in_order: event.queue.is_some(),
-                latency: (f64::from(formula(at)) * scale).round().min(LONGEST as f64) as u32,
-                transfer: formula(at + 1),
-            }
-        };
-        let (issue, result, unit) = (value(Key::Issue), value(Key::Result), value(Key::Unit).min(2) as u8);
-        let is_branch = inst.is(Trait::Branch);
-        let mut counts = meaning.waits();
-        if inst.is(Trait::Call) {
-            // The callee starts by waiting for these, and its own cost is reckoned with nothing in flight.
-            let outlives = |counter| rules.events.iter().any(|it| it.counter == counter && it.outlives_calls);
-            counts.extend(rules.events.iter().filter(|it| !outlives(it.counter)).map(|it| (it.counter, 0)).unique());
-        }
-        Timing {
-            issue,
-            result,
-            unit,
-            busy: if unit == 0 { 0 } else { value(Key::Busy) },
-            drains_alu: value(Key::DrainsAlu) != 0,
-            drains_all: value(Key::DrainsAll) != 0,
-            jump: if is_branch { value(Key::Jump) } else { 0 },
-            taken: if is_branch { value(Key::Taken).clamp(1, 99) as u8 } else { 50 },
-            only_waits: rules.wait_form(inst).is_some(),
-            counts,
-            flights: meaning.raises().iter().map(flight).collect(),
-            reads: inst.reads().collect(),
-            writes: inst.writes().filter(|_| result > issue).collect(),
-        }
-    }
+pub(super) struct GroupFormulas {
+    /// One for each [`Figure`].
+    pub figures: Vec<Formula>,
+    pub path: Option<Path>,
 }

@@ -1,15 +1,20 @@
 //! One wave's clock: what it has in flight, and when each thing ends.
 //!
 //! The wave issues in order. An instruction starts once its counts are met, its ALU operands are ready, its unit is
-//! free and its counters have room. Every step takes a maximum or adds a constant, so a timeline that is nowhere
+//! free, and its counters and its path to memory have room. Every step takes a maximum or a minimum or adds a constant,
+//! so a timeline that is nowhere
 //! later than another stays so under the same instructions. Extraction relies on that to drop the other.
 
+use crate::cost::sharing::{Path, Work};
 use smallvec::SmallVec;
 use waitless_ir::Reg;
 use waitless_ir::spec::{CounterId, Counts, EventId};
 
 /// A time or a duration of the model.
 pub(crate) type Cycles = u32;
+
+/// The time of what has not been asked for.
+const NEVER: Cycles = Cycles::MAX;
 
 /// An event that an instruction raises.
 #[derive(Clone, Copy, Debug)]
@@ -21,19 +26,24 @@ pub(crate) struct Flight {
     pub in_order: bool,
     pub latency: Cycles,
     pub transfer: Cycles,
+    pub cold: Cycles,
+    pub path: Option<Path>,
+    pub backlog: Cycles,
 }
 
 /// What the model says about one instruction. The keys of `model/latencies.toml` explain the fields.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Timing {
+    /// With `barrier` and `pause`.
     pub issue: Cycles,
+    pub barrier: Cycles,
+    pub pause: Cycles,
     pub result: Cycles,
     pub unit: u8,
     pub busy: Cycles,
     pub drains_alu: bool,
     pub drains_all: bool,
     pub jump: Cycles,
-    pub taken: u8,
     /// Whether it is a wait instruction, whose issue overlaps its stall.
     pub only_waits: bool,
     pub counts: Counts,
@@ -41,6 +51,7 @@ pub(crate) struct Timing {
     pub reads: SmallVec<[Reg; 6]>,
     /// The results that are not ready when the next instruction starts.
     pub writes: SmallVec<[Reg; 2]>,
+    pub work: Work,
 }
 
 impl Timing {
@@ -57,7 +68,11 @@ pub(crate) enum Cause {
     None,
     Counter(CounterId),
     Result,
+    Matrix,
     Unit,
+    Path(Path),
+    Barrier,
+    Pause,
     End,
 }
 
@@ -77,6 +92,10 @@ pub(crate) struct Timeline {
     results: SmallVec<[(Reg, Cycles); 6]>,
     /// When each unit is free.
     units: [Cycles; 2],
+    /// When each [`Path`] has done all its transfers.
+    paths: [Cycles; 2],
+    /// When the first load from a cold cache is back. No other comes back sooner.
+    warm: Cycles,
 }
 
 impl Clone for Timeline {
@@ -88,6 +107,16 @@ impl Clone for Timeline {
 }
 
 impl Timeline {
+    /// The start of a kernel, whose caches are cold.
+    pub fn cold() -> Timeline {
+        Timeline { warm: NEVER, ..Timeline::default() }
+    }
+
+    /// The soonest that an event which starts no earlier than now can be back from a cold cache.
+    pub fn warm(&self, flight: &Flight) -> Cycles {
+        if flight.cold == 0 { 0 } else { self.warm.min(self.now + flight.cold) }
+    }
+
     /// When the counter will have dropped to `count`.
     fn reaches(&self, counter: CounterId, count: u8) -> Cycles {
         if self.flying.len() <= usize::from(count) {
@@ -129,7 +158,10 @@ impl Timeline {
             self.flying.iter().for_each(|it| hold(it.end, Cause::End));
         }
         if let Some(unit) = usize::from(timing.unit).checked_sub(1) {
-            hold(self.units[unit], Cause::Unit);
+            hold(self.units[unit], if unit == 0 { Cause::Matrix } else { Cause::Unit });
+        }
+        for (path, flight) in timing.flights.iter().filter_map(|it| Some((it.path?, it))) {
+            hold(self.paths[path as usize].saturating_sub(flight.backlog), Cause::Path(path));
         }
         (latest, cause)
     }
@@ -143,7 +175,15 @@ impl Timeline {
         }
         for flight in &timing.flights {
             let ahead = self.flying.iter().rfind(|it| flight.in_order && it.queue == flight.queue);
-            let end = (start + flight.latency).max(ahead.map_or(0, |it| it.end)) + flight.transfer;
+            let mut back = (start + flight.latency).max(ahead.map_or(0, |it| it.end));
+            if flight.cold > 0 {
+                self.warm = self.warm.min(start + flight.cold);
+                back = back.max(self.warm);
+            }
+            if let Some(path) = flight.path {
+                self.paths[path as usize] = self.paths[path as usize].max(start) + flight.transfer;
+            }
+            let end = back + flight.transfer;
             if end > start {
                 let added = Flying { counter: flight.counter, queue: flight.queue, end };
                 self.flying.insert(self.flying.partition_point(|it| *it <= added), added);
@@ -166,6 +206,8 @@ impl Timeline {
         self.results.iter_mut().for_each(|(_, ready)| *ready -= now);
         self.results.sort_unstable();
         self.units = self.units.map(|free| free.saturating_sub(now));
+self.paths = self.paths.map(|free| free.saturating_sub(now));
+self.warm = if self.warm == NEVER { NEVER } else { self.warm.saturating_sub(now) };
     }
 
     /// Whether nothing in it ends later than in `other`.
@@ -175,6 +217,8 @@ impl Timeline {
         };
         self.now <= other.now
             && (0..2).all(|unit| self.units[unit] <= other.units[unit].max(other.now))
+&& (0..2).all(|path| self.paths[path] <= other.paths[path].max(other.now))
+&& self.warm <= other.warm.max(other.now)
             && self.results.iter().all(is_matched)
             && self.ages().all(|(queue, age, end)| end <= other.now || end <= other.end_of(queue, age))
     }

@@ -1,7 +1,6 @@
 //! Searches the regions of a function, and puts their new schedules into it in batches.
 
 use crate::analysis::pending::Needs;
-use crate::cost::shared;
 use crate::form::{LEAST_GAIN, contents};
 use crate::improve::improver::Improver;
 use crate::outcome::RegionOutcome;
@@ -57,12 +56,8 @@ impl Improver<'_> {
             }
         }
         self.outcome.regions.sort_by_key(|region| region.lines);
-        let (mut issue, mut least) = (0.0, 0.0);
-        for (block, Floor { longest, issued }) in self.cost.blocks.iter().zip(floors) {
-            issue += block.jumps + block.runs * f64::from(issued);
-            least += block.jumps + block.runs * f64::from(longest.max(issued));
-        }
-        self.outcome.lower_bound = shared(issue, least - issue, context.timer.model.waves());
+        let least = floors.iter().map(|floor| floor.longest.max(floor.issued));
+        self.outcome.lower_bound = context.timer.lower_bound(&self.cost, least);
     }
 
     /// Searches regions off the front of `spans`, each a block and a number in it, until `batch` of them can be improved.
@@ -84,7 +79,7 @@ impl Improver<'_> {
             let region = Region::new(&around, &span);
             let (alone, range) = (Bounds::new(&region, false), region.range());
             if !span.is_seam {
-                floors[block].longest = floors[block].longest.max(alone.rest(region.all));
+                floors[block].longest = floors[block].longest.max(alone.rest(region.all)).max(if block == 0 && part == 0 { alone.cold } else { 0 });
                 floors[block].issued += alone.issue();
             }
             let is_searched = context.settings.has(Family::Waits) || context.settings.has(Family::Motion);

@@ -29,6 +29,8 @@ pub(crate) struct Bounds {
     /// The execution unit that each unit of one instruction occupies, or 0, and for how long.
     occupied: Vec<(u8, Cycles)>,
     pub tails: Vec<Cycles>,
+    /// The least time of the region, as what its loads bring from a cold cache is needed in it.
+    pub cold: Cycles,
     /// The units whose tail is known, those with the longest wait after their issue first.
     order: Vec<usize>,
     /// For each token, the least time from its end to the region's.
@@ -57,7 +59,7 @@ impl Bounds {
         let occupied = nodes.iter().map(busy).collect();
         let (waits, token_waits) = chained_waits(region, &later, in_context);
         let (tails, order, token_tails) = (vec![0; count], Vec::new(), IndexVec::new());
-        let mut bounds = Bounds { issues, occupied, tails, order, token_tails, waits, token_waits };
+        let mut bounds = Bounds { issues, occupied, tails, cold: 0, order, token_tails, waits, token_waits };
         let length = |it: &Flight| it.latency + it.transfer;
         let drains = nodes[count - 1].pieces.first().is_some_and(|it| it.timing.drains_all);
         for at in (0..count).rev() {
@@ -74,7 +76,10 @@ impl Bounds {
                     |unit: &usize| !nodes[*unit].waits || is_simple(unit) && region.needs.is_access(token.holder);
                 let waiting = closure(users(token).iter().filter(stalls).collect());
                 if !waiting.is_empty() {
-                    tail = tail.max(until(region.needs.holders[token.holder].event) + bounds.rest(waiting));
+let (event, rest) = (region.needs.holders[token.holder].event, bounds.rest(waiting));
+tail = tail.max(until(event) + rest);
+let warm = nodes[at].flights().filter(|it| it.event == event).map(|it| region.entry.warm(it)).min();
+bounds.cold = bounds.cold.max(warm.unwrap_or(0) + rest);
                 }
             }
             for (delay, consumers) in delays(region, at, &later) {
@@ -133,7 +138,7 @@ impl Bounds {
         let Rests { least, issue, waits } = rests;
         let waits = state.pending.iter().map(|it| self.token_waits[it.token]).fold(waits, Cycles::max);
         let occupied = (1..3).filter(|&kind| least[kind] > 0).map(|kind| timeline.free(kind) + least[kind]);
-        waited.chain(occupied).fold(timeline.now + least[0].max(issue + waits), Cycles::max)
+        waited.chain(occupied).fold(self.cold.max(timeline.now + least[0].max(issue + waits)), Cycles::max)
     }
 }
 

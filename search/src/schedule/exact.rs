@@ -97,6 +97,14 @@ fn encode(region: &Region, wait_cost: u32) -> (Vec<Bool>, Int) {
         facts.push(end.ge(&starts[*at] + (flight.latency + flight.transfer)));
         let ahead = raised.iter().filter(|it| flight.in_order && it.flight.queue == flight.queue && it.unit != *at);
         facts.extend(ahead.map(|it| before(it.unit, *at).implies(end.ge(&it.end + flight.transfer))));
+        if let Some(path) = flight.path {
+            let done = |unit: usize| Int::new_const(format!("transferred{unit}_{path:?}"));
+            facts.push(done(*at).ge(&starts[*at] + flight.transfer));
+            for ahead in raised.iter().filter(|it| it.flight.path == flight.path && it.unit != *at) {
+                let has_room = starts[*at].ge(done(ahead.unit) - flight.backlog);
+                facts.push(before(ahead.unit, *at).implies(done(*at).ge(done(ahead.unit) + flight.transfer) & has_room));
+            }
+        }
         let is_left = |it: &&Leftover| it.raiser == *at && it.event == flight.event;
         facts.extend(region.leftovers.iter().filter(is_left).map(|it| score.ge(end - it.slack)));
         let is_own = |it: &&Token| it.raiser == Some(*at) && region.needs.holders[it.holder].event == flight.event;

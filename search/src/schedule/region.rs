@@ -183,7 +183,7 @@ impl<'a> Region<'a> {
             fillers: Fillers::new((end - start) as u16),
             start: State { disordered: open.disordered, ..State::default() },
             entry,
-            queues: crate::cost::model::queues(context.rules),
+            queues: crate::cost::timer::queues(context.rules),
         };
         region.start.matches = matches.iter().map(|partial| region.matches.live(partial)).collect();
         region.matches.settle(&mut region.start.matches, &Set::default());

@@ -1,0 +1,45 @@
+//! How many waves of a kernel fit on a SIMD.
+
+use crate::cost::model::Limit;
+use crate::cost::sharing::Occupancy;
+use waitless_ir::semantics::{Ids, Workgroup};
+use waitless_ir::{Entry, Function, Reg};
+
+/// The SGPRs that a wave holds beyond those that it names: VCC, FLAT_SCRATCH and XNACK_MASK.
+const RESERVED_SGPRS: u32 = 6;
+/// In a file that they share with the VGPRs, the AGPRs start at a multiple of this.
+const AGPR_ALIGNMENT: u32 = 4;
+
+/// How many registers of a file the code reaches into.
+fn named(function: &Function, file: Reg) -> u32 {
+    let operands = function.insts.iter().flat_map(|inst| &inst.operands).filter(|it| !it.indexed);
+    let ends = operands.filter_map(|it| Some(it.reg()?.intersection(file)?.word_range().end));
+    ends.max().map_or(0, |end| u32::from(end - file.word_range().start))
+}
+
+/// The waves that registers and LDS leave room for. None if the function is no kernel, or has yet to get its registers.
+fn fitting(function: &Function, limit: &impl Fn(Limit) -> u32, workgroup: &Workgroup) -> Option<u32> {
+    if function.entry != Entry::Kernel || function.has_virtual_registers {
+        return None;
+    }
+    let launch = &function.launch;
+    let vgprs = launch.vgprs.unwrap_or_else(|| match (named(function, Reg::VGPRS), named(function, Reg::AGPRS)) {
+        (vgprs, agprs) if limit(Limit::SharesAgprs) != 0 => vgprs.next_multiple_of(AGPR_ALIGNMENT) + agprs,
+        (vgprs, agprs) => vgprs.max(agprs),
+    });
+    let granule = limit(Limit::VgprGranule).max(1);
+    let by_vgprs = limit(Limit::Vgprs) / granule / vgprs.div_ceil(granule).max(1);
+    let declared = launch.descriptor.get("next_free_sgpr").and_then(|count| count.parse().ok());
+    let sgprs = declared.unwrap_or_else(|| named(function, Reg::SGPRS)).saturating_add(RESERVED_SGPRS);
+    let workgroups = launch.lds_bytes.and_then(|bytes| (1024 * limit(Limit::Lds)).checked_div(bytes));
+    let by_lds = workgroups.map(|count| (count * workgroup.waves() as u32).div_ceil(limit(Limit::Simds).max(1)));
+    [by_vgprs, limit(Limit::Sgprs) / sgprs, limit(Limit::Waves)].into_iter().chain(by_lds).min()
+}
+
+/// The occupancy of a function. `waves` is the user's figure, if there is one.
+pub(crate) fn occupancy(function: &Function, limit: impl Fn(Limit) -> u32, waves: Option<u32>) -> Occupancy {
+    let workgroup = Workgroup::new(function, &[], Ids::Free);
+    let waves = waves.or_else(|| fitting(function, &limit, &workgroup)).unwrap_or(1).max(1);
+    let on_one_simd = workgroup.most.map_or(1, |_| (workgroup.waves() as u32).div_ceil(limit(Limit::Simds).max(1)));
+    Occupancy { waves, together: on_one_simd.clamp(1, waves) }
+}
