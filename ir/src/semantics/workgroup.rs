@@ -129,7 +129,8 @@ impl Workgroup {
         terms: &mut B,
         variable: &mut dyn FnMut(&mut B, Unknown, [u64; 2]) -> Term,
     ) -> Term {
-        if Reg::EXEC.word_range().contains(&word) {
+        // A wave of 32 lanes ignores the high word of EXEC, which may hold anything.
+        if Reg::EXEC.word_range().take(self.lanes as usize / 32).any(|it| it == word) {
             let active = if self.is_kernel && (self.size.is_some() || self.ids != Ids::Free) {
                 let id = self.flat_id(terms);
                 let exists = terms.with(Op::Lt, id, self.work_items().into());

@@ -136,7 +136,7 @@ impl Compiler {
             return (!self.open || self.family > 0 || is_used()).then(|| Code::Pattern(Arc::new(pattern), whole));
         }
         let feature = || {
-            let feature = name.replace('_', "-");
+            let feature = if crate::target::is_feature(name) { name.to_owned() } else { name.replace('_', "-") };
             let code = || if self.open { Code::Open } else { Code::Const(self.target.has(&feature).into()) };
             crate::target::is_feature(&feature).then(code)
         };

@@ -17,8 +17,10 @@ pub(super) fn misspelt_class(known: &File, added: &File, text: &str) -> Result<(
     let code = text.lines().flat_map(|line| line.split('#').next());
     let uses = code.flat_map(|line| line.split(|it: char| !it.is_alphanumeric() && it != '_')).counts();
     for (name, definition) in &added.classes {
-        let is_near =
-            |other: &&String| strsim::damerau_levenshtein(&name.to_lowercase(), other) <= (name.len() / 4).min(2);
+        let is_near = |other: &&String| {
+            strsim::damerau_levenshtein(&name.to_lowercase(), other)
+                <= (name.len() / 4).clamp(usize::from(name.len() > 2), 2)
+        };
         let is_idle = !known.classes.contains_key(name) && uses.get(name.as_str()) == Some(&1);
         if let Some(meant) = known.classes.keys().filter(|_| is_idle).find(is_near) {
             let cause = format!("nothing uses class {}; to replace `{meant}`, spell it so", quote(name));
@@ -41,8 +43,8 @@ fn formulas(file: &File, rules: &Rules) -> Result<()> {
 }
 
 /// Compiles all of `file` for every family, and checks that each of the named rules can apply somewhere.
-/// With `checks_loads`, it also checks that every load raises an event that holds its result.
-pub(super) fn lint(file: &Arc<File>, names: &[String], checks_loads: bool) -> Result<()> {
+/// Given the `built_in` spec, it also checks that every load raises an event that holds its result, as it does there.
+pub(super) fn lint(file: &Arc<File>, names: &[String], built_in: Option<&Arc<File>>) -> Result<()> {
     let mut dead: Vec<(&Rule, &str)> = (file.rule.iter())
         .filter(|rule| names.iter().any(|name| name == rule.name.as_str()))
         .map(|rule| (rule, "its `on` holds for no target"))
@@ -54,10 +56,8 @@ pub(super) fn lint(file: &Arc<File>, names: &[String], checks_loads: bool) -> Re
     for processor in Processor::all().iter().unique_by(family) {
         let rules = resolve(file, &TargetHint::of(processor).target()?, true)?;
         formulas(file, &rules)?;
-        if let Some(load) = checks_loads.then(|| unheld_load(&rules, processor)).flatten() {
-            let cause =
-                format!("on {}, {} raises no event whose `results` hold what it loads", processor.name, load.name);
-            return Err(Error::new(cause));
+        if let Some(built_in) = built_in {
+            loads(&rules, &resolve(built_in, &rules.target, true)?, processor)?;
         }
         let mut opcodes = None;
         dead.retain_mut(|(rule, reason)| {
@@ -83,9 +83,26 @@ fn can_pass(opcode: &Opcode, test: Test, rules: &Rules) -> bool {
     rules.tests[test].for_opcode(opcode, &mut Vec::new()).constant() != Some(0)
 }
 
-fn unheld_load(rules: &Rules, processor: &Processor) -> Option<&'static Opcode> {
-    let is_held = |load: &Opcode| rules.events.iter().any(|it| it.results.is_some() && can_pass(load, it.is, rules));
-    opcodes_of(processor).into_iter().filter(|it| it.loads_registers() && !it.is(Trait::Pseudo)).find(|it| !is_held(it))
+/// Checks that whatever arrives late has an event on each counter that may bring it, and that a copy is known as one.
+fn loads(rules: &Rules, built_in: &Rules, processor: &Processor) -> Result<()> {
+    let counters = |opcode: &Opcode, rules: &Rules| {
+        let holding = rules.events.iter().filter(|it| it.results.is_some() && can_pass(opcode, it.is, rules));
+        holding.map(|it| it.counter).unique().count()
+    };
+    let copies = |opcode: &Opcode, rules: &Rules| {
+        rules.lds.iter().any(|it| it.copy && it.touches && can_pass(opcode, it.is, rules))
+    };
+    for opcode in opcodes_of(processor).into_iter().filter(|it| !it.is(Trait::Pseudo)) {
+        let fault = if counters(opcode, rules) < counters(opcode, built_in).max(opcode.loads_registers().into()) {
+            "lacks an event whose `results` hold what it loads"
+        } else if copies(opcode, built_in) && !copies(opcode, rules) {
+            "copies between memory and LDS, but has no `[[lds]]` entry with `copy`"
+        } else {
+            continue;
+        };
+        return Err(Error::new(format!("on {}, {} {fault}", processor.name, opcode.name)));
+    }
+    Ok(())
 }
 
 fn why_dead(rules: &Rules, rule: RuleId, opcodes: &[&'static Opcode]) -> Option<&'static str> {

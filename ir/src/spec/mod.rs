@@ -83,9 +83,9 @@ impl Spec {
         let added: File = read_toml(name, text)?;
         lint::misspelt_class(&self.file, &added, text)?;
         let names = added.rule_names();
-        let changes_events = !added.event.is_empty() || !added.classes.is_empty();
+        let changes_events = !added.event.is_empty() || !added.classes.is_empty() || !added.lds.is_empty();
         Arc::make_mut(&mut self.file).add(added);
-        lint::lint(&self.file, &names, changes_events).map_err(|error| error.in_file(name))?;
+        lint::lint(&self.file, &names, changes_events.then_some(&BUILT_IN)).map_err(|error| error.in_file(name))?;
         Ok(Spec { file: self.file, resolved: Mutex::default() })
     }
 
@@ -120,7 +120,7 @@ impl Spec {
     /// # Errors
     /// At the first rule that fails.
     pub fn lint(&self) -> Result<()> {
-        lint::lint(&self.file, &self.file.rule_names(), true)
+        lint::lint(&self.file, &self.file.rule_names(), Some(&BUILT_IN))
     }
 
     /// The rules of one target.
@@ -139,6 +139,29 @@ impl Spec {
 mod tests {
     use super::*;
     use crate::{Processor, TargetHint};
+
+    #[test]
+    fn a_file_that_loses_what_arrives_late_is_refused() {
+        let event = |name: &str, is: &str, rest: &str| format!("[[event]]\nname = '{name}'\nis = '{is}'\n{rest}");
+        let loads = "counter = ['vmcnt', 'loadcnt']\nqueue = 'vector'\nresults = 'writes vector'";
+        let files = [
+            (event("vector-load", "vector_load and not lds_dma", loads), "lacks an event"),
+            (
+                event("flat-lds", "flat_to_lds", "counter = ['lgkmcnt', 'dscnt']\non = 'gfx7..gfx1250'"),
+                "lacks an event",
+            ),
+            (
+                event("message-answer", "S_SENDMSG_RTN*", "counter = ['lgkmcnt', 'kmcnt']\non = 'gfx11.0..gfx1250'"),
+                "lacks an event",
+            ),
+            ("[[lds]]\nname = 'dma'\non = 'gfx6..gfx10.3'\nis = 'lds_dma'".into(), "no `[[lds]]` entry with `copy`"),
+            ("[classes]\nxld = 'mfma'".into(), "to replace `xdl`"),
+        ];
+        for (entries, cause) in files {
+            let refusal = Spec::default().with_file("mine.toml", &format!("format = 1\n{entries}")).err();
+            assert!(refusal.as_ref().is_some_and(|it| it.to_string().contains(cause)), "{entries}: {refusal:?}");
+        }
+    }
 
     #[test]
     fn the_built_in_spec_passes_the_lint_and_resolves_for_every_processor() {
