@@ -4,8 +4,8 @@
 //! again with a proof after every change, so that only the changes that cannot be proved are lost.
 
 use crate::analysis::context::Context;
-use crate::cost::{cost, profile};
 use crate::cost::model::Model;
+use crate::cost::{cost, profile};
 use crate::improve::{Guard, Improved, improve};
 use crate::outcome::FunctionOutcome;
 use crate::rewrite::Family;

@@ -77,7 +77,9 @@ fn an_lds_result_is_counted_while_a_scalar_load_is_pending() {
 
 #[test]
 fn a_wait_for_a_scalar_load_comes_before_an_lds_read_that_it_would_catch() {
-    let text = "s_load_dword s0, s[2:3], 0 / v_exp_f32 v2, v2 / v_exp_f32 v2, v2 / ds_read_b32 v0, v8 / s_waitcnt lgkmcnt(0) / \
+    // The first load warms the scalar cache.
+    let text = "s_load_dword s1, s[2:3], 4 / s_waitcnt lgkmcnt(0) / s_add_u32 s2, s2, s1 / \
+        s_load_dword s0, s[2:3], 0 / v_exp_f32 v2, v2 / v_exp_f32 v2, v2 / ds_read_b32 v0, v8 / s_waitcnt lgkmcnt(0) / \
         v_exp_f32 v2, s0 / v_exp_f32 v2, v2 / v_exp_f32 v2, v2 / s_endpgm";
     assert_has(&output("gfx900", text, false, &waits()), "s_waitcnt lgkmcnt(0) / ds_read_b32");
     assert_eq!(output("gfx900", text, false, &waits().without(Rewrite::AwaitEarly)), text);

@@ -117,7 +117,9 @@ fn describe(text: &mut String, source: &Source, name: &str, cost: &Cost, listed:
         writeln!(text, "  measured  modelled  for one wave\n  {measured:>8.0}  {:>8.0}  in all", issue + stalled)?;
     }
     let mut lines = cost.lines.iter();
-    lines.try_for_each(|it| writeln!(text, "  {:>8.0}  {:>8.0}  line {:<6} {}", it.measured, it.modelled, it.line, code(it.line)))
+    lines.try_for_each(|it| {
+        writeln!(text, "  {:>8.0}  {:>8.0}  line {:<6} {}", it.measured, it.modelled, it.line, code(it.line))
+    })
 }
 
 impl FileCost {

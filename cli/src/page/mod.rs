@@ -87,12 +87,19 @@ fn flights(function: &Function, rules: &Rules) -> Vec<Flight> {
 impl Pane {
     fn new(heading: &str, module: &Module, spec: &Spec, model: &Model) -> anyhow::Result<Pane> {
         let lines = (1..=module.source.line_count()).map(|line| module.source.line(line).into_owned()).collect();
-        let mut pane = Pane { heading: heading.into(), cycles: 0.0, lines, stalls: Vec::new(), loops: Vec::new(), flights: Vec::new() };
+        let mut pane = Pane {
+            heading: heading.into(),
+            cycles: 0.0,
+            lines,
+            stalls: Vec::new(),
+            loops: Vec::new(),
+            flights: Vec::new(),
+        };
         for function in &module.functions {
             let rules = spec.rules(&function.target)?;
             let cost = cost(function, &rules, model)?;
             pane.cycles += cost.cycles;
-pane.loops.extend(cost.loops.iter().map(|it| Loop { line: it.line, facts: render::loop_facts(it) }));
+            pane.loops.extend(cost.loops.iter().map(|it| Loop { line: it.line, facts: render::loop_facts(it) }));
             let stalls = cost.stalls.into_iter().map(|it| Stall { line: it.line, cycles: it.cycles, cause: it.cause });
             pane.stalls.extend(stalls);
             pane.flights.extend(flights(function, &rules));
@@ -135,7 +142,12 @@ impl Page {
     }
 
     /// Adds an input beside its proved output, each with its model.
-    pub fn compare(&self, (before, old): (&Module, &Model), (after, new): (&Module, &Model), spec: &Spec) -> anyhow::Result<()> {
+    pub fn compare(
+        &self,
+        (before, old): (&Module, &Model),
+        (after, new): (&Module, &Model),
+        spec: &Spec,
+    ) -> anyhow::Result<()> {
         let panes = vec![Pane::new("Before", before, spec, old)?, Pane::new("After", after, spec, new)?];
         let side_by_side = |change: DiffOp| {
             let pairs = change.old_range().zip_longest(change.new_range());

@@ -49,12 +49,12 @@ fn the_assumption_of_plain_accesses_comes_with_its_warning() {
 
 #[test]
 fn the_model_can_be_printed_changed_and_given_back() {
-    let folder = Folder::with(&[("a.s", &load_and_use(0)), ("far.toml", "format = 1\nevents.vector.latency = 640\n")]);
+    let folder = Folder::with(&[("a.s", &load_and_use(0)), ("far.toml", "format = 1\nevents.vector.latency = 1200\n")]);
     folder.write("same.toml", &folder.run("cost --print-model").out);
     let cycles =
         |flags: &str| folder.run(&format!("cost --format json {flags} a.s")).json()["cycles"].as_f64().unwrap();
     assert_eq!(cycles("--model same.toml"), cycles(""));
-    assert_eq!([cycles("--model far.toml"), cycles("--memory-scale 2")], [cycles("") + 320.0; 2]);
+    assert_eq!([cycles("--model far.toml"), cycles("--memory-scale 2")], [cycles("") + 600.0; 2]);
     assert!(cycles("--waves 4") < cycles("") / 3.0);
 }
 

@@ -88,7 +88,10 @@ fn traces(results: &Value) -> Result<String> {
         let traces = rows.chunk_by(|this, next| this["trace"] == next["trace"]);
         traces.map(|own| (text(&own[0]["trace"]), own.iter().map(point).collect())).collect()
     };
-    svg::agreement(["measured cycles", "modelled cycles"], &[("Whole traces", panel("rows")), ("Each wait", panel("waits"))])
+    svg::agreement(
+        ["measured cycles", "modelled cycles"],
+        &[("Whole traces", panel("rows")), ("Each wait", panel("waits"))],
+    )
 }
 
 /// The plot of an experiment's results as SVG, if it has one.

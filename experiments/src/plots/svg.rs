@@ -163,10 +163,18 @@ pub fn agreement(axes: [&str; 2], panels: &[(&str, Vec<Series>)]) -> Result<Stri
             for (name, points) in series {
                 let colour = COLOURS[names.iter().position(|&it| it == name).unwrap_or(0) % COLOURS.len()];
                 let dot = |&(x, y): &(f64, f64)| Circle::new((x.max(1.0), y.max(1.0)), 4, colour.mix(0.7).filled());
-                chart.draw_series(points.iter().map(dot))?.label(name).legend(move |at| Circle::new(at, 4, colour.filled()));
+                chart
+                    .draw_series(points.iter().map(dot))?
+                    .label(name)
+                    .legend(move |at| Circle::new(at, 4, colour.filled()));
             }
             if at == 0 {
-                chart.configure_series_labels().position(SeriesLabelPosition::UpperLeft).label_font(FONT).background_style(WHITE).draw()?;
+                chart
+                    .configure_series_labels()
+                    .position(SeriesLabelPosition::UpperLeft)
+                    .label_font(FONT)
+                    .background_style(WHITE)
+                    .draw()?;
             }
         }
         Ok(())

@@ -61,7 +61,8 @@ pub struct Results {
 
 /// The waves of the busiest SIMD.
 fn read(path: &Path) -> std::result::Result<Vec<Vec<Run>>, csv::Error> {
-    let runs: Vec<Run> = csv::Reader::from_reader(GzDecoder::new(std::fs::File::open(path)?)).into_deserialize().try_collect()?;
+    let runs: Vec<Run> =
+        csv::Reader::from_reader(GzDecoder::new(std::fs::File::open(path)?)).into_deserialize().try_collect()?;
     let busiest = runs.iter().map(|it| it.simd).counts().into_iter().max_by_key(|&(simd, count)| (count, !simd));
     let mut waves = BTreeMap::<u32, Vec<Run>>::new();
     for run in runs.into_iter().filter(|run| busiest.is_some_and(|(simd, _)| run.simd == simd)) {
@@ -103,7 +104,8 @@ fn measure(trace: &str, mcpu: &str, waves: &[Vec<Run>], spec: &Spec) -> Result<(
     let (rules, (busy, resident)) = (spec.rules(&function.target)?, residence(waves));
     let cost = cost(function, &rules, &Model::default().with_waves(resident)?)?;
     let measured = busy * longest.len() as f64 / waves.iter().map(Vec::len).sum::<usize>() as f64;
-    let row = Row { trace: trace.into(), waves: resident, measured, modelled: cost.cycles, ratio: cost.cycles / measured };
+    let row =
+        Row { trace: trace.into(), waves: resident, measured, modelled: cost.cycles, ratio: cost.cycles / measured };
     let mut at_places = BTreeMap::<i64, Vec<(f64, f64)>>::new();
     for (inst, modelled) in function.insts.iter().zip(cost.inst_cycles()).filter(|it| rules.wait_form(it.0).is_some()) {
         if let [run, next, ..] = &longest[inst.line as usize - 2..] {
@@ -122,7 +124,8 @@ fn measure(trace: &str, mcpu: &str, waves: &[Vec<Run>], spec: &Spec) -> Result<(
 /// # Errors
 /// If a trace cannot be read, or none is long enough.
 pub fn run(directory: &Path, spec: &Spec) -> Result<Results> {
-    let fault = |path: &Path, error: &dyn std::fmt::Display| Error::new(error.to_string()).in_file(&path.display().to_string());
+    let fault =
+        |path: &Path, error: &dyn std::fmt::Display| Error::new(error.to_string()).in_file(&path.display().to_string());
     let listed = std::fs::read_dir(directory).and_then(|entries| entries.map_ok(|it| it.path()).try_collect());
     let paths: Vec<_> = listed.map_err(|error| fault(directory, &error))?;
     let (mut rows, mut waits) = (Vec::new(), Vec::new());
@@ -138,7 +141,8 @@ pub fn run(directory: &Path, spec: &Spec) -> Result<Results> {
     }
     let errors = rows.iter().map(|row| row.ratio.ln().abs()).collect_vec();
     let worst = errors.iter().copied().reduce(f64::max);
-    let worst = worst.ok_or_else(|| fault(directory, &format!("no NAME.MCPU.csv.gz here has {SHORTEST} instructions")))?;
+    let worst =
+        worst.ok_or_else(|| fault(directory, &format!("no NAME.MCPU.csv.gz here has {SHORTEST} instructions")))?;
     let mean_factor = (errors.iter().sum::<f64>() / errors.len() as f64).exp();
     Ok(Results { format: 1, rows, waits, mean_factor, worst_factor: worst.exp() })
 }

@@ -6,7 +6,7 @@
 
 use crate::cost::nest::Nest;
 use crate::cost::odds::Odds;
-use crate::cost::sharing::Demand;
+use crate::cost::sharing::{Demand, Resource};
 use crate::cost::timeline::{Cause, Timeline, Timing};
 use crate::cost::timer::Timer;
 use smallvec::SmallVec;
@@ -31,6 +31,8 @@ pub struct BlockCost {
     pub(crate) jumps: f64,
     pub(crate) stalled: f64,
     pub(crate) demand: Demand,
+    /// The part of that demand on issue which its waits make.
+    pub(crate) wait_slots: f64,
     /// The likeliest timeline at its start.
     pub(crate) entry: Weighted,
 }
@@ -85,6 +87,7 @@ pub(crate) fn run(function: &Function, timer: &Timer) -> (Vec<BlockCost>, Vec<In
             cost.demand.waiting += waits.map(|(_, cycles)| cycles).sum::<f64>();
             cost.demand.has_barrier |= timing.barrier > 0;
             cost.demand.work.add(&timing.work, cost.runs);
+            cost.wait_slots += if timing.only_waits { cost.runs * timing.work[Resource::Issue] } else { 0.0 };
         }
         cost.demand.alone = cost.cycles;
     }
@@ -155,7 +158,9 @@ impl Flow<'_> {
 
     fn send(&mut self, to: usize, sent: Weighted) {
         match self.running.last_mut() {
-            Some((at, left)) if to == self.nest.loops[*at].header || !self.nest.loops[*at].contains(to) => left.push((to, sent)),
+            Some((at, left)) if to == self.nest.loops[*at].header || !self.nest.loops[*at].contains(to) => {
+                left.push((to, sent))
+            }
             _ => match self.waiting[to].iter_mut().find(|it| it.timeline == sent.timeline) {
                 Some(same) => same.share += sent.share,
                 None => self.waiting[to].push(sent),
@@ -181,7 +186,7 @@ impl Flow<'_> {
                 let (stall, cause) = timeline.run(&self.timings[index]);
                 if stall > 0 {
                     self.insts[index].stall(cause, share * f64::from(stall));
-self.insts[index].cycles += share * f64::from(stall);
+                    self.insts[index].cycles += share * f64::from(stall);
                     cost.stalled += share * f64::from(stall);
                 }
             }

@@ -117,7 +117,10 @@ impl Model {
         replace_keys(&mut self.processor, file.processor, Limit::VARIANTS)?;
         replace_keys(&mut self.instruction, file.instruction, Key::VARIANTS)?;
         for (key, added) in file.events {
-            [&added.latency, &added.transfer, &added.cold, &added.backlog].into_iter().flatten().try_for_each(check_figure)?;
+            [&added.latency, &added.transfer, &added.cold, &added.backlog]
+                .into_iter()
+                .flatten()
+                .try_for_each(check_figure)?;
             if let Some(names) = &added.names {
                 let others = self.events.values_mut().filter_map(|group| group.names.as_mut());
                 others.for_each(|listed| listed.retain(|name| names.iter().all(|it| it.as_str() != name.as_str())));
@@ -127,9 +130,9 @@ impl Model {
                 names: added.names.or(old.names),
                 latency: added.latency.or(old.latency),
                 transfer: added.transfer.or(old.transfer),
-cold: added.cold.or(old.cold),
-path: added.path.or(old.path),
-backlog: added.backlog.or(old.backlog),
+                cold: added.cold.or(old.cold),
+                path: added.path.or(old.path),
+                backlog: added.backlog.or(old.backlog),
                 memory: added.memory.or(old.memory),
             };
             if group.names.is_none() || group.latency.is_none() {
@@ -207,7 +210,8 @@ backlog: added.backlog.or(old.backlog),
     /// The group of an event, by its place among the groups of [`Formulas`], and the factor on its latency.
     pub(super) fn group_of(&self, event: &str) -> (usize, f64) {
         let is_named = |group: &Group| group.names.iter().flatten().any(|name| name.as_str() == event);
-        let at = self.events.values().position(is_named).or(self.events.keys().position(|key| key == OTHER)).unwrap_or(0);
+        let at =
+            self.events.values().position(is_named).or(self.events.keys().position(|key| key == OTHER)).unwrap_or(0);
         let is_memory = self.events.values().nth(at).is_some_and(|group| group.memory != Some(false));
         (at, if is_memory { self.memory_scale } else { 1.0 })
     }

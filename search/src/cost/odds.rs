@@ -56,7 +56,9 @@ fn edge_runs(nest: &Nest, runs: &[f64]) -> FxHashMap<Edge, f64> {
     let mut work = graph.order.clone();
     for &guessed in &graph.order {
         while let Some(block) = work.pop() {
-            for (edges, total) in [(leaving(block), runs[block]), (entering(block), runs[block] - f64::from(block == 0))] {
+            for (edges, total) in
+                [(leaving(block), runs[block]), (entering(block), runs[block] - f64::from(block == 0))]
+            {
                 let (edges, left) = open(edges, total, &known);
                 if let [edge] = edges[..] {
                     known.insert(edge, left);

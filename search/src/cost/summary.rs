@@ -171,18 +171,21 @@ impl Timer<'_> {
             own.for_each(|(cause, cycles)| *stalls[at].entry(cause).or_default() += cycles);
         }
         for (at, parent) in self.nest.parents.iter().enumerate().rev().filter_map(|(at, &it)| Some((at, it?))) {
-            stalls[at].clone().into_iter().for_each(|(cause, cycles)| *stalls[parent].entry(cause).or_default() += cycles);
+            stalls[at]
+                .clone()
+                .into_iter()
+                .for_each(|(cause, cycles)| *stalls[parent].entry(cause).or_default() += cycles);
         }
         let describe = |(at, found): (usize, &waitless_ir::Loop)| {
             let (Phases { demand, .. }, cycles) = (&phases[at], phases[at].cycles());
             let runs = Some(blocks[found.header].runs).filter(|&runs| runs > 0.0 && cycles > 0.0)?;
             let (stalled, waves) = (stalls[at].values().sum::<f64>(), f64::from(self.occupancy.waves));
             let (resource, busy) = demand.work.busiest();
-            let bound = match (stalled / waves, (demand.alone - stalled) / waves) {
-                // A wave's own instructions keep it from issuing for a little longer than they keep any unit busy.
-                (stalled, issuing) if busy >= stalled && busy >= issuing / 2.0 => resource.into(),
-                (stalled, issuing) if issuing >= stalled => Resource::Issue.into(),
-                _ => "latency",
+            let (latency, other_issue) = (stalled / waves, (demand.alone - stalled - busy) / waves);
+            let bound = match busy >= latency.max(other_issue) {
+                true => resource.into(),
+                false if other_issue > latency => Resource::Issue.into(),
+                false => "latency",
             };
             let per_trip = stalls[at].iter().map(|(&cause, cycles)| (cause.to_owned(), cycles / runs));
             Some(LoopCost {
@@ -216,9 +219,10 @@ impl Timer<'_> {
 
     /// A bound on the cycles of a function that does the same work as that of `cost`, given one on a run of each block.
     pub(crate) fn lower_bound(&self, cost: &Cost, least: impl Iterator<Item = u32>) -> f64 {
-        let demand = |(block, least): (&BlockCost, u32)| Demand {
-            alone: block.jumps + block.runs * f64::from(least),
-            ..block.demand
+        let demand = |(block, least): (&BlockCost, u32)| {
+            let mut demand = Demand { alone: block.jumps + block.runs * f64::from(least), ..block.demand };
+            demand.work[Resource::Issue] -= block.wait_slots;
+            demand
         };
         let independent = Occupancy { together: 1, ..self.occupancy };
         self.phases(cost.blocks.iter().zip(least).map(demand), independent).last().map_or(0.0, Phases::cycles)

@@ -206,8 +206,8 @@ impl Timeline {
         self.results.iter_mut().for_each(|(_, ready)| *ready -= now);
         self.results.sort_unstable();
         self.units = self.units.map(|free| free.saturating_sub(now));
-self.paths = self.paths.map(|free| free.saturating_sub(now));
-self.warm = if self.warm == NEVER { NEVER } else { self.warm.saturating_sub(now) };
+        self.paths = self.paths.map(|free| free.saturating_sub(now));
+        self.warm = if self.warm == NEVER { NEVER } else { self.warm.saturating_sub(now) };
     }
 
     /// Whether nothing in it ends later than in `other`.
@@ -217,8 +217,8 @@ self.warm = if self.warm == NEVER { NEVER } else { self.warm.saturating_sub(now)
         };
         self.now <= other.now
             && (0..2).all(|unit| self.units[unit] <= other.units[unit].max(other.now))
-&& (0..2).all(|path| self.paths[path] <= other.paths[path].max(other.now))
-&& self.warm <= other.warm.max(other.now)
+            && (0..2).all(|path| self.paths[path] <= other.paths[path].max(other.now))
+            && self.warm <= other.warm.max(other.now)
             && self.results.iter().all(is_matched)
             && self.ages().all(|(queue, age, end)| end <= other.now || end <= other.end_of(queue, age))
     }

@@ -66,7 +66,8 @@ impl<'a> Timer<'a> {
         let value = |inst: &Inst, key: Key| figure(rules.meaning(inst), &formulas.instruction[key as usize]);
         let limit = |limit: Limit| rules.constant(&formulas.processor[limit as usize]).clamp(0, LONGEST) as u32;
         let pairs = function.blocks.iter().flat_map(|block| function.insts[block.insts.clone()].iter().tuple_windows());
-        let repeated = pairs.filter(|(first, second)| value(first, Key::Barrier) > 0 && value(second, Key::Barrier) > 0);
+        let repeated =
+            pairs.filter(|(first, second)| value(first, Key::Barrier) > 0 && value(second, Key::Barrier) > 0);
         Ok(Timer {
             rules,
             odds: Odds::new(function, rules, &nest, model, |branch| value(branch, Key::Taken).clamp(1, 99)),

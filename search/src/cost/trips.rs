@@ -111,7 +111,10 @@ enum Step {
     Run(usize),
     Forget(Reg),
     /// The branch at the end of a block may leave the loop.
-    Exit { block: usize, leaves_if_taken: bool },
+    Exit {
+        block: usize,
+        leaves_if_taken: bool,
+    },
 }
 
 struct Counter<'a> {
@@ -164,7 +167,8 @@ impl Counter<'_> {
     /// Whether a block's branch is taken, if that is known. Which lanes are active is not.
     fn is_taken(&self, block: usize, constants: &mut Constants) -> Option<bool> {
         let condition = self.rules.branch_condition(self.function, block)?;
-        let (_, branch) = self.meanings(block).last().filter(|(_, it)| !it.inst.reads().any(|it| it.overlaps(Reg::EXEC)))?;
+        let (_, branch) =
+            self.meanings(block).last().filter(|(_, it)| !it.inst.reads().any(|it| it.overlaps(Reg::EXEC)))?;
         constants.test(branch, condition, None).and_then(|taken| constants.value(taken)).map(|taken| taken != 0)
     }
 
@@ -197,7 +201,8 @@ pub(crate) fn constant_trips(function: &Function, rules: &Rules, nest: &Nest) ->
     if nest.loops.is_empty() {
         return Vec::new();
     }
-    let (counter, mut budget) = (Counter { function, rules, nest }, MOST_STEPS + STEPS_FOR_EACH_INST * function.insts.len());
+    let (counter, mut budget) =
+        (Counter { function, rules, nest }, MOST_STEPS + STEPS_FOR_EACH_INST * function.insts.len());
     let before = nest.graph.solve(Known::default(), |block, known| counter.after(block, known), join);
     let count = |at: usize| {
         let entries = nest.entries(at).filter_map(|block| Some(counter.after(block, before[block].as_ref()?)));

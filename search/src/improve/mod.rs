@@ -36,7 +36,9 @@ pub(crate) fn improve(function: &Function, context: &Context, first_free: Option
     let mut next_register = first_free.unwrap_or(0);
     if first_free.is_some() && allows(Rewrite::PromoteConstant) {
         let promoted = promote::promoted(function, context, &mut next_register);
-        if let Some(form) = promoted.filter(|it| rank(it.cost.cycles) < rank(improver.cost.cycles)) {
+        // Where the loads hide the arithmetic, the shorter code wins.
+        let current = (rank(improver.cost.cycles), function.insts.len());
+        if let Some(form) = promoted.filter(|it| (rank(it.cost.cycles), it.function.insts.len()) < current) {
             improver.adopt(form, 0.0);
         }
     }

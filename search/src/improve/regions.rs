@@ -79,7 +79,10 @@ impl Improver<'_> {
             let region = Region::new(&around, &span);
             let (alone, range) = (Bounds::new(&region, false), region.range());
             if !span.is_seam {
-                floors[block].longest = floors[block].longest.max(alone.rest(region.all)).max(if block == 0 && part == 0 { alone.cold } else { 0 });
+                floors[block].longest = floors[block]
+                    .longest
+                    .max(alone.rest(region.all))
+                    .max(if block == 0 && part == 0 { alone.cold } else { 0 });
                 floors[block].issued += alone.issue();
             }
             let is_searched = context.settings.has(Family::Waits) || context.settings.has(Family::Motion);

@@ -76,10 +76,10 @@ impl Bounds {
                     |unit: &usize| !nodes[*unit].waits || is_simple(unit) && region.needs.is_access(token.holder);
                 let waiting = closure(users(token).iter().filter(stalls).collect());
                 if !waiting.is_empty() {
-let (event, rest) = (region.needs.holders[token.holder].event, bounds.rest(waiting));
-tail = tail.max(until(event) + rest);
-let warm = nodes[at].flights().filter(|it| it.event == event).map(|it| region.entry.warm(it)).min();
-bounds.cold = bounds.cold.max(warm.unwrap_or(0) + rest);
+                    let (event, rest) = (region.needs.holders[token.holder].event, bounds.rest(waiting));
+                    tail = tail.max(until(event) + rest);
+                    let warm = nodes[at].flights().filter(|it| it.event == event).map(|it| region.entry.warm(it)).min();
+                    bounds.cold = bounds.cold.max(warm.unwrap_or(0) + rest);
                 }
             }
             for (delay, consumers) in delays(region, at, &later) {

@@ -102,7 +102,8 @@ fn encode(region: &Region, wait_cost: u32) -> (Vec<Bool>, Int) {
             facts.push(done(*at).ge(&starts[*at] + flight.transfer));
             for ahead in raised.iter().filter(|it| it.flight.path == flight.path && it.unit != *at) {
                 let has_room = starts[*at].ge(done(ahead.unit) - flight.backlog);
-                facts.push(before(ahead.unit, *at).implies(done(*at).ge(done(ahead.unit) + flight.transfer) & has_room));
+                facts
+                    .push(before(ahead.unit, *at).implies(done(*at).ge(done(ahead.unit) + flight.transfer) & has_room));
             }
         }
         let is_left = |it: &&Leftover| it.raiser == *at && it.event == flight.event;

@@ -15,23 +15,34 @@ const BRANCH_BYTES: u64 = 4;
 fn branch(row: &Row) -> Option<(&str, u64)> {
     let (mnemonic, offset) = row.instruction.split_whitespace().collect_tuple()?;
     let words = offset.parse::<i32>().ok().filter(|_| mnemonic.to_ascii_lowercase().contains("branch"))? as i16;
-    Some((mnemonic, (row.address.wrapping_add(BRANCH_BYTES)).wrapping_add_signed(i64::from(words) * BRANCH_BYTES as i64)))
+    Some((
+        mnemonic,
+        (row.address.wrapping_add(BRANCH_BYTES)).wrapping_add_signed(i64::from(words) * BRANCH_BYTES as i64),
+    ))
 }
 
 /// The rows as instructions, by their places.
 fn read(section: &Section, function: &Function, reader: &Reader) -> Result<FxHashMap<usize, Inst>> {
-    let text = |row: &Row| match branch(row) {
-        Some((mnemonic, _)) => format!("{mnemonic} .Lend"),
-        None => row.instruction.replace(['\n', '\r'], " "),
+    // Each row stands behind a branch around it, so that the reader finds all of them reachable.
+    let text = |(at, row): (usize, &Row)| {
+        let inst =
+            branch(row).map_or_else(|| row.instruction.replace(['\n', '\r'], " "), |it| format!("{} .L{at}", it.0));
+        format!("s_cbranch_scc0 .L{at}\n{inst}\n.L{at}: ")
     };
-    let listing = format!("profiled:\n{}\n.Lend: s_endpgm\n", section.rows.iter().map(text).join("\n"));
-    let row_of = |line: u32| (line as usize).wrapping_sub(2);
+    let listing = section.rows.iter().enumerate().map(text).join("") + "s_endpgm\n";
+    let row_of = |line: u32| (line as usize / 2).wrapping_sub(1);
     let placed = |error: Error| {
         let row = error.line().and_then(|line| section.rows.get(row_of(line)));
         Error::at(row.map_or(section.line, |it| it.line), format!("this profile is of other code: {}", error.cause()))
     };
     let module = Reader::new(reader.spec, function.target.hint()).text("profile", listing.into()).map_err(placed)?;
-    Ok(module.functions.into_iter().flat_map(|it| it.insts).map(|inst| (row_of(inst.line), inst)).collect())
+    Ok(module
+        .functions
+        .into_iter()
+        .flat_map(|it| it.insts)
+        .filter(|inst| inst.line % 2 == 0)
+        .map(|inst| (row_of(inst.line), inst))
+        .collect())
 }
 
 /// Whether an instruction may have become the other. What the linker fills in, and what is left at 0, is not compared.
@@ -87,7 +98,8 @@ pub(super) fn rows_of<'s>(
         let target = branch(row).zip(block.taken.filter(|_| index + 1 == block.insts.end));
         targets.extend(target.map(|((_, address), taken)| (address, function.blocks[taken].insts.start)));
         let ends = index + 1 == block.insts.end && (block.taken.is_some() || block.successors.is_empty());
-        let is_adjacent = section.rows.get(at + 1).is_some_and(|it| it.address.wrapping_sub(row.address) == BRANCH_BYTES);
+        let is_adjacent =
+            section.rows.get(at + 1).is_some_and(|it| it.address.wrapping_sub(row.address) == BRANCH_BYTES);
         (rows[index], next, has_fallen_through) = (Some(row), index + 1, row.hits > 0 && (!ends || is_adjacent));
     }
     Ok(rows)

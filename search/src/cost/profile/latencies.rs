@@ -30,12 +30,14 @@ impl<'a> Walk<'a> {
     fn new(function: &'a Function, rows: &[Option<&Row>], timer: &Timer<'a>, cost: &Cost) -> Walk<'a> {
         let (mut next, mut cycles) = (Vec::new(), Vec::new());
         for (block, modelled) in function.blocks.iter().zip(&cost.blocks) {
-            let later = std::iter::successors(Some(block), |it| Some(&function.blocks[cost.likeliest(&it.successors)?]));
+            let later =
+                std::iter::successors(Some(block), |it| Some(&function.blocks[cost.likeliest(&it.successors)?]));
             let after = later.skip(1).take(FURTHEST).find_map(|it| it.insts.clone().next());
             for index in block.insts.clone() {
                 let inst = &cost.insts[index];
                 let on_counters = inst.stalls.iter().filter(|(cause, _)| matches!(cause, Cause::Counter(_)));
-                let own = (inst.cycles - on_counters.map(|it| it.1).sum::<f64>()) / modelled.runs.max(f64::MIN_POSITIVE);
+                let own =
+                    (inst.cycles - on_counters.map(|it| it.1).sum::<f64>()) / modelled.runs.max(f64::MIN_POSITIVE);
                 let wait = rows[index].filter(|row| row.hits > 0 && timer.time(&function.insts[index]).only_waits);
                 cycles.push(wait.map_or(own, |row| row.latency as f64 / row.hits as f64));
                 next.push(if index + 1 < block.insts.end { Some(index + 1) } else { after });
@@ -62,7 +64,11 @@ impl<'a> Walk<'a> {
 }
 
 /// The latency of the events that each line raises. Where several instructions share a line, the first counts.
-pub(super) fn latencies(function: &Function, rows: &[Option<&Row>], timer: &Timer) -> FxHashMap<(u32, EventId), Cycles> {
+pub(super) fn latencies(
+    function: &Function,
+    rows: &[Option<&Row>],
+    timer: &Timer,
+) -> FxHashMap<(u32, EventId), Cycles> {
     let (walk, mut found) = (Walk::new(function, rows, timer, &timer.cost(function)), FxHashMap::default());
     for (index, inst) in function.insts.iter().enumerate().filter(|&(at, _)| rows[at].is_some_and(|it| it.hits > 0)) {
         let timing = timer.time(inst);

@@ -43,7 +43,8 @@ impl Profile {
 
     /// The functions of a module that have run, each with its rows. One function and one section need not share a name.
     fn of<'m>(&self, module: &'m Module) -> Vec<(&'m Function, &Section)> {
-        let named = |function: &'m Function| Some((function, self.sections.iter().find(|it| it.name == function.name)?));
+        let named =
+            |function: &'m Function| Some((function, self.sections.iter().find(|it| it.name == function.name)?));
         match (&module.functions[..], &self.sections[..]) {
             ([function], [section]) => vec![(function, section)],
             (functions, _) => functions.iter().filter_map(named).collect(),
@@ -59,7 +60,8 @@ impl Profile {
         if profiled.is_empty() {
             let (first, file) = (self.sections.first(), &module.source.name);
             let cause = format!("{file} has no function {:?}", first.map_or("", |it| &it.name));
-            return Err(Error::at(first.map_or(1, |it| it.line), format!("this profile is of other code: {cause}")).in_file(&self.name));
+            return Err(Error::at(first.map_or(1, |it| it.line), format!("this profile is of other code: {cause}"))
+                .in_file(&self.name));
         }
         for (function, section) in profiled {
             let (rules, placed) = (reader.spec.rules(&function.target)?, |error: Error| error.in_file(&self.name));
@@ -80,7 +82,8 @@ pub(crate) fn follow(model: &mut Model, function: &Function, written: &Function)
     let by_line = measured.latencies.iter().map(|(&(line, event), &cycles)| (line, (event, cycles))).into_group_map();
     // Printing adds and drops only waits and padding, which have no latency.
     let accesses = |function: &Function| {
-        let accesses = function.insts.iter().filter(|it| it.is(waitless_ir::Trait::Loads) || it.is(waitless_ir::Trait::Stores));
+        let accesses =
+            function.insts.iter().filter(|it| it.is(waitless_ir::Trait::Loads) || it.is(waitless_ir::Trait::Stores));
         accesses.map(|inst| inst.line).collect_vec()
     };
     let lines = accesses(function).into_iter().zip(accesses(written));
