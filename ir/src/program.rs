@@ -110,6 +110,10 @@ pub struct Launch {
     pub id_dimensions: Option<u8>,
     /// How many VGPRs it declares.
     pub vgprs: Option<u32>,
+    /// How many VGPRs its metadata says that it and its callees use. No hardware reads that.
+    pub used_vgprs: Option<u32>,
+    /// The same for SGPRs.
+    pub used_sgprs: Option<u32>,
     /// Where its AGPRs start, in a file of registers that they share with the VGPRs.
     pub first_agpr: Option<u32>,
     /// How many bytes of LDS it declares. A launch may add more.

@@ -164,8 +164,9 @@ pub fn optimise(
     })?;
     let mut model = model.clone();
     let outcome = |(Improved { function, mut outcome }, written): (Improved, &Function)| {
-        profile::follow(&mut model, &function, written);
-        outcome.cycles_after = cost(written, &*reader.spec.rules(&written.target)?, &model)?.cycles;
+        let rules = reader.spec.rules(&written.target)?;
+        profile::follow(&mut model, &function, written, &rules);
+        outcome.cycles_after = cost(written, &rules, &model)?.cycles;
         Ok(outcome)
     };
     let functions = improved.into_iter().zip(&proved.module().functions).map(outcome).collect::<Result<_, Error>>()?;

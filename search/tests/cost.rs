@@ -186,6 +186,7 @@ fn occupancy_comes_from_the_descriptor_unless_it_is_given() {
         ("gfx942", 129, 0, 256, 3),
         ("gfx942", 8, 32768, 256, 2),
         ("gfx942", 8, 65536, 512, 2),
+        ("gfx942", 72, 0, 512, 6),
         ("gfx950", 8, 32768, 256, 5),
         ("gfx1030", 128, 0, 256, 8),
         ("gfx1100", 128, 0, 256, 10),
@@ -233,6 +234,7 @@ fn a_constant_trip_count_is_read_from_the_code() {
     let by_mask =
         "s_addk_i32 s0, 0xffff; s_cmp_eq_u32 s0, 0; s_cselect_b64 s[2:3], -1, 0; s_andn2_b64 vcc, exec, s[2:3]";
     assert_eq!(trips(&round(), "s_movk_i32 s0, 7", &format!("{by_mask}; s_cbranch_vccnz")).0, 7.0);
+    assert_eq!(trips(&round(), "v_mov_b32 v0, -77", "v_add_co_u32 v0, vcc, 1, v0; s_cbranch_vccz").0, 77.0);
     let nest = format!(
         "s_mov_b32 s1, 3; .Lb:; s_mov_b32 s0, 0; .La:; {up} .La; s_sub_u32 s1, s1, 1; s_cbranch_scc0 .Lb; s_endpgm"
     );
@@ -256,7 +258,8 @@ const PROFILE: &str = r#"CodeObj,Vaddr,Instruction,Hitcount,Latency,Stall,Idle,S
 
 fn profiled(profile: &str, text: &str) -> Result<Cost, String> {
     let spec = Spec::default();
-    let reader = Reader::new(&spec, TargetHint::new(Some("gfx90a"), None).unwrap());
+    let reader =
+        Reader::new(&spec, TargetHint::new((!text.contains("amdgcn_target")).then_some("gfx90a"), None).unwrap());
     let module = reader.text("test.s", text.replace("; ", "\n").into_bytes()).unwrap();
     let model = Profile::read("p.csv", profile.as_bytes()).and_then(|it| it.apply(&round(), &module, &reader));
     let function = &module.functions[0];
@@ -288,9 +291,57 @@ fn a_profile_of_other_code_is_refused_at_the_first_line_that_differs() {
     assert!(profiled(&PROFILE.replace(",100,", ",many,"), PROFILED).unwrap_err().starts_with("p.csv:7"));
 }
 
+/// The trips of the one loop in some code, by a profile of rows such as `hits instruction`, each of four bytes.
+fn measured_trips(rows: &str, text: &str) -> Result<f64, String> {
+    let row =
+        |(at, row): (usize, &str)| row.split_once(' ').map(|(hits, inst)| format!("{},{hits},4,\"{inst}\"\n", 4 * at));
+    let rows: String = rows.split("; ").enumerate().filter_map(row).collect();
+    Ok(profiled(&format!("Vaddr,Hitcount,Latency,Instruction\n{rows}"), text)?.loops[0].trips)
+}
+
 #[test]
-fn a_model_file_that_sets_trips_and_waves_keeps_its_meaning() {
-    let model = round().with_file("old.toml", "format = 1\ntrips = 10\nwaves = 1").unwrap();
-    let body = "s_mov_b32 s0, 0; .La:; s_add_i32 s0, s0, 1; s_cmp_lg_u32 s0, 3; s_cbranch_scc1 .La";
-    assert_cycles(&model, &kernel(body, 8, 0, 64), 32.0);
+fn a_profile_is_matched_across_padding_prologues_and_spellings() {
+    let (code, rows) =
+        (".La:; s_nop 0; s_cbranch_scc1 .La; .Lout:; s_endpgm", "128 s_nop 0; 128 s_cbranch_scc1 65534; 2 s_endpgm");
+    let starts = [
+        ("", ""),
+        ("s_cbranch_vccz .Lout; ", "2 s_cbranch_vccz 2; "),
+        ("s_movk_i32 s0, -1; ", "2 s_movk_i32 s0, 0xffff; 2 s_nop 0; 2 s_nop 0; "),
+    ];
+    for (start, its_rows) in starts {
+        assert_eq!(measured_trips(&format!("{its_rows}{rows}"), &format!("{start}{code}")), Ok(64.0), "{start}");
+    }
+    let preloading =
+        kernel(&format!("s_mov_b32 s1, 1; s_branch .Lb; .p2align 8; .Lb:; s_mov_b32 s0, 1; {code}"), 8, 0, 64);
+    let preloading = format!(".p2align 8; {preloading}")
+        .replace(".end_amdhsa", ".amdhsa_user_sgpr_kernarg_preload_length 1; .end_amdhsa");
+    for prologue in ["", "0 s_mov_b32 s1, 1; 0 s_branch 1; 0 s_nop 0; "] {
+        assert_eq!(measured_trips(&format!("{prologue}2 s_mov_b32 s0, 1; {rows}"), &preloading), Ok(64.0));
+    }
+    let load = |offset: &str| format!("s_load_dword s0, s[2:3], {offset}; ");
+    let on_rdna = format!(".amdgcn_target \"amdgcn-amd-amdhsa--gfx1030\"; {}{code}", load("0x0"));
+    assert_eq!(measured_trips(&format!("2 {}{rows}", load("null")), &on_rdna), Ok(64.0));
+    let cut = "2 s_mov_b32 s0, 1; 128 s_nop 0; 128 s_cbranch_scc1 65534; 0 s_endpgm";
+    assert_eq!(measured_trips(cut, &format!("s_mov_b32 s0, 1; {code}")), Ok(64.0));
+}
+
+#[test]
+fn a_profile_with_other_control_flow_is_refused() {
+    let code = "s_mov_b32 s0, 1; .La:; s_mov_b32 s1, 1; s_cbranch_scc1 .La; s_endpgm";
+    for (rows, cause) in [
+        ("1 s_mov_b32 s0, 1; 9 s_mov_b32 s1, 1; 9 s_cbranch_scc1 65533; 1 s_endpgm", "another target"),
+        ("1 s_mov_b32 s0, 1; 1 s_nop 7; 9 s_mov_b32 s1, 1; 9 s_cbranch_scc1 65534; 1 s_endpgm", "has `s_nop 7`"),
+        ("1 s_mov_b32 s0, 1", "nothing behind"),
+    ] {
+        assert!(measured_trips(rows, code).unwrap_err().contains(cause), "{rows}");
+    }
+    let skipping = "1 s_cbranch_vccz 1; 1 s_mov_b32 s0, 1; 9 s_mov_b32 s1, 1; 9 s_cbranch_scc1 65534; 1 s_endpgm";
+    let longer = format!("s_cbranch_vccz .La; {}", code.replace(".La:", "s_barrier; .La:"));
+    assert!(measured_trips(skipping, &longer).unwrap_err().contains("s_barrier"));
+}
+
+#[test]
+fn a_model_file_sets_the_waves_and_the_trips_that_are_not_known() {
+    let model = round().with_file("old.toml", "format = 1\ntrips = 64\nwaves = 1").unwrap();
+    assert_cycles(&model, &kernel(".La:; s_nop 0; s_cbranch_scc1 .La", 8, 0, 64), 129.0);
 }

@@ -415,7 +415,7 @@ fn pairs_get_a_new_base_only_where_that_pays() {
     let bases = |count: u32| {
         merged_mir("gfx900", &(0..count).map(load).join(" / "), "").matches("V_ADD_U32_e32 4096, %0").count()
     };
-    assert_eq!((bases(2), bases(6)), (0, 1));
+    assert_eq!((bases(2), bases(16)), (0, 1));
 }
 
 #[test]

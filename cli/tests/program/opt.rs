@@ -59,6 +59,34 @@ fn the_model_can_be_printed_changed_and_given_back() {
 }
 
 #[test]
+fn a_profile_is_shown_beside_the_model_and_guides_the_search() {
+    let code = [
+        "global_load_dword v1, v[2:3], off",
+        "s_waitcnt vmcnt(0)",
+        "v_exp_f32_e32 v4, v5",
+        "v_mov_b32_e32 v6, v1",
+        "s_endpgm",
+    ];
+    let row = |(at, (inst, cycles)): (usize, (&str, u32))| format!("{},\"{inst}\",1,{cycles},0\n", 8 * at);
+    let rows: String = code.into_iter().zip([4, 5000, 16, 4, 4]).enumerate().map(row).collect();
+    let (kernel, profile) =
+        (format!("k:\n{}\n", code.join("\n")), format!("Vaddr,Instruction,Hitcount,Latency,Idle\n{rows}"));
+    let folder = Folder::with(&[("a.s", &kernel), ("p.csv", &profile), ("b.s", &kernel.replace("v6", "v7"))]);
+    let shown = folder.run("cost --mcpu gfx900 --profile p.csv a.s").out;
+    assert!(shown.contains("5000      5000  line 3      s_waitcnt vmcnt(0)"), "{shown}");
+    let found = folder.run("opt --mcpu gfx900 --profile p.csv --format json a.s -o c.s --html c.html").json();
+    assert_eq!([&found["cycles_before"], &found["cycles_after"]], [5028.0, 5012.0]);
+    for command in ["cost", "opt -o c.s"] {
+        let refused = folder.run(&format!("{command} --mcpu gfx900 --profile p.csv b.s"));
+        assert!(
+            refused.code == 2 && refused.err.contains("p.csv:5") && refused.err.contains("b.s:5"),
+            "{}",
+            refused.err
+        );
+    }
+}
+
+#[test]
 fn wrong_options_get_a_message_that_names_the_cause() {
     let folder = Folder::with(&[("a.s", &slow()), ("m.toml", "format = 1\n\ninstruction.issue = \"nonsense\"\n")]);
     for (arguments, cause) in [

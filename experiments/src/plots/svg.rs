@@ -136,16 +136,6 @@ pub fn grid(states: &[&str; 3], columns: &[String], rows: &[([String; 2], Vec<us
     })
 }
 
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn both_kinds_of_plot_show_their_names_as_text() {
-        let bars = super::bars("time", &["a", "b"], &[("x<y".into(), vec![1.0, 2.0]), ("z".into(), vec![0.0, 1.0])]);
-        let lines = super::lines(["size", "time"], true, &[("x<y".into(), vec![(1.0, 1.0), (10.0, 5.0)])]);
-        assert!([bars, lines].into_iter().all(|svg| svg.unwrap().contains("x&lt;y")));
-    }
-}
-
 /// Panels of points on logarithmic axes, one above the other, each with the line on which both figures agree.
 pub fn agreement(axes: [&str; 2], panels: &[(&str, Vec<Series>)]) -> Result<String> {
     let names = panels.iter().flat_map(|(_, series)| series).map(|(name, _)| name).unique().collect_vec();
@@ -154,7 +144,7 @@ pub fn agreement(axes: [&str; 2], panels: &[(&str, Vec<Series>)]) -> Result<Stri
             let values = series.iter().flat_map(|it| &it.1).flat_map(|&(x, y)| [x.max(1.0), y.max(1.0)]);
             let (low, high) = values.minmax().into_option().map_or((1.0, 10.0), |(low, high)| (low / 1.5, high * 1.5));
             let mut builder = ChartBuilder::on(area);
-            builder.caption(title, FONT).margin(14).x_label_area_size(48).y_label_area_size(84);
+            builder.caption(title, FONT).margin(14).margin_right(40).x_label_area_size(48).y_label_area_size(84);
             let mut chart = builder.build_cartesian_2d((low..high).log_scale(), (low..high).log_scale())?;
             let (mut mesh, label) = (chart.configure_mesh(), |value: &f64| format!("{value:.0}"));
             mesh.x_desc(axes[0]).y_desc(axes[1]).label_style(FONT).max_light_lines(0).x_labels(6).y_labels(6);
@@ -179,4 +169,14 @@ pub fn agreement(axes: [&str; 2], panels: &[(&str, Vec<Series>)]) -> Result<Stri
         }
         Ok(())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn both_kinds_of_plot_show_their_names_as_text() {
+        let bars = super::bars("time", &["a", "b"], &[("x<y".into(), vec![1.0, 2.0]), ("z".into(), vec![0.0, 1.0])]);
+        let lines = super::lines(["size", "time"], true, &[("x<y".into(), vec![(1.0, 1.0), (10.0, 5.0)])]);
+        assert!([bars, lines].into_iter().all(|svg| svg.unwrap().contains("x&lt;y")));
+    }
 }

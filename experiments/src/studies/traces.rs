@@ -146,3 +146,26 @@ pub fn run(directory: &Path, spec: &Spec) -> Result<Results> {
     let mean_factor = (errors.iter().sum::<f64>() / errors.len() as f64).exp();
     Ok(Results { format: 1, rows, waits, mean_factor, worst_factor: worst.exp() })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::Write;
+
+    #[test]
+    fn a_trace_is_held_against_the_model_as_a_whole_and_at_each_wait() {
+        // One wave makes 400 trips of 20 cycles, for which the model has 12 and a jump of 8.
+        let trip = [(0, 0, "v_mov_b32 v0, 0"), (4, 4, "s_waitcnt vmcnt(0)"), (8, 12, "s_cbranch_scc1 65533")];
+        let row =
+            |(count, (pc, time, inst)): (u32, (u32, u32, &str))| format!("0,0,{pc},{},\"{inst}\"\n", 20 * count + time);
+        let rows = (0..400).cartesian_product(trip).map(row).join("");
+        let directory = tempfile::tempdir().unwrap();
+        let file = std::fs::File::create(directory.path().join("loop.gfx942.csv.gz")).unwrap();
+        let mut packed = flate2::write::GzEncoder::new(file, flate2::Compression::fast());
+        write!(packed, "wave,simd,pc,time,instruction\n{rows}").and_then(|()| packed.finish()).unwrap();
+        let results = run(directory.path(), &Spec::default()).unwrap();
+        let (row, wait) = (&results.rows[0], &results.waits[0]);
+        assert_eq!((row.waves, row.measured, row.modelled), (1, 7992.0, 7992.0));
+        assert_eq!((results.waits.len(), wait.runs, wait.measured, wait.modelled), (1, 400, 8.0, 4.0));
+    }
+}

@@ -63,6 +63,10 @@ struct KernelMetadata {
     size: Option<[u32; 3]>,
     #[serde(rename = ".wavefront_size")]
     wave_size: Option<u32>,
+    #[serde(rename = ".vgpr_count")]
+    vgprs: Option<u32>,
+    #[serde(rename = ".sgpr_count")]
+    sgprs: Option<u32>,
 }
 
 /// The target at the end of a triple such as `amdgcn-amd-amdhsa--gfx90a:xnack-`.
@@ -83,6 +87,7 @@ impl Declared {
             let function = self.function(kernel.symbol.strip_suffix(".kd").unwrap_or(&kernel.symbol));
             function.entry = Some(Entry::Kernel);
             (function.launch.max_size, function.launch.size) = (kernel.max_size, kernel.size);
+            (function.launch.used_vgprs, function.launch.used_sgprs) = (kernel.vgprs, kernel.sgprs);
             if let Some(size) = kernel.wave_size.filter(|_| function.hint.stated("wavefrontsize64").is_none()) {
                 function.hint.set("wavefrontsize64", size == 64);
             }

@@ -5,7 +5,7 @@ use crate::{Block, Function, Reg, Rules};
 
 const SIZES: [&str; 4] = ["workgroup_size_x", "workgroup_size_y", "workgroup_size_z", "workgroup_size"];
 /// The most work-items that any workgroup has.
-pub(super) const LARGEST_WORKGROUP: u32 = 1024;
+pub const LARGEST_WORKGROUP: u32 = 1024;
 
 /// A statement that proofs may use: `s4 >= 4096` at the start, `120: v3 < 256` before the instruction on line 120,
 /// or `workgroup_size <= 256`.

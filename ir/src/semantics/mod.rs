@@ -11,7 +11,7 @@ mod tests;
 mod workgroup;
 
 pub use execute::{Place, Registers, Scope, Words, evaluate};
-pub use fact::{Fact, Statement};
+pub use fact::{Fact, LARGEST_WORKGROUP, Statement};
 pub use meaning::{Meaning, Question};
 pub(crate) use modes::{follow_modes, may_set_modes};
 pub(crate) use operands::{complete_operands, resize_masks};

@@ -100,7 +100,7 @@ fn snapshot() -> String {
     let all = opcodes.keys().copied().collect_vec();
     let mut text = HEADING.to_owned();
     for aspect in 0..=ASPECTS.len() {
-        let describe = |(has_it, holding): &(Vec<usize>, BTreeMap<(usize, String), Vec<usize>>)| {
+        let describe = |(has_it, holding): &(Vec<usize>, Holding)| {
             let fact = |((_, fact), those): (&(usize, String), &Vec<usize>)| {
                 if those == has_it { fact.clone() } else { format!("{fact}@{}", ranges(those)) }
             };
@@ -121,8 +121,7 @@ fn each_opcode_means_what_the_snapshot_says() {
         std::fs::write(path, &now).unwrap();
     }
     let known = std::fs::read_to_string(path).unwrap();
-    let changed =
-        known.lines().zip_longest(now.lines()).find(|pair| pair.clone().both().is_none_or(|(old, new)| old != new));
+    let changed = known.lines().zip_longest(now.lines()).find(|pair| pair.both().is_none_or(|(old, new)| old != new));
     assert_eq!(changed, None, "a meaning has changed; the snapshot's first line says how to accept that");
 }
 
@@ -135,3 +134,6 @@ fn only_listed_opcodes_have_a_meaning() {
         [true, false, false, false]
     );
 }
+
+/// For each aspect and fact of an opcode, the targets on which it holds.
+type Holding = BTreeMap<(usize, String), Vec<usize>>;

@@ -24,7 +24,7 @@ pub(super) enum Key {
     Barrier,
     Slot,
     Alu,
-    AluExtra,
+    AluBusy,
     Result,
     Unit,
     Busy,
@@ -53,7 +53,6 @@ struct File {
     #[serde(rename = "format")]
     _format: Version,
     trips: Option<u32>,
-    usual_trips: Option<u32>,
     waves: Option<u32>,
     #[serde(default)]
     processor: BTreeMap<String, Text>,
@@ -141,12 +140,8 @@ impl Model {
             self.events.insert(key, group);
         }
         self.compiled = Arc::default();
-        let counted = || {
-            self.usual_trips = file.usual_trips.map_or(Ok(self.usual_trips), trip_count)?;
-            let model = file.trips.into_iter().try_fold(self, Model::with_trips)?;
-            file.waves.into_iter().try_fold(model, Model::with_waves)
-        };
-        counted().map_err(|error| error.in_file(name))
+        self.usual_trips = file.trips.map_or(Ok(self.usual_trips), trip_count).map_err(|error| error.in_file(name))?;
+        file.waves.into_iter().try_fold(self, Model::with_waves).map_err(|error| error.in_file(name))
     }
 
     /// Sets how often the header of every loop runs each time that the loop is entered, whatever the code says.

@@ -2,7 +2,7 @@
 
 use crate::cost::model::Limit;
 use crate::cost::sharing::Occupancy;
-use waitless_ir::semantics::{Ids, Workgroup};
+use waitless_ir::semantics::{Ids, LARGEST_WORKGROUP, Workgroup};
 use waitless_ir::{Entry, Function, Reg};
 
 /// The SGPRs that a wave holds beyond those that it names: VCC, FLAT_SCRATCH and XNACK_MASK.
@@ -17,23 +17,30 @@ fn named(function: &Function, file: Reg) -> u32 {
     ends.max().map_or(0, |end| u32::from(end - file.word_range().start))
 }
 
-/// The waves that registers and LDS leave room for. None if the function is no kernel, or has yet to get its registers.
+/// The waves that registers and LDS leave room for. None if the function is no kernel or shader, or has yet to get its registers.
 fn fitting(function: &Function, limit: &impl Fn(Limit) -> u32, workgroup: &Workgroup) -> Option<u32> {
-    if function.entry != Entry::Kernel || function.has_virtual_registers {
+    if !matches!(function.entry, Entry::Kernel | Entry::Shader) || function.has_virtual_registers {
         return None;
     }
     let launch = &function.launch;
-    let vgprs = launch.vgprs.unwrap_or_else(|| match (named(function, Reg::VGPRS), named(function, Reg::AGPRS)) {
-        (vgprs, agprs) if limit(Limit::SharesAgprs) != 0 => vgprs.next_multiple_of(AGPR_ALIGNMENT) + agprs,
-        (vgprs, agprs) => vgprs.max(agprs),
+    let vgprs = launch.vgprs.or(launch.used_vgprs).unwrap_or_else(|| {
+        match (named(function, Reg::VGPRS), named(function, Reg::AGPRS)) {
+            (vgprs, agprs) if limit(Limit::SharesAgprs) != 0 => vgprs.next_multiple_of(AGPR_ALIGNMENT) + agprs,
+            (vgprs, agprs) => vgprs.max(agprs),
+        }
     });
     let granule = limit(Limit::VgprGranule).max(1);
     let by_vgprs = limit(Limit::Vgprs) / granule / vgprs.div_ceil(granule).max(1);
     let declared = launch.descriptor.get("next_free_sgpr").and_then(|count| count.parse().ok());
-    let sgprs = declared.unwrap_or_else(|| named(function, Reg::SGPRS)).saturating_add(RESERVED_SGPRS);
-    let workgroups = launch.lds_bytes.and_then(|bytes| (1024 * limit(Limit::Lds)).checked_div(bytes));
-    let by_lds = workgroups.map(|count| (count * workgroup.waves() as u32).div_ceil(limit(Limit::Simds).max(1)));
-    [by_vgprs, limit(Limit::Sgprs) / sgprs, limit(Limit::Waves)].into_iter().chain(by_lds).min()
+    let with_reserved = || declared.unwrap_or_else(|| named(function, Reg::SGPRS)).saturating_add(RESERVED_SGPRS);
+    let sgprs = launch.used_sgprs.filter(|_| declared.is_none()).unwrap_or_else(with_reserved).max(1);
+    let waves = by_vgprs.min(limit(Limit::Sgprs) / sgprs).min(limit(Limit::Waves));
+    let (simds, size) = (limit(Limit::Simds).max(1), workgroup.waves() as u32);
+    let by_lds = launch.lds_bytes.and_then(|bytes| (1024 * limit(Limit::Lds)).checked_div(bytes));
+    // Only whole workgroups are launched. The largest size is also what a compiler states if it knows of none.
+    let is_sized = workgroup.size.is_some() || workgroup.most.is_some_and(|most| most < LARGEST_WORKGROUP);
+    let workgroups = by_lds.into_iter().chain(is_sized.then(|| (waves * simds / size).max(1))).min();
+    Some(workgroups.map_or(waves, |count| waves.min(count.saturating_mul(size).div_ceil(simds))))
 }
 
 /// The occupancy of a function. `waves` is the user's figure, if there is one.

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 use smallvec::SmallVec;
+use std::collections::BTreeSet;
 use waitless_ir::{Function, Inst, Rules};
 
 /// The weight of an edge that is not expected to run. It is above 0, so that the code behind it still has a timeline.
@@ -44,8 +45,9 @@ pub(crate) struct Odds {
     pub shares: Vec<SmallVec<[f64; 2]>>,
 }
 
-/// How often each edge runs. What enters a block leaves it, which decides most edges; the rest share what is left.
-fn edge_runs(nest: &Nest, runs: &[f64]) -> FxHashMap<Edge, f64> {
+/// How often each edge runs. What enters a block leaves it, which decides most edges.
+/// Of the rest, one towards a loop takes what it can, and others share what is left.
+fn edge_runs(nest: &Nest, runs: &[f64], guarded: &FxHashSet<Edge>) -> FxHashMap<Edge, f64> {
     let (graph, mut known) = (&nest.graph, FxHashMap::<Edge, f64>::default());
     let leaving = |block: usize| graph.successors[block].iter().map(|&to| (block, to)).collect_vec();
     let entering = |block: usize| graph.predecessors[block].iter().map(|&from| (from, block)).collect_vec();
@@ -53,23 +55,30 @@ fn edge_runs(nest: &Nest, runs: &[f64]) -> FxHashMap<Edge, f64> {
         let left = total - edges.iter().filter_map(|edge| known.get(edge)).sum::<f64>();
         (edges.into_iter().filter(|edge| !known.contains_key(edge)).collect_vec(), left.max(0.0))
     };
-    let mut work = graph.order.clone();
+    // Earlier blocks go first, as a trace may end before its waves do.
+    let mut work: BTreeSet<usize> = (0..graph.order.len()).collect();
     for &guessed in &graph.order {
-        while let Some(block) = work.pop() {
+        while let Some(block) = work.pop_first().map(|rank| graph.order[rank]) {
             for (edges, total) in
                 [(leaving(block), runs[block]), (entering(block), runs[block] - f64::from(block == 0))]
             {
                 let (edges, left) = open(edges, total, &known);
                 if let [edge] = edges[..] {
                     known.insert(edge, left);
-                    work.extend([edge.0, edge.1]);
+                    work.extend([graph.rank[edge.0], graph.rank[edge.1]]);
                 }
             }
         }
         let (edges, left) = open(leaving(guessed), runs[guessed], &known);
+        let to_loop = edges.iter().filter(|edge| guarded.contains(edge)).exactly_one().ok();
         let behind: f64 = edges.iter().map(|&(_, to)| runs[to]).sum();
-        known.extend(edges.iter().map(|&edge| (edge, left * runs[edge.1] / behind.max(UNEXPECTED))));
-        work.extend(edges.iter().map(|&(_, to)| to));
+        let guess = |&edge: &Edge| match to_loop.map(|it| (*it, left.min(runs[it.1]))) {
+            Some((to_loop, most)) if edge == to_loop => most,
+            Some((_, most)) => (left - most) / (edges.len() - 1) as f64,
+            None => left * runs[edge.1] / behind.max(UNEXPECTED),
+        };
+        known.extend(edges.iter().map(|edge| (*edge, guess(edge))));
+        work.extend(edges.iter().map(|&(_, to)| graph.rank[to]));
     }
     known
 }
@@ -93,13 +102,14 @@ impl Odds {
     /// `taken` gives the cases in 100 in which a branch jumps, if nothing else is known.
     pub fn new(function: &Function, rules: &Rules, nest: &Nest, model: &Model, taken: impl Fn(&Inst) -> u32) -> Odds {
         let runs = model.measured(function).map(|it: &Measured| &it.runs);
-        let edges = runs.map(|runs| edge_runs(nest, runs));
+        let guarded = toward_loops(nest);
+        let edges = runs.map(|runs| edge_runs(nest, runs, &guarded));
         let constants = if model.has_trips() { Vec::new() } else { constant_trips(function, rules, nest) };
         let trips_of = |at: usize| {
             let (header, usual) = (nest.loops[at].header, model.trips());
-            let measured = runs.zip(edges.as_ref()).filter(|(runs, _)| runs[header] > 0.0).map(|(runs, edges)| {
+            let measured = runs.zip(edges.as_ref()).filter(|(runs, _)| runs[header] > 0.0).and_then(|(runs, edges)| {
                 let entered = nest.entries(at).map(|from| edges[&(from, header)]).sum::<f64>() + f64::from(header == 0);
-                runs[header] / entered.clamp(UNEXPECTED.min(runs[header]), runs[header])
+                (entered > UNEXPECTED).then(|| (runs[header] / entered).max(1.0))
             });
             match (measured, constants.get(at).copied().flatten()) {
                 _ if model.has_trips() => (usual.into(), TripSource::Given),
@@ -109,7 +119,7 @@ impl Odds {
                 _ => (usual.into(), TripSource::Assumed),
             }
         };
-        let (trips, guarded) = ((0..nest.loops.len()).map(trips_of).collect_vec(), toward_loops(nest));
+        let trips = (0..nest.loops.len()).map(trips_of).collect_vec();
         let shares_of = |(at, block): (usize, &waitless_ir::Block)| {
             let stays = |next: usize| nest.innermost[at].is_none_or(|found| nest.loops[found].contains(next));
             let left = nest.innermost[at].filter(|_| block.successors.iter().any(|&next| !stays(next)));

@@ -138,7 +138,7 @@ impl<'a> Timer<'a> {
             writes: inst.writes().filter(|_| result > issue).collect(),
             work: Work::default(),
         };
-        let on_alu = f64::from(issue + value(Key::AluExtra));
+        let on_alu = f64::from(issue.max(value(Key::AluBusy)));
         match value(Key::Alu) {
             0 => {}
             1 => timing.work[Resource::Vector] = on_alu,

@@ -1,19 +1,19 @@
 //! Reads constant trip counts from the code.
 //!
-//! Constants are propagated through the scalar registers, with all lanes taken to be active. Each loop is then run on
-//! them until one of its branches leaves it. What some trips may skip only makes its results unknown.
+//! Constants are propagated through the registers of the first lane, with all lanes taken to be active. Each loop is
+//! then run on them until one of its branches leaves it. What some trips may skip only makes its results unknown.
 
 use crate::cost::nest::Nest;
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use waitless_ir::semantics::{Builder, Node, Place, Registers, Term, WORD};
-use waitless_ir::{Function, Meaning, Reg, Rules, Value};
+use waitless_ir::{Function, Meaning, Reg, Rules};
 
-/// How many instructions are run for all loops of a function, beyond a multiple of its size.
+/// How many trips of each loop are run in any case, and how many instructions beyond those for a whole function.
+const FREE_TRIPS: u32 = 256;
 const MOST_STEPS: usize = 1 << 19;
-const STEPS_FOR_EACH_INST: usize = 16;
 
-/// The scalar words whose values are known.
+/// The words of registers whose values are known.
 type Known = FxHashMap<u16, u64>;
 
 /// How often a loop's header runs.
@@ -39,21 +39,20 @@ impl Constants {
     }
 
     fn forget(&mut self, reg: Reg) {
-        self.known.retain(|word, _| !reg.word_range().contains(word));
+        match usize::from(reg.word_count()) > self.known.len() {
+            true => self.known.retain(|word, _| !reg.word_range().contains(word)),
+            false => reg.word_range().for_each(|word| _ = self.known.remove(&word)),
+        }
     }
 
     fn step(&mut self, meaning: Meaning) {
         self.terms.clear();
-        let results = if changes_scalars(meaning) { self.compute(meaning) } else { return };
+        let results = self.compute(meaning);
         meaning.changes().for_each(|reg| self.forget(reg));
-        for (result, words) in results.into_iter().filter(|(it, _)| !it.value.is_vector()) {
+        for (result, words) in results.into_iter().filter(|(it, _)| it.value.half().is_none()) {
             result.value.places().zip(words).for_each(|(place, word)| self.set(place, word));
         }
     }
-}
-
-fn changes_scalars(meaning: Meaning) -> bool {
-    meaning.changes().any(|reg| !Reg::VECTORS.contains(reg))
 }
 
 impl Builder for Constants {
@@ -84,10 +83,6 @@ impl Builder for Constants {
 impl Registers for Constants {
     fn terms(&mut self) -> &mut impl Builder {
         self
-    }
-
-    fn follows(&self, register: Value) -> bool {
-        matches!(register, Value::Reg(_)) && !register.is_vector()
     }
 
     fn get(&mut self, place: Place) -> Term {
@@ -145,13 +140,39 @@ impl Counter<'_> {
         constants.known
     }
 
+    /// The words on which the exits of a loop may depend.
+    fn deciding(&self, at: usize) -> FxHashSet<u16> {
+        let (found, blocks) = (&self.nest.loops[at], &self.function.blocks);
+        let read = |index: usize| self.function.insts[index].reads().flat_map(Reg::word_range);
+        let insts = found.nodes.iter().flat_map(|&block| self.meanings(block));
+        let computing = insts.filter(|(_, meaning)| meaning.computations().iter().any(Option::is_some));
+        let written =
+            computing.flat_map(|(index, it)| it.inst.writes().flat_map(Reg::word_range).map(move |word| (word, index)));
+        let mut writers = written.into_group_map();
+        let exits = found
+            .nodes
+            .iter()
+            .map(|&block| &blocks[block])
+            .filter(|it| it.successors.iter().any(|&next| !found.contains(next)));
+        let (mut work, mut words) =
+            (exits.filter_map(|it| it.insts.clone().last()).flat_map(read).collect_vec(), FxHashSet::default());
+        while let Some(word) = work.pop() {
+            if !Reg::EXEC.word_range().contains(&word) && words.insert(word) {
+                work.extend(writers.remove(&word).into_iter().flatten().flat_map(read));
+            }
+        }
+        words
+    }
+
     fn trip(&self, at: usize) -> Vec<Step> {
         let (nest, found) = (self.nest, &self.nest.loops[at]);
         let latches = nest.graph.predecessors[found.header].iter().filter(|&&it| found.contains(it)).collect_vec();
         let above = latches.iter().flat_map(|&&latch| nest.above(latch).take_while(|&it| found.contains(it))).counts();
-        let mut steps = Vec::new();
+        let (mut steps, deciding) = (Vec::new(), self.deciding(at));
+        let matters =
+            |meaning: &Meaning| meaning.changes().flat_map(Reg::word_range).any(|word| deciding.contains(&word));
         for block in nest.order(at) {
-            let changing = self.meanings(block).filter(|&(_, meaning)| changes_scalars(meaning));
+            let changing = self.meanings(block).filter(|(_, meaning)| matters(meaning));
             if nest.innermost[block] != Some(at) || above.get(&block) != Some(&latches.len()) {
                 steps.extend(changing.flat_map(|(_, meaning)| meaning.changes()).unique().map(Step::Forget));
                 continue;
@@ -189,7 +210,9 @@ impl Counter<'_> {
             if !is_decided || constants.known == before {
                 break;
             }
-            let Some(left) = budget.checked_sub(steps.len()) else { return Some(Count::AtLeast(trip)) };
+            let Some(left) = budget.checked_sub(if trip < FREE_TRIPS { 0 } else { steps.len() }) else {
+                return Some(Count::AtLeast(trip));
+            };
             *budget = left;
         }
         None
@@ -201,8 +224,7 @@ pub(crate) fn constant_trips(function: &Function, rules: &Rules, nest: &Nest) ->
     if nest.loops.is_empty() {
         return Vec::new();
     }
-    let (counter, mut budget) =
-        (Counter { function, rules, nest }, MOST_STEPS + STEPS_FOR_EACH_INST * function.insts.len());
+    let (counter, mut budget) = (Counter { function, rules, nest }, MOST_STEPS);
     let before = nest.graph.solve(Known::default(), |block, known| counter.after(block, known), join);
     let count = |at: usize| {
         let entries = nest.entries(at).filter_map(|block| Some(counter.after(block, before[block].as_ref()?)));

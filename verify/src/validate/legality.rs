@@ -105,7 +105,8 @@ fn has_too_many_scalars(meaning @ Meaning { inst, .. }: Meaning) -> bool {
 
 /// The constraints that a function breaks, each with the fingerprint and the instruction.
 fn faults<'f>(function: &'f Function, fingerprints: &[u32], rules: &Rules) -> Vec<((Fault, Option<u32>), &'f Inst)> {
-    let tests: [(Fault, fn(Meaning) -> bool); 7] = [
+    type Breaks = fn(Meaning) -> bool;
+    let tests: [(Fault, Breaks); 7] = [
         (Fault::Misaligned, is_misaligned),
         (Fault::Clobbers, clobbers),
         (Fault::SharesBank, shares_bank),
@@ -170,7 +171,8 @@ pub fn check_descriptors([before, after]: [&Function; 2], outcome: &mut Findings
     for file in [Reg::SGPRS, Reg::VGPRS, Reg::AGPRS] {
         let highest = |function: &Function| {
             let all = function.insts.iter().flat_map(|inst| named(inst).map(move |(_, reg)| (reg, inst.line)));
-            all.filter_map(|(reg, line)| file.contains(reg).then(|| (reg.word_range().end - file.first_word(), line)))
+            all.filter(|&(reg, _)| file.contains(reg))
+                .map(|(reg, line)| (reg.word_range().end - file.first_word(), line))
                 .max()
         };
         if let Some((count, line)) = highest(after)

@@ -9,7 +9,7 @@ use crate::cost::model::Model;
 use crate::cost::timer::Timer;
 use itertools::Itertools;
 use summary::{Row, Section};
-use waitless_ir::{Error, Function, Module, Reader, Result};
+use waitless_ir::{Error, Function, Inst, Module, Reader, Result, Rules};
 
 /// The summary that `rocprofv3 --att` writes.
 pub struct Profile {
@@ -26,7 +26,13 @@ fn per_wave(function: &Function, rows: &[Option<&Row>]) -> Option<Measured> {
     for &block in graph.order.iter().rev().filter(|&&block| function.blocks[block].insts.is_empty()) {
         hits[block] = graph.successors[block].iter().filter_map(|&next| hits[next]).min();
     }
-    let waves = hits.first().copied().flatten().filter(|&waves| waves > 0)? as f64;
+    let ends = graph.order.iter().filter(|&&block| graph.successors[block].is_empty());
+    let ended = ends.filter_map(|&block| hits[block]).fold(0, u64::saturating_add);
+    let started = graph.order.iter().find_map(|&block| hits[block].filter(|&hits| hits > 0))?;
+    // Where the function starts with a loop, only its ends count the waves.
+    let waves = if !graph.predecessors[0].is_empty() && ended > 0 { ended } else { started };
+    hits[0] = hits[0].filter(|&hits| hits > 0).or(Some(waves));
+    let waves = waves as f64;
     let runs = hits.into_iter().map(|hits| hits.unwrap_or(0) as f64 / waves).collect();
     let cycles = rows.iter().map(|row| row.map_or(0.0, |row| (row.latency as f64 + row.idle as f64) / waves)).collect();
     Some(Measured { runs, cycles, ..Measured::default() })
@@ -66,7 +72,7 @@ impl Profile {
         for (function, section) in profiled {
             let (rules, placed) = (reader.spec.rules(&function.target)?, |error: Error| error.in_file(&self.name));
             let rows = align::rows_of(function, section, &module.source, reader).map_err(placed)?;
-            let unstarted = || placed(Error::at(section.line, "no wave of this profile has run the first instruction"));
+            let unstarted = || placed(Error::at(section.line, "no wave of this profile has run this function"));
             let mut measured = per_wave(function, &rows).ok_or_else(unstarted)?;
             model.measure(function, measured.clone());
             measured.latencies = latencies::latencies(function, &rows, &Timer::new(function, &rules, &model)?);
@@ -77,14 +83,13 @@ impl Profile {
 }
 
 /// Makes the measurements of a function speak of `written`, which is that function printed and read again.
-pub(crate) fn follow(model: &mut Model, function: &Function, written: &Function) {
+pub(crate) fn follow(model: &mut Model, function: &Function, written: &Function, rules: &Rules) {
     let Some(measured) = model.measured(function) else { return };
     let by_line = measured.latencies.iter().map(|(&(line, event), &cycles)| (line, (event, cycles))).into_group_map();
     // Printing adds and drops only waits and padding, which have no latency.
     let accesses = |function: &Function| {
-        let accesses =
-            function.insts.iter().filter(|it| it.is(waitless_ir::Trait::Loads) || it.is(waitless_ir::Trait::Stores));
-        accesses.map(|inst| inst.line).collect_vec()
+        let is_access = |inst: &&Inst| rules.meaning(inst).raises().iter().any(|id| rules.events[id].is_access);
+        function.insts.iter().filter(is_access).map(|inst| inst.line).collect_vec()
     };
     let lines = accesses(function).into_iter().zip(accesses(written));
     let moved = lines.flat_map(|(old, new)| by_line.get(&old).into_iter().flatten().map(move |it| ((new, it.0), it.1)));

@@ -27,6 +27,13 @@ pub(super) struct Section {
     pub rows: Vec<Row>,
 }
 
+impl Section {
+    /// The first row that has run.
+    pub fn first_run(&self) -> usize {
+        self.rows.iter().position(|row| row.hits > 0).unwrap_or(0)
+    }
+}
+
 fn line_of(position: Option<&csv::Position>) -> u32 {
     position.map_or(1, |it| it.line() as u32)
 }
@@ -58,7 +65,7 @@ pub(super) fn read(text: &[u8]) -> Result<Vec<Section>> {
     }
     sections.retain(|section| section.rows.iter().any(|row| row.hits > 0));
     match heading {
-        None => Err(fault(1, &"it has no column Hitcount")),
+        None => Err(fault(1, &"it has no column Hitcount, or no commas between its columns")),
         Some(_) if sections.is_empty() => Err(fault(1, &"no instruction in it has run")),
         Some(_) => Ok(sections),
     }
