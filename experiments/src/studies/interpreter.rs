@@ -13,7 +13,7 @@ use rand_chacha::ChaCha8Rng;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
-use waitless_ir::{Class, Field, Function, Inst, Meaning, Operand, Reg, Rules, Trait, Value};
+use waitless_ir::{Class, Field, Function, Inst, Mark, Meaning, Operand, Reg, Rules, Trait, Value};
 use waitless_verify::simulate::{Flight, Operation};
 use waitless_verify::validate::keep::is_filler;
 use waitless_verify::{Options, with_flat_assumption};
@@ -217,7 +217,12 @@ impl<'a> Wave<'a> {
 
 /// The first line of a block in which the two differ, on one of `runs` random paths with random completions.
 pub fn first_difference(before: &Function, after: &Function, rules: &Rules, runs: u64) -> Option<u32> {
-    let [before, after] = [before, after].map(|it| with_flat_assumption(it, rules, &Options::default()));
+    let [before, mut after] = [before, after].map(|it| with_flat_assumption(it, rules, &Options::default()));
+    // A stronger wait makes a FLAT access look as if it reached LDS, but does not change where it goes.
+    let is_open = |inst: &Inst| rules.meaning(inst).is(Class::FlatMayBeGlobal);
+    if before.insts.iter().any(|inst| inst.marked(Mark::AssumedGlobal)) && !before.insts.iter().any(is_open) {
+        after.to_mut().insts.iter_mut().filter(|inst| is_open(inst)).for_each(|inst| inst.mark(Mark::AssumedGlobal));
+    }
     (0..runs).find_map(|seed| {
         let (mut old, mut new) = (Wave::new(&before, rules, seed, seed), Wave::new(&after, rules, seed, !seed));
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
