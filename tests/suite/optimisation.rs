@@ -95,6 +95,15 @@ fn a_wait_moves_to_the_branch_that_needs_it() {
 }
 
 #[test]
+fn a_long_run_of_guarded_stores_keeps_the_wait_for_them_and_loses_a_repeated_one() {
+    let store =
+        |at: u32| format!("s_cbranch_scc1 .L{at} / global_store_dword v[2:3], v1, off offset:{} / .L{at}:", 4 * at);
+    let end = "s_waitcnt vmcnt(0) / s_barrier / s_waitcnt vmcnt(0) / s_barrier / s_endpgm";
+    let found = output("gfx90a", &format!("{} / {end}", (0..300).map(store).join(" / ")), false, &waits());
+    assert_has(&found, "s_waitcnt vmcnt(0) / s_barrier / s_barrier / s_endpgm");
+}
+
+#[test]
 fn a_wait_is_hoisted_out_of_a_loop() {
     let text = include_str!("../../examples/wait-in-loop.s");
     assert_has(&output("gfx90a", text, true, &waits()), "s_waitcnt vmcnt(0) / .Lloop: / s_nop 0 / v_add_f32");

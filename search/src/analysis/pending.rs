@@ -14,7 +14,9 @@ use crate::analysis::dependence::keep_order;
 use crate::analysis::facts::Facts;
 use crate::analysis::units::{Unit, units};
 use index_vec::IndexVec;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::cell::OnceCell;
 use std::ops::Range;
 use waitless_ir::spec::{CounterId, Counts, EventId, IdSet};
 use waitless_ir::{Block, Class, Function, Rules};
@@ -22,6 +24,10 @@ use waitless_verify::certify::Hold;
 use waitless_verify::check::counters::Counters;
 use waitless_verify::check::machine::Effect;
 use waitless_verify::{Machine, Track};
+
+/// Beyond this many pending events, those that no instruction can tell apart are followed as one. Stores that nothing
+/// waits for would else pile up, each at every age.
+const MOST_APART: usize = 128;
 
 index_vec::define_index_type! { pub(crate) struct HolderId = u32; }
 
@@ -109,6 +115,8 @@ pub(crate) struct Needs<'a> {
     pub holders: IndexVec<HolderId, Holder>,
     /// The holders that each instruction leaves, and then those of the caller.
     born: Vec<Range<usize>>,
+    /// For each holder, the first that every instruction needs just as much.
+    first_alike: OnceCell<IndexVec<HolderId, HolderId>>,
 }
 
 impl<'a> Needs<'a> {
@@ -149,7 +157,18 @@ impl<'a> Needs<'a> {
         }
         let split = |it: &Block| units(function, it, &facts[it.insts.clone()], rules, context.settings.move_pinned);
         let units = function.blocks.iter().map(split).collect();
-        Needs { context, function, machine, strict, counters, facts, units, holders, born }
+        Needs {
+            context,
+            function,
+            machine,
+            strict,
+            counters,
+            facts,
+            units,
+            holders,
+            born,
+            first_alike: OnceCell::new(),
+        }
     }
 
     /// The effects of an instruction, under each reading.
@@ -243,6 +262,20 @@ impl<'a> Needs<'a> {
         (self.is_access(pending.holder) || !placed.is_saturated(rules)).then_some(Pending { placed, given, ..pending })
     }
 
+    fn first_alike(&self) -> IndexVec<HolderId, HolderId> {
+        // This is all that `awaits` asks of an access.
+        let kind = |at: usize| {
+            let (facts, meaning) = (&self.facts[at], self.context.rules.meaning(&self.function.insts[at]));
+            let route = (meaning.value(Class::OvertakenBy), meaning.lds_access().map(|it| it.copy));
+            (facts.is_access, facts.synchronises, facts.memories, facts.written_memories, route)
+        };
+        let mut first = FxHashMap::default();
+        let holders = self.holders.iter_enumerated();
+        holders
+            .map(|(id, it)| *first.entry((it.inst.map(kind), it.event, it.reading, &it.subjects)).or_insert(id))
+            .collect()
+    }
+
     /// Takes all that is pending across an instruction.
     pub fn step(&self, open: &mut Open, index: usize, is_placed: bool) {
         let effects = self.effects(index);
@@ -257,6 +290,12 @@ impl<'a> Needs<'a> {
                 placed: self.reborn(holder, effects, open.disordered),
                 given: Some(self.newborn(holder, self.effect(holder, index))),
             }));
+        }
+        if open.events.len() > MOST_APART {
+            let first_alike = self.first_alike.get_or_init(|| self.first_alike());
+            open.events.iter_mut().for_each(|it| it.holder = first_alike[it.holder]);
+            open.events.sort_unstable();
+            open.events.dedup();
         }
     }
 
