@@ -100,7 +100,8 @@ fn a_long_run_of_guarded_stores_keeps_the_wait_for_them_and_loses_a_repeated_one
         |at: u32| format!("s_cbranch_scc1 .L{at} / global_store_dword v[2:3], v1, off offset:{} / .L{at}:", 4 * at);
     let end = "s_waitcnt vmcnt(0) / s_barrier / s_waitcnt vmcnt(0) / s_barrier / s_endpgm";
     let found = output("gfx90a", &format!("{} / {end}", (0..300).map(store).join(" / ")), false, &waits());
-    assert_has(&found, "s_waitcnt vmcnt(0) / s_barrier / s_barrier / s_endpgm");
+    assert_has(&found, ".L299: / s_waitcnt vmcnt(0) / s_barrier");
+    assert_eq!(found.matches("s_waitcnt").count(), 1);
 }
 
 #[test]
