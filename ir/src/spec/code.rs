@@ -120,6 +120,12 @@ impl Code {
             Code::Trait(_) | Code::Pattern(..) | Code::OpcodeKey | Code::Passes(_) | Code::Has(_) => {
                 Code::Const(self.of_opcode(opcode))
             }
+            // Assembly can give modifiers to a VOP3 opcode whose form in the tables has no operand for them.
+            Code::Field(Field::Src0Modifiers | Field::Src1Modifiers | Field::Src2Modifiers)
+                if opcode.is(Trait::Vop3) =>
+            {
+                self.clone()
+            }
             Code::Field(field) if !opcode.has(*field) => Code::Const(0),
             Code::Mark(Mark::Entry | Mark::Caller) if opcode.role != Role::Kill => Code::Const(0),
             Code::Attribute(Attribute::OverwritesSource | Attribute::Run | Attribute::Added) => self.clone(),
