@@ -1,7 +1,7 @@
 //! One instruction, in the same shape whichever reader made it.
 
 use crate::opcode::Implicit;
-use crate::{Field, Opcode, Reg, Role, Trait};
+use crate::{Field, Opcode, Reg, Role, SlotKind, Trait};
 use smallvec::SmallVec;
 use std::hash::BuildHasher;
 
@@ -231,6 +231,8 @@ pub enum Mark {
     HasStrangeModifier,
     /// It has a symbol whose value depends on where it stands.
     Relative,
+    /// It is an access of assembly that its compiler knows to be neither atomic nor volatile.
+    Plain,
 }
 
 /// Code that an instruction calls, or whose address it makes.
@@ -282,6 +284,23 @@ impl Inst {
             liberties: 0,
             marks: 0,
         }
+    }
+
+    /// An instruction with the explicit operands that `given` has for their roles. The constants that it lacks are 0.
+    pub fn build(opcode: &'static Opcode, line: u32, given: &[(Field, Value)], wave_size: u32) -> Option<Inst> {
+        let mut inst = Inst::new(opcode, line);
+        for slot in &opcode.slots {
+            match given.iter().find(|&&(field, _)| field == slot.field) {
+                Some(&(field, value)) => {
+                    inst.operands.push(Operand { written: slot.kind == SlotKind::Result, ..Operand::new(field, value) })
+                }
+                None if slot.kind == SlotKind::Immediate => {}
+                None => return None,
+            }
+        }
+        inst.operands.extend(opcode.implicit.iter().map(Operand::implicit));
+        crate::semantics::resize_masks(&mut inst, wave_size);
+        Some(inst)
     }
 
     /// What stands for the start of a function, where other code has run before or not.

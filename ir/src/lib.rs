@@ -2,6 +2,8 @@
 //!
 //! This crate serves the other crates of waitless. The stable interface is that of the `waitless` crate.
 
+mod accesses;
+mod allowance;
 mod asm;
 mod calls;
 mod delay;
@@ -16,6 +18,7 @@ mod program;
 mod reader;
 mod reg;
 mod relative;
+pub mod rewrite;
 pub mod semantics;
 mod settle;
 mod size;
@@ -27,6 +30,8 @@ mod variant;
 mod watchdog;
 mod wave;
 
+pub use accesses::is_invariant;
+pub use allowance::RegisterCounts;
 pub use calls::{Home, Linked, relink};
 pub use delay::Delay;
 pub use error::{Error, Result};

@@ -29,5 +29,6 @@ pub use check::machine::{Machine, Track};
 pub use check::readings::{Fault, faults_elsewhere};
 pub use check::report::{Finding, Report, Verdict, counts_text};
 pub use edit::proved::{Proved, Refusal, admits};
+pub use symbolic::Bounds;
 pub use validate::validate;
 pub use waitless_ir::semantics::Fact;

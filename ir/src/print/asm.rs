@@ -45,6 +45,19 @@ fn spelling(opcode: &'static Opcode, rules: &Rules) -> Option<Spelling> {
     })
 }
 
+impl Rules {
+    /// The plain encodings that the target has of the opcodes with a stem, the shortest first.
+    pub fn encodings(&self, stem: &str) -> Vec<&'static Opcode> {
+        let processor = self.target.processor();
+        let is_own = |it: &&Spelling| {
+            it.mnemonic.processors >> processor.index & 1 == 1 && it.form.majors >> processor.major & 1 == 1
+        };
+        let opcodes = SPELLINGS.get(stem).into_iter().flatten().filter(is_own).map(|it| it.form.opcode);
+        let plain = opcodes.filter(|it| !it.is(Trait::Dpp) && !it.is(Trait::Sdwa));
+        plain.sorted_by_key(|it| (it.is(Trait::Vop3), it.id)).dedup().collect()
+    }
+}
+
 /// The opcode that is issued. MIR has 16-bit accesses whose register picks one of two instructions.
 fn issued(inst: &Inst) -> Option<&'static Opcode> {
     let half = inst.operands.iter().filter_map(Operand::reg).find(|it| it.bits() == 16 && !inst.is(Trait::Valu));

@@ -5,7 +5,7 @@
 
 use super::lines::{Edits, Lines};
 use super::{asm, clauses, distances, inline, mir};
-use crate::{Error, Field, Function, Inst, Mark, Result, Rules, Value};
+use crate::{Class, Error, Field, Function, Inst, Mark, Result, Rules, Value};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
@@ -21,6 +21,8 @@ struct Unit {
 /// A line that is to stand next to one that is kept.
 struct Loose {
     origin: Option<usize>,
+    /// The line whose place in the user's source it has. A wait or a nop has that of its neighbours.
+    home: Option<u32>,
     text: String,
 }
 
@@ -133,7 +135,9 @@ impl Diff<'_> {
             let Some(old) = origin(at).filter(|_| kept.contains(&at)) else {
                 let text = text.unwrap_or_else(|| self.whole_line(origin(at).unwrap_or_default()));
                 let text = if self.lines.is_mir() { mir::unbundled(&text) } else { text };
-                waiting.push(Loose { origin: origin(at), text });
+                let inst = &self.new.insts[unit.new.start];
+                let is_filler = self.rules.wait_form(inst).is_some() || self.rules.meaning(inst).is(Class::Filler);
+                waiting.push(Loose { origin: origin(at), home: (!is_filler).then_some(inst.line), text });
                 continue;
             };
             let inst = &self.old.insts[old];
@@ -150,18 +154,21 @@ impl Diff<'_> {
                 waiting.iter().rposition(|it| it.origin.is_some() && it.origin < previous).map_or(0, |last| last + 1);
             if let Some(previous) = previous.filter(|_| above > 0) {
                 let line = self.old.insts[previous].line;
-                self.edits.entry(line).or_default().after.extend(waiting.drain(..above).map(|it| it.text));
+                let texts = self.located(waiting.drain(..above), line, Some(inst.line));
+                self.edits.entry(line).or_default().after.extend(texts);
             }
             if text.is_some() || !waiting.is_empty() {
+                let texts = self.located(waiting.drain(..), inst.line, None);
                 let edit = self.edits.entry(inst.line).or_default();
-                edit.before.extend(waiting.drain(..).map(|it| it.text));
+                edit.before.extend(texts);
                 edit.replacement = text;
             }
             previous = Some(old);
         }
-        let texts = waiting.into_iter().map(|it| it.text);
+        let neighbour = previous.or(range.clone().next()).map(|at| self.old.insts[at].line);
+        let texts = self.located(waiting.into_iter(), neighbour.unwrap_or(self.old.blocks[block].line), None);
         match (previous, self.old.insts[range].first(), self.old.blocks[block].line) {
-            _ if texts.len() == 0 => {}
+            _ if texts.is_empty() => {}
             (Some(last), ..) => self.edits.entry(self.old.insts[last].line).or_default().after.extend(texts),
             (None, Some(first), _) => self.edits.entry(first.line).or_default().before.extend(texts),
             (None, None, 0) => {
@@ -170,6 +177,10 @@ impl Diff<'_> {
             (None, None, heading) => self.edits.entry(heading).or_default().after.extend(texts),
         }
         Ok(())
+    }
+
+    fn located(&self, loose: impl Iterator<Item = Loose>, place: u32, next: Option<u32>) -> Vec<String> {
+        self.lines.locations.around(loose.map(|it| (it.home, it.text)).collect(), place, next)
     }
 
     fn is_bundled_with(&self, inst: &Inst, earlier: Option<usize>) -> bool {
@@ -215,8 +226,10 @@ impl Diff<'_> {
         let (new, is_mir) = (&self.new.insts[unit.new.clone()], self.lines.is_mir());
         let Some(old) = unit.old.clone().map(|old| &self.old.insts[old]) else {
             let later = &self.new.insts[unit.new.end..];
-            return if is_mir { self.names.inserted(&new[0], later, self.rules) } else { new[0].to_asm(self.rules) }
-                .map(Some);
+            return Ok(Some(match is_mir {
+                true => mir::located(self.names.inserted(&new[0], later, self.rules)?, &new[0], self.lines.source),
+                false => new[0].to_asm(self.rules)?,
+            }));
         };
         let is_same = old.len() == new.len() && old.iter().zip(new).all(|(old, new)| old.same_as(new));
         let shift = self.shifts.get(&unit.new.start);

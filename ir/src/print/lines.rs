@@ -1,5 +1,6 @@
 //! Edits to the lines of a source, and the text that results. Lines without an edit keep their bytes.
 
+use super::locations::Locations;
 use crate::asm::lex::{self, Item};
 use crate::mir::words::code;
 use crate::text::offset_in;
@@ -15,6 +16,8 @@ pub(super) struct Edit {
     pub after: Vec<String>,
     /// Whether it leaves the braces of a bundle.
     pub unbundled: bool,
+    /// What stands in place of the number that it ends in, if it is a directive or a line of metadata.
+    pub number: Option<u32>,
 }
 
 pub(super) type Edits = BTreeMap<u32, Edit>;
@@ -33,6 +36,7 @@ pub(super) struct Lines<'s> {
     pub source: &'s Source,
     /// The source without its block comments, if it has any.
     plain: Option<Source>,
+    pub locations: Locations,
 }
 
 impl<'s> Lines<'s> {
@@ -40,7 +44,7 @@ impl<'s> Lines<'s> {
         let text = String::from_utf8_lossy(source.bytes());
         let plain = (source.format == Format::Asm && text.contains("/*")).then(|| lex::without_block_comments(&text));
         let plain = plain.transpose()?.map(|plain| Source::new("", source.format, plain.into_owned().into_bytes()));
-        Ok(Lines { source, plain })
+        Ok(Lines { source, locations: Locations::of(plain.as_ref().unwrap_or(source)), plain })
     }
 
     pub fn is_mir(&self) -> bool {
@@ -96,6 +100,9 @@ impl<'s> Lines<'s> {
         let mut output = Vec::with_capacity(self.source.bytes().len());
         for line in 1..=self.source.line_count() {
             match edits.get(&line) {
+                Some(&Edit { number: Some(number), .. }) => {
+                    output.extend(super::counts::renumbered(self.source.raw_line(line), number))
+                }
                 Some(edit) => self.write(line, edit, &mut output),
                 None => output.extend(self.source.raw_line(line)),
             }

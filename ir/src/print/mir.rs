@@ -40,6 +40,17 @@ pub(super) fn without_flag(code: &str, flag: &str) -> String {
     text
 }
 
+/// The text of a new instruction that computes something, with the `debug-location` of the line that it stands for.
+pub(super) fn located(mut text: String, inst: &Inst, source: &Source) -> String {
+    let line = source.line(inst.line);
+    let location =
+        split(Parts::new(words::code(&line)).operands, b',').find(|word| word.starts_with("debug-location "));
+    if let Some(location) = location.filter(|_| inst.operands.iter().any(|it| it.written) || inst.is(Trait::Stores)) {
+        text.insert_str(text.find(" :: ").unwrap_or(text.len()), &format!(", {location}"));
+    }
+    text
+}
+
 /// What is left of a bundle's line without the bundle.
 pub(super) fn unbundled(line: &str) -> String {
     let code = words::code(line);

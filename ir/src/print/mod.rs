@@ -5,11 +5,13 @@
 
 mod asm;
 mod clauses;
+mod counts;
 mod diff;
 mod distances;
 mod inline;
 mod insertion;
 mod lines;
+mod locations;
 mod mir;
 mod modifiers;
 mod operands;
@@ -34,12 +36,15 @@ impl Module {
         let lines = Lines::new(&self.source)?;
         let edit = |(old, new): (&Function, &Function)| diff::edits(old, new, &lines, &*spec.rules(&old.target)?);
         let each: Vec<Edits> = pairs().map(edit).collect::<Result<_>>()?;
-        let all: Edits = each.iter().flatten().map(|(&line, edit)| (line, edit.clone())).collect();
+        let mut all: Edits = each.iter().flatten().map(|(&line, edit)| (line, edit.clone())).collect();
         for (function, own) in self.functions.iter().zip(&each) {
             if let Some(inst) = function.insts.iter().find(|inst| own.get(&inst.line) != all.get(&inst.line)) {
                 let cause = "several functions run this instruction, and they do not need the same change to it";
                 return Err(Error::at(inst.line, cause));
             }
+        }
+        for (old, new) in pairs().filter(|(old, new)| old.launch != new.launch) {
+            all.extend(counts::edits(self, old, new)?);
         }
         Ok(lines.render(all))
     }

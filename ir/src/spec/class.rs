@@ -24,16 +24,18 @@ pub enum Class {
     RestoresLanes, DiffersByWave,
     // Values.
     PlainOperands, IsExact, Moves, Commutes, Bitwise, HasOwnForm, FoldsSigns, NarrowConstants, CutsConstants,
-    ExtendsByZero, LoadsInput, LoadsShared, MaySpill, MayReload, MayLock,
+    ExtendsByZero, WideResult, ReadsWords, FillsAllLanes, LoadsInput, LoadsShared, MaySpill, MayReload, MayLock,
     #[strum(serialize = "reads_floats_as_f32")] ReadsFloatsAsF32,
     #[strum(serialize = "bound_ctrl_0_is_1")] BoundCtrl0Is1,
     // Memory.
     MemoryOperation, Memories, WrittenMemories, Route, OvertakenBy, Synchronises, OrdersAccesses, CacheControl,
     Invalidate, WriteBack, LeavesDirtyLines, GainsCacheBits, CacheScope, CacheHints, SettableHints, HintsLastUse,
-    GenericFlat, FlatToLds, FlatMayBeGlobal, ReadsFlatScratch, LdsDma, LdsSize, GsRegister, SplitWorkgroups,
+    OnlyPrivate, GenericFlat, FlatToLds, FlatMayBeGlobal, ReadsFlatScratch, LdsDma, LdsSize, GsRegister, SplitWorkgroups,
     // The bytes of an access.
     Addressing, AddressForm, OffsetUnit, OffsetFits, LiteralOffset, OffsetsLdsToo, BoundedByM0, ChecksBaseAlone, Splits,
     PieceBytes, WholeBytes, PairStride, NeededAlignment, Conversion, FormatComponents, PacksD16,
+    // The register files.
+    MostWaves, VgprFile, VgprGranule, SgprFile, MostSgprs,
     // The registers that it may name.
     VectorTupleAlignment, ScalarTupleAlignment, SingleVectorAlignment, NameableVgprs, FewestDynamicVgprs,
     ClobberedSources, EarlyClobber, ReplayAlignment, ScalarSources, TakesLiteral, DoubtfulOperands, DualResultBanks,

@@ -5,7 +5,7 @@ use crate::check::certified::Certified;
 use crate::check::machine::{Machine, Track};
 use crate::symbolic::Effort;
 use waitless_ir::spec::{Builtin, OrderingId, Pass, RuleFamily, RuleId, SequenceId};
-use waitless_ir::{Function, Reg, Remark, Rules};
+use waitless_ir::{Function, Inst, Mark, Reg, Remark, Rules};
 
 /// What to check, and what may be taken for granted.
 #[derive(Clone, Debug)]
@@ -64,6 +64,12 @@ impl Options {
             or volatile loads or stores that look plain, as atomic stores do before gfx942 and on gfx10 and gfx11";
         const COMPLETE_RULES: &str = "the rules are complete, so padding that none of them explains is needless";
         self.plain_accesses.then_some(PLAIN_ACCESSES).into_iter().chain(self.complete_rules.then_some(COMPLETE_RULES))
+    }
+
+    /// Whether an access that looks plain is known or assumed not to be atomic or volatile.
+    #[doc(hidden)]
+    pub fn is_plain(&self, inst: &Inst) -> bool {
+        self.plain_accesses || inst.marked(Mark::Plain)
     }
 
     /// The same options, without z3's check of the invariants.

@@ -2,6 +2,7 @@
 //!
 //! Each candidate is tried on top of those before it, so all that are listed can be applied together. A trial stands
 //! if the analyses find nothing that they did not find before, not even a warning, and every order is kept.
+//! In a long function, the trials that pass a look at their neighbours are analysed together.
 
 use crate::check::analyse::hazards;
 use crate::check::counters::{Counters, Token};
@@ -11,7 +12,7 @@ use crate::check::readings::faults_elsewhere;
 use crate::check::report::counts_text;
 use crate::check::sequences::{Encounter, PartialMatch, Sequences};
 use crate::reach;
-use crate::validate::keep::{Pin, is_filler, lost_order, pins, with_immediate};
+use crate::validate::keep::{Pin, is_filler, loses_order_within, lost_order, pins, with_immediate};
 use index_vec::{IndexVec, index_vec};
 use rustc_hash::FxHashSet;
 use std::borrow::Cow;
@@ -20,6 +21,9 @@ use waitless_ir::{Block, Class, Function, Inst, Mark, Opcode, Rules, Trait};
 
 /// How far ahead the quick test of a trial looks.
 const WINDOW: usize = 64;
+/// From how many instructions on the trials are analysed together, and how often that may fail.
+const LONG: usize = 256;
+const MOST_FAILURES: usize = 8;
 
 type PerCounter = IndexVec<CounterId, u8>;
 
@@ -133,6 +137,10 @@ fn is_safe(function: &Function, rules: &Rules, options: &Options) -> bool {
     crate::check(function, rules, &options.uncertified()).verdict == crate::Verdict::Safe
 }
 
+fn placeholder(removed: &Inst) -> Inst {
+    Inst::new(Opcode::known("KILL"), removed.line)
+}
+
 struct Trials<'a> {
     original: &'a Machine<'a>,
     /// The function whose orders are to be kept, if there is one, at the same indices.
@@ -146,6 +154,8 @@ struct Trials<'a> {
     /// What is under way before the instruction that is tried.
     tokens: Vec<Token>,
     matches: Vec<PartialMatch>,
+    /// The kinds of instruction whose trials are analysed one by one; none for all.
+    doubted: Option<Vec<Inst>>,
 }
 
 impl Trials<'_> {
@@ -180,11 +190,40 @@ impl Trials<'_> {
         })
     }
 
-    /// Puts `new` at `index`, and keeps it if that is proved harmless.
+    /// Whether an order is lost between the instructions around `index`, as far as control can fall through them.
+    fn loses_order(&self, index: usize) -> bool {
+        let (function, graph) = (&self.current, &self.original.graph);
+        let falls = |at: &usize| {
+            let [this, next] = [at - 1, *at].map(|it| function.block_of(it));
+            this == next || graph.successors[this].contains(&next)
+        };
+        let start =
+            (index.saturating_sub(WINDOW) + 1..=index).rev().take_while(falls).last().map_or(index, |at| at - 1);
+        let end = (index + 1..function.insts.len().min(index + WINDOW)).take_while(falls).last().unwrap_or(index);
+        self.ordered.is_some_and(|ordered| loses_order_within(ordered, function, start..end + 1, self.options))
+    }
+
+    /// Puts `new` at `index`, and keeps it if it seems harmless.
     fn stands(&mut self, index: usize, new: Option<Inst>) -> bool {
-        let gone = || Inst::new(Opcode::known("KILL"), self.original.function.insts[index].line);
-        let old = std::mem::replace(&mut self.current.insts[index], new.unwrap_or_else(gone));
-        let Trials { original: &Machine { rules, .. }, options, ref current, ref baseline, .. } = *self;
+        let old = std::mem::replace(
+            &mut self.current.insts[index],
+            new.unwrap_or_else(|| placeholder(&self.original.function.insts[index])),
+        );
+        let is_doubted = self
+            .doubted
+            .as_ref()
+            .is_none_or(|all| all.iter().any(|it| it.same_as(&self.original.function.insts[index])));
+        let stands =
+            !self.fails_soon(index) && !self.loses_order(index) && (!is_doubted || self.is_harmless(&self.current));
+        if !stands {
+            self.current.insts[index] = old;
+        }
+        stands
+    }
+
+    /// Whether the changes that have made a function are proved harmless.
+    fn is_harmless(&self, current: &Function) -> bool {
+        let Trials { original: &Machine { rules, .. }, options, ref baseline, .. } = *self;
         let holds = |(function, known): (&Cow<Function>, &Keys)| {
             let machine = Machine::new(function, rules);
             let partner = |at: usize| (!function.insts[at].is(Trait::Meta)).then_some(at);
@@ -192,15 +231,10 @@ impl Trials<'_> {
             self.ordered.is_none_or(|ordered| lost_order(ordered, &machine, partner, &[], options).is_none())
                 && is_known(hazards(&machine, options))
         };
-        let stands = !self.fails_soon(index)
-            && Self::readings(current).iter().zip(&baseline.known).rev().all(holds)
+        Self::readings(current).iter().zip(&baseline.known).rev().all(holds)
             && handed_on(current, rules, options).is_subset(&baseline.handed_on)
             && faults_elsewhere(current, rules, options).iter().all(|it| baseline.elsewhere.contains(it))
-            && (!baseline.rests_on_paths || is_safe(current, rules, options));
-        if !stands {
-            self.current.insts[index] = old;
-        }
-        stands
+            && (!baseline.rests_on_paths || is_safe(current, rules, options))
     }
 
     /// The highest value in `from..=to` at which `make` stands, given that `from` does.
@@ -282,14 +316,40 @@ pub(crate) fn weaken(
     let known: Vec<_> =
         Trials::readings(function).iter().map(|it| keys(&hazards(&Machine::new(it, rules), options))).collect();
     let (counters, sequences) = (Counters::new(machine, options), Sequences::new(machine, options));
-    let (pending, begun, most) = (counters.invariants(machine), sequences.invariants(machine), most_pending(machine));
     let handed_on = handed_on(function, rules, options);
     let elsewhere = faults_elsewhere(function, rules, options).into_iter().collect();
     let rests_on_paths = known[0].iter().any(|&(rule, _)| rules.is_error(rule)) && is_safe(function, rules, options);
     let baseline = Baseline { known, handed_on, elsewhere, rests_on_paths };
     let (original, current, (tokens, matches)) = (machine, function.clone(), Default::default());
-    let mut trials = Trials { original, ordered, options, current, baseline, counters, sequences, tokens, matches };
-    let mut found = Vec::new();
+    let doubted = (function.insts.len() >= LONG).then(Vec::new);
+    let mut trials =
+        Trials { original, ordered, options, current, baseline, counters, sequences, tokens, matches, doubted };
+    loop {
+        let mut found = try_each(&mut trials, &is_free);
+        if trials.doubted.is_none() || found.is_empty() || trials.is_harmless(&trials.current) {
+            found.sort_by_key(|it| it.index);
+            return found;
+        }
+        let with_first = |count: usize| {
+            let mut changed = function.clone();
+            for Needless { index, replacement, .. } in &found[..count] {
+                changed.insts[*index] = replacement.clone().unwrap_or_else(|| placeholder(&function.insts[*index]));
+            }
+            changed
+        };
+        let harmless = Vec::from_iter(1..found.len()).partition_point(|&count| trials.is_harmless(&with_first(count)));
+        trials.doubted.iter_mut().for_each(|all| all.push(function.insts[found[harmless].index].clone()));
+        trials.doubted.take_if(|all| all.len() > MOST_FAILURES);
+        trials.current = function.clone();
+    }
+}
+
+/// The changes whose trials stand, in the order in which they were made.
+fn try_each(trials: &mut Trials, is_free: &impl Fn(usize) -> bool) -> Vec<Needless> {
+    let (machine, mut found) = (trials.original, Vec::new());
+    let (function, rules, most) = (machine.function, machine.rules, most_pending(machine));
+    let (pending, begun) = (trials.counters.invariants(machine), trials.sequences.invariants(machine));
+    (trials.tokens, trials.matches) = Default::default();
     // Cache operations go first, as waits may be there for their sake.
     for index in machine.reachable().filter(|&it| machine.meaning(it).is(Class::CacheControl) && is_free(it)) {
         let reason = match (is_repeated_cache_control(machine, index), is_invalidate_at_start(machine, index)) {
@@ -324,7 +384,6 @@ pub(crate) fn weaken(
             }
         }
     }
-    found.sort_by_key(|it| it.index);
     found
 }
 

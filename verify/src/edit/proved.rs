@@ -1,15 +1,13 @@
 //! The value that allows a program to be written out. Only this module makes one, from text that it has read back.
 
+use crate::check::check;
 use crate::check::hazard::Options;
 use crate::check::machine::Machine;
-use crate::check::readings::faults_elsewhere;
 use crate::check::report::{Report, Verdict};
-use crate::check::{analyse::hazards, check};
 use crate::edit::needless::is_repeated_cache_control;
 use crate::validate::keep::{self, is_filler, lost_order};
 use itertools::Itertools;
 use rayon::prelude::*;
-use rustc_hash::FxHashSet;
 use waitless_ir::{Class, Error, Function, Inst, Mark, Module, Reader, Reg, Remark, Rules, Trait};
 
 /// Why a candidate may not be written.
@@ -95,7 +93,8 @@ impl Proved {
         let quick = options.uncertified();
         let left: Vec<_> = functions.par_iter().map(|it| safe(it, &*reader.spec.rules(&it.target)?, &quick)).collect();
         left.into_iter().try_for_each(|it| it.map(drop))?;
-        let proved = Proved::new(reader, module, module.print(&functions, reader.spec)?, options, |_, _, _| Ok(()))?;
+        let proved =
+            Proved::new(reader, module, module.print(&functions, reader.spec)?, options, |_, _, _| Ok(Vec::new()))?;
         functions.iter().zip(&proved.module.functions).try_for_each(|(meant, read)| keeps_vectors(meant, read))?;
         Ok(proved)
     }
@@ -105,7 +104,7 @@ impl Proved {
         original: &Module,
         text: Vec<u8>,
         options: &Options,
-        relation: impl Fn(&Function, &Function, &Rules) -> Result<(), Refusal> + Sync,
+        relation: impl Fn(&Function, &Function, &Rules) -> Result<Vec<String>, Refusal> + Sync,
     ) -> Result<Proved, Refusal> {
         let module = reader.text(&original.source.name, text)?;
         if module.source.bytes() != original.source.bytes() {
@@ -123,8 +122,10 @@ impl Proved {
         }
         let prove = |(before, after): (&Function, &Function)| {
             let rules = reader.spec.rules(&after.target)?;
-            let report = safe(after, &rules, options)?;
-            relation(before, after, &rules).map(|()| report)
+            let mut report = safe(after, &rules, options)?;
+            let assumed = relation(before, after, &rules)?;
+            report.assumptions = report.assumptions.into_iter().chain(assumed).unique().collect();
+            Ok(report)
         };
         let reports: Vec<Result<Report, Refusal>> =
             original.functions.par_iter().zip(&module.functions).map(prove).collect();
@@ -168,7 +169,7 @@ fn keeps_vectors(meant: &Function, read: &Function) -> Result<(), Refusal> {
 /// Whether [`Proved::optimised`] can be expected to accept a candidate. It prints nothing, and allows nothing.
 pub fn admits(before: &Function, after: &Function, rules: &Rules, options: &Options) -> Result<(), Refusal> {
     safe(after, rules, &options.uncertified())?;
-    keeps_meaning(before, after, rules, options)
+    keeps_meaning(before, after, rules, options).map(drop)
 }
 
 /// The index in `after` of each instruction of `before`, if they differ only in waits, nops and idle cache operations.
@@ -180,8 +181,10 @@ fn pair_in_place(before: &Machine, after: &Function) -> Option<Vec<Option<usize>
         let mut others = new.insts.clone().filter(|&at| matters(&after.insts[at])).peekable();
         for index in old.insts.clone().filter(|&at| matters(&function.insts[at])) {
             let inst = &function.insts[index];
-            partners[index] =
-                others.next_if(|&at| after.insts[at].same_as(inst) && after.insts[at].memory == inst.memory);
+            // What a compiler has said of an access of assembly is not in the text.
+            let is_same =
+                |other: &Inst| other.same_as(inst) && (other.memory == inst.memory || inst.marked(Mark::Plain));
+            partners[index] = others.next_if(|&at| is_same(&after.insts[at]));
             let may_go = || rules.meaning(inst).is(Class::CacheControl) && is_repeated_cache_control(before, index);
             if partners[index].is_none() && !may_go() {
                 return None;
@@ -195,45 +198,42 @@ fn pair_in_place(before: &Machine, after: &Function) -> Option<Vec<Option<usize>
 }
 
 /// Proves that `after` computes what `before` does, keeps its orders, and earns no warning that it does not.
-fn keeps_meaning(before: &Function, after: &Function, rules: &Rules, options: &Options) -> Result<(), Refusal> {
+/// Returns what that rests on.
+fn keeps_meaning(
+    before: &Function,
+    after: &Function,
+    rules: &Rules,
+    options: &Options,
+) -> Result<Vec<String>, Refusal> {
     let refuse = |reason: String| Err(Refusal::Changed(before.name.clone(), reason));
     if !before.blocks.iter().map(|it| &it.successors).eq(after.blocks.iter().map(|it| &it.successors)) {
         return refuse("its control flow has changed".into());
     }
-    let end = |function: &Function, file: Reg| {
-        let named = function.insts.iter().flat_map(|inst| &inst.operands).filter_map(|it| it.reg());
-        named.filter(|&reg| file.contains(reg)).map(|reg| reg.word_range().end).max()
+    let declared = before.allowance(rules).and(after.launch.declared());
+    let provided =
+        [(Reg::SGPRS, declared.map(|it| it.sgprs)), (Reg::VGPRS, declared.map(|it| it.vgprs)), (Reg::AGPRS, None)];
+    let is_short = |&(file, count): &(Reg, Option<u32>)| {
+        after.named_registers(file) > before.named_registers(file).max(count.unwrap_or(0))
     };
-    if [Reg::SGPRS, Reg::VGPRS, Reg::AGPRS].into_iter().any(|file| end(after, file) > end(before, file)) {
-        return refuse("it would use more registers than the input".into());
+    if provided.iter().any(is_short) || !before.allows(&after.launch, rules) {
+        return refuse("it would use more registers than the input can at its occupancy".into());
     }
     let (old, new) = (Machine::new(before, rules), Machine::new(after, rules));
-    // Nothing is assumed of FLAT accesses here, so no wait can go on the strength of that assumption.
-    let doubts = |machine: &Machine| {
-        let closed = machine.function.with_ends_closed();
-        let closed = closed.as_ref().map(|it| Machine::new(it, rules));
-        let machine = closed.as_ref().unwrap_or(machine);
-        let producer =
-            |at: Option<usize>| at.map(|at| (machine.function.block_of(at), machine.function.insts[at].opcode.id));
-        let found = hazards(machine, options).hazards.into_iter();
-        let found = found.map(|it| (rules.rules[it.rule].name.clone(), producer(it.producer), it.register));
-        let elsewhere = faults_elsewhere(machine.function, rules, options).into_iter();
-        found.chain(elsewhere.map(|it| (it.rule, producer(it.producer), None))).collect::<FxHashSet<_>>()
-    };
-    let found = doubts(&new);
-    let known = if found.is_empty() { FxHashSet::default() } else { doubts(&old) };
-    if let Some(rule) = found.difference(&known).map(|(rule, ..)| rule).min() {
+    if let Some(rule) = super::doubts::new_doubt(before, after, rules, options) {
         return refuse(format!("it would break {rule}, which the input does not"));
     }
     let Some(partners) = pair_in_place(&old, after) else {
         if let Some(inst) = before.insts.iter().find(|inst| inst.marked(Mark::Anchored)) {
             return refuse(format!("only its waits may change, as the place of line {} has a meaning", inst.line));
         }
-        let options = crate::validate::Options { check: options.clone(), ..Default::default() };
+        let options = crate::validate::Options { check: options.clone(), stops_early: true, ..Default::default() };
         let validation = crate::validate(before, after, rules, &options);
         let findings = validation.findings.iter().map(|it| (it.line, &it.message));
         let first = findings.chain(validation.unknowns.iter().map(|it| (it.line, &it.reason))).next();
-        return first.map_or(Ok(()), |(line, reason)| refuse(format!("line {line} of the result: {reason}")));
+        return match first {
+            Some((line, reason)) => refuse(format!("line {line} of the result: {reason}")),
+            None => Ok(validation.assumptions),
+        };
     };
     if let Some(found) = keep::disturbed(&old, &new, &partners, &keep::pins(&old, options)) {
         return refuse(format!("line {}: {}", before.insts[found.index].line, found.reason));
@@ -242,7 +242,7 @@ fn keeps_meaning(before: &Function, after: &Function, rules: &Rules, options: &O
         let line = after.insts[index].line;
         return refuse(format!("line {line} of the result leaves less distance for {rule} than the input does"));
     }
-    let Some(lost) = lost_order(&old, &new, |index| partners[index], &[], options) else { return Ok(()) };
+    let Some(lost) = lost_order(&old, &new, |index| partners[index], &[], options) else { return Ok(Vec::new()) };
     let line = |index: usize| format!("line {}", before.insts[index].line);
     let first = lost.first.map_or("what the caller started".into(), line);
     refuse(format!("{first} would no longer complete before {}", lost.second.map_or("the end".into(), line)))

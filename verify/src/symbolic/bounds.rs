@@ -5,7 +5,9 @@ use waitless_ir::semantics::Op;
 /// A set of words that holds all values of a term.
 #[derive(Clone, Copy, Debug)]
 pub struct Bounds {
+    /// The least value.
     pub least: u64,
+    /// The greatest value.
     pub most: u64,
     /// The bits that may be 1.
     pub may: u64,
@@ -19,6 +21,7 @@ pub fn low_bits(count: u32) -> u64 {
 }
 
 impl Bounds {
+    /// All words in a range.
     pub fn between(least: u64, most: u64) -> Bounds {
         Bounds::new((least, most), (u64::MAX, 0))
     }
@@ -30,17 +33,25 @@ impl Bounds {
         Bounds { least, most, may: may & (most | varying), must: must | most & !varying }
     }
 
+    /// The words whose ones are among `may`, and take in `must`.
+    pub fn of_bits(may: u64, must: u64) -> Bounds {
+        Bounds::new((0, u64::MAX), (may, must))
+    }
+
+    /// The least bounds around some words.
     pub fn of_values(values: &[u64]) -> Bounds {
         let none = Bounds { least: u64::MAX, most: 0, may: 0, must: u64::MAX };
         values.iter().fold(none, |all, &it| all.union(Bounds { least: it, most: it, may: it, must: it }))
     }
 
+    /// Bounds around both.
     #[inline]
     pub fn union(self, other: Bounds) -> Bounds {
         let (least, most) = (self.least.min(other.least), self.most.max(other.most));
         Bounds { least, most, may: self.may | other.may, must: self.must & other.must }
     }
 
+    /// Its only word, if it has just one.
     pub fn value(self) -> Option<u64> {
         (self.least == self.most).then_some(self.least)
     }
@@ -55,6 +66,7 @@ impl Bounds {
         (64 - self.most.leading_zeros()).max(1)
     }
 
+    /// Bounds on the result of an operation.
     pub fn of(op: Op, left: Bounds, right: Bounds) -> Bounds {
         const ANY: (u64, u64) = (0, u64::MAX);
         // The low bits of a sum or a product depend only on the low bits of its operands.

@@ -24,6 +24,7 @@ mod trace;
 mod unfold;
 mod widen;
 
+pub use bounds::Bounds;
 pub(crate) use feasibility::has_example;
 pub(crate) use program::{Probes, Program};
 pub(crate) use query::{Effort, Query, Side, Solution};

@@ -30,7 +30,7 @@ impl Builder for Terms {
     }
 
     fn given(&self, condition: Term, term: Term) -> Term {
-        let follows = |guard: Term| self.implies(condition, guard, 8);
+        let follows = |guard: Term| self.implies(condition, guard);
         match self.node(term) {
             Node::Select(guard, then, _) if follows(guard) => self.given(condition, then),
             Node::Binary(Op::And, a, b) if self.are_bits([a, b]) && (follows(a) || follows(b)) => {
@@ -213,13 +213,18 @@ impl Terms {
         }
     }
 
-    fn implies(&self, condition: Term, guard: Term, depth: u8) -> bool {
+    /// Whether the form of two bits shows that the second is 1 wherever the first is.
+    pub fn implies(&self, condition: Term, guard: Term) -> bool {
+        self.implies_within(condition, guard, 8)
+    }
+
+    fn implies_within(&self, condition: Term, guard: Term, depth: u8) -> bool {
         match (self.table(condition).zip(self.table(guard)), self.node(condition)) {
             _ if condition == guard => true,
             (Some((condition, guard)), _) => itertools::iproduct!(0..self.waves, 0..self.lanes)
                 .all(|(wave, lane)| condition.at(wave, lane) <= guard.at(wave, lane)),
             (_, Node::Binary(Op::And, a, b)) if depth > 0 && self.are_bits([a, b]) => {
-                self.implies(a, guard, depth - 1) || self.implies(b, guard, depth - 1)
+                self.implies_within(a, guard, depth - 1) || self.implies_within(b, guard, depth - 1)
             }
             _ => false,
         }

@@ -1,13 +1,15 @@
 //! The theorems of `waitless prove`.
 //!
 //! `check` proves one program. These prove what holds for all of them: that the checker's rules are
-//! sound, that the fence sequences order what they must, and that models of LLVM's passes are safe.
+//! sound, that the fence sequences order what they must, that the rewrite rules are equalities, and that models of
+//! LLVM's passes are safe.
 //! `docs/proofs.md` lists them.
 
 pub mod memory;
 pub mod passes;
 pub(crate) mod proof;
 mod queue;
+pub mod rewrites;
 pub(crate) mod terms;
 mod transfer;
 
@@ -16,6 +18,7 @@ pub use proof::{Counterexample, Job, Theorem};
 
 use itertools::Itertools;
 use std::sync::Arc;
+use waitless_ir::rewrite::RewriteRule;
 use waitless_ir::{Class, Processor, Result, Rules, Spec, TargetHint};
 
 /// The features that move the waves of a workgroup together or apart.
@@ -30,6 +33,8 @@ pub struct Request {
     pub faults: Vec<Fault>,
     /// Whether theorems keep their queries.
     pub keeps_scripts: bool,
+    /// The rewrite rules to prove.
+    pub rewrites: Vec<RewriteRule>,
 }
 
 /// The rules of the requested target, or of one processor of each family.
@@ -57,7 +62,9 @@ pub fn modes(spec: &Spec, rules: &Arc<Rules>) -> Result<Vec<Arc<Rules>>> {
 pub fn jobs<'s>(spec: &'s Spec, request: &Request) -> Result<Vec<Job<'s>>> {
     let setting = Arc::new(memory::Setting::new(request.keeps_scripts));
     let mut jobs = Vec::new();
-    for rules in targets(spec, &request.hint)? {
+    let targets = targets(spec, &request.hint)?;
+    jobs.extend(targets.iter().take(1).flat_map(|rules| rewrites::jobs(&request.rewrites, rules)));
+    for rules in targets {
         jobs.extend(transfer::jobs(&rules));
         jobs.extend(passes::jobs(spec, &rules, &request.faults)?);
         for rules in modes(spec, &rules)? {

@@ -73,15 +73,11 @@ pub struct Counterexample {
 
 /// Values for the unknowns of a formula.
 #[derive(Clone)]
-pub(crate) struct Model(Rc<z3::Model>);
+pub(crate) struct Model(pub Rc<z3::Model>);
 
 impl Model {
     pub fn number(&self, of: Num) -> i64 {
         self.0.eval(&of.term(), true).and_then(|value| value.as_i64()).unwrap_or_default()
-    }
-
-    pub fn holds(&self, of: Truth) -> bool {
-        self.0.eval(&of.term(), true).and_then(|value| value.as_bool()) == Some(true)
     }
 }
 
@@ -114,25 +110,30 @@ pub(crate) struct Asked<M> {
 
 /// Asks z3 whether a formula can hold.
 pub(crate) fn ask(formula: Truth, keep_script: bool) -> Asked<Model> {
-    SOLVER.with(|solver| ask_of(solver, formula, keep_script))
+    SOLVER.with(|solver| {
+        solver.push();
+        let asked = ask_of(solver, &formula.term(), keep_script);
+        solver.pop(1);
+        asked
+    })
 }
 
-fn ask_of(solver: &Solver, formula: Truth, keep_script: bool) -> Asked<Model> {
-    solver.push();
-    solver.assert(formula.term());
+/// The same with a solver of the caller's, which keeps the formula.
+pub(crate) fn ask_of(solver: &Solver, formula: &Bool, keep_script: bool) -> Asked<Model> {
+    solver.assert(formula);
+    let satisfies = |model: &z3::Model| model.eval(formula, true).and_then(|value| value.as_bool()) == Some(true);
     let text = keep_script.then(|| solver.to_smt2());
-    let model = || solver.get_model().map(|it| Model(Rc::new(it))).filter(|it| it.holds(formula));
+    let model = || solver.get_model().filter(satisfies).map(|it| Model(Rc::new(it)));
     let (answer, status) = match solver.check() {
         SatResult::Unsat => (Answer::Unsat, "unsat"),
         SatResult::Sat => model().map_or((Answer::Unknown, "unknown"), |model| (Answer::Sat(model), "sat")),
         SatResult::Unknown => (Answer::Unknown, "unknown"),
     };
-    solver.pop(1);
     let script = text.map(|text| {
         let body = text.lines().filter(|line| !line.starts_with(';') && !line.starts_with("(set-info"));
         format!("(set-logic ALL)\n(set-info :status {status})\n{}\n", itertools::join(body, "\n")).into()
     });
-    Asked { answer, fingerprint: FxBuildHasher.hash_one(formula.term()), script }
+    Asked { answer, fingerprint: FxBuildHasher.hash_one(formula), script }
 }
 
 /// A theorem that is being proved. It holds if every step does, and there is at least one.

@@ -6,7 +6,7 @@ use super::term::{Arena, Head, Sum};
 use crate::check::lds::LDS_MEMORY;
 use itertools::Itertools;
 use waitless_ir::semantics::Term;
-use waitless_ir::{Class, Function, Inst, Memory, Role, Rules, Trait};
+use waitless_ir::{Class, Function, Inst, Memory, Role, Rules, Trait, is_invariant};
 
 pub const ACROSS_LANES: &str = "one lane's address in the first can be another lane's in the second";
 pub const LANES: &str = "lanes do not pass data to each other through plain accesses that were moved or merged";
@@ -33,17 +33,6 @@ pub struct Aliasing<'a> {
     pub arena: &'a Arena,
 }
 
-/// Whether an access reads memory that nothing writes, so that it may stand anywhere.
-pub fn is_invariant(inst: &Inst, rules: &Rules) -> bool {
-    let (meaning, Some(memory)) = (rules.meaning(inst), inst.memory.as_deref()) else { return false };
-    // LLVM has described buffers and images as constant, whether or not they are.
-    let is_constant =
-        memory.spaces != 0 && memory.spaces & !Memory::CONSTANT == 0 && !Addressing::of(meaning).is_relative();
-    (memory.invariant || is_constant)
-        && meaning.value(Class::WrittenMemories) == 0
-        && !meaning.is(Class::OrdersAccesses)
-}
-
 fn in_other_spaces(this: &Memory, that: &Memory) -> bool {
     let widened = |spaces: u32| {
         let global = !(Memory::GDS | Memory::LDS | Memory::PRIVATE);
@@ -65,7 +54,7 @@ impl Aliasing<'_> {
         let value = |class, inst: &Inst| rules.meaning(inst).value(class);
         // An atomic access may look like a plain one, and its order of issue may be all that a release consists of.
         let may_synchronise =
-            |inst: &&Inst| !self.options.check.plain_accesses && inst.memory.as_deref().is_none_or(|it| it.spaces == 0);
+            |inst: &&Inst| !self.options.check.is_plain(inst) && inst.memory.as_deref().is_none_or(|it| it.spaces == 0);
         let are_accesses = insts.iter().all(|it| value(Class::Memories, it) != 0 && !is_invariant(it, self.rules));
         let writes = |inst: &&Inst| value(Class::WrittenMemories, inst) != 0 || inst.is(Trait::Exp);
         match by_bytes {

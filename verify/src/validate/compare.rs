@@ -5,6 +5,8 @@
 //! induction on the number of times that the region has been entered. Only the phis that an effect depends on are
 //! ever asked about, so dead registers may differ.
 
+use super::cuts::{Reduction, Sampler};
+use super::depth::Depth;
 use super::findings::{Assignment, Difference, Findings};
 use super::regions::Regions;
 use super::state::RegisterFile;
@@ -15,6 +17,12 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use waitless_ir::Reg;
 use waitless_ir::semantics::{Builder, Node, Op, Place, Term, WORD};
+
+/// What a remark says of two values that are neither proved equal nor shown to differ.
+pub const MAY_DIFFER: &str = "may not be that of line";
+
+/// How often a piece of arithmetic is cut further down, if its parts do not show it equal to another.
+const MOST_CUTS: usize = 6;
 
 /// Two terms that must be equal, and the use that needs them to be.
 #[derive(Clone, Copy)]
@@ -61,6 +69,9 @@ pub struct Prover<'p> {
     /// The arithmetic of the goals, over variables that are named by their order, and the claims that z3 has proved.
     skeletons: Terms,
     proved: FxHashSet<Term>,
+    /// The claims that have turned out to say too little of their parts.
+    refuted: FxHashSet<Term>,
+    sampler: Sampler,
 }
 
 impl<'p> Prover<'p> {
@@ -71,7 +82,17 @@ impl<'p> Prover<'p> {
         outcome: &'p mut Findings,
     ) -> Self {
         let (assumed, skeletons, proved) = (FxHashSet::default(), Terms::new(1, 1), FxHashSet::from_iter([Terms::ONE]));
-        Prover { arena, states, regions, outcome, assumed, skeletons, proved }
+        Prover {
+            arena,
+            states,
+            regions,
+            outcome,
+            assumed,
+            skeletons,
+            proved,
+            refuted: FxHashSet::default(),
+            sampler: Sampler::default(),
+        }
     }
 
     /// Proves a goal, or records why not. What one goal fails on, no later one reports again.
@@ -141,8 +162,33 @@ impl<'p> Prover<'p> {
         arrivals.into_iter().map(|term| self.arena.in_lanes(&lanes, term)).collect()
     }
 
+    /// The pairs of parts from whose equality that of two pieces of arithmetic follows, if a small query shows so.
+    fn reduced(&mut self, terms: [Term; 2]) -> Option<Vec<[Term; 2]>> {
+        let mut opened = FxHashSet::default();
+        for _ in 0..MOST_CUTS {
+            let Reduction { claim, pairs } =
+                self.sampler.reduce(self.arena, terms, &mut opened, &mut self.skeletons)?;
+            if !self.proved.contains(&claim) && !self.refuted.contains(&claim) {
+                self.outcome.queries += 1;
+                let mut query = Query::new(&self.skeletons);
+                let side = query.wave(1);
+                let differs = query.holds(claim, side).not();
+                let holds = matches!(query.check_with(&differs), Solution::Impossible(_));
+                _ = if holds { self.proved.insert(claim) } else { self.refuted.insert(claim) };
+            }
+            if self.proved.contains(&claim) {
+                return Some(pairs);
+            }
+        }
+        None
+    }
+
     /// Compares exact arithmetic. The atoms that only one term has are paired up, and become goals of their own.
     fn solve(&mut self, goal: Goal, work: &mut Vec<Goal>) -> Result<(), Failure> {
+        if let Some(pairs) = (self.arena.depth > Depth::Names).then(|| self.reduced(goal.terms)).flatten() {
+            work.extend(pairs.into_iter().map(|terms| Goal { terms, ..goal }));
+            return Ok(());
+        }
         let arena = &*self.arena;
         let [mut left, mut right] = goal.terms.map(|it| arena.atoms(it));
         let mut pairs = left.iter().filter(|it| right.contains(it)).map(|&it| [it, it]).collect_vec();
@@ -310,7 +356,7 @@ impl<'p> Prover<'p> {
             }
             Failure::Differ(model) => self.witness(goal.terms, model).ok_or("no state was found in which they differ"),
         };
-        let doubt = |cause| format!("{subject} may not be that of line {before} of BEFORE: {cause}");
+        let doubt = |cause| format!("{subject} {MAY_DIFFER} {before} of BEFORE: {cause}");
         let (values, state) = match witness {
             Ok(witness) => witness,
             Err(cause) => return self.outcome.undecided(after, doubt(cause)),

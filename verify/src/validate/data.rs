@@ -2,7 +2,42 @@
 
 use itertools::{EitherOrBoth, Itertools};
 use rustc_hash::FxHashMap;
-use waitless_ir::{Datum, Format, Inst, Module, Remark, Trait};
+use waitless_ir::{Datum, Format, Inst, Launch, Module, Remark, Trait};
+
+/// The counts of registers in which the descriptors of two files' kernels differ, each by its key, before and after.
+/// Whether a kernel may differ so is a matter of its own validation.
+struct RaisedCounts(Vec<[String; 3]>);
+
+impl RaisedCounts {
+    fn of(before: &Module, after: &Module) -> RaisedCounts {
+        let mut counts = Vec::new();
+        let pairs = before.functions.iter().zip(&after.functions).filter(|(old, new)| old.name == new.name);
+        for (old, new) in
+            pairs.map(|(old, new)| (&old.launch, &new.launch)).filter(|(old, new)| old.descriptor != new.descriptor)
+        {
+            let stated = |launch: &Launch| {
+                let fields = Launch::COUNTS.map(|key| (format!(".amdhsa_{key}"), launch.descriptor.get(key).cloned()));
+                let used = [(".vgpr_count:", launch.used_vgprs), (".sgpr_count:", launch.used_sgprs)];
+                fields.into_iter().chain(used.map(|(key, count)| (key.into(), count.map(|it| it.to_string()))))
+            };
+            counts.extend(stated(old).zip(stated(new)).filter_map(|((key, old), (_, new))| Some([key, old?, new?])));
+        }
+        RaisedCounts(counts)
+    }
+
+    /// Whether two data differ only in such counts. Each count explains one difference.
+    fn explain(&mut self, old: &Datum, new: &Datum) -> bool {
+        let [old_text, new_text] = [old, new].map(|it| String::from_utf8_lossy(&it.content));
+        let mut key = old.name.as_str();
+        old_text.split([' ', '\n']).zip_longest(new_text.split([' ', '\n'])).all(|words| {
+            let Some((old, new)) = words.both() else { return false };
+            let mut take = || self.0.iter().position(|it| *it == [key, old, new]).map(|at| self.0.swap_remove(at));
+            let is_explained = old == new || take().is_some();
+            key = if old.is_empty() { key } else { old };
+            is_explained
+        }) && old_text.lines().count() == new_text.lines().count()
+    }
+}
 
 /// The first datum that the two do not share, on a line of `after`.
 pub fn differing_data(before: &Module, after: &Module) -> Option<Remark> {
@@ -11,8 +46,11 @@ pub fn differing_data(before: &Module, after: &Module) -> Option<Remark> {
     if before.source.format == Format::Mir {
         return differing_keys(before, after);
     }
+    let mut counts = RaisedCounts::of(before, after);
     before.data.iter().zip_longest(&after.data).find_map(|pair| match pair {
-        EitherOrBoth::Both(old, new) if old.name == new.name => (old.content != new.content).then(|| differs(new)),
+        EitherOrBoth::Both(old, new) if old.name == new.name => {
+            (old.content != new.content && !counts.explain(old, new)).then(|| differs(new))
+        }
         EitherOrBoth::Both(old, new) => {
             Some(remark(new.line, format!("this is {}, where BEFORE has {}", new.name, old.name)))
         }

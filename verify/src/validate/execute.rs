@@ -1,15 +1,15 @@
 //! Symbolic execution of one instruction.
 //!
-//! Moves are exact, and so is what the spec's `is_exact` names. Any other operation is an unknown function of its
+//! Moves are exact, and so is what has a formula, as far as the [`Depth`] goes. Any other operation is an unknown function of its
 //! operands and of the hidden state that it depends on, so two of them are equal only if all of those are.
 
-use super::regions::Regions;
+use super::depth::Depth;
 use super::state::{NOTHING, RegisterFile};
 use super::term::{Arena, Head, fingerprint_of};
 use itertools::Itertools;
 use smallvec::{SmallVec, smallvec};
 use std::borrow::Cow;
-use waitless_ir::semantics::{Builder, Place, Registers, Term, Words};
+use waitless_ir::semantics::{Builder, Place, Registers, Term, WORD, Words};
 use waitless_ir::{Class, Field, Inst, Mark, Meaning, Operand, PC_REACH, Reg, Role, Rules, Trait, Value};
 
 /// A register's new words, and the lanes that get them.
@@ -66,21 +66,21 @@ impl Registers for Executor<'_, '_> {
         self.state.set(place, term);
     }
 
+    fn read_word(&mut self, register: Value, place: Place, lanes: Option<Term>) -> Term {
+        let word = self.get(place);
+        let word = lanes.filter(|_| register.is_vector()).map_or(word, |lanes| self.arena.within(lanes, word));
+        register.half().map_or(word, |is_high| self.arena.half(word, is_high))
+    }
+
     fn symbol(&mut self, text: u64, word: u16) -> Option<Term> {
         let since_pc = self.since_pc.filter(|_| self.adds_to_pc).map_or(0, |(hash, _)| hash);
         (word == 0).then(|| self.arena.apply(Head::Symbol(text, since_pc), &[]))
     }
 }
 
-impl Executor<'_, '_> {
-    /// Starts a region. If it heads a loop, `varying` has the slots that the loop writes.
-    pub fn enter(&mut self, regions: &Regions, region: usize, varying: Option<&[bool]>) {
-        let differing = self.state.enter(regions, region, varying);
-        let is_exec = |&slot: &usize| Value::Reg(Reg::EXEC).places().contains(&self.state.layout.places[slot]);
-        let active = (!differing.iter().any(is_exec)).then(|| self.active());
-        for slot in differing {
-            self.state.join(regions, region, slot, varying.is_some_and(|it| it[slot]), active, self.arena);
-        }
+impl<'e, 'a> Executor<'e, 'a> {
+    pub fn new(state: &'e mut RegisterFile<'a>, arena: &'e mut Arena, rules: &'e Rules) -> Self {
+        Executor { state, arena, rules, undefined: None, since_pc: None, adds_to_pc: false }
     }
 
     /// The part of a lane mask that the wave's lanes use.
@@ -101,7 +101,14 @@ impl Executor<'_, '_> {
 
     /// The active lanes, if the instruction reads no others.
     pub fn read_mask(&mut self, inst: &Inst) -> Option<Term> {
-        self.rules.meaning(inst).is(Class::LaneWise).then(|| self.active())
+        (self.rules.meaning(inst).is(Class::LaneWise) || self.fills_launched_lanes(inst)).then(|| self.active())
+    }
+
+    /// Whether it is a matrix instruction that is taken to read and write just the active lanes, as no others were launched.
+    fn fills_launched_lanes(&mut self, inst: &Inst) -> bool {
+        self.arena.depth == Depth::LaunchedLanes
+            && self.rules.meaning(inst).is(Class::FillsAllLanes)
+            && self.state.launched.is_some_and(|launched| launched.active == self.active())
     }
 
     pub fn write_mask(&mut self, inst: &Inst) -> Option<Term> {
@@ -197,6 +204,9 @@ impl Executor<'_, '_> {
     pub fn commit(&mut self, writes: Writes) {
         for (value, words, mask) in writes {
             value.places().zip(words).for_each(|(place, word)| self.write_word(value, place, word, mask));
+            if matches!(value, Value::Reg(reg) if reg.overlaps(Reg::EXEC)) {
+                self.state.launched.into_iter().for_each(|launched| self.narrow(launched));
+            }
         }
     }
 
@@ -207,7 +217,7 @@ impl Executor<'_, '_> {
             Role::RegSequence | Role::InsertSubreg => self.assemble(inst),
             _ if !self.hidden(inst).is_empty() => None,
             _ if meaning.is(Class::Moves) => self.copy(inst),
-            _ if meaning.is(Class::IsExact) => Some(self.by_formula(meaning)),
+            _ if self.arena.depth.computes(meaning) => Some(self.by_formula(meaning)),
             _ => None,
         };
         exact.unwrap_or_else(|| self.apply(inst))
@@ -249,10 +259,24 @@ impl Executor<'_, '_> {
             matches!(it.field, Field::RowMask | Field::BankMask)
                 && it.value == Value::Imm(meaning.value(Class::DefaultDppMask))
         };
-        let read = inst.operands.iter().chain(listed).filter(|it| (!it.written || it.indexed) && !is_default(it));
+        // EXEC only says which lanes get such a result.
+        let is_per_lane = inst.is(Trait::Valu)
+            && meaning.is(Class::LaneWise)
+            && !meaning.is(Class::Stranger)
+            && meaning.results().all(|it| it.value.is_vector() && !it.indexed);
+        let is_idle = |it: &Operand| is_default(it) || is_per_lane && is_implicit(it, Reg::EXEC);
+        let read = inst.operands.iter().chain(listed).filter(|it| (!it.written || it.indexed) && !is_idle(it));
+        let reads_words = self.arena.depth > Depth::Names && meaning.is(Class::ReadsWords);
         let mut widths: SmallVec<[usize; 8]> = SmallVec::new();
         for operand in read.sorted_by_key(is_late) {
-            let words = self.argument(operand, mask);
+            let words = match operand.value {
+                Value::Imm(value)
+                    if reads_words && matches!(operand.field, Field::Src0 | Field::Src1 | Field::Src2) =>
+                {
+                    smallvec![self.arena.constant(value as u64 & WORD)]
+                }
+                _ => self.argument(operand, mask),
+            };
             widths.extend((!words.is_empty()).then_some(words.len()));
             args.extend(words);
         }
@@ -271,7 +295,7 @@ impl Executor<'_, '_> {
     /// Gives each word of each result a term, by its number.
     pub fn spread(&mut self, inst: &Inst, mut term: impl FnMut(&mut Arena, u16) -> Term) -> Writes {
         let (mask, mut writes) = (self.write_mask(inst), Writes::new());
-        let keeps = self.rules.meaning(inst).is(Class::KeepsOldBits);
+        let (keeps, fills) = (self.rules.meaning(inst).is(Class::KeepsOldBits), self.fills_launched_lanes(inst));
         for (number, result) in self.rules.meaning(inst).results().enumerate() {
             // The numbers of a result's words do not depend on the results before it, one of which may be `null`.
             let first = (number as u16).wrapping_mul(Reg::ALL.word_count());
@@ -279,7 +303,7 @@ impl Executor<'_, '_> {
             let mut words: Words = numbers.map(|number| term(self.arena, number)).collect();
             let is_vector = result.value.is_vector();
             let keeps_bits = keeps && (is_vector || inst.is(Trait::Salu) || inst.marked(Mark::MaySkip));
-            if result.reg().is_some() && (keeps_bits || is_vector && mask.is_none()) {
+            if result.reg().is_some() && !fills && (keeps_bits || is_vector && mask.is_none()) {
                 let old = self.read(result.value, mask);
                 let op = if self.rules.meaning(inst).is(Class::MayOverwriteAll) { Head::MayKeep } else { Head::Keep };
                 words.iter_mut().zip(old).for_each(|(word, old)| *word = self.arena.apply(op, &[*word, old]));

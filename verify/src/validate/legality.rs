@@ -87,7 +87,7 @@ fn is_no_pair(Meaning { inst, rules, .. }: Meaning) -> bool {
 }
 
 /// Whether it reads more scalar registers and literals than the constant bus carries.
-fn has_too_many_scalars(meaning @ Meaning { inst, .. }: Meaning) -> bool {
+pub fn has_too_many_scalars(meaning @ Meaning { inst, .. }: Meaning) -> bool {
     let is_source =
         |it: &&Operand| !it.written && matches!(it.field, Field::Src0 | Field::Src1 | Field::Src2 | Field::Imm);
     // The patterns of other widths than 32 bits are not known.
@@ -160,12 +160,14 @@ fn provided(function: &Function, file: Reg) -> Option<u32> {
     }
 }
 
-pub fn check_descriptors([before, after]: [&Function; 2], outcome: &mut Findings) {
+pub fn check_descriptors([before, after]: [&Function; 2], rules: &Rules, outcome: &mut Findings) {
     if after.entry == waitless_ir::Entry::AssumedKernel || after.blocks[0].label.is_some() {
         return;
     }
     let [old, new] = [before, after].map(|it| &it.launch.descriptor);
-    if let Some(key) = old.keys().chain(new.keys()).find(|&key| old.get(key) != new.get(key)) {
+    if let Some(key) = old.keys().chain(new.keys()).find(|&key| old.get(key) != new.get(key))
+        && !before.allows(&after.launch, rules)
+    {
         outcome.undecided(after.line, format!("the kernel descriptors differ in `{key}`"));
     }
     for file in [Reg::SGPRS, Reg::VGPRS, Reg::AGPRS] {

@@ -1,7 +1,8 @@
 //! Runs both programs side by side, region by region, and then proves what their effects have left to prove.
 
-use super::alias::Aliasing;
+use super::alias::{Aliasing, LANES};
 use super::compare::{Goal, Prover, Subject};
+use super::depth::Depth;
 use super::effect::{Effect, Kind};
 use super::execute::Executor;
 use super::findings::Findings;
@@ -70,7 +71,7 @@ pub fn compare(
     regions: &Regions,
     rules: &Rules,
     options: &Options,
-    choice: Choice,
+    (choice, depth): (Choice, Depth),
     outcome: &mut Findings,
 ) {
     let defined = functions.map(|function| {
@@ -78,7 +79,7 @@ pub fn compare(
         insts.flat_map(|it| &it.operands).flat_map(|it| it.value.places()).sorted().collect_vec()
     });
     let undefined = [(defined[0] != defined[1] && defined[0].len() == defined[1].len()).then_some(0); 2];
-    let (layout, mut arena) = (Layout::new(functions, regions), Arena::new(functions[0].target.wave_size()));
+    let (layout, mut arena) = (Layout::new(functions, regions), Arena::new(functions[0].target.wave_size(), depth));
     let mut states = [Side::Before, Side::After].map(|side| RegisterFile {
         masks_copies: choice == Choice::MaskedCopies,
         ..RegisterFile::new(functions[side as usize], side, &layout, regions.insts.len(), &mut arena)
@@ -86,13 +87,11 @@ pub fn compare(
     outcome.fingerprints = functions.map(|it| vec![0; it.insts.len()]);
     let agenda = Agenda::default();
     let mut run = Lockstep { functions, rules, options, regions, arena, agenda, undefined, choice, outcome };
-    let (loops, all) = (regions.graph.loops(), &regions.graph.order);
-    for &region in all {
-        let headed = loops.iter().find(|it| it.header == region);
-        let varying =
-            headed.map(|it| layout.written(functions, regions, rules, if it.is_natural { &it.nodes } else { all }));
-        run.region(&mut states, region, varying.as_deref());
+    for state in &mut states {
+        run.arena.side = state.side;
+        run.executor(state, None).launch(regions);
     }
+    regions.graph.order.iter().for_each(|&region| run.region(&mut states, region));
     // Differences in values come first, as a wrong address also upsets the choice of partners.
     let later = std::mem::take(&mut run.outcome.differences);
     let mut prover = Prover::new(&mut run.arena, &states, regions, run.outcome);
@@ -103,7 +102,10 @@ pub fn compare(
         return;
     }
     for &goal in &run.agenda.goals {
-        if prover.outcome.differences.len() < MOST_LISTED {
+        let has_failed = !prover.outcome.differences.is_empty() || prover.outcome.unknowns.len() > open;
+        if prover.outcome.differences.len() < MOST_LISTED
+            && !(has_failed && (options.stops_early || depth > Depth::Names))
+        {
             prover.prove(goal);
         }
     }
@@ -112,7 +114,7 @@ pub fn compare(
 }
 
 impl<'r> Lockstep<'r> {
-    fn region(&mut self, states: &mut [RegisterFile<'r>; 2], region: usize, varying: Option<&[bool]>) {
+    fn region(&mut self, states: &mut [RegisterFile<'r>; 2], region: usize) {
         let (mut partners, insts) = (Partners::default(), &self.regions.insts[region]);
         partners.mixes_segments = self.choice == Choice::AnySegment;
         partners.takes_loads_as_plain = self.choice == Choice::PlainRepeats;
@@ -120,8 +122,8 @@ impl<'r> Lockstep<'r> {
             let function = self.functions[side];
             self.arena.side = state.side;
             self.arena.line = insts[side].first().map_or(function.line, |&it| function.insts[it].line);
-            let regions = self.regions;
-            self.executor(state, None).enter(regions, region, varying);
+            let (regions, functions) = (self.regions, self.functions);
+            self.executor(state, None).enter(regions, region, functions);
             let mut since_pc = None;
             for (at, &index) in insts[side].iter().enumerate() {
                 let inst = &function.insts[index];
@@ -153,7 +155,8 @@ impl<'r> Lockstep<'r> {
         let aliasing = Aliasing { function: before, rules, options: self.options, arena: &self.arena };
         Review { aliasing, before, after, rules, insts, last, partners: &partners, outcome: self.outcome }.run();
         let may_go = |inst: &Inst| inst.plays(Role::AtomicFence) || self.rules.meaning(inst).is(Class::FreesRegisters);
-        let missing = partners.expected.into_iter().filter(|it| it.partner.is_none()).map(|it| it.effect);
+        let missing =
+            partners.expected.into_iter().filter(|it| it.partner.is_none() && !it.is_needless).map(|it| it.effect);
         let missing = missing.filter(|it| !may_go(&self.functions[0].insts[it.inst]));
         self.agenda.unpaired[0].extend(missing.map(|it| (region, it)));
         self.agenda.unpaired[1].extend(partners.extra.into_iter().map(|it| (region, it)));
@@ -178,7 +181,7 @@ impl<'r> Lockstep<'r> {
 
     fn executor<'e>(&'e mut self, state: &'e mut RegisterFile<'r>, since_pc: Option<(u32, u8)>) -> Executor<'e, 'r> {
         let undefined = self.undefined[state.side as usize].as_mut();
-        Executor { state, arena: &mut self.arena, rules: self.rules, undefined, since_pc, adds_to_pc: false }
+        Executor { undefined, since_pc, ..Executor::new(state, &mut self.arena, self.rules) }
     }
 
     fn phi(&mut self, state: &mut RegisterFile<'r>, region: usize, inst: &'r Inst) {
@@ -200,7 +203,14 @@ impl<'r> Lockstep<'r> {
         self.agenda.numbers += 1;
         if side == 0 {
             let aliasing = Aliasing { function: before, rules, options: self.options, arena: &self.arena };
-            return partners.expect(effect, self.agenda.numbers, &aliasing);
+            let is_shared = before.insts[effect.inst].is(Trait::Global);
+            let number = partners.expect(effect, self.agenda.numbers, &aliasing);
+            if let Some(((store, word), load)) = partners.stored_before(&aliasing).zip(partners.expected.last_mut()) {
+                (load.is_needless, load.store) = (true, Some(store));
+                self.arena.forwarded[side].insert(number, word);
+                is_shared.then(|| self.outcome.assume(LANES));
+            }
+            return number;
         }
         let inst = &after.insts[effect.inst];
         let next = || rest.iter().map(|&it| &after.insts[it]).find(|it| !rules.meaning(it).is(Class::NoEffect));
@@ -224,6 +234,8 @@ impl<'r> Lockstep<'r> {
             }
             return self.agenda.numbers;
         };
+        let stored = partners.expected[found].store.and_then(|it| partners.expected[it].partner.as_ref()?.data.first());
+        self.arena.forwarded[side].extend(stored.map(|&(word, _)| (partners.expected[found].number, word)));
         let expected = &mut partners.expected[found];
         let Agenda { conditions, goals: others, .. } = &mut self.agenda;
         let list = if matches!(effect.kind, Kind::Branch(_)) { conditions } else { others };

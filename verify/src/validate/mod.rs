@@ -12,14 +12,19 @@
 //!
 //! By induction on the effects, partners then see the same memory and return the same values.
 //!
+//! A proof is tried at several depths (`depth`), as formulas cost time and make differences hard to put into words.
+//!
 //! Effects are not followed from one region to another, and two different unknown operations are never equal. Where
 //! a difference rests on either, the verdict is `unknown`.
 
 mod alias;
 mod claims;
 mod compare;
+mod cuts;
 mod data;
+mod depth;
 mod effect;
+mod entry;
 mod execute;
 mod faults;
 mod fences;
@@ -27,8 +32,10 @@ mod findings;
 mod flags;
 pub mod keep;
 mod kept;
+mod lanes;
 mod legality;
 mod lockstep;
+mod narrowing;
 mod obligations;
 mod observe;
 mod options;
@@ -36,16 +43,20 @@ mod order;
 mod pairing;
 mod partners;
 mod regions;
+mod rotation;
 mod state;
 mod term;
 
 pub use data::{differing_data, miscounted_bytes};
 pub use findings::{Assignment, Difference, Validation};
+pub use lanes::{LaneSet, Lanes};
+pub use legality::has_too_many_scalars;
 pub use options::Options;
 pub use order::may_share_bounds_check;
 pub use waitless_ir::spec::Pass;
 
-use crate::Verdict;
+use crate::{Machine, Verdict};
+use depth::{CONSTANT_ARGUMENTS, Depth, LAUNCHED_LANES};
 use findings::Findings;
 use partners::Choice;
 use rayon::prelude::*;
@@ -71,7 +82,51 @@ pub fn validate(before: &Function, after: &Function, rules: &Rules, options: &Op
 }
 
 fn validate_for_target(before: &Function, after: &Function, rules: &Rules, options: &Options) -> Validation {
-    let best = best_attempt(before, after, rules, options);
+    let Some(unrotated) = options.pass.is_none().then(|| rotation::unrotated(after, rules, &options.check)).flatten()
+    else {
+        return validate_by_depths(before, after, rules, options);
+    };
+    // BEFORE may have the same loads a trip ahead. Hazards are those of AFTER as it stands.
+    let proof = validate_by_depths(before, &unrotated, rules, &Options { new_hazards: false, ..options.clone() });
+    if proof.verdict != Verdict::Safe {
+        return Some(validate_by_depths(before, after, rules, options))
+            .filter(|it| it.verdict == Verdict::Safe)
+            .unwrap_or(proof);
+    }
+    let exposes = keep::exposed(&Machine::new(before, rules), &Machine::new(after, rules)).is_some();
+    if exposes || options.new_hazards && crate::check(after, rules, &options.check).verdict != Verdict::Safe {
+        let unknowns = vec![Remark {
+            line: after.line,
+            reason: "it issues loads a trip ahead, and is not proved free of hazards".into(),
+        }];
+        return Validation { verdict: Verdict::Unknown, unknowns, ..proof };
+    }
+    proof
+}
+
+fn validate_by_depths(before: &Function, after: &Function, rules: &Rules, options: &Options) -> Validation {
+    let mut failed = Vec::new();
+    for depth in Depth::order([before, after], rules) {
+        match validate_at(before, after, rules, options, depth) {
+            proof if proof.verdict == Verdict::Safe => return proof,
+            failure => failed.push((depth, failure)),
+        }
+    }
+    // A difference that the formulas explain away is none. Where they leave it open, the names may still show it.
+    let has_no_difference = |it: &Validation| {
+        it.findings.iter().all(|it| !it.rule.ends_with("-differs") && !it.rule.starts_with("effect-"))
+            && it.unknowns.iter().all(|it| !it.reason.contains(compare::MAY_DIFFER))
+    };
+    let (_, plainest) =
+        failed.into_iter().min_by_key(|(depth, it)| (!has_no_difference(it), *depth)).expect("a depth is tried");
+    plainest
+}
+
+fn validate_at(before: &Function, after: &Function, rules: &Rules, options: &Options, depth: Depth) -> Validation {
+    let best = match depth {
+        Depth::Names => best_attempt(before, after, rules, options),
+        _ => attempt(before, after, rules, options, (Choice::First, depth)),
+    };
     // LLVM's structured control flow reads a copy only in lanes that were active at it. Code that sets EXEC itself may not.
     let sets_exec = |inst: &Inst| {
         !rules.meaning(inst).is(Class::StructuresControl) && inst.writes().any(|it| it.overlaps(Reg::EXEC))
@@ -79,7 +134,7 @@ fn validate_for_target(before: &Function, after: &Function, rules: &Rules, optio
     if best.verdict == Verdict::Safe
         && after.has_virtual_registers
         && after.insts.iter().any(sets_exec)
-        && attempt(before, after, rules, options, Choice::MaskedCopies).verdict != Verdict::Safe
+        && attempt(before, after, rules, options, (Choice::MaskedCopies, depth)).verdict != Verdict::Safe
     {
         let reason = "this is the same only if a copy also fills the lanes that EXEC has switched off".into();
         return Validation { verdict: Verdict::Unknown, unknowns: vec![Remark { line: after.line, reason }], ..best };
@@ -89,18 +144,18 @@ fn validate_for_target(before: &Function, after: &Function, rules: &Rules, optio
 
 /// Tries each way of choosing partners that may lead to a proof.
 fn best_attempt(before: &Function, after: &Function, rules: &Rules, options: &Options) -> Validation {
-    let first = attempt(before, after, rules, options, Choice::First);
+    let first = attempt(before, after, rules, options, (Choice::First, Depth::Names));
     if first.findings.is_empty() {
         return first;
     }
     let has = |class| before.insts.iter().any(|inst| rules.meaning(inst).is(class));
     let others = [(Choice::LastCacheOperation, Class::CacheControl), (Choice::AnySegment, Class::FlatToLds)];
     let others = others.into_iter().filter(|&(_, class)| has(class));
-    let mut others = others.map(|(choice, _)| attempt(before, after, rules, options, choice));
+    let mut others = others.map(|(choice, _)| attempt(before, after, rules, options, (choice, Depth::Names)));
     if let Some(proof) = others.find(|it| it.verdict == Verdict::Safe) {
         return proof;
     }
-    match attempt(before, after, rules, options, Choice::PlainRepeats) {
+    match attempt(before, after, rules, options, (Choice::PlainRepeats, Depth::Names)) {
         plain if plain.verdict == Verdict::Safe => {
             let reason = "this is the same only if two loads of one address see one value, and nothing says that they are not atomic";
             let unknowns = vec![Remark { line: first.findings[0].line, reason: reason.into() }];
@@ -110,7 +165,7 @@ fn best_attempt(before: &Function, after: &Function, rules: &Rules, options: &Op
     }
 }
 
-fn attempt(before: &Function, after: &Function, rules: &Rules, options: &Options, choice: Choice) -> Validation {
+fn attempt(before: &Function, after: &Function, rules: &Rules, options: &Options, way: (Choice, Depth)) -> Validation {
     let mut outcome = Findings::default();
     outcome.unknowns.extend(after.unsupported.iter().cloned());
     for remark in
@@ -128,7 +183,7 @@ fn attempt(before: &Function, after: &Function, rules: &Rules, options: &Options
         outcome.undecided(after.line, "one of the two is an entry point, and the other is called");
     } else if !functions.iter().flat_map(|it| &it.insts).any(|inst| inst.marked(Mark::Opaque)) {
         if let Some(regions) = lockstep::regions(functions, rules, &mut outcome) {
-            lockstep::compare(functions, &regions, rules, options, choice, &mut outcome);
+            lockstep::compare(functions, &regions, rules, options, way, &mut outcome);
             // The obligations rest on the partners, which a difference may have upset.
             if outcome.differences.is_empty() {
                 obligations::Obligations { before, after, rules, options, outcome: &mut outcome }.run(&regions);
@@ -136,8 +191,10 @@ fn attempt(before: &Function, after: &Function, rules: &Rules, options: &Options
         }
         legality::check_operands(functions, rules, &mut outcome);
         flags::check_undefined(functions, &mut outcome);
-        legality::check_descriptors(functions, &mut outcome);
+        legality::check_descriptors(functions, rules, &mut outcome);
     }
+    (way.1 > Depth::Names && before.arguments().is_some()).then(|| outcome.assume(CONSTANT_ARGUMENTS));
+    (way.1 == Depth::LaunchedLanes).then(|| outcome.assume(LAUNCHED_LANES));
     after.assumptions.iter().for_each(|it| outcome.assume(it));
     options.check.granted().for_each(|it| outcome.assume(it));
     Validation::new(&after.name, outcome)

@@ -1,9 +1,10 @@
 //! Runs one instruction: one without an effect is executed, and of any other the effects are described.
 
+use super::depth::Depth;
 use super::effect::{Addressing, Effect, Kind};
 use super::execute::{Executor, is_implicit, is_in_addend};
 use super::state::{NOTHING, all_operands};
-use super::term::{Head, fingerprint_of};
+use super::term::{Arena, Head, fingerprint_of};
 use itertools::Itertools;
 use smallvec::smallvec;
 use std::hash::BuildHasher;
@@ -51,7 +52,13 @@ impl Executor<'_, '_> {
             return Vec::new();
         }
         if meaning.is(Class::HasEffect) {
-            return self.effects(inst, index);
+            let effects = self.effects(inst, index);
+            let Some(words) = effects.iter().map(|it| self.kernel_argument(inst, it)).collect::<Option<Words>>() else {
+                return effects;
+            };
+            let writes = self.spread(inst, |_, word| words[usize::from(word) % words.len()]);
+            self.commit(writes);
+            return Vec::new();
         }
         let mut writes = match inst.dual {
             None => self.writes(inst),
@@ -65,6 +72,31 @@ impl Executor<'_, '_> {
         }
         self.commit(writes);
         Vec::new()
+    }
+
+    /// The word that a scalar load takes from the kernel's arguments, if it does. Those are always there and never
+    /// change, so such a load is no effect.
+    fn kernel_argument(&mut self, inst: &Inst, effect: &Effect) -> Option<Term> {
+        let is_load = matches!(effect.kind, Kind::Piece { stores: false, addressing: Addressing::Wide, .. })
+            && inst.is(Trait::Smem);
+        let is_plain = is_load
+            && effect.scalar_offset.is_none()
+            && effect.offset % 4 == 0
+            && effect.offset >= 0
+            && !self.rules.meaning(inst).is(Class::OrdersAccesses);
+        let (pointer, bytes) =
+            (is_plain && self.arena.depth > Depth::Names).then(|| self.state.function.arguments())??;
+        let start: Words =
+            Value::Reg(pointer).places().map(|place| self.arena.apply(Head::Input(place), &[])).collect();
+        let offset = self.arena.sum(*effect.address.first()?).offset;
+        let is_within = offset.is_multiple_of(4)
+            && offset < bytes
+            && bytes - offset >= 4
+            && self.displaced(&start, offset.into()) == effect.address;
+        let offset = is_within.then(|| self.arena.constant(offset.into()))?;
+        let word = self.arena.apply(Head::Operation { name: "kernel argument", commutes: false }, &[offset]);
+        self.arena.set_uniform(word);
+        Some(word)
     }
 
     fn effects(&mut self, inst: &Inst, index: usize) -> Vec<Effect> {
@@ -278,7 +310,19 @@ impl Executor<'_, '_> {
             true => Head::Returned { effect: numbers[0], word: word.wrapping_add(Reg::ALL.word_count()) },
             false => Head::Returned { effect: numbers[usize::from(word) % numbers.len()], word: 0 },
         };
-        let writes = self.spread(inst, |arena, word| arena.apply(returned(word), &[]));
+        let result = |arena: &mut Arena, word: u16| match returned(word) {
+            Head::Returned { effect, .. }
+                if !is_whole && arena.forwarded[arena.side as usize].contains_key(&effect) =>
+            {
+                arena.forwarded[arena.side as usize][&effect]
+            }
+            head => arena.apply(head, &[]),
+        };
+        // LLVM says that what sets EXEC has side effects, though its results are all that it has.
+        let writes = match self.arena.depth > Depth::Names && self.arena.depth.computes(self.rules.meaning(inst)) {
+            true => self.writes(inst),
+            false => self.spread(inst, result),
+        };
         self.commit(writes);
     }
 }

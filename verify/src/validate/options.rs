@@ -13,4 +13,6 @@ pub struct Options {
     pub new_hazards: bool,
     /// Whether lanes may be assumed not to pass data to each other through global memory without a wait.
     pub lanes_apart: bool,
+    /// Whether the first difference in values ends the search for more.
+    pub stops_early: bool,
 }

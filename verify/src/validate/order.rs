@@ -7,7 +7,6 @@ use super::findings::{Findings, Stretch};
 use super::partners::Partners;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
-use waitless_ir::semantics::Builder;
 use waitless_ir::spec::Pass;
 use waitless_ir::{Class, Field, Function, Inst, Memory, Role, Rules, Trait};
 
@@ -81,7 +80,9 @@ impl<'r> Review<'r> {
             let is_split = halves[&parts[0].old.inst] > 1;
             let olds = parts.iter().map(|it| &self.before.insts[it.old.inst]).collect_vec();
             let piece = is_split.then(|| group.iter().map(|it| it.new.bytes).sum());
-            if let Some(claim) = new_claim(&olds, new, self.rules.meaning(new).is(Class::GenericFlat), piece) {
+            let is_mir = self.after.blocks[0].label.is_some();
+            if is_mir && let Some(claim) = new_claim(&olds, new, self.rules.meaning(new).is(Class::GenericFlat), piece)
+            {
                 self.outcome.undecided(new.line, format!("the access {claim}, which later passes go by"));
             }
             let is_regrouped = parts.len() > 1 || is_split;
@@ -299,8 +300,8 @@ impl<'r> Review<'r> {
             let memory = old_inst.memory.as_deref().filter(|_| is_first || !old_inst.opcode.has(Field::Offset0));
             let stated = memory.map_or(0, |it| it.align.into());
             let known = rules.meaning(old_inst).value(Class::NeededAlignment).max(stated);
-            let is_constant = self.aliasing.arena.value(old.address[0]).is_some_and(|at| at as i64 % needed == 0);
-            if !(is_constant || known >= needed && i64::from(old.within) % needed == 0) {
+            let is_computed = self.aliasing.arena.terms.bounds(old.address[0]).may & (needed as u64 - 1) == 0;
+            if !(is_computed || known >= needed && i64::from(old.within) % needed == 0) {
                 self.outcome.undecided(inst.line, format!("nothing shows that this address is a multiple of {needed}"));
             }
         }

@@ -3,15 +3,19 @@
 //! Fingerprints choose the partner, and the goals that this leaves behind justify the choice. Partners return the same
 //! values: that holds because [`super::order`] proves that nothing which could tell them apart has changed places.
 
-use super::alias::{Aliasing, Conflict, is_invariant};
+use super::alias::{Aliasing, Conflict};
 use super::compare::{Goal, Subject};
+use super::depth::Depth;
 use super::effect::{Effect, Kind};
 use super::term::{Arena, fingerprint_of};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use waitless_ir::semantics::Term;
-use waitless_ir::{Class, Field, Inst, Rules, Trait};
+use waitless_ir::{Class, Field, Inst, Rules, Trait, is_invariant};
+
+/// How many effects before a load are looked at, to find the access whose value it takes.
+const LOOK_BACK: usize = 4096;
 
 /// An effect of BEFORE.
 pub struct Expected {
@@ -24,6 +28,10 @@ pub struct Expected {
     pub only_orders: bool,
     /// Whether it may stand anywhere in its region.
     pub is_free: bool,
+    /// Whether it is a load whose value is known without it, so that AFTER may lack it.
+    pub is_needless: bool,
+    /// The effect that has stored that value, if one has.
+    pub store: Option<usize>,
 }
 
 /// How to choose where an effect has two possible partners. One choice that works is a proof.
@@ -79,6 +87,27 @@ pub fn is_identical(this: &Effect, that: &Effect) -> bool {
         && this.flat_scratch.iter().zip(&that.flat_scratch).all(|(this, that)| this == that)
 }
 
+/// Whether two accesses with one address also come to it in the same way. Some take the aperture or the bounds from
+/// their base alone, and each summand of a scalar one loses its low bits by itself.
+fn is_same_way(this: &Effect, that: &Effect, aliasing: &Aliasing) -> bool {
+    let meanings = [this, that].map(|it| aliasing.rules.meaning(&aliasing.function.insts[it.inst]));
+    let low_bits = |effect: &Effect| (effect.offset & 3, effect.scalar_offset);
+    (this.offset == that.offset || !meanings.iter().any(|it| it.is(Class::ChecksBaseAlone)))
+        && (low_bits(this) == low_bits(that) || !meanings[0].inst.is(Trait::Smem))
+}
+
+/// Whether an effect does not change what a later load sees.
+fn leaves_alone(effect: &Effect, load: &Effect, aliasing: &Aliasing) -> bool {
+    let [other, own] = [effect, load].map(|it| aliasing.rules.meaning(&aliasing.function.insts[it.inst]));
+    // Only the wave's own accesses to its scratch change that.
+    let misses_scratch = || other.inst.is(Trait::Global) || other.inst.is(Trait::Ds) || other.is(Class::Barrier);
+    aliasing.arena.depth > Depth::Names
+        && own.is(Class::OnlyPrivate)
+        && !own.is(Class::OrdersAccesses)
+        && misses_scratch()
+        || matches!(aliasing.overlap(effect, load), Conflict::None(_))
+}
+
 impl Partners {
     /// Adds an effect of BEFORE, and returns the number of its values: `fresh`, unless it repeats an earlier load.
     pub fn expect(&mut self, effect: Effect, fresh: u32, aliasing: &Aliasing) -> u32 {
@@ -86,14 +115,31 @@ impl Partners {
         let fingerprints = fingerprints(&effect, inst, self.mixes_segments, aliasing.arena);
         let earlier = self.by_fingerprint[1].get(&fingerprints[1]).and_then(|it| it.back().copied());
         // A load that only looks plain may be atomic, and see another wave's store.
+        let is_deep = aliasing.arena.depth > Depth::Names;
+        let is_own = is_deep && (rules.meaning(inst).is(Class::OnlyPrivate) || is_invariant(inst, rules));
         let is_plain = self.takes_loads_as_plain
+            || is_own
             || aliasing.options.check.plain_accesses
             || inst.memory.is_some()
             || inst.is(Trait::Smem);
         let repeated = earlier.filter(|_| is_plain).filter(|&at| {
-            let is_apart = |it: &Expected| matches!(aliasing.overlap(&it.effect, &effect), Conflict::None(_));
-            at >= self.repeats_from
+            let other = |it: &Expected| &aliasing.function.insts[it.effect.inst];
+            // A load between the two that may be atomic may acquire what another wave has written.
+            let may_acquire = |it: &Inst| {
+                it.is(Trait::Loads)
+                    && !it.is(Trait::Smem)
+                    && it.memory.is_none()
+                    && !aliasing.options.check.plain_accesses
+            };
+            let is_apart = |it: &Expected| {
+                leaves_alone(&it.effect, &effect, aliasing)
+                    && (is_own || self.takes_loads_as_plain || !may_acquire(other(it)))
+            };
+            let policy = |inst: &Inst| inst.imm(Field::Cpol).unwrap_or(0);
+            (at >= self.repeats_from || is_own)
                 && is_identical(&self.expected[at].effect, &effect)
+                && is_same_way(&self.expected[at].effect, &effect, aliasing)
+                && (!is_deep || policy(inst) == policy(other(&self.expected[at])))
                 && self.expected[at..].iter().all(is_apart)
         });
         let number = repeated.map_or(fresh, |at| self.expected[at].number);
@@ -102,8 +148,37 @@ impl Partners {
         }
         let only_orders = rules.meaning(inst).is(Class::OnlyOrders);
         let is_free = is_invariant(inst, rules) || rules.meaning(inst).is(Class::FreesRegisters);
-        self.expected.push(Expected { effect, number, partner: None, only_orders, is_free });
+        let is_needless = is_deep && repeated.is_some() && matches!(effect.kind, Kind::Piece { stores: false, .. });
+        self.expected.push(Expected { effect, number, partner: None, only_orders, is_free, is_needless, store: None });
         number
+    }
+
+    /// The earlier effect that has stored the word which the last one loads, and that word.
+    ///
+    /// A store outside the bounds of LDS or of a buffer is dropped, so only scratch and global memory count. In global
+    /// memory, two lanes must not store different words at one address.
+    pub fn stored_before(&self, aliasing: &Aliasing) -> Option<(usize, Term)> {
+        let (load, earlier) = self.expected.split_last().filter(|_| aliasing.arena.depth > Depth::Names)?;
+        let (load, function) = (&load.effect, aliasing.function);
+        let Kind::Piece { stores: false, addressing, form } = load.kind else { return None };
+        let is_exact = |effect: &Effect| {
+            let inst = &function.insts[effect.inst];
+            let is_plain =
+                aliasing.options.check.plain_accesses || function.has_virtual_registers && inst.memory.is_some();
+            let meaning = aliasing.rules.meaning(inst);
+            !meaning.is(Class::OrdersAccesses)
+                && !inst.is(Trait::Mtbuf)
+                && (meaning.is(Class::OnlyPrivate) || inst.is(Trait::Global) && is_plain)
+        };
+        let mut earlier =
+            earlier.iter().map(|it| &it.effect).enumerate().rev().take(if is_exact(load) { LOOK_BACK } else { 0 });
+        let (at, store) = earlier.find(|(_, it)| !leaves_alone(it, load, aliasing)).filter(|(_, it)| is_exact(it))?;
+        let as_load = Effect { kind: load.kind, data: Vec::new(), ..store.clone() };
+        let is_same = store.kind == Kind::Piece { stores: true, addressing, form } && is_identical(&as_load, load);
+        let is_uniform = |term: Term| aliasing.arena[term].uniform;
+        let is_shared = function.insts[load.inst].is(Trait::Global) && load.address.iter().all(|&it| is_uniform(it));
+        let word = store.data.first().map(|&(word, _)| word).filter(|&word| !is_shared || is_uniform(word));
+        word.filter(|_| is_same && is_same_way(store, load, aliasing)).map(|word| (at, word))
     }
 
     /// The partner for an effect of AFTER. Failing a true one, it is the nearest, whose goals will show the difference.

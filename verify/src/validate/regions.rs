@@ -4,8 +4,9 @@
 //! together are joined. That allows for waits on edges, and for branches whose sense is turned round.
 
 use crate::reach;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use waitless_ir::{Block, Class, Function, Graph, Role, Rules};
+use waitless_ir::{Block, Class, Function, Graph, Loop, Role, Rules};
 
 type Edges = SmallVec<[usize; 2]>;
 
@@ -16,6 +17,8 @@ pub struct Regions {
     /// For each region and side, its last block.
     pub last: Vec<[usize; 2]>,
     pub graph: Graph,
+    /// The loops, by their headers.
+    loops: FxHashMap<usize, Loop>,
     /// For each region, where each of its edges leads, and the instructions that each side passes on the way.
     edges: Vec<Vec<(usize, [Vec<usize>; 2])>>,
 }
@@ -151,7 +154,14 @@ impl Regions {
             last.push([this, that]);
             successors.push(next);
         }
-        Ok(Regions { insts, last, graph: Graph::new(successors), edges: all_edges })
+        let graph = Graph::new(successors);
+        let loops = graph.loops().into_iter().rev().map(|it| (it.header, it)).collect();
+        Ok(Regions { insts, last, graph, loops, edges: all_edges })
+    }
+
+    /// The loop that a region heads.
+    pub fn headed_by(&self, region: usize) -> Option<&Loop> {
+        self.loops.get(&region)
     }
 
     /// One side as a function whose blocks match the other side's, and the index that each instruction had.

@@ -96,10 +96,17 @@ impl Layout {
         results.filter_map(others).flatten().filter_map(|place| self.slot(place)).collect()
     }
 
-    /// Which slots some instruction of either program may write in these regions.
-    pub fn written(&self, functions: [&Function; 2], regions: &Regions, rules: &Rules, among: &[usize]) -> Vec<bool> {
+    /// Which slots some instruction of these sides may write in these regions.
+    pub fn written(
+        &self,
+        functions: [&Function; 2],
+        regions: &Regions,
+        rules: &Rules,
+        among: &[usize],
+        sides: &[usize],
+    ) -> Vec<bool> {
         let mut written = vec![false; self.places.len()];
-        for (&region, side) in among.iter().cartesian_product([0, 1]) {
+        for (&region, &side) in among.iter().cartesian_product(sides) {
             for inst in regions.insts[region][side].iter().map(|&index| &functions[side].insts[index]) {
                 if inst.is(Trait::Call) {
                     written.fill(true);
@@ -117,6 +124,15 @@ impl Layout {
     }
 }
 
+/// Lanes among which the active ones lie.
+#[derive(Clone, Copy)]
+pub struct Bound {
+    /// A bit for each lane.
+    pub mask: Term,
+    /// Whether the lane is one of them.
+    pub active: Term,
+}
+
 /// One program's registers.
 pub struct RegisterFile<'a> {
     pub function: &'a Function,
@@ -130,6 +146,8 @@ pub struct RegisterFile<'a> {
     pub entry: Vec<Term>,
     /// Whether a copy into a virtual VGPR fills only the active lanes.
     pub masks_copies: bool,
+    /// The lanes at the start, if no others are ever active.
+    pub launched: Option<Bound>,
     /// The values of the virtual registers that have no slot.
     pub constants: FxHashMap<Place, Term>,
     /// The PHI that defines a virtual register.
@@ -145,7 +163,7 @@ impl<'a> RegisterFile<'a> {
         let entry: Vec<Term> = layout.places.iter().map(start).collect();
         let (constants, phis, masks_copies) = Default::default();
         let (row, exits) = (entry.clone(), vec![Vec::new(); regions]);
-        RegisterFile { function, side, layout, row, exits, entry, masks_copies, constants, phis }
+        RegisterFile { function, side, layout, row, exits, entry, masks_copies, launched: None, constants, phis }
     }
 
     pub fn is_mir(&self) -> bool {
@@ -200,8 +218,8 @@ impl<'a> RegisterFile<'a> {
     /// The value with which a place enters a region, in the lanes that `lanes` names as in [`Head::Phi`].
     pub fn phi(&self, regions: &Regions, region: usize, place: Place, lanes: &[Term], arena: &mut Arena) -> Term {
         let arrivals = self.arrivals(regions, region, place, arena);
-        let fingerprint = |term| arena[arena.in_lanes(lanes, term)].fingerprint;
-        let seed = fingerprint_of(arrivals.into_iter().map(fingerprint).collect_vec());
+        let arrivals = arrivals.into_iter().map(|term| arena.in_lanes(lanes, term)).collect_vec();
+        let seed = fingerprint_of(arrivals.into_iter().map(|term| arena[term].fingerprint).collect_vec());
         arena.apply(Head::Phi { region: region as u32, place, seed }, lanes)
     }
 

@@ -4,6 +4,7 @@
 //! its value in one fixed pseudo-random state, in which each unknown function is a hash. Equal terms have equal
 //! fingerprints, so fingerprints find the candidates for a match. They never prove one.
 
+use super::depth::Depth;
 use crate::reach::reach;
 use crate::symbolic::{BY_LANE, BY_WAVE, Birth, Name, Terms, Var};
 use index_vec::IndexVec;
@@ -95,6 +96,10 @@ pub struct Arena {
     /// Who is computing, and on which line.
     pub side: Side,
     pub line: u32,
+    pub depth: Depth,
+    /// What the loads return that take their values from a store, by the numbers of their effects. Each side has
+    /// its own terms, as a phi that both have is not the same value until that is proved.
+    pub forwarded: [FxHashMap<u32, Term>; 2],
 }
 
 impl std::ops::Index<Term> for Arena {
@@ -138,10 +143,17 @@ impl Builder for Arena {
 }
 
 impl Arena {
-    pub fn new(lanes: u32) -> Arena {
-        let (entries, applications) = Default::default();
-        let mut arena =
-            Arena { terms: Terms::new(1, lanes as usize), entries, applications, side: Side::Before, line: 0 };
+    pub fn new(lanes: u32, depth: Depth) -> Arena {
+        let (entries, applications, forwarded) = Default::default();
+        let mut arena = Arena {
+            terms: Terms::new(1, lanes as usize),
+            entries,
+            applications,
+            side: Side::Before,
+            line: 0,
+            depth,
+            forwarded,
+        };
         arena.catch_up();
         arena
     }
@@ -181,15 +193,17 @@ impl Arena {
             (Head::Phi { region, seed, .. }, _) => fingerprint_of((region, seed, parts)).into(),
             (Head::MayKeep, _) => fingerprint_of((head, parts[0])).into(),
             // The mask keeps it within the values that the term can have.
-            _ => (u64::from(fingerprint_of((head, parts))) * 0x1_0000_0001) & u64::MAX >> (64 - self.width(term)),
+            _ => (u64::from(fingerprint_of((head, parts))) * 0x1_0000_0001) & self.values_of(term),
         };
         let uniform = head == Head::Exact && args.iter().all(|&arg| self[arg].uniform);
         self.entries.push(Entry { head, args, fingerprint, lines: [None; 2], uniform });
     }
 
-    fn width(&self, term: Term) -> u32 {
+    /// The bits that a made-up value of an atom may have.
+    pub fn values_of(&self, term: Term) -> u64 {
         let width = self.terms.bounds(term).width();
-        if matches!(self.terms.node(term), Node::Select(..)) && width > 1 { width.max(32) } else { width }
+        let width = if matches!(self.terms.node(term), Node::Select(..)) && width > 1 { width.max(32) } else { width };
+        u64::MAX >> (64 - width)
     }
 
     /// An unknown function of some terms.
@@ -230,10 +244,27 @@ impl Arena {
     }
 
     /// A term that equals `term` in the lanes that the arguments of a [`Head::Phi`] name.
-    pub fn in_lanes(&self, lanes: &[Term], term: Term) -> Term {
+    pub fn in_lanes(&mut self, lanes: &[Term], term: Term) -> Term {
         match (lanes, self.terms.node(term)) {
-            (&[active], _) => self.given(active, term),
+            (&[active], _) => self.within(active, term),
             (&[active, _], Node::Select(own, _, old)) if own == active => old,
+            (&[active, _], Node::Select(own, _, old))
+                if self.depth > Depth::Names && self.terms.implies(own, active) =>
+            {
+                self.in_lanes(lanes, old)
+            }
+            _ => term,
+        }
+    }
+
+    /// A term that equals `term` in some lanes, without what earlier writes have left only in the others.
+    pub fn within(&mut self, lanes: Term, term: Term) -> Term {
+        let term = self.given(lanes, term);
+        match self.terms.node(term) {
+            Node::Select(written, new, old) if self.depth > Depth::Names => {
+                let old = self.within(lanes, old);
+                self.select(written, new, old)
+            }
             _ => term,
         }
     }

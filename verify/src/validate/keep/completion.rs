@@ -5,10 +5,11 @@
 //! must have as well. Each event is followed through both functions at once, until the second has completed it.
 
 use crate::check::hazard::Options;
-use crate::check::machine::{Machine, Track};
+use crate::check::machine::{Effect, Machine, Track};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
-use waitless_ir::{Class, Exit, Trait};
+use std::ops::Range;
+use waitless_ir::{Class, Exit, Function, Trait};
 
 /// An order that is lost, by the indices of its operations in the first function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +43,7 @@ impl Kind {
             && value(Class::WrittenMemories) == 0
             && !meaning.is(Class::Synchronises);
         let is_access = meaning.is(Class::MemoryOperation);
-        meaning.is(Class::AwaitsCompletion).then(|| match options.plain_accesses {
+        meaning.is(Class::AwaitsCompletion).then(|| match options.is_plain(meaning.inst) {
             _ if is_constant => Kind::CONSTANT,
             true if is_access && !meaning.is(Class::Synchronises) => Kind {
                 synchronises: false,
@@ -197,4 +198,29 @@ pub fn lost_order(
         }
     }
     None
+}
+
+/// Whether an order is seen to be lost on the straight way through some instructions. `after` is `before` with weaker
+/// waits in the same places. This is quick, and if it says no, an order may still be lost.
+pub fn loses_order_within(before: &Machine, after: &Function, way: Range<usize>, options: &Options) -> bool {
+    let rules = before.rules;
+    let weakened = |at: usize| Effect { waits: rules.meaning_at(after, at).waits(), ..before.effects[at].clone() };
+    let steps =
+        way.map(|at| (at, weakened(at), Kind::of(before, at, options).filter(|_| !after.insts[at].is(Trait::Meta))));
+    let steps = steps.filter(|(at, _, kind)| kind.is_some() || !before.effects[*at].is_idle()).collect_vec();
+    steps.iter().enumerate().any(|(place, &(first, _, kind))| {
+        let Some(kind) = kind.filter(|&it| it != Kind::CONSTANT) else { return false };
+        before.born(first).any(|born| {
+            let (mut old, mut new) = (Some(born), born);
+            for (at, effect, later) in &steps[place + 1..] {
+                old = old.filter(|it| it.survives(&before.effects[*at], rules));
+                if new.survives(effect, rules) && old.is_none() && later.is_some_and(|it| kind.must_precede(it)) {
+                    return true;
+                }
+                let Some(next) = new.after(effect, rules).filter(|it| !it.is_saturated(rules)) else { break };
+                (old, new) = (old.and_then(|it| it.after(&before.effects[*at], rules)), next);
+            }
+            false
+        })
+    })
 }

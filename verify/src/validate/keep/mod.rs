@@ -17,7 +17,7 @@ mod pins;
 mod places;
 mod traps;
 
-pub use completion::{Lost, lost_order};
+pub use completion::{Lost, loses_order_within, lost_order};
 pub use fillers::is_filler;
 pub use pins::{Pin, pins};
 pub use traps::Traps;
