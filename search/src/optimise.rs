@@ -12,7 +12,7 @@ use crate::rewrite::Family;
 use crate::settings::Settings;
 use rayon::prelude::*;
 use waitless_ir::{Entry, Error, Function, Mark, Module, Reader, Remark, Spec};
-use waitless_verify::{Machine, Options, Proved, Refusal, Report, Verdict, admits, check, validate::keep};
+use waitless_verify::{Machine, Options, Proved, Refusal, Report, Verdict, admits, check, theorems, validate::keep};
 
 /// A module that has been searched and proved.
 pub struct Optimised {
@@ -143,6 +143,9 @@ pub fn optimise(
     if !reports.is_empty() {
         return Err(Declined::Unsafe(reports));
     }
+    for target in module.functions.iter().map(|it| &it.target).take(usize::from(!settings.rules.is_empty())) {
+        theorems::rewrites::confirm(&settings.rules, &reader.spec.rules(target)?)?;
+    }
     let job = Job { reader, module, options, model, settings, first_free };
     let unchecked = module.functions.par_iter().map(|function| job.improve(function, &|_| Ok(())));
     let mut improved: Vec<Improved> = unchecked.collect::<Result<_, _>>()?;
@@ -155,6 +158,7 @@ pub fn optimise(
         for (Improved { function, outcome }, input) in improved.iter_mut().zip(&module.functions) {
             outcome.unproved.push(Remark { line: input.line, reason: refusal.to_string() });
             (*function, outcome.regions, outcome.rewrites) = (input.clone(), Vec::new(), Vec::new());
+            outcome.changes.clear();
         }
         proved = job.prove(&improved);
     }

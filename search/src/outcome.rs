@@ -13,6 +13,20 @@ pub struct Use {
     pub line: u32,
 }
 
+/// A change that the e-graph has led to.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// Its kind.
+    pub rewrite: Rewrite,
+    /// The lines of the input that it replaces.
+    pub lines: Vec<u32>,
+    /// What it would add to the cost of extraction to take back this change alone.
+    pub gain: f64,
+    /// The rules that lead from the input to it. None are needed where two terms are the same.
+    pub rules: Vec<String>,
+}
+
 /// How good a region's result is known to be, for its likeliest entry and under its contract with the other regions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case", tag = "status", content = "reach")]
@@ -95,6 +109,12 @@ pub struct FunctionOutcome {
     pub lower_bound: f64,
     /// The rewrites that concern more than one region.
     pub rewrites: Vec<Use>,
+    /// What the e-graph has changed, if the settings ask for explanations.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Change>,
+    /// The e-graph of each round, if the settings ask for them.
+    #[serde(skip)]
+    pub egraphs: Vec<egraph_serialize::EGraph>,
     /// Its regions, in the order of the text.
     pub regions: Vec<RegionOutcome>,
     /// The changes that were left out because they could not be proved.

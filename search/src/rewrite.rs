@@ -14,6 +14,8 @@ pub enum Family {
     Motion,
     /// Accesses that become one.
     Merges,
+    /// Other instructions and other places for the same values.
+    Values,
 }
 
 /// A step from one program to another that does the same.
@@ -46,10 +48,22 @@ pub enum Rewrite {
     RenameRegister,
     /// Move an ALU instruction up into the block that dominates its own, or down into the only one that needs it.
     CrossBlocks,
-    /// Replace two accesses by one that touches the same bytes.
+    /// Issue the loads of a loop a trip ahead, with no lane active if there is no such trip.
+    LoadAhead,
+    /// Replace some accesses by one that touches the same bytes.
     MergeAccesses,
-    /// Let accesses share one sum of a base and a constant, and keep their distances from it as offsets.
+    /// Address the same bytes from other registers, with another offset or a scalar base.
     PromoteConstant,
+    /// Take a value from a register or a constant that has it already.
+    ReuseValue,
+    /// Drop a load whose words an earlier load or store has left in registers.
+    DropLoad,
+    /// Compute an integer by another instruction, such as one that does two operations.
+    SelectInstruction,
+    /// Compute before a loop what does not change in it.
+    HoistInvariant,
+    /// Let a kernel declare more registers, up to the next step of occupancy.
+    AddRegisters,
 }
 
 impl Rewrite {
@@ -72,10 +86,17 @@ impl Rewrite {
             | Rewrite::DeferWait
             | Rewrite::HoistWait
             | Rewrite::DropNeedless => Some(Family::Waits),
-            Rewrite::HoistAccess | Rewrite::FillShadow | Rewrite::RenameRegister | Rewrite::CrossBlocks => {
-                Some(Family::Motion)
-            }
+            Rewrite::HoistAccess
+            | Rewrite::FillShadow
+            | Rewrite::RenameRegister
+            | Rewrite::CrossBlocks
+            | Rewrite::LoadAhead => Some(Family::Motion),
             Rewrite::MergeAccesses | Rewrite::PromoteConstant => Some(Family::Merges),
+            Rewrite::ReuseValue
+            | Rewrite::DropLoad
+            | Rewrite::SelectInstruction
+            | Rewrite::HoistInvariant
+            | Rewrite::AddRegisters => Some(Family::Values),
         }
     }
 }

@@ -13,3 +13,4 @@ mod refusal;
 mod support;
 mod theorems;
 mod validation;
+mod values;

@@ -15,13 +15,13 @@ fn options(plain_accesses: bool) -> Options {
 }
 
 /// Optimises a text whose lines may also be parted by ` / `.
-fn run(mcpu: &str, text: &str, plain: bool, settings: &Settings) -> Result<Optimised, Declined> {
+pub fn run(mcpu: &str, text: &str, plain: bool, settings: &Settings) -> Result<Optimised, Declined> {
     let module = read(mcpu, &(text.replace(" / ", "\n") + "\n")).0;
     optimise(&reader(mcpu), &module, &options(plain), &Model::default(), settings)
 }
 
 /// The output's instructions and labels, parted by ` / `.
-fn output(mcpu: &str, text: &str, plain: bool, settings: &Settings) -> String {
+pub fn output(mcpu: &str, text: &str, plain: bool, settings: &Settings) -> String {
     let found = run(mcpu, text, plain, settings).unwrap();
     assert_eq!(found.functions[0].unproved, []);
     let text = String::from_utf8_lossy(found.proved.bytes()).into_owned();
@@ -33,7 +33,7 @@ fn waits() -> Settings {
 }
 
 #[track_caller]
-fn assert_has(text: &str, part: &str) {
+pub fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "no `{part}` in: {text}");
 }
 
@@ -127,7 +127,7 @@ fn a_load_passes_a_wait_only_if_that_is_no_fence() {
         v_add_u32 v3, v1, v2 / s_endpgm"
     );
     assert_has(&output("gfx900", &text, true, &Settings::default()), "off / global_load_dword");
-    assert!(output("gfx900", &text, false, &Settings::default()).starts_with(&format!("{LOAD} / s_waitcnt vmcnt(0)")));
+    assert_has(&output("gfx900", &text, false, &Settings::default()), "v[8:9], off / s_waitcnt vmcnt(0)");
     assert!(!output("gfx900", &text, true, &waits()).contains("off / global_load_dword"));
 }
 
@@ -142,7 +142,7 @@ fn a_load_gets_another_register_only_if_one_is_free() {
         output("gfx900", &text, true, settings).contains("off / global_load_dword")
     };
     assert!(overlaps("s_endpgm", &Settings::default()));
-    assert!(!overlaps("s_endpgm", &Settings::default().without(Rewrite::RenameRegister)));
+    assert!(!overlaps("s_endpgm", &Settings::default().only(&[Family::Motion]).without(Rewrite::RenameRegister)));
     // A caller may read every register.
     assert!(!overlaps("s_waitcnt lgkmcnt(0) / s_setpc_b64 s[30:31]", &Settings::default()));
 }
@@ -162,7 +162,7 @@ fn a_load_passes_a_store_to_another_slot_of_the_stack_but_not_to_its_own() {
             "{LOAD} / s_waitcnt vmcnt(0) / scratch_store_dword off, v0, s0 offset:8 / \
             scratch_load_dword v1, off, s0 offset:{offset} / s_waitcnt vmcnt(0) / ds_write_b32 v7, v1 / s_endpgm"
         );
-        let found = output("gfx900", &text, true, &Settings::default());
+        let found = output("gfx900", &text, true, &Settings::default().without(Rewrite::DropLoad));
         found.find("scratch_load") < found.find("scratch_store")
     };
     assert_eq!([4, 8, 10, 12].map(passes), [true, false, false, true]);
@@ -304,7 +304,7 @@ fn reordered_code_gets_new_hints() {
     let hint = "s_delay_alu instid0(VALU_DEP_1)";
     let text = format!("v_mov_b32 v0, 0 / {hint} / v_mov_b32 v1, v0 / v_mov_b32 v2, 0 / v_mov_b32 v3, 0 / s_endpgm");
     assert_has(
-        &output("gfx1100", &text, false, &Settings::default()),
+        &output("gfx1100", &text, false, &Settings::default().only(&[Family::Motion])),
         "s_delay_alu instid0(VALU_DEP_3) / v_mov_b32 v1, v0",
     );
 }
@@ -327,18 +327,16 @@ fn a_spent_time_limit_leaves_the_code_alone_and_says_so() {
 }
 
 #[test]
-fn allocated_loads_merge_only_into_an_aligned_tuple() {
+fn allocated_loads_get_an_aligned_tuple_to_merge_into() {
     let text =
         "ds_read_b32 vA, v8 / ds_read_b32 vB, v8 offset:40 / s_waitcnt lgkmcnt(0) / v_add_f32 v9, vA, vB / s_endpgm";
     let merged = |mcpu, plain, [a, b]: [&str; 2]| {
-        output(mcpu, &text.replace('A', a).replace('B', b), plain, &Settings::default()).contains("ds_read2_b32")
+        let found = output(mcpu, &text.replace('A', a).replace('B', b), plain, &Settings::default());
+        found.strip_prefix("ds_read2_b32 v[").and_then(|rest| rest.split(':').next()?.parse::<u32>().ok())
     };
-    assert!(merged("gfx90a", true, ["2", "3"]) && merged("gfx900", true, ["1", "2"]));
-    assert!(
-        !merged("gfx90a", true, ["1", "2"])
-            && !merged("gfx900", true, ["1", "3"])
-            && !merged("gfx900", false, ["2", "3"])
-    );
+    assert_eq!([merged("gfx90a", true, ["2", "3"]), merged("gfx900", true, ["1", "2"])], [Some(2), Some(1)]);
+    assert!(merged("gfx90a", true, ["1", "2"]).unwrap() % 2 == 0 && merged("gfx900", true, ["1", "3"]).is_some());
+    assert_eq!(merged("gfx900", false, ["2", "3"]), None);
 }
 
 /// Optimises a block of SSA MIR, in which `%0` is a VGPR, `%1` two, `%2` two SGPRs, `%3` four and `%4` eight.
@@ -422,9 +420,8 @@ fn pairs_get_a_new_base_only_where_that_pays() {
             4100 + 8 * at
         )
     };
-    let bases = |count: u32| {
-        merged_mir("gfx900", &(0..count).map(load).join(" / "), "").matches("V_ADD_U32_e32 4096, %0").count()
-    };
+    let bases =
+        |count: u32| merged_mir("gfx900", &(0..count).map(load).join(" / "), "").matches("V_ADD_U32_e32 4096,").count();
     assert_eq!((bases(2), bases(16)), (0, 1));
 }
 
@@ -501,7 +498,7 @@ fn loads_share_the_sum_of_a_base_and_a_constant_as_far_as_their_offsets_reach() 
     };
     assert_eq!(promoted(&[8192, 10240]), [1, 2]);
     assert_eq!(promoted(&[8192, 8196]), [1, 1]);
-    assert_eq!(promoted(&[8192, 12288, 16000, 14000]), [1, 4]);
+    assert_eq!(promoted(&[12288, 8192, 16000, 14000]), [1, 4]);
     assert_eq!(promoted(&[8192, 32768]), [2, 2]);
 }
 

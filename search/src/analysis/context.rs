@@ -1,15 +1,17 @@
 //! What all parts of the search share while they work on one function.
 
 use crate::analysis::distances::Distances;
-use crate::analysis::facts::Classifier;
+use crate::analysis::draft::File;
+use crate::analysis::facts::{Classifier, Motion};
 use crate::analysis::families::Families;
 use crate::cost::model::Model;
 use crate::cost::timer::Timer;
 use crate::form::Form;
+use crate::rewrite::Rewrite;
 use crate::settings::Settings;
 use rustc_hash::FxHashSet;
 use waitless_ir::spec::Level;
-use waitless_ir::{Format, Function, Mark, Result, Rules};
+use waitless_ir::{Class, Format, Function, Inst, Launch, Mark, Reg, RegisterCounts, Result, Rules};
 use waitless_verify::check::counters::Counters;
 use waitless_verify::check::sequences::Sequences;
 use waitless_verify::{Found, Machine, Options, edit::repair, faults_elsewhere, with_flat_assumption};
@@ -21,6 +23,11 @@ pub(crate) struct Context<'a> {
     pub timer: Timer<'a>,
     pub classifier: Classifier<'a>,
     pub families: Families<'a>,
+    /// Of each register file, the part that the function may use.
+    pub files: Vec<Reg>,
+    /// What the input declares and names.
+    launch: Launch,
+    named: RegisterCounts,
     format: Format,
     /// The origins of the FLAT accesses that must miss LDS for the input to be safe.
     assumed_global: FxHashSet<Option<u32>>,
@@ -40,7 +47,14 @@ impl<'a> Context<'a> {
     ) -> Result<Context<'a>> {
         let assumed = with_flat_assumption(input, rules, options);
         let global = assumed.insts.iter().filter(|it| it.marked(Mark::AssumedGlobal));
+        let [sgprs, vgprs, agprs] = [Reg::SGPRS, Reg::VGPRS, Reg::AGPRS].map(|file| input.named_registers(file));
+        let named = RegisterCounts { vgprs, sgprs };
+        let most = input.allowance(rules).filter(|_| settings.allows(Rewrite::AddRegisters)).unwrap_or(named);
+        let files = [(Reg::SGPRS, sgprs.max(most.sgprs)), (Reg::VGPRS, vgprs.max(most.vgprs)), (Reg::AGPRS, agprs)];
         let mut context = Context {
+            files: files.into_iter().filter_map(|(file, count)| file.slice(0, count)).collect(),
+            launch: input.launch.clone(),
+            named,
             rules,
             options,
             settings,
@@ -54,6 +68,28 @@ impl<'a> Context<'a> {
         };
         (_, context.warnings) = context.breaches(input);
         Ok(context)
+    }
+
+    pub fn is_mir(&self) -> bool {
+        self.format == Format::Mir
+    }
+
+    /// How many registers of a file the input names.
+    pub fn named(&self, file: File) -> i32 {
+        [self.named.sgprs, self.named.vgprs].get(file as usize).map_or(i32::MAX, |&count| count as i32)
+    }
+
+    /// By multiples of how many words the register of an operand can move, and within which aligned block of registers.
+    pub fn freedom(&self, inst: &Inst, reg: Reg) -> (u16, u16) {
+        let value = |class: Class| self.rules.meaning(inst).value(class) as u16;
+        let aligned = |class: Class| reg.word_count().next_power_of_two().min(value(class));
+        if !Reg::VECTORS.contains(reg) {
+            return (aligned(Class::ScalarTupleAlignment), u16::MAX);
+        }
+        // Each half of a dual instruction needs banks of its own.
+        let lone = || self.classifier.value(Motion::VectorStep, inst) as u16;
+        let step = if inst.dual.is_some() { value(Class::DualSourceBanks) } else { lone() };
+        (step.max(aligned(Class::VectorTupleAlignment)), value(Class::NameableVgprs))
     }
 
     /// A function as the checker reads it, where that rests on the assumption about FLAT accesses.
@@ -83,7 +119,11 @@ impl<'a> Context<'a> {
     }
 
     /// A candidate with what it lacks across its blocks, and its cost.
-    pub fn finished(&self, candidate: Function) -> Option<Form> {
+    pub fn finished(&self, mut candidate: Function) -> Option<Form> {
+        let beyond =
+            |file: Reg, known: u32| Some(candidate.named_registers(file)).filter(|&it| it > known).unwrap_or(0);
+        let (vgprs, sgprs) = (beyond(Reg::VGPRS, self.named.vgprs), beyond(Reg::SGPRS, self.named.sgprs));
+        candidate.launch = self.launch.raised(RegisterCounts { vgprs, sgprs });
         Some(self.timed(self.distances.restored(self.mend(candidate)?, &self.classifier)))
     }
 
@@ -92,7 +132,7 @@ impl<'a> Context<'a> {
         let (mut errors, mut warnings) = self.breaches(&function);
         if errors > 0 {
             // Repair weakens the waits that have no origin, and ours keep orders that it knows nothing of.
-            let number = |(at, inst): (u32, &mut waitless_ir::Inst)| inst.origin.replace(at);
+            let number = |(at, inst): (u32, &mut Inst)| inst.origin.replace(at);
             let origins: Vec<Option<u32>> = (0..).zip(&mut function.insts).map(number).collect();
             function = repair::repair(&function, self.rules, self.format, self.options);
             for inst in &mut function.insts {

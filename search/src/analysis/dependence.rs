@@ -2,6 +2,7 @@
 
 use crate::analysis::facts::Facts;
 use waitless_ir::{Field, Inst, Operand, Trait};
+use waitless_verify::Options;
 
 /// Whether MIR's memory operands say that a write of one plain access cannot reach the other.
 pub(crate) fn are_told_apart(this: &Inst, that: &Inst) -> bool {
@@ -11,7 +12,7 @@ pub(crate) fn are_told_apart(this: &Inst, that: &Inst) -> bool {
 /// Whether two accesses that no other lane can meet, of so many bytes, lie at different offsets from the same registers.
 ///
 /// If those are written in between, that write keeps the two in order.
-fn lie_apart([this, that]: [&Inst; 2], bytes: [i64; 2]) -> bool {
+pub(crate) fn lie_apart([this, that]: [&Inst; 2], bytes: [i64; 2]) -> bool {
     let is_base = |it: &&Operand| !it.written && ![Field::Vdata, Field::Offset, Field::Cpol].contains(&it.field);
     let base = |inst: &Inst| inst.operands.iter().filter(is_base).map(|it| (it.field, it.value)).collect::<Vec<_>>();
     let offset = |inst: &Inst| inst.operand(Field::Offset).map_or(Some(0), |_| inst.imm(Field::Offset));
@@ -20,17 +21,21 @@ fn lie_apart([this, that]: [&Inst; 2], bytes: [i64; 2]) -> bool {
 }
 
 /// Whether two instructions could be told from each other's order through memory, or by another wave.
-pub(crate) fn keep_order(insts: [&Inst; 2], facts @ [this, that]: [&Facts; 2], plain_accesses: bool) -> bool {
+pub(crate) fn keep_order(insts: [&Inst; 2], facts @ [this, that]: [&Facts; 2], options: &Options) -> bool {
     if !(this.is_access || this.ordered) || !(that.is_access || that.ordered) {
+        return false;
+    }
+    let either = |test: fn(&Inst, &Facts) -> bool| test(insts[0], facts[0]) || test(insts[1], facts[1]);
+    let is_invariant = |inst: &Inst, facts: &Facts| {
+        facts.written_memories == 0 && !facts.synchronises && inst.memory.as_deref().is_some_and(|it| it.invariant)
+    };
+    if either(is_invariant) && facts.iter().all(|it| it.is_access) {
         return false;
     }
     if this.ordered || that.ordered || this.synchronises || that.synchronises {
         return true;
     }
-    let either = |test: fn(&Inst, &Facts) -> bool| test(insts[0], facts[0]) || test(insts[1], facts[1]);
-    if either(|inst, facts| facts.written_memories == 0 && inst.memory.as_deref().is_some_and(|it| it.invariant)) {
-        return false;
-    }
+    let plain_accesses = insts.iter().all(|inst| options.is_plain(inst));
     // An atomic access may look like a plain one, and its order of issue may be all that a release consists of.
     let may_be_atomic = !plain_accesses && either(|inst, _| inst.memory.as_deref().is_none_or(|it| it.spaces == 0));
     if may_be_atomic && either(|inst, facts| facts.written_memories != 0 || inst.is(Trait::Exp)) {

@@ -1,12 +1,13 @@
 //! Which accesses can merge, and the instruction that they become.
 
-use itertools::{Either, Itertools};
+use crate::analysis::draft::File;
+use itertools::Itertools;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use strum::VariantNames;
 use waitless_ir::spec::{Formula, Text, Version, read_toml};
-use waitless_ir::{Class, Field, Inst, Opcode, Operand, Reg, Result, Rules, Trait, Value, Virtual};
+use waitless_ir::{Class, Field, Inst, Mark, Opcode, Operand, Result, Rules, Trait, Value};
 
 /// The suffix of the opcodes whose result lies apart from their sources.
 const APART: &str = "_ec";
@@ -20,14 +21,11 @@ pub(crate) enum Property {
     Encodable,
     TupleAlignment,
     IsReplayed,
-    Rebases,
-    RebaseCarries,
     Promotes,
-    CopiesPairData,
 }
 
 #[derive(Deserialize)]
-struct File {
+struct Table {
     #[serde(rename = "format")]
     _format: Version,
     classes: BTreeMap<String, Text>,
@@ -46,7 +44,7 @@ struct Family {
     joins: BTreeMap<String, String>,
 }
 
-static FILE: LazyLock<File> = LazyLock::new(|| {
+static FILE: LazyLock<Table> = LazyLock::new(|| {
     read_toml("merges.toml", include_str!("../../model/merges.toml")).unwrap_or_else(|error| panic!("{error}"))
 });
 
@@ -54,13 +52,14 @@ static FILE: LazyLock<File> = LazyLock::new(|| {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Kind {
     family: usize,
+    file: File,
     /// The name of the opcode before and after its width.
     prefix: String,
     suffix: String,
     conversion: i64,
     spaces: u32,
     streaming: bool,
-    others: Vec<Value>,
+    others: Vec<(Field, Value)>,
 }
 
 /// An access that may merge.
@@ -68,12 +67,12 @@ pub(crate) struct Kind {
 pub(crate) struct Access<'f> {
     pub inst: &'f Inst,
     pub kind: Kind,
-    /// The operands that its offset is added to.
-    pub base: Vec<Value>,
     /// In bytes; of an image, its mask of channels.
     pub offset: i64,
     pub words: u16,
     pub data: Operand,
+    /// What its address is known to be a multiple of.
+    pub align: i64,
     /// The bytes in memory of each word.
     word_bytes: i64,
     /// The name of its own opcode before its width. Its kind has another if it can join accesses of that name.
@@ -82,31 +81,26 @@ pub(crate) struct Access<'f> {
 }
 
 impl Access<'_> {
-    pub fn end(&self) -> i64 {
-        if self.is_image { i64::MAX } else { self.offset + self.word_bytes * i64::from(self.words) }
+    /// Its offset, if each word took four bytes and an image's channels were words. None if it has gaps.
+    pub fn place(&self) -> Option<i64> {
+        let first = self.offset.trailing_zeros().min(8);
+        match self.is_image {
+            true => (self.offset >> first == (1 << self.words) - 1).then_some(4 * i64::from(first)),
+            false => {
+                (self.offset % self.word_bytes == 0 || self.word_bytes == 4).then(|| self.offset * 4 / self.word_bytes)
+            }
+        }
     }
 
-    /// How many words an access of its family can have.
-    pub fn widest(&self) -> u16 {
-        FILE.family[self.kind.family].widths.values().copied().max().unwrap_or(u16::MAX)
+    /// Whether one instruction of its family can have two runs of words that lie apart.
+    pub fn has_runs(&self) -> bool {
+        self.is_image || !FILE.family[self.kind.family].pairs.is_empty()
     }
 
     /// How its family's opcodes name a width.
     fn width(&self, words: u16) -> Option<&'static String> {
         FILE.family[self.kind.family].widths.iter().find_map(|(name, &width)| (width == words).then_some(name))
     }
-
-    /// Whether the words of another follow its own in a merged access.
-    pub fn is_before(&self, next: &Access) -> bool {
-        if self.is_image { self.offset < 1 << next.offset.trailing_zeros().min(8) } else { self.end() == next.offset }
-    }
-}
-
-/// A merged access. Virtual registers for its data are yet to be given.
-pub(crate) struct Merged {
-    pub inst: Inst,
-    /// What has to be added to its address first.
-    pub rebase: i64,
 }
 
 pub(crate) struct Families<'a> {
@@ -151,7 +145,7 @@ impl<'a> Families<'a> {
         };
         let (name, is_image) = (inst.opcode.name.trim_end_matches(APART), inst.opcode.has(Field::Dmask));
         let offset = match is_image {
-            true => inst.imm(Field::Dmask).filter(|mask| mask.count_ones() == words.into())?,
+            true => inst.imm(Field::Dmask).filter(|mask| mask.count_ones() == u32::from(words))?,
             false => inst.imm(Field::Offset).unwrap_or(0) * meaning.value(Class::OffsetUnit),
         };
         let parts = name.split('_').collect_vec();
@@ -161,23 +155,22 @@ impl<'a> Families<'a> {
             }
             _ => (is_image.then(|| name.to_owned())?, String::new()),
         };
-        let shared = inst.operands.iter().filter(|it| !DATA.contains(&it.field));
-        let shared = shared.filter(|it| ![Field::Offset, Field::Dmask, Field::Format].contains(&it.field));
-        let by_kind = |it: &Operand| match it.field {
-            Field::Cpol | Field::Implicit => Either::Right(it.value),
-            _ => Either::Left(it.value),
+        let is_shared = |it: &&Operand| match it.value {
+            Value::Reg(_) | Value::Virtual(_) => it.field == Field::Implicit,
+            value => ![Field::Offset, Field::Dmask, Field::Format].contains(&it.field) && value != Value::Imm(0),
         };
-        let (base, mut others): (_, Vec<_>) = shared.partition_map(by_kind);
+        let mut others = inst.operands.iter().filter(is_shared).map(|it| (it.field, it.value)).collect_vec();
         let (mut spaces, streaming) = inst.memory.as_deref().map_or((0, false), |it| (it.spaces, it.streaming));
         let (mut prefix, joins) = (stem.clone(), &FILE.family[family].joins);
         if let Some((_, joined)) = joins.iter().find(|&(own, joined)| spaces != 0 && [own, joined].contains(&&stem)) {
             // The two differ in their address spaces and implicit operands.
             (prefix, spaces) = (joined.clone(), u32::MAX);
-            others.retain(|it| !matches!(it, Value::Reg(_)));
+            others.retain(|(_, it)| !matches!(it, Value::Reg(_)));
         }
         let [conversion, word_bytes] = [Class::Conversion, Class::PieceBytes].map(|class| meaning.value(class));
-        let kind = Kind { family, prefix, suffix, conversion, spaces, streaming, others };
-        Some(Access { inst, kind, base, offset, words, data, word_bytes, stem, is_image })
+        let (file, align) = (File::of(data.value), inst.memory.as_deref().map_or(0, |it| it.align.into()));
+        let kind = Kind { family, file, prefix, suffix, conversion, spaces, streaming, others };
+        Some(Access { inst, kind, offset, words, data, align, word_bytes, stem, is_image })
     }
 
     /// The first part under another opcode, with the memory operands of all.
@@ -187,49 +180,39 @@ impl<'a> Families<'a> {
         if let Some(memory) = &mut inst.memory {
             let all = || parts.iter().filter_map(|it| it.inst.memory.as_deref());
             memory.invariant = all().all(|it| it.invariant);
-            memory.lines = parts.iter().map(|it| it.inst.line).collect();
+            let lines = |it: &&Access| it.inst.memory.as_deref().map(|it| it.lines.clone()).filter(|it| !it.is_empty());
+            memory.lines = parts.iter().flat_map(|it| lines(it).unwrap_or(vec![it.inst.line])).collect();
             memory.spaces = all().fold(0, |spaces, it| spaces | it.spaces);
             memory.bytes = all().fold(0, |bytes, it| it.bytes.saturating_add(bytes));
             (memory.scopes, memory.noalias) = Default::default();
         }
+        if parts.iter().all(|it| it.inst.marked(Mark::Plain)) {
+            inst.mark(Mark::Plain);
+        }
         inst
     }
 
-    /// Gives a merged access the tuple that its parts' physical registers make, if they make one.
+    /// Gives a merged access the width of all its parts.
     fn with_tuple(&self, mut inst: Inst, parts: &[&Access]) -> Option<Inst> {
         let (data, words) = (parts[0].data, parts.iter().map(|it| it.words).sum::<u16>());
         let most = self.rules.meaning(&inst).value(&self.formulas[Property::TupleAlignment as usize]) as u16;
-        let is_aligned = |first: u16, words: u16| first.is_multiple_of(words.next_power_of_two().min(most));
-        let mut starts = parts.iter().scan(0, |start, it| Some((std::mem::replace(start, *start + it.words), *it)));
-        let value = match data.value {
-            Value::Reg(first) => {
-                let whole = Reg::words(first.first_word(), words);
-                let is_placed = |(start, it): (u16, &Access)| {
-                    it.data.reg() == Some(Reg::words(first.first_word() + start, it.words))
-                };
-                let is_one_file = [Reg::SGPRS, Reg::VGPRS, Reg::AGPRS].iter().any(|file| file.contains(whole));
-                let feeds_itself = data.written && inst.reads().any(|source| source.overlaps(whole));
-                (starts.all(is_placed) && is_one_file && is_aligned(first.first_word(), words) && !feeds_itself)
-                    .then_some(Value::Reg(whole))?
-            }
-            // A scalar part can only be copied out of a tuple at a place where a tuple of its own could start.
-            Value::Virtual(first) => starts
-                .all(|(start, it)| it.data.reg().is_none() && (first.vector || is_aligned(start, it.words)))
-                .then_some(Value::Virtual(Virtual { first: 0, units: 2 * words as u8, ..first }))?,
-            _ => return None,
-        };
-        inst.operands.iter_mut().find(|it| it.field == data.field)?.value = value;
+        let mut starts =
+            parts.iter().scan(0, |start, it| Some((std::mem::replace(start, *start + it.words), it.words)));
+        // A part can only be taken out of a tuple at a place where a tuple of its own could start.
+        starts.all(|(start, words)| start.is_multiple_of(words.next_power_of_two().min(most))).then_some(())?;
+        inst.operands.iter_mut().find(|it| it.field == data.field)?.value = File::of(data.value).stand_in(words.into());
         Some(inst)
     }
 
     /// One access to all the words of these, which follow each other.
-    pub fn widened(&self, parts: &[&Access]) -> Option<Merged> {
+    pub fn widened(&self, parts: &[&Access]) -> Option<Inst> {
         let (first, access, words) = (parts[0].inst, parts[0], parts.iter().map(|it| it.words).sum::<u16>());
-        let align = first.memory.as_deref().map_or(0, |it| i64::from(it.align));
+        let align = access.align;
         let opcode = match access.width(words) {
             Some(width) => {
+                let stated = first.memory.as_deref().filter(|it| it.spaces != 0).map(|it| it.align);
                 let is_apart =
-                    self.is(Property::IsReplayed, first) && first.memory.is_some() && align < 4 * i64::from(words);
+                    self.is(Property::IsReplayed, first) && stated.is_some_and(|it| it < 4 * u32::from(words));
                 let Kind { prefix, suffix, .. } = &access.kind;
                 let prefix = if parts.iter().all(|it| it.stem == access.stem) { &access.stem } else { prefix };
                 Opcode::named(&format!("{prefix}_{width}{suffix}{}", if is_apart { APART } else { "" }))?
@@ -237,50 +220,44 @@ impl<'a> Families<'a> {
             None => access.is_image.then_some(first.opcode)?,
         };
         let mut inst = self.with_tuple(Self::retyped(parts, opcode), parts)?;
-        if access.is_image {
-            inst.set_imm(Field::Dmask, parts.iter().map(|it| it.offset).sum());
+        match access.is_image {
+            true => inst.set_imm(Field::Dmask, parts.iter().map(|it| it.offset).sum()),
+            false => inst.set_imm(Field::Offset, access.offset / self.rules.meaning(first).value(Class::OffsetUnit)),
         }
         if inst.is(Trait::Mtbuf) {
             (1..128).find(|&format| {
                 inst.set_imm(Field::Format, format);
                 let meaning = self.rules.meaning(&inst);
                 meaning.value(Class::Conversion) == access.kind.conversion
-                    && meaning.value(Class::FormatComponents) == words.into()
+                    && meaning.value(Class::FormatComponents) == i64::from(words)
             })?;
         }
         let is_aligned = align.max(self.rules.meaning(first).value(Class::NeededAlignment))
             >= self.rules.meaning(&inst).value(Class::NeededAlignment);
-        (is_aligned && self.is(Property::Encodable, &inst)).then_some(Merged { inst, rebase: 0 })
+        (is_aligned && self.is(Property::Encodable, &inst)).then_some(inst)
     }
 
-    /// One access to two elements of one size, of which the first has the lower offset.
-    pub fn paired(&self, parts: [&Access; 2]) -> Option<Merged> {
-        let ([low, high], first, family) = (parts, parts[0].inst, &FILE.family[parts[0].kind.family]);
-        let width = low.width(low.words).filter(|_| low.words == high.words && low.end() <= high.offset)?;
-        let rebases = self.is(Property::Rebases, first) && first.reg(Field::Addr).is_none();
-        // A round base is likelier to serve other pairs too.
-        let bases = |stride: i64| {
-            let round = (0..=8).rev().map(move |bits| low.offset - low.offset.rem_euclid(stride << bits));
-            round.chain([low.offset]).filter(move |_| rebases)
-        };
-        let strides = || family.pairs.iter().map(|(infix, stride)| (infix, 4 * i64::from(low.words) * stride));
-        let rebased = strides().flat_map(|(infix, stride)| bases(stride).map(move |base| (infix, stride, base)));
+    /// One access to two runs of words, of which the first has the lower offset.
+    pub fn paired(&self, parts: [&Access; 2]) -> Option<Inst> {
+        let ([low, high], family) = (parts, &FILE.family[parts[0].kind.family]);
+        if low.is_image {
+            return self.widened(&parts);
+        }
+        let width = low.width(low.words).filter(|_| low.words == high.words)?;
+        let mut strides = family.pairs.iter().map(|(infix, stride)| (infix, 4 * i64::from(low.words) * stride));
         let fits =
             |bytes: i64, stride: i64| bytes % stride == 0 && (0..=family.most_strides).contains(&(bytes / stride));
-        let mut choices = strides().rev().map(|(infix, stride)| (infix, stride, 0)).chain(rebased);
-        let (infix, stride, rebase) =
-            choices.find(|&(_, stride, base)| parts.iter().all(|it| fits(it.offset - base, stride)))?;
+        let (infix, stride) = strides.rfind(|&(_, stride)| parts.iter().all(|it| fits(it.offset, stride)))?;
         let Kind { prefix, suffix, .. } = &low.kind;
         let mut inst = Self::retyped(&parts, Opcode::named(&format!("{prefix}{infix}_{width}{suffix}"))?);
         inst.operands.retain(|it| it.field != Field::Offset);
         let last = if low.data.written { Field::Addr } else { Field::Data0 };
         let at = inst.operands.iter().position(|it| it.field == last)? + 1;
         let second = (!low.data.written).then_some(Operand { field: Field::Data1, ..high.data });
-        let offset = |(field, it): (Field, &Access)| Operand::new(field, Value::Imm((it.offset - rebase) / stride));
+        let offset = |(field, it): (Field, &Access)| Operand::new(field, Value::Imm(it.offset / stride));
         inst.operands
             .insert_many(at, second.into_iter().chain([(Field::Offset0, low), (Field::Offset1, high)].map(offset)));
-        let is_one_file = parts.iter().map(|it| it.data.reg().is_some_and(|reg| Reg::AGPRS.contains(reg))).all_equal();
         let inst = if low.data.written { self.with_tuple(inst, &parts)? } else { inst };
-        (is_one_file && self.is(Property::Encodable, &inst)).then_some(Merged { inst, rebase })
+        self.is(Property::Encodable, &inst).then_some(inst)
     }
 }

@@ -6,7 +6,9 @@
 
 use crate::analysis::context::Context;
 use crate::analysis::facts::Motion;
-use waitless_ir::{Delay, Field, Inst, Opcode, Operand, Trait, Value};
+use crate::analysis::units::units;
+use itertools::Itertools;
+use waitless_ir::{Delay, Field, Function, Inst, Opcode, Operand, Trait, Value};
 
 /// The values of `hinted` in `model/motion.toml`.
 const VALU: i64 = 1;
@@ -96,4 +98,26 @@ pub(crate) fn derived(units: &[Vec<Inst>], before: &[Inst], context: &Context) -
         insts.extend(is_own.then(|| inst.clone()));
     }
     insts
+}
+
+/// A function with new hints in the blocks that have changed. Code that was written without hints gets none.
+pub(crate) fn refreshed(function: Function, is_changed: impl Fn(usize) -> bool, context: &Context) -> Function {
+    let facts = function.insts.iter().map(|inst| context.classifier.facts(inst)).collect_vec();
+    if !facts.iter().any(|it| it.hint) {
+        return function;
+    }
+    let content = |(at, block): (usize, &waitless_ir::Block)| {
+        if !is_changed(at) {
+            return function.insts[block.insts.clone()].to_vec();
+        }
+        let mut groups = Vec::new();
+        for unit in units(&function, block, &facts[block.insts.clone()], context.rules, false) {
+            groups.extend(
+                unit.fillers.filter(|&index| !facts[index].hint).map(|index| vec![function.insts[index].clone()]),
+            );
+            groups.push(function.insts[unit.insts].to_vec());
+        }
+        derived(&groups, &[], context)
+    };
+    function.with_blocks(function.blocks.iter().enumerate().map(content))
 }

@@ -155,7 +155,9 @@ impl<'a> Needs<'a> {
             }
             born.push(first..holders.len());
         }
-        let split = |it: &Block| units(function, it, &facts[it.insts.clone()], rules, context.settings.move_pinned);
+        // Before allocation, a merge between two scheduling barriers is one that the author expects of llc.
+        let move_pinned = context.settings.move_pinned || function.has_virtual_registers;
+        let split = |it: &Block| units(function, it, &facts[it.insts.clone()], rules, move_pinned);
         let units = function.blocks.iter().map(split).collect();
         Needs {
             context,
@@ -235,7 +237,7 @@ impl<'a> Needs<'a> {
     /// Whether two instructions must start in the order that they have, for the sake of memory.
     pub fn keep_order(&self, first: usize, second: usize) -> bool {
         let insts = [first, second].map(|at| &self.function.insts[at]);
-        keep_order(insts, [&self.facts[first], &self.facts[second]], self.context.options.plain_accesses)
+        keep_order(insts, [&self.facts[first], &self.facts[second]], self.context.options)
     }
 
     /// Whether it matters that the input has an access complete before an instruction starts.
@@ -248,7 +250,9 @@ impl<'a> Needs<'a> {
                 first.value(Class::OvertakenBy) & second.value(Class::Route) != 0
                     || first.lds_access().zip(second.lds_access()).is_some_and(|(one, other)| one.copy || other.copy)
             };
-            let is_plain = self.context.options.plain_accesses && !this.synchronises && !that.synchronises;
+            let is_plain =
+                |at: usize| self.context.options.is_plain(&self.function.insts[at]) && !self.facts[at].synchronises;
+            let is_plain = is_plain(access) && is_plain(index);
             this.is_access && (!is_plain || !that.is_access || this.may_collide(that) && can_overtake())
         };
         access.is_none_or(is_affected) && meaning(index).is(Class::AwaitsCompletion)
@@ -267,7 +271,13 @@ impl<'a> Needs<'a> {
         let kind = |at: usize| {
             let (facts, meaning) = (&self.facts[at], self.context.rules.meaning(&self.function.insts[at]));
             let route = (meaning.value(Class::OvertakenBy), meaning.lds_access().map(|it| it.copy));
-            (facts.is_access, facts.synchronises, facts.memories, facts.written_memories, route)
+            (
+                facts.is_access,
+                facts.synchronises || !self.context.options.is_plain(meaning.inst),
+                facts.memories,
+                facts.written_memories,
+                route,
+            )
         };
         let mut first = FxHashMap::default();
         let holders = self.holders.iter_enumerated();

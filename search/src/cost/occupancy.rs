@@ -3,19 +3,7 @@
 use crate::cost::model::Limit;
 use crate::cost::sharing::Occupancy;
 use waitless_ir::semantics::{Ids, LARGEST_WORKGROUP, Workgroup};
-use waitless_ir::{Entry, Function, Reg};
-
-/// The SGPRs that a wave holds beyond those that it names: VCC, FLAT_SCRATCH and XNACK_MASK.
-const RESERVED_SGPRS: u32 = 6;
-/// In a file that they share with the VGPRs, the AGPRs start at a multiple of this.
-const AGPR_ALIGNMENT: u32 = 4;
-
-/// How many registers of a file the code reaches into.
-fn named(function: &Function, file: Reg) -> u32 {
-    let operands = function.insts.iter().flat_map(|inst| &inst.operands).filter(|it| !it.indexed);
-    let ends = operands.filter_map(|it| Some(it.reg()?.intersection(file)?.word_range().end));
-    ends.max().map_or(0, |end| u32::from(end - file.word_range().start))
-}
+use waitless_ir::{Entry, Function, Launch, Reg};
 
 /// The waves that registers and LDS leave room for. None if the function is no kernel or shader, or has yet to get its registers.
 fn fitting(function: &Function, limit: &impl Fn(Limit) -> u32, workgroup: &Workgroup) -> Option<u32> {
@@ -24,15 +12,16 @@ fn fitting(function: &Function, limit: &impl Fn(Limit) -> u32, workgroup: &Workg
     }
     let launch = &function.launch;
     let vgprs = launch.vgprs.or(launch.used_vgprs).unwrap_or_else(|| {
-        match (named(function, Reg::VGPRS), named(function, Reg::AGPRS)) {
-            (vgprs, agprs) if limit(Limit::SharesAgprs) != 0 => vgprs.next_multiple_of(AGPR_ALIGNMENT) + agprs,
+        match (function.named_registers(Reg::VGPRS), function.named_registers(Reg::AGPRS)) {
+            (vgprs, agprs) if limit(Limit::SharesAgprs) != 0 => vgprs.next_multiple_of(Launch::AGPR_ALIGNMENT) + agprs,
             (vgprs, agprs) => vgprs.max(agprs),
         }
     });
     let granule = limit(Limit::VgprGranule).max(1);
     let by_vgprs = limit(Limit::Vgprs) / granule / vgprs.div_ceil(granule).max(1);
     let declared = launch.descriptor.get("next_free_sgpr").and_then(|count| count.parse().ok());
-    let with_reserved = || declared.unwrap_or_else(|| named(function, Reg::SGPRS)).saturating_add(RESERVED_SGPRS);
+    let with_reserved =
+        || declared.unwrap_or_else(|| function.named_registers(Reg::SGPRS)).saturating_add(Launch::RESERVED_SGPRS);
     let sgprs = launch.used_sgprs.filter(|_| declared.is_none()).unwrap_or_else(with_reserved).max(1);
     let waves = by_vgprs.min(limit(Limit::Sgprs) / sgprs).min(limit(Limit::Waves));
     let (simds, size) = (limit(Limit::Simds).max(1), workgroup.waves() as u32);

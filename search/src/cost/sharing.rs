@@ -61,6 +61,10 @@ impl Work {
         self.0.iter_mut().zip(other.0).for_each(|(sum, cycles)| *sum += times * cycles);
     }
 
+    pub fn total(&self) -> f64 {
+        self.0.iter().sum()
+    }
+
     /// The resource that is used longest, and for how long.
     pub fn busiest(&self) -> (Resource, f64) {
         let each = Resource::VARIANTS.iter().map(|&resource| (resource, self[resource]));

@@ -1,8 +1,11 @@
-//! The rewrites that only make room for motion: other blocks for instructions, and other registers for values.
+//! The rewrites that only make room for motion: other blocks for instructions, other registers for values, and an
+//! earlier trip for loads.
 //!
 //! A form is judged by what a quick search of its regions comes to, since it gains nothing as it stands.
 
 use crate::analysis::pending::Needs;
+use crate::analysis::ranges::Ranges;
+use crate::analysis::variables::Variables;
 use crate::form::{rank, with_forms};
 use crate::improve::improver::Improver;
 use crate::outcome::Use;
@@ -10,8 +13,10 @@ use crate::rewrite::Rewrite;
 use crate::schedule;
 use crate::schedule::region::{Region, Span, Surroundings};
 use crate::transform::across::Crosser;
+use crate::transform::ahead::rotated;
 use crate::transform::rename::{Aim, Renamer};
 use itertools::Itertools;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use waitless_ir::Function;
 
@@ -19,6 +24,8 @@ use waitless_ir::Function;
 const LINE_WEIGHT: f64 = 0.1;
 /// A crossing is tried for every so many changes that can be, as it takes a search of two blocks.
 const CROSSING_COST: usize = 8;
+/// The share of a function's cycles that loads a trip ahead must save, as they add instructions and registers.
+const AHEAD_GAIN: f64 = 0.005;
 
 impl Improver<'_> {
     /// For each of some blocks of a function, the time that a quick search of its regions comes to.
@@ -66,6 +73,27 @@ impl Improver<'_> {
         let lines = taken.iter().flat_map(|it| &it.lines);
         self.outcome.rewrites.extend(lines.map(|&line| Use { rewrite: Rewrite::RenameRegister, line }));
         !taken.is_empty()
+    }
+
+    /// Issues loads a trip ahead in each loop where that promises a gain. Says whether any has changed.
+    pub fn load_ahead(&mut self) -> bool {
+        let (context, mut has_changed, mut known) = (self.context, false, None);
+        let loops =
+            context.timer.nest.loops.iter().filter(|it| it.nodes.len() == 1 && !context.is_mir()).map(|it| it.header);
+        let hottest =
+            loops.sorted_by_key(|&it| Reverse(rank(self.cost.blocks[it].cycles))).take(self.trials() / CROSSING_COST);
+        for block in hottest.take_while(|_| !context.settings.is_late()) {
+            let old = self.form();
+            let needs = Needs::new(&old.function, None, context);
+            let form = Variables::new(&needs).and_then(|it| rotated(&it, &Ranges::as_written(&it), block));
+            let Some((cycles, form)) = form.map(|it| (self.scheduled(&it).cycles, it)) else { continue };
+            if cycles < *known.get_or_insert_with(|| self.scheduled(&old).cycles) * (1.0 - AHEAD_GAIN)
+                && self.adopt(form, f64::NEG_INFINITY)
+            {
+                (has_changed, known) = (true, Some(cycles));
+            }
+        }
+        has_changed
     }
 
     /// Lets instructions cross between each block and its dominator where that promises a gain. Says whether any has.

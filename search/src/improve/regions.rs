@@ -3,7 +3,7 @@
 use crate::analysis::pending::Needs;
 use crate::form::{LEAST_GAIN, contents};
 use crate::improve::improver::Improver;
-use crate::outcome::RegionOutcome;
+use crate::outcome::{Claim, RegionOutcome};
 use crate::rewrite::Family;
 use crate::schedule::region::{Region, Span, Surroundings};
 use crate::schedule::{self, bound::Bounds};
@@ -76,8 +76,34 @@ impl Improver<'_> {
             }
             *spans = &spans[1..];
             let Some(span) = span else { continue };
+            let (units, runs) = (&needs.units[block][span.units.clone()], self.cost.blocks[block].runs);
+            let range = units[0].fillers.start..units[units.len() - 1].insts.end;
+            let lines = function.insts[range.clone()].iter().map(|inst| inst.line).filter(|&line| line != 0);
+            let mut outcome = RegionOutcome {
+                lines: lines.minmax().into_option().unwrap_or_default(),
+                instructions: range.len(),
+                is_whole_block: range == function.blocks[block].insts,
+                is_seam: span.is_seam,
+                runs,
+                cycles_before: 0,
+                cycles_after: 0,
+                lower_bound: 0,
+                claim: Claim::OutOfTime,
+                terms: 0,
+                rewrites: Vec::new(),
+            };
+            let is_searched = context.settings.has(Family::Waits) || context.settings.has(Family::Motion);
+            if context.settings.is_late() {
+                let cycles = (self.cost.insts[range].iter().map(|it| it.cycles).sum::<f64>() / runs).round() as u32;
+                self.outcome.regions.extend(is_searched.then_some(RegionOutcome {
+                    cycles_before: cycles,
+                    cycles_after: cycles,
+                    ..outcome
+                }));
+                continue;
+            }
             let region = Region::new(&around, &span);
-            let (alone, range) = (Bounds::new(&region, false), region.range());
+            let alone = Bounds::new(&region, false);
             if !span.is_seam {
                 floors[block].longest = floors[block]
                     .longest
@@ -85,22 +111,9 @@ impl Improver<'_> {
                     .max(if block == 0 && part == 0 { alone.cold } else { 0 });
                 floors[block].issued += alone.issue();
             }
-            let is_searched = context.settings.has(Family::Waits) || context.settings.has(Family::Motion);
-            let Some(searched) = is_searched.then(|| schedule::search(&region)) else { continue };
-            let lines = function.insts[range.clone()].iter().map(|inst| inst.line).filter(|&line| line != 0);
-            let mut outcome = RegionOutcome {
-                lines: lines.minmax().into_option().unwrap_or_default(),
-                instructions: range.len(),
-                is_whole_block: range == function.blocks[block].insts,
-                is_seam: span.is_seam,
-                runs: self.cost.blocks[block].runs,
-                cycles_before: searched.written,
-                cycles_after: searched.score,
-                lower_bound: searched.bound,
-                claim: searched.claim,
-                terms: searched.terms,
-                rewrites: Vec::new(),
-            };
+            let Some(searched) = is_searched.then(|| schedule::search(&region, self.is_quick)) else { continue };
+            (outcome.cycles_before, outcome.cycles_after) = (searched.written, searched.score);
+            (outcome.lower_bound, outcome.claim, outcome.terms) = (searched.bound, searched.claim, searched.terms);
             if let Some(best) = &searched.best {
                 let likeliest = self.cost.likeliest(&needs.machine.graph.predecessors[block]);
                 let before = match likeliest.filter(|_| part == 0) {

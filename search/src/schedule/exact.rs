@@ -163,7 +163,7 @@ pub fn cross_check(
         let mut region = Region::new(&around, &Span::all(block, units).exactly_one().ok()?);
         region.entry = Timeline::default();
         let wait_cost = wait_cost(&region)?;
-        let searched = crate::schedule::search(&region).score;
+        let searched = crate::schedule::search(&region, false).score;
         let line = function.insts.get(region.range().start)?.line;
         Some(CrossCheck { line, units, searched, optimum: optimum(&region, wait_cost, searched) })
     };

@@ -106,7 +106,15 @@ impl<'r> Search<'r> {
         self.best.as_ref().map_or_else(|| (0..self.region.nodes.len()).collect(), issued)
     }
 
-    fn run(&mut self, bound: Cycles) -> Claim {
+    fn look(&mut self) {
+        let passes: &[_] = match self.region.needs.context.settings.is_greedy {
+            true => &[(Orders::First, Kind::Greedy)],
+            false => &[(Orders::Likely, Kind::Scout), (Orders::Likely, Kind::EagerScout)],
+        };
+        passes.iter().for_each(|&(orders, kind)| _ = self.pass(orders, kind));
+    }
+
+    fn run(&mut self, bound: Cycles, is_quick: bool) -> Claim {
         let (region, settings) = (self.region, self.region.needs.context.settings);
         let is_free = (1..region.nodes.len()).any(|unit| !region.nodes[unit].after.has(unit - 1));
         let is_pinned = region.units.len() > 2 && region.units.iter().all(|unit| unit.is_fixed);
@@ -123,6 +131,10 @@ impl<'r> Search<'r> {
         }
         // The input's order goes first, so that an instruction moves only if that gains something.
         self.pass(Orders::Near(&self.order(), 1), Kind::Scout);
+        if is_quick {
+            self.look();
+            return Claim::OutOfEffort;
+        }
         for (orders, kind) in [(Orders::Likely, Kind::Scout), (Orders::Any, Kind::Proof)] {
             if self.known <= bound || self.pass(orders, kind) {
                 return Claim::Optimal;
@@ -165,15 +177,11 @@ impl<'r> Search<'r> {
 /// The score of the best schedule that a quick look finds.
 pub(crate) fn estimate(region: &Region) -> Cycles {
     let mut search = Search::new(region);
-    let passes: &[_] = match region.needs.context.settings.is_greedy {
-        true => &[(Orders::First, Kind::Greedy)],
-        false => &[(Orders::Likely, Kind::Scout), (Orders::Likely, Kind::EagerScout)],
-    };
-    passes.iter().for_each(|&(orders, kind)| _ = search.pass(orders, kind));
+    search.look();
     search.known
 }
 
-pub(crate) fn search(region: &Region) -> Searched {
+pub(crate) fn search(region: &Region, is_quick: bool) -> Searched {
     let mut search = Search::new(region);
     let (bounds, written) = (&search.bounds, search.known);
     let bound = bounds.floor(region, &region.start, &region.entry, bounds.rests(region.all));
@@ -182,7 +190,7 @@ pub(crate) fn search(region: &Region) -> Searched {
     let settings = region.needs.context.settings;
     let lacks = |rewrites: &[Rewrite]| rewrites.iter().any(|&it| !settings.allows(it));
     let is_narrowed = lacks(&WAITS) || settings.has(Family::Motion) && lacks(&MOVES);
-    let claim = match if written <= bound { Claim::Optimal } else { search.run(bound) } {
+    let claim = match if written <= bound { Claim::Optimal } else { search.run(bound, is_quick) } {
         Claim::OutOfEffort if settings.is_late() => Claim::OutOfTime,
         Claim::Optimal | Claim::OptimalNearby(_) if search.known > bound && is_narrowed => {
             Claim::OptimalWithFewerRewrites

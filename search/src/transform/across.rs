@@ -5,9 +5,10 @@
 //! dependence that keeps it from crossing a change of lanes.
 
 use crate::analysis::hints;
-use crate::analysis::live::{self, Live};
 use crate::analysis::pending::Needs;
+use crate::analysis::ranges::{Moment, Ranges};
 use crate::analysis::units::{Unit, words};
+use crate::analysis::variables::Variables;
 use crate::cost::Cost;
 use crate::form::{Form, block_insts, contents};
 use crate::rewrite::Rewrite;
@@ -51,16 +52,22 @@ impl Passed {
 pub(crate) struct Crosser<'a> {
     needs: &'a Needs<'a>,
     cost: &'a Cost,
-    ends: Vec<Live>,
+    variables: Variables<'a>,
+    ranges: Ranges,
     dominators: Vec<usize>,
     traps: Traps,
 }
 
 impl<'a> Crosser<'a> {
-    /// None if the function's liveness cannot be told from its text.
+    /// None if the function's liveness cannot be told from its text, and for MIR.
     pub fn new(needs: &'a Needs<'a>, cost: &'a Cost) -> Option<Self> {
-        let (ends, traps) = (live::at_ends(needs)?, Traps::of(needs.function, needs.context.rules));
-        Some(Crosser { needs, cost, ends, dominators: needs.machine.graph.dominators(), traps })
+        let variables = (!needs.context.is_mir()).then(|| Variables::new(needs))??;
+        let (ranges, traps) = (Ranges::as_written(&variables), Traps::of(needs.function, needs.context.rules));
+        Some(Crosser { needs, cost, variables, ranges, dominators: needs.machine.graph.dominators(), traps })
+    }
+
+    fn live_words(&self, block: usize, moment: Moment) -> FxHashSet<u16> {
+        self.ranges.live(block, moment).filter_map(|it| self.variables.all[it].word()).collect()
     }
 
     fn insts(&self, unit: &Unit) -> &'a [Inst] {
@@ -145,9 +152,9 @@ impl<'a> Crosser<'a> {
     /// Into the dominator, of what is dead there and need not wait for its loads.
     fn upward(&self, upper: usize, lower: usize) -> Option<Crossing> {
         let (passed, late) = (self.between(upper, lower)?, self.late_words(upper));
-        let is_wanted = |inst: &Inst| {
-            words(inst).all(|(word, written)| if written { !self.ends[upper].has(word) } else { !late.contains(&word) })
-        };
+        let live = self.live_words(upper, self.ranges.block(upper).1);
+        let is_wanted =
+            |inst: &Inst| words(inst).all(|(word, written)| !if written { &live } else { &late }.contains(&word));
         Some(self.leaving(Crossing { from: lower, to: upper, is_upward: true, units: Vec::new() }, passed, is_wanted))
     }
 
@@ -156,8 +163,7 @@ impl<'a> Crosser<'a> {
         let (function, graph) = (self.needs.function, &self.needs.machine.graph);
         let mut passed = self.between(upper, lower).filter(|_| graph.predecessors[lower][..] == [upper])?;
         for &other in graph.successors[upper].iter().filter(|&&it| it != lower) {
-            let live = self.ends[other].before(block_insts(function, other), self.needs.context);
-            passed.read.extend(Reg::ALL.word_range().filter(|&word| live.has_any_lane(word)));
+            passed.read.extend(self.live_words(other, self.ranges.block(other).0));
         }
         let mut urgent = FxHashSet::default();
         for inst in block_insts(function, lower).iter().rev() {
@@ -180,23 +186,23 @@ impl<'a> Crosser<'a> {
     /// The function after a crossing.
     pub fn crossed(&self, crossing: &Crossing) -> Option<Form> {
         let (needs, function) = (self.needs, self.needs.function);
-        let has_hints = needs.facts.iter().any(|facts| facts.hint);
-        let moved = crossing.units.iter().map(|&at| self.insts(&needs.units[crossing.from][at]).to_vec()).collect_vec();
+        let moved = crossing.units.iter().flat_map(|&at| self.insts(&needs.units[crossing.from][at])).collect_vec();
         let mut blocks = contents(function);
         for block in [crossing.from, crossing.to] {
-            let (units, mut groups) = (&needs.units[block], Vec::new());
+            let (units, insts) = (&needs.units[block], &mut blocks[block]);
+            insts.clear();
             for (at, unit) in units.iter().enumerate() {
                 if block == crossing.to && at == if crossing.is_upward { units.len() - 1 } else { 0 } {
-                    groups.extend(moved.iter().cloned());
+                    insts.extend(moved.iter().copied().cloned());
                 }
-                let fillers = unit.fillers.clone().filter(|&index| !needs.facts[index].hint);
-                groups.extend(fillers.map(|index| vec![function.insts[index].clone()]));
                 let stays = block == crossing.to || !crossing.units.contains(&at);
-                groups.extend(stays.then(|| self.insts(unit).to_vec()));
+                insts.extend_from_slice(
+                    &function.insts[unit.fillers.start..if stays { unit.insts.end } else { unit.fillers.end }],
+                );
             }
-            blocks[block] = if has_hints { hints::derived(&groups, &[], needs.context) } else { groups.concat() };
         }
-        let form = needs.context.finished(function.with_blocks(blocks))?;
-        Some(form.by(Rewrite::CrossBlocks, moved.iter().flatten().map(|it| it.line)))
+        let is_changed = |block: usize| [crossing.from, crossing.to].contains(&block);
+        let form = needs.context.finished(hints::refreshed(function.with_blocks(blocks), is_changed, needs.context))?;
+        Some(form.by(Rewrite::CrossBlocks, moved.iter().map(|it| it.line)))
     }
 }

@@ -2,8 +2,8 @@
 //!
 //! Allocation reuses a register as soon as it can, which ties a load to the last reader of the value before. This
 //! undoes such ties, and moves nothing: the region's search then finds the order. Each web in turn may take registers
-//! that are free for all of its life, so the code is right after every step. It takes only registers up to the highest
-//! that the function names, so register counts and occupancy stay as they are.
+//! that are free for all of its life, so the code is right after every step. It takes only registers that the function
+//! can have at its occupancy.
 //!
 //! The choice follows a rough schedule without a limit on issue. In it, a unit starts once its operands are there and
 //! its registers are free, but no earlier than the block would need it if nothing stalled.
@@ -11,12 +11,13 @@
 mod webs;
 
 use crate::analysis::context::Context;
-use crate::analysis::live::{self, Live};
 use crate::analysis::pending::Needs;
+use crate::analysis::ranges::Ranges;
 use crate::analysis::units::Unit;
+use crate::analysis::variables::Variables;
 use crate::form::BlockForm;
 use itertools::Itertools;
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use waitless_ir::{Inst, Reg, Value};
 use webs::{Web, Webs};
 
@@ -52,30 +53,25 @@ impl Deadline {
 /// What the renaming of all blocks of a function shares.
 pub(crate) struct Renamer<'a> {
     needs: &'a Needs<'a>,
-    ends: Vec<Live>,
-    /// Of each register file, the part that the function may use.
-    files: Vec<Reg>,
+    variables: Variables<'a>,
+    ranges: Ranges,
 }
 
 impl<'a> Renamer<'a> {
-    /// None if the function's liveness cannot be told from its text.
+    /// None if the function's liveness cannot be told from its text, and for MIR, whose own account of liveness would
+    /// have to be kept true.
     pub fn new(needs: &'a Needs<'a>) -> Option<Renamer<'a>> {
-        let operands = || needs.function.insts.iter().flat_map(|inst| &inst.operands);
-        let used = |file: Reg| {
-            let named = operands().filter_map(|it| it.reg()).filter(|&reg| file.contains(reg));
-            file.slice(0, (named.map(|reg| reg.word_range().end).max()? - file.first_word()).into())
-        };
-        let files = [Reg::SGPRS, Reg::VGPRS, Reg::AGPRS].into_iter().filter_map(used).collect();
-        Some(Renamer { needs, ends: live::at_ends(needs)?, files })
+        let variables = (!needs.context.is_mir()).then(|| Variables::new(needs))??;
+        Some(Renamer { needs, ranges: Ranges::as_written(&variables), variables })
     }
 
     /// A block with other registers, and the lines that write them; none if no value gains by moving.
     pub fn renamed(&self, block: usize, aim: Aim) -> Option<BlockForm> {
         let (function, context, units) = (self.needs.function, self.needs.context, &self.needs.units[block]);
         let range = function.blocks[block].insts.clone();
-        let Webs { values, webs } = Webs::new(function, units, self.ends[block].clone(), context);
+        let Webs { values, webs } = Webs::new(&self.variables, &self.ranges, block);
         let words = usize::from(Reg::ALL.word_count());
-        let mut file = File { values, held: vec![BTreeMap::new(); words], released: vec![0; words] };
+        let mut file = File { values, held: vec![BTreeSet::new(); words], released: vec![0; words] };
         (0..file.values.len()).for_each(|value| file.hold(value));
         let (mut insts, mut lines) = (function.insts[range.clone()].to_vec(), Vec::new());
         let (wanted, mut webs) = (self.deadlines(units, aim), webs.iter().peekable());
@@ -145,7 +141,7 @@ impl<'a> Renamer<'a> {
     fn better(&self, web: &Web, file: &File, start: Time) -> Option<i32> {
         let words = || web.values.iter().map(|&value| file.values[value].word);
         let (low, high) = words().minmax().into_option().filter(|_| !web.is_pinned)?;
-        let whole = self.files.iter().find(|it| it.contains(Reg::words(low, high - low + 1)))?;
+        let whole = self.needs.context.files.iter().find(|it| it.contains(Reg::words(low, high - low + 1)))?;
         let release = |shift: i32| words().map(|word| file.released[(i32::from(word) + shift) as usize]).max();
         let own = release(0).filter(|&own| own > start)?;
         let base = whole.first_word() + (low - whole.first_word()) / web.reach * web.reach;
@@ -173,8 +169,8 @@ fn latency(inst: &Inst, context: &Context) -> Time {
 /// Who holds each register when.
 struct File {
     values: Vec<webs::Value>,
-    /// For each word, its values by their first units.
-    held: Vec<BTreeMap<(usize, usize), usize>>,
+    /// For each word, its values, each behind its first and its last unit.
+    held: Vec<BTreeSet<(usize, usize, usize)>>,
     /// For each word, when the units that have been timed are done with it.
     released: Vec<Time>,
 }
@@ -182,7 +178,7 @@ struct File {
 impl File {
     fn hold(&mut self, value: usize) {
         let webs::Value { word, first, last, .. } = self.values[value];
-        self.held[usize::from(word)].insert((first, last), value);
+        self.held[usize::from(word)].insert((first, last, value));
     }
 
     fn release(&mut self, reg: Reg, time: Time) {
@@ -193,15 +189,15 @@ impl File {
     fn has_room(&self, web: &Web, shift: i32) -> bool {
         web.values.iter().map(|&value| &self.values[value]).all(|value| {
             let held = &self.held[(i32::from(value.word) + shift) as usize];
-            let earlier = held.range(..=(value.last, usize::MAX)).rev();
-            earlier.take_while(|&(&(_, last), _)| last >= value.first).all(|(_, other)| web.values.contains(other))
+            let earlier = held.range(..=(value.last, usize::MAX, usize::MAX)).rev();
+            earlier.take_while(|&&(_, last, _)| last >= value.first).all(|(.., other)| web.values.contains(other))
         })
     }
 
     fn shift(&mut self, web: &Web, shift: i32) {
         for &value in &web.values {
             let webs::Value { word, first, last, .. } = &mut self.values[value];
-            self.held[usize::from(*word)].remove(&(*first, *last));
+            self.held[usize::from(*word)].remove(&(*first, *last, value));
             *word = (i32::from(*word) + shift) as u16;
         }
         web.values.iter().for_each(|&value| self.hold(value));
