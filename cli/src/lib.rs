@@ -17,17 +17,19 @@
 //! # Ok::<(), waitless::Error>(())
 //! ```
 //!
-//! `examples/own_rewrite.rs` brings a rewrite and a cost model of its own.
+//! `examples/own_rewrite.rs` brings a rewrite and a cost model of its own, and `examples/own_search.rs` a rule, a cost
+//! function and an extractor.
 
 use std::borrow::Cow;
 use std::path::PathBuf;
+use std::sync::Arc;
 use waitless_ir::{Function, Module, Reader, Rules, TargetHint, Tools};
-use waitless_search::Declined;
+use waitless_search::{Declined, Settings};
 use waitless_verify::{Proved, Refusal};
 
 pub use waitless_ir::spec::{Level, RuleFamily};
 pub use waitless_ir::{Error, Remark, Spec};
-pub use waitless_search::Model;
+pub use waitless_search::{Choice, Choices, CostFunction, Extractor, Goal, Instruction, LocalSearch, Model};
 pub use waitless_verify::{Certified, Finding, Options, Report, Trusted, Verdict};
 
 /// A spec, a target, and the place of LLVM's programs: all that is needed to read code.
@@ -84,6 +86,34 @@ impl Waitless {
     }
 }
 
+/// How [`Program::optimise_with`] searches. Whatever it is given, the result is proved.
+#[derive(Clone, Default)]
+pub struct Search {
+    settings: Settings,
+    /// The names and the texts of files of rules.
+    rules: Vec<(String, String)>,
+}
+
+impl Search {
+    /// Adds the text of a file of rewrite rules, as `opt --rules` does. `name` is for messages.
+    pub fn with_rules(mut self, name: &str, text: &str) -> Search {
+        self.rules.push((name.to_owned(), text.to_owned()));
+        self
+    }
+
+    /// Makes extraction minimise this cost. What it finds is then taken even if the model calls it slower.
+    pub fn with_cost_function(mut self, cost_function: impl CostFunction + 'static) -> Search {
+        self.settings.cost_function = Some(Arc::new(cost_function));
+        self
+    }
+
+    /// Extracts with this in place of [`LocalSearch`]. An answer that is not valid leaves the instructions as they are.
+    pub fn with_extractor(mut self, extractor: impl Extractor + 'static) -> Search {
+        self.settings.extractor = Some(Arc::new(extractor));
+        self
+    }
+}
+
 /// The functions of one text or code object.
 #[derive(Clone)]
 pub struct Program<'w> {
@@ -135,8 +165,19 @@ impl<'w> Program<'w> {
     /// # Errors
     /// If it is a code object, or is not proved safe itself.
     pub fn optimise(&self, options: &Options, model: &Model) -> Result<Program<'w>, Error> {
-        let found =
-            waitless_search::optimise(&self.waitless.reader(), &self.module, options, model, &Default::default());
+        self.optimise_with(options, model, &Search::default())
+    }
+
+    /// The same with rules, a cost function or an extractor of your own.
+    ///
+    /// # Errors
+    /// Also if a rule is malformed, or is not proved. A false one comes with a counterexample.
+    pub fn optimise_with(&self, options: &Options, model: &Model, search: &Search) -> Result<Program<'w>, Error> {
+        let mut settings = search.settings.clone();
+        for (name, text) in &search.rules {
+            settings.rules.extend(waitless_search::read_rewrites(name, text, &self.waitless.spec)?);
+        }
+        let found = waitless_search::optimise(&self.waitless.reader(), &self.module, options, model, &settings);
         self.proved(found.map(|it| it.proved).map_err(|declined| match declined {
             Declined::Unsafe(mut reports) => Refusal::Unsafe(Box::new(reports.swap_remove(0))),
             Declined::Error(error) => Refusal::Text(error),

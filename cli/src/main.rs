@@ -10,6 +10,7 @@ mod memory;
 mod output;
 mod page;
 mod render;
+mod rewrites;
 mod status;
 mod walk;
 

@@ -32,6 +32,12 @@ enum Name {
     Repairs,
     /// What opt gains, and how far from optimal that is
     Optimality,
+    /// What opt gains over llc -O3, on a directory of IR
+    Gains,
+    /// Saturation against greedy rules and against llc's other scheduling strategies, on a directory of IR
+    Strategies,
+    /// How many of LLVM's merges opt makes in assembly that lacks them, on a directory of IR
+    Unmerged,
     /// What the simulator and the assembler make of opt's results
     SecondOpinion,
     /// The waits and nops of llc's that no rule explains, on a directory of IR
@@ -130,6 +136,9 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         Name::PassModels => to_value(experiments::studies::pass_models::run(spec, &context.hint, tools, 200, 1)?),
         Name::Repairs => to_value(experiments::studies::repairs::run(input()?, spec, tools, &share)?),
         Name::Optimality => to_value(experiments::studies::optimality::run(input()?, spec, &share)?),
+        Name::Gains => to_value(experiments::studies::from_ir::gains(input()?, spec, tools, &share)?),
+        Name::Strategies => to_value(experiments::studies::from_ir::strategies(input()?, spec, tools, &share)?),
+        Name::Unmerged => to_value(experiments::studies::from_ir::unmerged(input()?, spec, tools, &share)?),
         Name::SecondOpinion => to_value(experiments::studies::second_opinion::run(input()?, spec, tools, &share)?),
         Name::Unexplained => to_value(experiments::studies::padding::unexplained(input()?, spec, tools, &share)?),
         Name::HandBack => to_value(experiments::studies::padding::hand_back(input()?, spec, tools, &share)?),

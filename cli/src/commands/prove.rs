@@ -16,7 +16,7 @@ use waitless_verify::theorems::{self, Fault, Request, Theorem};
 /// How many theorems are proved side by side before their results are printed, in order.
 const BATCH: usize = 64;
 
-/// Proves the checker's rules, the fence sequences and models of LLVM's passes
+/// Proves the checker's rules, the rewrites, the fence sequences and models of LLVM's passes
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   waitless prove
@@ -36,6 +36,8 @@ pub struct Args {
     /// Writes every query to this directory, in SMT-LIB, with the answer that z3 gave, and every counterexample
     #[arg(long, value_name = "DIR")]
     emit_smt: Option<PathBuf>,
+    #[command(flatten)]
+    rules: crate::rewrites::RuleFiles,
 }
 
 fn fault() -> impl TypedValueParser<Value = Fault> {
@@ -78,8 +80,14 @@ fn emit(root: &Path, theorems: &[Theorem]) -> anyhow::Result<()> {
 }
 
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
-    let request =
-        Request { hint: context.hint.clone(), faults: args.fault.clone(), keeps_scripts: args.emit_smt.is_some() };
+    let mut rewrites = waitless_search::read_rewrites("rewrites.toml", waitless_search::REWRITES, &context.spec)?;
+    rewrites.extend(args.rules.read(context)?);
+    let request = Request {
+        hint: context.hint.clone(),
+        faults: args.fault.clone(),
+        keeps_scripts: args.emit_smt.is_some(),
+        rewrites,
+    };
     let mut jobs = theorems::jobs(&context.spec, &request)?;
     if let Some(word) = args.words.iter().find(|word| !jobs.iter().any(|job| job.name.contains(*word))) {
         bail!("no theorem's name contains {word:?}");

@@ -129,7 +129,13 @@ fn summary(all: &[Validation], [before, after]: &[Module; 2], status: Status) ->
 }
 
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
-    let options = Options { check: args.assumed.options(), pass: args.pass, new_hazards: true, lanes_apart: true };
+    let options = Options {
+        stops_early: false,
+        check: args.assumed.options(),
+        pass: args.pass,
+        new_hazards: true,
+        lanes_apart: true,
+    };
     let work = || {
         let (before, after) = rayon::join(|| context.module(&args.before), || context.module(&args.after));
         let modules = [before?, after?];

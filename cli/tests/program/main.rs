@@ -15,5 +15,6 @@ mod orphans;
 mod ownership;
 mod page;
 mod prove;
+mod rewrites;
 mod spec;
 mod support;

@@ -95,7 +95,7 @@ fn wrong_options_get_a_message_that_names_the_cause() {
         ("cost --model none.toml a.s", "none.toml"),
         ("cost --waves 0 a.s", "1 to 32 waves"),
         ("cost --memory-scale NaN a.s", "scaled by"),
-        ("opt --only nops a.s -o b.s", "waits, motion and merges"),
+        ("opt --only nops a.s -o b.s", "waits, motion, merges and values"),
         ("opt --without issue a.s -o b.s", "combine-waits"),
         ("opt --time-limit soon a.s -o b.s", "no number of seconds"),
         ("opt --diff a.s -o -", "standard output"),

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 #[test]
 fn it_prints_one_object_for_each_theorem() {
-    let run = Folder::with(&[]).run("prove --mcpu gfx1030 --format json /join /step");
+    let run = Folder::with(&[]).run("prove --mcpu gfx1030 --format json 0/join /step");
     let theorems: Vec<Value> = run.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let found: Vec<_> =
         theorems.iter().map(|it| (it["name"].as_str().unwrap(), it["verdict"].as_str().unwrap())).collect();

@@ -6,6 +6,14 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use waitless_ir::{Error, Result, TargetHint, Tools};
 
+/// How a file of bitcode starts.
+pub(crate) const BITCODE: &[u8] = b"BC\xc0\xde";
+
+/// The processor that the first function of some IR or MIR names.
+pub(crate) fn stated_processor(text: &str) -> Option<&str> {
+    text.split_once("\"target-cpu\"=\"")?.1.split('"').next()
+}
+
 /// One llc, with the flags that each of its runs gets.
 #[derive(Clone, Debug)]
 pub struct Llc {
@@ -89,6 +97,22 @@ impl Llc {
         }
         self.flags.extend(Some(hint.stated_mattr()).filter(|it| !it.is_empty()).map(|it| format!("-mattr={it}")));
         Ok(hint.over(&own))
+    }
+
+    /// Adds the triple where neither the flags nor the content of a file have one.
+    ///
+    /// # Errors
+    /// If the flags say where llc stops or what it writes, which is for its caller to say.
+    pub(crate) fn prepare(&mut self, content: &[u8]) -> Result<()> {
+        let own = ["stop-before", "stop-after", "run-pass", "filetype", "o"];
+        if let Some(flag) = own.into_iter().find(|it| self.flag(it).is_some()) {
+            return Err(Error::new(format!("this command sets llc's -{flag} itself")));
+        }
+        let has_triple = content.starts_with(BITCODE) || String::from_utf8_lossy(content).contains("target triple");
+        if !has_triple && self.flag("mtriple").or(self.flag("march")).is_none() {
+            self.flags.push("-mtriple=amdgcn-amd-amdhsa".into());
+        }
+        Ok(())
     }
 
     /// How it hangs, if it does not even get through an empty module.

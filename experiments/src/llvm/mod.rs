@@ -1,5 +1,6 @@
 //! Drives LLVM's programs.
 
+pub mod compile;
 pub(crate) mod flags;
 pub(crate) mod lit;
 pub mod llc;

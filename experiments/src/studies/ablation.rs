@@ -18,11 +18,11 @@ fn variants() -> Vec<(String, Settings)> {
     all.effort = EFFORT;
     let mut greedy = all.clone();
     greedy.is_greedy = true;
-    let families =
-        (1..=2).flat_map(|count| [Family::Waits, Family::Motion, Family::Merges].into_iter().combinations(count));
+    let families = (1..=2).flat_map(|count| {
+        [Family::Waits, Family::Motion, Family::Merges, Family::Values].into_iter().combinations(count)
+    });
     let some = families.map(|it| (format!("only {}", it.iter().join(" and ")), all.clone().only(&it)));
-    // After allocation, merges have one rewrite, so leaving that out is among the above.
-    let optional = Rewrite::all().filter(|it| it.family().is_some_and(|family| family != Family::Merges));
+    let optional = Rewrite::all().filter(|it| it.family().is_some());
     let without = optional.map(|rewrite| (format!("without {rewrite}"), all.clone().without(rewrite)));
     [("all".to_owned(), all.clone()), ("greedy".to_owned(), greedy)].into_iter().chain(some).chain(without).collect()
 }

@@ -41,11 +41,16 @@ pub fn file_name(path: &Path) -> String {
 
 /// The kernels of a directory, sorted by name.
 pub fn kernels(directory: &Path) -> Result<Vec<Kernel>> {
+    kernels_with(directory, "s")
+}
+
+/// Those that have a file with this ending.
+pub(crate) fn kernels_with(directory: &Path, ending: &str) -> Result<Vec<Kernel>> {
     let kernel = |path: &PathBuf| {
         let name = file_name(&path.with_extension(""));
         Kernel { mcpu: name.rsplit('.').next().unwrap_or_default().to_owned(), name, directory: directory.to_owned() }
     };
-    Ok(files(directory, ".s")?.iter().map(kernel).collect())
+    Ok(files(directory, &format!(".{ending}"))?.iter().map(kernel).collect())
 }
 
 impl Kernel {

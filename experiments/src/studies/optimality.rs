@@ -18,6 +18,11 @@ const SOLVED: std::ops::RangeInclusive<usize> = 4..=8;
 /// The stack of a thread that searches, in bytes.
 const STACK: usize = 64 << 20;
 
+/// Whether some IR has no atomic or volatile load or store.
+pub(crate) fn has_only_plain_accesses(text: &str) -> bool {
+    !Regex::new(r"\b(load|store) (atomic|volatile)\b").expect("a valid pattern").is_match(text)
+}
+
 /// A kernel's assembly, repaired if LLVM's is unsafe.
 pub struct Subject<'k> {
     /// The kernel.
@@ -32,8 +37,7 @@ impl<'k> Subject<'k> {
     /// Reads a kernel's assembly, and the IR in its final MIR.
     pub fn new(kernel: &'k Kernel, spec: &Spec) -> Result<Subject<'k>> {
         let (module, path) = (kernel.read(spec, "s")?, kernel.path("final.mir"));
-        let synchronising = Regex::new(r"\b(load|store) (atomic|volatile)\b").expect("a valid pattern");
-        let is_plain = !synchronising.is_match(&at(&path, std::fs::read_to_string(&path))?);
+        let is_plain = has_only_plain_accesses(&at(&path, std::fs::read_to_string(&path))?);
         let repaired = Proved::repaired(&kernel.reader(spec)?, &module, &Options::default());
         Ok(Subject { kernel, module: repaired.map_err(|it| Error::new(it.to_string()))?.module().clone(), is_plain })
     }

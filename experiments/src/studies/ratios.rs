@@ -1,8 +1,9 @@
 //! The results of the experiments that give each kernel some named ratios.
 
-use crate::studies::kernels::{FORMAT, Kernel, kernels};
+use crate::studies::kernels::{FORMAT, Kernel, geometric_mean, kernels_with};
 use crate::studies::optimality::summary;
 use crate::studies::share::Share;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -26,8 +27,28 @@ pub struct Results {
     pub format: u32,
     /// For each variant: the geometric mean of its ratios, and how many kernels gain 10% or more, and how many lose.
     pub ratios: BTreeMap<String, (f64, usize, usize)>,
+    /// For each variant, with each source kernel as the geometric mean over its processors: the geometric mean and the median.
+    #[serde(default)]
+    pub by_source: BTreeMap<String, (f64, f64)>,
     /// The kernels.
     pub rows: Vec<Row>,
+}
+
+fn by_source(rows: &[Row]) -> BTreeMap<String, (f64, f64)> {
+    let source = |row: &Row| row.kernel.rsplit_once('.').map_or(&*row.kernel, |(source, _)| source).to_owned();
+    let all = rows.iter().flat_map(|row| row.ratios.iter().map(|(name, &ratio)| ((name.clone(), source(row)), ratio)));
+    let means = all.into_group_map().into_iter().map(|((name, _), ratios)| (name, geometric_mean(ratios)));
+    let sum_up = |(name, mut means): (String, Vec<f64>)| {
+        means.sort_by(f64::total_cmp);
+        (
+            name,
+            (
+                geometric_mean(means.iter().copied()),
+                f64::midpoint(means[(means.len() - 1) / 2], means[means.len() / 2]),
+            ),
+        )
+    };
+    means.into_group_map().into_iter().map(sum_up).collect()
 }
 
 /// Measures each kernel of a directory. `measure` gives its ratios, or none if it does not count.
@@ -36,12 +57,27 @@ pub(crate) fn each(
     share: &Share,
     measure: impl Fn(&Kernel) -> Result<BTreeMap<String, f64>> + Sync,
 ) -> Result<Results> {
+    each_of(directory, "s", share, measure)
+}
+
+/// The same for the kernels that have a file with this ending.
+pub(crate) fn each_of(
+    directory: &Path,
+    ending: &str,
+    share: &Share,
+    measure: impl Fn(&Kernel) -> Result<BTreeMap<String, f64>> + Sync,
+) -> Result<Results> {
     let row = |kernel: &Kernel| {
         let found = measure(kernel);
         let failure = found.as_ref().err().map(ToString::to_string);
         Row { kernel: kernel.name.clone(), ratios: found.unwrap_or_default(), failure }
     };
-    let mut rows: Vec<Row> = share.map(&kernels(directory)?, |kernel| Ok(row(kernel)))?;
+    let mut rows: Vec<Row> = share.map(&kernels_with(directory, ending)?, |kernel| Ok(row(kernel)))?;
     rows.retain(|row| !row.ratios.is_empty() || row.failure.is_some());
-    Ok(Results { format: FORMAT, ratios: summary(rows.iter().map(|row| &row.ratios)), rows })
+    Ok(Results {
+        format: FORMAT,
+        ratios: summary(rows.iter().map(|row| &row.ratios)),
+        by_source: by_source(&rows),
+        rows,
+    })
 }

@@ -112,11 +112,6 @@ struct Auditor<'a> {
 /// If llc cannot be started, refuses the file, or prints what cannot be read. A crash or a hang is part of the audit.
 pub fn audit(input: &Path, llc: &Llc, reader: &Reader, options: &Options) -> Result<Audit> {
     let (start, mut llc, name) = (Instant::now(), llc.clone(), input.display().to_string());
-    if let Some(flag) =
-        ["stop-before", "stop-after", "run-pass", "filetype", "o"].into_iter().find(|it| llc.flag(it).is_some())
-    {
-        return Err(Error::new(format!("an audit sets llc's -{flag} itself")));
-    }
     let reader = Reader { spec: reader.spec, hint: llc.aim(&reader.hint)?, tools: reader.tools.clone() };
     let (pipeline, known, audit) = Default::default();
     let mut auditor = Auditor { input, llc, reader, options, pipeline, known, audit };
@@ -135,15 +130,9 @@ impl Auditor<'_> {
     fn complete_flags(&mut self) -> Result<()> {
         let bytes = std::fs::read(self.input).map_err(|error| Error::new(error.to_string()))?;
         let text = String::from_utf8_lossy(&bytes);
-        let is_bitcode = bytes.starts_with(b"BC\xc0\xde");
-        if !is_bitcode
-            && !text.contains("target triple")
-            && self.llc.flag("mtriple").or(self.llc.flag("march")).is_none()
-        {
-            self.llc.flags.push("-mtriple=amdgcn-amd-amdhsa".into());
-        }
-        let attribute = text.split_once("\"target-cpu\"=\"");
-        let mut stated = attribute.and_then(|(_, rest)| rest.split('"').next()).map(str::to_owned);
+        let is_bitcode = bytes.starts_with(crate::llvm::llc::BITCODE);
+        self.llc.prepare(&bytes)?;
+        let mut stated = crate::llvm::llc::stated_processor(&text).map(str::to_owned);
         if is_bitcode && self.reader.hint.processor().is_none() {
             let first = self.stage("-stop-before=si-memory-legalizer".into(), "before si-memory-legalizer")?;
             stated = first.and_then(|it| Some(it.functions.first()?.target.processor().name.to_owned()));
@@ -267,8 +256,13 @@ impl Auditor<'_> {
             return Ok(false);
         };
         let Some(after) = self.after(pass.name())? else { return Ok(false) };
-        let options =
-            validate::Options { check: self.options.clone(), pass: Some(pass), lanes_apart: true, new_hazards: false };
+        let options = validate::Options {
+            check: self.options.clone(),
+            pass: Some(pass),
+            lanes_apart: true,
+            new_hazards: false,
+            stops_early: false,
+        };
         let functions = validate_modules(&before, &after, self.reader.spec, &options)?;
         let blame = |it: &validate::Difference| Blame {
             pass: Some(pass.name().into()),

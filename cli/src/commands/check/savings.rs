@@ -2,10 +2,14 @@
 
 use crate::render;
 use annotate_snippets::Level;
+use itertools::Itertools;
 use serde::Serialize;
 use waitless_ir::{Function, Remark, Rules, Source};
 use waitless_search::{Model, cost};
 use waitless_verify::{Options, edit::needless};
+
+/// How many instructions are timed, in all, to weigh the changes one by one.
+const MOST_TIMED: usize = 200_000;
 
 /// An instruction that can be weakened or removed.
 #[derive(Serialize)]
@@ -15,26 +19,43 @@ pub struct Saving {
     /// What would do in its place, in assembly; none if it can go.
     replacement: Option<String>,
     pub reason: String,
-    /// The modelled cycles that it saves, once those before it have been changed.
+    /// The modelled cycles that it saves, once those before it have been changed. In a long function with many, it is its
+    /// share of what all save, by the cycles that one wave gains up to the next.
     cycles_saved: f64,
+}
+
+fn saved_cycles(function: &Function, changes: &[needless::Needless], rules: &Rules) -> anyhow::Result<Vec<f64>> {
+    let (model, changed) = (Model::default(), |count: usize| needless::apply(function, &changes[..count]));
+    if changes.len() * function.insts.len() <= MOST_TIMED {
+        let all: Vec<_> = (0..=changes.len()).map(|count| cost(&changed(count), rules, &model)).try_collect()?;
+        return Ok(all.iter().tuple_windows().map(|(before, after)| before.cycles - after.cycles).collect());
+    }
+    let (lines, mut gains, mut total) =
+        (changes.iter().map(|it| function.insts[it.index].line).collect_vec(), vec![0.0; changes.len()], 0.0);
+    for (version, sign) in [(changed(0), 1.0), (changed(changes.len()), -1.0)] {
+        let cost = cost(&version, rules, &model)?;
+        for (inst, cycles) in version.insts.iter().zip(cost.inst_cycles()) {
+            gains[lines.partition_point(|&line| line <= inst.line).saturating_sub(1)] += sign * cycles;
+        }
+        total += sign * cost.cycles;
+    }
+    let sum = gains.iter().map(|it: &f64| it.max(0.0)).sum::<f64>().max(f64::MIN_POSITIVE);
+    Ok(gains.iter().map(|gain| total * gain.max(0.0) / sum).collect())
 }
 
 /// The savings in a function that has been proved safe.
 pub fn find(function: &Function, rules: &Rules, options: &Options) -> anyhow::Result<Vec<Saving>> {
-    let (changes, model) = (needless::needless(function, rules, options), Model::default());
-    let cycles = |count: usize| anyhow::Ok(cost(&needless::apply(function, &changes[..count]), rules, &model)?.cycles);
-    let mut last = cycles(0)?;
-    let saving = |(at, change): (usize, &needless::Needless)| {
-        let earlier = std::mem::replace(&mut last, cycles(at + 1)?);
+    let changes = needless::needless(function, rules, options);
+    let saving = |(change, cycles): (&needless::Needless, f64)| {
         Ok(Saving {
             function: function.name.clone(),
             line: function.insts[change.index].line,
             replacement: change.replacement.as_ref().map(|inst| inst.to_asm(rules)).transpose()?,
             reason: change.reason.clone(),
-            cycles_saved: ((earlier - last) * 100.0).round() / 100.0 + 0.0,
+            cycles_saved: (cycles * 100.0).round() / 100.0 + 0.0,
         })
     };
-    changes.iter().enumerate().map(saving).collect()
+    changes.iter().zip(saved_cycles(function, &changes, rules)?).map(saving).collect()
 }
 
 impl Saving {

@@ -226,7 +226,13 @@ impl<'p> Probe<'p> {
 
     fn differences(&self, modules: [&Module; 2], after: &Function, pass: Option<Pass>) -> Result<Vec<Sighting>> {
         let Some(before) = modules[0].functions.iter().find(|it| it.name == after.name) else { return Ok(Vec::new()) };
-        let options = validate::Options { check: self.options.clone(), pass, lanes_apart: true, new_hazards: false };
+        let options = validate::Options {
+            stops_early: false,
+            check: self.options.clone(),
+            pass,
+            lanes_apart: true,
+            new_hazards: false,
+        };
         let of = |it: validate::Difference| {
             let side = |name: &str, module, lines: &[u32]| {
                 lines.iter().map(|&line| format!("{name}: {}", written(module, line))).collect_vec()

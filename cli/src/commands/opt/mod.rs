@@ -1,38 +1,56 @@
 //! `waitless opt`.
 
+mod summary;
+
 use super::cost::ModelArgs;
+use crate::compiler::Timeout;
 use crate::context::{Assumed, Context};
+use crate::folder::Folder;
 use crate::output::{self, Format};
 use crate::render;
+use crate::rewrites::RuleFiles;
 use crate::status::Status;
 use itertools::Itertools;
 use serde_json::json;
-use std::cmp::Reverse;
-use std::fmt::Write;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
+use waitless_experiments::llvm::compile::{Compiled, compile};
 use waitless_ir::Source;
-use waitless_search::{Declined, Family, FunctionOutcome, Optimised, Rewrite, Settings, Use, optimise};
+use waitless_search::{
+    Declined, Family, FunctionOutcome, Optimised, REWRITES, Rewrite, Settings, optimise, read_rewrites,
+};
 use waitless_verify::Report;
 
 /// Searches for faster code, proves it, and writes it
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   waitless opt kernel.s -o faster.s
+  waitless opt kernel.ll --mcpu gfx942 --llc llc -o kernel.s
   waitless opt --only waits --diff kernel.s
   waitless opt --assume plain-accesses --explain --effort 8 kernel.s -o faster.s")]
 pub struct Args {
-    /// Assembly or MIR; - is standard input
+    /// Assembly or MIR, or with --llc LLVM IR; - is standard input
     file: PathBuf,
     /// Where the result goes, once it is proved; - is standard output
     #[arg(short, long, value_name = "OUT", required_unless_present = "diff")]
     output: Option<PathBuf>,
-    /// The families of rewrites: waits, motion, merges [default: all]
+    /// Compiles FILE with this llc, and uses what it knows of each access
+    #[arg(long, value_name = "PROGRAM")]
+    llc: Option<PathBuf>,
+    /// A flag for llc, which otherwise gets -O3
+    #[arg(long, value_name = "FLAG", allow_hyphen_values = true, requires = "llc")]
+    llc_flag: Vec<String>,
+    #[command(flatten)]
+    timeout: Timeout,
+    #[command(flatten)]
+    rules: RuleFiles,
+    /// The families of rewrites: waits, motion, merges, values [default: all]
     #[arg(long, value_delimiter = ',', value_name = "LIST", value_parser = family)]
     only: Vec<Family>,
-    /// Rewrites to leave out, by the names that --explain gives
-    #[arg(long, value_delimiter = ',', value_name = "LIST", value_parser = rewrite)]
-    without: Vec<Rewrite>,
+    /// Rewrites and rules to leave out, by the names that --explain gives
+    #[arg(long, value_delimiter = ',', value_name = "LIST")]
+    without: Vec<String>,
     /// How many partial schedules the search keeps, as a factor; its time grows in step
     #[arg(long, value_name = "N", default_value_t = Settings::default().effort, value_parser = clap::value_parser!(u32).range(1..=256))]
     effort: u32,
@@ -42,9 +60,12 @@ pub struct Args {
     /// Also rewrites inline assembly, and reorders blocks that hold a scheduling barrier
     #[arg(long)]
     move_pinned: bool,
-    /// Lists each region with its bound, and the rewrites behind each change
+    /// Ranks the changes by their gains, each with the rules behind it, and lists each region with its bound
     #[arg(long)]
     explain: bool,
+    /// Writes each e-graph into this directory, as the JSON of egraph-serialize
+    #[arg(long, value_name = "DIR")]
+    dump_egraph: Option<PathBuf>,
     /// Prints the change as a patch
     #[arg(long)]
     diff: bool,
@@ -58,14 +79,7 @@ pub struct Args {
 }
 
 fn family(word: &str) -> Result<Family, &'static str> {
-    word.parse().map_err(|_| "the families are waits, motion and merges")
-}
-
-fn rewrite(word: &str) -> Result<Rewrite, String> {
-    let optional = || Rewrite::all().filter(|rewrite| rewrite.family().is_some());
-    optional()
-        .find(|it| it.to_string() == word)
-        .ok_or_else(|| format!("these can be left out: {}", optional().join(", ")))
+    word.parse().map_err(|_| "the families are waits, motion, merges and values")
 }
 
 fn seconds(word: &str) -> Result<Duration, &'static str> {
@@ -73,12 +87,65 @@ fn seconds(word: &str) -> Result<Duration, &'static str> {
 }
 
 impl Args {
-    fn settings(&self) -> Settings {
-        let mut settings = self.without.iter().copied().fold(Settings::default(), Settings::without);
+    fn settings(&self, context: &Context) -> anyhow::Result<Settings> {
+        let mut settings = Settings::default();
+        settings.rules = self.rules.read(context)?;
+        let optional = || Rewrite::all().filter(|rewrite| rewrite.family().is_some());
+        let built_in =
+            if self.without.is_empty() { Vec::new() } else { read_rewrites("rewrites.toml", REWRITES, &context.spec)? };
+        let rules = built_in.iter().chain(&settings.rules).map(|it| it.name.clone()).unique().collect_vec();
+        for word in &self.without {
+            match optional().find(|it| it.to_string() == *word) {
+                Some(rewrite) => settings = settings.without(rewrite),
+                None if rules.contains(word) => settings.without_rules.push(word.clone()),
+                None => anyhow::bail!(
+                    "--without {word}: these can be left out: {}, {}",
+                    optional().join(", "),
+                    rules.join(", ")
+                ),
+            }
+        }
         (settings.effort, settings.move_pinned) = (self.effort, self.move_pinned);
+        (settings.explains, settings.keeps_egraphs) = (self.explain, self.dump_egraph.is_some());
         settings.deadline = self.time_limit.and_then(|limit| Instant::now().checked_add(limit));
-        if self.only.is_empty() { settings } else { settings.only(&self.only) }
+        Ok(if self.only.is_empty() { settings } else { settings.only(&self.only) })
     }
+
+    fn compiled(&self, context: &Context, llc: &Path) -> anyhow::Result<Compiled> {
+        anyhow::ensure!(self.file != Path::new("-"), "llc runs twice, so --llc takes a file and not standard input");
+        let (llc, name) =
+            (self.timeout.compiler(llc, self.llc_flag.clone())?, format!("{} (compiled)", self.file.display()));
+        let compiled = compile(&self.file, &name, &llc, &context.reader(), &self.assumed.options())?;
+        for finding in compiled.repaired.iter().unique_by(|it| &it.rule) {
+            let (rule, line) = (&finding.rule, finding.line);
+            let times = render::count(compiled.repaired.iter().filter(|it| it.rule == *rule).count(), "time");
+            output::warn(format_args!(
+                "{name}: llc's code breaks the rule {rule} {times}, first on line {line}; that is repaired"
+            ));
+        }
+        for remark in &compiled.unmatched {
+            output::warn(format_args!(
+                "{name}:{}: {}, so each of its accesses may be atomic",
+                remark.line, remark.reason
+            ));
+        }
+        Ok(compiled)
+    }
+}
+
+/// Writes the e-graph of each function and round, under a name in letters that every file system takes.
+fn dump(folder: &Path, optimised: &Optimised) -> anyhow::Result<()> {
+    let mut files = BTreeMap::new();
+    for (at, function) in optimised.functions.iter().enumerate() {
+        let name: String =
+            function.name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_").chars().take(100).collect();
+        for (round, egraph) in function.egraphs.iter().enumerate() {
+            files.insert(PathBuf::from(format!("{at}-{name}.{}.json", round + 1)), serde_json::to_vec(egraph)?);
+        }
+    }
+    let folder = Folder { path: folder, is_earlier: &|_, _| false };
+    let outdated: BTreeSet<PathBuf> = folder.written()?.into_iter().filter(|it| !files.contains_key(it)).collect();
+    folder.write(&files, &outdated)
 }
 
 fn refuse(context: &Context, source: &Source, reports: &[Report]) -> (Status, String) {
@@ -102,55 +169,6 @@ fn refuse(context: &Context, source: &Source, reports: &[Report]) -> (Status, St
     (verdict, text)
 }
 
-fn explain(function: &FunctionOutcome, source: &Source, text: &mut String) -> std::fmt::Result {
-    let list = |uses: &[Use], text: &mut String| {
-        uses.iter().try_for_each(|it| {
-            let line = source.line(it.line);
-            let code = line.split(';').next().unwrap_or_default().trim();
-            writeln!(text, "      {:<14} line {}: {code}", it.rewrite.to_string(), it.line)
-        })
-    };
-    if !function.rewrites.is_empty() {
-        writeln!(text, "    across blocks:")?;
-        list(&function.rewrites, text)?;
-    }
-    function.regions.iter().try_for_each(|it| {
-        let ((first, last), before, after) = (it.lines, it.cycles_before, it.cycles_after);
-        let (runs, bound, claim) = (it.runs, it.lower_bound, it.claim);
-        writeln!(text, "    lines {first}-{last}, {runs:.2} runs: {before} -> {after}, bound {bound}; {claim}")?;
-        list(&it.rewrites, text)
-    })
-}
-
-fn describe(optimised: &Optimised, source: &Source, explains: bool) -> Result<String, std::fmt::Error> {
-    let mut text = String::new();
-    for function in &optimised.functions {
-        let FunctionOutcome { name, cycles_before: before, cycles_after: after, lower_bound: bound, .. } = function;
-        let gain = if *before > 0.0 { 100.0 * (before - after) / before } else { 0.0 };
-        writeln!(
-            text,
-            "{}: {name}: {before:.0} -> {after:.0} modelled cycles ({gain:.1}% less), lower bound {bound:.0}",
-            source.name
-        )?;
-        let claims = function.regions.iter().map(|it| it.claim.to_string()).counts();
-        for (claim, count) in claims.into_iter().sorted_by_key(|(claim, count)| (Reverse(*count), claim.clone())) {
-            writeln!(text, "  {}: {claim}", render::count(count, "region"))?;
-        }
-        for remark in &function.unproved {
-            writeln!(text, "  left as it was at line {}: {}", remark.line, remark.reason)?;
-        }
-        if explains {
-            explain(function, source, &mut text)?;
-        }
-    }
-    let of_regions = optimised.functions.iter().flat_map(|it| &it.regions).flat_map(|it| &it.rewrites);
-    let used = of_regions.chain(optimised.functions.iter().flat_map(|it| &it.rewrites)).map(|it| it.rewrite);
-    for rewrite in used.filter(|_| explains).sorted().dedup() {
-        writeln!(text, "  {rewrite}: {}", rewrite.about())?;
-    }
-    Ok(text)
-}
-
 fn patch(source: &Source, new: &[u8]) -> Vec<u8> {
     let (mut patch, diff) = (Vec::new(), similar::TextDiff::configure().diff_lines(source.bytes(), new));
     // Writing to a vector cannot fail.
@@ -161,18 +179,34 @@ fn patch(source: &Source, new: &[u8]) -> Vec<u8> {
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let is_piped = output::Report::beside(args.output.as_deref()).is_displaced;
     anyhow::ensure!(!(is_piped && args.diff), "--diff and `-o -` would both write to standard output");
-    let files = args.output.iter().chain([&args.file]).chain(args.model.files()).chain(&context.spec_files);
+    let files = args
+        .output
+        .iter()
+        .chain([&args.file])
+        .chain(args.model.files())
+        .chain(&context.spec_files)
+        .chain(&args.rules.files);
     output::keep_apart(args.html.as_deref(), files)?;
+    let is_source = |path: &PathBuf| args.llc.is_some() && output::is_among(path, [&args.file]);
+    anyhow::ensure!(
+        !args.output.as_ref().is_some_and(is_source),
+        "the assembly would overwrite the IR; give it a name of its own"
+    );
     let report = output::Report { is_displaced: is_piped || args.diff && context.format == Format::Text };
     report.or_unreadable(context.format, &args.file, opt(context, &args, |text| report.print(text)))
 }
 
 fn opt(context: &Context, args: &Args, say: impl Fn(String) -> anyhow::Result<()>) -> anyhow::Result<Status> {
-    let (options, model, module) = (args.assumed.options(), args.model.model()?, context.module(&args.file)?);
+    let (options, model, settings) = (args.assumed.options(), args.model.model()?, args.settings(context)?);
+    let compiled = args.llc.as_ref().map(|llc| args.compiled(context, llc)).transpose()?;
+    let module = compiled.as_ref().map_or_else(|| context.module(&args.file), |it| Ok(it.module.clone()))?;
+    // What llc's flags say of the target holds for the result too.
+    let mut reader = context.reader();
+    reader.hint = compiled.as_ref().map_or(reader.hint, |it| it.hint.clone());
     let profiled = args.model.profile()?.map(|it| it.apply(&model, &module, &context.reader())).transpose()?;
     let model = profiled.unwrap_or(model);
     crate::context::warn_of_stray_facts(&options, &module);
-    let optimised = match optimise(&context.reader(), &module, &options, &model, &args.settings()) {
+    let mut optimised = match optimise(&reader, &module, &options, &model, &settings) {
         Ok(optimised) => optimised,
         Err(Declined::Error(error)) => return Err(error.into()),
         Err(Declined::Unsafe(reports)) => {
@@ -180,6 +214,13 @@ fn opt(context: &Context, args: &Args, say: impl Fn(String) -> anyhow::Result<()
             return say(text).map(|()| status);
         }
     };
+    // The gain is that over llc's own code, whatever its repair has cost.
+    for (outcome, function) in optimised.functions.iter_mut().zip(compiled.iter().flat_map(|it| &it.printed.functions))
+    {
+        outcome.cycles_before =
+            waitless_search::cost(function, &*context.spec.rules(&function.target)?, &model)?.cycles;
+    }
+    args.dump_egraph.iter().try_for_each(|folder| dump(folder, &optimised))?;
     let (source, bytes) = (&module.source, optimised.proved.bytes());
     args.output.iter().try_for_each(|path| output::write_file(path, bytes))?;
     if let Some(path) = &args.html {
@@ -196,7 +237,7 @@ fn opt(context: &Context, args: &Args, say: impl Fn(String) -> anyhow::Result<()
             "file": source.name, "verdict": Status::Safe, "changed": bytes != source.bytes(),
             "cycles_before": sum(|it| it.cycles_before), "cycles_after": sum(|it| it.cycles_after),
             "lower_bound": sum(|it| it.lower_bound), "functions": optimised.functions, "assumptions": assumptions,
-            "diff": diff, "checked": optimised.is_checked,
+            "diff": diff, "checked": optimised.is_checked, "repaired": compiled.as_ref().map(|it| &it.repaired),
         })))?;
         return Ok(Status::Safe);
     }
@@ -206,7 +247,7 @@ fn opt(context: &Context, args: &Args, say: impl Fn(String) -> anyhow::Result<()
     let result = args.output.as_ref().map_or("the result".into(), |path| path.display().to_string());
     let assumed = assumptions.iter().map(|it| format!("  assumed: {it}\n")).join("");
     let safe = if optimised.is_checked { " safe, and" } else { "" };
-    say(describe(&optimised, source, args.explain)?
+    say(summary::describe(&optimised, source, args.explain)?
         + &format!("{result} is proved{safe} to do what the input does\n{assumed}"))?;
     Ok(Status::Safe)
 }
