@@ -133,6 +133,11 @@ fn only_loads_of_arguments_merge_across_blocks() {
         optimised("gfx900", &kernel(4, &body)).matches("s_load").count()
     };
     assert_eq!([8, 12].map(loads), [1, 2]);
+    let arm = |offset: u32| {
+        format!("s_load_dword s4, s[0:1], {offset} / s_waitcnt lgkmcnt(0) / v_mov_b32 v1, s4 / ds_write_b32 v0, v1")
+    };
+    let arms = format!("s_cmp_eq_u32 s2, 0 / s_cbranch_scc1 .Lnext / {} / .Lnext: / {} / s_endpgm", arm(0), arm(4));
+    assert_has(&optimised("gfx900", &kernel(4, &arms)), "s_load_dwordx2");
 }
 
 #[test]
@@ -179,4 +184,21 @@ fn a_malformed_rule_is_refused_on_its_line() {
             "{error}"
         );
     }
+}
+
+#[test]
+fn a_register_that_gets_a_later_reader_is_no_longer_killed() {
+    let load = |at: u32, address: &str| {
+        format!("%{at}:vgpr_32 = DS_READ_B32_gfx9 {address}, 0, 0, implicit $exec :: (load (s32), addrspace 3)")
+    };
+    let body = [
+        "%0:vgpr_32 = IMPLICIT_DEF".into(),
+        "%1:vgpr_32 = V_ADD_U32_e32 4000, %0, implicit $exec".into(),
+        load(2, "killed %0"),
+        load(3, "killed %1"),
+        "S_ENDPGM 0, implicit %2, implicit %3".into(),
+    ];
+    let text = format!("---\nname: f\nbody: |\n  bb.0:\n    {}\n...", body.join("\n    "));
+    let found = output("gfx900", &text, false, &Settings::default());
+    assert!(found.contains("%0, 4000") && !found.contains("killed"), "{found}");
 }

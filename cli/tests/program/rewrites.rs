@@ -94,3 +94,20 @@ fn a_long_function_gets_the_needless_waits_of_each_of_its_parts() {
     };
     assert_eq!([3, 200].map(listed), [3, 200]);
 }
+
+#[test]
+fn a_load_a_trip_ahead_hides_no_new_warning() {
+    let (load, gap) = ("global_load_dword v4, v3, s[0:1]\n", "v_mov_b32 v12, 1\n".repeat(5));
+    let body =
+        "s_waitcnt vmcnt(0)\nv_max_i32 v1, v1, v4\ns_add_i32 s2, s2, 1\ns_mov_b64 s[4:5], exec\ns_cmp_lt_i32 s2, s3\n";
+    let (narrow, store) = ("v_cmpx_lt_u32 vcc, v0, v1\n", "global_store_dword v[20:21], v8, off\ns_endpgm\n");
+    let before = format!("s_mov_b32 s2, 0\n.L:\n{load}{body}s_cbranch_scc1 .L\n{narrow}{gap}{store}");
+    let rotated = format!(
+        "s_mov_b32 s2, 0\n{load}.L:\n{body}s_cselect_b64 exec, exec, 0\n{load}s_mov_b64 exec, s[4:5]\ns_cbranch_scc1 .L\n"
+    );
+    let status = |end: String| {
+        let folder = Folder::with(&[("a.s", &before), ("b.s", &format!("{rotated}{end}{store}"))]);
+        folder.run("validate --mcpu gfx900 a.s b.s").code
+    };
+    assert_eq!([format!("{narrow}{gap}"), format!("{gap}{narrow}")].map(status), [0, 3]);
+}

@@ -199,7 +199,10 @@ impl Diff<'_> {
     fn revived(&self, units: &[Unit], kept: &FxHashSet<usize>) -> FxHashSet<usize> {
         let insts = |at: usize| &self.new.insts[units[at].new.clone()];
         let origin = |at: usize| units[at].old.as_ref().map(|old| old.start);
-        let is_changed = |at: usize| origin(at).is_none_or(|old| !self.old.insts[old].reads().eq(insts(at)[0].reads()));
+        let sources =
+            |inst: &Inst| inst.operands.iter().filter(|it| !it.written).flat_map(|it| it.value.places()).collect_vec();
+        let is_changed =
+            |at: usize| origin(at).is_none_or(|old| !sources(&self.old.insts[old]).eq(&sources(&insts(at)[0])));
         let shares =
             |left, right| insts(left).iter().any(|it| insts(right).iter().any(|other| share_a_read(it, other)));
         let mut found = FxHashSet::default();
@@ -208,7 +211,7 @@ impl Diff<'_> {
         {
             let was_later = |other: usize| origin(other) > origin(at) || is_changed(at);
             found.extend((0..at).filter(|&other| was_later(other) && shares(other, at)));
-            if (at + 1..units.len()).any(|other| origin(other) < origin(at) && shares(other, at)) {
+            if is_changed(at) || (at + 1..units.len()).any(|other| origin(other) < origin(at) && shares(other, at)) {
                 found.insert(at);
             }
         }

@@ -114,11 +114,12 @@ impl Namer<'_> {
             {
                 continue;
             }
-            let is_like = |field: Field| if field == Field::Data1 { Field::Data0 } else { field };
+            // The two runs of a pair must be of one class, where a single one may be in either file.
+            let is_paired = draft.inst.opcode.has(Field::Data1) && operand.field != Field::Addr;
             operand.value = match if operand.written { Vec::new() } else { self.runs(words)? }[..] {
                 [] => self.result(words)?,
                 [run @ Value::Virtual(Virtual { id, .. })] if id >= self.first_free => run,
-                [run] if self.roles.contains(&(is_like(operand.field), run)) => run,
+                [run] if !is_paired && self.roles.contains(&(operand.field, run)) => run,
                 ref runs => {
                     let result = self.fresh(words);
                     self.gather(result, runs, line)?

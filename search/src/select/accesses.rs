@@ -230,18 +230,24 @@ impl<'a> Builder<'a> {
                 continue;
             };
             let block = function.block_of(first);
-            let is_first = parts.iter().all(|&it| self.holders.dominates(block, function.block_of(it)));
             let mut sinks = |index: usize| {
                 let all: &Vec<usize> = obstacles.entry(index).or_insert_with(|| self.obstacles(Site { block, index }));
                 all.iter().take_while(|&&it| it <= last).all(|it| parts.contains(it)) && all.last() > Some(&last)
             };
-            if is_first
-                && (!is_pair || parts.len() == 2)
-                && (!is_store || parts.iter().all(|&it| it == last || sinks(it)))
-            {
+            if (!is_pair || parts.len() == 2) && (!is_store || parts.iter().all(|&it| it == last || sinks(it))) {
                 self.merge(whole, &parts, Site { block, index: if is_store { last } else { first } }, is_pair);
             }
         }
+    }
+
+    /// The end of the last block that runs before all of some loads, if the block of the first does not.
+    fn before_all(&self, parts: &[usize], first: Site) -> Option<Site> {
+        let needs = self.variables.needs;
+        let dominates =
+            |block: usize| parts.iter().all(|&it| self.holders.dominates(block, needs.function.block_of(it)));
+        let block = (!dominates(first.block))
+            .then(|| needs.machine.graph.order.iter().copied().rfind(|&it| dominates(it)))??;
+        Some(Site { block, index: needs.units[block].last()?.insts.start })
     }
 
     /// Offers one access for some, which are in the order of their words.
@@ -285,16 +291,25 @@ impl<'a> Builder<'a> {
             let (drafts, is_load) = (&self.variables.drafts, first.data.written);
             let mut between =
                 drafts[site.index.min(index)..index].iter().flat_map(|it| it.words.iter().flatten().chain(&it.unseen));
-            is_load && !drafts[index].unseen.is_empty() && !between.any(|it| drafts[index].unseen.contains(it))
+            is_load
+                && first.data.value.is_vector()
+                && !drafts[index].unseen.is_empty()
+                && !between.any(|it| drafts[index].unseen.contains(it))
         };
         let direct = parts.iter().copied().filter(is_direct).collect_vec();
-        let modes = self.modes(access, first.inst, site);
+        let (mut modes, above) = (self.modes(access, first.inst, site), self.before_all(parts, site));
+        if let Some(Site { block, .. }) = above {
+            // Only the pointer to the arguments is sure to be there, and a block without text can take no instruction.
+            modes.truncate((shares_base && !needs.function.blocks[block].insts.is_empty()).into());
+        }
         let plan = |mode: &Mode| {
             // What is assumed of the access whose place it takes holds of it too.
             let (model, mut inst) = (&needs.function.insts[site.index], merged(mode.offset)?);
-            (inst.line, inst.origin) = (model.line, model.origin.filter(|_| !needs.context.is_mir()));
+            (inst.line, inst.origin) =
+                (model.line, model.origin.filter(|_| !needs.context.is_mir() && above.is_none()));
             let mut plan = self.placed(inst, mode, site, false)?;
-            let draft = &mut plan.drafts[0].2;
+            let (place, phase, draft) = &mut plan.drafts[0];
+            (*place, *phase) = above.map_or((site, Phase::Own), |it| (it, Phase::Before));
             let runs = if draft.inst.opcode.has(Field::Data1) {
                 data.clone()
             } else {

@@ -27,7 +27,7 @@ mod widen;
 pub use bounds::Bounds;
 pub(crate) use feasibility::has_example;
 pub(crate) use program::{Probes, Program};
-pub(crate) use query::{Effort, Query, Side, Solution};
+pub(crate) use query::{Effort, Query, Side, Solution, operate};
 pub(crate) use step::Reading;
 pub(crate) use term::{APPROXIMATE, BY_LANE, BY_WAVE, Birth, FROM_IDS, Name, Terms, Var};
 pub(crate) use trace::{Route, Trace};

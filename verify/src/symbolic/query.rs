@@ -302,18 +302,23 @@ impl<'q> Query<'q> {
             _ => width,
         };
         let [left, right] = parts.map(|it| self.bits(it, side, needed));
-        let truth = |holds: Bool| holds.ite(&number(1, 1), &number(0, 1));
-        match op {
-            Op::Add => left.bvadd(right),
-            Op::Sub => left.bvsub(right),
-            Op::Mul => left.bvmul(right),
-            Op::And => left.bvand(right),
-            Op::Or => left.bvor(right),
-            Op::Xor => left.bvxor(right),
-            Op::Shl => left.bvshl(right),
-            Op::Shr => left.bvlshr(right),
-            Op::Eq => truth(left.eq(right)),
-            Op::Lt => truth(left.bvult(right)),
-        }
+        operate(op, [&left, &right], 1)
+    }
+}
+
+/// An operation on bit-vectors of one width. The result of a comparison has `truth_width` bits.
+pub fn operate(op: Op, [left, right]: [&BV; 2], truth_width: u32) -> BV {
+    let truth = |holds: Bool| holds.ite(&number(1, truth_width), &number(0, truth_width));
+    match op {
+        Op::Add => left.bvadd(right),
+        Op::Sub => left.bvsub(right),
+        Op::Mul => left.bvmul(right),
+        Op::And => left.bvand(right),
+        Op::Or => left.bvor(right),
+        Op::Xor => left.bvxor(right),
+        Op::Shl => left.bvshl(right),
+        Op::Shr => left.bvlshr(right),
+        Op::Eq => truth(left.eq(right)),
+        Op::Lt => truth(left.bvult(right)),
     }
 }

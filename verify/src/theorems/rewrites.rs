@@ -5,11 +5,12 @@
 
 use super::proof::{Answer, Job, Model, Proof, ask_of};
 use crate::Verdict;
+use crate::symbolic::operate;
 use itertools::Itertools;
 use std::rc::Rc;
 use std::sync::Arc;
 use waitless_ir::rewrite::{LONGEST_RUN, Operation, Pattern, RewriteRule, Sort};
-use waitless_ir::semantics::{Node, Op, WORD};
+use waitless_ir::semantics::{Node, WORD};
 use waitless_ir::{Result, Rules};
 use z3::FuncDecl;
 use z3::ast::{BV, Bool};
@@ -153,25 +154,13 @@ impl<'r> Encoder<'r> {
         }
         let arguments: Vec<BV> = arguments.iter().map(|it| self.number(it)).collect::<Option<_>>()?;
         self.open += 1;
-        let truth = |holds: Bool| holds.ite(&number(1), &number(0));
         operation.signature(self.rules)?.formula?.fold(|node, parts: &[Option<BV>]| {
             let open = |at: usize| BV::new_const(format!("{}{}_{at}", self.side, self.open), 64);
             Some(match (node, &parts.iter().map(Option::as_ref).collect::<Option<Vec<_>>>()?[..]) {
                 (Node::Const(value), _) => number(value),
                 (Node::Var(at), _) => arguments.get(at).cloned().unwrap_or_else(|| open(at)),
                 (Node::Select(..), &[condition, then, otherwise]) => condition.eq(number(0)).ite(otherwise, then),
-                (Node::Binary(op, ..), &[left, right]) => match op {
-                    Op::Add => left.bvadd(right),
-                    Op::Sub => left.bvsub(right),
-                    Op::Mul => left.bvmul(right),
-                    Op::And => left.bvand(right),
-                    Op::Or => left.bvor(right),
-                    Op::Xor => left.bvxor(right),
-                    Op::Shl => left.bvshl(right),
-                    Op::Shr => left.bvlshr(right),
-                    Op::Eq => truth(left.eq(right)),
-                    Op::Lt => truth(left.bvult(right)),
-                },
+                (Node::Binary(op, ..), &[left, right]) => operate(op, [left, right], 64),
                 _ => return None,
             })
         })

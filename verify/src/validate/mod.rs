@@ -58,6 +58,7 @@ pub use waitless_ir::spec::Pass;
 use crate::{Machine, Verdict};
 use depth::{CONSTANT_ARGUMENTS, Depth, LAUNCHED_LANES};
 use findings::Findings;
+use itertools::Itertools;
 use partners::Choice;
 use rayon::prelude::*;
 use waitless_ir::{Class, Entry, Function, Inst, Mark, Module, Reg, Remark, Rules, Spec};
@@ -94,7 +95,12 @@ fn validate_for_target(before: &Function, after: &Function, rules: &Rules, optio
             .unwrap_or(proof);
     }
     let exposes = keep::exposed(&Machine::new(before, rules), &Machine::new(after, rules)).is_some();
-    if exposes || options.new_hazards && crate::check(after, rules, &options.check).verdict != Verdict::Safe {
+    let has_hazards = || {
+        let [old, new] = [before, after].map(|it| crate::check(it, rules, &options.check));
+        let [known, found] = [&old, &new].map(|it| it.warnings.iter().map(|warning| &warning.rule).counts());
+        new.verdict != Verdict::Safe || found.iter().any(|(rule, count)| known.get(rule) < Some(count))
+    };
+    if exposes || options.new_hazards && has_hazards() {
         let unknowns = vec![Remark {
             line: after.line,
             reason: "it issues loads a trip ahead, and is not proved free of hazards".into(),

@@ -69,7 +69,10 @@ fn ungated(body: &[Inst], branch: &Inst, rules: &Rules) -> Option<(Vec<Inst>, Ve
     let [taken, left] =
         if meaning.is(Class::BranchesOnZero) { [Field::Src1, Field::Src0] } else { [Field::Src0, Field::Src1] };
     let saved = body[end].reg(Field::Src0).filter(|&it| Reg::SGPRS.contains(it))?;
-    let save = body[..end].iter().rposition(|it| writes(it, saved)).filter(|&it| it < gate)?;
+    let save = body[..end]
+        .iter()
+        .rposition(|it| rules.meaning(it).changes().any(|reg| reg.overlaps(saved)))
+        .filter(|&it| it < gate)?;
     let is_gated = branch.opcode.stem.starts_with("S_CBRANCH_SCC")
         && is(&body[gate], "S_CSELECT")
         && [source(&body[gate], taken), source(&body[gate], left)] == [Some(Value::Reg(exec)), Some(Value::Imm(0))]
