@@ -23,7 +23,7 @@ mod transform;
 pub use cost::model::Model;
 pub use cost::profile::Profile;
 pub use cost::{BlockCost, Cost, LineCost, LoopCost, Stall, TripSource, cost};
-pub use egraph::saturate::{REWRITES, read_rewrites};
+pub use egraph::saturate::{any_target, built_in_rewrites, read_rewrites};
 pub use optimise::{Declined, Optimised, optimise};
 pub use outcome::{Change, Claim, FunctionOutcome, RegionOutcome, Use};
 pub use rewrite::{Family, Rewrite};

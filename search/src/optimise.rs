@@ -143,8 +143,8 @@ pub fn optimise(
     if !reports.is_empty() {
         return Err(Declined::Unsafe(reports));
     }
-    for target in module.functions.iter().map(|it| &it.target).take(usize::from(!settings.rules.is_empty())) {
-        theorems::rewrites::confirm(&settings.rules, &reader.spec.rules(target)?)?;
+    if let Some(function) = module.functions.first() {
+        theorems::rewrites::confirm(&settings.rules, &reader.spec.rules(&function.target)?)?;
     }
     let job = Job { reader, module, options, model, settings, first_free };
     let unchecked = module.functions.par_iter().map(|function| job.improve(function, &|_| Ok(())));

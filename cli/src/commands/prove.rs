@@ -80,7 +80,7 @@ fn emit(root: &Path, theorems: &[Theorem]) -> anyhow::Result<()> {
 }
 
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
-    let mut rewrites = waitless_search::read_rewrites("rewrites.toml", waitless_search::REWRITES, &context.spec)?;
+    let mut rewrites = waitless_search::built_in_rewrites(&*waitless_search::any_target(&context.spec)?).to_vec();
     rewrites.extend(args.rules.read(context)?);
     let request = Request {
         hint: context.hint.clone(),

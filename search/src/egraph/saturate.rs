@@ -9,13 +9,13 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 use std::rc::Rc;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 use waitless_ir::rewrite::{Operation, Pattern, RewriteRule};
 use waitless_ir::{Result, Rules, Spec, TargetHint};
 
 /// The text of the built-in rules.
-pub const REWRITES: &str = include_str!("../../model/rewrites.toml");
+const REWRITES: &str = include_str!("../../model/rewrites.toml");
 
 /// The longest merge grows by one access in each iteration.
 const MOST_ITERATIONS: usize = 24;
@@ -24,17 +24,23 @@ const MOST_ITERATIONS: usize = 24;
 const NODES: (usize, usize) = (30, 20_000);
 const MATCHES: (usize, usize) = (8, 4_000);
 
-/// Reads a file of rules. What an opcode computes is the same on all processors that have it.
+/// Reads a file of rules.
 ///
 /// # Errors
 /// With the place, if a rule is malformed.
 pub fn read_rewrites(name: &str, text: &str, spec: &Spec) -> Result<Vec<RewriteRule>> {
-    RewriteRule::read(name, text, &*spec.rules(&TargetHint::new(Some("gfx900"), None)?.target()?)?)
+    RewriteRule::read(name, text, &*any_target(spec)?)
 }
 
-fn built_in_rewrites(rules: &Rules) -> &'static [RewriteRule] {
+/// The built-in rules.
+pub fn built_in_rewrites(rules: &Rules) -> &'static [RewriteRule] {
     static READ: OnceLock<Vec<RewriteRule>> = OnceLock::new();
     READ.get_or_init(|| RewriteRule::read("rewrites.toml", REWRITES, rules).unwrap_or_else(|error| panic!("{error}")))
+}
+
+/// The rules of a target that stands for all: what an opcode computes is the same on each processor that has it.
+pub fn any_target(spec: &Spec) -> Result<Arc<Rules>> {
+    spec.rules(&TargetHint::new(Some("gfx900"), None)?.target()?)
 }
 
 fn opcodes(patterns: &[Pattern]) -> impl Iterator<Item = &'static str> {

@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 use waitless_experiments::llvm::compile::{Compiled, compile};
 use waitless_ir::Source;
 use waitless_search::{
-    Declined, Family, FunctionOutcome, Optimised, REWRITES, Rewrite, Settings, optimise, read_rewrites,
+    Declined, Family, FunctionOutcome, Optimised, Rewrite, Settings, any_target, built_in_rewrites, optimise,
 };
 use waitless_verify::Report;
 
@@ -91,8 +91,7 @@ impl Args {
         let mut settings = Settings::default();
         settings.rules = self.rules.read(context)?;
         let optional = || Rewrite::all().filter(|rewrite| rewrite.family().is_some());
-        let built_in =
-            if self.without.is_empty() { Vec::new() } else { read_rewrites("rewrites.toml", REWRITES, &context.spec)? };
+        let built_in = if self.without.is_empty() { &[] } else { built_in_rewrites(&*any_target(&context.spec)?) };
         let rules = built_in.iter().chain(&settings.rules).map(|it| it.name.clone()).unique().collect_vec();
         for word in &self.without {
             match optional().find(|it| it.to_string() == *word) {
