@@ -8,10 +8,10 @@ use crate::cost::model::Model;
 use crate::cost::{cost, profile};
 use crate::improve::{Guard, Improved, improve};
 use crate::outcome::FunctionOutcome;
-use crate::rewrite::Family;
+use crate::rewrite::{Family, Rewrite};
 use crate::settings::Settings;
 use rayon::prelude::*;
-use waitless_ir::{Entry, Error, Function, Mark, Module, Reader, Remark, Spec};
+use waitless_ir::{Entry, Error, Format, Function, Mark, Module, Reader, Remark, Spec};
 use waitless_verify::{Machine, Options, Proved, Refusal, Report, Verdict, admits, check, theorems, validate::keep};
 
 /// A module that has been searched and proved.
@@ -107,6 +107,12 @@ impl Job<'_> {
     }
 }
 
+/// Whether assembly tells a debugger where variables are: in lists of locations, or in the notes that llc prints with each.
+fn locates_variables(module: &Module) -> bool {
+    let text = String::from_utf8_lossy(module.source.bytes());
+    module.source.format == Format::Asm && [".debug_loc", "DEBUG_VALUE:"].iter().any(|it| text.contains(it))
+}
+
 /// A number above those of all virtual registers, if values pass through any. MIR may declare some that it never uses.
 fn first_free_register(module: &Module, spec: &Spec) -> Option<u32> {
     let is_open = |it: &Function| spec.rules(&it.target).is_ok_and(|rules| !Machine::new(it, &rules).is_allocated());
@@ -146,6 +152,12 @@ pub fn optimise(
     if let Some(function) = module.functions.first() {
         theorems::rewrites::confirm(&settings.rules, &reader.spec.rules(&function.target)?)?;
     }
+    // Debug information is written back as it is, so each value must stay in its register.
+    let in_registers = locates_variables(module).then(|| {
+        let moved = settings.clone().only(&[Family::Waits, Family::Motion]);
+        moved.without(Rewrite::RenameRegister).without(Rewrite::LoadAhead)
+    });
+    let settings = in_registers.as_ref().unwrap_or(settings);
     let job = Job { reader, module, options, model, settings, first_free };
     let unchecked = module.functions.par_iter().map(|function| job.improve(function, &|_| Ok(())));
     let mut improved: Vec<Improved> = unchecked.collect::<Result<_, _>>()?;

@@ -202,3 +202,12 @@ fn a_register_that_gets_a_later_reader_is_no_longer_killed() {
     let found = output("gfx900", &text, false, &Settings::default());
     assert!(found.contains("%0, 4000") && !found.contains("killed"), "{found}");
 }
+
+#[test]
+fn values_keep_their_registers_where_a_debugger_is_told_of_them() {
+    let fuses = |section: &str| {
+        let text = format!("v_lshlrev_b32 v1, 3, v0 / v_add_u32 v1, v1, v2 / {STORE} / .section {section} / .long 0");
+        optimised("gfx900", &text).contains("v_lshl_add_u32")
+    };
+    assert_eq!([".debug_line", ".debug_loclists", ".debug_loc"].map(fuses), [true, false, false]);
+}
