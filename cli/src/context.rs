@@ -6,16 +6,27 @@ use anyhow::{Context as _, bail};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use waitless_ir::spec::{Level, RuleFamily};
-use waitless_ir::{Module, Reader, Spec, TargetHint, Tools};
+use waitless_ir::{Kernels, Module, Part, Preset, Reader, Spec, TargetHint, Tools};
 use waitless_verify::Options;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum FormatName {
     /// For people
     Text,
+    /// One line for each finding, as a compiler prints it; check only
+    Short,
     /// One JSON object for each input, on a line of its own
     Json,
     /// One SARIF 2.1.0 log, for code review systems; check only
+    Sarif,
+}
+
+/// Which form of its text or its JSON `check` prints.
+#[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Style {
+    Full,
+    Short,
     Sarif,
 }
 
@@ -40,12 +51,24 @@ pub struct Common {
     /// Makes a breach of this rule a violation, though it is a warning or off
     #[arg(long, global = true, value_name = "RULE", value_delimiter = ',')]
     enable: Vec<String>,
+    /// Leaves this rule unchecked; the verdict says so
+    #[arg(long, global = true, value_name = "RULE", value_delimiter = ',')]
+    disable: Vec<String>,
     /// Makes every warning a violation
     #[arg(long, global = true)]
     warnings_as_errors: bool,
     /// The directory of LLVM's programs [default: look on PATH]
     #[arg(long, global = true, value_name = "DIR", env = "WAITLESS_LLVM_DIR")]
     llvm_dir: Option<PathBuf>,
+    /// A directory of the files that assembly includes
+    #[arg(short = 'I', global = true, value_name = "DIR")]
+    include: Vec<PathBuf>,
+    /// Gives a symbol of assembly a value, as llvm-mc does
+    #[arg(long, global = true, value_name = "NAME=VALUE", value_parser = Preset::symbol)]
+    defsym: Vec<(String, i64)>,
+    /// Defines a macro of the C preprocessor, for .S files
+    #[arg(short = 'D', global = true, value_name = "NAME[=VALUE]")]
+    define: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -80,12 +103,30 @@ impl Assumed {
 
 /// Warns of each fact about a line on which a file has no instruction.
 pub fn warn_of_stray_facts(options: &Options, module: &Module) {
-    let has = |line| module.functions.iter().flat_map(|it| &it.insts).any(|inst| inst.line == line);
+    let has = |line| module.functions.iter().any(|it| it.insts.iter().any(|inst| it.written_line(inst) == line));
     for text in &options.facts {
         if let Some(line) = waitless_verify::Fact::parse(text).ok().and_then(|it| it.line()).filter(|&it| !has(it)) {
             let file = &module.source.name;
             output::warn(format_args!("{file} has no instruction on line {line}, so `{text}` is not used"));
         }
+    }
+}
+
+/// The functions that a command keeps to.
+#[derive(clap::Args)]
+pub struct Chosen {
+    /// Takes only the functions whose names match, with those that they call; * and ? are wildcards
+    #[arg(long, value_name = "GLOB")]
+    pub kernel: Vec<String>,
+}
+
+impl Chosen {
+    pub fn kernels(&self) -> Kernels {
+        Kernels::new(&self.kernel)
+    }
+
+    pub fn unmatched(&self) -> anyhow::Error {
+        anyhow::anyhow!("no function has a name that matches --kernel {}", self.kernel.join(" or "))
     }
 }
 
@@ -114,12 +155,14 @@ pub struct Context {
     pub hint: TargetHint,
     pub tools: Tools,
     pub format: Format,
-    /// Whether the JSON is to be SARIF.
-    pub sarif: bool,
+    pub style: Style,
+    /// The rules that the user has silenced.
+    pub disabled: Vec<String>,
 }
 
 impl Context {
-    pub fn new(common: Common) -> anyhow::Result<Context> {
+    /// `silenced` is the level that `--disable` gives a rule.
+    pub fn new(common: Common, silenced: Level) -> anyhow::Result<Context> {
         let jobs = common.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
         let threads = rayon::ThreadPoolBuilder::new().num_threads(jobs.min(memory::most_threads()));
         threads.use_current_thread().stack_size(64 << 20).build_global()?;
@@ -129,37 +172,58 @@ impl Context {
             spec = spec.with_file(&name, &std::fs::read_to_string(path).with_context(|| name.clone())?)?;
         }
         spec = common.enable.iter().try_fold(spec, |spec, rule| spec.with_level(rule, Level::Error))?;
+        if let Some(rule) = common.disable.iter().find(|it| common.enable.contains(it)) {
+            bail!("--enable and --disable both name {rule}");
+        }
+        spec = if common.warnings_as_errors { spec.with_warnings_as_errors() } else { spec };
+        let (format, style) = match common.format {
+            FormatName::Text => (Format::Text, Style::Full),
+            FormatName::Short => (Format::Text, Style::Short),
+            FormatName::Json => (Format::Json, Style::Full),
+            FormatName::Sarif => (Format::Json, Style::Sarif),
+        };
+        let preset = Preset { folders: common.include, symbols: common.defsym, defines: common.define };
         Ok(Context {
-            spec: if common.warnings_as_errors { spec.with_warnings_as_errors() } else { spec },
+            spec: common.disable.iter().try_fold(spec, |spec, rule| spec.with_level(rule, silenced))?,
             spec_files: common.spec,
             hint: TargetHint::new(common.mcpu.as_deref(), common.mattr.as_deref())?,
-            tools: Tools { directory: common.llvm_dir, ..Tools::default() },
-            format: if common.format == FormatName::Text { Format::Text } else { Format::Json },
-            sarif: common.format == FormatName::Sarif,
+            tools: Tools { directory: common.llvm_dir, preset, ..Tools::default() },
+            format,
+            style,
+            disabled: common.disable,
         })
+    }
+
+    /// The lines that name the groups of rules and the rules that a verdict leaves out, if there are any.
+    pub fn unchecked(&self, checked: &[RuleFamily]) -> String {
+        let families =
+            Options::default().families.into_iter().filter(|it| !checked.contains(it)).map(|it| it.to_string());
+        let all = families.chain(self.disabled.iter().cloned()).collect::<Vec<_>>().join(", ");
+        if all.is_empty() { all } else { format!("  not checked: {all}\n") }
     }
 
     pub fn reader(&self) -> Reader<'_> {
         Reader { spec: &self.spec, hint: self.hint.clone(), tools: self.tools.clone() }
     }
 
-    /// Reads a file that is one text or holds one code object; `-` is standard input.
-    pub fn module(&self, path: &Path) -> anyhow::Result<Module> {
-        let (reader, name, bytes) = (self.reader(), path.display().to_string(), inputs::read(path)?);
-        let contents = reader.contents(&name, &bytes)?.unsplit();
+    /// Calls `work` with the one text or code object of a file; `-` is standard input.
+    pub fn with_part<T>(&self, path: &Path, work: impl FnOnce(&Part) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        let (name, bytes) = (path.display().to_string(), inputs::read(path)?);
+        let contents = self.reader().contents(&name, &bytes)?.unsplit();
         inputs::warn_of_left_out(&name, &contents.left_out);
         match &contents.parts[..] {
-            [part] => {
-                let module = reader.load(part)?;
-                // Written back, the text would take the place of all that its container holds.
-                if !part.is_whole() && module.source.format != waitless_ir::Format::Object {
-                    bail!("{}: this command takes assembly only as a file of its own", part.name);
-                }
-                Ok(module)
+            // Written back, the text would take the place of all that its container holds.
+            [part] if !part.is_whole() && part.bytes().is_ok() && !part.is_code_object() => {
+                bail!("{}: this command takes assembly only as a file of its own", part.name)
             }
+            [part] => work(part),
             parts => {
                 bail!("{name}: it holds {} code objects, and this command takes one; choose with --mcpu", parts.len())
             }
         }
+    }
+
+    pub fn module(&self, path: &Path) -> anyhow::Result<Module> {
+        self.with_part(path, |part| Ok(self.reader().load(part)?))
     }
 }

@@ -6,6 +6,9 @@ use itertools::Itertools;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+/// How much of a code object is read at a time.
+pub const PIECE_BYTES: u64 = 3 << 20;
+
 /// A file to read.
 pub struct Input {
     pub path: PathBuf,

@@ -23,7 +23,7 @@
 use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
-use waitless_ir::{Function, Module, Reader, Rules, TargetHint, Tools};
+use waitless_ir::{Function, Module, Part, Reader, Rules, TargetHint, Tools};
 use waitless_search::{Declined, Settings};
 use waitless_verify::{Proved, Refusal};
 
@@ -60,6 +60,18 @@ impl Waitless {
         self
     }
 
+    /// Also looks for included files in this directory, as `-I` does.
+    pub fn with_include_dir(mut self, directory: impl Into<PathBuf>) -> Waitless {
+        self.tools.preset.folders.push(directory.into());
+        self
+    }
+
+    /// Gives a symbol of assembly a value, as `--defsym` does.
+    pub fn with_symbol(mut self, name: &str, value: i64) -> Waitless {
+        self.tools.preset.symbols.push((name.to_owned(), value));
+        self
+    }
+
     fn reader(&self) -> Reader<'_> {
         Reader { spec: &self.spec, hint: self.hint.clone(), tools: self.tools.clone() }
     }
@@ -69,7 +81,7 @@ impl Waitless {
     /// # Errors
     /// If it is neither, or its target is not known.
     pub fn text(&self, name: &str, text: &str) -> Result<Program<'_>, Error> {
-        Ok(Program { waitless: self, module: self.reader().text(name, text.into())? })
+        Ok(Program { waitless: self, module: self.reader().text(name, text.into())?, object: None })
     }
 
     /// Reads the content of any file that `waitless check` takes. A bundle or library gives each of its code objects.
@@ -78,11 +90,11 @@ impl Waitless {
     /// If any part cannot be read.
     pub fn read(&self, name: &str, bytes: &[u8]) -> Result<Vec<Program<'_>>, Error> {
         let reader = self.reader();
-        reader
-            .open(name, bytes)?
-            .iter()
-            .map(|part| Ok(Program { waitless: self, module: reader.load(part)? }))
-            .collect()
+        let program = |part: &Part| {
+            let object = part.is_code_object().then(|| part.bytes().map(Arc::from)).transpose()?;
+            Ok(Program { waitless: self, module: reader.load(part)?, object })
+        };
+        reader.open(name, bytes)?.iter().map(program).collect()
     }
 }
 
@@ -119,12 +131,27 @@ impl Search {
 pub struct Program<'w> {
     waitless: &'w Waitless,
     module: Module,
+    object: Option<Arc<[u8]>>,
 }
 
 impl<'w> Program<'w> {
     /// Its text; of a code object, the disassembly. Findings count its lines from 1.
     pub fn text(&self) -> Cow<'_, str> {
-        String::from_utf8_lossy(self.module.source.bytes())
+        String::from_utf8_lossy(self.module.source.written().bytes())
+    }
+
+    /// Its file: the code object, or else the text.
+    pub fn bytes(&self) -> &[u8] {
+        self.object.as_deref().unwrap_or(self.module.source.written().bytes())
+    }
+
+    /// The form in which it is changed. Of a code object, that is its assembly.
+    fn editable(&self) -> Result<Cow<'_, Module>, Error> {
+        let Some(bytes) = &self.object else { return Ok(Cow::Borrowed(&self.module)) };
+        let mut reader = self.waitless.reader();
+        // In a container, the user's processor has only picked this object.
+        reader.hint = reader.hint.without_processor();
+        reader.editable(&Part::whole(&self.module.source.name, bytes)).map(Cow::Owned)
     }
 
     fn each<T>(&self, work: impl Fn(&Function, &Rules) -> Result<T, Error>) -> Result<Vec<T>, Error> {
@@ -133,7 +160,9 @@ impl<'w> Program<'w> {
 
     fn proved(&self, proved: Result<Proved, Refusal>) -> Result<Program<'w>, Error> {
         let proved = proved.map_err(|refusal| Error::new(refusal.to_string()).in_file(&self.module.source.name))?;
-        Ok(Program { module: proved.module().clone(), ..*self })
+        let (module, object) =
+            (proved.object().unwrap_or(proved.module()).clone(), proved.object().map(|_| proved.bytes().into()));
+        Ok(Program { module, object, ..*self })
     }
 
     /// Checks each function.
@@ -141,7 +170,9 @@ impl<'w> Program<'w> {
     /// # Errors
     /// If the spec does not fit a function's target.
     pub fn check(&self, options: &Options) -> Result<Vec<Report>, Error> {
-        self.each(|function, rules| Ok(waitless_verify::check(function, rules, options)))
+        self.each(
+            |function, rules| Ok(waitless_verify::check(function, rules, options).as_written(&self.module.source)),
+        )
     }
 
     /// The modelled cycles of all its functions.
@@ -155,15 +186,15 @@ impl<'w> Program<'w> {
     /// The program with the waits, nops and cache operations that it lacks, proved safe.
     ///
     /// # Errors
-    /// If it is a code object, or the result cannot be proved.
+    /// If it cannot be written back, or the result cannot be proved.
     pub fn fix(&self, options: &Options) -> Result<Program<'w>, Error> {
-        self.proved(Proved::repaired(&self.waitless.reader(), &self.module, options))
+        self.proved(Proved::repaired(&self.waitless.reader(), &*self.editable()?, options))
     }
 
     /// The fastest program under `model` that the search finds, proved safe and to do what this one does.
     ///
     /// # Errors
-    /// If it is a code object, or is not proved safe itself.
+    /// If it cannot be written back, or is not proved safe itself.
     pub fn optimise(&self, options: &Options, model: &Model) -> Result<Program<'w>, Error> {
         self.optimise_with(options, model, &Search::default())
     }
@@ -177,7 +208,7 @@ impl<'w> Program<'w> {
         for (name, text) in &search.rules {
             settings.rules.extend(waitless_search::read_rewrites(name, text, &self.waitless.spec)?);
         }
-        let found = waitless_search::optimise(&self.waitless.reader(), &self.module, options, model, &settings);
+        let found = waitless_search::optimise(&self.waitless.reader(), &*self.editable()?, options, model, &settings);
         self.proved(found.map(|it| it.proved).map_err(|declined| match declined {
             Declined::Unsafe(mut reports) => Refusal::Unsafe(Box::new(reports.swap_remove(0))),
             Declined::Error(error) => Refusal::Text(error),

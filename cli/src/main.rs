@@ -1,6 +1,8 @@
 //! The `waitless` program: arguments, progress and rendering.
 
 mod batch;
+mod causes;
+mod changed;
 mod commands;
 mod compiler;
 mod context;
@@ -15,9 +17,10 @@ mod status;
 mod walk;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use context::Context;
+use context::{Context, Style};
 use status::Status;
 use std::process::ExitCode;
+use waitless_ir::spec::Level;
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -44,6 +47,7 @@ enum Command {
     Fix(commands::fix::Args),
     Opt(commands::opt::Args),
     Cost(commands::cost::Args),
+    Disassemble(commands::disassemble::Args),
     Validate(commands::validate::Args),
     Audit(commands::audit::Args),
     GenTests(commands::gen_tests::Args),
@@ -61,13 +65,20 @@ enum Command {
 }
 
 fn run(cli: Cli) -> anyhow::Result<Status> {
-    let context = Context::new(cli.common)?;
-    anyhow::ensure!(!context.sarif || matches!(cli.command, Command::Check(_)), "only check has --format sarif");
+    // A rule that is only silenced still describes the hardware, so `opt` does not break it anew.
+    let silenced = if matches!(cli.command, Command::Opt(_)) { Level::Warning } else { Level::Off };
+    let context = Context::new(cli.common, silenced)?;
+    anyhow::ensure!(
+        context.style == Style::Full || matches!(cli.command, Command::Check(_)),
+        "only check has --format {}",
+        context.style
+    );
     match cli.command {
         Command::Check(args) => commands::check::run(&context, args),
         Command::Fix(args) => commands::fix::run(&context, args),
         Command::Opt(args) => commands::opt::run(&context, args),
         Command::Cost(args) => commands::cost::run(&context, args),
+        Command::Disassemble(args) => commands::disassemble::run(&context, args),
         Command::Audit(args) => commands::audit::run(&context, args),
         Command::Validate(args) => commands::validate::run(&context, args),
         Command::GenTests(args) => commands::gen_tests::run(&context, args),

@@ -30,6 +30,10 @@ impl Error {
         self
     }
 
+    pub(crate) fn names_file(&self) -> bool {
+        self.file.is_some()
+    }
+
     /// The line at fault.
     pub fn line(&self) -> Option<u32> {
         self.line

@@ -233,6 +233,16 @@ pub enum Mark {
     Relative,
     /// It is an access of assembly that its compiler knows to be neither atomic nor volatile.
     Plain,
+    /// It computes an address within its function or jumps to one, and the reader has followed that.
+    Computed,
+    /// Repair has added or changed it for a violation.
+    ForViolation,
+    /// The same for a warning.
+    ForWarning,
+    /// The same for a violation that needs xnack to be on.
+    ForXnack,
+    /// The same for accesses to LDS that are not shown to be apart.
+    ForOverlap,
 }
 
 /// Code that an instruction calls, or whose address it makes.

@@ -1,10 +1,12 @@
 //! Functions, their control flow, and the file that they came from.
 
-use crate::{Inst, Reg, Target};
+use crate::asm::Distance;
+use crate::lower::Lowered;
+use crate::{Inst, Reg, SourceLines, Target};
 use smallvec::SmallVec;
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// The language of a source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,15 +15,13 @@ pub enum Format {
     Asm,
     /// LLVM's machine IR.
     Mir,
-    /// Assembly with macros, whose instructions do not match its lines one to one.
-    MacroAsm,
     /// What `llvm-objdump` printed, saved as a file.
     Listing,
     /// The disassembly of a code object.
     Object,
 }
 
-/// The text of a file, kept byte for byte.
+/// The text of a file, kept byte for byte. Of assembly with macros, it is the plain text that those expand to.
 #[derive(Clone, Debug)]
 pub struct Source {
     /// The name to use in messages.
@@ -30,18 +30,28 @@ pub struct Source {
     pub format: Format,
     bytes: Vec<u8>,
     starts: Vec<usize>,
+    /// What it was made from, unless it is the user's own text.
+    pub(crate) lowered: Option<Arc<Lowered>>,
+    pub(crate) source_lines: OnceLock<SourceLines>,
 }
 
 impl Source {
     pub(crate) fn new(name: &str, format: Format, bytes: Vec<u8>) -> Source {
         let after_newlines = memchr::memchr_iter(b'\n', &bytes).map(|at| at + 1);
         let starts = std::iter::once(0).chain(after_newlines).filter(|&at| at < bytes.len()).collect();
-        Source { name: name.to_owned(), format, bytes, starts }
+        Source { name: name.to_owned(), format, bytes, starts, lowered: None, source_lines: OnceLock::new() }
     }
 
     /// The whole file.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
+    }
+
+    /// The whole file as text, without a mark of byte order. Comments may be in any encoding.
+    pub(crate) fn text(&self) -> Cow<'_, str> {
+        let bytes = self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes);
+        // The strict check comes first only because it is much the faster.
+        str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
     }
 
     /// How many lines it has.
@@ -73,6 +83,17 @@ pub struct Module {
     pub instructions: usize,
     /// All else that it holds and that can matter when it runs, in the order of the text.
     pub data: Vec<Datum>,
+    pub(crate) distances: Vec<Distance>,
+    /// The code object that its text is the assembly of, if there is one.
+    pub object: Option<Arc<crate::Disassembled>>,
+}
+
+impl Module {
+    /// Whether some jump gives its target as a number, which the printer has to keep right.
+    pub fn has_distances(&self) -> bool {
+        !self.distances.is_empty()
+            || self.functions.iter().flat_map(|it| &it.insts).any(|it| it.marked(crate::Mark::Computed))
+    }
 }
 
 /// Something other than code: a constant, a descriptor's field, a symbol's definition, metadata.
@@ -183,6 +204,12 @@ pub struct Remark {
 }
 
 impl Remark {
+    /// The same on the line of the user's own file that leads to its line.
+    #[doc(hidden)]
+    pub fn as_written(&self, source: &Source) -> Remark {
+        Remark { line: source.written_line(self.line), reason: source.reworded(&self.reason) }
+    }
+
     pub(crate) fn new(line: u32, reason: impl Into<String>) -> Remark {
         Remark { line, reason: reason.into() }
     }
@@ -238,6 +265,8 @@ pub struct Function {
     pub module_flags: std::collections::BTreeMap<String, i64>,
     /// The functions of its input that its calls may lead to, as they were read.
     pub callees: Callees,
+    /// [`Source::written_line`] of each line from 0 on; empty if that is the line itself.
+    pub written_lines: Arc<[u32]>,
 }
 
 impl Function {
@@ -264,7 +293,13 @@ impl Function {
             counts_bytes: None,
             module_flags: Default::default(),
             callees: Default::default(),
+            written_lines: Default::default(),
         }
+    }
+
+    /// The line by which users name an instruction: its own, or that of the outermost use of a macro that makes it.
+    pub fn written_line(&self, inst: &Inst) -> u32 {
+        self.written_lines.get(inst.line as usize).copied().unwrap_or(inst.line)
     }
 
     /// The blocks' successors, as a graph.
@@ -298,6 +333,7 @@ impl Function {
             module_flags: self.module_flags.clone(),
             debugged_registers: self.debugged_registers.clone(),
             callees: self.callees.clone(),
+            written_lines: self.written_lines.clone(),
             insts,
             blocks,
             ..*self

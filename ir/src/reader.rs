@@ -1,14 +1,21 @@
 //! Tells the formats apart, and hands each to its reader.
 
-use crate::asm::{self, Content, Declared, expansion, lex};
-use crate::object::{self, Contents, Disassembly, Holds, Part};
-use crate::text::{line_at, regex};
-use crate::{Error, Format, Module, Result, Source, Spec, TargetHint, Tools, mir};
+use crate::asm::assembler::Assembler;
+use crate::asm::layout::Layout;
+use crate::asm::{self, Content, Declared, dump, lex};
+use crate::object::{self, Contents, Disassembled, Disassembly, Holds, Kernels, Outline, Part};
+use crate::text::regex;
+use crate::{
+    Error, Format, Function, Module, Remark, Result, Source, Spec, TargetHint, Tools, Trait, foreign, lower, mir,
+};
+use itertools::Itertools;
 use regex::Regex;
 use std::borrow::Cow;
 use std::io::{Read, Seek};
-use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
+
+/// How often more data is decoded, because what was decoded leads to it.
+const MOST_DECODINGS: usize = 16;
 
 /// Reads assembly, MIR, code objects and the files that hold them.
 #[derive(Clone)]
@@ -42,6 +49,32 @@ impl<'s> Reader<'s> {
         Ok(self.contents(name, bytes)?.unsplit().parts)
     }
 
+    fn outline<'b>(&self, part: &Part, bytes: &'b [u8]) -> Result<Outline<'b>> {
+        Outline::new(bytes, object::hint_for(bytes, part.listed_for.as_ref(), &self.hint)?)
+    }
+
+    /// Calls `work` with runs of a part's functions that have about `size` bytes of code each, or else with all of it.
+    /// Runs without any of `kernels` may be left out.
+    pub fn in_pieces<T>(
+        &self,
+        part: &Part,
+        size: u64,
+        kernels: &Kernels,
+        work: impl FnOnce(&[Part]) -> T,
+    ) -> Result<T> {
+        let cut = || {
+            let bytes = part.bytes()?;
+            if !object::is_code_object(&bytes) {
+                return Ok(work(&[part.unpacked(&bytes, None)]));
+            }
+            let outline = self.outline(part, &bytes)?;
+            let pieces =
+                object::cut(&outline, size, kernels)?.map_or(vec![None], |all| all.into_iter().map(Some).collect());
+            Ok(work(&pieces.into_iter().map(|piece| part.unpacked(&bytes, Some((&outline, piece)))).collect_vec()))
+        };
+        cut().map_err(|error: Error| error.in_file(&part.name))
+    }
+
     /// Reads one part.
     pub fn load(&self, part: &Part) -> Result<Module> {
         let bytes = part.bytes().map_err(|error| error.in_file(&part.name))?;
@@ -49,98 +82,187 @@ impl<'s> Reader<'s> {
             let hint = self.hint.over(&part.listed_for.clone().unwrap_or_default());
             return Reader { hint, ..self.clone() }.text(&part.name, bytes.into_owned());
         }
-        let read = || {
-            let hint = object::hint_for(&bytes, part.listed_for.as_ref(), &self.hint)?;
-            let Disassembly { listing, declared, unstated } =
-                object::disassemble(&bytes, part.piece.as_ref(), &hint, &self.tools)?;
-            let has_code = part.is_whole() || object::has_code(&bytes);
-            let Content { mut functions, instructions, mut data, .. } = match has_code {
-                true => asm::Text::new(&without_full_numbers(&decoded(&listing)), declared)?.read(self.spec, &hint)?,
+        let read = |outline: &Outline, piece| {
+            let Disassembly { listing, declared, unstated, source_lines } =
+                object::disassemble(outline, piece, &self.tools)?;
+            let source = Source::new(&part.name, Format::Object, listing);
+            source.source_lines.get_or_init(|| source_lines);
+            let mut content = match part.is_whole() || piece.is_some() || object::has_code(&bytes) {
+                true => asm::Text::new(&without_full_numbers(&source.text()), declared)?.read(
+                    self.spec,
+                    &outline.user,
+                    &Layout::default(),
+                )?,
                 false => Content::default(),
             };
-            functions.iter_mut().for_each(|function| unstated.note_in(function));
-            if part.piece.is_none() {
-                data.extend(object::data(&bytes));
+            content.functions.iter_mut().for_each(|function| unstated.note_in(function));
+            if part.opened.is_none() {
+                content.data.extend(object::data(&bytes));
             }
-            Ok(Module { source: Source::new(&part.name, Format::Object, listing), functions, instructions, data })
+            Ok(module(source, content))
         };
-        read().map_err(|error: Error| error.in_file(&part.name))
+        let loaded = match &part.opened {
+            Some((outline, piece)) => read(outline, piece.as_ref()),
+            None => self.outline(part, &bytes).and_then(|outline| read(&outline, None)),
+        };
+        loaded.map_err(|error: Error| error.in_file(&part.name))
+    }
+
+    /// A code object as assembly that assembles back to the same code, data, descriptors and metadata.
+    pub fn disassemble(&self, part: &Part) -> Result<Disassembled> {
+        let write = || {
+            let bytes = Some(part.bytes()?).filter(|it| object::is_code_object(it));
+            let bytes = bytes.ok_or_else(|| Error::new("this is text already, and no code object"))?;
+            Disassembled::new(&self.outline(part, &bytes)?, &self.tools, |text| {
+                self.of_disassembly().text(&part.name, text.to_vec()).and_then(|it| it.with_labels()).ok()
+            })
+        };
+        write().map_err(|error| error.in_file(&part.name))
+    }
+
+    /// The reader for the text of a code object, which states its own processor and takes nothing from the build.
+    fn of_disassembly(&self) -> Reader<'s> {
+        let tools = Tools { preset: Default::default(), ..self.tools.clone() };
+        Reader { spec: self.spec, hint: self.hint.without_processor(), tools }
+    }
+
+    /// Reads one part in a form that can be changed: a code object as its assembly.
+    pub fn editable(&self, part: &Part) -> Result<Module> {
+        if !part.is_code_object() {
+            return self.load(part);
+        }
+        let object = self.disassemble(part)?;
+        let mut module = self.of_disassembly().text(&format!("{} (disassembled)", part.name), object.text.clone())?;
+        for function in &mut module.functions {
+            function.counts_bytes = function.counts_bytes.or(object.fixed_distance);
+        }
+        Ok(Module { object: Some(Arc::new(object)), ..module })
+    }
+
+    /// Reads a changed text of a module.
+    pub fn changed(&self, original: &Module, text: Vec<u8>) -> Result<Module> {
+        let reader = if original.object.is_some() { &self.of_disassembly() } else { self };
+        Ok(Module { object: original.object.clone(), ..reader.text(&original.source.name, text)? })
+    }
+
+    /// The code object of a module that has been read from one, and that object as it is read back.
+    pub fn assembled(&self, module: &Module) -> Result<Option<(Vec<u8>, Module)>> {
+        let Some(object) = &module.object else { return Ok(None) };
+        let bytes =
+            object.assemble(module.source.written().bytes()).map_err(|error| error.in_file(&module.source.name))?;
+        let read = self.of_disassembly().load(&Part::whole(&module.source.name, &bytes))?;
+        Ok(Some((bytes, read)))
     }
 
     /// Reads assembly or MIR.
     pub fn text(&self, name: &str, bytes: Vec<u8>) -> Result<Module> {
-        let read = || {
-            let text = decoded(&bytes);
-            let text = text.trim_start_matches('\u{feff}');
-            reject_other_content(text)?;
-            match mir::is_mir(text) {
-                true => mir::read(text, self.spec, &self.hint).map(|content| (content, Format::Mir)),
-                false => self.assembly(name, text),
-            }
-        };
-        let (Content { functions, instructions, data, .. }, format) =
-            read().map_err(|error: Error| error.in_file(name))?;
-        if functions.is_empty() {
-            return Err(Error::new("the file holds no function with instructions").in_file(name));
+        let given = Source::new(name, Format::Asm, bytes);
+        if let Some(error) = foreign::encoding(given.bytes()) {
+            return Err(error.in_file(name));
+        } else if given.text().trim().is_empty() {
+            return Err(Error::new("the file is empty").in_file(name));
         }
-        Ok(Module { source: Source::new(name, format, bytes), functions, instructions, data })
+        let read = if mir::is_mir(&given.text()) {
+            let content = mir::read(&given.text(), self.spec, &self.hint).map_err(|error| error.in_file(name))?;
+            Ok(module(Source::new(name, Format::Mir, given.bytes().to_vec()), content))
+        } else {
+            self.assembly(&given)
+        };
+        match read {
+            Ok(module) if !module.functions.is_empty() => Ok(module),
+            other => {
+                let empty = || Error::new("the file holds no function with instructions");
+                Err(foreign::language(&given.text()).or(other.err()).unwrap_or_else(empty).in_file(name))
+            }
+        }
     }
 
-    fn assembly(&self, name: &str, text: &str) -> Result<(Content, Format)> {
-        let plain = lex::without_block_comments(text)?;
-        let split = asm::Text::new(&plain, Declared::default())?;
-        let Some(line) = expansion::first_macro(&split.items) else {
-            let content = split.read(self.spec, &self.hint)?;
-            let format = if content.is_listing { Format::Listing } else { Format::Asm };
-            return Ok((content, format));
+    fn assembly(&self, given: &Source) -> Result<Module> {
+        let text = given.text();
+        let (code, declared) = match dump::is_dump(&text) {
+            true => {
+                let (code, declared) = dump::code_of(&text);
+                (Cow::Owned(code), declared)
+            }
+            false => (Cow::Borrowed(&*text), Declared::default()),
         };
-        let limit = self.tools.limit.min(expansion::time_limit(&split.items)?);
-        let hint = split.hint(&self.hint)?;
-        let arguments = [
-            "-triple=amdgcn-amd-amdhsa".into(),
-            format!("-mcpu={}", hint.target()?.processor().name),
-            format!("-mattr={}", hint.stated_mattr()),
-            format!("-I={}", Path::new(".").join(name).with_file_name("").display()),
-            "-g".into(),
-        ];
-        let tools = Tools { limit, ..self.tools.clone() };
-        let expanded = tools.filter("llvm-mc", &arguments, text.as_bytes());
-        let expanded = expanded.map_err(|error| Error::at(error.line().unwrap_or(line), error.cause()))?;
-        let expanded = decoded(&expanded);
-        let expanded = lex::without_block_comments(&expanded)?;
-        let mut split = asm::Text::new(&expanded, Declared::default())?;
-        expansion::follow_locations(&mut split.items);
-        split.read(self.spec, &hint).map(|content| (content, Format::MacroAsm))
+        let blanked = lex::without_block_comments(&code)?;
+        let is_expanded = !dump::is_dump(&text) && lower::needs_expansion(&given.name, &blanked, &self.tools);
+        let mut source =
+            if is_expanded { lower::expanded(given.clone(), &self.hint, &self.tools)? } else { given.clone() };
+        let content = match is_expanded {
+            true => self.plain(&source, &Layout::default())?,
+            false => asm::Text::new(&blanked, declared)?.read(self.spec, &self.hint, &Layout::default())?,
+        };
+        if content.is_listing {
+            source.format = Format::Listing;
+        } else if content.functions.iter().any(depends_on_sizes)
+            && content.functions.iter().map(|it| it.target.processor()).all_equal()
+        {
+            return self.with_layout(source, content);
+        }
+        Ok(module(source, content))
     }
+
+    fn plain(&self, source: &Source, layout: &Layout) -> Result<Content> {
+        let text = source.text();
+        let read = || {
+            asm::Text::new(&lex::without_block_comments(&text)?, Declared::default())?
+                .read(self.spec, &self.hint, layout)
+        };
+        read().map_err(|error| source.as_written(error))
+    }
+
+    /// Reads a text again with the addresses and the bytes that the assembler gives its lines.
+    fn with_layout(&self, source: Source, mut first: Content) -> Result<Module> {
+        let text = source.text().into_owned();
+        let blanked = lex::without_block_comments(&text)?;
+        let (items, assembler) =
+            (lex::items(&blanked)?, Assembler::new(&first.functions[0].target.hint(), &self.tools)?);
+        let layout = match Layout::assembled(&items, &assembler) {
+            Ok(layout) => layout,
+            Err(error) => {
+                // Of an instruction that neither of the two can read, the reader's own word is enough.
+                let is_open = |it: &&mut Function| {
+                    !it.unsupported.is_empty() && it.unsupported.iter().all(|it| Some(it.line) != error.line())
+                };
+                for function in first.functions.iter_mut().filter(is_open) {
+                    let reason = format!("the assembler cannot tell the sizes of the code: {}", error.cause());
+                    function.unsupported.push(Remark::new(error.line().unwrap_or(function.line), reason));
+                }
+                return Ok(module(source, first));
+            }
+        };
+        let mut decoder = lower::Decoder::new(&source, &items, &layout);
+        let (mut content, mut decoded) = (self.plain(&source, &layout)?, None);
+        for _ in 0..MOST_DECODINGS {
+            let unread = content.functions.iter().flat_map(|it| &it.unsupported).map(|it| it.line);
+            if !decoder.decode(decoded.as_ref().unwrap_or(&source), unread, &assembler)? {
+                break;
+            }
+            let (text, layout) = decoder.text();
+            (content, decoded) = (self.plain(&text, &layout)?, Some(text));
+        }
+        Ok(module(decoded.unwrap_or(source), content))
+    }
+}
+
+fn module(source: Source, Content { mut functions, instructions, data, distances, .. }: Content) -> Module {
+    if source.is_lowered() {
+        let written: Arc<[u32]> = (0..=source.line_count()).map(|line| source.written_line(line)).collect();
+        functions.iter_mut().for_each(|it| it.written_lines = written.clone());
+    }
+    Module { source, functions, instructions, data, distances, object: None }
+}
+
+/// Whether the sizes of a function's instructions may tell more of its control flow than its text does.
+fn depends_on_sizes(function: &Function) -> bool {
+    let calls_pointer = || function.insts.iter().any(|it| it.is(Trait::Call) && it.destination.is_none());
+    !function.unsupported.is_empty() || function.counts_bytes.is_some() || !function.is_compiled && calls_pointer()
 }
 
 /// A disassembler adds the full number of a VGPR in another bank as a comment. The reader works it out for itself.
 fn without_full_numbers(listing: &str) -> Cow<'_, str> {
     static COMMENT: LazyLock<Regex> = LazyLock::new(|| regex(r" /\*v[\[\]0-9:.lh]+\*/"));
     COMMENT.replace_all(listing, "")
-}
-
-/// Comments may be in any encoding. The strict check comes first only because it is much the faster.
-fn decoded(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
-}
-
-/// Names what a text is, where that explains better than its first unknown instruction would.
-fn reject_other_content(text: &str) -> Result<()> {
-    let lone_return = memchr::memchr_iter(b'\r', text.as_bytes())
-        .find(|&at| !matches!(text.as_bytes().get(at + 1), None | Some(b'\n' | b'\r')));
-    let is_definition = |&at: &usize| text[at..].lines().next().is_some_and(|line| line.contains('@'));
-    let later = memchr::memmem::find(text.as_bytes(), b"\ndefine ").map(|at| at + 1);
-    let (at, cause) = if text.trim().is_empty() {
-        return Err(Error::new("the file is empty"));
-    } else if let Some(at) = memchr::memchr(0, text.as_bytes()) {
-        (at, "a NUL byte: the file is neither UTF-8 text nor a code object (is it saved as UTF-16?)")
-    } else if let Some(at) = lone_return {
-        (at, "a line ends in a lone carriage return; save the file with LF or CRLF")
-    } else if let Some(at) = later.or(text.starts_with("define ").then_some(0)).filter(is_definition) {
-        (at, "this is LLVM IR; compile it with llc first, or give it to `waitless audit`")
-    } else {
-        return Ok(());
-    };
-    Err(Error::at(line_at(text, at), cause))
 }

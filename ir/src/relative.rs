@@ -5,7 +5,8 @@
 //! an addend that was forgotten as another.
 
 use crate::text::regex;
-use crate::{Function, Inst, Reg, Role, Value};
+use crate::{Function, Inst, Mark, Reg, Role, Value};
+use itertools::Itertools;
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
@@ -62,6 +63,6 @@ pub(crate) fn first_counter(function: &Function, wanted: LowWord) -> Option<u32>
             _ => LowWord::Bare,
         })
     };
-    let mut counters = (0..function.insts.len()).filter(|&at| function.insts[at].plays(Role::GetPc));
+    let mut counters = function.insts.iter().positions(|it| it.plays(Role::GetPc) && !it.marked(Mark::Computed));
     counters.find(|&at| fate(at) == Some(wanted)).map(|at| function.insts[at].line)
 }

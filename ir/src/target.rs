@@ -167,6 +167,11 @@ impl TargetHint {
         self.processor
     }
 
+    /// Only its features.
+    pub fn without_processor(&self) -> TargetHint {
+        TargetHint { processor: None, features: self.features.clone() }
+    }
+
     /// This hint, with `weaker` filling in what it leaves open.
     pub fn over(&self, weaker: &TargetHint) -> TargetHint {
         let features = weaker.features.iter().chain(&self.features).map(|(name, &on)| (name.clone(), on)).collect();

@@ -1,5 +1,7 @@
 //! Finds LLVM's programs, and runs them under a time limit.
 
+use crate::asm::lex::split_name;
+use crate::asm::number;
 use crate::{Error, Result, Watchdog};
 use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
@@ -17,6 +19,41 @@ pub struct Tools {
     pub directory: Option<PathBuf>,
     /// The time after which a program is ended.
     pub limit: Duration,
+    /// What assembly is built with.
+    pub preset: Preset,
+}
+
+/// What a build gives the assembler and the C preprocessor on their command lines.
+#[derive(Clone, Debug, Default)]
+pub struct Preset {
+    /// Where included files are looked for, as with `-I`.
+    pub folders: Vec<PathBuf>,
+    /// Symbols with their values, as with `--defsym`.
+    pub symbols: Vec<(String, i64)>,
+    /// Macros of the preprocessor, as with `-D`: `NAME` or `NAME=VALUE`.
+    pub defines: Vec<String>,
+}
+
+impl Preset {
+    /// Reads `NAME=VALUE`, where the value is an expression of the assembler over numbers.
+    pub fn symbol(text: &str) -> Result<(String, i64)> {
+        let (name, rest) = split_name(text.trim());
+        let value = rest.trim_start().strip_prefix('=').and_then(|it| number::evaluate(it, &|_| None));
+        let is_name = text.trim_start().starts_with(|it: char| it.is_ascii_alphabetic() || "_.$".contains(it));
+        value
+            .filter(|_| is_name)
+            .map(|it| (name.to_owned(), it))
+            .ok_or_else(|| Error::new("a symbol is given as NAME=NUMBER"))
+    }
+
+    pub(crate) fn folder_of(&self, file: &str) -> PathBuf {
+        Path::new(".").join(file).with_file_name("")
+    }
+
+    /// Where the files that a file includes are looked for: where the assembler looks, and then beside it.
+    pub(crate) fn search_path(&self, file: &str) -> Vec<PathBuf> {
+        itertools::chain!([".".into()], self.folders.iter().cloned(), [self.folder_of(file)]).collect()
+    }
 }
 
 /// What a program that ran to its end left behind.
@@ -32,7 +69,7 @@ pub struct Output {
 
 impl Default for Tools {
     fn default() -> Tools {
-        Tools { directory: None, limit: Duration::from_secs(600) }
+        Tools { directory: None, limit: Duration::from_secs(600), preset: Preset::default() }
     }
 }
 
@@ -48,7 +85,10 @@ impl Tools {
         });
         found.ok_or_else(|| {
             let place = self.directory.as_ref().map_or("on PATH".into(), |it| format!("in {}", it.display()));
-            Error::new(format!("{name} is not {place}; install the package llvm-{RELEASE}, or give --llvm-dir"))
+            let package =
+                name.rsplit('.').next().and_then(|it| it.split('-').next()).filter(|it| ["lld", "clang"].contains(it));
+            let package = package.unwrap_or("llvm");
+            Error::new(format!("{name} is not {place}; install the package {package}-{RELEASE}, or give --llvm-dir"))
         })
     }
 
@@ -81,19 +121,24 @@ impl Tools {
         Ok(Some(Output { status, stdout: read(stdout)?, stderr: String::from_utf8_lossy(&read(stderr)?).into() }))
     }
 
-    /// What one of LLVM's programs prints for a file with these bytes.
-    pub fn filter(&self, name: &str, arguments: &[String], input: &[u8]) -> Result<Vec<u8>> {
+    /// What one of LLVM's programs leaves for a file with these bytes. Its messages do not name that file.
+    pub(crate) fn output(&self, name: &str, arguments: &[String], input: &[u8]) -> Result<Output> {
         let cannot = |error: std::io::Error| Error::new(format!("cannot write a temporary file: {error}"));
         let file = tempfile::NamedTempFile::new().map_err(cannot)?;
         std::fs::write(&file, input).map_err(cannot)?;
         let output = self.run(Command::new(self.find(name)?).args(arguments).arg(file.path()))?;
         let output =
             output.ok_or_else(|| Error::new(format!("{name} did not end within {} s", self.limit.as_secs())))?;
+        Ok(Output { stderr: output.stderr.replace(&file.path().display().to_string(), ""), ..output })
+    }
+
+    /// What one of LLVM's programs prints for a file with these bytes.
+    pub fn filter(&self, name: &str, arguments: &[String], input: &[u8]) -> Result<Vec<u8>> {
+        let output = self.output(name, arguments, input)?;
         if output.status.success() {
             return Ok(output.stdout);
         }
         let message = output.stderr.lines().find(|line| line.contains("error")).unwrap_or(&output.stderr);
-        let message = message.replace(&file.path().display().to_string(), "");
         let line = message.strip_prefix(':').and_then(|rest| rest.split(':').next()?.parse().ok());
         let reason = message.rsplit("error: ").next().unwrap_or_default().trim();
         let cause = format!("{name} fails ({}): {reason}", output.status);

@@ -70,7 +70,8 @@ impl Job<'_> {
         // Where another function keeps the module from being checked, nothing would prove a change to this one safe.
         let is_unproved = self.first_free.is_some() && Machine::new(function, &rules).is_allocated();
         let in_place = self.settings.clone().only(&[Family::Waits]);
-        let settings = match function.insts.iter().any(|inst| inst.marked(Mark::Anchored)) {
+        let settings = match self.options.names_lines() || function.insts.iter().any(|inst| inst.marked(Mark::Anchored))
+        {
             _ if is_unproved || self.module.functions.iter().any(|it| it.counts_bytes.is_some()) => &unchanged,
             true => &in_place,
             false => self.settings,
@@ -86,8 +87,10 @@ impl Job<'_> {
     fn admits(&self, at: usize, candidate: &Function) -> Result<(), Refusal> {
         let mut functions = self.module.functions.clone();
         functions[at] = candidate.clone();
-        let read = self.reader.text(&self.module.source.name, self.module.print(&functions, self.reader.spec)?)?;
+        let read = self.reader.changed(self.module, self.module.print(&functions, self.reader.spec)?)?;
         let after = read.functions.get(at).ok_or_else(|| Error::new("a function is missing from what was printed"))?;
+        // Facts name the lines of the input, which the candidate still has.
+        let after = if self.options.names_lines() { candidate } else { after };
         let admits = |old, new: &Function| admits(old, new, &*self.reader.spec.rules(&new.target)?, self.options);
         admits(&self.module.functions[at], after)?;
         // Its callers count on its distances too.

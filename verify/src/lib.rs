@@ -20,6 +20,7 @@ mod symbolic;
 pub mod theorems;
 pub mod validate;
 
+pub use check::advice::counts_text;
 pub use check::analyse::hazards;
 pub use check::certified::{Certified, Trusted};
 pub use check::check;
@@ -27,8 +28,9 @@ pub use check::flat::with_flat_assumption;
 pub use check::hazard::{Cause, Doubt, Found, Hazard, Options};
 pub use check::machine::{Machine, Track};
 pub use check::readings::{Fault, faults_elsewhere};
-pub use check::report::{Finding, Report, Verdict, counts_text};
+pub use check::report::{Finding, Report, Verdict};
 pub use edit::proved::{Proved, Refusal, admits};
+pub use edit::repair::{Change, Reason};
 pub use symbolic::Bounds;
 pub use validate::validate;
 pub use waitless_ir::semantics::Fact;

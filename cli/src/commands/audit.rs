@@ -76,7 +76,7 @@ fn json(path: &Path, audit: &Audit, verdict: Status, errors: &[String]) -> Strin
     let passes = audit.passes.iter().map(|it| PassResult {
         name: it.pass.name(),
         verdict: it.verdict(),
-        listing: Listing::new(&it.functions),
+        listing: Listing::new(&it.functions, None),
     });
     let finals = audit.finals.iter().map(|it| FinalResult { name: &it.module.source.name, functions: &it.functions });
     output::json(&FileResult {
@@ -100,7 +100,7 @@ fn text(path: &Path, audit: &Audit) -> String {
         text.extend(pass.functions.iter().map(|it| describe(it, pass.modules.each_ref().map(|it| &it.source))));
     }
     for code in &audit.finals {
-        text.extend(code.functions.iter().map(|it| render::report(&code.module.source, it)));
+        text.extend(code.functions.iter().map(|it| render::report(&code.module, it)));
     }
     _ = writeln!(text, "{}: {}", path.display(), audit.verdict());
     let passes = audit.passes.iter().map(|it| (it.pass.name(), it.verdict()));

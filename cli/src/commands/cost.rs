@@ -1,16 +1,18 @@
 //! `waitless cost`.
 
 use crate::batch::{self, Printout};
-use crate::context::Context;
+use crate::context::{Chosen, Context};
 use crate::output::{self, Format};
 use crate::page::Page;
 use crate::status::Status;
 use crate::{inputs, render, walk};
 use anyhow::Context as _;
 use serde::Serialize;
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::PathBuf;
-use waitless_ir::{Module, Source};
+use std::sync::atomic::{AtomicBool, Ordering};
+use waitless_ir::{Function, Location, Module, Part, Source};
 use waitless_search::{Cost, Model, Profile, cost};
 
 /// Gives the modelled cycles of each function, and says where it stalls
@@ -33,6 +35,8 @@ pub struct Args {
     /// Also writes a page that shows the code with its stalls and the operations in flight
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    #[command(flatten)]
+    chosen: Chosen,
     #[command(flatten)]
     model: ModelArgs,
 }
@@ -87,6 +91,9 @@ struct FunctionCost {
     cost: Cost,
     /// The lines that could not be read, and so cost nothing.
     unread: Vec<u32>,
+    /// The source of each line that has a stall or starts a loop, with the calls that it is inlined at.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    locations: BTreeMap<u32, Vec<Location>>,
 }
 
 #[derive(Default, Serialize)]
@@ -101,16 +108,32 @@ struct FileCost {
 
 fn describe(text: &mut String, source: &Source, name: &str, cost: &Cost, listed: usize) -> std::fmt::Result {
     let Cost { cycles, issue, stalled, .. } = cost;
-    let code = |line: u32| source.line(line).split(';').next().unwrap_or_default().trim().to_owned();
+    let from = |line: u32| {
+        Some(source.locations(line)).filter(|it| !it.is_empty()).map(|it| format!("  (from {})", render::inlined(it)))
+    };
+    let code = |line: u32| render::code(source, line) + &from(line).unwrap_or_default();
+    let written = |line: u32| source.written_line(line);
     let shared = if cost.waves > 1 { format!(" for each of {} waves", cost.waves) } else { String::new() };
     write!(text, "{}: {name}: {cycles:.0} modelled cycles{shared}; ", source.name)?;
     writeln!(text, "one wave issues for {issue:.0} and stalls for {stalled:.0}")?;
     for found in &cost.loops {
-        writeln!(text, "  loop at line {}: {}", found.line, render::loop_facts(found).join("; "))?;
+        writeln!(
+            text,
+            "  loop at line {}: {}{}",
+            written(found.line),
+            render::loop_facts(found).join("; "),
+            from(found.line).unwrap_or_default()
+        )?;
     }
     for stall in cost.stalls.iter().take(listed) {
         let (share, code) = (100.0 * stall.cycles / (issue + stalled), code(stall.line));
-        writeln!(text, "  {:>8.0} {share:>5.1}%  line {:<6} {:<10} {code}", stall.cycles, stall.line, stall.cause)?;
+        writeln!(
+            text,
+            "  {:>8.0} {share:>5.1}%  line {:<6} {:<10} {code}",
+            stall.cycles,
+            written(stall.line),
+            stall.cause
+        )?;
     }
     if !cost.lines.is_empty() {
         let measured: f64 = cost.lines.iter().map(|it| it.measured).sum();
@@ -118,22 +141,25 @@ fn describe(text: &mut String, source: &Source, name: &str, cost: &Cost, listed:
     }
     let mut lines = cost.lines.iter();
     lines.try_for_each(|it| {
-        writeln!(text, "  {:>8.0}  {:>8.0}  line {:<6} {}", it.measured, it.modelled, it.line, code(it.line))
+        writeln!(text, "  {:>8.0}  {:>8.0}  line {:<6} {}", it.measured, it.modelled, written(it.line), code(it.line))
     })
 }
 
 impl FileCost {
-    fn add(&mut self, module: &Module, context: &Context, model: &Model, listed: usize) -> anyhow::Result<()> {
-        for function in &module.functions {
-            let cost = cost(function, &*context.spec.rules(&function.target)?, model)?;
-            describe(&mut self.text, &module.source, &function.name, &cost, listed)?;
-            for remark in &function.unsupported {
-                writeln!(self.text, "  not counted: line {}: {}", remark.line, remark.reason)?;
-            }
-            *self.cycles.get_or_insert(0.0) += cost.cycles;
-            let unread = function.unsupported.iter().map(|remark| remark.line).collect();
-            self.functions.push(FunctionCost { name: function.name.clone(), cost, unread });
+    fn add(&mut self, function: &Function, source: &Source, mut cost: Cost, listed: usize) -> anyhow::Result<()> {
+        describe(&mut self.text, source, &function.name, &cost, listed)?;
+        let unread: Vec<_> = function.unsupported.iter().map(|remark| remark.as_written(source)).collect();
+        unread.iter().try_for_each(|it| writeln!(self.text, "  not counted: line {}: {}", it.line, it.reason))?;
+        *self.cycles.get_or_insert(0.0) += cost.cycles;
+        let (stalls, loops) =
+            (cost.stalls.iter_mut().map(|it| &mut it.line), cost.loops.iter_mut().map(|it| &mut it.line));
+        let mut locations = BTreeMap::new();
+        for line in itertools::chain!(stalls, loops, cost.lines.iter_mut().map(|it| &mut it.line)) {
+            let chain = source.locations(std::mem::replace(line, source.written_line(*line)));
+            locations.extend(chain.first().map(|_| (*line, chain.to_vec())));
         }
+        let unread = unread.iter().map(|it| it.line).collect();
+        self.functions.push(FunctionCost { name: function.name.clone(), cost, unread, locations });
         Ok(())
     }
 }
@@ -143,7 +169,7 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         return output::print(Model::BUILT_IN).map(|()| Status::Safe);
     }
     let (model, profile, reader) = (args.model.model()?, args.model.profile()?, context.reader());
-    let page = Page::default();
+    let (page, kernels, has_function) = (Page::default(), args.chosen.kernels(), AtomicBool::new(false));
     let files = walk::expand(&args.files, &reader);
     let paths = files.iter().map(|it| &it.path).chain(args.model.files()).chain(&context.spec_files);
     output::keep_apart(args.html.as_deref(), paths)?;
@@ -153,21 +179,35 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
             let bytes = input.read()?;
             let contents = reader.contents(&all.file, &bytes)?;
             inputs::warn_of_left_out(&all.file, &contents.left_out);
-            let mut refusals = Vec::new();
-            for part in &contents.parts {
-                let module = reader.load(part)?;
-                let profiled = profile.as_ref().map(|it| it.apply(&model, &module, &reader)).transpose();
-                let Ok(profiled) = profiled.map_err(|refusal| refusals.push(refusal)) else { continue };
+            let (mut refusals, mut count) = (Vec::new(), 0);
+            let mut add = |module: &Module| {
+                let functions = kernels.among(&module.functions);
+                let profiled = profile.as_ref().map(|it| it.apply(&model, module, &reader)).transpose();
+                count += 1;
+                let Ok(profiled) = profiled.map_err(|refusal| refusals.push(refusal)) else { return Ok(()) };
                 let model = profiled.as_ref().unwrap_or(&model);
-                args.html.iter().try_for_each(|_| page.add(&module, &[], &context.spec, model))?;
-                all.add(&module, context, model, args.stalls)?;
+                args.html
+                    .iter()
+                    .filter(|_| !functions.is_empty())
+                    .try_for_each(|_| page.add(module, &[], &context.spec, model))?;
+                functions.into_iter().try_for_each(|it| {
+                    all.add(it, &module.source, cost(it, &*context.spec.rules(&it.target)?, model)?, args.stalls)
+                })
+            };
+            // A profile's addresses are told from all of the code.
+            let size = if profile.is_some() { u64::MAX } else { inputs::PIECE_BYTES };
+            for part in &contents.parts {
+                reader.in_pieces(part, size, &kernels, |pieces: &[Part]| {
+                    pieces.iter().try_for_each(|it| add(&reader.load(it)?))
+                })??;
             }
             // A file may hold code for several processors, of which a profile is of one.
-            let is_refused = refusals.len() == contents.parts.len();
+            let is_refused = refusals.len() == count;
             refusals.into_iter().next().filter(|_| is_refused).map_or(anyhow::Ok(()), |refusal| Err(refusal.into()))
         };
         let failure = read().err().map(|error| format!("{error:#}"));
         all.errors.extend(failure);
+        has_function.fetch_or(!all.functions.is_empty() || !all.errors.is_empty(), Ordering::Relaxed);
         let status = match all.functions.iter().all(|it| it.unread.is_empty()) {
             _ if !all.errors.is_empty() => Status::Unreadable,
             true => Status::Safe,
@@ -176,5 +216,8 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
         let text = if context.format == Format::Json { output::json(&all) } else { all.text };
         Printout { status, text, errors: all.errors }
     })?;
+    if kernels.is_choice() && !has_function.into_inner() {
+        return Err(args.chosen.unmatched());
+    }
     args.html.map_or(Ok(()), |path| page.write(&path)).map(|()| status)
 }

@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod check;
 pub mod cost;
+pub mod disassemble;
 pub mod experiment;
 pub mod fix;
 pub mod gen_tests;

@@ -60,7 +60,7 @@ fn draft(reduced: &Reduced, probe: &Probe, path: &Path) -> anyhow::Result<String
     let indented = |text: &str| text.lines().map(|line| format!("    {line}\n")).collect::<String>();
     let (source, witness) = match &sighting.breach {
         Some(Breach { finding, .. }) => {
-            (&*finding.source, render::finding(&module.source, finding, render::violation()))
+            (&*finding.source, render::finding(&module.source, finding, &[], render::violation()))
         }
         None if matches!(probe.fault, Fault::Miscompile(_)) => {
             ("a pass must keep what its input computes and orders", sighting.witness.join("\n"))

@@ -34,7 +34,7 @@ pub struct Args {
 struct Undecided<'v> {
     function: &'v str,
     line: u32,
-    reason: &'v str,
+    reason: String,
 }
 
 #[derive(Serialize)]
@@ -50,12 +50,20 @@ struct FunctionResult<'v> {
 #[derive(Serialize)]
 pub struct Listing<'v> {
     functions: Vec<FunctionResult<'v>>,
-    findings: Vec<&'v Difference>,
+    findings: Vec<Difference>,
     unknowns: Vec<Undecided<'v>>,
 }
 
 impl<'v> Listing<'v> {
-    pub fn new(all: &'v [Validation]) -> Self {
+    /// With the two sources, lines are those of the user's own files.
+    pub fn new(all: &'v [Validation], sources: Option<[&Source; 2]>) -> Self {
+        let written = |side: usize, line: u32| sources.map_or(line, |it| it[side].written_line(line));
+        let finding = |it: &Difference| {
+            let mut it = it.clone();
+            it.before.iter_mut().for_each(|line| *line = written(0, *line));
+            it.after.iter_mut().chain([&mut it.line]).for_each(|line| *line = written(1, *line));
+            it
+        };
         let function = |it: &'v Validation| FunctionResult {
             name: &it.name,
             verdict: it.verdict,
@@ -64,11 +72,15 @@ impl<'v> Listing<'v> {
             queries: it.queries,
         };
         let unknowns = |it: &'v Validation| {
-            it.unknowns.iter().map(|open| Undecided { function: &it.name, line: open.line, reason: &open.reason })
+            it.unknowns.iter().map(|open| Undecided {
+                function: &it.name,
+                line: written(1, open.line),
+                reason: open.reason.clone(),
+            })
         };
         Listing {
             functions: all.iter().map(function).collect(),
-            findings: all.iter().flat_map(|it| &it.findings).collect(),
+            findings: all.iter().flat_map(|it| &it.findings).map(finding).collect(),
             unknowns: all.iter().flat_map(unknowns).collect(),
         }
     }
@@ -151,7 +163,10 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     match (context.format, &done) {
         (Format::Json, _) => {
             let [before, after] = [&args.before, &args.after].map(|it| it.display().to_string());
-            let (pass, listing) = (args.pass.map(Pass::name), Listing::new(all));
+            let (pass, listing) = (
+                args.pass.map(Pass::name),
+                Listing::new(all, done.as_ref().ok().map(|(modules, _)| modules.each_ref().map(|it| &it.source))),
+            );
             output::print(output::json(&PairResult { before, after, verdict, pass, listing, errors }))?;
         }
         (Format::Text, Ok((modules, all))) => output::print(summary(all, modules, verdict))?,

@@ -3,13 +3,15 @@
 //! The page is a fixed template and one block of JSON. Its script shows that data as text, and draws only the rows
 //! in view.
 
+use crate::causes::{self, Gravity};
 use crate::{output, render};
 use itertools::Itertools;
 use serde::Serialize;
 use similar::{Algorithm, DiffOp};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
-use waitless_ir::{Function, Module, Remark, Rules, Spec};
+use waitless_ir::{Function, Module, Remark, Rules, Source, Spec};
 use waitless_search::{Model, cost};
 use waitless_verify::{Machine, Report, Track};
 
@@ -38,18 +40,26 @@ struct Pane {
     stalls: Vec<Stall>,
     loops: Vec<Loop>,
     flights: Vec<Flight>,
+    /// Where each line comes from, if it is not the user's own text: a macro, or a line of source.
+    origins: BTreeMap<u32, String>,
+    /// The line of the user's file for each line, where the two differ.
+    numbers: Vec<u32>,
 }
 
 /// A finding, warning or open question.
 #[derive(Serialize)]
 struct Note {
     kind: &'static str,
+    rule: String,
     title: String,
     function: String,
     line: u32,
     steps: Vec<Remark>,
     path: Vec<(u32, u32)>,
-    repair: String,
+    /// The repair, the likely mistake, and the source of each instruction that plays a part.
+    details: Vec<String>,
+    /// The lines of the other findings with the same cause.
+    also: Vec<u32>,
 }
 
 /// One input, or an input beside its output.
@@ -87,6 +97,13 @@ fn flights(function: &Function, rules: &Rules) -> Vec<Flight> {
 impl Pane {
     fn new(heading: &str, module: &Module, spec: &Spec, model: &Model) -> anyhow::Result<Pane> {
         let lines = (1..=module.source.line_count()).map(|line| module.source.line(line).into_owned()).collect();
+        let (source, insts) = (&module.source, module.functions.iter().flat_map(|it| &it.insts));
+        let origin = |inst: &waitless_ir::Inst| {
+            Some((
+                inst.line,
+                render::origin(source, "", inst.line).map(|(_, text)| text).reduce(|all, it| all + "; " + &it)?,
+            ))
+        };
         let mut pane = Pane {
             heading: heading.into(),
             cycles: 0.0,
@@ -94,6 +111,11 @@ impl Pane {
             stalls: Vec::new(),
             loops: Vec::new(),
             flights: Vec::new(),
+            origins: insts.filter_map(origin).collect(),
+            numbers: (0..=source.line_count())
+                .filter(|_| source.is_lowered())
+                .map(|it| source.written_line(it))
+                .collect(),
         };
         for function in &module.functions {
             let rules = spec.rules(&function.target)?;
@@ -109,19 +131,47 @@ impl Pane {
     }
 }
 
-fn notes(report: &Report) -> impl Iterator<Item = Note> + '_ {
-    let findings =
-        report.findings.iter().map(|it| ("violation", it)).chain(report.warnings.iter().map(|it| ("warning", it)));
-    let finding = |(kind, it): (&'static str, &waitless_verify::Finding)| {
-        let (title, function) = (format!("{}: {}", it.rule, it.message), it.function.clone());
-        let (steps, path, repair) = (it.steps.clone(), it.path.clone(), it.repair.clone());
-        Note { kind, title, function, line: it.line, steps, path, repair }
-    };
+/// One note for each cause.
+fn notes(function: &Function, report: &Report, source: &Source, rules: &Rules) -> Vec<(Gravity, Note)> {
+    let mut notes = Vec::new();
+    for (all, are_violations) in [(&report.findings, true), (&report.warnings, false)] {
+        let (replayed, others): (Vec<_>, Vec<_>) =
+            causes::grouped(all, Some(function), source).into_iter().partition(|it| all[it[0]].needs_xnack);
+        for group in others.into_iter().chain(replayed.first().map(|_| replayed.concat())) {
+            let (it, gravity) = (&all[group[0]], Gravity::of(&all[group[0]], are_violations, rules));
+            let origins = render::roles(it)
+                .flat_map(|(role, line)| render::origin(source, role, line))
+                .map(|(role, text)| format!("{role}: {text}"));
+            let xnack = it.needs_xnack.then(|| "Only if xnack is on: see --mattr=-xnack".to_owned());
+            let details =
+                itertools::chain!([format!("Fix: {}", source.reworded(&it.repair))], it.hint.clone(), xnack, origins)
+                    .collect();
+            let (steps, path, also) =
+                (it.steps.clone(), it.path.clone(), group[1..].iter().map(|&at| all[at].line).collect());
+            let (kind, rule, title, function) =
+                (gravity.word(), it.rule.clone(), it.message.clone(), it.function.clone());
+            notes.push((gravity, Note { kind, rule, title, function, line: it.line, steps, path, details, also }));
+        }
+    }
     let unknown = |it: &Remark| {
-        let (title, function, (steps, path, repair)) = (it.reason.clone(), report.name.clone(), Default::default());
-        Note { kind: "unknown", title, function, line: it.line, steps, path, repair }
+        let (title, function, (steps, path, details, also)) =
+            (source.reworded(&it.reason), report.name.clone(), Default::default());
+        (
+            Gravity::Unknown,
+            Note {
+                kind: "unknown",
+                rule: "unknown".into(),
+                title,
+                function,
+                line: it.line,
+                steps,
+                path,
+                details,
+                also,
+            },
+        )
     };
-    findings.map(finding).chain(report.unknowns.iter().map(unknown))
+    notes.into_iter().chain(report.unknowns.iter().map(unknown)).collect()
 }
 
 /// The documents of a page, which threads add as they finish.
@@ -134,10 +184,20 @@ impl Page {
     }
 
     /// Adds an input, with what `check` says of it if it has been checked.
-    pub fn add(&self, module: &Module, reports: &[Report], spec: &Spec, model: &Model) -> anyhow::Result<()> {
-        let (name, verdict) = (module.source.name.clone(), reports.iter().map(|it| it.verdict).max());
-        let panes = vec![Pane::new("Code", module, spec, model)?];
-        self.push(Document { name, verdict, panes, rows: Vec::new(), notes: reports.iter().flat_map(notes).collect() });
+    pub fn add(
+        &self,
+        module: &Module,
+        checked: &[(&Function, &Report)],
+        spec: &Spec,
+        model: &Model,
+    ) -> anyhow::Result<()> {
+        let (name, verdict) = (module.source.name.clone(), checked.iter().map(|(_, report)| report.verdict).max());
+        let (panes, mut all) = (vec![Pane::new("Code", module, spec, model)?], Vec::new());
+        for (function, report) in checked {
+            all.extend(notes(function, report, &module.source, &*spec.rules(&function.target)?));
+        }
+        let notes = all.into_iter().sorted_by_key(|&(gravity, _)| gravity).map(|(_, note)| note).collect();
+        self.push(Document { name, verdict, panes, rows: Vec::new(), notes });
         Ok(())
     }
 

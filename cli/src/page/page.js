@@ -30,6 +30,11 @@ function prepare(doc) {
   doc.prepared = true;
 }
 
+// The line of the user's file that a line of the expanded text comes from.
+function numberOf(pane, line) {
+  return pane.numbers[line] ?? line;
+}
+
 function colourOf(doc, counter) {
   return COLOURS[doc.counters.indexOf(counter) % COLOURS.length];
 }
@@ -56,12 +61,15 @@ function drawRow(pane, side, row) {
   if (row.length > 1 && shown.panes[1 - side].lines[other - 1] !== pane.lines[line - 1]) box.classList.add(side ? "added" : "removed");
   const isMarked = chosen?.side === side, cycles = pane.stallAt.get(line) ?? 0;
   if (isMarked && chosen.path?.some(([from, to]) => from <= line && line <= to)) box.classList.add("path");
-  if (isMarked && chosen.line === line) box.classList.add("focus");
+  if (isMarked && (chosen.line === line || chosen.also?.includes(line))) box.classList.add("focus");
   const stall = element("span", "stall", cycles >= 0.5 ? Math.round(cycles) : "");
   stall.style.background = `linear-gradient(to left, #f3b1a6 ${100 * cycles / pane.longest}%, transparent 0)`;
   const labels = (isMarked && chosen.steps || []).filter(step => step.line === line);
-  box.append(element("span", "number", line), stall, element("span", "", pane.lines[line - 1]));
+  box.append(element("span", "number", numberOf(pane, line)), stall, element("span", "", pane.lines[line - 1]));
   box.append(...labels.map(step => element("span", "label", step.reason)));
+  // A run of lines with one origin names it once.
+  const origin = pane.origins[line];
+  if (origin && (labels.length || origin !== pane.origins[line - 1])) box.append(element("span", "origin", origin));
   return box;
 }
 
@@ -101,6 +109,27 @@ function list(title, items) {
   return [element("h2", "", heading), ...items.slice(0, MOST_LISTED).map(button)];
 }
 
+// The findings, one for each cause, under a choice of rule and a filter on the kernel's name.
+function findings(doc) {
+  if (!doc.notes.length) return [];
+  const rule = element("select", ""), kernel = element("input", ""), box = element("div", "");
+  const total = notes => notes.reduce((sum, note) => sum + 1 + note.also.length, 0);
+  rule.append(new Option(`All rules (${total(doc.notes)})`, ""));
+  for (const name of new Set(doc.notes.map(note => note.rule))) {
+    rule.append(new Option(`${name} (${total(doc.notes.filter(note => note.rule === name))})`, name));
+  }
+  rule.ariaLabel = "Rule";
+  kernel.ariaLabel = kernel.placeholder = "Part of a kernel's name";
+  const item = note => ({
+    ...note, side: 0, title: `${note.rule}: ${note.title}`,
+    details: [`line ${numberOf(doc.panes[0], note.line)}, in ${note.function}`, ...note.details, note.also.length && `${note.also.length} more with this cause`],
+  });
+  const isWanted = note => [note.rule, ""].includes(rule.value) && note.function.includes(kernel.value);
+  rule.onchange = kernel.oninput = () => box.replaceChildren(...list("Causes", doc.notes.filter(isWanted).map(item)));
+  rule.onchange();
+  return [element("h2", "", "Findings"), rule, kernel, box];
+}
+
 function show(doc) {
   if (!doc.prepared) prepare(doc);
   [shown, chosen, document.title] = [doc, null, `waitless: ${doc.name}`];
@@ -111,22 +140,24 @@ function show(doc) {
     for (const counter of doc.counters) heading.appendChild(element("i", "", `┃${counter}`)).style.color = colourOf(doc, counter);
     return heading;
   }));
-  const notes = doc.notes.map(note => ({ ...note, side: 0, details: [`line ${note.line}, in ${note.function}`, note.repair && `Fix: ${note.repair}`] }));
   const stalls = (pane, side) => [...pane.stalls].sort((a, b) => b.cycles - a.cycles).slice(0, 8).map(stall => ({
     side, line: stall.line, title: pane.lines[stall.line - 1].trim().slice(0, 60),
-    details: [`line ${stall.line}: ${Math.round(stall.cycles)} modelled cycles, on ${stall.cause}`],
+    details: [`line ${numberOf(pane, stall.line)}: ${Math.round(stall.cycles)} modelled cycles, on ${stall.cause}`, pane.origins[stall.line]],
   }));
-  const loops = (pane, side) => pane.loops.map(loop => ({ side, line: loop.line, title: `Loop at line ${loop.line}`, details: loop.facts }));
+  const loops = (pane, side) => pane.loops.map(loop => ({ side, line: loop.line, title: `Loop at line ${numberOf(pane, loop.line)}`, details: loop.facts }));
   const ofPanes = (title, items) => doc.panes.flatMap((pane, side) => list(doc.panes.length > 1 ? `${title} ${pane.heading.toLowerCase()}` : title, items(pane, side)));
   const key = element("small", "", "A bar runs from an operation to the wait that completes it, as if no branch were taken. The figure beside a line is its stall in modelled cycles.");
-  byId("side").replaceChildren(...list("Findings", notes), ...ofPanes("Loops", loops), ...ofPanes("Longest stalls", stalls), element("h2", "", "Key"), key);
+  byId("side").replaceChildren(...findings(doc), ...ofPanes("Loops", loops), ...ofPanes("Longest stalls", stalls), element("h2", "", "Key"), key);
   const first = byId("side").querySelector("button");
   if (first) first.click(); else draw();
 }
 
 byId("documents").append(...documents.map(doc => element("option", "", doc.verdict ? `${doc.name} (${doc.verdict})` : doc.name)));
 byId("documents").onchange = event => show(documents[event.target.selectedIndex]);
-byId("line").onchange = event => choose({ side: 0, line: Number(event.target.value) });
+byId("line").onchange = event => {
+  const wanted = Number(event.target.value), expanded = shown.panes[0].numbers.findIndex(number => number >= wanted);
+  choose({ side: 0, line: expanded < 0 ? wanted : expanded });
+};
 if (documents.length) {
   byId("scroller").onscroll = window.onresize = draw;
   show(documents[0]);

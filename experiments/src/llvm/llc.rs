@@ -139,7 +139,7 @@ impl Llc {
         let input = std::path::absolute(input).map_err(|error| Error::new(error.to_string()))?;
         let (start, mut command) = (Instant::now(), Command::new(&self.program));
         command.args(&flags).arg(input).args(["-o", "-"]).env("LLVM_DISABLE_SYMBOLIZATION", "1");
-        let output = Tools { directory: None, limit: self.limit }.run(&mut command)?;
+        let output = Tools { limit: self.limit, ..Tools::default() }.run(&mut command)?;
         *spent += start.elapsed();
         let Some(output) = output else {
             let message = format!("it has not ended after {} s", self.limit.as_secs_f32());

@@ -8,8 +8,13 @@ pub(super) struct Line<'t> {
     pub inst: Inst,
     /// Its last operand that only the linker can give a value.
     pub symbol: Option<&'t str>,
+    /// The address that a listing shows.
     pub address: Option<u64>,
-    /// The distance in words that a listed branch encodes.
+    /// That, or else where the assembler puts it, if it has been asked.
+    pub place: Option<u64>,
+    /// The value that the assembler gives its symbol.
+    pub literal: Option<u32>,
+    /// The distance in words that a branch encodes.
     pub offset: Option<i16>,
     pub unsupported: Option<String>,
     pub is_data: bool,
@@ -19,7 +24,8 @@ pub(super) struct Line<'t> {
 
 impl Line<'_> {
     pub fn new(inst: Inst) -> Self {
-        Line { inst, symbol: None, address: None, offset: None, unsupported: None, is_data: false, number: u32::MAX }
+        let (symbol, address, place, literal, offset, unsupported) = Default::default();
+        Line { inst, symbol, address, place, literal, offset, unsupported, is_data: false, number: u32::MAX }
     }
 
     pub fn unsupported(line: u32, cause: String) -> Self {

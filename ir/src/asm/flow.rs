@@ -4,10 +4,13 @@
 //! the targets of calls, code whose address is taken, and the labels, other than local ones, that nothing else reaches.
 
 use super::code::{Code, Filling, Label, standing_at};
+use super::computed::{Computed, MOST_COPIED};
 use super::declared::{Declaration, Declared};
+use super::distances::Followed;
 use super::jumps::{Jump, Walk};
 use crate::size::{least_bytes, most_bytes};
 use crate::{Block, Destination, Entry, Error, Exit, Function, Inst, Mark, Remark, Result, Role, Target, Trait, Value};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 /// How far the second entry of a kernel that preloads its arguments lies behind the first, in bytes.
@@ -23,6 +26,7 @@ pub(super) struct Shown {
     pub entry: Option<Entry>,
     /// The [`super::code::Line::number`] of its first line.
     pub start: u32,
+    pub followed: Followed,
 }
 
 /// Lines that control passes through one after the other.
@@ -38,21 +42,34 @@ struct Found<'t> {
     lines: Vec<usize>,
     blocks: Vec<Block>,
     unsupported: Vec<Remark>,
+    /// None if its addresses or its returns could not be followed.
+    computed: Option<Computed>,
+}
+
+/// The functions of a section.
+struct Survey<'t> {
+    found: Vec<Found<'t>>,
+    /// How often they hold each line.
+    users: Vec<u32>,
+    /// The instructions that none of them reaches.
+    dead: Vec<usize>,
 }
 
 impl<'t> Code<'t> {
-    pub fn functions(self, declared: &Declared, target: &Target) -> Result<Vec<Shown>> {
-        let declaration = |label: Option<Label<'t>>| declared.functions.get(label?.name);
-        let (walk, count) = (Walk::new(&self, declared), self.lines.len());
+    fn survey(&self, walk: &Walk, declared: &Declared) -> Result<Survey<'t>> {
+        let (declaration, count) = (|label: Option<Label<'t>>| declared.functions.get(label?.name), self.lines.len());
+        let is_placed = self.lines.iter().any(|it| it.place.is_some());
+        let computes = is_placed && self.lines.iter().any(|it| it.inst.plays(Role::GetPc) || it.inst.is(Trait::Call));
         let mut users = vec![0u32; count];
         let mut found: Vec<Found> = Vec::new();
         let mut room = count + MOST_SHARED;
         let mut add = |start: usize, label: Option<Label<'t>>, users: &mut [u32]| {
-            let function = walk.function(start, label, declaration(label));
+            let function = walk.function(start, label, declaration(label), computes);
             let crowded = || {
                 Error::at(self.lines[start].inst.line, format!("functions share more than {MOST_SHARED} instructions"))
             };
-            room = room.checked_sub(function.lines.len()).ok_or_else(crowded)?;
+            room = room.checked_sub(function.lines.len().min(count)).ok_or_else(crowded)?;
+            let function = walk.with_copies(function);
             function.lines.iter().for_each(|&line| users[line] += 1);
             found.push(function);
             Ok::<(), Error>(())
@@ -66,11 +83,19 @@ impl<'t> Code<'t> {
             add(start, name_of(start).or(labels_at(start).next()), &mut users)?;
         }
         let mut dead: Vec<usize> = Vec::new();
-        let mut is_outside = true;
+        let (mut is_outside, mut stated_end) = (true, 0);
+        let ends: FxHashMap<&str, usize> = self.ends.iter().map(|it| (it.name, it.at)).collect();
         for (at, line) in self.lines.iter().enumerate() {
+            if walk.starts[at] {
+                stated_end = labels_at(at).filter_map(|it| ends.get(it.name).copied()).fold(stated_end, usize::max);
+            }
             is_outside = (is_outside || walk.walls[at]) && users[at] == 0;
             // In a code object, symbols say what is a function; a label may be all that is left of a branch's target.
-            let is_named = || name_of(at).is_some() && (line.address.is_none() || declared.functions.is_empty());
+            // So may one within the stated size of a function, unless something takes its address.
+            let is_named = || {
+                let is_free = at >= stated_end || line.inst.marked(Mark::Anchored);
+                name_of(at).is_some() && (line.address.is_none() && is_free || declared.functions.is_empty())
+            };
             // Data that runs into nameless code may be that code's first instructions.
             let leads_on =
                 || line.address.is_none() && !walk.walls[at + 1] && users[at + 1] == 0 && name_of(at + 1).is_none();
@@ -86,7 +111,21 @@ impl<'t> Code<'t> {
         }
         dead.retain(|&at| users[at] == 0);
         found.sort_by_key(|it| it.lines[0]);
+        Ok(Survey { found, users, dead })
+    }
 
+    pub fn functions(self, declared: &Declared, target: &Target) -> Result<Vec<Shown>> {
+        let (declaration, count) = (|label: Option<Label<'t>>| declared.functions.get(label?.name), self.lines.len());
+        let mut walk = Walk::new(&self, declared, self.lines.iter().any(|it| it.place.is_some()));
+        let mut survey = self.survey(&walk, declared)?;
+        // A subroutine may keep its return address where only the calling convention finds it again.
+        if survey.found.iter().any(|it| it.computed.is_none())
+            && (0..count).any(|at| walk.subroutine_called_by(at).is_some())
+        {
+            walk = Walk::new(&self, declared, false);
+            survey = self.survey(&walk, declared)?;
+        }
+        let (Survey { found, mut users, dead }, nothing) = (survey, Computed::default());
         let mut functions: Vec<_> = (found.iter().enumerate())
             .map(|(index, it)| {
                 let until = found.get(index + 1).map_or(count, |next| next.lines[0]);
@@ -103,7 +142,8 @@ impl<'t> Code<'t> {
                 let declaration = declaration(it.label).cloned().unwrap_or_default();
                 let mut function = Function::new(name, line, target.clone());
                 function.launch = declaration.launch;
-                let is_call = |&at: &usize| self.lines[at].inst.is(Trait::Call);
+                let computed = it.computed.as_ref().unwrap_or(&nothing);
+                let is_call = |at: &usize| self.lines[*at].inst.is(Trait::Call) && !computed.targets.contains_key(at);
                 let calls = it.lines.iter().any(is_call) || it.blocks.iter().any(|it| it.exit == Exit::TailCall);
                 let jumps_away = calls || it.blocks.iter().any(|it| it.exit == Exit::Return);
                 let may_be_entered =
@@ -117,7 +157,9 @@ impl<'t> Code<'t> {
                 }
                 function.is_compiled = walk.is_compiled;
                 let entry = declaration.entry.or(walk.callees[it.lines[0]].then_some(Entry::Callable));
-                Shown { function, entry, start: self.lines[it.lines[0]].number }
+                let numeric = it.lines.iter().filter_map(|&at| Some((at, walk.numeric_target(at)?))).unique();
+                let followed = Followed::new(&self.lines, computed, numeric);
+                Shown { function, entry, start: self.lines[it.lines[0]].number, followed }
             })
             .collect();
         let destination = |line: Option<usize>| match line {
@@ -142,10 +184,12 @@ impl<'t> Code<'t> {
             function.insts.iter_mut().take(1).for_each(|inst| inst.unmark(Mark::Anchored));
             function.blocks = found.blocks;
             function.unsupported.extend(found.unsupported);
+            found.computed.iter().for_each(|it| it.settle(function, &found.lines));
             // A jump whose target is known names a block, as in MIR.
             for block in function.blocks.iter().filter(|block| block.taken.is_some()) {
                 let inst = &mut function.insts[block.insts.end - 1];
-                if let Some(operand) = inst.operands.first_mut().filter(|it| it.reg().is_none()) {
+                let is_call = inst.opcode.role == Role::Jump && inst.operands.first().is_some_and(|it| it.written);
+                if let Some(operand) = inst.operands.get_mut(usize::from(is_call)).filter(|it| it.reg().is_none()) {
                     operand.value = Value::Block(block.taken.unwrap_or_default() as u32);
                 }
             }
@@ -160,12 +204,23 @@ fn is_local(label: &str) -> bool {
 }
 
 impl Walk<'_, '_> {
-    fn function<'t>(&self, start: usize, label: Option<Label<'t>>, declaration: Option<&Declaration>) -> Found<'t> {
+    fn function<'t>(
+        &self,
+        start: usize,
+        label: Option<Label<'t>>,
+        declaration: Option<&Declaration>,
+        computes: bool,
+    ) -> Found<'t> {
         let lines = &self.code.lines;
         let is_kernel = declaration.is_some_and(|it| it.entry.is_some());
         let preloads = declaration.is_some_and(|it| it.preloads);
         let preload_entry = preloads.then(|| self.preload_entry(start)).flatten();
         let second_entry = preload_entry.filter(|&it| it != start);
+        let computed = if computes { self.computed(start, is_kernel) } else { Some(Computed::default()) };
+        let jump_at = |at: usize| match computed.as_ref().and_then(|it| it.targets.get(&at)) {
+            Some(targets) => Jump::Among(targets.iter().copied().collect()),
+            None => self.jump_within(at, is_kernel),
+        };
         // By their first lines.
         let mut runs = std::collections::BTreeMap::<usize, Stretch>::new();
         let mut work: Vec<usize> = second_entry.into_iter().chain([start]).collect();
@@ -181,10 +236,12 @@ impl Walk<'_, '_> {
             let limit = runs.range(first..).next().map_or(lines.len(), |(&next, _)| next);
             let (mut end, mut jump) = (first, Jump::None);
             while end < limit && matches!(jump, Jump::None) && (end == first || !self.walls[end]) {
-                (end, jump) = (end + 1, self.jump_within(end, is_kernel));
+                (end, jump) = (end + 1, jump_at(end));
             }
-            if let Jump::To(target) = jump {
-                work.push(target);
+            match &jump {
+                Jump::To(target) => work.push(*target),
+                Jump::Among(targets) => work.extend(targets),
+                _ => {}
             }
             work.extend(self.falls_from(first, end, &jump));
             runs.insert(first, Stretch { end, jump });
@@ -193,7 +250,7 @@ impl Walk<'_, '_> {
         let lead = usize::from(second_entry.is_some());
         let numbers: FxHashMap<usize, usize> =
             order.iter().enumerate().map(|(index, &(&first, _))| (first, index + lead)).collect();
-        let mut found = Found { label, lines: Vec::new(), blocks: Vec::new(), unsupported: Vec::new() };
+        let mut found = Found { label, lines: Vec::new(), blocks: Vec::new(), unsupported: Vec::new(), computed };
         found.blocks.extend(second_entry.map(|second| Block::new(0..0, [numbers[&start], numbers[&second]])));
         let mut needs_exit = false;
         if preloads && preload_entry.is_none() {
@@ -218,6 +275,14 @@ impl Walk<'_, '_> {
             match jump {
                 Jump::Out(exit) => block.exit = *exit,
                 Jump::Lost(reason) => found.unsupported.push(Remark::new(lines[end - 1].inst.line, reason)),
+                Jump::Among(targets) => {
+                    let falls = targets[..] == [*end]
+                        && !lines[end - 1].inst.is(Trait::NoFallThrough)
+                        && !lines[end - 1].inst.is(Trait::Call);
+                    let successors = targets.iter().map(|it| numbers[it]);
+                    let taken = successors.clone().exactly_one().ok().filter(|_| !falls);
+                    block = Block { taken, line, ..Block::new(block.insts, successors) };
+                }
                 Jump::None | Jump::To(_) => {}
             }
             if self.runs_past_end(*end, jump) {
@@ -227,6 +292,25 @@ impl Walk<'_, '_> {
             found.blocks.push(block);
         }
         found.blocks.extend(needs_exit.then(|| Block::new(found.lines.len()..found.lines.len(), [])));
+        found
+    }
+
+    /// The function with a copy of each subroutine for each of its calls.
+    fn with_copies<'t>(&self, mut found: Found<'t>) -> Found<'t> {
+        let Some(computed) = found.computed.as_ref().filter(|it| !it.targets.is_empty()) else { return found };
+        let line = |at: usize| self.code.lines[at].inst.line;
+        match self.unshared(&found.lines, &found.blocks, computed) {
+            Ok(copied) => (found.lines, found.blocks) = copied,
+            Err(Some(at)) => {
+                found.unsupported.push(Remark::new(line(at), "the target of this jump is not known on every path"))
+            }
+            Err(None) => {
+                let reason = format!(
+                    "with a copy of each subroutine for each call, it has more than {MOST_COPIED} instructions"
+                );
+                found.unsupported.push(Remark::new(line(found.lines[0]), reason))
+            }
+        }
         found
     }
 
@@ -263,7 +347,7 @@ impl Walk<'_, '_> {
     }
 
     /// Where a jump leads. LLVM lets a branch to a block that is never reached lead to the end of the function.
-    fn jump_within(&self, at: usize, is_kernel: bool) -> Jump {
+    pub(super) fn jump_within(&self, at: usize, is_kernel: bool) -> Jump {
         let (jump, code) = (self.jump(at, is_kernel), self.code);
         let Jump::To(target) = jump else { return jump };
         if target <= at || !self.walls[target] || self.walls[at + 1..target].contains(&true) {
@@ -293,12 +377,13 @@ impl Walk<'_, '_> {
         self.walls[end]
             && !last.is(Trait::NoFallThrough)
             && (self.is_nameless_code(end) || !may_stop && meets_code())
-            && !matches!(jump, Jump::Out(_))
+            && !matches!(jump, Jump::Out(_) | Jump::Among(_))
     }
 
     /// The line into which control falls from the run `first..end`.
     fn falls_from(&self, first: usize, end: usize, jump: &Jump) -> Option<usize> {
         let last = &self.code.lines[first..end].last()?.inst;
-        (!last.is(Trait::NoFallThrough) && !matches!(jump, Jump::Out(_)) && !self.walls[end]).then_some(end)
+        (!last.is(Trait::NoFallThrough) && !matches!(jump, Jump::Out(_) | Jump::Among(_)) && !self.walls[end])
+            .then_some(end)
     }
 }

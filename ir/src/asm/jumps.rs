@@ -1,7 +1,8 @@
 //! Where each branch and call of one section leads.
 //!
-//! A jump through a register is followed only where `s_getpc` and one addition make its target, and no other path
+//! Here, a jump through a register is followed only where `s_getpc` and one addition make its target, and no other path
 //! joins between them and the jump. Code whose address is made in that way starts a function, if a call may use it.
+//! That is how compilers write them. Where the addresses of the lines are known, `computed` follows other ways.
 
 use super::code::Code;
 use super::declared::Declared;
@@ -22,6 +23,8 @@ const GETPC_BYTES: i64 = 4;
 pub(super) enum Jump {
     None,
     To(usize),
+    /// To one of these lines, and not to the next unless that is among them.
+    Among(Vec<usize>),
     Out(Exit),
     Lost(String),
 }
@@ -32,7 +35,7 @@ pub(super) struct Walk<'c, 't> {
     named: FxHashMap<&'t str, SmallVec<[usize; 1]>>,
     /// The lines of the labels that are numbers, in whatever base they are written.
     numbered: FxHashMap<i64, Vec<usize>>,
-    /// Each line's address, sorted; empty unless the text is a listing.
+    /// Each line's address, sorted; empty if they are not known.
     addresses: Vec<(u64, usize)>,
     /// Whether control does not fall into a line from the one before it.
     pub walls: Vec<bool>,
@@ -41,7 +44,9 @@ pub(super) struct Walk<'c, 't> {
     pub callees: Vec<bool>,
     pub is_compiled: bool,
     /// Whether a jump may lead to a line.
-    joins: Vec<bool>,
+    pub joins: Vec<bool>,
+    /// Whether code that is called and is not declared as a function is a part of its callers.
+    pub has_subroutines: bool,
 }
 
 fn lost() -> Jump {
@@ -49,13 +54,25 @@ fn lost() -> Jump {
 }
 
 impl<'c, 't> Walk<'c, 't> {
-    pub fn new(code: &'c Code<'t>, declared: &'c Declared) -> Self {
+    pub fn new(code: &'c Code<'t>, declared: &'c Declared, has_subroutines: bool) -> Self {
         let count = code.lines.len();
         let addresses =
-            code.lines.iter().enumerate().filter_map(|(at, it)| Some((it.address?, at))).sorted_unstable().collect();
+            code.lines.iter().enumerate().filter_map(|(at, it)| Some((it.place?, at))).sorted_unstable().collect();
         let [walls, starts, callees, joins] = [(); 4].map(|()| vec![false; count + 1]);
         let ((named, numbered), is_compiled) = (Default::default(), code.is_compiled(declared));
-        let mut walk = Walk { code, declared, named, numbered, addresses, walls, starts, callees, is_compiled, joins };
+        let mut walk = Walk {
+            code,
+            declared,
+            named,
+            numbered,
+            addresses,
+            walls,
+            starts,
+            callees,
+            is_compiled,
+            joins,
+            has_subroutines,
+        };
         for label in &code.labels {
             walk.named.entry(label.name).or_default().push(label.at);
             if let Some(number) = integer(label.name) {
@@ -80,8 +97,8 @@ impl<'c, 't> Walk<'c, 't> {
                 let jump = if inst.opcode.has(Field::Simm16) { walk.direct(at) } else { walk.pointed(at, at) };
                 if let Jump::To(target) = jump {
                     walk.joins[target] = true;
-                    walk.starts[target] |= inst.is(Trait::Call);
-                    walk.callees[target] |= inst.is(Trait::Call);
+                    walk.starts[target] |= inst.is(Trait::Call) && !has_subroutines;
+                    walk.callees[target] |= inst.is(Trait::Call) && walk.starts[target];
                 }
             } else if inst.plays(Role::GetPc) {
                 sums.extend(walk.addition(at).map(|add| (at, add)));
@@ -167,7 +184,7 @@ impl<'c, 't> Walk<'c, 't> {
     }
 
     fn address(&self, address: u64) -> Jump {
-        let is_inserted = |at: usize| self.code.lines[at].address.is_none() && !self.code.lines[at].is_data;
+        let is_inserted = |at: usize| self.code.lines[at].place.is_none() && !self.code.lines[at].is_data;
         match self.at_address(address) {
             Some(at) if at.checked_sub(1).is_some_and(is_inserted) => {
                 Jump::Lost(format!("the line before {address:#x} has no address, so this jump may lead to either"))
@@ -193,12 +210,36 @@ impl<'c, 't> Walk<'c, 't> {
                 }
                 None => self.address(address.wrapping_add_signed(4 + 4 * i64::from(words))),
             },
-            (None, Some(name)) => self
-                .label(name.trim_matches('"'), at)
-                .unwrap_or_else(|| Jump::Lost(format!("there is no label {}", quote(name)))),
-            _ if line.inst.imm(Field::Simm16) == Some(0) => Jump::To(at + 1),
-            _ => Jump::Lost("this branch gives its target as a distance; name a label".into()),
+            (None, name) => {
+                match (name.and_then(|it| self.label(it.trim_matches('"'), at)), line.place.zip(line.offset)) {
+                    (Some(jump), _) => jump,
+                    (None, _) if line.inst.imm(Field::Simm16) == Some(0) => Jump::To(at + 1),
+                    (None, Some((place, words))) => self.address(place.wrapping_add_signed(4 + 4 * i64::from(words))),
+                    (None, None) => Jump::Lost(match name {
+                        Some(name) => format!("there is no label {}", quote(name)),
+                        None => {
+                            "this branch gives its target as a distance, and the sizes of the code are not known".into()
+                        }
+                    }),
+                }
+            }
         }
+    }
+
+    /// The target of the branch or call on a line of assembly, if that gives it by a distance and not by a label.
+    pub fn numeric_target(&self, at: usize) -> Option<usize> {
+        let line = &self.code.lines[at];
+        let is_numeric = line.address.is_none() && line.offset.is_some() && line.inst.opcode.has(Field::Simm16);
+        let is_numeric = is_numeric && line.symbol.is_none_or(|name| self.line_of(name, at).is_none());
+        if let Jump::To(target) = is_numeric.then(|| self.direct(at))? { Some(target) } else { None }
+    }
+
+    /// The first line of the subroutine that the call on a line names, if it names one.
+    pub fn subroutine_called_by(&self, at: usize) -> Option<usize> {
+        let inst = &self.code.lines[at].inst;
+        let is_direct = self.has_subroutines && inst.is(Trait::Call) && inst.opcode.has(Field::Simm16);
+        let Jump::To(target) = is_direct.then(|| self.direct(at))? else { return None };
+        (!self.starts[target] && target < self.code.lines.len()).then_some(target)
     }
 
     /// What line `add` points to, which adds to the address behind line `base`. What is not in the section is a callee.
@@ -274,7 +315,7 @@ impl<'c, 't> Walk<'c, 't> {
             match jump {
                 Jump::To(target) => Some((from, Some(target))),
                 Jump::Out(_) => Some((from, None)),
-                Jump::None | Jump::Lost(_) => None,
+                Jump::None | Jump::Among(_) | Jump::Lost(_) => None,
             }
         };
         self.code.lines.iter().enumerate().filter_map(reference).collect()

@@ -35,10 +35,16 @@ impl<'t> Item<'t> {
 }
 
 /// What the heading of a section in a listing is read as. Sections there may have the same name and addresses.
-pub(super) const LISTED_SECTION: &str = "disassembly of section";
+pub(crate) const LISTED_SECTION: &str = "disassembly of section";
 
 /// Directives whose content is not assembly. Each ends at `.end_` and its name.
 const BLOCKS: [&str; 4] = ["amdgpu_metadata", "amdgpu_pal_metadata", "amd_amdgpu_hsa_metadata", "amd_kernel_code_t"];
+
+/// The directive that ends the block which a directive opens, if it opens one.
+pub(crate) fn end_of_block(directive: &str) -> Option<String> {
+    let block = directive.strip_prefix('.').filter(|own| BLOCKS.iter().any(|it| it.eq_ignore_ascii_case(own)))?;
+    Some(format!(".end_{block}"))
+}
 
 /// Whether a byte is all of a character literal, as in `';'` or `'\"'`.
 fn is_quoted_character(bytes: &[u8], at: usize) -> bool {
@@ -118,7 +124,7 @@ pub(crate) fn split_name(text: &str) -> (&str, &str) {
 }
 
 /// The symbol of a line such as `0000000000001000 <kernel>:`, which `llvm-objdump` prints.
-fn listed_symbol(line: &str) -> Option<&str> {
+pub(super) fn listed_symbol(line: &str) -> Option<&str> {
     line.strip_suffix(">:")?.trim_start_matches(|it: char| it.is_ascii_hexdigit()).trim_start().strip_prefix('<')
 }
 
@@ -142,7 +148,7 @@ pub(crate) fn items(text: &str) -> Result<Vec<(u32, Item<'_>)>> {
         }
         if let Some(rest) = whole.strip_prefix('#') {
             if ["define", "include", "if", "ifdef", "ifndef"].contains(&split_name(rest).0) {
-                let cause = "this line is for the C preprocessor; run the file through `cpp -P` first";
+                let cause = "this line is for the C preprocessor, which runs only on a file whose name ends in .S";
                 return Err(Error::at(line, cause));
             }
             found.push((line, Item::Comment(rest)));
@@ -168,8 +174,8 @@ pub(crate) fn items(text: &str) -> Result<Vec<(u32, Item<'_>)>> {
             }
             let item = match (name.strip_prefix('.'), rest.strip_prefix('=')) {
                 (_, Some(value)) if !name.is_empty() => Item::Assignment(name, value.trim()),
-                (Some(block), _) if BLOCKS.iter().any(|known| known.eq_ignore_ascii_case(block)) => {
-                    let end = format!(".end_{block}");
+                (Some(_), _) if end_of_block(name).is_some() => {
+                    let end = end_of_block(name).unwrap_or_default();
                     let last = lines.find(|(_, it)| split_name(it.trim_start()).0.eq_ignore_ascii_case(&end));
                     let (_, last) = last.ok_or_else(|| Error::at(line, format!("{name} has no {end}")))?;
                     Item::Directive(name, &text[place(whole) + whole.len()..place(last)])

@@ -1,8 +1,9 @@
-//! What the comment that `llvm-objdump` puts after an instruction says of it.
+//! What the encoding of an instruction says of it, as the comment of `llvm-objdump` or the assembler shows that.
 
 use super::code::Line;
+use super::layout::Placed;
 use super::{lex, number};
-use crate::{Class, Format, Inst, Rules, Source, Trait, Value};
+use crate::{Class, Format, Inst, Mark, Rules, Source, Trait, Value};
 
 /// The address and the first word of the encoding.
 fn listed(comment: &str) -> Option<(u64, u32)> {
@@ -21,14 +22,41 @@ impl Source {
 /// Adds to a line what its comment shows, if that is a listing's.
 pub(super) fn annotate(line: &mut Line, text: &str, comment: &str, rules: &Rules) {
     let Some((address, word)) = listed(comment) else { return };
-    (line.address, line.offset) = (Some(address), line.inst.jumps().then_some(word as i16));
+    (line.address, line.place) = (Some(address), Some(address));
     // The linker fills gaps with zeros, which decode as an instruction.
     line.is_data = word == 0;
+    note_distance(line, word, rules);
+    note_literals(line, text, comment);
+}
+
+/// Adds to a line what the assembler has made of it.
+pub(super) fn place(line: &mut Line, text: &str, placed: &Placed, rules: &Rules) {
+    (line.place, line.literal) = (Some(placed.address), placed.word(1).filter(|_| placed.bytes.len() == 8));
+    placed.word(0).into_iter().for_each(|word| note_distance(line, word, rules));
+    if placed.is_decoded {
+        // The assembler may have no syntax for it.
+        line.inst.mark_if(Mark::Kept, !line.inst.is(Trait::Sopp));
+        note_literals(
+            line,
+            text,
+            &(0..).map_while(|at| placed.word(at)).map(|it| format!(" {it:08X}")).collect::<String>(),
+        );
+    }
+}
+
+fn note_distance(line: &mut Line, word: u32, rules: &Rules) {
+    if !line.inst.jumps() {
+        return;
+    }
+    line.offset = Some(word as i16);
     let faulty = rules.meaning(&line.inst).value(Class::FaultyBranchOffset);
     if line.inst.is(Trait::Branch) && line.inst.is(Trait::Sopp) && i64::from(word as i16) == faulty {
         line.unsupported = Some("a branch over this distance goes wrong on this processor".into());
     }
-    tell_inline_halves(&mut line.inst, comment);
+}
+
+fn note_literals(line: &mut Line, text: &str, encoding: &str) {
+    tell_inline_halves(&mut line.inst, encoding);
     if shows_small_literal(&line.inst, text) {
         line.unsupported = Some("this literal is the high word of a double, and reads like a small integer".into());
     }

@@ -1,17 +1,22 @@
 //! The reader of assembly, and of what `llvm-objdump` prints.
 
+mod addresses;
 mod anchors;
+pub(crate) mod assembler;
 mod changing;
 mod code;
+mod computed;
 mod data;
 mod declared;
 mod descriptor;
 mod directive;
-pub(crate) mod expansion;
+mod distances;
+pub(crate) mod dump;
 mod flow;
 mod immediate;
 mod inst;
 mod jumps;
+pub(crate) mod layout;
 pub(crate) mod lex;
 mod listing;
 pub(crate) mod number;
@@ -24,6 +29,7 @@ mod widths;
 
 pub(crate) use declared::{Declared, Metadata};
 pub(crate) use directive::may_hold_data;
+pub(crate) use distances::Distance;
 pub(crate) use operand::register;
 pub(crate) use padding::Padding;
 
@@ -34,6 +40,7 @@ use code::Code;
 use flow::Shown;
 use inst::Parser;
 use itertools::Itertools;
+use layout::Layout;
 use lex::{Item, unqualified};
 use number::Symbols;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -46,6 +53,7 @@ pub(crate) struct Content {
     /// How many instructions it holds.
     pub instructions: usize,
     pub data: Vec<Datum>,
+    pub distances: Vec<Distance>,
     pub is_listing: bool,
 }
 
@@ -68,11 +76,19 @@ impl<'t> Text<'t> {
         user.over_stated(&self.declared.target)
     }
 
+    /// The same with the size of a wave, if all its kernels state the same one. The assembler has to be told that.
+    pub fn hint_with_waves(&self, user: &TargetHint) -> Result<TargetHint> {
+        let mut own = TargetHint::default();
+        let stated = self.declared.functions.values().filter_map(|it| it.hint.stated("wavefrontsize64"));
+        stated.dedup().exactly_one().into_iter().for_each(|is_wide| own.set("wavefrontsize64", is_wide));
+        Ok(self.hint(user)?.over(&own))
+    }
+
     /// Reads its functions, each for the target that stands before it.
-    pub fn read(self, spec: &Spec, user: &TargetHint) -> Result<Content> {
+    pub fn read(self, spec: &Spec, user: &TargetHint, layout: &Layout) -> Result<Content> {
         let mut parts = targets::parted(self.items)?;
         if parts.len() <= 1 {
-            return Text { items: parts.pop().unwrap_or_default(), ..self }.read_part(spec, user);
+            return Text { items: parts.pop().unwrap_or_default(), ..self }.read_part(spec, user, layout);
         }
         let declare = |items: Vec<_>| {
             let mut declared = Declared::default();
@@ -90,27 +106,33 @@ impl<'t> Text<'t> {
             // One processor cannot stand for several, so each part keeps its own.
             let own =
                 part.declared.target.clone().ok().filter(|it| stated.len() > 1 && it.processor() != user.processor());
-            let content = part.read_part(spec, &own.map_or(user.clone(), |own| own.over(user)))?;
+            let content = part.read_part(spec, &own.map_or(user.clone(), |own| own.over(user)), layout)?;
             all.functions.extend(content.functions);
             all.instructions += content.instructions;
             all.data.extend(content.data);
+            all.distances.extend(content.distances);
         }
         Ok(all)
     }
 
-    fn read_part(self, spec: &Spec, user: &TargetHint) -> Result<Content> {
-        if !self.items.iter().any(|(_, item)| matches!(item, Item::Inst(..))) {
+    fn read_part(self, spec: &Spec, user: &TargetHint, layout: &Layout) -> Result<Content> {
+        let is_code = |item: &Item| match item {
+            Item::Directive(name, _) => name.eq_ignore_ascii_case(".long"),
+            _ => matches!(item, Item::Inst(..)),
+        };
+        if !self.items.iter().any(|(_, item)| is_code(item)) {
             return Err(Error::new("the file holds no instructions"));
         }
         let hint = self.hint(user)?;
         let rules = spec.rules(&hint.target()?)?;
-        let mut sections = Sections::read(&self.items, &self.declared, &rules);
-        let counts_bytes = sections.look_up_symbols();
+        let mut sections = Sections::read(&self.items, &self.declared, layout, &rules);
+        let counting = sections.look_up_symbols();
         let Sections { code: sections, mut data, stored, expressions, .. } = sections;
         let aliased: FxHashSet<&str> = expressions.iter().flat_map(|(_, text)| unqualified(text)).collect();
         let lines = || sections.values().flat_map(|code| &code.lines);
         let instructions = lines().filter(|line| line.unsupported.is_none()).count();
-        let first_unsupported = lines().find_map(|it| Some((it.inst.line, it.unsupported.as_ref()?)));
+        let first_unsupported =
+            lines().filter(|it| !it.is_data).find_map(|it| Some((it.inst.line, it.unsupported.as_ref()?)));
         if let Some((line, cause)) = first_unsupported.filter(|_| instructions == 0) {
             return Err(Error::at(line, format!("{cause}; nothing in the file is an instruction of {}", rules.target)));
         }
@@ -128,7 +150,10 @@ impl<'t> Text<'t> {
         found.sort_by_key(|it| it.function.line);
         let places: FxHashMap<u32, u32> = found.iter().map(|it| it.start).zip(0..).collect();
         let mut descriptors = descriptor::descriptors(&self.items);
-        let unsettled = |Shown { mut function, entry, start }| {
+        let followed: FxHashSet<u32> = found.iter().flat_map(|it| &it.followed.lines).copied().collect();
+        let counts_bytes = counting.into_iter().find(|line| !followed.contains(line));
+        let distances = found.iter().flat_map(|it| &it.followed.distances).unique().cloned().collect();
+        let unsettled = |Shown { mut function, entry, start, .. }| {
             for inst in &mut function.insts {
                 if let Some(Destination::Inside(number)) = inst.destination {
                     inst.destination = places.get(&number).copied().map(Destination::Inside);
@@ -137,7 +162,7 @@ impl<'t> Text<'t> {
             let own = self.declared.functions.get(&function.name).map(|it| &it.hint);
             let hint = user.over(&own.map_or(hint.clone(), |own| own.over(&hint)));
             function.launch.descriptor = descriptors.remove(function.name.as_str()).unwrap_or_default();
-            function.counts_bytes = counts_bytes;
+            function.counts_bytes = function.counts_bytes.or(counts_bytes);
             let is_called = has_calls && named.contains(&Some(Destination::Inside(start)));
             // A listing does not show the data.
             let is_named_by_data = is_listing || stored.has(&function.name);
@@ -150,10 +175,10 @@ impl<'t> Text<'t> {
         let functions =
             settle(found.into_iter().map(unsettled).collect(), &weak.flat_map(unqualified).collect(), spec, format)?;
         // A linked listing has distances in place of symbols, which mean the same only among the same addresses.
-        if is_listing && functions.iter().any(|it| first_counter(it, LowWord::Bare).is_some()) {
+        if is_listing && functions.iter().any(|it| it.counts_bytes.or(first_counter(it, LowWord::Bare)).is_some()) {
             data.push(Datum { name: "the layout of the code".into(), content: addresses.into_bytes(), line: 0 });
         }
-        Ok(Content { functions, instructions, data, is_listing })
+        Ok(Content { functions, instructions, data, distances, is_listing })
     }
 }
 

@@ -6,6 +6,7 @@ use super::code::{Code, Label, Line};
 use super::data::Data;
 use super::declared::Declared;
 use super::inst::{Parsed, Parser};
+use super::layout::Layout;
 use super::lex::{Item, LISTED_SECTION, split_name};
 use super::number::{self, Symbols};
 use super::padding::Padding;
@@ -31,7 +32,7 @@ pub(super) struct Sections<'t> {
 }
 
 impl<'t> Sections<'t> {
-    pub fn read(items: &[(u32, Item<'t>)], declared: &Declared, rules: &Rules) -> Self {
+    pub fn read(items: &[(u32, Item<'t>)], declared: &Declared, layout: &Layout, rules: &Rules) -> Self {
         let mut sections = IndexMap::from([((".text", String::new()), Code::default())]);
         let (mut current, mut previous, mut pushed) = (0, 0, Vec::new());
         let mut memo = Memo { parser: Parser::new(rules), symbols: Symbols::default(), read: FxHashMap::default() };
@@ -97,6 +98,7 @@ impl<'t> Sections<'t> {
                     let symbol = read.symbol.map(|it| number::substituted(it, &memo.symbols));
                     padding.pass(&mut read.inst, symbol.as_deref());
                     listing::annotate(&mut read, text, comment, rules);
+                    layout.of(line).into_iter().for_each(|placed| listing::place(&mut read, text, placed, rules));
                     read.inst.mark_if(Mark::InlineAsm, in_asm);
                     read.inst.mark_if(Mark::Pinned, std::mem::take(&mut pinned));
                     read.inst.mark_if(Mark::Anchored, std::mem::take(&mut anchored));
@@ -141,7 +143,9 @@ impl<'t> Sections<'t> {
                             expressions.extend(sums.map(|it| (line, it)));
                             // Nops that are written as data are padding that no rule explains.
                             anchored |= name == ".fill" && !is_debug && section.starts_with(".text");
-                            sections[current].directive(line, name, arguments, &memo.symbols)
+                            sections[current].directive(line, name, arguments, &memo.symbols);
+                            let own = sections[current].lines.last_mut().filter(|it| it.inst.line == line);
+                            own.into_iter().for_each(|it| it.place = layout.of(line).map(|it| it.address));
                         }
                     }
                     let number = match lower.as_str() {
@@ -168,7 +172,7 @@ impl<'t> Sections<'t> {
     }
 }
 
-fn switches_section(item: Item) -> bool {
+pub(super) fn switches_section(item: Item) -> bool {
     const NAMES: [&str; 9] =
         [".text", ".data", ".bss", ".rodata", ".section", ".pushsection", ".popsection", ".previous", LISTED_SECTION];
     matches!(item, Item::Directive(name, _) if NAMES.iter().any(|it| it.eq_ignore_ascii_case(name)))

@@ -75,8 +75,8 @@ impl Sections<'_> {
 
     /// Gives each instruction that the linker fills in with a symbol's address the code that has this name.
     ///
-    /// Returns a line that takes an address at some number of bytes from a label of code, if there is one.
-    pub fn look_up_symbols(&mut self) -> Option<u32> {
+    /// Returns the lines that take an address at some number of bytes from a label of code.
+    pub fn look_up_symbols(&mut self) -> Vec<u32> {
         let places = self.places();
         let names_code = |text: &str| unqualified(text).any(|name| places.get(name).is_some_and(|it| it.is_code));
         // A difference of two places counts the bytes between them.
@@ -84,7 +84,8 @@ impl Sections<'_> {
             let named = unqualified(text).filter(|name| *name == "." || places.contains_key(*name)).count();
             names_code(text) && (named > 1 || has_offset(text))
         };
-        let mut counted = self.expressions.iter().find(|(_, text)| counts_bytes(text)).map(|&(line, _)| line);
+        let mut counted: Vec<u32> =
+            self.expressions.iter().filter(|(_, text)| counts_bytes(text)).map(|&(line, _)| line).collect();
         for code in self.code.values_mut() {
             for at in 0..code.lines.len() {
                 let Some(text) = code.lines[at].symbol else { continue };
@@ -96,7 +97,7 @@ impl Sections<'_> {
                 }
                 // Only a plain number can be raised when code comes between the two.
                 if is_relative && relative::addend(text).is_none() {
-                    counted = counted.or(Some(code.lines[at].inst.line));
+                    counted.push(code.lines[at].inst.line);
                 }
                 code.lines[at].inst.mark_if(Mark::Relative, is_relative || names(text).any(|name| name == "."));
                 if lower.contains("@hi") {
@@ -121,7 +122,7 @@ impl Sections<'_> {
                     line.inst.destination =
                         Some(inside.map_or(Destination::Outside, |it| Destination::Inside(it.number)));
                 } else if !is_far_address && (counts_bytes(text) || unqualified(text).any(|name| name == ".")) {
-                    counted = counted.or(Some(line.inst.line));
+                    counted.push(line.inst.line);
                 }
                 line.inst.mark_if(Mark::OffsetTable, lower.contains("@gotpcrel"));
             }

@@ -123,7 +123,9 @@ fn targets(function: &Function, clobbered: &dyn Fn(usize) -> bool) -> Vec<(usize
     let is_wanted = |at: usize| {
         let inst = &function.insts[at];
         inst.is(Trait::Call) && inst.destination.is_none()
-            || inst.is(Trait::Branch) && (is_presumed_return(function, at) || inst.reg(Field::Src0).is_some())
+            || inst.is(Trait::Branch)
+                && !inst.marked(Mark::Computed)
+                && (is_presumed_return(function, at) || inst.reg(Field::Src0).is_some())
     };
     if !(0..function.insts.len()).any(is_wanted) {
         return Vec::new();

@@ -100,7 +100,7 @@ pub(crate) fn read(text: &str, spec: &Spec, user: &TargetHint) -> Result<Content
     name_callees(&mut functions);
     let functions = settle(functions, &FxHashSet::default(), spec, Format::Mir)?;
     let instructions = functions.iter().flat_map(|it| &it.insts).filter(|inst| !inst.is(Trait::Meta)).count();
-    Ok(Content { functions, instructions, data, is_listing: false })
+    Ok(Content { functions, instructions, data, ..Content::default() })
 }
 
 /// A call of MIR names its callee beside the register that holds its address.

@@ -20,7 +20,7 @@ const TABLES: [u32; 12] = [
 const DERIVED: [&str; 3] = [".relro_padding", ".eh_frame", ".eh_frame_hdr"];
 
 /// What the address of a kernel's entry must be a multiple of.
-const ENTRY_ALIGNMENT: u64 = 256;
+pub(super) const ENTRY_ALIGNMENT: u64 = 256;
 
 #[derive(Default)]
 struct Data(IndexMap<String, Vec<u8>>);
@@ -50,7 +50,7 @@ fn name(section: &Section) -> String {
     String::from_utf8_lossy(section.name_bytes().unwrap_or_default()).into_owned()
 }
 
-fn is_data(section: &Section) -> bool {
+pub(super) fn is_data(section: &Section) -> bool {
     layout::has_flag(section, abi::SHF_ALLOC)
         && !layout::has_flag(section, abi::SHF_EXECINSTR)
         && !TABLES.contains(&section.elf_section_header().sh_type(object::Endianness::Little))
@@ -95,9 +95,8 @@ impl Data {
     }
 
     fn add_descriptor(&mut self, descriptor: &Descriptor, functions: &Functions) {
-        let Descriptor { kernel, bytes, entry, .. } = descriptor;
-        let without_offset = [&bytes[..CODE_OFFSET.start], &bytes[CODE_OFFSET.end..]].concat();
-        self.add(format!("the descriptor of {kernel}"), without_offset);
+        let Descriptor { kernel, entry, .. } = descriptor;
+        self.add(format!("the descriptor of {kernel}"), descriptor.without_offset());
         let offset = entry.map(|it| it.address % ENTRY_ALIGNMENT).unwrap_or_default();
         self.add(format!("the alignment of {kernel}"), offset.to_string());
         let entry = entry.and_then(|it| functions.around(it)).map(|(function, offset)| format!("{function}+{offset}"));

@@ -47,6 +47,15 @@ impl Descriptor<'_> {
         number(&self.bytes[byte..byte + 4]) as u32 >> first & ((1 << width) - 1)
     }
 
+    /// Its bytes but for the distance to the code, which changes with the code.
+    pub fn without_offset(&self) -> Vec<u8> {
+        [&self.bytes[..CODE_OFFSET.start], &self.bytes[CODE_OFFSET.end..]].concat()
+    }
+
+    pub fn user_sgprs(&self) -> u32 {
+        self.bits(52, 1, 5)
+    }
+
     /// What it says of the lanes in a wave, on a processor that has the choice.
     pub fn is_wave32(&self) -> bool {
         self.bits(56, 10, 1) == 1
@@ -59,7 +68,8 @@ impl Descriptor<'_> {
         function.entry = Some(Entry::Kernel);
         function.launch.id_dimensions = Some(bits(52, 11, 2).min(2) as u8 + 1);
         // The information follows the user's SGPRs and the ids of the workgroup, unless those have registers of their own.
-        let info = Reg::SGPRS.slice(bits(52, 1, 5) + bits(52, 7, 3).count_ones(), 1).filter(|_| processor.major < 12);
+        let info =
+            Reg::SGPRS.slice(self.user_sgprs() + bits(52, 7, 3).count_ones(), 1).filter(|_| processor.major < 12);
         function.launch.workgroup_info = (bits(52, 10, 1) == 1).then(|| info.unwrap_or(Reg::SGPRS));
         function.preloads = bits(56, 16, 7) != 0;
         let is_wave32 = processor.has("wavefrontsize32") && self.is_wave32();

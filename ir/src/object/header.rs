@@ -4,13 +4,13 @@ use crate::{Error, Processor, Result, TargetHint};
 use object::Endianness;
 use object::read::elf::{ElfFile64, FileHeader, Note, SectionHeader};
 
-const NT_AMDGPU_METADATA: u32 = 32;
+pub(super) const NT_AMDGPU_METADATA: u32 = 32;
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
 
-pub(super) type Elf<'b> = ElfFile64<'b, Endianness>;
+pub(crate) type Elf<'b> = ElfFile64<'b, Endianness>;
 
 /// A code object that has the form which LLVM's disassembler and this reader need.
-pub(super) fn elf(bytes: &[u8]) -> Result<Elf<'_>> {
+pub(crate) fn elf(bytes: &[u8]) -> Result<Elf<'_>> {
     if bytes.get(4..6) != Some(&[object::elf::ELFCLASS64, object::elf::ELFDATA2LSB]) {
         return Err(Error::new("this code object is not 64-bit and little-endian; those for R600 are not supported"));
     }
@@ -21,7 +21,7 @@ pub(super) fn elf(bytes: &[u8]) -> Result<Elf<'_>> {
     }
 }
 
-pub(super) fn damaged(error: object::Error) -> Error {
+pub(crate) fn damaged(error: object::Error) -> Error {
     Error::new(format!("the ELF file is damaged or cut short: {error}"))
 }
 
@@ -54,7 +54,7 @@ pub(super) fn stated_processor(file: &Elf) -> Option<&'static Processor> {
 }
 
 /// Whether the header has two bits for each feature, which tell "any" (1) from off (2) and on (3).
-fn has_open_features(file: &Elf) -> bool {
+pub(super) fn has_open_features(file: &Elf) -> bool {
     let ident = file.elf_header().e_ident;
     ident.os_abi == ELFOSABI_AMDGPU_HSA && ident.abi_version >= 2
 }

@@ -14,7 +14,7 @@ pub(super) type Section<'b, 'f> = ElfSection64<'b, 'f, Endianness>;
 pub(super) type Symbol<'b, 'f> = ElfSymbol64<'b, 'f, Endianness>;
 
 /// An address with its section, as all sections start at 0 until they are linked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Place {
     pub section: usize,
     pub address: u64,

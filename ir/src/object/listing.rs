@@ -2,34 +2,36 @@
 
 use super::header::Elf;
 use super::layout::{self, Place};
+use super::outline::Outline;
 use crate::asm::lex::comment_start;
-use crate::{Processor, Result, TargetHint, Tools};
+use crate::{Result, Tools};
 use object::ObjectSection;
+use std::borrow::Cow;
 use std::ops::Range;
 
 const HEADING: &str = "Disassembly of section ";
 
 /// What decoding some of a code object needs, but for the wave size.
 pub(super) struct Decoder<'d> {
+    pub outline: &'d Outline<'d>,
+    /// The object with its relocations applied.
     pub file: &'d Elf<'d>,
     pub addresses: Option<&'d Range<u64>>,
-    pub processor: &'static Processor,
-    pub user: &'d TargetHint,
     pub tools: &'d Tools,
 }
 
 impl Decoder<'_> {
     /// What `llvm-objdump` prints if every wave has so many lanes, or the processor's usual number.
     pub fn decode(&self, lanes: Option<u32>) -> Result<Vec<u8>> {
+        let Outline { processor, user, .. } = self.outline;
         let mut features = Vec::from_iter(lanes.map(|lanes| format!("+wavefrontsize{lanes}")));
         // Without this, an instruction that names the high half of a register is no instruction.
-        if self.processor.has("true16") {
-            features
-                .push(format!("{}real-true16", if self.user.stated("real-true16") == Some(false) { '-' } else { '+' }));
+        if processor.has("true16") {
+            features.push(format!("{}real-true16", if user.stated("real-true16") == Some(false) { '-' } else { '+' }));
         }
-        let mut arguments = vec![format!("--mcpu={}", self.processor.name)];
+        let mut arguments = vec![format!("--mcpu={}", processor.name)];
         arguments.extend((!features.is_empty()).then(|| format!("--mattr={}", features.join(","))));
-        match super::distinct::listing(self.file, self.addresses, self.processor, &arguments, self.tools) {
+        match super::distinct::listing(self, &arguments) {
             Some(listing) => Ok(listing),
             None => self.dump(arguments),
         }
@@ -44,7 +46,18 @@ impl Decoder<'_> {
         // Its heading names a temporary file.
         let heading = memchr::memmem::find(&listing, HEADING.as_bytes()).unwrap_or(listing.len());
         listing.drain(..heading);
-        Ok(listing)
+        let text = String::from_utf8_lossy(&listing);
+        Ok(lines(self.file, &text).into_iter().map(|line| self.with_own_name(line)).collect::<String>().into())
+    }
+
+    /// Of the names that a place has, `llvm-objdump` shows any one. A function is to have its own.
+    fn with_own_name<'l>(&self, line: Line<'l>) -> Cow<'l, str> {
+        let start = line.place.filter(|_| line.is_label());
+        let name = start.and_then(|it| self.outline.functions.names_at(it).iter().max());
+        match start.zip(name.filter(|it| !it.contains(char::is_control))) {
+            Some((start, name)) => format!("{:016x} <{name}>:\n", start.address).into(),
+            None => line.text.into(),
+        }
     }
 }
 
@@ -71,7 +84,7 @@ impl<'l> Line<'l> {
 }
 
 /// The address and the size that a line shows.
-fn extent(line: &str) -> Option<(u64, i64)> {
+pub(crate) fn extent(line: &str) -> Option<(u64, i64)> {
     if line.trim_end().ends_with(">:") {
         return Some((u64::from_str_radix(line.split_once(' ')?.0, 16).ok()?, 0));
     }

@@ -16,7 +16,9 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 /// Each half of it is a literal that no disassembler shortens or writes as a float.
-const MARK: u64 = 0x7e57_ab1e_7e57_ab1e;
+pub(super) const MARK: u64 = 0x7e57_ab1e_7e57_ab1e;
+
+const RELATIVE64: u32 = 13;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Formula {
@@ -32,10 +34,10 @@ enum Formula {
 #[derive(Clone, Copy)]
 pub(super) struct Type {
     pub number: u32,
-    bytes: usize,
+    pub bytes: usize,
     formula: Formula,
     /// What assembly writes behind the symbol.
-    suffix: &'static str,
+    pub suffix: &'static str,
 }
 
 impl Type {
@@ -43,7 +45,7 @@ impl Type {
         let (bytes, formula, suffix) = match number {
             1 => (4, Formula::Other, "@abs32@lo"),
             2 => (4, Formula::Other, "@abs32@hi"),
-            3 | 13 => (8, Formula::Other, "@abs64"),
+            3 | RELATIVE64 => (8, Formula::Other, "@abs64"),
             4 => (4, Formula::Distance(0), "@rel32"),
             5 => (8, Formula::Distance(0), "@rel64"),
             7 => (4, Formula::Other, "@gotpcrel"),
@@ -66,6 +68,11 @@ impl Type {
     }
 }
 
+/// The size of the field that a relocation fills in.
+pub(super) fn field_bytes(entry: &object::Relocation) -> usize {
+    if let RelocationFlags::Elf { r_type: r_type @ 1.. } = entry.flags() { Type::numbered(r_type).bytes } else { 0 }
+}
+
 pub(super) struct Relocation {
     pub place: Place,
     pub kind: Type,
@@ -79,7 +86,7 @@ pub(super) struct Relocation {
     /// Whether the linker may take another definition.
     is_weak: bool,
     /// What the field will hold, where no choice of the linker's can change that.
-    value: Option<i64>,
+    pub value: Option<i64>,
 }
 
 /// The relocations of all that is loaded, in the order of their places.
@@ -141,9 +148,18 @@ impl Relocation {
         Some(Relocation { place, kind, symbol, addend, aim, is_inner, is_weak, value })
     }
 
+    /// Whether the linker has found its place already, so that the loader adds only the object's own address.
+    pub fn is_resolved(&self) -> bool {
+        self.kind.number == RELATIVE64
+    }
+
+    pub fn is_branch(&self) -> bool {
+        self.kind.formula == Formula::Branch
+    }
+
     /// Whether it is of a branch whose target is not known.
     pub fn is_open_branch(&self) -> bool {
-        self.kind.formula == Formula::Branch && self.value.is_none()
+        self.is_branch() && self.value.is_none()
     }
 
     fn name(&self) -> String {

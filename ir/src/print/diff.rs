@@ -49,7 +49,25 @@ pub(super) fn edits(old: &Function, new: &Function, lines: &Lines, rules: &Rules
     let shifts = distances::shifts(old, new, lines)?;
     let names = if lines.is_mir() { mir::Names::new(old, new, lines.source) } else { mir::Names::default() };
     let mut diff = Diff { old, new, lines, rules, names, shifts, edits: Edits::new() };
-    (0..old.blocks.len()).try_for_each(|block| diff.block(block))?;
+    // A subroutine has a copy for each call, and all copies share their lines.
+    let mut copied = FxHashMap::default();
+    for block in 0..old.blocks.len() {
+        let first = old.insts_of(block).first().filter(|it| it.marked(Mark::Kept) && !lines.is_mir());
+        let Some(first) = first else {
+            diff.block(block)?;
+            continue;
+        };
+        let others = std::mem::take(&mut diff.edits);
+        diff.block(block)?;
+        let own = std::mem::replace(&mut diff.edits, others);
+        if *copied.entry(first.line).or_insert_with(|| own.clone()) != own {
+            return Err(Error::at(
+                first.line,
+                "several calls run this code, and they do not need the same change to it",
+            ));
+        }
+    }
+    diff.edits.extend(copied.into_values().flatten());
     Ok(diff.edits)
 }
 
@@ -94,9 +112,9 @@ impl Diff<'_> {
         while at < range.end {
             let old = new[at].origin.map(|origin| {
                 let (origin, line) = (origin as usize, old[origin as usize].line);
-                let on_line = |inst: &&Inst| inst.line == line;
+                let on_line = |inst: &&Inst| inst.line == line && self.lines.is_mir();
                 origin - old[..origin].iter().rev().take_while(on_line).count()
-                    ..origin + old[origin..].iter().take_while(on_line).count()
+                    ..origin + 1 + old[origin + 1..].iter().take_while(on_line).count()
             });
             let mut end = at + 1;
             if let Some(old) = old.as_ref().filter(|old| old.len() > 1) {
@@ -180,7 +198,11 @@ impl Diff<'_> {
     }
 
     fn located(&self, loose: impl Iterator<Item = Loose>, place: u32, next: Option<u32>) -> Vec<String> {
-        self.lines.locations.around(loose.map(|it| (it.home, it.text)).collect(), place, next)
+        let text = |it: &Loose| match it.origin {
+            Some(origin) => self.lines.moved(&it.text, self.old.insts[origin].line, place),
+            None => it.text.clone(),
+        };
+        self.lines.locations.around(loose.map(|it| (it.home, text(&it))).collect(), place, next)
     }
 
     fn is_bundled_with(&self, inst: &Inst, earlier: Option<usize>) -> bool {
@@ -221,7 +243,7 @@ impl Diff<'_> {
 
     fn whole_line(&self, origin: usize) -> String {
         let cut = self.lines.cut(self.old.insts[origin].line);
-        cut.code + cut.comment.trim_end()
+        self.lines.source.words_of(self.old.insts[origin].line).map_or(cut.code, String::from) + cut.comment.trim_end()
     }
 
     /// The unit's instruction and comment, unless they are as they were.

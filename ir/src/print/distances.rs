@@ -3,7 +3,7 @@
 use super::lines::Lines;
 use crate::relative::RELATIVE;
 use crate::size::exact_bytes;
-use crate::{Error, Function, Inst, Result, Role, Value};
+use crate::{Error, Function, Inst, Mark, Result, Role, Value};
 use rustc_hash::FxHashMap;
 
 /// Whether two instructions differ at most in their registers, which never decide the size of an encoding.
@@ -21,7 +21,9 @@ pub(super) fn shifts(old: &Function, new: &Function, lines: &Lines) -> Result<Fx
         true => new.insts.iter().enumerate().filter_map(|(at, inst)| Some((inst.origin? as usize, at))).collect(),
         false => return Ok(found),
     };
-    for (base, getpc) in old.insts.iter().enumerate().filter(|(_, it)| it.plays(Role::GetPc)) {
+    for (base, getpc) in
+        old.insts.iter().enumerate().filter(|(_, it)| it.plays(Role::GetPc) && !it.marked(Mark::Computed))
+    {
         let Some(counter) = getpc.writes().next() else { continue };
         for word in (0..2).filter_map(|word| counter.slice(word, 1)) {
             let mut users = (base + 1..old.insts.len()).filter(|&at| old.insts[at].reads().any(|it| it.overlaps(word)));

@@ -1,15 +1,17 @@
 //! Edits to the lines of a source, and the text that results. Lines without an edit keep their bytes.
 
 use super::locations::Locations;
+use super::redefined::Redefined;
 use crate::asm::lex::{self, Item};
 use crate::mir::words::code;
 use crate::text::offset_in;
 use crate::{Format, Result, Source};
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 /// What becomes of one line. New texts have neither indentation nor an ending.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Edit {
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Edit {
     pub before: Vec<String>,
     /// What stands in place of its instruction; empty if that is deleted.
     pub replacement: Option<String>,
@@ -20,10 +22,10 @@ pub(super) struct Edit {
     pub number: Option<u32>,
 }
 
-pub(super) type Edits = BTreeMap<u32, Edit>;
+pub(crate) type Edits = BTreeMap<u32, Edit>;
 
 /// A line, cut around its instruction.
-pub(super) struct Cut {
+pub(crate) struct Cut {
     /// Indentation, labels, and the end of a comment that started earlier.
     head: String,
     pub code: String,
@@ -32,11 +34,12 @@ pub(super) struct Cut {
     tail: String,
 }
 
-pub(super) struct Lines<'s> {
+pub(crate) struct Lines<'s> {
     pub source: &'s Source,
     /// The source without its block comments, if it has any.
     plain: Option<Source>,
-    pub locations: Locations,
+    pub(super) locations: Locations,
+    redefined: OnceCell<Redefined>,
 }
 
 impl<'s> Lines<'s> {
@@ -44,7 +47,17 @@ impl<'s> Lines<'s> {
         let text = String::from_utf8_lossy(source.bytes());
         let plain = (source.format == Format::Asm && text.contains("/*")).then(|| lex::without_block_comments(&text));
         let plain = plain.transpose()?.map(|plain| Source::new("", source.format, plain.into_owned().into_bytes()));
-        Ok(Lines { source, locations: Locations::of(plain.as_ref().unwrap_or(source)), plain })
+        Ok(Lines {
+            source,
+            locations: Locations::of(plain.as_ref().unwrap_or(source)),
+            plain,
+            redefined: OnceCell::new(),
+        })
+    }
+
+    /// The text of line `from` as it has to read on line `to`.
+    pub fn moved(&self, text: &str, from: u32, to: u32) -> String {
+        self.redefined.get_or_init(|| Redefined::of(self.plain.as_ref().unwrap_or(self.source))).moved(text, from, to)
     }
 
     pub fn is_mir(&self) -> bool {
@@ -57,7 +70,15 @@ impl<'s> Lines<'s> {
             Some(code(&plain))
         } else {
             let items = lex::items(plain.trim_start_matches('\u{feff}')).unwrap_or_default();
-            items.into_iter().find_map(|item| if let (_, Item::Inst(code, _)) = item { Some(code) } else { None })
+            // Data may be an instruction, and the name of a macro may start with a dot.
+            items.into_iter().find_map(|(_, item)| match item {
+                Item::Inst(code, _) => Some(code),
+                Item::Directive(lex::LISTED_SECTION, _) => None,
+                Item::Directive(name, _) | Item::Assignment(name, _) => {
+                    plain.get(offset_in(&plain, name)..lex::comment_start(&plain)).map(str::trim_end)
+                }
+                Item::Label(_) | Item::Comment(_) => None,
+            })
         };
         let start = found.map_or(text.len(), |code| offset_in(&plain, code));
         let end = start + found.map_or(0, str::len);

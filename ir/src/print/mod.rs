@@ -10,13 +10,16 @@ mod diff;
 mod distances;
 mod inline;
 mod insertion;
-mod lines;
+mod labels;
+pub(crate) mod lines;
 mod locations;
 mod mir;
 mod modifiers;
 mod operands;
 mod reach;
+mod redefined;
 
+use crate::asm::Distance;
 use crate::spec::{CounterId, WaitForm};
 use crate::{Error, Field, Format, Function, Inst, Module, Operand, Reg, Result, Rules, Spec, Value};
 use lines::{Edits, Lines};
@@ -24,7 +27,7 @@ use lines::{Edits, Lines};
 impl Module {
     /// The source with `functions` in place of its own. They have the same order and the same blocks.
     pub fn print(&self, functions: &[Function], spec: &Spec) -> Result<Vec<u8>> {
-        self.edited(functions, spec).map_err(|error| error.in_file(&self.source.name))
+        self.edited(functions, spec).map_err(|error| self.source.as_written(error))
     }
 
     fn edited(&self, functions: &[Function], spec: &Spec) -> Result<Vec<u8>> {
@@ -46,7 +49,17 @@ impl Module {
         for (old, new) in pairs().filter(|(old, new)| old.launch != new.launch) {
             all.extend(counts::edits(self, old, new)?);
         }
-        Ok(lines.render(all))
+        labels::name_targets(&self.distances, &lines, &mut all, |_| false);
+        self.source.written_with(all)
+    }
+
+    /// The source with labels in the place of each distance that the assembler gives a word of its own.
+    pub(crate) fn with_labels(&self) -> Result<Vec<u8>> {
+        let mut edits = Edits::new();
+        let is_literal =
+            |it: &Distance| it.sum.as_ref().is_some_and(|it| !crate::size::is_short(Value::Imm(it.constant)));
+        labels::name_targets(&self.distances, &Lines::new(&self.source)?, &mut edits, is_literal);
+        self.source.written_with(edits)
     }
 }
 
@@ -55,9 +68,10 @@ impl Format {
     pub fn writable(self) -> Result<()> {
         let cause = match self {
             Format::Asm | Format::Mir => return Ok(()),
-            Format::Object => "a code object cannot be rewritten, as its addresses are fixed; give its assembly or MIR",
-            Format::Listing => "a disassembly cannot be rewritten, as its branches are distances; give the assembly",
-            Format::MacroAsm => "assembly with macros cannot be rewritten line by line; expand it with llvm-mc first",
+            Format::Object => "the listing of a code object cannot be rewritten; disassemble it first",
+            Format::Listing => {
+                "this listing of llvm-objdump cannot be rewritten, as it lacks the data; give the code object"
+            }
         };
         Err(Error::new(cause))
     }

@@ -2,6 +2,8 @@
 //!
 //! Sizes are bounded from above here. Only where that bound does not settle it is the assembler asked.
 
+use crate::asm::assembler::Assembler;
+use crate::asm::layout::Layout;
 use crate::asm::lex::{self, Item};
 use crate::asm::{may_hold_data, number};
 use crate::size::{LONGEST_INSTRUCTION, most_bytes};
@@ -63,22 +65,16 @@ impl Module {
         let Some(function) = self.functions.first().filter(|_| self.source.format == Format::Asm) else {
             return Ok(());
         };
-        let text = String::from_utf8_lossy(self.source.bytes());
-        let text = text.trim_start_matches('\u{feff}');
-        let Some(line) = self.first_stretched(text)? else { return Ok(()) };
-        let system = if text.contains("amdpal") || text.contains("_pal_metadata") { "amdpal" } else { "amdhsa" };
-        let arguments = [
-            format!("-triple=amdgcn-amd-{system}"),
-            format!("-mcpu={}", function.target.processor().name),
-            format!("-mattr={}", function.target.mattr()),
-            "-filetype=obj".into(),
-        ];
-        // The assembler refuses a target id that spells its features otherwise than its options do.
-        let text = text.replace(".amdgcn_target", ";");
-        tools.filter("llvm-mc", &arguments, text.as_bytes()).map(drop).map_err(|error| {
-            let cause =
-                format!("the change may put a target out of reach on this line of the result: {}", error.cause());
-            Error::at(error.line().unwrap_or(line), cause).in_file(&self.source.name)
-        })
+        let Some(line) = self.first_stretched(&self.source.text())? else { return Ok(()) };
+        let assembler = Assembler::new(&function.target.hint(), tools)?;
+        let plain = self.source.as_assembled();
+        Layout::assembled(&lex::items(&lex::without_block_comments(&plain.text())?)?, &assembler).map(drop).map_err(
+            |error| {
+                let cause =
+                    format!("the change may put a target out of reach on this line of the result: {}", error.cause());
+                let error = error.line().map(|line| plain.as_written(Error::at(line, &cause)));
+                error.unwrap_or_else(|| self.source.as_written(Error::at(line, cause)))
+            },
+        )
     }
 }

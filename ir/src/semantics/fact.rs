@@ -67,7 +67,8 @@ impl Fact {
     /// Where it holds in a function. One line may hold several instructions, and a block may have been copied.
     pub fn statements(&self, function: &Function, rules: &Rules) -> Vec<Statement> {
         let Claim::Holds(line, expr) = &self.claim else { return Vec::new() };
-        let first = |block: &Block| block.insts.clone().find(|&at| Some(function.insts[at].line) == *line);
+        let first =
+            |block: &Block| block.insts.clone().find(|&at| Some(function.written_line(&function.insts[at])) == *line);
         let places = function.blocks.iter().filter_map(first).map(Some).chain(line.is_none().then_some(None));
         let placed = |index| Some(Statement { index, formula: rules.computation(expr).ok()?, text: self.text.clone() });
         places.filter_map(placed).collect()

@@ -103,6 +103,8 @@ pub struct Rule {
     pub pass: Pass,
     /// Which built-in check it names, if any.
     pub builtin: Option<Builtin>,
+    /// Whether the target would not have it with xnack off.
+    pub needs_xnack: bool,
 }
 
 /// One instruction of a forbidden sequence, and what holds from there to the next.

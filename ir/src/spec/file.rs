@@ -146,8 +146,9 @@ impl File {
         self.rule.iter().map(|rule| rule.name.text.clone()).collect()
     }
 
-    /// Adds a later file. Its entries replace all earlier ones of the same kind and name.
-    pub fn add(&mut self, later: File) {
+    /// Adds a later file. Its entries replace all earlier ones of the same kind and name, but a rule that does not say both
+    /// what it is about and where it comes from changes only the keys that it states.
+    pub fn add(&mut self, later: File) -> Result<()> {
         fn merge<T>(earlier: &mut Vec<T>, later: Vec<T>, name: fn(&T) -> &Text) {
             let same = |old: &T, new: &T| name(old).text == name(new).text;
             let (replacing, added): (Vec<T>, Vec<T>) =
@@ -168,11 +169,23 @@ impl File {
         merge(&mut self.family, later.family, |it| &it.name);
         merge(&mut self.wait, later.wait, |it| &it.name);
         merge(&mut self.event, later.event, |it| &it.name);
-        merge(&mut self.rule, later.rule, |it| &it.name);
+        let (whole, patches): (Vec<_>, Vec<_>) =
+            later.rule.into_iter().partition(|it| it.about.is_some() && it.source.is_some());
+        merge(&mut self.rule, whole, |it| &it.name);
+        for patch in &patches {
+            let patched = self.rule.iter_mut().filter(|it| it.name.text == patch.name.text).map(|it| it.patch(patch));
+            if patched.count() == 0 {
+                let name = crate::error::quote(&patch.name.text);
+                return Err(patch
+                    .name
+                    .error(format!("there is no rule {name} to change, and a new one needs `about` and `source`")));
+            }
+        }
         merge(&mut self.lds, later.lds, |it| &it.name);
         merge(&mut self.half, later.half, |it| &it.name);
         merge(&mut self.unmodelled, later.unmodelled, |it| &it.name);
         merge(&mut self.hierarchy, later.hierarchy, |it| &it.name);
+        Ok(())
     }
 }
 
@@ -312,6 +325,49 @@ pub enum Match {
     Second,
 }
 
+/// A value of which a later file may change a part. Only a step has parts; any other value is replaced.
+trait Patch: Clone {
+    fn patch(&mut self, new: &Self) {
+        self.clone_from(new);
+    }
+}
+
+impl Patch for Text {}
+impl Patch for String {}
+impl Patch for bool {}
+impl Patch for Match {}
+impl Patch for Repair {}
+impl<T: Clone> Patch for Vec<T> {}
+
+impl<T: Patch> Patch for Option<T> {
+    fn patch(&mut self, new: &Self) {
+        match (self.as_mut(), new) {
+            (Some(own), Some(new)) => own.patch(new),
+            (None, Some(_)) => self.clone_from(new),
+            (_, None) => {}
+        }
+    }
+}
+
+impl Patch for Step {
+    fn patch(&mut self, new: &Step) {
+        let Step { is, or_is, regs, r#match, needs, ends, overwritten_by, slack } = new;
+        self.r#match.patch(r#match);
+        let own = [
+            &mut self.is,
+            &mut self.or_is,
+            &mut self.regs,
+            &mut self.needs,
+            &mut self.ends,
+            &mut self.overwritten_by,
+            &mut self.slack,
+        ];
+        own.into_iter()
+            .zip([is, or_is, regs, needs, ends, overwritten_by, slack])
+            .for_each(|(own, new)| own.patch(new));
+    }
+}
+
 /// Declares a table whose keys are all optional, and are left out when it is printed.
 macro_rules! optional {
     ($name:ident { $($key:ident: $type:ty),* $(,)? }) => {
@@ -348,16 +404,14 @@ macro_rules! case_keys {
         pub(crate) struct Rule {
             pub name: Text,
             pub alias: Option<String>,
-            #[serde(default)]
-            pub family: RuleFamily,
-            #[serde(default)]
-            pub level: Level,
+            pub family: Option<RuleFamily>,
+            pub level: Option<Level>,
             /// A key of format 1 that has no effect, as `fix` mends every warning.
             #[serde(default, rename = "mended")]
             _mended: bool,
             pub on: Option<Text>,
-            pub about: String,
-            pub source: String,
+            pub about: Option<String>,
+            pub source: Option<String>,
             pub disputed: Option<String>,
             pub pass: Option<Pass>,
             pub builtin: Option<Builtin>,
@@ -373,6 +427,23 @@ macro_rules! case_keys {
                 let written = if self.case.is_empty() && self.builtin.is_none() { &lone[..] } else { &self.case };
                 let fill = |case: &Case| Case { on: case.on.clone(), $($key: case.$key.clone().or(self.$key.clone()),)* };
                 written.iter().map(fill).collect()
+            }
+
+            /// Takes the keys that `patch` states. A case that has its own value for one of them takes it too.
+            fn patch(&mut self, patch: &Rule) {
+                for (own, new) in [(&mut self.alias, &patch.alias), (&mut self.about, &patch.about), (&mut self.source, &patch.source), (&mut self.disputed, &patch.disputed)] {
+                    own.patch(new);
+                }
+                (self.family, self.level) = (patch.family.or(self.family), patch.level.or(self.level));
+                (self.pass, self.builtin) = (patch.pass.or(self.pass), patch.builtin.or(self.builtin));
+                self.on.patch(&patch.on);
+                $(
+                    self.$key.patch(&patch.$key);
+                    self.case.iter_mut().filter(|it| it.$key.is_some()).for_each(|it| it.$key.patch(&patch.$key));
+                )*
+                if !patch.case.is_empty() {
+                    self.case.clone_from(&patch.case);
+                }
             }
         }
     };

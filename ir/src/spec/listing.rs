@@ -68,6 +68,8 @@ impl Spec {
             if applies(&rule.on) && (rule.builtin.is_some() || !cases.is_empty()) {
                 let super::file::Rule { name, alias, family, level, on, about, source, disputed, .. } = rule.clone();
                 let name = name.as_str().to_owned();
+                let (family, level) = (family.unwrap_or_default(), level.unwrap_or_default());
+                let [about, source] = [about, source].map(Option::unwrap_or_default);
                 entries.push(RuleEntry { name, alias, family, level, on, about, source, disputed, cases });
             }
         }

@@ -56,7 +56,9 @@ static BUILT_IN: LazyLock<Arc<File>> = LazyLock::new(|| {
         "changes.toml"
     );
     for (name, text) in files {
-        all.add(read_toml(name, text).unwrap_or_else(|error| panic!("the built-in spec is broken: {error}")));
+        read_toml(name, text)
+            .and_then(|it| all.add(it))
+            .unwrap_or_else(|error| panic!("the built-in spec is broken: {error}"));
     }
     Arc::new(all)
 });
@@ -75,7 +77,7 @@ impl Default for Spec {
 }
 
 impl Spec {
-    /// Adds a spec file, whose entries replace those of the same name. `name` is for messages.
+    /// Adds a spec file, whose entries replace those of the same name, or some keys of a rule. `name` is for messages.
     ///
     /// # Errors
     /// If the file is no spec, names something unknown or misspelt, holds a rule that can never apply, or leaves a load without an event.
@@ -84,7 +86,7 @@ impl Spec {
         lint::misspelt_class(&self.file, &added, text)?;
         let names = added.rule_names();
         let changes_events = !added.event.is_empty() || !added.classes.is_empty() || !added.lds.is_empty();
-        Arc::make_mut(&mut self.file).add(added);
+        Arc::make_mut(&mut self.file).add(added)?;
         lint::lint(&self.file, &names, changes_events.then_some(&BUILT_IN)).map_err(|error| error.in_file(name))?;
         Ok(Spec { file: self.file, resolved: Mutex::default() })
     }
@@ -96,7 +98,8 @@ impl Spec {
     pub fn with_level(mut self, rule: &str, level: Level) -> Result<Spec> {
         let rules = &mut Arc::make_mut(&mut self.file).rule;
         let unknown = || Error::new(format!("unknown rule {}; `waitless rules` lists them", quote(rule)));
-        rules.iter_mut().find(|it| it.name.as_str() == rule).ok_or_else(unknown)?.level = level;
+        let changed = rules.iter_mut().filter(|it| it.name.as_str() == rule).map(|it| it.level = Some(level)).count();
+        (changed > 0).then_some(()).ok_or_else(unknown)?;
         Ok(Spec { file: self.file, resolved: Mutex::default() })
     }
 
@@ -111,7 +114,10 @@ impl Spec {
     /// Makes every warning a violation.
     pub fn with_warnings_as_errors(mut self) -> Spec {
         let rules = &mut Arc::make_mut(&mut self.file).rule;
-        rules.iter_mut().filter(|rule| rule.level == Level::Warning).for_each(|rule| rule.level = Level::Error);
+        rules
+            .iter_mut()
+            .filter(|rule| rule.level == Some(Level::Warning))
+            .for_each(|rule| rule.level = Some(Level::Error));
         Spec { file: self.file, resolved: Mutex::default() }
     }
 

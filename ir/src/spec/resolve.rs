@@ -36,8 +36,13 @@ pub(super) fn resolve(file: &Arc<File>, target: &Target, open: bool) -> Result<R
     let mut resolver = Resolver { compiler, tests, by_text, counters, events };
     let waits = resolver.waits(file)?;
     resolver.events(file)?;
+    let mut hint = target.hint();
+    hint.set("xnack", false);
+    let mut without_xnack = Compiler::new(file.clone(), &hint.target()?, open)?;
     let (mut rules, mut sequences, mut orderings) = (IndexVec::new(), IndexVec::new(), IndexVec::new());
-    for rule in resolver.applying(&file.rule, |it| &it.on)?.into_iter().filter(|it| open || it.level != Level::Off) {
+    for rule in
+        resolver.applying(&file.rule, |it| &it.on)?.into_iter().filter(|it| open || it.level != Some(Level::Off))
+    {
         for case in resolver.applying(&rule.cases(), |it| &it.on)? {
             match (&case.pending, &case.before, &case.consumer) {
                 (Some(pending), Some(before), None) => {
@@ -50,8 +55,10 @@ pub(super) fn resolve(file: &Arc<File>, target: &Target, open: bool) -> Result<R
             }
         }
         let file::Rule { name, family, level, about, source, pass, builtin, .. } = rule.clone();
-        let pass = pass.unwrap_or(Pass::of(family));
-        rules.push(Rule { name: name.as_str().to_owned(), family, level, about, source, pass, builtin });
+        let (family, level) = (family.unwrap_or_default(), level.unwrap_or_default());
+        let [about, source] = [about, source].map(Option::unwrap_or_default);
+        let (pass, needs_xnack) = (pass.unwrap_or(Pass::of(family)), !without_xnack.applies(&rule.on)?);
+        rules.push(Rule { name: name.as_str().to_owned(), family, level, about, source, pass, builtin, needs_xnack });
     }
     let (mut lds, mut halves, mut unmodelled) = (Vec::new(), Vec::new(), Vec::new());
     for entry in resolver.applying(&file.lds, |it| &it.on)? {

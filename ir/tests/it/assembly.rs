@@ -1,7 +1,7 @@
 //! Assembly as compilers and people write it.
 
 use crate::{complaint, has, outline, read};
-use waitless_ir::{Entry, Exit, Field, Format, Trait};
+use waitless_ir::{Entry, Exit, Field, Trait};
 
 fn first(mcpu: &str, text: &str) -> Vec<String> {
     let module = read(mcpu, text).unwrap();
@@ -108,9 +108,11 @@ fn macros_are_expanded_and_keep_the_line_of_their_use() {
     if has("llvm-mc") {
         let text = ".macro load to\n global_load_dword v\\to, v[0:1], off\n.endm\nk:\n load 2\n load 3\n s_endpgm\n";
         let module = read("gfx900", text).unwrap();
-        assert_eq!(module.source.format, Format::MacroAsm);
         assert_eq!(outline(&module.functions[0])[1], "GLOBAL_LOAD_DWORD v3 <- v[0:1]");
-        assert_eq!(module.functions[0].insts.iter().map(|it| it.line).collect::<Vec<_>>(), [5, 6, 7]);
+        assert_eq!(
+            module.functions[0].insts.iter().map(|it| module.source.written_line(it.line)).collect::<Vec<_>>(),
+            [5, 6, 7]
+        );
         assert!(complaint("gfx900", ".macro again\n again\n.endm\n again\n").contains("nested"));
     }
 }

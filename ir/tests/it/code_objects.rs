@@ -197,7 +197,9 @@ fn no_piece_parts_a_function_from_one_that_it_calls() {
             let names =
                 |piece: &Part| reader("").load(piece).unwrap().functions.into_iter().map(|it| it.name).collect();
             let part = reader("").open("input", &bytes).unwrap().remove(0);
-            let pieces: Vec<String> = part.in_pieces(1, |pieces| pieces.iter().map(names).collect()).unwrap();
+            let pieces: Vec<String> = reader("")
+                .in_pieces(&part, 1, &Default::default(), |pieces| pieces.iter().map(names).collect())
+                .unwrap();
             assert_eq!(pieces, ["a", "bcd", "e", "fg", "h"], "{mcpu}");
         }
     }

@@ -172,7 +172,9 @@ fn the_pieces_of_a_code_object_hold_its_functions_and_none_runs_off_its_piece_un
     for text in [code.to_owned(), format!("{code}label: s_endpgm\n")] {
         let bytes = run("llvm-mc", "-triple=amdgcn-amd-amdhsa -mcpu=gfx900 -filetype=obj", text).unwrap();
         let (reader, part) = (reader(""), reader("").open("input", &bytes).unwrap().remove(0));
-        let pieces = part.in_pieces(1, |pieces| pieces.iter().map(|it| reader.load(it).unwrap()).collect::<Vec<_>>());
+        let pieces = reader.in_pieces(&part, 1, &Default::default(), |pieces| {
+            pieces.iter().map(|it| reader.load(it).unwrap()).collect::<Vec<_>>()
+        });
         let (pieces, whole) = (pieces.unwrap(), reader.load(&part).unwrap());
         assert_eq!(pieces.iter().map(|it| it.instructions).sum::<usize>(), whole.instructions);
         assert_eq!(pieces.len(), 3, "a tail call holds the first two together");
@@ -192,7 +194,7 @@ fn code_without_a_symbol_does_not_run_off_its_piece_unseen_though_padding_may() 
         let text = format!(".type f,@function\nf: s_endpgm\n.size f, .-f\n{behind}\n.type g,@function\ng: s_endpgm\n");
         let bytes = run("llvm-mc", "-triple=amdgcn-amd-amdhsa -mcpu=gfx900 -filetype=obj", text).unwrap();
         let (reader, part) = (reader(""), reader("").open("input", &bytes).unwrap().remove(0));
-        let first = part.in_pieces(1, |pieces| reader.load(&pieces[0]).unwrap()).unwrap();
+        let first = reader.in_pieces(&part, 1, &Default::default(), |pieces| reader.load(&pieces[0]).unwrap()).unwrap();
         assert_eq!(first.functions.len(), 1 + undecided);
         assert_eq!(first.functions.iter().filter(|it| !it.unsupported.is_empty()).count(), undecided);
     }

@@ -120,7 +120,7 @@ fn mutated_containers_never_panic() {
         fuzz(&samples.map(|bytes| ("", bytes)), 5000, |reader, input| {
             drop(reader.holds("input", std::io::Cursor::new(input)));
             for part in reader.open("input", input).into_iter().flatten() {
-                drop(part.in_pieces(1, |pieces| drop(reader.load(&pieces[0]))));
+                drop(reader.in_pieces(&part, 1, &Default::default(), |pieces| drop(reader.load(&pieces[0]))));
             }
         });
     }

@@ -72,6 +72,12 @@ impl Options {
         self.plain_accesses || inst.marked(Mark::Plain)
     }
 
+    /// Whether some fact is about a line, and so holds only while the instructions stay as they are.
+    #[doc(hidden)]
+    pub fn names_lines(&self) -> bool {
+        self.facts.iter().any(|it| waitless_ir::semantics::Fact::parse(it).is_ok_and(|it| it.line().is_some()))
+    }
+
     /// The same options, without z3's check of the invariants.
     pub(crate) fn uncertified(&self) -> Options {
         Options { certify: false, ..self.clone() }
@@ -119,6 +125,9 @@ pub enum Doubt {
         to_string = "the branches on the path that was found contradict each other, but not every path is ruled out"
     )]
     Contradictory,
+    /// Its rule is broken so often in its function that nobody has asked whether its witness can run.
+    #[strum(to_string = "other breaches of this rule were examined first")]
+    Unexamined,
     /// Any other, in words.
     #[strum(to_string = "{0}")]
     Other(String),
@@ -222,6 +231,9 @@ impl Found {
         }
     }
 }
+
+/// How many breaches of each rule in one function get a witness and are listed.
+pub(super) const MOST_LISTED: usize = 100;
 
 /// The assumption behind dismissing an operation whose track is saturated.
 pub const SATURATION: &str = "issue stalls while a counter is full, so a counter never overflows";

@@ -1,5 +1,6 @@
 //! Puts the analyses together, and turns what they find into a verdict.
 
+pub(crate) mod advice;
 pub(crate) mod analyse;
 pub(crate) mod certified;
 pub mod counters;
@@ -17,7 +18,7 @@ pub mod witness;
 use self::analyse::{analyse, with_lds};
 use self::counters::{Counters, Token};
 use self::flat::with_flat_assumption;
-use self::hazard::{Cause, Doubt, Found, Hazard, Options};
+use self::hazard::{Cause, Doubt, Found, Hazard, MOST_LISTED, Options};
 use self::machine::Machine;
 use self::readings::Reading;
 use self::report::{Finding, Report, Verdict};
@@ -27,9 +28,6 @@ use itertools::Itertools;
 use std::cmp::Reverse;
 use waitless_ir::spec::{CounterId, RuleFamily};
 use waitless_ir::{Class, Destination, Exit, Function, Inst, Remark, Rules, Trait};
-
-/// How many breaches of each rule in one function get a witness and are listed.
-const MOST_LISTED: usize = 100;
 
 const CALLS: &str = "code outside the input that it calls keeps LLVM's calling convention: that code waits at its start and before \
 it returns, and no hazard of wait states reaches into it or out of it";
@@ -89,7 +87,7 @@ pub fn check(function: &Function, rules: &Rules, options: &Options) -> Report {
 fn check_reading(function: &Function, rules: &Rules, options: &Options, reading: Option<&Reading>) -> Report {
     let machine = Machine::new(function, rules);
     let Found { mut hazards, mut unknowns, mut assumptions, mut certified } = with_lds(&machine, options, |facts| {
-        feasible::refine(&machine, options, facts, |it| analyse(it, options, options.certify))
+        feasible::refine(&machine, options, facts, |it, options| analyse(it, options, options.certify))
     });
     unknowns.extend(function.unsupported.iter().cloned());
     hazards.retain(|it| !readings::is_left_to_callers(it, function));
@@ -126,17 +124,19 @@ fn check_reading(function: &Function, rules: &Rules, options: &Options, reading:
     hazards.dedup_by_key(|it| (it.consumer, it.rule, demand(it, rules).0));
     let (mut findings, mut warnings, mut omitted) = (Vec::new(), Vec::new(), 0);
     let mut sequences = None;
+    // What is in doubt comes last, and is only counted if its rule has filled the list by then.
+    hazards.sort_by_key(|it| it.doubt.is_some());
     for mut hazard in hazards {
         let (is_error, line) = (hazard.is_error(rules), function.insts[hazard.consumer].line);
         let list = if is_error { &mut findings } else { &mut warnings };
         let name = &rules.rules[hazard.rule].name;
         let new_sequences = || Sequences::new(&machine, options);
         let doubt = match hazard.doubt.clone() {
-            Some(doubt) => doubt.to_string(),
-            None if list.iter().filter(|it: &&Finding| it.rule == *name).count() == MOST_LISTED => {
+            _ if list.iter().filter(|it: &&Finding| it.rule == *name).count() == MOST_LISTED => {
                 omitted += 1;
                 continue;
             }
+            Some(doubt) => doubt.to_string(),
             None if witness::confirm(&machine, sequences.get_or_insert_with(new_sequences), &mut hazard) => {
                 list.push(Finding::new(&machine, &hazard));
                 continue;

@@ -1,12 +1,13 @@
 //! The result of checking a function, in lines and words.
 
+use crate::check::advice::{self, counts_text};
 use crate::check::certified::Certified;
 use crate::check::hazard::{Cause, Hazard};
 use crate::check::machine::Machine;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use waitless_ir::spec::{Builtin, CounterId, FOREVER, Repair};
-use waitless_ir::{Remark, Rules, Target, Trait};
+use waitless_ir::spec::{Builtin, FOREVER};
+use waitless_ir::{Remark, Source, Target, Trait};
 
 /// How much is known. A graver verdict is the greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -49,6 +50,12 @@ pub struct Finding {
     pub line: u32,
     /// The line of the producer; none if it lies before the function, or the consumer is wrong by itself.
     pub producer: Option<u32>,
+    /// The line of the last wait on its path that lets the producer stay pending.
+    #[serde(default)]
+    pub wait: Option<u32>,
+    /// The counter on which the producer is pending, unless it is a matter of distance.
+    #[serde(default)]
+    pub counter: Option<String>,
     /// The register that ties the two.
     pub register: Option<String>,
     /// What goes wrong, in a sentence.
@@ -59,6 +66,12 @@ pub struct Finding {
     pub path: Vec<(u32, u32)>,
     /// The weakest change that mends it.
     pub repair: String,
+    /// The mistake that is likely behind it, where that lies in the source and not in this code.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+    /// Whether it holds only with xnack on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_xnack: bool,
     /// Where the rule comes from.
     pub source: String,
 }
@@ -87,6 +100,16 @@ pub struct Report {
 }
 
 impl Report {
+    /// See [`Finding::as_written`].
+    #[doc(hidden)]
+    pub fn as_written(&self, source: &Source) -> Report {
+        let [findings, warnings] =
+            [&self.findings, &self.warnings].map(|all| all.iter().map(|it| it.as_written(source)).collect());
+        let unknowns = self.unknowns.iter().map(|it| it.as_written(source)).collect();
+        let assumptions = self.assumptions.iter().map(|it| source.reworded(it)).collect();
+        Report { findings, warnings, unknowns, assumptions, ..self.clone() }
+    }
+
     /// Adds what another reading of the function shows and this one does not.
     pub(crate) fn absorb(&mut self, other: Report, own: &Target, read_as: &Target) {
         let is_same = |this: &Finding, that: &Finding| (&this.rule, this.line) == (&that.rule, that.line);
@@ -132,12 +155,22 @@ impl Report {
     }
 }
 
-/// Counts as assembly writes them.
-pub fn counts_text(counts: &[(CounterId, u8)], rules: &Rules) -> String {
-    counts.iter().map(|&(counter, count)| format!("{}({count})", rules.counters[counter].name)).join(" ")
-}
-
 impl Finding {
+    /// The same on the lines of the user's own file: in a macro, on those of its outermost use.
+    #[doc(hidden)]
+    pub fn as_written(&self, source: &Source) -> Finding {
+        let (line, own) = (|line: u32| source.written_line(line), self.clone());
+        Finding {
+            line: line(self.line),
+            producer: self.producer.map(line),
+            wait: self.wait.map(line),
+            steps: self.steps.iter().map(|it| it.as_written(source)).collect(),
+            path: self.path.iter().map(|&(first, last)| (line(first), line(last))).collect(),
+            repair: source.reworded(&self.repair),
+            ..own
+        }
+    }
+
     /// Puts a hazard that has its path into words.
     pub(crate) fn new(machine: &Machine, hazard: &Hazard) -> Finding {
         let (function, rules) = (machine.function, machine.rules);
@@ -173,6 +206,8 @@ impl Finding {
         let first = producer.map(|it| (it, started));
         let steps = itertools::chain!(first, between, [(hazard.consumer, ended)], hazard.notes.iter().cloned());
         let runs = hazard.path.chunk_by(|&this, &next| this + 1 == next);
+        let counter = hazard.cause.track().map(|it| it.own.counter(rules));
+        let inner = hazard.path.get(producer.iter().len()..hazard.path.len().saturating_sub(1)).unwrap_or_default();
         Finding {
             rule: rule.name.clone(),
             function: function.name.clone(),
@@ -182,7 +217,13 @@ impl Finding {
                 + if hazard.producer.is_none() && machine.is_callable() { " (it starts in the caller)" } else { "" },
             steps: steps.map(|(index, reason)| Remark { line: line_of(index), reason }).collect(),
             path: runs.map(|run| (line_of(run[0]), line_of(run[run.len() - 1]))).collect(),
-            repair: repair(machine, hazard),
+            wait: counter
+                .and_then(|it| inner.iter().rfind(|&&at| advice::count_at(machine, at, it).is_some()))
+                .map(|&at| line_of(at)),
+            counter: counter.map(|it| rules.counters[it].name.clone()),
+            repair: advice::repair(machine, hazard),
+            hint: advice::missing_constraint(machine, hazard),
+            needs_xnack: rule.needs_xnack,
             source: rule.source.clone(),
             register,
         }
@@ -196,34 +237,8 @@ fn passing(machine: &Machine, hazard: &Hazard, index: usize, next: usize) -> Opt
         return Some(if next == index + 1 { "the path falls through" } else { "the path takes this branch" }.into());
     }
     let counter = hazard.cause.track()?.own.counter(machine.rules);
-    let count = machine.effects[index].waits.iter().find(|&&(waited, _)| waited == counter)?;
-    Some(format!("{} lets it stay pending", counts_text(&[*count], machine.rules)))
-}
-
-fn repair(machine: &Machine, hazard: &Hazard) -> String {
-    let (rules, line) = (machine.rules, machine.function.insts[hazard.consumer].line);
-    let wait = |counts: &[(CounterId, u8)]| format!("wait for {} before line {line}", counts_text(counts, rules));
-    let (sequence, missing) = match hazard.cause {
-        Cause::Pending(track) | Cause::Owed(_, track) => return wait(&[track.own.weakest_wait(rules)]),
-        Cause::Sequence(at, missing) => (&rules.sequences[at], missing),
-    };
-    let plural = if missing == 1 { "" } else { "s" };
-    match &sequence.repair {
-        Repair::Nops if missing == FOREVER => "the rule names no repair".into(),
-        Repair::Nops => format!("put {missing} wait state{plural} more before line {line}"),
-        Repair::Pad(text) => format!("put {missing} more `{text}` before line {line}"),
-        Repair::Wait(counts) => wait(counts),
-        Repair::Insert { lines, after_producer: true, .. } => {
-            format!("put `{}` after the producer has completed", lines.join("`, `"))
-        }
-        Repair::Insert { lines, borrow: Some(_), .. } => {
-            format!("put `{}` before line {line}, on any register", lines.join("`, `"))
-        }
-        Repair::Insert { lines, .. } => format!("put `{}` before line {line}", lines.join("`, `")),
-        Repair::Lower(field) => format!("lower the {} field of line {line}", <&str>::from(field)),
-        Repair::Cpol(bits) => {
-            format!("set the cache policy of line {line} to {:#x}", machine.meaning(hazard.consumer).value(*bits))
-        }
-        Repair::Swap(field) => format!("give line {line} another register as {}", <&str>::from(field)),
-    }
+    Some(format!(
+        "{} lets it stay pending",
+        counts_text(&[(counter, advice::count_at(machine, index, counter)?)], machine.rules)
+    ))
 }

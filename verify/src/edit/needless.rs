@@ -4,12 +4,12 @@
 //! if the analyses find nothing that they did not find before, not even a warning, and every order is kept.
 //! In a long function, the trials that pass a look at their neighbours are analysed together.
 
+use crate::check::advice::counts_text;
 use crate::check::analyse::hazards;
 use crate::check::counters::{Counters, Token};
 use crate::check::hazard::{Found, Options};
 use crate::check::machine::{Effect, Machine};
 use crate::check::readings::faults_elsewhere;
-use crate::check::report::counts_text;
 use crate::check::sequences::{Encounter, PartialMatch, Sequences};
 use crate::reach;
 use crate::validate::keep::{Pin, is_filler, loses_order_within, lost_order, pins, with_immediate};

@@ -5,10 +5,11 @@ use crate::check::hazard::Options;
 use crate::check::machine::Machine;
 use crate::check::report::{Report, Verdict};
 use crate::edit::needless::is_repeated_cache_control;
+use crate::edit::repair::{self, Change};
 use crate::validate::keep::{self, is_filler, lost_order};
 use itertools::Itertools;
 use rayon::prelude::*;
-use waitless_ir::{Class, Error, Function, Inst, Mark, Module, Reader, Reg, Remark, Rules, Trait};
+use waitless_ir::{Class, Error, Format, Function, Inst, Mark, Module, Reader, Reg, Remark, Rules, Trait};
 
 /// Why a candidate may not be written.
 #[derive(Clone, Debug)]
@@ -47,7 +48,10 @@ impl std::error::Error for Refusal {}
 /// A program whose text has been read back and proved.
 pub struct Proved {
     module: Module,
+    /// What it assembles to, and that as it has been read back, if the input is a code object.
+    object: Option<(Vec<u8>, Module)>,
     reports: Vec<Report>,
+    changes: Vec<Change>,
 }
 
 impl Proved {
@@ -66,8 +70,8 @@ impl Proved {
         let relation = |before: &_, after: &_, rules: &_| keeps_meaning(before, after, rules, options);
         let proved = Proved::new(reader, module, text, options, relation)?;
         match crate::validate::differing_data(module, &proved.module) {
-            Some(Remark { line, reason }) => Err(Error::at(line, reason).in_file(&module.source.name).into()),
-            None => Ok(proved),
+            Some(Remark { line, reason }) => Err(proved.module.source.as_written(Error::at(line, reason)).into()),
+            None => proved.assembled(reader, options),
         }
     }
 
@@ -76,7 +80,7 @@ impl Proved {
         module.source.format.writable().map_err(|error| error.in_file(&module.source.name))?;
         let repair = |function: &Function| {
             let rules = reader.spec.rules(&function.target)?;
-            Ok(crate::edit::repair::repair(function, &rules, module.source.format, options))
+            Ok(repair::repair(function, &rules, module.source.format, options))
         };
         // Each function first keeps the calling convention by itself, so that its callers need not make up for it.
         let alone = |function: &Function| {
@@ -88,6 +92,9 @@ impl Proved {
         for function in functions.iter_mut().filter(|it| !it.callees.is_empty()) {
             *function = repair(function)?;
         }
+        if module.source.format == Format::Asm {
+            repair::unify(&mut functions, reader.spec)?;
+        }
         waitless_ir::relink(&mut functions);
         // Checked here, what is left is reported on the lines of the input.
         let quick = options.uncertified();
@@ -95,8 +102,30 @@ impl Proved {
         left.into_iter().try_for_each(|it| it.map(drop))?;
         let proved =
             Proved::new(reader, module, module.print(&functions, reader.spec)?, options, |_, _, _| Ok(Vec::new()))?;
-        functions.iter().zip(&proved.module.functions).try_for_each(|(meant, read)| keeps_vectors(meant, read))?;
-        Ok(proved)
+        for (meant, read) in functions.iter().zip(&proved.module.functions) {
+            keeps_vectors(meant, read)?;
+            if module.has_distances() && !has_same_flow(meant, read) {
+                return Err(Refusal::Changed(meant.name.clone(), "a jump of the result would lead elsewhere".into()));
+            }
+        }
+        let mut changes = Vec::new();
+        for (at, (input, repaired)) in module.functions.iter().zip(&functions).enumerate() {
+            let rules = reader.spec.rules(&input.target)?;
+            changes.extend(repair::changes(at, repaired, || check(input, &rules, &quick)));
+        }
+        Proved { changes, ..proved }.assembled(reader, options)
+    }
+
+    /// Makes the code object of a text that is the assembly of one, and proves that safe as well.
+    fn assembled(self, reader: &Reader, options: &Options) -> Result<Proved, Refusal> {
+        let Some((bytes, module)) = reader.assembled(&self.module)? else { return Ok(self) };
+        let is_safe =
+            |function: &Function| safe(function, &*reader.spec.rules(&function.target)?, &options.uncertified());
+        let reports: Vec<_> = module.functions.par_iter().map(is_safe).collect();
+        let refusal =
+            |refusal: Refusal| Error::new(format!("as a code object, {refusal}")).in_file(&module.source.name);
+        reports.into_iter().try_for_each(|it| it.map(drop)).map_err(refusal)?;
+        Ok(Proved { object: Some((bytes, module)), ..self })
     }
 
     fn new(
@@ -106,12 +135,22 @@ impl Proved {
         options: &Options,
         relation: impl Fn(&Function, &Function, &Rules) -> Result<Vec<String>, Refusal> + Sync,
     ) -> Result<Proved, Refusal> {
-        let module = reader.text(&original.source.name, text)?;
+        let mut module = reader.changed(original, text)?;
+        if options.names_lines() && original.object.is_some() {
+            let cause = "a fact cannot name a line of a code object that is to be changed; disassemble it first";
+            return Err(Error::new(cause).in_file(&original.source.name).into());
+        }
+        for (before, after) in original.functions.iter().zip(&mut module.functions) {
+            after.counts_bytes = after.counts_bytes.or(before.counts_bytes.filter(|_| original.object.is_some()));
+            if options.names_lines() {
+                follow_lines(before, after, &*reader.spec.rules(&after.target)?);
+            }
+        }
         if module.source.bytes() != original.source.bytes() {
             module.confirm_distances(&reader.tools)?;
         }
         if let Some(Remark { line, reason }) = crate::validate::miscounted_bytes(original, &module) {
-            return Err(Error::at(line, reason).in_file(&original.source.name).into());
+            return Err(original.source.as_written(Error::at(line, reason)).into());
         }
         let outline = |module: &Module| {
             module.functions.iter().map(|it| (it.name.clone(), it.target.clone(), it.entry)).collect_vec()
@@ -129,12 +168,43 @@ impl Proved {
         };
         let reports: Vec<Result<Report, Refusal>> =
             original.functions.par_iter().zip(&module.functions).map(prove).collect();
-        Ok(Proved { reports: reports.into_iter().collect::<Result<_, _>>()?, module })
+        Ok(Proved {
+            reports: reports.into_iter().collect::<Result<_, _>>()?,
+            module,
+            object: None,
+            changes: Vec::new(),
+        })
     }
 
-    /// The text to write.
+    /// The file to write: a code object if the input is one, and else the text.
     pub fn bytes(&self) -> &[u8] {
-        self.module.source.bytes()
+        self.object.as_ref().map_or(self.text(), |(bytes, _)| bytes)
+    }
+
+    /// The text, with the macros that its author has written.
+    pub fn text(&self) -> &[u8] {
+        self.module.source.written().bytes()
+    }
+
+    /// The code object as it was read back, if the input is one.
+    pub fn object(&self) -> Option<&Module> {
+        self.object.as_ref().map(|(_, module)| module)
+    }
+
+    /// What repair has added or changed.
+    pub fn changes(&self) -> &[Change] {
+        &self.changes
+    }
+
+    /// The facts about the repaired module `input` that would spare the precautions against overlaps in LDS.
+    pub fn sparing_facts(
+        &self,
+        input: &Module,
+        options: &Options,
+        spec: &waitless_ir::Spec,
+    ) -> Result<repair::Facts, Error> {
+        let _ = (input, options, spec);
+        Ok(repair::Facts::default())
     }
 
     /// The program as it was read back.
@@ -151,6 +221,33 @@ impl Proved {
 fn safe(function: &Function, rules: &Rules, options: &Options) -> Result<Report, Refusal> {
     let report = check(function, rules, options);
     if report.verdict == Verdict::Safe { Ok(report) } else { Err(Refusal::Unsafe(Box::new(report))) }
+}
+
+/// Lets the user's facts about the lines of `before` find the same instructions in `after`, which has no others but
+/// waits, nops and repairs.
+fn follow_lines(before: &Function, after: &mut Function, rules: &Rules) {
+    let mut lines = vec![0; after.insts.iter().map(|it| it.line as usize + 1).max().unwrap_or(0)];
+    let mut sought = before.insts.iter().filter(|it| !is_filler(it, rules)).peekable();
+    for inst in &after.insts {
+        if let Some(old) = sought.next_if(|old| old.opcode == inst.opcode) {
+            lines[inst.line as usize] = before.written_line(old);
+        }
+    }
+    after.written_lines = lines.into();
+}
+
+/// Whether two functions have the same operations in the same blocks, and the same edges between those.
+fn has_same_flow(meant: &Function, read: &Function) -> bool {
+    let outline = |function: &Function| {
+        let operations =
+            |insts: &[Inst]| insts.iter().filter(|it| !it.is(Trait::Sopp)).map(|it| it.opcode.stem).collect_vec();
+        function
+            .blocks
+            .iter()
+            .map(|it| (it.successors.clone(), operations(&function.insts[it.insts.clone()])))
+            .collect_vec()
+    };
+    outline(meant) == outline(read)
 }
 
 /// A mode, such as the banks of VGPRs, can make the text of a repair name other registers than were meant.
@@ -225,6 +322,9 @@ fn keeps_meaning(
     let Some(partners) = pair_in_place(&old, after) else {
         if let Some(inst) = before.insts.iter().find(|inst| inst.marked(Mark::Anchored)) {
             return refuse(format!("only its waits may change, as the place of line {} has a meaning", inst.line));
+        }
+        if options.names_lines() {
+            return refuse("only its waits may change, as a fact names a line".into());
         }
         let options = crate::validate::Options { check: options.clone(), stops_early: true, ..Default::default() };
         let validation = crate::validate(before, after, rules, &options);

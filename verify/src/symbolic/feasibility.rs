@@ -2,10 +2,11 @@
 
 use super::bounds::low_bits;
 use super::query::{Query, Solution};
-use super::term::Terms;
+use super::term::{BY_LANE, FROM_IDS, Terms};
+use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
-use waitless_ir::semantics::Term;
+use waitless_ir::semantics::{Builder, Term};
 
 /// How many questions about branches one unfolding may put to z3. Beyond that, a branch may go either way.
 const MOST_QUESTIONS: usize = 200;
@@ -15,7 +16,7 @@ const GIVING_UP: usize = 40;
 const TRIES: u64 = 200;
 
 /// Whether one of a few fixed assignments makes all these terms 1 in the first lane.
-pub fn has_example(terms: &Terms, all: &[Term]) -> bool {
+fn has_example(terms: &Terms, all: &[Term]) -> bool {
     // Sizes and counts are mostly small, so values are spread evenly over their widths.
     let value = |attempt: u64, var: Term| {
         let (noise, bounds) = (FxBuildHasher.hash_one(FxBuildHasher.hash_one((attempt, var))), terms.bounds(var));
@@ -23,6 +24,75 @@ pub fn has_example(terms: &Terms, all: &[Term]) -> bool {
         (noise.rotate_left(32) & low_bits(width)).clamp(bounds.least, bounds.most)
     };
     (0..TRIES).any(|attempt| all.iter().all(|&term| terms.evaluate(term, 0, 0, &|var, _| value(attempt, var)) == 1))
+}
+
+/// Whether some conditions can hold together.
+#[derive(Clone)]
+pub enum Joint {
+    Possible,
+    /// Those at these places contradict each other or the facts.
+    Impossible(Vec<usize>),
+    Undecided,
+}
+
+/// Asks about the conditions of whole paths. Those fall into groups that share no variable, and most groups recur.
+#[derive(Default)]
+pub struct Conditions(FxHashMap<(Vec<Term>, Vec<Term>), Joint>);
+
+impl Conditions {
+    /// The places in `all` of each group, the group of the last first.
+    fn groups(terms: &Terms, all: &[Term]) -> Vec<Vec<usize>> {
+        // The numbers of the wave and the lane are no variables, and tie their terms all the same.
+        let has_ids = |term: Term| terms.is(term, BY_LANE | FROM_IDS);
+        let are_tied = |this: Term, that: Term| terms.share_variable(this, that) || has_ids(this) && has_ids(that);
+        let (mut rest, mut groups) = ((0..all.len()).collect_vec(), Vec::new());
+        while let Some(last) = rest.pop() {
+            let (mut group, mut next) = (vec![last], 0);
+            while let Some(&known) = group.get(next) {
+                group.extend(rest.extract_if(.., |&mut at| are_tied(all[at], all[known])));
+                next += 1;
+            }
+            group.sort_unstable();
+            groups.push(group);
+        }
+        groups
+    }
+
+    fn ask(terms: &Terms, facts: &[Term], conditions: &[Term]) -> Joint {
+        if has_example(terms, &[conditions, facts].concat()) {
+            return Joint::Possible;
+        }
+        let mut query = Query::new(terms);
+        let side = query.wave(u32::MAX);
+        query.assert_all(facts, side);
+        conditions.iter().for_each(|&condition| query.assert_optional(condition, side));
+        match query.check() {
+            Solution::Impossible(core) => Joint::Impossible(core),
+            Solution::Possible(_) => Joint::Possible,
+            Solution::Undecided => Joint::Undecided,
+        }
+    }
+
+    /// Of several contradictions, one that the later conditions take part in is named.
+    pub fn together(&mut self, terms: &mut Terms, facts: &[Term], conditions: &[Term]) -> Joint {
+        let places: FxHashMap<Term, usize> = conditions.iter().copied().zip(0..).collect();
+        if let Some(pair) = (0..conditions.len()).rev().find_map(|at| Some([*places.get(&terms.not(conditions[at]))?, at])) {
+            return Joint::Impossible(pair.into());
+        } else if let Some(&at) = places.get(&Terms::ZERO) {
+            return Joint::Impossible(vec![at]);
+        }
+        let (all, mut answer) = ([facts, conditions].concat(), Joint::Possible);
+        for group in Conditions::groups(terms, &all) {
+            let (stated, own) = group.split_at(group.partition_point(|&at| at < facts.len()));
+            let key = [stated, own].map(|places| places.iter().map(|&at| all[at]).collect_vec()).into();
+            match self.0.entry(key).or_insert_with_key(|(facts, conditions)| Conditions::ask(terms, facts, conditions)) {
+                Joint::Possible => {}
+                Joint::Impossible(core) => return Joint::Impossible(core.iter().map(|&at| own[at] - facts.len()).collect()),
+                Joint::Undecided => answer = Joint::Undecided,
+            }
+        }
+        answer
+    }
 }
 
 /// Asks whether conditions can hold together, and remembers the answers.

@@ -25,7 +25,7 @@ mod unfold;
 mod widen;
 
 pub use bounds::Bounds;
-pub(crate) use feasibility::has_example;
+pub(crate) use feasibility::{Conditions, Joint};
 pub(crate) use program::{Probes, Program};
 pub(crate) use query::{Effort, Query, Side, Solution, operate};
 pub(crate) use step::Reading;

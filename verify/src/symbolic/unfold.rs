@@ -31,6 +31,8 @@ pub struct Limits {
     pub width: usize,
     /// The instructions and blocks that may be followed in all.
     pub steps: usize,
+    /// Whether paths that join keep apart only constants, and the values that some fact is about.
+    pub is_lean: bool,
 }
 
 pub struct Edge {
@@ -138,6 +140,9 @@ impl Unfolder<'_> {
         while let Some((rank, mut arrivals)) = self.waiting.pop_first() {
             let block = self.program.graph.order[rank];
             let known = known.entry(block).or_default();
+            if self.limits.is_lean {
+                self.merge_untested(block, &mut arrivals);
+            }
             self.narrow(block, &mut arrivals, known);
             for Arrival { from, state, edge } in arrivals {
                 let to = known.get(&state).copied().unwrap_or(self.places.len());
@@ -153,6 +158,25 @@ impl Unfolder<'_> {
             }
         }
         Some(true)
+    }
+
+    /// Gives up each value that differs between the arrivals, unless it is a constant or a fact is about it.
+    fn merge_untested(&mut self, block: usize, arrivals: &mut [Arrival]) {
+        if arrivals.len() == 1 || arrivals.iter().any(|it| it.edge.bindings.is_some()) {
+            return;
+        }
+        for (place, &word) in self.program.live[block].iter().enumerate() {
+            let (terms, values) = (&*self.terms, || arrivals.iter().map(|it| it.state.values[place]));
+            let is_tested = |state: &BlockState| state.facts.iter().any(|&fact| terms.share_variable(fact, state.values[place]));
+            let is_kept = values().all_equal()
+                || values().any(|it| terms.value(it).is_some())
+                || self.program.probed[block].has(word)
+                || arrivals.iter().any(|it| is_tested(&it.state));
+            if !is_kept {
+                arrivals.iter_mut().for_each(|it| it.state.merge(self.program, self.terms, block, place));
+            }
+        }
+        arrivals.iter_mut().for_each(|it| it.state.tidy(self.terms));
     }
 
     /// Gives up facts and values, those that vary most first, until few of the states are new.
@@ -255,7 +279,8 @@ impl Unfolder<'_> {
             let is_taken = program.function.blocks[block].taken == Some(next);
             let holds = condition.map(|taken| if is_taken { taken } else { terms.not(taken) });
             let holds = holds.map(|it| if terms.table(it).is_some() { terms.binary(Op::And, it, among) } else { it });
-            let may_not_follow = |it| !self.learnt.feasibility.may_follow(terms, &self.premises, &facts, it);
+            let is_excluded = holds.is_some_and(|it| facts.contains(&terms.not(it)));
+            let may_not_follow = |it| is_excluded || !self.learnt.feasibility.may_follow(terms, &self.premises, &facts, it);
             let waves = match holds.and_then(|it| terms.table(it)) {
                 Some(table) => (0..terms.waves).fold(0, |waves, wave| waves | (table.at(wave, 0) as u32) << wave),
                 None if holds.is_some_and(may_not_follow) => 0,

@@ -178,6 +178,10 @@ impl<'e, 'a> Executor<'e, 'a> {
     /// reads it, only the distance between the two matters. Otherwise all of the code does.
     pub fn place_of_pc(&self, index: usize) -> u32 {
         let function = self.state.function;
+        // The reader has followed this one to the jumps that it serves, and the blocks show where those lead.
+        if function.insts[index].marked(waitless_ir::Mark::Computed) && function.counts_bytes.is_none() {
+            return fingerprint_of(function.insts[..index].iter().filter(|it| it.plays(Role::GetPc)).count());
+        }
         let with_size = |hash: u32, inst: &Inst| {
             let constants = inst.operands.iter().filter(|it| it.reg().is_none()).map(|it| it.value);
             fingerprint_of((hash, inst.opcode.id, constants.collect_vec()))

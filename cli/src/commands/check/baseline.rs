@@ -1,15 +1,18 @@
 //! Findings that a team has accepted: the JSON of an earlier run.
 //!
-//! A finding is known by its file, function, rule and instruction, and not by its line, so that it stays accepted
-//! when code above it changes. Each entry accepts one finding. The verdict never changes, only the exit status.
+//! A finding is known by its file, function, rule and instruction, and not by its line or the numbers of its registers,
+//! so that it stays accepted when code above it changes. Each entry accepts one finding. The verdict never changes, only
+//! the exit status.
 
-use super::result::{FORMAT, FileResult, Placed};
-use crate::status::Status;
+use super::result::{FORMAT, FunctionResult, Placed};
 use anyhow::{Context as _, ensure};
 use itertools::Itertools;
+use regex::Regex;
 use serde::Deserialize;
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
+use std::sync::{LazyLock, Mutex, PoisonError};
+use waitless_verify::Verdict;
 
 #[derive(Deserialize)]
 struct Entry {
@@ -18,6 +21,7 @@ struct Entry {
     #[serde(default)]
     rule: String,
     text: String,
+    address: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -36,16 +40,45 @@ struct Stored {
     unknowns: Vec<Entry>,
 }
 
-type Key = [String; 3];
-
-fn key(function: &str, rule: &str, text: &str) -> Key {
-    let code = text.split(';').next().and_then(|it| it.split("//").next()).unwrap_or_default();
-    [function.into(), rule.into(), code.split_whitespace().join(" ").to_lowercase()]
+/// An instruction without its comment, its spacing and its capitals.
+fn instruction(text: &str) -> String {
+    crate::render::without_comment(text).split_whitespace().join(" ").to_lowercase()
 }
 
-/// Stands for the findings of a function that are only counted.
-fn unlisted(function: &str) -> Key {
-    key(function, "(not listed)", "")
+/// The same without the numbers of its registers, and without the target of a branch.
+fn shape(text: &str) -> String {
+    static NUMBERED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\b(v|s|a|acc|ttmp)(?:\d+\b|\[[^\]]*\])|\$([vsa]gpr)[\w]+|^(s_c?branch\w*) .*")
+            .expect("a valid pattern")
+    });
+    NUMBERED.replace_all(&instruction(text), "$1$2$3").into_owned()
+}
+
+/// What is accepted in one file, and has not been met yet.
+#[derive(Default)]
+struct Accepted {
+    /// The instructions of the findings, by their function and rule.
+    findings: HashMap<(String, String), Vec<String>>,
+    /// How many findings of each function are only counted.
+    omitted: HashMap<String, usize>,
+    /// The name that the baseline has for the function around each address and instruction of a code object.
+    names: HashMap<(u64, String), String>,
+}
+
+impl Accepted {
+    /// Marks what is accepted: first each finding whose instruction is as it was, and then those with other registers.
+    fn accept<T>(&mut self, function: &str, items: &mut [Placed<T>], rule: fn(&T) -> &str) {
+        for spelling in [instruction, shape] {
+            for placed in items.iter_mut().filter(|it| !it.accepted) {
+                let Some(left) = self.findings.get_mut(&(function.to_owned(), rule(&placed.item).to_owned())) else {
+                    continue;
+                };
+                let own = spelling(&placed.text);
+                placed.accepted =
+                    left.iter().position(|it| spelling(it) == own).map(|at| left.swap_remove(at)).is_some();
+            }
+        }
+    }
 }
 
 /// A path without `./`, which one run may have and another not.
@@ -53,9 +86,8 @@ fn plain(path: &str) -> PathBuf {
     Path::new(path).components().filter(|it| *it != Component::CurDir).collect()
 }
 
-/// For each file, how often each finding is accepted.
 #[derive(Default)]
-pub struct Baseline(HashMap<PathBuf, HashMap<Key, usize>>);
+pub struct Baseline(HashMap<PathBuf, Mutex<Accepted>>);
 
 impl Baseline {
     pub fn read(path: &Path) -> anyhow::Result<Baseline> {
@@ -70,36 +102,43 @@ impl Baseline {
                 path.display(),
                 stored.format
             );
-            let entries = stored.findings.iter().chain(&stored.warnings).chain(&stored.unknowns);
-            let mut counts = entries.counts_by(|it| key(&it.function, &it.rule, &it.text));
-            stored.functions.iter().for_each(|it| *counts.entry(unlisted(&it.name)).or_default() += it.omitted);
-            baseline.0.insert(plain(&stored.file), counts);
+            let mut accepted = Accepted::default();
+            for Entry { function, rule, text, address } in
+                itertools::chain!(stored.findings, stored.warnings, stored.unknowns)
+            {
+                accepted.names.extend(address.map(|it| ((it, shape(&text)), function.clone())));
+                accepted.findings.entry((function, rule)).or_default().push(text);
+            }
+            stored.functions.into_iter().for_each(|it| *accepted.omitted.entry(it.name).or_default() += it.omitted);
+            baseline.0.insert(plain(&stored.file), Mutex::new(accepted));
         }
         Ok(baseline)
     }
 
-    /// Marks what is accepted, and returns the status of the rest.
-    pub fn apply(&self, result: &mut FileResult) -> Status {
-        fn accept<T>(items: &mut [Placed<T>], left: &mut HashMap<Key, usize>, names: fn(&T) -> (&str, &str)) -> usize {
-            for placed in &mut *items {
-                let (function, rule) = names(&placed.item);
-                let count = left.get_mut(&key(function, rule, &placed.text)).filter(|count| **count > 0);
-                placed.accepted = count.map(|count| *count -= 1).is_some();
-            }
-            items.iter().filter(|it| it.accepted).count()
-        }
-        let mut left = self.0.get(&plain(&result.file)).cloned().unwrap_or_default();
-        let findings = accept(&mut result.findings, &mut left, |it| (&it.function, &it.rule));
-        let unknowns = accept(&mut result.unknowns, &mut left, |it| (&it.function, ""));
-        accept(&mut result.warnings, &mut left, |it| (&it.function, &it.rule));
-        result.accepted = findings + unknowns;
-        let violations = result.functions.iter().filter(|it| it.verdict == waitless_verify::Verdict::Violation);
-        let omitted = violations.map(|it| (unlisted(&it.name), it.omitted)).into_grouping_map().sum();
-        let has_unlisted = omitted.iter().any(|(key, count)| count > left.get(key).unwrap_or(&0));
-        match (findings < result.findings.len() || has_unlisted, unknowns < result.unknowns.len()) {
-            (true, _) => Status::Violation,
-            (_, true) => Status::Unknown,
-            _ => Status::Safe,
+    pub fn has(&self, file: &str) -> bool {
+        self.0.contains_key(&plain(file))
+    }
+
+    /// Marks what is accepted of a function.
+    pub fn apply(&self, file: &str, function: &mut FunctionResult) {
+        let FunctionResult { summary, findings, warnings, unknowns, has_unlisted, .. } = function;
+        *has_unlisted = summary.verdict == Verdict::Violation && summary.omitted > 0;
+        let Some(accepted) = self.0.get(&plain(file)) else { return };
+        let accepted = &mut *accepted.lock().unwrap_or_else(PoisonError::into_inner);
+        // Of the symbols at a function's start, a baseline may have any.
+        let places = findings
+            .iter()
+            .chain(&*warnings)
+            .map(|it| (it.address, &it.text))
+            .chain(unknowns.iter().map(|it| (it.address, &it.text)));
+        let mut names = places.filter_map(|(address, text)| accepted.names.get(&(address?, shape(text))));
+        let name =
+            names.next().filter(|_| !accepted.omitted.contains_key(&summary.name)).unwrap_or(&summary.name).clone();
+        accepted.accept(&name, findings, |it| &it.rule);
+        accepted.accept(&name, warnings, |it| &it.rule);
+        accepted.accept(&name, unknowns, |_| "");
+        if let Some(left) = accepted.omitted.get_mut(&name).filter(|left| *has_unlisted && **left >= summary.omitted) {
+            (*left, *has_unlisted) = (*left - summary.omitted, false);
         }
     }
 }

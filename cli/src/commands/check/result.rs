@@ -1,21 +1,61 @@
-//! What `check` has found in one input, as its JSON has it.
+//! What `check` has found, as its JSON has it.
 
 use super::savings::Saving;
+use crate::causes::Gravity;
 use crate::render;
-use crate::status::Status;
-use itertools::Itertools;
 use serde::Serialize;
-use std::fmt::Write;
-use waitless_ir::spec::RuleFamily;
-use waitless_ir::{Format as Language, Source};
+use std::collections::BTreeMap;
+use waitless_ir::{Format as Language, Location, Source};
 use waitless_verify::{Finding, Verdict};
 
 /// The version of the JSON, which users store as a baseline.
 pub const FORMAT: u32 = 1;
-/// How many open questions the text shows of one file.
-const MOST_SHOWN: usize = 100;
 
-/// Something about a line, with what locates it in a code object.
+/// A line of a macro's body, or a use of one.
+#[derive(Serialize)]
+pub struct Expansion {
+    pub file: String,
+    pub line: u32,
+    /// What it does to lead to the line before it; empty for the instruction's own line.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub role: String,
+}
+
+/// Where an instruction comes from.
+#[derive(Default, Serialize)]
+pub struct Origin {
+    /// Its text, where that is not how it is written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instruction: Option<String>,
+    /// Its own line, and the uses of macros that lead there.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub expansion: Vec<Expansion>,
+    /// The line that it is compiled from, and the calls that it is inlined at.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub locations: Vec<Location>,
+}
+
+impl Origin {
+    fn of(source: &Source, line: u32) -> Option<Origin> {
+        let (trail, instruction) = (source.trail(line), render::code(source, line));
+        let is_made = trail.len() > 1
+            || trail[0].file.name != source.name
+            || render::code(trail[0].file, trail[0].line) != instruction;
+        let expansion = trail.into_iter().filter(|_| is_made).map(|it| Expansion {
+            file: it.file.name.clone(),
+            line: it.line,
+            role: it.role,
+        });
+        let origin = Origin {
+            instruction: is_made.then_some(instruction),
+            expansion: expansion.collect(),
+            locations: source.locations(line).to_vec(),
+        };
+        (is_made || !origin.locations.is_empty()).then_some(origin)
+    }
+}
+
+/// Something about a line, with what locates it in a code object, a macro or the user's source.
 #[derive(Serialize)]
 pub struct Placed<T> {
     #[serde(flatten)]
@@ -25,19 +65,41 @@ pub struct Placed<T> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<u64>,
     pub text: String,
+    /// By the part that each instruction plays.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub origins: BTreeMap<&'static str, Origin>,
+    /// Its group among those of its function and its list. The findings of one group have one cause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<usize>,
     /// Whether a baseline accepts it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub accepted: bool,
-    /// How the text format shows it.
     #[serde(skip)]
-    pub shown: String,
+    pub gravity: Gravity,
+    /// The name of its text: the file, or a member of an archive.
+    #[serde(skip)]
+    pub file: String,
 }
 
 impl<T> Placed<T> {
-    pub fn new(item: T, line: u32, source: &Source, shown: String) -> Self {
-        let object = (source.format == Language::Object).then(|| source.name.clone());
-        let text = source.line(line).trim().to_owned();
-        Placed { item, object, address: source.address(line), text, accepted: false, shown }
+    /// `roles` has the lines of the plain text that play a part, and ends with its own.
+    pub fn new(item: T, roles: impl IntoIterator<Item = (&'static str, u32)>, source: &Source) -> Self {
+        let roles = Vec::from_iter(roles);
+        let (line, file) = (roles.last().map_or(0, |&(_, line)| line), source.name.clone());
+        let object = (source.format == Language::Object).then(|| file.clone());
+        let text = source.written().line(source.written_line(line)).trim().to_owned();
+        let origins = roles.into_iter().filter_map(|(role, line)| Some((role, Origin::of(source, line)?))).collect();
+        Placed {
+            item,
+            object,
+            address: source.address(line),
+            text,
+            origins,
+            cause: None,
+            accepted: false,
+            gravity: Gravity::Unknown,
+            file,
+        }
     }
 }
 
@@ -49,7 +111,7 @@ pub struct Undecided {
 }
 
 #[derive(Serialize)]
-pub struct FunctionResult {
+pub struct Summary {
     pub name: String,
     pub verdict: Verdict,
     pub target: String,
@@ -59,91 +121,28 @@ pub struct FunctionResult {
     pub trusted: std::collections::BTreeSet<waitless_verify::Trusted>,
 }
 
-/// All that is known of one input.
-#[derive(Default, Serialize)]
-pub struct FileResult {
-    pub format: u32,
-    pub file: String,
-    pub verdict: Option<Status>,
-    pub checked: Vec<RuleFamily>,
-    pub certified: bool,
-    pub instructions: usize,
-    pub functions: Vec<FunctionResult>,
+/// All that is known of one function.
+pub struct FunctionResult {
+    pub summary: Summary,
     pub findings: Vec<Placed<Finding>>,
     pub warnings: Vec<Placed<Finding>>,
     pub unknowns: Vec<Placed<Undecided>>,
     pub needless: Vec<Placed<Saving>>,
-    pub errors: Vec<String>,
-    /// The targets of the code that does not run on the user's processor.
-    pub left_out: Vec<String>,
-    /// How many of the findings and open questions a baseline accepts.
-    pub accepted: usize,
+    /// Whether it has more violations that are only counted than a baseline accepts.
+    pub has_unlisted: bool,
+    /// What the text formats show of it.
+    pub entries: Vec<super::entries::Entry>,
+    /// A digest of its name, its code and its findings, by which it is known if it is met again.
+    pub identity: u64,
 }
 
-impl FileResult {
-    pub fn failed(error: impl std::fmt::Display) -> FileResult {
-        FileResult { errors: vec![format!("{error:#}")], ..FileResult::default() }
-    }
-
-    pub fn and(mut self, other: FileResult) -> FileResult {
-        self.instructions += other.instructions;
-        self.functions.extend(other.functions);
-        self.findings.extend(other.findings);
-        self.warnings.extend(other.warnings);
-        self.unknowns.extend(other.unknowns);
-        self.needless.extend(other.needless);
-        self.errors.extend(other.errors);
-        self
-    }
-
-    /// The result for people: what has not been accepted, and then a summary.
-    pub fn text(&self, status: Status) -> String {
-        fn shown<T>(items: &[Placed<T>]) -> impl Iterator<Item = &str> {
-            items.iter().filter(|it| !it.accepted).map(|it| it.shown.as_str())
-        }
-        let all = shown(&self.findings)
-            .chain(shown(&self.warnings))
-            .chain(shown(&self.unknowns).take(MOST_SHOWN))
-            .chain(shown(&self.needless));
-        all.collect::<String>() + &self.summary(status)
-    }
-
-    fn summary(&self, status: Status) -> String {
-        if self.functions.is_empty() {
-            return String::new();
-        }
-        let counted = [
-            (self.findings.len(), "violation"),
-            (self.warnings.len(), "warning"),
-            (self.unknowns.len(), "open question"),
-            (self.needless.len(), "needless instruction"),
-        ];
-        let sizes = [(self.functions.len(), "function"), (self.instructions, "instruction")];
-        let counts = counted.into_iter().filter(|&(count, _)| count > 0).chain(sizes);
-        let counts = counts.map(|(count, noun)| render::count(count, noun)).join(", ");
-        let targets = self.functions.iter().map(|it| &it.target).unique().join(", ");
-        let mut text = format!("{}: {} ({counts}; {targets})\n", self.file, format!("{status:?}").to_lowercase());
-        text += &render::unchecked(&self.checked);
-        if !self.left_out.is_empty() {
-            _ = writeln!(text, "  {}", crate::inputs::left_out(&self.left_out));
-        }
-        if !self.certified && status == Status::Safe {
-            text += "  not certified: z3 has not checked the invariants\n";
-        }
-        if self.accepted > 0 {
-            _ = writeln!(text, "  accepted by the baseline: {}", self.accepted);
-        }
-        if self.unknowns.iter().filter(|it| !it.accepted).count() > MOST_SHOWN {
-            _ = writeln!(text, "  only the first {MOST_SHOWN} open questions are shown; --format json has all");
-        }
-        for function in self.functions.iter().filter(|it| it.omitted > 0) {
-            _ = writeln!(text, "  not listed: up to {} more findings in {}", function.omitted, function.name);
-        }
-        for assumption in self.functions.iter().flat_map(|it| &it.assumptions).unique() {
-            let those = self.functions.iter().filter(|it| it.assumptions.contains(assumption)).collect_vec();
-            let whom = if let [one] = those[..] { one.name.clone() } else { render::count(those.len(), "function") };
-            _ = writeln!(text, "  assumed of {whom}: {assumption}");
-        }
-        text
-    }
+/// What the work on one input sends to be printed.
+pub enum Message {
+    /// The name of the input.
+    Start(String),
+    /// The functions of one piece, and how many instructions it has.
+    Functions(Vec<FunctionResult>, usize),
+    Error(String),
+    /// The targets of the input's code that does not run on the user's processor.
+    End(Vec<String>),
 }

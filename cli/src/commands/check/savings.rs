@@ -12,7 +12,7 @@ use waitless_verify::{Options, edit::needless};
 const MOST_TIMED: usize = 200_000;
 
 /// An instruction that can be weakened or removed.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Saving {
     pub function: String,
     pub line: u32,
@@ -59,12 +59,14 @@ pub fn find(function: &Function, rules: &Rules, options: &Options) -> anyhow::Re
 }
 
 impl Saving {
+    pub fn as_written(&self, source: &Source) -> Saving {
+        Saving { line: source.written_line(self.line), reason: source.reworded(&self.reason), ..self.clone() }
+    }
+
     pub fn render(&self, source: &Source) -> String {
         let reason = self.replacement.as_ref().map_or("this can go".into(), |text| format!("`{text}` is enough"));
-        let notes = [
-            render::place(source, &self.function, self.line),
-            ("saves", format!("{} modelled cycles", self.cycles_saved)),
-        ];
+        let mut notes = render::place(source, &self.function, self.line);
+        notes.push(("saves", format!("{} modelled cycles", self.cycles_saved)));
         let (level, labels) = (Level::NOTE.with_name("needless"), [Remark { line: self.line, reason }]);
         render::diagnostic(source, level, "", &self.reason, self.line, &labels, &notes)
     }

@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use waitless_experiments::llvm::compile::{Compiled, compile};
-use waitless_ir::Source;
+use waitless_ir::{Module, Source};
 use waitless_search::{
     Declined, Family, FunctionOutcome, Optimised, Rewrite, Settings, any_target, built_in_rewrites, optimise,
 };
@@ -147,13 +147,14 @@ fn dump(folder: &Path, optimised: &Optimised) -> anyhow::Result<()> {
     folder.write(&files, &outdated)
 }
 
-fn refuse(context: &Context, source: &Source, reports: &[Report]) -> (Status, String) {
+fn refuse(context: &Context, module: &Module, reports: &[Report]) -> (Status, String) {
+    let (source, written) = (&module.source, reports.iter().map(|it| it.as_written(&module.source)).collect_vec());
     let (file, verdict) =
         (&source.name, reports.iter().map(|it| Status::from(it.verdict)).max().unwrap_or(Status::Unknown));
     let text = match (context.format, verdict) {
         (Format::Json, _) => output::json(&json!({
-            "file": file, "verdict": verdict, "findings": reports.iter().flat_map(|it| &it.findings).collect_vec(),
-            "unknowns": reports.iter().flat_map(|it| &it.unknowns).collect_vec(),
+            "file": file, "verdict": verdict, "findings": written.iter().flat_map(|it| &it.findings).collect_vec(),
+            "unknowns": written.iter().flat_map(|it| &it.unknowns).collect_vec(),
         })),
         (Format::Text, verdict) => {
             let why = if verdict == Status::Violation {
@@ -161,7 +162,7 @@ fn refuse(context: &Context, source: &Source, reports: &[Report]) -> (Status, St
             } else {
                 "could not be proved safe"
             };
-            reports.iter().map(|it| render::report(source, it)).join("")
+            reports.iter().map(|it| render::report(module, it)).join("")
                 + &format!("{file}: the input {why}. Nothing is written\n")
         }
     };
@@ -198,7 +199,10 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
 fn opt(context: &Context, args: &Args, say: impl Fn(String) -> anyhow::Result<()>) -> anyhow::Result<Status> {
     let (options, model, settings) = (args.assumed.options(), args.model.model()?, args.settings(context)?);
     let compiled = args.llc.as_ref().map(|llc| args.compiled(context, llc)).transpose()?;
-    let module = compiled.as_ref().map_or_else(|| context.module(&args.file), |it| Ok(it.module.clone()))?;
+    let module = compiled.as_ref().map_or_else(
+        || crate::changed::read(context, &args.file, args.output.as_deref()),
+        |it| Ok(it.module.clone()),
+    )?;
     // What llc's flags say of the target holds for the result too.
     let mut reader = context.reader();
     reader.hint = compiled.as_ref().map_or(reader.hint, |it| it.hint.clone());
@@ -209,7 +213,7 @@ fn opt(context: &Context, args: &Args, say: impl Fn(String) -> anyhow::Result<()
         Ok(optimised) => optimised,
         Err(Declined::Error(error)) => return Err(error.into()),
         Err(Declined::Unsafe(reports)) => {
-            let (status, text) = refuse(context, &module.source, &reports);
+            let (status, text) = refuse(context, &module, &reports);
             return say(text).map(|()| status);
         }
     };
@@ -220,8 +224,8 @@ fn opt(context: &Context, args: &Args, say: impl Fn(String) -> anyhow::Result<()
             waitless_search::cost(function, &*context.spec.rules(&function.target)?, &model)?.cycles;
     }
     args.dump_egraph.iter().try_for_each(|folder| dump(folder, &optimised))?;
-    let (source, bytes) = (&module.source, optimised.proved.bytes());
-    args.output.iter().try_for_each(|path| output::write_file(path, bytes))?;
+    let (source, bytes) = (module.source.written(), optimised.proved.text());
+    args.output.iter().try_for_each(|path| crate::changed::write(path, &optimised.proved))?;
     if let Some(path) = &args.html {
         let page = crate::page::Page::default();
         page.compare((&module, &model), (optimised.proved.module(), &optimised.model), &context.spec)?;
@@ -235,7 +239,7 @@ fn opt(context: &Context, args: &Args, say: impl Fn(String) -> anyhow::Result<()
         say(output::json(&json!({
             "file": source.name, "verdict": Status::Safe, "changed": bytes != source.bytes(),
             "cycles_before": sum(|it| it.cycles_before), "cycles_after": sum(|it| it.cycles_after),
-            "lower_bound": sum(|it| it.lower_bound), "functions": optimised.functions, "assumptions": assumptions,
+            "lower_bound": sum(|it| it.lower_bound), "functions": summary::as_written(&optimised.functions, &module.source), "disabled": context.disabled, "assumptions": assumptions,
             "diff": diff, "checked": optimised.is_checked, "repaired": compiled.as_ref().map(|it| &it.repaired),
         })))?;
         return Ok(Status::Safe);
@@ -246,7 +250,10 @@ fn opt(context: &Context, args: &Args, say: impl Fn(String) -> anyhow::Result<()
     let result = args.output.as_ref().map_or("the result".into(), |path| path.display().to_string());
     let assumed = assumptions.iter().map(|it| format!("  assumed: {it}\n")).join("");
     let safe = if optimised.is_checked { " safe, and" } else { "" };
-    say(summary::describe(&optimised, source, args.explain)?
-        + &format!("{result} is proved{safe} to do what the input does\n{assumed}"))?;
+    say(summary::describe(&optimised, &module.source, args.explain)?
+        + &format!(
+            "{result} is proved{safe} to do what the input does\n{}{assumed}",
+            context.unchecked(&options.families)
+        ))?;
     Ok(Status::Safe)
 }

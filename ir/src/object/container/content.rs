@@ -3,14 +3,17 @@
 use super::compressed::Packed;
 use crate::{Error, Result};
 use std::borrow::Cow;
+use std::fs::File;
+use std::io::{Seek, Write};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 #[derive(Clone, Debug)]
 pub(super) enum Content<'b> {
     Plain(&'b [u8]),
-    /// From a file that a thin archive names.
-    Owned(Arc<[u8]>),
+    /// From a packed file, or one that a thin archive names: its offset and its size in a temporary file.
+    Spilled(Arc<File>, u64, usize),
     Compressed(Packed<'b>),
     /// One target's lines of a bundle of texts.
     Excerpt(&'b [u8], Range<usize>),
@@ -28,7 +31,10 @@ impl<'b> Content<'b> {
     pub fn bytes(&self) -> Result<Cow<'b, [u8]>> {
         match self {
             Content::Plain(bytes) => Ok(Cow::Borrowed(bytes)),
-            Content::Owned(bytes) => Ok(bytes.to_vec().into()),
+            Content::Spilled(file, offset, size) => {
+                let mut bytes = vec![0; *size];
+                file.read_exact_at(&mut bytes, *offset).map(|()| bytes.into()).map_err(no_room)
+            }
             Content::Compressed(packed) => packed.unpack().map(Cow::Owned),
             Content::Excerpt(text, range) => {
                 // Each line keeps its number.
@@ -37,5 +43,29 @@ impl<'b> Content<'b> {
             }
             Content::Refused(error) => Err(error.clone()),
         }
+    }
+}
+
+fn no_room(error: std::io::Error) -> Error {
+    Error::new(format!("cannot keep its code in a temporary file: {error}"))
+}
+
+/// Keeps the code of a packed file on disk, as a wheel may unpack to more than memory holds.
+#[derive(Default)]
+pub(super) struct Spill(Option<Arc<File>>);
+
+impl Spill {
+    pub fn keep(&mut self, content: &Content) -> Content<'static> {
+        if let Content::Spilled(file, offset, size) = content {
+            return Content::Spilled(file.clone(), *offset, *size);
+        }
+        content.bytes().and_then(|bytes| self.append(&bytes).map_err(no_room)).unwrap_or_else(Content::Refused)
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> std::io::Result<Content<'static>> {
+        let mut file = self.0.clone().map_or_else(|| tempfile::tempfile().map(Arc::new), Ok)?;
+        self.0 = Some(file.clone());
+        let offset = file.stream_position()?;
+        file.write_all(bytes).map(|()| Content::Spilled(file, offset, bytes.len()))
     }
 }

@@ -90,7 +90,7 @@ impl Kind {
             Kind::Packed(packing @ Packing::Closed(_)) => {
                 format!("this {packing} file may hold GPU code, and waitless does not open it; unpack it first")
             }
-            Kind::Packed(packing) => format!("this {packing} file holds GPU code; unpack it first"),
+            Kind::Packed(packing) => format!("this entry is a {packing} file; take it out of its container first"),
             _ => "this entry is neither a code object nor assembly".to_owned(),
         })
     }

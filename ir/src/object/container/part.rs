@@ -2,9 +2,9 @@
 
 use super::content::Content;
 use super::kind::Kind;
-use crate::object::pieces;
+use crate::object::Outline;
+use crate::object::pieces::Piece;
 use crate::{Result, TargetHint};
-use itertools::Itertools;
 use std::borrow::Cow;
 
 /// A text or a code object that can be read by itself.
@@ -15,12 +15,14 @@ pub struct Part<'b> {
     pub(super) content: Content<'b>,
     /// For code within a container, what that says of its target.
     pub(crate) listed_for: Option<TargetHint>,
-    pub(crate) piece: Option<pieces::Piece>,
+    /// For a code object that has been opened: what it declares, and the piece that is meant unless all of it is.
+    pub(crate) opened: Option<(&'b Outline<'b>, Option<Piece>)>,
 }
 
 impl<'b> Part<'b> {
-    pub(super) fn whole(name: &str, bytes: &'b [u8]) -> Self {
-        Part { name: name.to_owned(), content: Content::Plain(bytes), listed_for: None, piece: None }
+    /// All of a file that is one text or one code object.
+    pub fn whole(name: &str, bytes: &'b [u8]) -> Self {
+        Part { name: name.to_owned(), content: Content::Plain(bytes), listed_for: None, opened: None }
     }
 
     /// Whether it is all of its file.
@@ -28,21 +30,23 @@ impl<'b> Part<'b> {
         self.listed_for.is_none()
     }
 
-    /// Calls `work` with runs of its functions that have about `size` bytes of code each, or else with itself.
-    pub fn in_pieces<T>(&self, size: u64, work: impl FnOnce(&[Part]) -> T) -> Result<T> {
-        let bytes = self.bytes().map_err(|error| error.in_file(&self.name))?;
-        let (name, listed_for) = (&self.name, &self.listed_for);
-        let part =
-            |piece| Part { name: name.clone(), content: Content::Plain(&bytes), listed_for: listed_for.clone(), piece };
-        let pieces = if is_code_object(&bytes) { pieces::cut(&bytes, size) } else { Ok(None) };
-        Ok(match pieces.map_err(|error| error.in_file(name))? {
-            Some(pieces) => work(&pieces.into_iter().map(Some).map(part).collect_vec()),
-            None => work(&[part(None)]),
-        })
+    /// How many functions its symbols name, if it is a piece of a code object.
+    pub fn expected_functions(&self) -> usize {
+        self.opened.as_ref().and_then(|(outline, piece)| Some(outline.functions_in(piece.as_ref()?))).unwrap_or(0)
+    }
+
+    /// Whether it is a code object, and no text.
+    pub fn is_code_object(&self) -> bool {
+        self.bytes().is_ok_and(|it| is_code_object(&it))
+    }
+
+    /// The same part, whose bytes are now at hand.
+    pub(crate) fn unpacked<'u>(&self, bytes: &'u [u8], opened: Option<(&'u Outline<'u>, Option<Piece>)>) -> Part<'u> {
+        Part { name: self.name.clone(), content: Content::Plain(bytes), listed_for: self.listed_for.clone(), opened }
     }
 
     /// Its bytes, which are a code object or meant as text.
-    pub(crate) fn bytes(&self) -> Result<Cow<'b, [u8]>> {
+    pub fn bytes(&self) -> Result<Cow<'b, [u8]>> {
         let bytes = self.content.bytes()?;
         match Kind::of(&bytes) {
             Kind::CodeObject | Kind::Text => Ok(bytes),

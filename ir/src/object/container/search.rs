@@ -1,12 +1,12 @@
 //! The walk through the containers of one file.
 //!
-//! Compressed files and general archives are only probed for whether they hold GPU code, which is not checked. Either
-//! kind of container may be within the other, so the search and the probe call each other.
+//! Whether a file holds GPU code at all is told by a probe, which stops at the first. Containers of any kind may be
+//! within each other, so the search and the probe call each other.
 
-use super::content::{Content, Entry};
+use super::content::{Content, Entry, Spill};
 use super::kind::{self, HEAD, Kind, Packing, SIGNATURE};
 use super::part::{Contents, Part};
-use super::streams::{Frames, read_up_to, scan, too_large};
+use super::streams::{self, read_up_to, scan};
 use super::{bundle, offloading, text};
 use crate::object::code;
 use crate::object::header::{damaged, elf, slice, target_id};
@@ -14,15 +14,13 @@ use crate::{Error, Result, TargetHint};
 use object::read::archive::ArchiveFile;
 use object::read::elf::FileHeader;
 use object::{Object, ObjectSection, ObjectSegment};
-use std::io::{self, BufRead, BufReader, Cursor, Read, Seek};
+use std::io::{self, BufReader, Cursor, Read, Seek};
+use std::ops::ControlFlow;
 use std::path::Path;
 
 /// How many files may be within each other.
 const DEEPEST: usize = 8;
 const TOO_DEEP: &str = "its archives are nested too deeply";
-/// The most that is unpacked of one compressed file, and the most of that which is held in memory.
-const LARGEST_STREAM: u64 = 64 << 30;
-const LARGEST_MEMBER: u64 = 4 << 30;
 /// The sections in which a host file holds bundles or offloading binaries.
 const SECTIONS: [&str; 2] = [".hip_fatbin", ".llvm.offloading"];
 /// What a host's bitcode names if GPU code is among its data.
@@ -37,6 +35,7 @@ pub(super) struct Search<'b, 's> {
     depth: usize,
     /// How many entries the present file has had.
     count: usize,
+    spill: Spill,
     pub found: Contents<'b>,
 }
 
@@ -68,7 +67,7 @@ impl Entry<'_> {
 
 impl<'b, 's> Search<'b, 's> {
     pub fn new(gpu: &'s TargetHint, depth: usize) -> Self {
-        Search { gpu, depth, count: 0, found: Contents::default() }
+        Search { gpu, depth, count: 0, spill: Spill::default(), found: Contents::default() }
     }
 
     /// Takes a file that the user has named, and so vouches for.
@@ -91,7 +90,7 @@ impl<'b, 's> Search<'b, 's> {
     }
 
     fn add(&mut self, name: String, content: Content<'b>, listed_for: TargetHint) {
-        self.found.parts.push(Part { name, content, listed_for: Some(listed_for), piece: None });
+        self.found.parts.push(Part { name, content, listed_for: Some(listed_for), opened: None });
     }
 
     fn file(&mut self, name: &str, bytes: &'b [u8]) -> Result<()> {
@@ -105,9 +104,13 @@ impl<'b, 's> Search<'b, 's> {
             Kind::Bitcode if mentions(bytes, &HOSTS) && !mentions(bytes, &BITCODE_MARKS) => {}
             Kind::Spirv if !mentions(bytes, &["amdgcn"]) => {}
             kind @ (Kind::Bitcode | Kind::Spirv) => return Err(kind.refusal()),
-            kind @ Kind::Packed(_) => {
+            kind @ Kind::Packed(Packing::Closed(_)) => return Err(kind.refusal()),
+            Kind::Packed(packing) => {
                 match (Probe { gpu: self.gpu, depth: self.depth }).file(name, Cursor::new(bytes))? {
-                    Holds::Code => return Err(kind.refusal()),
+                    Holds::Code => {
+                        let unpacked = self.unpack(name, packing, Cursor::new(bytes));
+                        return unpacked.map_err(|error| Error::new(format!("cannot unpack it: {error}")));
+                    }
                     Holds::OtherTargets(targets) => self.found.left_out.extend(targets),
                     Holds::Nothing => {}
                 }
@@ -161,7 +164,10 @@ impl<'b, 's> Search<'b, 's> {
             match (entry.is_spirv(), entry.content) {
                 (true, _) if has_own => self.found.left_out.push(id),
                 (true, _) => self.add(name, Content::Refused(Kind::Spirv.refusal()), TargetHint::default()),
-                (_, content @ Content::Excerpt(..)) if !is_excerpt => self.pick(name, &id, owned(&content)),
+                (_, content @ Content::Excerpt(..)) if !is_excerpt => {
+                    let content = self.spill.keep(&content);
+                    self.pick(name, &id, content)
+                }
                 (_, content) => self.pick(name, &id, content),
             }
         }
@@ -248,17 +254,55 @@ impl<'b, 's> Search<'b, 's> {
                 return self.add(name.to_owned(), Content::Refused(Error::new(cause)), TargetHint::default());
             }
         };
-        let mut inner = Search::new(self.gpu, self.depth);
-        inner.unnamed(name, &bytes);
+        self.passing(name, &bytes, self.depth);
+    }
+
+    /// Takes a file whose bytes do not stay in memory.
+    fn passing(&mut self, name: &str, bytes: &[u8], depth: usize) {
+        let mut inner = Search { spill: std::mem::take(&mut self.spill), ..Search::new(self.gpu, depth) };
+        inner.unnamed(name, bytes);
+        self.spill = inner.spill;
         self.found.left_out.extend(inner.found.left_out);
         for Part { name, content, listed_for, .. } in inner.found.parts {
-            self.add(name, owned(&content), listed_for.unwrap_or_default());
+            let content = self.spill.keep(&content);
+            self.add(name, content, listed_for.unwrap_or_default());
         }
     }
-}
 
-fn owned(content: &Content) -> Content<'static> {
-    content.bytes().map_or_else(Content::Refused, |bytes| Content::Owned(bytes.into()))
+    /// Takes the members of a compressed file or a general archive.
+    fn unpack(&mut self, name: &str, packing: Packing, mut from: Cursor<&[u8]>) -> io::Result<()> {
+        let mut visit = |own: &str, member: &mut dyn Read| self.member(name, own, member, self.depth + 1);
+        match packing {
+            Packing::Zip => streams::zip_members(from, &mut visit),
+            _ => streams::members(
+                &Path::new(name).file_name().unwrap_or_default().to_string_lossy(),
+                packing,
+                &mut from,
+                &mut visit,
+            ),
+        }
+    }
+
+    fn member(&mut self, outer: &str, own: &str, from: &mut dyn Read, depth: usize) -> io::Result<ControlFlow<()>> {
+        let mut bytes = Vec::new();
+        read_up_to(&mut *from, HEAD, &mut bytes)?;
+        match Kind::of(&bytes) {
+            _ if depth > DEEPEST => return Err(io::Error::other(TOO_DEEP)),
+            Kind::Text if !text::is_named_as_code(own) && !text::is_gpu_code(own, &bytes) => {}
+            // What a compressed archive unpacks to is not held as a whole.
+            Kind::Packed(Packing::Tar) => {
+                let mut all = BufReader::new(Cursor::new(bytes).chain(from));
+                streams::members(own, Packing::Tar, &mut all, &mut |own, from| {
+                    self.member(outer, own, from, depth + 1)
+                })?;
+            }
+            _ => {
+                streams::read_member(from, &mut bytes)?;
+                self.passing(&format!("{outer}({})", printable(own)), &bytes, depth);
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
 }
 
 /// The code object at the start of `bytes`, without what follows it.
@@ -313,7 +357,11 @@ impl Probe<'_> {
     fn file(self, name: &str, mut file: impl Read + Seek) -> Result<Holds> {
         let mut start = Vec::new();
         let probed = read_up_to(&mut file, SIGNATURE, &mut start).and_then(|_| file.rewind()).and_then(|()| {
-            if Kind::of(&start) == Kind::Packed(Packing::Zip) { self.zip(file) } else { self.stream(name, &mut file) }
+            if Kind::of(&start) == Kind::Packed(Packing::Zip) {
+                self.any(|visit| streams::zip_members(file, visit))
+            } else {
+                self.stream(name, &mut file)
+            }
         });
         probed.map_err(|error| Error::new(format!("cannot tell whether it holds GPU code: {error}")))
     }
@@ -322,8 +370,10 @@ impl Probe<'_> {
         let mut bytes = Vec::new();
         read_up_to(&mut *from, HEAD, &mut bytes)?;
         match Kind::of(&bytes) {
+            Kind::Packed(Packing::Closed(_)) => return Ok(Holds::Code),
             Kind::Packed(packing) => {
-                return self.unpack(name, packing, &mut BufReader::new(Cursor::new(bytes).chain(from)));
+                let mut all = BufReader::new(Cursor::new(bytes).chain(from));
+                return self.any(|visit| streams::members(name, packing, &mut all, visit));
             }
             Kind::Unknown if text::is_named_as_code(name) => return Ok(Holds::Code),
             Kind::Unknown if bytes.len() == HEAD => {
@@ -332,7 +382,8 @@ impl Probe<'_> {
             Kind::Text if !text::is_named_as_code(name) && !text::is_gpu_code(name, &bytes) => {
                 return Ok(Holds::Nothing);
             }
-            _ => self.read_rest(from, &mut bytes)?,
+            _ if self.depth == 0 => _ = from.read_to_end(&mut bytes)?,
+            _ => streams::read_member(from, &mut bytes)?,
         }
         let mut search = Search::new(self.gpu, self.depth);
         search.unnamed(name, &bytes);
@@ -343,57 +394,18 @@ impl Probe<'_> {
         })
     }
 
-    fn read_rest(self, from: &mut dyn Read, bytes: &mut Vec<u8>) -> io::Result<()> {
-        let limit = if self.depth == 0 { u64::MAX } else { LARGEST_MEMBER };
-        match from.take(limit).read_to_end(bytes)? as u64 == limit {
-            true => Err(too_large(limit)),
-            false => Ok(()),
-        }
-    }
-
     fn inner(self) -> io::Result<Self> {
         let depth = Some(self.depth + 1).filter(|&it| it <= DEEPEST);
         Ok(Probe { depth: depth.ok_or_else(|| io::Error::other(TOO_DEEP))?, ..self })
     }
 
-    fn unpack(self, name: &str, packing: Packing, from: &mut dyn BufRead) -> io::Result<Holds> {
-        let decoder: Box<dyn Read> = match packing {
-            Packing::Closed(_) => return Ok(Holds::Code),
-            Packing::Tar => return self.tar(from),
-            Packing::Zip => {
-                let mut bytes = Vec::new();
-                return self.read_rest(from, &mut bytes).and_then(|()| self.zip(Cursor::new(bytes)));
-            }
-            Packing::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(from)),
-            Packing::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(from)),
-            Packing::Xz => Box::new(lzma_rust2::XzReader::new(from, true)),
-            Packing::Zstd => Box::new(Frames { from, decoder: ruzstd::decoding::FrameDecoder::new() }),
-        };
-        let (mut content, stem) = (decoder.take(LARGEST_STREAM), name.rsplit_once('.').map_or(name, |(stem, _)| stem));
-        let holds = self.inner()?.stream(stem, &mut content)?;
-        if content.limit() == 0 { Err(too_large(LARGEST_STREAM)) } else { Ok(holds) }
-    }
-
-    fn tar(self, from: &mut dyn BufRead) -> io::Result<Holds> {
-        tar::Archive::new(from).entries()?.try_fold(Holds::Nothing, |holds, entry| {
-            let mut entry = entry?;
-            if holds == Holds::Code || entry.size() == 0 {
-                return Ok(holds);
-            }
-            let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
-            Ok(holds.and(self.inner()?.stream(&name, &mut entry)?))
-        })
-    }
-
-    fn zip(self, from: impl Read + Seek) -> io::Result<Holds> {
-        let mut archive = zip::ZipArchive::new(from)?;
-        (0..archive.len()).try_fold(Holds::Nothing, |holds, index| {
-            let mut member = archive.by_index(index)?;
-            if holds == Holds::Code || member.size() == 0 {
-                return Ok(holds);
-            }
-            let name = member.name()?.into_owned();
-            Ok(holds.and(self.inner()?.stream(&name, &mut member)?))
-        })
+    /// What the members hold that `walk` visits.
+    fn any(self, walk: impl FnOnce(streams::Visit) -> io::Result<()>) -> io::Result<Holds> {
+        let mut holds = Holds::Nothing;
+        walk(&mut |name, member| {
+            holds = std::mem::replace(&mut holds, Holds::Nothing).and(self.inner()?.stream(name, member)?);
+            Ok(if holds == Holds::Code { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        })?;
+        Ok(holds)
     }
 }

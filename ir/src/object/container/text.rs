@@ -49,7 +49,10 @@ static ASSEMBLY: LazyLock<Regex> =
     LazyLock::new(|| regex(r"^(\.\w|[\w.$]+\s*[:=]|[0-9a-f]+ <.*>:$|\w+_\w+(\s.*[^.{]|\s.)?$)"));
 
 fn ends_in(name: &str, endings: &[&str]) -> bool {
-    Path::new(name).extension().is_some_and(|own| endings.iter().any(|it| own.eq_ignore_ascii_case(it)))
+    // The name of a member of an archive stands in parentheses.
+    Path::new(name.trim_end_matches(')'))
+        .extension()
+        .is_some_and(|own| endings.iter().any(|it| own.eq_ignore_ascii_case(it)))
 }
 
 pub(super) fn is_named_as_code(name: &str) -> bool {

@@ -66,6 +66,7 @@ impl Unstated {
 }
 
 /// The wave size of the code from each start to the next, where it is known.
+#[derive(Clone)]
 pub(super) struct Waves(BTreeMap<Place, Option<Size>>);
 
 impl Waves {

@@ -11,30 +11,29 @@ mod routes;
 mod unfolding;
 
 use crate::certify::{self, certify_unfolding};
-use crate::check::hazard::{Doubt, Found, Hazard, Options};
+use crate::check::hazard::{Doubt, Found, Hazard, MOST_LISTED, Options};
 use crate::check::machine::Machine;
 use crate::check::sequences::Sequences;
 use crate::check::witness;
-use crate::symbolic::{Limits, Program, Route, Terms, Unfolding};
+use crate::symbolic::{Limits, Program, Terms, Unfolding};
 use itertools::Itertools;
-use routes::{Answer, Routes, blocks_of, route_through};
-use rustc_hash::FxHashMap;
+use routes::{Answer, Routes, blocks_of};
+use rustc_hash::FxHashSet;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use waitless_ir::semantics::{Fact, Ids, Workgroup};
+use waitless_ir::spec::RuleFamily;
 use waitless_ir::{Function, Rules};
 
-const MOST_ROUNDS: usize = 6;
-/// How many different paths are put to z3 in one round.
-const MOST_PATHS: usize = 100;
-/// After how many paths in all the rounds end, if a hazard stands and so the verdict cannot change.
-const MOST_PATHS_IN_VAIN: usize = 60;
+const MOST_ROUNDS: usize = 8;
+/// How many witnesses of one rule are asked about in one round. Any others count as able to run.
+const MOST_WITNESSES: usize = 2000;
 /// How many instructions the unfolded function may have, beyond a multiple of the original's.
 const MOST_INSTS: usize = 100_000;
 const MOST_GROWTH: usize = 8;
 const LIMITS: [Limits; 2] = [
-    Limits { laps: 4, known_laps: 4, width: 16, steps: 200_000 },
-    Limits { laps: 2, known_laps: 2, width: 3, steps: 1_000_000 },
+    Limits { laps: 4, known_laps: 4, width: 16, steps: 200_000, is_lean: false },
+    Limits { laps: 2, known_laps: 2, width: 3, steps: 1_000_000, is_lean: false },
 ];
 
 /// An unfolded function, and the original of each of its instructions.
@@ -86,9 +85,9 @@ pub fn refine(
     machine: &Machine,
     options: &Options,
     facts: &[Fact],
-    analyse: impl Fn(&Machine) -> Found + Sync,
+    analyse: impl Fn(&Machine, &Options) -> Found + Sync,
 ) -> Found {
-    let (found, function) = (analyse(machine), machine.function);
+    let (found, function) = (analyse(machine, options), machine.function);
     let errors = || found.hazards.iter().filter(|it| it.is_error(machine.rules));
     let narrows = errors().any(|it| it.doubt == Some(Doubt::Indexed));
     let branches = errors().next().is_some() && function.blocks.iter().any(|it| it.successors.len() > 1);
@@ -102,26 +101,46 @@ pub fn refine(
     })
 }
 
+/// Takes out the hazards of wait states if one of them stands and none is refuted, so that later rounds need not find them
+/// again. `options` become those for such rounds.
+fn take_settled(hazards: &mut Vec<Hazard>, refuted: &[Refuted], rules: &Rules, options: &mut Options) -> Vec<Hazard> {
+    let is_own = |it: &Hazard| rules.rules[it.rule].family == RuleFamily::WaitStates;
+    let own = || hazards.iter().filter(|it| is_own(it));
+    let is_open = refuted.iter().any(|it| is_own(&hazards[it.hazard])) || own().any(|it| it.doubt == Some(Doubt::Indexed));
+    if is_open || !own().any(|it| it.is_certain(rules)) {
+        return Vec::new();
+    }
+    options.certify = false;
+    options.families.retain(|&it| it != RuleFamily::WaitStates);
+    hazards.extract_if(.., |it| is_own(it)).collect()
+}
+
 impl Refiner<'_> {
     /// Goes on from what has been found, and whether some of that rests on indexed operands.
-    fn in_rounds(mut self, analyse: impl Fn(&Machine) -> Found, mut found: Found, mut narrows: bool) -> Found {
+    fn in_rounds(mut self, analyse: impl Fn(&Machine, &Options) -> Found, mut found: Found, mut narrows: bool) -> Found {
         let Refiner { machine: &Machine { function, rules, .. }, options, facts, .. } = self;
         let (mut remembered, mut unfolded) = (BTreeSet::new(), None::<Unfolded>);
+        // Code that takes its arguments by several ways has many states, of which few matter to the branches.
+        let mut is_lean = true;
+        let (mut settled, mut of_the_rest) = (Vec::new(), options.clone());
         for round in 0.. {
             let refuted = self.refute(unfolded.as_ref(), &mut found.hazards);
             let before = remembered.len();
             remembered.extend(refuted.iter().flat_map(|it| &it.blocks));
-            let standing = found.hazards.iter().filter(|it| it.is_certain(rules)).count();
-            let is_worthwhile = standing <= refuted.len() || self.routes.asked() <= MOST_PATHS_IN_VAIN;
-            let goes_on =
-                (std::mem::take(&mut narrows) || remembered.len() > before && is_worthwhile) && round < MOST_ROUNDS;
-            let Some(next) = goes_on.then(|| self.unfold(&remembered)).flatten() else {
+            let has_news = std::mem::take(&mut narrows) || remembered.len() > before;
+            let goes_on = (has_news || !refuted.is_empty() && std::mem::take(&mut is_lean)) && round < MOST_ROUNDS;
+            if std::env::var("WD").is_ok() { eprintln!("round {round} hazards {} refuted {} remembered {:?} size {:?} of {}", found.hazards.len(), refuted.len(), remembered.iter().map(|&b: &usize| function.insts[function.blocks[b].insts.end-1].line).collect_vec(), unfolded.as_ref().map(|it| it.insts.len()), function.insts.len()); }
+            if std::env::var("WD").is_ok() && !goes_on { for r in refuted.iter().unique_by(|it| it.blocks.clone()) { eprintln!("LEFT {} {:?}", r.needs_more_trips, r.blocks.iter().map(|&b: &usize| function.insts[function.blocks[b].insts.end-1].line).collect_vec()); } }
+            let Some(next) = goes_on.then(|| self.unfold(&remembered, is_lean)).flatten() else {
                 for refuted in refuted.into_iter().filter(|it| !it.needs_more_trips) {
                     found.hazards[refuted.hazard].doubt.get_or_insert(Doubt::Contradictory);
                 }
                 break;
             };
-            found = analyse(&Machine::new(&next.function, rules));
+            if round == 0 && !options.keeps_obligations {
+                settled = take_settled(&mut found.hazards, &refuted, rules, &mut of_the_rest);
+            }
+            found = analyse(&Machine::new(&next.function, rules), &of_the_rest);
             unfolded = Some(next);
         }
         if let Some(unfolded) = unfolded {
@@ -131,11 +150,10 @@ impl Refiner<'_> {
             }
             unfolded.fold(rules, options, &mut found.hazards);
         }
-        if !found.hazards.iter().any(|it| it.is_certain(rules)) {
-            for hazard in found.hazards.iter_mut().filter(|it| it.doubt == Some(Doubt::Contradictory)) {
-                if let Some(path) = self.routes.detour(hazard, options) {
-                    (hazard.path, hazard.doubt) = (path, None);
-                }
+        found.hazards.extend(settled);
+        for hazard in found.hazards.iter_mut().filter(|it| it.doubt == Some(Doubt::Contradictory)) {
+            if let Some(path) = self.routes.detour(hazard, options) {
+                (hazard.path, hazard.doubt) = (path, None);
             }
         }
         found
@@ -149,42 +167,57 @@ impl Refiner<'_> {
         }
         let own = unfolded.map(|it| Machine::new(&it.function, rules));
         let machine = own.as_ref().unwrap_or(self.machine);
-        let (function, sequences) = (machine.function, Sequences::new(machine, self.options));
-        let original = |block: usize| unfolded.map_or(block, |it| it.certificate.copies[block].block);
-        let (mut refuted, mut asked) = (Vec::new(), FxHashMap::default());
-        for (at, hazard) in hazards.iter_mut().enumerate().filter(|(_, it)| is_open(it) && !it.is_straight(function)) {
-            let home = |index: usize| original(function.block_of(index));
-            let ends = (hazard.producer.map(home), home(hazard.consumer), hazard.producer < Some(hazard.consumer));
-            // Hazards between the same two blocks mostly have the same path, so a few of them stand for all.
-            let count = asked.len();
-            let seen: &mut usize = asked.entry(ends).or_default();
-            *seen += 1;
-            if count >= MOST_PATHS && *seen == 1 || *seen > MOST_PATHS {
-                *seen = MOST_PATHS;
+        let sequences = Sequences::new(machine, self.options);
+        let consumers = hazards.iter().map(|it| unfolded.map_or(it.consumer, |all| all.insts[it.consumer])).collect_vec();
+        let open = hazards.iter().positions(is_open).sorted_by_key(|&at| (hazards[at].rule, consumers[at])).collect_vec();
+        let groups = open.chunk_by(|&this, &next| hazards[this].rule == hazards[next].rule).collect_vec();
+        let mut all = Vec::new();
+        for group in groups {
+            let (mut standing, mut refuted) = (FxHashSet::default(), Vec::new());
+            for &at in group.iter().take(MOST_WITNESSES) {
+                if standing.len() == MOST_LISTED {
+                    break;
+                }
+                match self.refuted(machine, &sequences, unfolded, &mut hazards[at]) {
+                    Some((blocks, needs_more_trips)) => refuted.push(Refuted { hazard: at, blocks, needs_more_trips }),
+                    None => standing.extend(hazards[at].doubt.is_none().then_some(consumers[at])),
+                }
+            }
+            if standing.len() < MOST_LISTED {
+                all.extend(refuted);
                 continue;
             }
-            witness::find_path(machine, &sequences, hazard);
-            // A hazard with no branch between its ends is a fault of the code, however control gets there.
-            let branches = |&block: &usize| self.machine.function.blocks[original(block)].successors.len() > 1;
-            let passes_branch = blocks_of(function, &hazard.path).iter().dropping_back(1).any(branches);
-            let Some(route) = passes_branch.then(|| route_through(machine, &hazard.path)).flatten() else { continue };
-            let (path, lead) = (route.blocks.iter().copied().map(original).collect_vec(), route.lead);
-            let Answer::Contradicts(blocks) = self.routes.ask(Route { blocks: path.clone(), ..route }) else {
-                continue;
-            };
-            let Some(program) = self.routes.program() else { continue };
-            let left = blocks.iter().flat_map(|&block| program.loops_left(block)).collect_vec();
-            let starts_inside =
-                hazard.producer.is_some() && program.around[path[lead]].iter().any(|it| left.contains(it));
-            let is_between = |block: &usize| path[lead..path.len() - 1].contains(block);
-            let tests_again = blocks.iter().any(|it| program.loops_left(*it).next().is_none() && is_between(it));
-            let needs_more_trips = !(left.is_empty() || starts_inside && tests_again);
-            refuted.extend((!blocks.is_empty()).then_some(Refuted { hazard: at, blocks, needs_more_trips }));
+            // No more of them can be listed, so ruling out the others would change nothing.
+            let later = group.iter().copied().filter(|&at| !standing.contains(&consumers[at]));
+            let later = later.chain(group.iter().copied().filter(|&at| hazards[at].path.is_empty() && !hazards[at].is_straight(machine.function)));
+            for at in later.chain(refuted.iter().map(|it| it.hazard)).collect_vec() {
+                hazards[at].doubt.get_or_insert(Doubt::Unexamined);
+            }
         }
-        refuted
+        all
     }
 
-    fn unfold(&self, remembered: &BTreeSet<usize>) -> Option<Unfolded> {
+    /// If a hazard's witness cannot run: the blocks that show it, and [`Refuted::needs_more_trips`].
+    fn refuted(&mut self, machine: &Machine, sequences: &Sequences, unfolded: Option<&Unfolded>, hazard: &mut Hazard) -> Option<(Vec<usize>, bool)> {
+        let (function, original) = (machine.function, |block: usize| unfolded.map_or(block, |it| it.certificate.copies[block].block));
+        // A hazard with no branch between its ends is a fault of the code, however control gets there.
+        if hazard.is_straight(function) {
+            return None;
+        }
+        witness::find_path(machine, sequences, hazard);
+        let passed = blocks_of(function, &hazard.path);
+        passed.iter().dropping_back(1).find(|&&block| self.machine.function.blocks[original(block)].successors.len() > 1)?;
+        let (route, Answer::Contradicts(blocks)) = self.routes.through(function, original, &passed)? else { return None };
+        let (program, path, lead) = (self.routes.program()?, &route.blocks, route.lead);
+        let left = blocks.iter().flat_map(|&block| program.loops_left(block)).collect_vec();
+        let starts_inside = hazard.producer.is_some() && program.around[path[lead]].iter().any(|it| left.contains(it));
+        let is_between = |block: &usize| path[lead..path.len() - 1].contains(block);
+        let tests_again = blocks.iter().any(|it| program.loops_left(*it).next().is_none() && is_between(it));
+        let needs_more_trips = !(left.is_empty() || starts_inside && tests_again);
+        (!blocks.is_empty()).then_some((blocks, needs_more_trips))
+    }
+
+    fn unfold(&self, remembered: &BTreeSet<usize>, is_lean: bool) -> Option<Unfolded> {
         let (original, rules) = (self.machine.function, self.machine.rules);
         let index: Rc<[_]> = Rc::new([rules.definition("register_index")?]);
         let indexed = original.insts.iter().positions(|inst| inst.operands.iter().any(|it| it.indexed));
@@ -192,7 +225,7 @@ impl Refiner<'_> {
         let program = Program::new(original.clone(), rules, probes, |block| remembered.contains(&block), self.facts);
         let (terms, unfolding) = LIMITS.iter().find_map(|&limits| {
             let mut terms = Terms::of(self.workgroup);
-            let unfolding = Unfolding::new(&program, rules, &mut terms, self.workgroup, remembered, limits)?;
+            let unfolding = Unfolding::new(&program, rules, &mut terms, self.workgroup, remembered, Limits { is_lean, ..limits })?;
             let size: usize = unfolding.places.iter().map(|it| original.blocks[it.block].insts.len()).sum();
             (size <= MOST_INSTS + MOST_GROWTH * original.insts.len() && unfolding.impossible.is_none())
                 .then_some((terms, unfolding))

@@ -3,28 +3,37 @@
 use crate::check::hazard::{Hazard, Options};
 use crate::check::machine::Machine;
 use crate::check::sequences::Sequences;
-use crate::check::witness::{self, Progress};
-use crate::symbolic::{Probes, Program, Query, Route, Solution, Terms, Trace, has_example};
+use crate::check::witness;
+use crate::symbolic::{Conditions, Joint, Probes, Program, Route, Terms, Trace};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use waitless_ir::semantics::{Fact, Workgroup};
 use waitless_ir::{Function, Rules};
 
 /// How many other paths are tried for the witnesses of one function.
 const MOST_DETOURS: usize = 100;
 
-/// The shortest way from the entry to a path of instructions, and then that path.
-pub(super) fn route_through(machine: &Machine, path: &[usize]) -> Option<Route> {
-    let (function, first) = (machine.function, *path.first()?);
-    let arrives = |(): &mut (), at| if at == first { Progress::Arrived } else { Progress::Onward };
-    let mut blocks = blocks_of(function, &witness::search(machine, None, (), arrives)?);
-    if function.blocks[0].insts.is_empty() {
-        blocks = [vec![0], through_empty(function, 0, blocks[0]), blocks].concat();
+/// How many other ways from the entry are tried for one witness.
+const MOST_LEADS: usize = 8;
+
+type Edges = BTreeSet<(usize, usize)>;
+
+/// The fewest blocks from the entry up to just before `goal`, on no edge that `is_avoided`.
+fn lead_to(function: &Function, goal: usize, is_avoided: impl Fn(usize, usize) -> bool) -> Option<Vec<usize>> {
+    let (mut parents, mut queue) = (vec![None; function.blocks.len()], VecDeque::from([0]));
+    while let Some(block) = queue.pop_front() {
+        if block == goal {
+            return Some(std::iter::successors(parents[goal], |&it| parents[it]).collect_vec().into_iter().rev().collect());
+        }
+        for &next in function.blocks[block].successors.iter().filter(|&&next| next != 0 && !is_avoided(block, next)) {
+            if parents[next].is_none() {
+                parents[next] = Some(block);
+                queue.push_back(next);
+            }
+        }
     }
-    let lead = blocks.len() - 1;
-    blocks.extend(&blocks_of(function, path)[1..]);
-    Some(Route { blocks, lead, wanted: Vec::new() })
+    None
 }
 
 #[derive(Clone)]
@@ -44,18 +53,17 @@ pub(super) struct Routes<'r> {
     /// The function with all its branches followed, and the terms of its runs.
     exact: Option<(Program, Terms)>,
     answers: FxHashMap<Route, Answer>,
+    conditions: Conditions,
+    /// The edges that the last way from the entry that could run has had to avoid.
+    avoided: Edges,
     detours: usize,
 }
 
 impl<'r> Routes<'r> {
     pub fn new(machine: &Machine<'r>, workgroup: &'r Workgroup, facts: &'r [Fact]) -> Self {
         let (function, rules) = (machine.function, machine.rules);
-        Routes { function, rules, workgroup, facts, exact: None, answers: FxHashMap::default(), detours: 0 }
-    }
-
-    /// How many different routes have been asked about.
-    pub fn asked(&self) -> usize {
-        self.answers.len()
+        let (answers, conditions, avoided) = Default::default();
+        Routes { function, rules, workgroup, facts, exact: None, answers, conditions, avoided, detours: 0 }
     }
 
     /// The function's loops and values, once a route has been asked about.
@@ -63,36 +71,59 @@ impl<'r> Routes<'r> {
         self.exact.as_ref().map(|(program, _)| program)
     }
 
-    pub fn ask(&mut self, route: Route) -> Answer {
+    fn ask(&mut self, route: Route) -> Answer {
         let Routes { function, rules, workgroup, facts, .. } = *self;
         let (program, terms) = self.exact.get_or_insert_with(|| {
             (Program::new(function.clone(), rules, Probes::default(), |_| true, facts), Terms::of(workgroup))
         });
         let answer = |route: &Route| {
             let run = Trace::new(program, rules, terms, workgroup, route);
-            if let Some(branch) = run.branches.iter().find(|it| it.holds == Terms::ZERO) {
-                return Answer::Contradicts(vec![branch.block]);
-            }
             let branches = run.branches.iter().unique_by(|it| it.holds).collect_vec();
-            if has_example(terms, &branches.iter().map(|it| it.holds).chain(run.facts.iter().copied()).collect_vec()) {
-                return Answer::Runs;
-            }
-            let mut query = Query::new(terms);
-            let side = query.wave(u32::MAX);
-            query.assert_all(&run.facts, side);
-            branches.iter().for_each(|branch| query.assert_optional(branch.holds, side));
-            match query.check() {
-                Solution::Impossible(core) => Answer::Contradicts(core.iter().map(|&at| branches[at].block).collect()),
-                Solution::Possible(_) => Answer::Runs,
-                Solution::Undecided => Answer::Undecided,
+            match self.conditions.together(terms, &run.facts, &branches.iter().map(|it| it.holds).collect_vec()) {
+                Joint::Possible => Answer::Runs,
+                Joint::Impossible(core) => Answer::Contradicts(core.iter().map(|&at| branches[at].block).collect()),
+                Joint::Undecided => Answer::Undecided,
             }
         };
         self.answers.entry(route).or_insert_with_key(answer).clone()
     }
 
+    /// Whether some way from the entry lets a path of blocks run, with the last route that was tried.
+    ///
+    /// The path is one of `function`, whose blocks are copies of those that `original` gives. Where a branch on the way
+    /// there contradicts others, the next try takes it the other way.
+    pub fn through(&mut self, function: &Function, original: impl Fn(usize) -> usize, path: &[usize]) -> Option<(Route, Answer)> {
+        let lead = |avoided: &Edges| lead_to(function, *path.first()?, |from, to| avoided.contains(&(original(from), original(to))));
+        let (mut avoided, mut all_blocks) = (Some(self.avoided.clone()).filter(|it| lead(it).is_some()).unwrap_or_default(), Vec::new());
+        for tries in 1.. {
+            let way = lead(&avoided)?;
+            let route = Route { blocks: way.iter().chain(path).map(|&it| original(it)).collect(), lead: way.len(), wanted: Vec::new() };
+            let blocks = match self.ask(route.clone()) {
+                Answer::Contradicts(blocks) => blocks,
+                answer => {
+                    self.avoided = avoided;
+                    return Some((route, answer));
+                }
+            };
+            let edges = route.blocks[..=route.lead].iter().copied().tuple_windows().filter(|(from, _)| blocks.contains(from));
+            let edges: Vec<(usize, usize)> = edges.filter(|&edge| lead(&[edge].into()).is_some()).collect();
+            if edges.is_empty() {
+                return Some((route, Answer::Contradicts(blocks)));
+            }
+            all_blocks.extend(blocks);
+            // An earlier choice gives way if the two cannot both be kept.
+            let besides = |&edge: &(usize, usize)| Some(&avoided | &[edge].into()).filter(|it| lead(it).is_some());
+            avoided = edges.iter().rev().find_map(besides).unwrap_or_else(|| [edges[edges.len() - 1]].into());
+            if tries == MOST_LEADS {
+                return Some((route, Answer::Contradicts(all_blocks)));
+            }
+        }
+        None
+    }
+
     /// A path of a hazard that can run, where its shortest cannot. Each try leaves out one more edge of a contradiction.
     pub fn detour(&mut self, hazard: &Hazard, options: &Options) -> Option<Vec<usize>> {
-        let (mut work, mut seen) = (vec![BTreeSet::<(usize, usize)>::new()], FxHashSet::default());
+        let (mut work, mut seen) = (vec![Edges::new()], FxHashSet::default());
         while let Some(avoided) = work.pop().filter(|_| self.detours < MOST_DETOURS) {
             self.detours += 1;
             let mut pruned = self.function.clone();
@@ -100,11 +131,11 @@ impl<'r> Routes<'r> {
             let (machine, mut hazard) =
                 (Machine::new(&pruned, self.rules), Hazard { path: Vec::new(), ..hazard.clone() });
             witness::find_path(&machine, &Sequences::new(&machine, options), &mut hazard);
-            let Some(route) = route_through(&machine, &hazard.path) else { continue };
-            match self.ask(route.clone()) {
+            let Some((route, answer)) = self.through(&pruned, |it| it, &blocks_of(&pruned, &hazard.path)) else { continue };
+            match answer {
                 Answer::Runs => return Some(hazard.path),
                 Answer::Contradicts(blocks) => {
-                    let edges = route.blocks.into_iter().tuple_windows().filter(|(from, _)| blocks.contains(from));
+                    let edges = route.blocks.into_iter().skip(route.lead).tuple_windows().filter(|(from, _)| blocks.contains(from));
                     let sets = edges.map(|edge| avoided.iter().copied().chain([edge]).collect::<BTreeSet<_>>());
                     work.extend(sets.filter(|set| seen.insert(set.clone())));
                 }

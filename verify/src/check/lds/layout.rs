@@ -13,8 +13,8 @@ use waitless_ir::semantics::{Ids, Term, Workgroup};
 
 /// The limits to try in turn. The first follow up to eight buffers in rotation.
 const LIMITS: [Limits; 2] = [
-    Limits { laps: 10, known_laps: 130, width: 24, steps: 400_000 },
-    Limits { laps: 2, known_laps: 2, width: 2, steps: 4_000_000 },
+    Limits { laps: 10, known_laps: 130, width: 24, steps: 400_000, is_lean: false },
+    Limits { laps: 2, known_laps: 2, width: 2, steps: 4_000_000, is_lean: false },
 ];
 /// How many back edges are followed exactly between two accesses.
 const MOST_CROSSED: usize = 5;

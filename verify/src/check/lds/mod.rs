@@ -49,17 +49,28 @@ const IN_STEP: &str =
 /// Reads the user's facts, and lists those that are about this function.
 pub(crate) fn facts(machine: &Machine, options: &Options, found: &mut Found) -> Vec<Fact> {
     let function = machine.function;
-    let is_on = |line: u32| machine.meanings().any(|it| it.inst.line == line && !it.is(Class::Inert));
+    let is_on = |line: u32| machine.meanings().any(|it| function.written_line(it.inst) == line && !it.is(Class::Inert));
     let mut facts = Vec::new();
     for text in &options.facts {
         match Fact::parse(text) {
             Ok(fact) if fact.line().is_some_and(|line| !is_on(line)) => {
                 let line = fact.line().unwrap_or_default();
-                let lines = function.insts.iter().map(|inst| inst.line).minmax().into_option();
+                let lines = function
+                    .insts
+                    .iter()
+                    .map(|inst| function.written_line(inst))
+                    .filter(|&it| it > 0)
+                    .minmax()
+                    .into_option();
                 let reason =
                     format!("the fact `{text}` must name the line of an instruction other than a wait or a nop");
                 let is_inside = lines.is_some_and(|(first, last)| (first..=last).contains(&line));
-                found.unknowns.extend(is_inside.then_some(Remark { line, reason }));
+                let own = function
+                    .insts
+                    .iter()
+                    .find(|it| function.written_line(it) >= line)
+                    .filter(|_| !function.written_lines.is_empty());
+                found.unknowns.extend(is_inside.then_some(Remark { line: own.map_or(line, |it| it.line), reason }));
             }
             Ok(fact) => {
                 found.assume(&format!("the user states: {}", fact.text));

@@ -1,5 +1,6 @@
 //! The changes of one round of repair. A new wait or nop merges with one that stands in its place.
 
+use super::changes::Reason;
 use crate::check::machine::Machine;
 use crate::validate::keep::{is_filler, with_immediate};
 use std::collections::BTreeMap;
@@ -8,6 +9,8 @@ use waitless_ir::{Class, Format, Function, Inst, Mark, Opcode};
 
 pub(super) struct Edits<'m> {
     pub machine: &'m Machine<'m>,
+    /// Why the next changes are made. They are marked with it.
+    pub reason: Reason,
     format: Format,
     before: BTreeMap<usize, Vec<Inst>>,
     replaced: BTreeMap<usize, Inst>,
@@ -24,7 +27,14 @@ pub(super) fn lower(counts: &mut Counts, (counter, count): (CounterId, u8)) {
 
 impl<'m> Edits<'m> {
     pub fn new(machine: &'m Machine<'m>, format: Format) -> Self {
-        Edits { machine, format, before: BTreeMap::new(), replaced: BTreeMap::new(), after: BTreeMap::new() }
+        Edits {
+            machine,
+            reason: Reason::Violation,
+            format,
+            before: BTreeMap::new(),
+            replaced: BTreeMap::new(),
+            after: BTreeMap::new(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -38,7 +48,7 @@ impl<'m> Edits<'m> {
 
     pub fn replace(&mut self, index: usize, inst: Inst) {
         if !inst.same_as(self.inst(index)) {
-            self.replaced.insert(index, inst);
+            self.replaced.insert(index, self.reason.on(inst));
         }
     }
 
@@ -56,13 +66,15 @@ impl<'m> Edits<'m> {
 
     pub fn insert_before(&mut self, index: usize, insts: impl IntoIterator<Item = Inst>) {
         let (place, line) = (self.place(index), self.inst(index).line);
-        insts.into_iter().for_each(|inst| self.before.entry(place).or_default().push(inst.on_line(line)));
+        insts
+            .into_iter()
+            .for_each(|inst| self.before.entry(place).or_default().push(self.reason.on(inst.on_line(line))));
     }
 
     pub fn insert_after(&mut self, index: usize, insts: Vec<Inst>) {
         let (line, known) = (self.inst(index).line, self.after.entry(index).or_default());
         let new: Vec<Inst> = insts.into_iter().filter(|inst| !known.iter().any(|it| it.same_as(inst))).collect();
-        known.extend(new.into_iter().map(|inst| inst.on_line(line)));
+        known.extend(new.into_iter().map(|inst| self.reason.on(inst.on_line(line))));
     }
 
     /// Sees to it that `counts` are met when instruction `index` starts.
@@ -89,11 +101,15 @@ impl<'m> Edits<'m> {
         if left.is_empty() {
             return;
         }
-        let added = self.before.entry(place).or_default();
+        let (added, mut reasons) = (self.before.entry(place).or_default(), Vec::new());
         while let Some(earlier) = added.pop_if(|it| rules.wait_form(it).is_some()) {
             rules.meaning(&earlier).waits().into_iter().for_each(|count| lower(&mut left, count));
+            reasons.extend(Reason::all_of(&earlier));
         }
-        self.insert_before(index, rules.wait_insts(&left));
+        self.insert_before(
+            index,
+            rules.wait_insts(&left).into_iter().map(|wait| reasons.iter().fold(wait, |wait, it| it.on(wait))),
+        );
     }
 
     /// Puts `missing` more wait states before instruction `index`, and returns nops that are worth as much.

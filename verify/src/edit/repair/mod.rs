@@ -4,8 +4,14 @@
 //! have to be waited for; then pending operations; then LDS; and last wait states, towards which every wait counts.
 //! A round only strengthens the code. At the end, what was added is weakened as far as the proof allows.
 
+mod changes;
 mod edits;
+mod shared;
 mod sweep;
+
+pub(crate) use changes::changes;
+pub use changes::{Change, Reason};
+pub(crate) use shared::unify;
 
 use crate::check::hazard::{Cause, Found, Hazard, Options};
 use crate::check::machine::Machine;
@@ -192,7 +198,11 @@ fn repair_alone(function: &Function, rules: &Rules, format: Format, options: &Op
     if !has_work {
         return function.clone();
     }
-    current = strengthen(current, rules, format, options, &mends);
+    // A count that is one too high is taken for a slip, and is mended where it stands.
+    let mut edits = Edits::new(&machine, format);
+    let is_slip = |it: &&Hazard| !is_unfinished && it.is_certain(rules) && phase(it, rules) == Phase::Pending;
+    sweep::lax_waits(&mut edits, before.hazards.iter().filter(is_slip));
+    current = strengthen(edits.apply(), rules, format, options, &mends);
     current = trim(&current, function, rules, hasty);
     let lower = |inst: &Inst| {
         let mut inst = inst.clone();
@@ -226,4 +236,10 @@ fn trim(current: &Function, input: &Function, rules: &Rules, options: &Options) 
         crate::validate::keep::is_filler(inst, rules) && (inst.origin.is_none() || hardened(inst).is_some())
     };
     apply(current, &weaken(&Machine::new(current, rules), Some(&Machine::new(&ordered, rules)), options, is_free))
+}
+/// x
+#[derive(Default)]
+pub struct Facts {
+    pub texts: Vec<String>,
+    pub are_enough: bool,
 }

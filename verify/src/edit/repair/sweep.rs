@@ -1,6 +1,8 @@
 //! One pass over a function that mends each hazard as it meets it, and goes on from the mended state.
 
+use super::changes::Reason;
 use super::edits::{Edits, lower};
+use crate::check::advice::LaxWait;
 use crate::check::counters::{self, Counters};
 use crate::check::hazard::{Cause, Hazard, Options};
 use crate::check::machine::{Effect, Machine};
@@ -39,8 +41,12 @@ pub(super) fn counters(edits: &mut Edits, options: &Options, with_loops: bool, i
     let looped = with_loops.then(|| analysis.invariants(machine));
     sweep(machine, analysis.entry(machine), looped, counters::join, |tokens, index| {
         let (meaning, effect, mut waits) = (machine.meaning(index), &machine.effects[index], Counts::new());
+        edits.reason = Reason::Warning;
         for token in tokens.iter().filter(|it| it.track.is_pending_at(effect, rules)) {
-            if analysis.conflict(token.subject, token.track.own.event, meaning).is_some_and(|it| is_due(it.rule)) {
+            if let Some(conflict) =
+                analysis.conflict(token.subject, token.track.own.event, meaning).filter(|it| is_due(it.rule))
+            {
+                edits.reason = edits.reason.min(Reason::of(conflict.rule, rules));
                 lower(&mut waits, token.track.own.weakest_wait(rules));
             }
         }
@@ -53,11 +59,25 @@ pub(super) fn counters(edits: &mut Edits, options: &Options, with_loops: bool, i
     });
 }
 
+/// Lowers each of the author's waits that is one too high for one of these hazards.
+pub(super) fn lax_waits<'h>(edits: &mut Edits, hazards: impl Iterator<Item = &'h Hazard>) {
+    let machine = edits.machine;
+    for (hazard, LaxWait { index, counter, counts: [old, new] }) in
+        hazards.filter_map(|it| Some((it, LaxWait::of(machine, it)?)))
+    {
+        if old == new + 1 {
+            edits.reason = Reason::of(hazard.rule, machine.rules);
+            edits.wait(index + 1, &[(counter, new)]);
+        }
+    }
+}
+
 /// Waits for each producer among these hazards, before the first of its consumers.
 pub(super) fn listed<'h>(edits: &mut Edits, hazards: impl Iterator<Item = &'h Hazard>) {
     let nearest_first = hazards.sorted_by_key(|it| it.consumer.wrapping_sub(it.producer.map_or(0, |it| it + 1)));
     for hazard in nearest_first.unique_by(|it| it.producer) {
         if let Some(track) = hazard.cause.track() {
+            edits.reason = Reason::of(hazard.rule, edits.machine.rules);
             edits.wait(hazard.consumer, &[track.own.weakest_wait(edits.machine.rules)]);
         }
     }
@@ -87,6 +107,7 @@ pub(super) fn sequences(edits: &mut Edits, options: &Options, with_loops: bool, 
             let first = strikes.into_iter().min_by_key(|&(at, missing, _)| (is_nops(at), u8::MAX - missing));
             let Some((at, missing, origin)) = first else { break };
             tried.push(at);
+            edits.reason = Reason::of(rules.sequences[at].rule, rules);
             let repair = &rules.sequences[at].repair;
             for inst in mend(edits, repair, index, missing, origin.map(|it| it as usize)) {
                 analysis.advance(matches, rules.meaning(&inst), &mut |_, _| true);
@@ -106,6 +127,7 @@ pub(super) fn across_calls(edits: &mut Edits, reading: &Reading, hazards: impl I
     let worst_first = hazards.sorted_by_key(|it| std::cmp::Reverse(missing(it)));
     for hazard in worst_first.unique_by(|it| reading.home(it.consumer).index) {
         let home = reading.home(hazard.consumer);
+        edits.reason = Reason::of(hazard.rule, rules);
         match hazard.cause {
             Cause::Pending(track) | Cause::Owed(_, track) => {
                 let (counter, count) = track.own.weakest_wait(rules);

@@ -1,0 +1,82 @@
+//! What `llvm-objdump` prints besides code, if it is asked for headers, symbols or all sections.
+
+use super::Declared;
+use super::lex::{lines, listed_symbol};
+use crate::text::regex;
+use regex::Regex;
+use rustc_hash::FxHashMap;
+use std::sync::LazyLock;
+
+const BANNER: &str = "file format elf64-amdgpu";
+const HEADING: &str = "Disassembly of section ";
+/// The starts of the names of sections that hold no code. Any other section is read, unless the headers say otherwise.
+#[rustfmt::skip]
+const DATA_SECTIONS: [&str; 19] = [
+    ".note", ".dyn", ".gnu.", ".hash", ".rodata", ".data", ".bss", ".relro_padding", ".comment", ".symtab", ".shstrtab",
+    ".strtab", ".debug", ".eh_frame", ".got", ".rela.", ".llvm_addrsig", ".AMDGPU.", ".init_array",
+];
+
+/// A row of `-h`: the name and the type.
+static SECTION: LazyLock<Regex> = LazyLock::new(|| regex(r"^\s*\d+ (\S+)\s+[0-9a-f]{8,} (?:[0-9a-f]{16} ?)+(.*)$"));
+/// A row of `-t`: the address, the binding, the type, the section, the size and the name.
+static SYMBOL: LazyLock<Regex> = LazyLock::new(|| {
+    regex(r"^([0-9a-f]{16}) (.).{5}(.) (\S+)\s+([0-9a-f]{16})\s+(?:\.(?:protected|hidden|internal) )?(.+)$")
+});
+
+pub(crate) fn is_dump(text: &str) -> bool {
+    lines(text)
+        .take(100)
+        .any(|line| line.trim_end().ends_with(BANNER) && !line.contains([';', '#']) && !line.contains("//"))
+}
+
+/// The listing with all but its code and its descriptors blanked, and what its table of symbols declares.
+///
+/// Of the names that a place has, a listing shows any one. Here a function has its own.
+pub(crate) fn code_of(text: &str) -> (String, Declared) {
+    let (mut code, mut declared) = (String::with_capacity(text.len()), Declared::default());
+    let (mut is_code, mut functions) = (FxHashMap::default(), FxHashMap::default());
+    // The section that is being listed, and whether it holds code. There is none within the headers.
+    let mut section = Some(("", true));
+    for line in lines(text).map(str::trim_end) {
+        if line.ends_with(BANNER) {
+            (section, is_code, functions) = Default::default();
+        } else if let Some(name) = line.strip_prefix(HEADING).and_then(|it| it.strip_suffix(':')) {
+            let by_name = || !DATA_SECTIONS.iter().any(|it| name.starts_with(it));
+            section = Some((name, is_code.get(name).copied().unwrap_or_else(by_name)));
+        } else if listed_symbol(line).is_some() && section.is_none() {
+            section = Some(("", true));
+        }
+        match section {
+            Some((section, true)) => {
+                let address = listed_symbol(line).and(line.split_once(' ')).map(|(address, _)| address);
+                let named =
+                    address.and_then(|address| Some(format!("{address} <{}>:", functions.get(&(section, address))?)));
+                code += named.as_deref().unwrap_or(line);
+            }
+            Some(_) if [".amdhsa_", ".end_amdhsa_"].iter().any(|it| line.trim_start().starts_with(it)) => code += line,
+            Some(_) => {}
+            None => {
+                if let Some((_, [name, kind])) = SECTION.captures(line).map(|it| it.extract()) {
+                    *is_code.entry(name).or_default() |= kind.contains("TEXT");
+                } else if let Some((_, [address, binding, kind, section, size, name])) =
+                    SYMBOL.captures(line).map(|it| it.extract())
+                {
+                    let [start, size] = [address, size].map(|it| u64::from_str_radix(it, 16).unwrap_or(0));
+                    declared.exported.extend((binding != "l").then(|| name.to_owned()));
+                    if kind == "F" {
+                        declared.function(name).end = (size > 0).then(|| start.wrapping_add(size));
+                        functions.insert((section, address), name);
+                        is_code.insert(section, true);
+                    } else if binding != "l" {
+                        functions.entry((section, address)).or_insert(name);
+                    }
+                } else if line.contains("// ") {
+                    // An instruction is never dropped, wherever it stands.
+                    code += line;
+                }
+            }
+        }
+        code.push('\n');
+    }
+    (code, declared)
+}
