@@ -26,6 +26,11 @@ pub fn some_of(words: impl IntoIterator<Item = String>, most: usize) -> String {
     words.iter().take(most).join(", ") + &more.unwrap_or_default()
 }
 
+/// The line by which a user finds an instruction: that of the outermost use of a macro, in whichever file that stands.
+fn spot(source: &Source, line: u32) -> u32 {
+    source.trail(line).iter().take_while(|it| !it.is_inclusion()).last().map_or(line, |it| it.line)
+}
+
 /// A label on the line where its instruction is written.
 struct Label<'s> {
     home: Written<'s>,
@@ -120,19 +125,21 @@ pub fn roles(finding: &Finding) -> impl Iterator<Item = (&'static str, u32)> {
 /// `others` are the findings that have the same cause.
 pub fn finding(source: &Source, finding: &Finding, others: &[&Finding], level: Level) -> String {
     let (mut notes, written) = (vec![within(source, &finding.function, finding.line)], finding.as_written(source));
-    notes.extend(roles(finding).flat_map(|(role, line)| origin(source, role, line)));
+    let origins = roles(finding).flat_map(|(role, line)| origin(source, role, line)).collect_vec();
+    match origins.iter().map(|(_, text)| text).all_equal_value() {
+        Ok(text) if origins.len() == roles(finding).count() => notes.push(("from", text.clone())),
+        _ => notes.extend(origins),
+    }
     if finding.producer.is_some() {
-        let run =
-            |&(first, last): &(u32, u32)| if first == last { first.to_string() } else { format!("{first}-{last}") };
-        notes.push((
-            "path",
-            format!("lines {}, replayed in the simulator", some_of(written.path.iter().map(run), MOST_NAMED)),
-        ));
+        let run = |&(first, last): &(u32, u32)| [first, last].map(|line| spot(source, line)).iter().dedup().join("-");
+        let runs = some_of(finding.path.iter().map(run).dedup(), MOST_NAMED);
+        let noun = if runs.contains(['-', ',']) { "lines" } else { "line" };
+        notes.push(("path", format!("{noun} {runs}, replayed in the simulator")));
     }
     notes.extend([("rule", format!("{} ({})", finding.rule, finding.source)), ("fix", written.repair)]);
     notes.extend(finding.hint.clone().map(|it| ("cause", it)));
     if !others.is_empty() {
-        let lines = others.iter().map(|it| source.written_line(it.line)).unique().collect_vec();
+        let lines = others.iter().map(|it| spot(source, it.line)).unique().collect_vec();
         let (noun, lines) =
             (if lines.len() == 1 { "line" } else { "lines" }, some_of(lines.iter().map(u32::to_string), MOST_NAMED));
         notes.push(("also", format!("{} more with this cause, on {noun} {lines}", others.len())));

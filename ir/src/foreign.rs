@@ -36,6 +36,12 @@ static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 
 /// What a text is that could not be read, if it is in another language.
 pub(crate) fn language(text: &str) -> Option<Error> {
+    static INSTRUCTION: LazyLock<Regex> =
+        LazyLock::new(|| regex(r#"(?m)^[ \t]*s_(endpgm|waitcnt|mov_b32|branch)\b[^"\\\n]*$"#));
+    // The comments of assembly may quote any language, as the strings of a source may quote assembly.
+    if INSTRUCTION.is_match(text) && !["R\"", "\"\"\""].iter().any(|it| text.contains(it)) {
+        return None;
+    }
     let found = PATTERNS.iter().zip(LANGUAGES).find_map(|(pattern, (_, advice))| Some((pattern.find(text)?, advice)));
     found.map(|(found, advice)| Error::at(line_at(text, found.end().saturating_sub(1)), advice))
 }

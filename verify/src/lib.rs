@@ -30,7 +30,7 @@ pub use check::machine::{Machine, Track};
 pub use check::readings::{Fault, faults_elsewhere};
 pub use check::report::{Finding, Report, Verdict};
 pub use edit::proved::{Proved, Refusal, admits};
-pub use edit::repair::{Change, Reason};
+pub use edit::repair::{Change, Facts, Reason};
 pub use symbolic::Bounds;
 pub use validate::validate;
 pub use waitless_ir::semantics::Fact;

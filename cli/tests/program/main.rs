@@ -1,5 +1,6 @@
 //! Runs the `waitless` program as users do.
 
+mod advice;
 mod cases;
 mod certificate;
 mod check;
@@ -9,12 +10,17 @@ mod fix;
 mod folders;
 mod hunt;
 mod interruption;
+mod jumps;
 mod library;
+mod macros;
+mod objects;
 mod opt;
 mod orphans;
 mod ownership;
 mod page;
 mod prove;
+mod report;
 mod rewrites;
+mod source_lines;
 mod spec;
 mod support;

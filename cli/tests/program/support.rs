@@ -12,6 +12,12 @@ pub fn load_and_use(count: u8) -> String {
     )
 }
 
+/// Assembly for a processor, with one function `kernel`. In `code`, `|` starts a new line.
+pub fn kernel(processor: &str, code: &str) -> String {
+    let lines: String = code.split('|').map(|line| format!("{}\n", line.trim())).collect();
+    format!(".amdgcn_target \"amdgcn-amd-amdhsa--{processor}\"\nkernel:\n{lines}")
+}
+
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
@@ -39,6 +45,17 @@ impl From<Output> for Run {
 }
 
 impl Run {
+    /// Asserts that each of these is printed, in this order.
+    #[track_caller]
+    pub fn says(&self, parts: &[&str]) -> &Run {
+        let all = format!("{}{}", self.out, self.err);
+        let after = |rest: &str, part: &str| rest.find(part).map(|at| at + part.len());
+        parts
+            .iter()
+            .fold(0, |from, part| from + after(&all[from..], part).unwrap_or_else(|| panic!("{part} in\n{all}")));
+        self
+    }
+
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.out).unwrap_or_else(|error| panic!("{error}: {}{}", self.out, self.err))
     }
@@ -80,6 +97,23 @@ impl Folder {
 
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Runs one of LLVM's programs here, and gives what it prints.
+    pub fn tool(&self, command: &str) -> String {
+        let mut words = command.split_whitespace();
+        let mut program = Command::new(words.next().unwrap());
+        let run = Run::from(program.args(words).current_dir(&self.0).output().unwrap());
+        assert_eq!(run.code, 0, "{command}: {}", run.err);
+        run.out
+    }
+
+    /// Runs waitless, which must end with this status.
+    #[track_caller]
+    pub fn expect(&self, code: i32, arguments: &str) -> Run {
+        let run = self.run(arguments);
+        assert_eq!(run.code, code, "{arguments}:\n{}{}", run.out, run.err);
+        run
     }
 
     pub fn run(&self, arguments: &str) -> Run {

@@ -111,7 +111,9 @@ impl Holdings {
     /// Says whether anything has changed.
     pub fn join(&mut self, other: &Holdings) -> bool {
         let mut has_changed = false;
-        for (_, own) in self.0.iter_mut().filter(|(word, own)| !other.0.contains_key(word) && !own.contains(&Held::Unknown)) {
+        for (_, own) in
+            self.0.iter_mut().filter(|(word, own)| !other.0.contains_key(word) && !own.contains(&Held::Unknown))
+        {
             has_changed |= Rc::make_mut(own).insert(Held::Unknown);
         }
         for (&word, more) in &other.0 {

@@ -18,9 +18,9 @@ impl<'t> Anchors<'t> {
         self.0.contains(name)
     }
 
-    /// Takes in the operands of a section, but for those that only say where it branches to.
-    pub fn add_operands(&mut self, code: &Code<'t>) {
-        for (at, line) in code.lines.iter().enumerate() {
+    /// Takes in the operands of a section, but for those that only say where it branches to, as all do on the lines `followed`.
+    pub fn add_operands(&mut self, code: &Code<'t>, followed: &FxHashSet<u32>) {
+        for (at, line) in code.lines.iter().enumerate().filter(|(_, it)| !followed.contains(&it.inst.line)) {
             let Some(symbol) = line.symbol.filter(|_| !line.inst.is(Trait::Branch)) else { continue };
             let branch = code.lines[at..].iter().take(crate::PC_REACH).find(|it| it.inst.is(Trait::Branch));
             let is_far_branch = branch.is_some_and(|it| !it.inst.opcode.has(Field::Simm16))

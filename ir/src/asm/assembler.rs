@@ -4,6 +4,7 @@ use super::lex::comment_start;
 use crate::error::quote;
 use crate::{Error, Result, TargetHint, Tools};
 use itertools::Itertools;
+use object::{Object, ObjectSymbol};
 use std::time::Duration;
 
 /// A macro may never end, so the assembler gets this long to expand a text, and more for each line that is foreseen.
@@ -60,21 +61,46 @@ impl Assembler {
 
     /// The value of an expression behind a text, if it has one there.
     pub fn value_behind(&self, text: &str, expression: &str) -> Result<Option<i64>> {
+        const ANSWER: &str = "waitless.value";
         let question = format!(
-            "{text}.altmacro\n.macro waitless.tell value\n.set waitless.value, \\value\n.endm\nwaitless.tell %({expression})\n"
+            "{text}.altmacro\n.macro waitless.tell value\n.set {ANSWER}, \\value\n.endm\nwaitless.tell %({expression})\n"
         );
         let (statements, _) = self.printed(&question, Vec::new(), text.lines().count())?;
-        let answer = statements.iter().rev().find(|it| it.contains("waitless.value"));
-        Ok(answer.and_then(|it| super::number::evaluate(it.rsplit([',', '=']).next()?, &|_| None)))
+        let answer = statements.iter().filter(|it| it.contains(ANSWER)).find_map(|it| it.rsplit_once([',', '=']));
+        if let Some((_, value)) = answer {
+            return Ok(super::number::evaluate(value, &|_| None));
+        }
+        // The distance between two places is known only where an object is made.
+        let Ok(object) = self.object(format!("{text}.set {ANSWER}, {expression}\n").as_bytes()) else {
+            return Ok(None);
+        };
+        let file = crate::object::elf(&object)?;
+        let symbol = file.symbol_by_name(ANSWER).filter(|it| it.section() == object::SymbolSection::Absolute);
+        Ok(symbol.map(|it| it.address().cast_signed()))
     }
 
     /// Fails unless the assembler makes the same of `plain` as of the text `written`, which is that of the file `name`.
     pub fn confirm_expansion(&self, name: &str, written: &str, plain: &str) -> Result<()> {
         let (preset, lines) = (&self.tools.preset, plain.lines().count());
-        let folders = preset.search_path(name).into_iter().map(|it| format!("-I={}", it.display())).collect();
+        let folders: Vec<String> =
+            preset.search_path(name).into_iter().map(|it| format!("-I={}", it.display())).collect();
         let symbols: String = preset.symbols.iter().map(|(name, value)| format!(".set {name}, {value}\n")).collect();
-        let (theirs, their_errors) = self.printed(&(symbols + written), folders, lines)?;
+        let written = symbols + written;
+        let (theirs, their_errors) = self.printed(&written, folders.clone(), lines)?;
         let (ours, our_errors) = self.printed(plain, Vec::new(), lines)?;
+        // Some values are known only where an object is made.
+        let object = |text: &str| {
+            self.tools.filter(
+                "llvm-mc",
+                &self.arguments(folders.iter().cloned().chain(["--filetype=obj".into()])),
+                text.as_bytes(),
+            )
+        };
+        if !their_errors.is_empty()
+            && object(plain).is_ok_and(|ours| object(&written).is_ok_and(|theirs| theirs == ours))
+        {
+            return Ok(());
+        }
         let [theirs, ours] = [&theirs, &ours].map(|all| {
             let code = all.iter().map(|it| it[..comment_start(it)].trim_end());
             code.filter(|it| !it.is_empty() && !it.starts_with('#')).collect_vec()

@@ -54,7 +54,9 @@ impl Walk<'_, '_> {
     fn step(&self, holdings: &mut Holdings, at: usize) -> bool {
         let lines = &self.code.lines;
         let near = &lines[at.saturating_sub(2 * PC_REACH)..lines.len().min(at + PC_REACH)];
-        let takes_constants = lines[at].inst.is(Trait::Salu) && near.iter().any(|it| it.inst.plays(Role::GetPc));
+        let reads_address = || holdings.read_by(&lines[at].inst).any(|it| matches!(it, Held::Low(_) | Held::High));
+        let takes_constants =
+            lines[at].inst.is(Trait::Salu) && (reads_address() || near.iter().any(|it| it.inst.plays(Role::GetPc)));
         holdings.step(&lines[at], at, takes_constants)
     }
 
@@ -101,7 +103,8 @@ impl Walk<'_, '_> {
                         found.aims.extend(known.iter().copied());
                         let register = target_register(inst).filter(|it| !inst.writes().any(|own| own.overlaps(*it)));
                         let by_target = known.into_iter().map(|(address, line)| (line, address)).into_group_map();
-                        let next = by_target.keys().copied().collect();
+                        // To go on behind a call at once finds all calls of a subroutine before it is followed.
+                        let next = by_target.keys().copied().chain(onward.filter(|_| inst.is(Trait::Call))).collect();
                         taken = register.map(|it| (it.first_word(), by_target));
                         break next;
                     }
@@ -127,7 +130,8 @@ impl Walk<'_, '_> {
                 return None;
             }
             for next in next {
-                let narrowed = taken.as_ref().map(|(word, addresses)| holdings.with(*word, addresses[&next].iter().copied()));
+                let narrowed =
+                    taken.as_ref().and_then(|(word, all)| Some(holdings.with(*word, all.get(&next)?.iter().copied())));
                 let (holdings, is_new) = (narrowed.as_ref().unwrap_or(&holdings), !before.contains_key(&next));
                 if before.entry(next).or_insert_with(|| holdings.clone()).join(holdings) || is_new {
                     work.insert(next);

@@ -48,6 +48,17 @@ struct Arguments<'t> {
 }
 
 impl Arguments<'_> {
+    /// Cuts the vector address of a global load or store with a scalar base to one register. Says whether it was a pair.
+    fn narrow_offset(&mut self, opcode: &Opcode) -> bool {
+        let has_base =
+            matches!(self.operands[..], [_, _, Written { value: Value::Reg(base), .. }] if Reg::SGPRS.contains(base));
+        let offset = self.operands.get_mut(usize::from(!opcode.is(Trait::Stores))).filter(|_| has_base);
+        let Some(Written { value: Value::Reg(reg), .. }) = offset else { return false };
+        let is_pair = reg.word_count() == 2;
+        *reg = Reg::words(reg.first_word(), 1);
+        is_pair
+    }
+
     fn has(&self, field: Field) -> bool {
         self.fields.iter().any(|it| it.field == field)
     }
@@ -164,6 +175,14 @@ impl<'r> Parser<'r> {
         // Before LLVM 15, a load into LDS named a register that it did not write.
         if chosen.is_none() && arguments.keywords & keyword("lds") != 0 && !arguments.operands.is_empty() {
             arguments.operands.remove(0);
+            chosen = choose(forms, &arguments, name);
+        }
+        // Before LLVM 12, the offset from a scalar base was written as a pair, of which only the first register is read.
+        if chosen.is_none()
+            && name.starts_with("global_")
+            && self.rules.target.processor().major <= 10
+            && arguments.narrow_offset(opcode)
+        {
             chosen = choose(forms, &arguments, name);
         }
         let (form, fit) =

@@ -116,6 +116,11 @@ impl<'t> Text<'t> {
     }
 
     fn read_part(self, spec: &Spec, user: &TargetHint, layout: &Layout) -> Result<Content> {
+        self.read_knowing(spec, user, layout, &FxHashSet::default())
+    }
+
+    /// `jumps` are the lines whose symbols an earlier reading has found to serve only jumps.
+    fn read_knowing(&self, spec: &Spec, user: &TargetHint, layout: &Layout, jumps: &FxHashSet<u32>) -> Result<Content> {
         let is_code = |item: &Item| match item {
             Item::Directive(name, _) => name.eq_ignore_ascii_case(".long"),
             _ => matches!(item, Item::Inst(..)),
@@ -125,7 +130,7 @@ impl<'t> Text<'t> {
         }
         let hint = self.hint(user)?;
         let rules = spec.rules(&hint.target()?)?;
-        let mut sections = Sections::read(&self.items, &self.declared, layout, &rules);
+        let mut sections = Sections::read(&self.items, &self.declared, layout, jumps, &rules);
         let counting = sections.look_up_symbols();
         let Sections { code: sections, mut data, stored, expressions, .. } = sections;
         let aliased: FxHashSet<&str> = expressions.iter().flat_map(|(_, text)| unqualified(text)).collect();
@@ -143,6 +148,10 @@ impl<'t> Text<'t> {
         let addresses = sections.values().flat_map(Code::addresses).map(|it| format!("{it:?}")).join(" ");
         let is_shown = |name: &str| self.declared.exported.contains(name) || stored.has(name) || aliased.contains(name);
         let shown_starts: FxHashSet<u32> = sections.values().flat_map(|code| code.lines_labelled(is_shown)).collect();
+        let symbolic: FxHashSet<u32> = lines()
+            .filter(|it| it.symbol.is_some() && it.address.is_none() && !it.inst.jumps())
+            .map(|it| it.inst.line)
+            .collect();
         let mut found = Vec::new();
         for code in sections.into_values() {
             found.extend(code.functions(&self.declared, &rules.target)?);
@@ -151,7 +160,12 @@ impl<'t> Text<'t> {
         let places: FxHashMap<u32, u32> = found.iter().map(|it| it.start).zip(0..).collect();
         let mut descriptors = descriptor::descriptors(&self.items);
         let followed: FxHashSet<u32> = found.iter().flat_map(|it| &it.followed.lines).copied().collect();
-        let counts_bytes = counting.into_iter().find(|line| !followed.contains(line));
+        // The labels of such lines are no more than the targets of branches, across which code may move.
+        let named_by_jumps = &symbolic & &followed;
+        if jumps.is_empty() && !named_by_jumps.is_empty() {
+            return self.read_knowing(spec, user, layout, &named_by_jumps);
+        }
+        let counts_bytes = counting.into_iter().chain(jumps.iter().copied()).find(|line| !followed.contains(line));
         let distances = found.iter().flat_map(|it| &it.followed.distances).unique().cloned().collect();
         let unsettled = |Shown { mut function, entry, start, .. }| {
             for inst in &mut function.insts {

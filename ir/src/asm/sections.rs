@@ -32,7 +32,14 @@ pub(super) struct Sections<'t> {
 }
 
 impl<'t> Sections<'t> {
-    pub fn read(items: &[(u32, Item<'t>)], declared: &Declared, layout: &Layout, rules: &Rules) -> Self {
+    /// `followed` are the lines whose symbols are known to serve only jumps.
+    pub fn read(
+        items: &[(u32, Item<'t>)],
+        declared: &Declared,
+        layout: &Layout,
+        followed: &FxHashSet<u32>,
+        rules: &Rules,
+    ) -> Self {
         let mut sections = IndexMap::from([((".text", String::new()), Code::default())]);
         let (mut current, mut previous, mut pushed) = (0, 0, Vec::new());
         let mut memo = Memo { parser: Parser::new(rules), symbols: Symbols::default(), read: FxHashMap::default() };
@@ -161,7 +168,7 @@ impl<'t> Sections<'t> {
                 }
             }
         }
-        sections.values().for_each(|code| anchors.add_operands(code));
+        sections.values().for_each(|code| anchors.add_operands(code, followed));
         sections.values_mut().for_each(|code| anchors.mark(code));
         sections.retain(|(name, _), code| name.starts_with(".text") || code.lines.iter().any(|line| !line.is_data));
         let has_meaning = |name: &str| anchors.has(name) || is_function(name);

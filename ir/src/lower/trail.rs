@@ -8,6 +8,8 @@ use crate::{Error, Source};
 use regex::{Captures, Regex};
 use std::sync::LazyLock;
 
+const INCLUSION: &str = "the `.include`";
+
 /// A line of one of the user's files.
 #[derive(Clone, Debug)]
 pub struct Written<'s> {
@@ -20,6 +22,11 @@ pub struct Written<'s> {
 }
 
 impl Written<'_> {
+    /// Whether it includes the file of the line before it.
+    pub fn is_inclusion(&self) -> bool {
+        self.role == INCLUSION
+    }
+
     /// "line 12" if it is in `given`, and else with the name of its file.
     pub fn seen_from(&self, given: &Source) -> String {
         if self.file.name == given.name {
@@ -42,7 +49,7 @@ impl Source {
         let roles = expansion.chain(own).filter_map(|step| {
             let (frame, caller) = (&expansion.frames[step.frame], expansion.frames[step.frame].caller?);
             Some(match frame.kind {
-                Kind::File => "the `.include`".to_owned(),
+                Kind::File => INCLUSION.to_owned(),
                 Kind::Macro(definition) => format!("the use of `{}`", expansion.definitions[definition].name),
                 Kind::Repetition(pass) => {
                     format!("pass {} of the `{}`", pass + 1, Statement::of(&expansion.line(caller).text).word)

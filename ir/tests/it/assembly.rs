@@ -79,15 +79,15 @@ fn what_cannot_be_followed_is_named_with_its_line() {
         ("ds_read_b32 v0, v1 offset:v2", "2: `offset:v2` gives a modifier a register"),
         ("s_waitcnt vmcnt(64)", "2: vmcnt takes a count from 0 to 63"),
         ("s_branch nowhere", "2: there is no label `nowhere`"),
-        (".long 0xbf8c0000", "2: control reaches the data of `.long`"),
+        (".long 0xffffffff", "2: control reaches the data of `.long`"),
         ("/* open", "input:2: this comment never ends"),
-        (".rept 100000\n.rept 100000\ns_nop 0\n.endr\n.endr", "input:3: this expands to more than"),
+        (".rept 100000\n.rept 100000\ns_nop 0\n.endr\n.endr", "input:2: this expands to more than"),
         (&nested, "2: the value of `(((("),
         (&nested.replace("s_nop", "v_mov_b32 v0,"), "2: the value of `(((("),
         ("v_mov_b32 v0, 99999999999999999999999", "2: the value of `9999"),
         ("s_sendmsg sendmsg(MSG_X v1, 0)", "2: `sendmsg(MSG_X v1, 0)` is neither"),
         ("s_nop 99999999999", "2: 99999999999 does not fit"),
-        (&".if 1\n".repeat(1000), "input:258: conditions and repetitions are nested more than 256 deep"),
+        (&".if 1\n".repeat(1000), "input:258: macros, conditions and repetitions are nested more than 256 deep"),
     ];
     for (line, expected) in cases {
         let found = complaint("gfx900", &format!("s_nop 0\n{line}\ns_endpgm\n"));

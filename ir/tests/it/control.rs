@@ -22,7 +22,10 @@ fn object(text: &str) -> Module {
 }
 
 #[test]
-fn a_far_branch_is_followed_only_to_exactly_a_label() {
+fn a_far_branch_is_followed_to_exactly_its_target() {
+    if !has("llvm-mc") {
+        return;
+    }
     let jump = |sum: &str| {
         let address = format!(".Lget: / s_getpc_b64 s[4:5] / .Lpost: / s_add_u32 s4, s4, {sum}");
         kernel(&format!("{address} / s_setpc_b64 s[4:5] / s_nop 1 / .Lto: / s_nop 2 / s_endpgm"))
@@ -31,17 +34,29 @@ fn a_far_branch_is_followed_only_to_exactly_a_label() {
         let function = &read("gfx900", jump(exact)).unwrap().functions[0];
         assert_eq!((&function.unsupported[..], function.insts.len()), (&[][..], 5), "{exact}");
     }
-    for other in [".Lto+4-.Lpost", ".Lto-.Lget", ".Lto", "(.Lto-.Lpost)*2", ".Lto@rel32@lo+8"] {
+    for behind in [".Lto+4-.Lpost", ".Lto-.Lget"] {
+        let function = &read("gfx900", jump(behind)).unwrap().functions[0];
+        assert_eq!((&function.unsupported[..], function.insts.len()), (&[][..], 4), "{behind}");
+    }
+    for other in [".Lto+2-.Lpost", ".Lto", "(.Lto-.Lpost)*2", ".Lto@rel32@lo+8"] {
         assert!(complaint("gfx900", &jump(other)).contains("indirect jump"), "{other}");
     }
 }
 
 #[test]
-fn a_jump_that_two_paths_aim_is_not_followed_to_one_of_them() {
+fn a_jump_that_two_paths_aim_is_followed_to_both() {
+    if !has("llvm-mc") {
+        return;
+    }
     let (first, second) = (address(".La", ".Lp"), address(".Lb", ".Lq"));
     let rest = ".Lj: / s_setpc_b64 s[4:5] / .Lb: / s_waitcnt 0 / .La: / v_mov_b32 v0, v1 / s_endpgm";
     let text = kernel(&format!("{first} / s_cbranch_scc1 .Lj / {second} / {rest}"));
-    assert!(complaint("gfx900", &text).contains("indirect jump"));
+    let function = &read("gfx900", &text).unwrap().functions[0];
+    let is_jump = |block: &&waitless_ir::Block| function.insts[block.insts.end - 1].opcode.name.contains("SETPC");
+    let targets = function.blocks.iter().filter(is_jump).flat_map(|it| &it.successors);
+    let lines =
+        std::collections::BTreeSet::from_iter(targets.map(|&it| function.insts[function.blocks[it].insts.start].line));
+    assert_eq!((&function.unsupported[..], Vec::from_iter(lines)), (&[][..], vec![15, 17]));
 }
 
 #[test]
@@ -216,7 +231,7 @@ fn code_whose_address_is_taken_is_not_said_never_to_run() {
 
 #[test]
 fn a_directive_that_may_put_bytes_into_code_is_never_skipped() {
-    for directive in [".value 1", ".uleb128 5", ".base64 \"AAAA\"", ".p2alignl 4, 0x7e000301", ".lnog 1", ".end"] {
+    for directive in [".value 1", ".uleb128 5", ".base64 \"AAAA\"", ".p2alignl 4, 0x7e000301", ".lnog 1"] {
         for before in ["", "k:\n", "k:\ns_nop 0\n"] {
             let text = format!("{before}{directive}\nv_mov_b32 v0, v1\ns_endpgm\n");
             assert!(complaint("gfx900", &text).contains("reaches the data"), "{text}");

@@ -208,7 +208,7 @@ fn packed(name: &str, bytes: &[u8]) -> Vec<(String, Vec<u8>)> {
 }
 
 #[test]
-fn a_compressed_file_is_refused_only_if_it_holds_gpu_code() {
+fn a_compressed_file_is_read_if_it_holds_gpu_code() {
     if !has_tools() {
         return;
     }
@@ -216,7 +216,7 @@ fn a_compressed_file_is_refused_only_if_it_holds_gpu_code() {
         [packed("libk.so.1", &host_library(&bundle(&["gfx900"]))), packed("k.s", ASSEMBLY.as_bytes())].concat()
     {
         assert_eq!(holds("", &name, &bytes), Holds::Code, "{name}");
-        assert!(load("", &bytes).unwrap_err().cause().contains("unpack it first"), "{name}");
+        assert_eq!(load("", &bytes).unwrap()[0].functions[0].name, "k", "{name}");
         assert!(
             reader("").holds(&name, Cursor::new(&bytes[..40])) != Ok(Holds::Nothing) || name.ends_with("tar"),
             "{name}"

@@ -68,7 +68,7 @@ impl Proved {
     /// Proves that the functions of `text` are safe and do all that the module's do.
     pub fn rewritten(reader: &Reader, module: &Module, text: Vec<u8>, options: &Options) -> Result<Proved, Refusal> {
         let relation = |before: &_, after: &_, rules: &_| keeps_meaning(before, after, rules, options);
-        let proved = Proved::new(reader, module, text, options, relation)?;
+        let proved = Proved::new(reader, module, Proved::read_back(reader, module, text, options)?, options, relation)?;
         match crate::validate::differing_data(module, &proved.module) {
             Some(Remark { line, reason }) => Err(proved.module.source.as_written(Error::at(line, reason)).into()),
             None => proved.assembled(reader, options),
@@ -100,14 +100,22 @@ impl Proved {
         let quick = options.uncertified();
         let left: Vec<_> = functions.par_iter().map(|it| safe(it, &*reader.spec.rules(&it.target)?, &quick)).collect();
         left.into_iter().try_for_each(|it| it.map(drop))?;
-        let proved =
-            Proved::new(reader, module, module.print(&functions, reader.spec)?, options, |_, _, _| Ok(Vec::new()))?;
-        for (meant, read) in functions.iter().zip(&proved.module.functions) {
+        let read = Proved::read_back(reader, module, module.print(&functions, reader.spec)?, options)?;
+        for (meant, read) in functions.iter().zip(&read.functions) {
             keeps_vectors(meant, read)?;
             if module.has_distances() && !has_same_flow(meant, read) {
-                return Err(Refusal::Changed(meant.name.clone(), "a jump of the result would lead elsewhere".into()));
+                let reason = "a jump of the result would lead elsewhere, as one distance serves several places".into();
+                return Err(Refusal::Changed(meant.name.clone(), reason));
             }
         }
+        // The lines of such a report would be those of a text that the user never sees.
+        let proved =
+            Proved::new(reader, module, read, options, |_, _, _| Ok(Vec::new())).map_err(|refusal| match refusal {
+                Refusal::Unsafe(_) => {
+                    Error::new(format!("in the repaired text, {refusal}")).in_file(&module.source.name).into()
+                }
+                other => other,
+            })?;
         let mut changes = Vec::new();
         for (at, (input, repaired)) in module.functions.iter().zip(&functions).enumerate() {
             let rules = reader.spec.rules(&input.target)?;
@@ -128,13 +136,8 @@ impl Proved {
         Ok(Proved { object: Some((bytes, module)), ..self })
     }
 
-    fn new(
-        reader: &Reader,
-        original: &Module,
-        text: Vec<u8>,
-        options: &Options,
-        relation: impl Fn(&Function, &Function, &Rules) -> Result<Vec<String>, Refusal> + Sync,
-    ) -> Result<Proved, Refusal> {
+    /// Reads a changed text, which must still assemble and have the functions of the original.
+    fn read_back(reader: &Reader, original: &Module, text: Vec<u8>, options: &Options) -> Result<Module, Refusal> {
         let mut module = reader.changed(original, text)?;
         if options.names_lines() && original.object.is_some() {
             let cause = "a fact cannot name a line of a code object that is to be changed; disassemble it first";
@@ -159,6 +162,16 @@ impl Proved {
             let error = Error::new("what was printed has other functions than the input");
             return Err(error.in_file(&original.source.name).into());
         }
+        Ok(module)
+    }
+
+    fn new(
+        reader: &Reader,
+        original: &Module,
+        module: Module,
+        options: &Options,
+        relation: impl Fn(&Function, &Function, &Rules) -> Result<Vec<String>, Refusal> + Sync,
+    ) -> Result<Proved, Refusal> {
         let prove = |(before, after): (&Function, &Function)| {
             let rules = reader.spec.rules(&after.target)?;
             let mut report = safe(after, &rules, options)?;
@@ -194,17 +207,6 @@ impl Proved {
     /// What repair has added or changed.
     pub fn changes(&self) -> &[Change] {
         &self.changes
-    }
-
-    /// The facts about the repaired module `input` that would spare the precautions against overlaps in LDS.
-    pub fn sparing_facts(
-        &self,
-        input: &Module,
-        options: &Options,
-        spec: &waitless_ir::Spec,
-    ) -> Result<repair::Facts, Error> {
-        let _ = (input, options, spec);
-        Ok(repair::Facts::default())
     }
 
     /// The program as it was read back.

@@ -67,6 +67,8 @@ impl Conditions {
         query.assert_all(facts, side);
         conditions.iter().for_each(|&condition| query.assert_optional(condition, side));
         match query.check() {
+            // Each branch of a core has to be remembered, which multiplies the states.
+            Solution::Impossible(core) if core.len() > 2 => Joint::Impossible(query.latest_core()),
             Solution::Impossible(core) => Joint::Impossible(core),
             Solution::Possible(_) => Joint::Possible,
             Solution::Undecided => Joint::Undecided,
@@ -76,7 +78,9 @@ impl Conditions {
     /// Of several contradictions, one that the later conditions take part in is named.
     pub fn together(&mut self, terms: &mut Terms, facts: &[Term], conditions: &[Term]) -> Joint {
         let places: FxHashMap<Term, usize> = conditions.iter().copied().zip(0..).collect();
-        if let Some(pair) = (0..conditions.len()).rev().find_map(|at| Some([*places.get(&terms.not(conditions[at]))?, at])) {
+        if let Some(pair) =
+            (0..conditions.len()).rev().find_map(|at| Some([*places.get(&terms.not(conditions[at]))?, at]))
+        {
             return Joint::Impossible(pair.into());
         } else if let Some(&at) = places.get(&Terms::ZERO) {
             return Joint::Impossible(vec![at]);
@@ -85,9 +89,12 @@ impl Conditions {
         for group in Conditions::groups(terms, &all) {
             let (stated, own) = group.split_at(group.partition_point(|&at| at < facts.len()));
             let key = [stated, own].map(|places| places.iter().map(|&at| all[at]).collect_vec()).into();
-            match self.0.entry(key).or_insert_with_key(|(facts, conditions)| Conditions::ask(terms, facts, conditions)) {
+            match self.0.entry(key).or_insert_with_key(|(facts, conditions)| Conditions::ask(terms, facts, conditions))
+            {
                 Joint::Possible => {}
-                Joint::Impossible(core) => return Joint::Impossible(core.iter().map(|&at| own[at] - facts.len()).collect()),
+                Joint::Impossible(core) => {
+                    return Joint::Impossible(core.iter().map(|&at| own[at] - facts.len()).collect());
+                }
                 Joint::Undecided => answer = Joint::Undecided,
             }
         }

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use waitless_ir::semantics::{Fact, Statement};
 use waitless_ir::spec::{Computation, Input};
-use waitless_ir::{Class, Function, Graph, Loop, Reg, Rules, Trait};
+use waitless_ir::{Class, Field, Function, Graph, Loop, Reg, Rules, Trait};
 
 /// The formulas whose values are wanted before some instructions.
 pub type Probes = FxHashMap<usize, Rc<[Computation]>>;
@@ -77,6 +77,8 @@ pub struct Program {
     pub around: Vec<SmallVec<[usize; 2]>>,
     /// Whether the constants that the linker fills in are told apart.
     pub(super) follows_symbols: bool,
+    /// Whether a scalar that is read from a lane counts as unknown, which leaves most vector code out of the slice.
+    skips_lanes: bool,
     pub(super) probes: Probes,
     /// The user's facts about registers.
     pub(super) statements: Vec<Statement>,
@@ -105,6 +107,18 @@ impl Program {
         follows: impl Fn(usize) -> bool,
         facts: &[Fact],
     ) -> Program {
+        Program::sliced(function, rules, probes, follows, facts, false)
+    }
+
+    /// The same, where `skips_lanes` says whether a scalar that is read from a lane counts as unknown.
+    pub fn sliced(
+        function: Function,
+        rules: &Rules,
+        probes: Probes,
+        follows: impl Fn(usize) -> bool,
+        facts: &[Fact],
+        skips_lanes: bool,
+    ) -> Program {
         let loops = function.graph().loops();
         let mut around = vec![SmallVec::new(); function.blocks.len()];
         loops.iter().for_each(|it| it.nodes.iter().for_each(|&block| around[block].push(it.header)));
@@ -128,6 +142,7 @@ impl Program {
             function,
             around,
             follows_symbols: false,
+            skips_lanes,
             probes,
             conditions,
         };
@@ -142,6 +157,16 @@ impl Program {
     /// The registers that a formula names.
     pub(super) fn named_by(formula: &Computation) -> impl Iterator<Item = Reg> + '_ {
         formula.inputs().iter().filter_map(|input| if let Input::Reg(reg) = input { Some(*reg) } else { None })
+    }
+
+    /// Whether an instruction makes a scalar of what one lane holds.
+    pub(super) fn reads_lane(&self, at: usize) -> bool {
+        self.function.insts[at].reg(Field::Vdst).is_some_and(|it| Reg::SCALARS.contains(it))
+    }
+
+    /// Whether the result of an instruction counts as unknown, whatever its operands hold.
+    pub(super) fn is_skipped(&self, at: usize) -> bool {
+        self.skips_lanes && self.reads_lane(at)
     }
 
     /// Whether a load runs once, and gives the same to all waves that have the same address.
@@ -202,7 +227,7 @@ impl Program {
             let keeps_old = formulas.iter().flatten().any(|it| it.inputs().contains(&Input::Old))
                 || inst.operands.iter().any(|it| it.indexed);
             meaning.changes().filter(|&reg| !keeps_old && self.replaces(at, reg)).for_each(|reg| live.set(reg, false));
-            if formulas.iter().any(Option::is_some) || self.loads_once(at, rules) {
+            if formulas.iter().any(Option::is_some) && !self.is_skipped(at) || self.loads_once(at, rules) {
                 inst.reads().filter(|reg| reg.is_storage()).for_each(|reg| live.set(reg, true));
             }
             if meaning.changes().any(|reg| Reg::VECTORS.overlaps(reg)) {

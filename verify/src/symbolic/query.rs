@@ -188,6 +188,19 @@ impl<'q> Query<'q> {
         }
     }
 
+    /// A least set of the optional assertions that contradict the others, with the later ones preferred. All of them do.
+    pub fn latest_core(&self) -> Vec<usize> {
+        let mut core: Vec<usize> = (0..self.optional.len()).collect();
+        for dropped in 0..self.optional.len() {
+            let others: Vec<Bool> =
+                core.iter().filter(|&&at| at != dropped).map(|&at| self.optional[at].clone()).collect();
+            if self.solver.check_assumptions(&others) == SatResult::Unsat {
+                core.retain(|&at| at != dropped);
+            }
+        }
+        core
+    }
+
     /// Checks with one more assertion, which is then taken back.
     pub fn check_with(&self, claim: &Bool) -> Solution {
         self.solver.push();

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use std::rc::Rc;
 use waitless_ir::semantics::{Builder, Place, Registers, Term, Unknown, WORD, Workgroup};
 use waitless_ir::spec::Computation;
-use waitless_ir::{Class, Field, Mark, Meaning, Reg, Rules, Value};
+use waitless_ir::{Class, Mark, Meaning, Reg, Rules, Value};
 
 /// A deeper term is given up for a variable, which bounds all recursion over terms.
 const DEEPEST: u32 = 250;
@@ -150,7 +150,7 @@ impl<'w> Wave<'w> {
             let mut words =
                 computed.iter().rfind(|(result, _)| result.reg() == Some(reg)).map(|(_, words)| words.clone());
             words.take_if(|words| words.iter().any(|&word| self.terms.depth(word) >= DEEPEST));
-            words.take_if(|words| self.is_better_unknown(reg, words[0]));
+            words.take_if(|words| program.is_skipped(self.at) || self.is_better_unknown(words[0]));
             if let Some(words) = words.as_mut().filter(|_| reg.overlaps(Reg::EXEC)) {
                 let mask = words.get(1).map_or(words[0], |&high| self.terms.join(words[0], high));
                 let mask = self.terms.settled_mask(mask);
@@ -175,10 +175,9 @@ impl<'w> Wave<'w> {
 
     /// Whether a scalar is read from a lane whose value is not modelled anyway, as that of a division by way of floats
     /// is. Branches on it are then about one variable, and not about all the masks that have led to it.
-    fn is_better_unknown(&self, reg: Reg, value: Term) -> bool {
+    fn is_better_unknown(&self, value: Term) -> bool {
         let is_rough = |var: Var| var.flags & BY_LANE != 0 && var.flags & APPROXIMATE != 0 && var.birth != Birth::Entry;
-        let is_from_lane = Reg::SCALARS.contains(reg) && self.meaning().inst.reg(Field::Vdst) == Some(reg);
-        self.program.probes.is_empty() && is_from_lane && self.terms.vars(value).any(is_rough)
+        self.program.probes.is_empty() && self.program.reads_lane(self.at) && self.terms.vars(value).any(is_rough)
     }
 
     /// The result of an instruction without a formula.

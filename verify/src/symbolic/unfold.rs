@@ -20,6 +20,9 @@ use waitless_ir::semantics::{Builder, Op, Registers, Statement, Term, WORD, Work
 /// How many bits of a counter are kept above those that never change: enough for four buffers in turn.
 const COUNTER_BITS: u32 = 2;
 
+/// How deep a term may be that a lean unfolding keeps for a fact to be about.
+const SIMPLE_DEPTH: u32 = 6;
+
 /// How far states are kept apart.
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -160,15 +163,21 @@ impl Unfolder<'_> {
         Some(true)
     }
 
-    /// Gives up each value that differs between the arrivals, unless it is a constant or a fact is about it.
+    /// Gives up each value that differs between the arrivals, unless it is a constant or a fact is about it. Before a
+    /// branch is remembered, the same goes for a long sum or choice of which no bit is known, so that facts stay simple.
     fn merge_untested(&mut self, block: usize, arrivals: &mut [Arrival]) {
-        if arrivals.len() == 1 || arrivals.iter().any(|it| it.edge.bindings.is_some()) {
+        let is_remembered = self.remembered.contains(&block);
+        if arrivals.len() == 1 && !is_remembered || arrivals.iter().any(|it| it.edge.bindings.is_some()) {
             return;
         }
         for (place, &word) in self.program.live[block].iter().enumerate() {
             let (terms, values) = (&*self.terms, || arrivals.iter().map(|it| it.state.values[place]));
-            let is_tested = |state: &BlockState| state.facts.iter().any(|&fact| terms.share_variable(fact, state.values[place]));
-            let is_kept = values().all_equal()
+            let is_tested =
+                |state: &BlockState| state.facts.iter().any(|&fact| terms.share_variable(fact, state.values[place]));
+            let is_involved = |value: Term| {
+                is_remembered && terms.depth(value) > SIMPLE_DEPTH && terms.bounds(value).known_low() == 0
+            };
+            let is_kept = values().all_equal() && !values().any(is_involved)
                 || values().any(|it| terms.value(it).is_some())
                 || self.program.probed[block].has(word)
                 || arrivals.iter().any(|it| is_tested(&it.state));
@@ -280,7 +289,8 @@ impl Unfolder<'_> {
             let holds = condition.map(|taken| if is_taken { taken } else { terms.not(taken) });
             let holds = holds.map(|it| if terms.table(it).is_some() { terms.binary(Op::And, it, among) } else { it });
             let is_excluded = holds.is_some_and(|it| facts.contains(&terms.not(it)));
-            let may_not_follow = |it| is_excluded || !self.learnt.feasibility.may_follow(terms, &self.premises, &facts, it);
+            let may_not_follow =
+                |it| is_excluded || !self.learnt.feasibility.may_follow(terms, &self.premises, &facts, it);
             let waves = match holds.and_then(|it| terms.table(it)) {
                 Some(table) => (0..terms.waves).fold(0, |waves, wave| waves | (table.at(wave, 0) as u32) << wave),
                 None if holds.is_some_and(may_not_follow) => 0,

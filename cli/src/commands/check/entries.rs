@@ -43,7 +43,10 @@ impl Writer<'_> {
         let (source, id) = (self.source, if rule.is_empty() { String::new() } else { format!("[{rule}]") });
         let address = source.address(line).map_or(String::new(), |it| format!(" at {it:#x}"));
         let from = source.locations(line).first().map_or(String::new(), |it| format!(", from {it}"));
-        let (file, line, function) = (&source.name, source.written_line(line), &self.function.name);
+        let (trail, function) = (source.trail(line), &self.function.name);
+        let (file, line) = (&trail[0].file.name, trail[0].line);
+        let from =
+            trail[1..].iter().map(|it| format!(", in {} on {}", it.role, it.seen_from(trail[0].file))).join("") + &from;
         format!("{file}:{line}: {}{id}: {} (in {function}{address}{from})\n", gravity.word(), source.reworded(text))
     }
 

@@ -4,7 +4,7 @@ use crate::render;
 use itertools::Itertools;
 use serde::Serialize;
 use waitless_ir::{Module, Spec};
-use waitless_verify::{Change, Options, Proved, Reason};
+use waitless_verify::{Change, Facts, Options, Proved, Reason};
 
 /// How many lines are named of one kind of precaution.
 const MOST_NAMED: usize = 6;
@@ -56,8 +56,18 @@ impl Edits {
                 Reason::Warning => (vec!["--keep-warnings".into()], true),
                 Reason::Xnack => (vec!["--mattr=-xnack".into()], true),
                 Reason::Overlap => {
-                    let facts = proved.sparing_facts(module, options, spec)?;
-                    (facts.texts.iter().map(|it| format!("--fact '{it}'")).collect(), facts.are_enough)
+                    let mut changes = proved.changes().iter().filter(|it| it.reason == reason);
+                    let first = changes.next().map(|it| &module.functions[it.function]);
+                    let facts = first
+                        .map(|it| spec.rules(&it.target).map(|rules| Facts::sparing(it, &rules, options)))
+                        .transpose()?
+                        .unwrap_or_default();
+                    (
+                        facts.texts.iter().map(|it| format!("--fact '{it}'")).collect(),
+                        facts.are_enough
+                            && changes
+                                .all(|it| first.is_some_and(|first| module.functions[it.function].name == first.name)),
+                    )
                 }
             };
             let lines = all.iter().filter(|it| it.reason == reason).map(|it| it.line).collect();
@@ -82,7 +92,8 @@ impl Edits {
             } else {
                 format!("bounds of the form {options} may spare {them}")
             };
-            format!("  precaution against {why}: {count}, at {noun} {places}; {advice}\n")
+            let advice = if spared_by.is_empty() { String::new() } else { format!("; {advice}") };
+            format!("  precaution against {why}: {count}, at {noun} {places}{advice}\n")
         };
         self.precautions.iter().map(describe).collect()
     }

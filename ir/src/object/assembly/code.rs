@@ -1,8 +1,9 @@
 //! Writes the sections of code.
 
 use super::headers::Headers;
+use super::lines::Files;
 use super::references::References;
-use super::symbols::{Named, Symbols, quoted, spelled};
+use super::symbols::{Named, Symbols, spelled};
 use crate::asm::assembler::Assembler;
 use crate::asm::lex::{split_name, words};
 use crate::asm::number::integer;
@@ -14,7 +15,6 @@ use crate::object::listing::Line;
 use crate::object::outline::Outline;
 use crate::text::offset_in;
 use crate::{Location, Result, SourceLines};
-use indexmap::IndexSet;
 use itertools::Itertools;
 use object::ObjectSection;
 use rustc_hash::FxHashMap;
@@ -118,8 +118,8 @@ impl<'w> Writer<'w> {
 
     pub fn sections(&self, lines: &[Line], assembler: &Assembler) -> Result<String> {
         let (listed, alignments) = (self.listed(lines, assembler)?, self.alignments());
-        let files: IndexSet<&str> = listed.iter().flat_map(|it| it.locations).map(|it| &*it.file).collect();
-        let mut text = (1..).zip(&files).map(|(number, file)| format!("\t.file {number} {}\n", quoted(file))).join("");
+        let files = Files::of(listed.iter().flat_map(|it| it.locations));
+        let mut text = files.directives();
         // Each place that has a symbol or is the end of one, with the symbols that end there.
         let mut ends: BTreeMap<Place, Vec<&Named>> = BTreeMap::new();
         for (place, named) in self.symbols.at.iter().flat_map(|(place, all)| all.iter().map(move |it| (place, it))) {
@@ -131,7 +131,8 @@ impl<'w> Writer<'w> {
             let own = own.into_iter().find(|it| it[0].place.section == section.index().0).unwrap_or_default();
             self.section(&mut text, &section, own, &alignments, &ends, &files);
         }
-        Ok(text)
+        let filled = layout::code_sections(&self.outline.file).filter(|it| it.size() > 0);
+        Ok(text + &files.unit(filled.map(|it| it.index().0)))
     }
 
     fn section(
@@ -141,12 +142,14 @@ impl<'w> Writer<'w> {
         listed: &[Listed],
         alignments: &BTreeMap<Place, u64>,
         ends: &BTreeMap<Place, Vec<&Named>>,
-        files: &IndexSet<&str>,
+        files: &Files,
     ) {
         *text += &match section.name().unwrap_or_default() {
             ".text" => "\t.text\n".to_owned(),
             name => format!("\t.section {},\"ax\",@progbits\n", spelled(name)),
         };
+        let [opening, closing] = files.bounds(section.index().0);
+        *text += &opening;
         let (end, mut located) = (Place::start_of(section).plus(section.size() as i64), &[][..]);
         let (mut fillers, mut alignment) = (&[][..], section.align());
         for run in listed.chunk_by(|_, next| !ends.contains_key(&next.place) && !alignments.contains_key(&next.place)) {
@@ -166,24 +169,14 @@ impl<'w> Writer<'w> {
             let count = run.iter().rev().take_while(|it| is_gap && it.filler().is_some()).count();
             let (code, rest) = run.split_at(run.len() - count);
             for Listed { bytes, text: own, locations, .. } in code {
-                if let [first, calls @ ..] = locations
-                    && std::mem::replace(&mut located, locations) != *locations
-                {
-                    let calls = calls.iter().map(|it| format!(" @[ {it}")).join("") + &" ]".repeat(calls.len());
-                    let file = files.get_index_of(&*first.file).unwrap_or(0) + 1;
-                    _ = writeln!(
-                        text,
-                        "\t.loc {file} {} {} ; {}",
-                        first.line,
-                        first.column,
-                        format!("{first}{calls}").replace(char::is_control, " ")
-                    );
+                if std::mem::replace(&mut located, locations) != *locations {
+                    *text += &files.locate(locations);
                 }
                 _ = writeln!(text, "\t{}", own.clone().unwrap_or_else(|| raw(bytes)));
             }
             fillers = rest;
         }
-        *text += &(padding(fillers, 0) + &sizes(ends, end) + &self.labels(end));
+        *text += &(padding(fillers, 0) + &sizes(ends, end) + &self.labels(end) + &closing);
     }
 
     /// The symbols that stand at a place.

@@ -7,6 +7,7 @@ mod code;
 mod compare;
 mod data;
 mod headers;
+mod lines;
 mod references;
 mod symbols;
 
@@ -76,8 +77,13 @@ impl Disassembled {
         let references = References::of(outline, &lines, &mut symbols);
         let mut text = headers::opening(file, &assembler, is_linked);
         let headers = headers::Headers::of(outline, &text, &assembler, tools)?;
-        let writer =
-            code::Writer { outline, symbols: &symbols, references: &references, headers: &headers, source_lines: &decoded.source_lines };
+        let writer = code::Writer {
+            outline,
+            symbols: &symbols,
+            references: &references,
+            headers: &headers,
+            source_lines: &decoded.source_lines,
+        };
         text += &writer.sections(&lines, &assembler)?;
         let fixed_distance = data::write(&mut text, outline, &symbols, &references, &headers);
         text += &(symbols.undefined(file) + &headers.notes + &headers::signature(file));

@@ -26,6 +26,8 @@ use waitless_ir::spec::RuleFamily;
 use waitless_ir::{Function, Rules};
 
 const MOST_ROUNDS: usize = 8;
+/// After how many rounds in a row that leave no fewer contradictory witnesses the rounds end.
+const MOST_STALLED: usize = 4;
 /// How many witnesses of one rule are asked about in one round. Any others count as able to run.
 const MOST_WITNESSES: usize = 2000;
 /// How many instructions the unfolded function may have, beyond a multiple of the original's.
@@ -106,7 +108,8 @@ pub fn refine(
 fn take_settled(hazards: &mut Vec<Hazard>, refuted: &[Refuted], rules: &Rules, options: &mut Options) -> Vec<Hazard> {
     let is_own = |it: &Hazard| rules.rules[it.rule].family == RuleFamily::WaitStates;
     let own = || hazards.iter().filter(|it| is_own(it));
-    let is_open = refuted.iter().any(|it| is_own(&hazards[it.hazard])) || own().any(|it| it.doubt == Some(Doubt::Indexed));
+    let is_open =
+        refuted.iter().any(|it| is_own(&hazards[it.hazard])) || own().any(|it| it.doubt == Some(Doubt::Indexed));
     if is_open || !own().any(|it| it.is_certain(rules)) {
         return Vec::new();
     }
@@ -117,20 +120,28 @@ fn take_settled(hazards: &mut Vec<Hazard>, refuted: &[Refuted], rules: &Rules, o
 
 impl Refiner<'_> {
     /// Goes on from what has been found, and whether some of that rests on indexed operands.
-    fn in_rounds(mut self, analyse: impl Fn(&Machine, &Options) -> Found, mut found: Found, mut narrows: bool) -> Found {
+    fn in_rounds(
+        mut self,
+        analyse: impl Fn(&Machine, &Options) -> Found,
+        mut found: Found,
+        mut narrows: bool,
+    ) -> Found {
         let Refiner { machine: &Machine { function, rules, .. }, options, facts, .. } = self;
         let (mut remembered, mut unfolded) = (BTreeSet::new(), None::<Unfolded>);
         // Code that takes its arguments by several ways has many states, of which few matter to the branches.
-        let mut is_lean = true;
+        let mut is_lean = !narrows;
         let (mut settled, mut of_the_rest) = (Vec::new(), options.clone());
+        let (mut fewest, mut stalled) = (usize::MAX, 0);
         for round in 0.. {
             let refuted = self.refute(unfolded.as_ref(), &mut found.hazards);
             let before = remembered.len();
             remembered.extend(refuted.iter().flat_map(|it| &it.blocks));
+            stalled = if refuted.len() < fewest { 0 } else { stalled + 1 };
+            fewest = fewest.min(refuted.len());
             let has_news = std::mem::take(&mut narrows) || remembered.len() > before;
-            let goes_on = (has_news || !refuted.is_empty() && std::mem::take(&mut is_lean)) && round < MOST_ROUNDS;
-            if std::env::var("WD").is_ok() { eprintln!("round {round} hazards {} refuted {} remembered {:?} size {:?} of {}", found.hazards.len(), refuted.len(), remembered.iter().map(|&b: &usize| function.insts[function.blocks[b].insts.end-1].line).collect_vec(), unfolded.as_ref().map(|it| it.insts.len()), function.insts.len()); }
-            if std::env::var("WD").is_ok() && !goes_on { for r in refuted.iter().unique_by(|it| it.blocks.clone()) { eprintln!("LEFT {} {:?}", r.needs_more_trips, r.blocks.iter().map(|&b: &usize| function.insts[function.blocks[b].insts.end-1].line).collect_vec()); } }
+            let goes_on = (has_news || !refuted.is_empty() && std::mem::take(&mut is_lean))
+                && round < MOST_ROUNDS
+                && stalled < MOST_STALLED;
             let Some(next) = goes_on.then(|| self.unfold(&remembered, is_lean)).flatten() else {
                 for refuted in refuted.into_iter().filter(|it| !it.needs_more_trips) {
                     found.hazards[refuted.hazard].doubt.get_or_insert(Doubt::Contradictory);
@@ -168,8 +179,10 @@ impl Refiner<'_> {
         let own = unfolded.map(|it| Machine::new(&it.function, rules));
         let machine = own.as_ref().unwrap_or(self.machine);
         let sequences = Sequences::new(machine, self.options);
-        let consumers = hazards.iter().map(|it| unfolded.map_or(it.consumer, |all| all.insts[it.consumer])).collect_vec();
-        let open = hazards.iter().positions(is_open).sorted_by_key(|&at| (hazards[at].rule, consumers[at])).collect_vec();
+        let consumers =
+            hazards.iter().map(|it| unfolded.map_or(it.consumer, |all| all.insts[it.consumer])).collect_vec();
+        let open =
+            hazards.iter().positions(is_open).sorted_by_key(|&at| (hazards[at].rule, consumers[at])).collect_vec();
         let groups = open.chunk_by(|&this, &next| hazards[this].rule == hazards[next].rule).collect_vec();
         let mut all = Vec::new();
         for group in groups {
@@ -189,7 +202,12 @@ impl Refiner<'_> {
             }
             // No more of them can be listed, so ruling out the others would change nothing.
             let later = group.iter().copied().filter(|&at| !standing.contains(&consumers[at]));
-            let later = later.chain(group.iter().copied().filter(|&at| hazards[at].path.is_empty() && !hazards[at].is_straight(machine.function)));
+            let later = later.chain(
+                group
+                    .iter()
+                    .copied()
+                    .filter(|&at| hazards[at].path.is_empty() && !hazards[at].is_straight(machine.function)),
+            );
             for at in later.chain(refuted.iter().map(|it| it.hazard)).collect_vec() {
                 hazards[at].doubt.get_or_insert(Doubt::Unexamined);
             }
@@ -198,16 +216,28 @@ impl Refiner<'_> {
     }
 
     /// If a hazard's witness cannot run: the blocks that show it, and [`Refuted::needs_more_trips`].
-    fn refuted(&mut self, machine: &Machine, sequences: &Sequences, unfolded: Option<&Unfolded>, hazard: &mut Hazard) -> Option<(Vec<usize>, bool)> {
-        let (function, original) = (machine.function, |block: usize| unfolded.map_or(block, |it| it.certificate.copies[block].block));
+    fn refuted(
+        &mut self,
+        machine: &Machine,
+        sequences: &Sequences,
+        unfolded: Option<&Unfolded>,
+        hazard: &mut Hazard,
+    ) -> Option<(Vec<usize>, bool)> {
+        let (function, original) =
+            (machine.function, |block: usize| unfolded.map_or(block, |it| it.certificate.copies[block].block));
         // A hazard with no branch between its ends is a fault of the code, however control gets there.
         if hazard.is_straight(function) {
             return None;
         }
         witness::find_path(machine, sequences, hazard);
         let passed = blocks_of(function, &hazard.path);
-        passed.iter().dropping_back(1).find(|&&block| self.machine.function.blocks[original(block)].successors.len() > 1)?;
-        let (route, Answer::Contradicts(blocks)) = self.routes.through(function, original, &passed)? else { return None };
+        passed
+            .iter()
+            .dropping_back(1)
+            .find(|&&block| self.machine.function.blocks[original(block)].successors.len() > 1)?;
+        let (route, Answer::Contradicts(blocks)) = self.routes.through(function, original, &passed)? else {
+            return None;
+        };
         let (program, path, lead) = (self.routes.program()?, &route.blocks, route.lead);
         let left = blocks.iter().flat_map(|&block| program.loops_left(block)).collect_vec();
         let starts_inside = hazard.producer.is_some() && program.around[path[lead]].iter().any(|it| left.contains(it));
@@ -222,10 +252,12 @@ impl Refiner<'_> {
         let index: Rc<[_]> = Rc::new([rules.definition("register_index")?]);
         let indexed = original.insts.iter().positions(|inst| inst.operands.iter().any(|it| it.indexed));
         let probes = indexed.map(|at| (at, index.clone())).collect();
-        let program = Program::new(original.clone(), rules, probes, |block| remembered.contains(&block), self.facts);
+        let program =
+            Program::sliced(original.clone(), rules, probes, |block| remembered.contains(&block), self.facts, is_lean);
         let (terms, unfolding) = LIMITS.iter().find_map(|&limits| {
             let mut terms = Terms::of(self.workgroup);
-            let unfolding = Unfolding::new(&program, rules, &mut terms, self.workgroup, remembered, Limits { is_lean, ..limits })?;
+            let unfolding =
+                Unfolding::new(&program, rules, &mut terms, self.workgroup, remembered, Limits { is_lean, ..limits })?;
             let size: usize = unfolding.places.iter().map(|it| original.blocks[it.block].insts.len()).sum();
             (size <= MOST_INSTS + MOST_GROWTH * original.insts.len() && unfolding.impossible.is_none())
                 .then_some((terms, unfolding))

@@ -24,7 +24,9 @@ fn lead_to(function: &Function, goal: usize, is_avoided: impl Fn(usize, usize) -
     let (mut parents, mut queue) = (vec![None; function.blocks.len()], VecDeque::from([0]));
     while let Some(block) = queue.pop_front() {
         if block == goal {
-            return Some(std::iter::successors(parents[goal], |&it| parents[it]).collect_vec().into_iter().rev().collect());
+            return Some(
+                std::iter::successors(parents[goal], |&it| parents[it]).collect_vec().into_iter().rev().collect(),
+            );
         }
         for &next in function.blocks[block].successors.iter().filter(|&&next| next != 0 && !is_avoided(block, next)) {
             if parents[next].is_none() {
@@ -92,12 +94,24 @@ impl<'r> Routes<'r> {
     ///
     /// The path is one of `function`, whose blocks are copies of those that `original` gives. Where a branch on the way
     /// there contradicts others, the next try takes it the other way.
-    pub fn through(&mut self, function: &Function, original: impl Fn(usize) -> usize, path: &[usize]) -> Option<(Route, Answer)> {
-        let lead = |avoided: &Edges| lead_to(function, *path.first()?, |from, to| avoided.contains(&(original(from), original(to))));
-        let (mut avoided, mut all_blocks) = (Some(self.avoided.clone()).filter(|it| lead(it).is_some()).unwrap_or_default(), Vec::new());
+    pub fn through(
+        &mut self,
+        function: &Function,
+        original: impl Fn(usize) -> usize,
+        path: &[usize],
+    ) -> Option<(Route, Answer)> {
+        let lead = |avoided: &Edges| {
+            lead_to(function, *path.first()?, |from, to| avoided.contains(&(original(from), original(to))))
+        };
+        let (mut avoided, mut all_blocks) =
+            (Some(self.avoided.clone()).filter(|it| lead(it).is_some()).unwrap_or_default(), Vec::new());
         for tries in 1.. {
             let way = lead(&avoided)?;
-            let route = Route { blocks: way.iter().chain(path).map(|&it| original(it)).collect(), lead: way.len(), wanted: Vec::new() };
+            let route = Route {
+                blocks: way.iter().chain(path).map(|&it| original(it)).collect(),
+                lead: way.len(),
+                wanted: Vec::new(),
+            };
             let blocks = match self.ask(route.clone()) {
                 Answer::Contradicts(blocks) => blocks,
                 answer => {
@@ -105,7 +119,8 @@ impl<'r> Routes<'r> {
                     return Some((route, answer));
                 }
             };
-            let edges = route.blocks[..=route.lead].iter().copied().tuple_windows().filter(|(from, _)| blocks.contains(from));
+            let edges =
+                route.blocks[..=route.lead].iter().copied().tuple_windows().filter(|(from, _)| blocks.contains(from));
             let edges: Vec<(usize, usize)> = edges.filter(|&edge| lead(&[edge].into()).is_some()).collect();
             if edges.is_empty() {
                 return Some((route, Answer::Contradicts(blocks)));
@@ -131,11 +146,18 @@ impl<'r> Routes<'r> {
             let (machine, mut hazard) =
                 (Machine::new(&pruned, self.rules), Hazard { path: Vec::new(), ..hazard.clone() });
             witness::find_path(&machine, &Sequences::new(&machine, options), &mut hazard);
-            let Some((route, answer)) = self.through(&pruned, |it| it, &blocks_of(&pruned, &hazard.path)) else { continue };
+            let Some((route, answer)) = self.through(&pruned, |it| it, &blocks_of(&pruned, &hazard.path)) else {
+                continue;
+            };
             match answer {
                 Answer::Runs => return Some(hazard.path),
                 Answer::Contradicts(blocks) => {
-                    let edges = route.blocks.into_iter().skip(route.lead).tuple_windows().filter(|(from, _)| blocks.contains(from));
+                    let edges = route
+                        .blocks
+                        .into_iter()
+                        .skip(route.lead)
+                        .tuple_windows()
+                        .filter(|(from, _)| blocks.contains(from));
                     let sets = edges.map(|edge| avoided.iter().copied().chain([edge]).collect::<BTreeSet<_>>());
                     work.extend(sets.filter(|set| seen.insert(set.clone())));
                 }

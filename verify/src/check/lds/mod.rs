@@ -171,6 +171,7 @@ fn report(
             Judgement::Doubtful(why, _) => Some(format!("it may overlap line {line}, {why}")),
             Judgement::Untried => Some(format!("it may overlap line {line}; other overlaps were examined first")),
         };
+        hazard.notes.extend(doubt.as_ref().map(|_| (access, "this may touch the same bytes".into())));
         found.hazards.push(Hazard { doubt: doubt.map(Doubt::Other), ..hazard });
     }
     let workgroup = &layout.workgroup;

@@ -6,11 +6,13 @@
 
 mod changes;
 mod edits;
+mod facts;
 mod shared;
 mod sweep;
 
 pub(crate) use changes::changes;
 pub use changes::{Change, Reason};
+pub use facts::Facts;
 pub(crate) use shared::unify;
 
 use crate::check::hazard::{Cause, Found, Hazard, Options};
@@ -202,6 +204,8 @@ fn repair_alone(function: &Function, rules: &Rules, format: Format, options: &Op
     let mut edits = Edits::new(&machine, format);
     let is_slip = |it: &&Hazard| !is_unfinished && it.is_certain(rules) && phase(it, rules) == Phase::Pending;
     sweep::lax_waits(&mut edits, before.hazards.iter().filter(is_slip));
+    // In finished code, a wait that only a brief search asks for may undo its author's pipeline. LDS is left to the last pass.
+    let [options, hasty] = &[options, hasty].map(|it| Options { lds: it.lds && is_unfinished, ..it.clone() });
     current = strengthen(edits.apply(), rules, format, options, &mends);
     current = trim(&current, function, rules, hasty);
     let lower = |inst: &Inst| {
@@ -236,10 +240,4 @@ fn trim(current: &Function, input: &Function, rules: &Rules, options: &Options) 
         crate::validate::keep::is_filler(inst, rules) && (inst.origin.is_none() || hardened(inst).is_some())
     };
     apply(current, &weaken(&Machine::new(current, rules), Some(&Machine::new(&ordered, rules)), options, is_free))
-}
-/// x
-#[derive(Default)]
-pub struct Facts {
-    pub texts: Vec<String>,
-    pub are_enough: bool,
 }
