@@ -18,6 +18,7 @@ mod opt;
 mod orphans;
 mod ownership;
 mod page;
+mod paths;
 mod prove;
 mod report;
 mod rewrites;

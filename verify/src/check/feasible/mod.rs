@@ -11,7 +11,7 @@ mod routes;
 mod unfolding;
 
 use crate::certify::{self, certify_unfolding};
-use crate::check::hazard::{Doubt, Found, Hazard, MOST_LISTED, Options};
+use crate::check::hazard::{Cause, Doubt, Found, Hazard, MOST_LISTED, Options};
 use crate::check::machine::Machine;
 use crate::check::sequences::Sequences;
 use crate::check::witness;
@@ -82,6 +82,11 @@ struct Refiner<'r> {
     routes: Routes<'r>,
 }
 
+/// Whether it is asked if a hazard's path can run. Of warnings, only obligations reach across enough branches for that to pay.
+fn is_examined(hazard: &Hazard, rules: &Rules) -> bool {
+    hazard.is_error(rules) || matches!(hazard.cause, Cause::Owed(..))
+}
+
 /// What `analyse` finds on the paths that can run.
 pub fn refine(
     machine: &Machine,
@@ -89,18 +94,29 @@ pub fn refine(
     facts: &[Fact],
     analyse: impl Fn(&Machine, &Options) -> Found + Sync,
 ) -> Found {
-    let (found, function) = (analyse(machine, options), machine.function);
-    let errors = || found.hazards.iter().filter(|it| it.is_error(machine.rules));
-    let narrows = errors().any(|it| it.doubt == Some(Doubt::Indexed));
-    let branches = errors().next().is_some() && function.blocks.iter().any(|it| it.successors.len() > 1);
+    let (mut found, Machine { function, rules, .. }) = (analyse(machine, options), machine);
+    let examined = || found.hazards.iter().filter(|it| is_examined(it, rules));
+    let narrows = examined().any(|it| it.doubt == Some(Doubt::Indexed));
+    let branches =
+        examined().any(|it| !it.is_straight(function)) && function.blocks.iter().any(|it| it.successors.len() > 1);
     if function.has_virtual_registers || !narrows && !branches {
         return found;
     }
-    crate::smt::afresh(|| {
-        let workgroup = &Workgroup::new(function, facts, Ids::Free);
-        let routes = Routes::new(machine, workgroup, facts);
-        Refiner { machine, options, facts, workgroup, routes }.in_rounds(&analyse, found, narrows)
-    })
+    let refined = |options: &Options, found: Found| {
+        crate::smt::afresh(|| {
+            let workgroup = &Workgroup::new(function, facts, Ids::Free);
+            let routes = Routes::new(machine, workgroup, facts);
+            Refiner { machine, options, facts, workgroup, routes }.in_rounds(&analyse, found, narrows)
+        })
+    };
+    if found.hazards.iter().any(|it| it.is_error(rules)) {
+        return refined(options, found);
+    }
+    // The proof stands as it is, and only warnings go.
+    let warnings = Found { hazards: found.hazards.clone(), ..Found::default() };
+    let left = refined(&Options { keeps_obligations: false, ..options.uncertified() }, warnings).hazards;
+    found.hazards = left.into_iter().filter(|it| !it.is_error(rules)).collect();
+    found
 }
 
 /// Takes out the hazards of wait states if one of them stands and none is refuted, so that later rounds need not find them
@@ -144,7 +160,8 @@ impl Refiner<'_> {
                 && stalled < MOST_STALLED;
             let Some(next) = goes_on.then(|| self.unfold(&remembered, is_lean)).flatten() else {
                 for refuted in refuted.into_iter().filter(|it| !it.needs_more_trips) {
-                    found.hazards[refuted.hazard].doubt.get_or_insert(Doubt::Contradictory);
+                    let hazard = &mut found.hazards[refuted.hazard];
+                    hazard.doubt = hazard.doubt.take().or(hazard.is_error(rules).then_some(Doubt::Contradictory));
                 }
                 break;
             };
@@ -172,7 +189,7 @@ impl Refiner<'_> {
 
     fn refute(&mut self, unfolded: Option<&Unfolded>, hazards: &mut [Hazard]) -> Vec<Refuted> {
         let rules = self.machine.rules;
-        let is_open = |it: &Hazard| it.is_error(rules) && matches!(it.doubt, None | Some(Doubt::Indexed));
+        let is_open = |it: &Hazard| is_examined(it, rules) && matches!(it.doubt, None | Some(Doubt::Indexed));
         if !hazards.iter().any(is_open) {
             return Vec::new();
         }
