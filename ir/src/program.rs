@@ -233,6 +233,8 @@ pub struct Function {
     pub name: String,
     /// The line on which it starts.
     pub line: u32,
+    /// The other symbols that stand at its start.
+    pub aliases: Vec<String>,
     /// The processor and features that it is for.
     pub target: Target,
     /// How it comes to run.
@@ -291,6 +293,7 @@ impl Function {
             is_compiled: false,
             is_private: false,
             counts_bytes: None,
+            aliases: Vec::new(),
             module_flags: Default::default(),
             callees: Default::default(),
             written_lines: Default::default(),
@@ -326,6 +329,7 @@ impl Function {
         }
         Function {
             name: self.name.clone(),
+            aliases: self.aliases.clone(),
             target: self.target.clone(),
             launch: self.launch.clone(),
             unsupported: self.unsupported.clone(),

@@ -6,7 +6,8 @@ use crate::asm::{self, Content, Declared, dump, lex};
 use crate::object::{self, Contents, Disassembled, Disassembly, Holds, Kernels, Outline, Part};
 use crate::text::regex;
 use crate::{
-    Error, Format, Function, Module, Remark, Result, Source, Spec, TargetHint, Tools, Trait, foreign, lower, mir,
+    Destination, Error, Field, Format, Function, Inst, Module, Remark, Result, Source, Spec, TargetHint, Tools, Trait,
+    foreign, lower, mir,
 };
 use itertools::Itertools;
 use regex::Regex;
@@ -95,7 +96,12 @@ impl<'s> Reader<'s> {
                 )?,
                 false => Content::default(),
             };
-            content.functions.iter_mut().for_each(|function| unstated.note_in(function));
+            let aliases = outline.aliases();
+            for function in &mut content.functions {
+                unstated.note_in(function);
+                let names = aliases.get(function.name.as_str()).copied().unwrap_or_default();
+                function.aliases.extend(names.iter().map(|it| it.to_string()).filter(|it| *it != function.name));
+            }
             if part.opened.is_none() {
                 content.data.extend(object::data(&bytes));
             }
@@ -257,8 +263,11 @@ fn module(source: Source, Content { mut functions, instructions, data, distances
 
 /// Whether the sizes of a function's instructions may tell more of its control flow than its text does.
 fn depends_on_sizes(function: &Function) -> bool {
-    let calls_pointer = || function.insts.iter().any(|it| it.is(Trait::Call) && it.destination.is_none());
-    !function.unsupported.is_empty() || function.counts_bytes.is_some() || !function.is_compiled && calls_pointer()
+    let is_through_register = |inst: &Inst| inst.is(Trait::Call) && inst.reg(Field::Src0).is_some();
+    let is_computed = |inst: &Inst| is_through_register(inst) && inst.destination != Some(Destination::Outside);
+    !function.unsupported.is_empty()
+        || function.counts_bytes.is_some()
+        || !function.is_compiled && function.insts.iter().any(is_computed)
 }
 
 /// A disassembler adds the full number of a VGPR in another bank as a comment. The reader works it out for itself.

@@ -2,7 +2,9 @@
 
 use crate::relative::{LowWord, first_counter};
 use crate::semantics::{complete_operands, follow_modes, may_set_modes};
-use crate::{Class, Entry, Exit, Format, Function, Mark, Reg, Remark, Result, Rules, Spec, TargetHint};
+use crate::{
+    Class, Destination, Entry, Exit, Format, Function, Inst, Mark, Reg, Remark, Result, Rules, Spec, TargetHint, Trait,
+};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
@@ -35,12 +37,45 @@ pub(crate) fn settle(
     let (mut functions, hints, entries, in_data): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
         found.into_iter().map(|it| (it.function, it.hint, it.entry, it.is_named_by_data)).multiunzip();
     let in_code = crate::calls::resolve(&mut functions, weak);
+    doubt_pointers(&mut functions);
+    note_return_addresses(&mut functions);
     let is_named = in_code.into_iter().zip(in_data).map(|(in_code, in_data)| in_code || in_data).collect_vec();
     functions.iter_mut().zip(entries).for_each(|(function, entry)| function.settle_entry(entry));
     crate::wave::settle(&mut functions, &hints, spec, format)?;
     functions.iter_mut().try_for_each(|function| settle_operands(function, spec, format))?;
     crate::calls::attach(&mut functions, &is_named);
     Ok(functions)
+}
+
+/// A call through a pointer is taken to lead to a function. Hand-written code may have other places to call.
+fn doubt_pointers(functions: &mut [Function]) {
+    let calls_subroutine =
+        |inst: &Inst| inst.marked(Mark::Computed) && inst.jumps() && inst.operands.first().is_some_and(|it| it.written);
+    let has_subroutines = functions.iter().flat_map(|it| &it.insts).any(calls_subroutine);
+    for function in functions.iter_mut().filter(|it| !it.is_compiled) {
+        let Some(call) = function.insts.iter().find(|it| it.is(Trait::Call) && it.destination.is_none()) else {
+            continue;
+        };
+        if has_subroutines || first_counter(function, LowWord::Bare).is_some() {
+            let reason = "the target of this call is not known, and may be code that is not declared as a function";
+            function.unsupported.push(Remark::new(call.line, reason));
+        }
+    }
+}
+
+/// Notes where hand-written code measures from the address that a call has given it.
+fn note_return_addresses(functions: &mut [Function]) {
+    let link = |inst: &Inst| match inst.destination.filter(|_| inst.is(Trait::Call))? {
+        Destination::Inside(callee) => Some((callee as usize, inst.writes().next()?)),
+        Destination::Outside => None,
+    };
+    let calls = functions.iter().filter(|it| !it.is_compiled).flat_map(|it| &it.insts).filter_map(link);
+    for (callee, link) in calls.unique().collect_vec() {
+        let (function, names) = (&mut functions[callee], |reg: Reg| reg.overlaps(link));
+        let mut held = function.insts.iter().take_while_inclusive(|it| !it.writes().any(names));
+        let user = held.find(|it| (it.adds() || it.is(Trait::Loads) || it.is(Trait::Smem)) && it.reads().any(names));
+        function.counts_bytes = function.counts_bytes.or(user.map(|it| it.line));
+    }
 }
 
 fn settle_operands(function: &mut Function, spec: &Spec, format: Format) -> Result<()> {

@@ -3,6 +3,7 @@
 use crate::asm::lex::split_name;
 use crate::asm::number;
 use crate::{Error, Result, Watchdog};
+use itertools::Itertools;
 use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
@@ -138,7 +139,7 @@ impl Tools {
         if output.status.success() {
             return Ok(output.stdout);
         }
-        let message = output.stderr.lines().find(|line| line.contains("error")).unwrap_or(&output.stderr);
+        let message = output.stderr.lines().find_or_first(|line| line.contains("error")).unwrap_or_default();
         let line = message.strip_prefix(':').and_then(|rest| rest.split(':').next()?.parse().ok());
         let reason = message.rsplit("error: ").next().unwrap_or_default().trim();
         let cause = format!("{name} fails ({}): {reason}", output.status);

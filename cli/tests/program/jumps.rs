@@ -102,3 +102,69 @@ fn an_instruction_that_is_written_as_data_is_checked_and_stays_data() {
     folder.expect(0, "fix in.s -o out.s");
     assert!(folder.read("out.s").contains(&format!("{WAIT}\n{add}\n")), "{}", folder.read("out.s"));
 }
+
+#[test]
+fn a_subroutine_that_is_called_through_a_register_needs_no_convention() {
+    if !has("llvm-mc-22") {
+        return;
+    }
+    for distance in ["square - base", "24"] {
+        let code = |before: &str| {
+            format!(
+                "s_getpc_b64 s[20:21] | base: | s_add_u32 s20, s20, {distance} | s_addc_u32 s21, s21, 0 | {before} \
+                 | s_swappc_b64 s[30:31], s[20:21] | s_endpgm | square: | {USE} | s_setpc_b64 s[30:31]"
+            )
+        };
+        assert_eq!([status(&code("v_mov_b32 v1, 1000")), status(&code(LOAD))], [0, 1], "{distance}");
+        let folder = folder(&code(LOAD));
+        folder.expect(0, "fix in.s -o out.s");
+        folder.expect(0, "check out.s");
+    }
+}
+
+#[test]
+fn a_call_that_may_lead_to_a_subroutine_is_never_safe() {
+    if !has("llvm-mc-22") {
+        return;
+    }
+    let call = format!("{LOAD} | s_swappc_b64 s[30:31], s[20:21] | s_endpgm | .Lsquare: | {USE}");
+    for address in [
+        "s_call_b64 s[30:31], .Lsquare | s_load_dwordx2 s[20:21], s[4:5], 0 | s_waitcnt 0",
+        "s_getpc_b64 s[20:21] | s_movk_i32 s4, 28 | s_add_u32 s20, s20, s4 | s_addc_u32 s21, s21, 0",
+    ] {
+        let code = format!("{address} | {call} | s_setpc_b64 s[30:31] | .data | .quad .Lsquare");
+        assert_ne!(folder(&code).run("check in.s").code, 0, "{address}");
+    }
+}
+
+#[test]
+fn no_code_moves_where_a_number_of_bytes_would_not_follow() {
+    if !has("llvm-mc-22") {
+        return;
+    }
+    let add = |distance: &str| format!("s_getpc_b64 s[4:5] | s_add_u32 s4, s4, {distance} | s_addc_u32 s5, s5, 0");
+    let fetch = |offset: u8| format!("s_load_dword s6, s[4:5], {offset} | v_mov_b32 v1, s6 | s_endpgm | .long 7");
+    for code in [
+        format!("{} | {} | .set BYTES, 28", add("BYTES"), fetch(0)),
+        format!("s_call_b64 s[4:5], .Lnext | .Lnext: | {}", fetch(16)),
+        format!("{LOAD} | {} | {USE} | s_setpc_b64 s[4:5] | s_nop 0 | s_endpgm | .set BYTES, 24", add("BYTES")),
+        format!(
+            "{LOAD} | s_mov_b32 s6, 20 | s_cmp_le_i32 s6, 20 | {} | {USE} | s_setpc_b64 s[4:5] | s_nop 0 | s_endpgm",
+            add("s6")
+        ),
+    ] {
+        let folder = folder(&code);
+        folder.expect(1, "check in.s");
+        folder.expect(2, "fix in.s -o out.s");
+    }
+}
+
+#[test]
+fn a_branch_over_an_alignment_gets_a_label_when_code_before_it_grows() {
+    if has("llvm-mc-22") {
+        let folder =
+            folder(&format!("{LOAD} | {USE} | s_cbranch_scc1 4 | s_nop 0 | .p2align 5 | v_mov_b32 v4, 0 | s_endpgm"));
+        folder.expect(0, "fix in.s -o out.s");
+        assert!(folder.read("out.s").contains(".Lto0:\nv_mov_b32 v4, 0"), "{}", folder.read("out.s"));
+    }
+}

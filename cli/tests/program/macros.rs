@@ -141,3 +141,19 @@ fn a_macro_without_end_is_refused() {
         folder.expect(2, "check in.s").says(&["in.s:"]);
     }
 }
+
+#[test]
+fn the_preprocessor_knows_the_features_and_joins_lines() {
+    if !has("llvm-mc-22") || !has("clang-22") {
+        return;
+    }
+    let text =
+        |wait: &str| format!("rows:\nglobal_load_dword v2, v0, s[0:1]\n{wait}\nv_add_f32 v1, v1, v2\ns_endpgm\n");
+    let folder = Folder::with(&[
+        ("feature.S", &text("#if !__amdgcn_feature_xnack__\ns_waitcnt 0\n#endif")),
+        ("joined.S", &text("// C:\\\ns_waitcnt 0")),
+    ]);
+    folder.expect(0, "check feature.S --mcpu gfx90a:xnack-");
+    folder.expect(1, "check feature.S --mcpu gfx90a:xnack+");
+    folder.expect(1, "check joined.S --mcpu gfx90a");
+}

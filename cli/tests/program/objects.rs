@@ -1,6 +1,6 @@
 //! Code objects that are disassembled, repaired and optimised.
 
-use crate::support::{Folder, has};
+use crate::support::{Folder, has, kernel};
 
 /// A kernel with a call, constant data, a variable and a load whose wait is missing.
 const SOURCE: &str = r#"
@@ -131,5 +131,65 @@ fn a_file_in_another_language_is_named() {
         ("\u{1}\u{2}\0\0\0\u{7}\0\0", "binary data"),
     ] {
         Folder::with(&[("in", text)]).expect(2, "check --mcpu gfx942 in").says(&[advice]);
+    }
+}
+
+/// A folder with hand-written code as `in.s`, `in.o` and `in.co`.
+fn assembled(code: &str) -> Folder {
+    let folder = Folder::with(&[("in.s", &kernel("gfx90a", code).replace("kernel:\n", ""))]);
+    folder.tool("llvm-mc-22 -triple amdgcn-amd-amdhsa -mcpu=gfx90a -filetype=obj in.s -o in.o");
+    folder.tool("ld.lld-22 -shared in.o -o in.co");
+    folder
+}
+
+const FAULT: &str = "global_load_dword v1, v0, s[0:1] | v_mov_b32 v2, v1";
+
+#[test]
+fn an_address_from_before_a_table_still_leads_to_it() {
+    if !has_tools() {
+        return;
+    }
+    let address = "s_getpc_b64 s[4:5] | s_add_u32 s4, s4, table@rel32@lo-4 | s_addc_u32 s5, s5, table@rel32@hi+4";
+    let data = ".data | .p2align 2 | other: | .fill 4, 4, 1 | .bss | .p2align 4 | table: | .zero 64";
+    let folder = assembled(&format!(".type k,@function | k: | {address} | {FAULT} | s_endpgm | .p2align 6 | {data}"));
+    let gap = |object: &str| {
+        let symbols = folder.tool(&format!("llvm-nm-22 {object}"));
+        let address =
+            |name: &str| symbols.lines().find(|it| it.ends_with(name)).map(|it| u64::from_str_radix(&it[..16], 16));
+        address(" table").unwrap().unwrap() - address(" other").unwrap().unwrap()
+    };
+    folder.expect(0, "fix in.co -o out.co");
+    assert_eq!(gap("out.co"), gap("in.co"));
+    folder.expect(0, "fix in.o -o out.o");
+    assert!(folder.tool("llvm-objdump-22 -r out.o").contains(".bss-0x4"));
+}
+
+#[test]
+fn a_table_of_distances_to_code_keeps_the_code_in_place() {
+    if !has_tools() {
+        return;
+    }
+    let function = |name: &str, code: &str| {
+        format!(".type {name},@function | {name}: | s_waitcnt 0 | {code} | s_setpc_b64 s[30:31]")
+    };
+    let code = [function("first", FAULT), function("second", "s_nop 0")].join(" | ");
+    for (entry, object) in [(".quad first - table, second - table", "in.co"), (".long second - first", "in.o")] {
+        let folder = assembled(&format!("{code} | .rodata | table: | .rept 12 | {entry} | .endr"));
+        folder.expect(2, &format!("fix {object} -o out.co")).says(&["no code may move"]);
+    }
+}
+
+#[test]
+fn a_kernel_is_found_by_each_of_its_names_and_in_a_section_of_any_name() {
+    if !has_tools() {
+        return;
+    }
+    let names = ".type gemm_b,@function | .type body,@function | gemm_b: | body:";
+    let folder = assembled(&format!(".section .data.kernels,\"ax\",@progbits | {names} | {FAULT} | s_endpgm"));
+    folder.write("listing", &folder.tool("llvm-objdump-22 -d in.o"));
+    for arguments in
+        ["in.s --kernel gemm_b", "in.s --kernel body", "in.o --kernel gemm_b", "in.o --kernel body", "listing"]
+    {
+        folder.expect(1, &format!("check --mcpu gfx90a {arguments}"));
     }
 }

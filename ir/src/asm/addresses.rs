@@ -7,10 +7,14 @@ use super::code::Line;
 use crate::{Field, Inst, Operand, Reg, Role, Trait, Value};
 use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 /// The size of the instructions that give the address behind themselves.
 pub(super) const COUNTER_BYTES: u64 = 4;
+
+/// A counter takes ever new values. Beyond this many, a register counts as unknown.
+const MOST_NUMBERS: usize = 32;
 
 /// The constant that has to change if a distance does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -118,7 +122,10 @@ impl Holdings {
         }
         for (&word, more) in &other.0 {
             let own = self.0.entry(word).or_insert_with(|| Rc::new([Held::Unknown].into()));
-            if !Rc::ptr_eq(own, more) && !more.is_subset(own) {
+            if own.iter().filter(|it| matches!(it, Held::Number(..))).count() > MOST_NUMBERS {
+                let others = more.iter().copied().filter(|it| !matches!(it, Held::Number(..))).chain([Held::Unknown]);
+                has_changed |= others.filter(|&it| Rc::make_mut(own).insert(it)).count() > 0;
+            } else if !Rc::ptr_eq(own, more) && !more.is_subset(own) {
                 *own = if own.is_subset(more) { more.clone() } else { Rc::new(&**own | &**more) };
                 has_changed = true;
             }
@@ -147,14 +154,20 @@ impl Holdings {
         .into()
     }
 
-    /// Takes the holdings across line `at`. Says whether all that it makes of known values is known.
-    pub fn step(&mut self, line: &Line, at: usize, takes_constants: bool) -> bool {
+    /// Takes the holdings across line `at`. Says whether all that it makes of known values is known. An address that is
+    /// not among those of `code` is one of data, and is not followed.
+    pub fn step(&mut self, line: &Line, at: usize, takes_constants: bool, code: &RangeInclusive<u64>) -> bool {
         let inst = &line.inst;
         if self.0.is_empty() && !takes_constants && !inst.is(Trait::Call) {
             return true;
         }
-        let (results, scc) =
+        let (mut results, scc) =
             if inst.is(Trait::Salu) { self.results(line, at, takes_constants) } else { Default::default() };
+        for values in &mut results {
+            let count = values.len();
+            values.retain(|it| !matches!(it, Held::Low(address) if !code.contains(&address.place)));
+            values.extend((values.len() < count).then_some(Held::Unknown));
+        }
         let is_followed =
             results.iter().flatten().chain(scc.iter().filter(|_| results.is_empty())).all(|it| *it != Held::Unknown);
         for written in inst.writes().filter(|it| !Reg::VECTORS.contains(*it)) {
@@ -175,7 +188,8 @@ impl Holdings {
         let each = |change: fn(Held) -> Held| vec![source(Field::Src0, 0).into_iter().map(change).collect()];
         let compare = |holds: fn(&i32, &i32) -> bool| {
             let truth = |pair| match pair {
-                (Held::Number(left, _), Held::Number(right, _)) => Held::Truth(holds(&left, &right)),
+                // Of a distance, an edit keeps only the sign.
+                (Held::Number(left, _), Held::Number(0, _)) => Held::Truth(holds(&left, &0)),
                 _ => Held::Unknown,
             };
             (Vec::new(), pairs().map(truth).collect())

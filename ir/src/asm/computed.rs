@@ -26,7 +26,7 @@ pub(super) struct Computed {
     /// The lines that work with addresses.
     pub arithmetic: BTreeSet<usize>,
     /// The program counters and the constants that are used for something else too, by their lines.
-    escaped: BTreeSet<usize>,
+    pub escaped: BTreeSet<usize>,
     /// The jumps that may take an address which is not known.
     doubtful: BTreeSet<usize>,
 }
@@ -57,7 +57,7 @@ impl Walk<'_, '_> {
         let reads_address = || holdings.read_by(&lines[at].inst).any(|it| matches!(it, Held::Low(_) | Held::High));
         let takes_constants =
             lines[at].inst.is(Trait::Salu) && (reads_address() || near.iter().any(|it| it.inst.plays(Role::GetPc)));
-        holdings.step(&lines[at], at, takes_constants)
+        holdings.step(&lines[at], at, takes_constants, &self.extent())
     }
 
     fn targets_of(&self, register: Reg, holdings: &Holdings) -> Targets {

@@ -93,7 +93,8 @@ impl Computed {
             inst.mark_if(Mark::Kept, takes_part || copies[at] > 1);
             inst.mark_if(Mark::Computed, takes_part);
             inst.destination = inst.destination.filter(|_| !takes_part);
-            function.counts_bytes = function.counts_bytes.or(shared.contains(at).then_some(inst.line));
+            let is_shared = shared.contains(at) || is_jump && inst.is(Trait::Call) && self.escaped.contains(at);
+            function.counts_bytes = function.counts_bytes.or(is_shared.then_some(inst.line));
             let distance = knobs.get(at).map(|(field, targets)| (*field, format!("the distance to {targets:?}")));
             let label = (is_jump && inst.opcode.has(Field::Simm16)).then(|| (Field::Simm16, "its target".into()));
             if let Some((field, name)) = distance.or(label) {

@@ -9,12 +9,14 @@ use std::sync::LazyLock;
 
 const BANNER: &str = "file format elf64-amdgpu";
 const HEADING: &str = "Disassembly of section ";
-/// The starts of the names of sections that hold no code. Any other section is read, unless the headers say otherwise.
+/// The sections that hold no code. A name that ends in `.` or `_` stands for all that start with it.
 #[rustfmt::skip]
-const DATA_SECTIONS: [&str; 19] = [
-    ".note", ".dyn", ".gnu.", ".hash", ".rodata", ".data", ".bss", ".relro_padding", ".comment", ".symtab", ".shstrtab",
-    ".strtab", ".debug", ".eh_frame", ".got", ".rela.", ".llvm_addrsig", ".AMDGPU.", ".init_array",
+const DATA_SECTIONS: [&str; 26] = [
+    ".note", ".note.", ".dynsym", ".dynstr", ".dynamic", ".gnu.", ".hash", ".rodata", ".rodata.", ".data", ".data.", ".bss",
+    ".bss.", ".relro_padding", ".comment", ".symtab", ".shstrtab", ".strtab", ".debug_", ".eh_frame", ".got", ".rela.",
+    ".llvm_addrsig", ".AMDGPU.", ".init_array", ".fini_array",
 ];
+const OPEN_ENDINGS: [char; 2] = ['.', '_'];
 
 /// A row of `-h`: the name and the type.
 static SECTION: LazyLock<Regex> = LazyLock::new(|| regex(r"^\s*\d+ (\S+)\s+[0-9a-f]{8,} (?:[0-9a-f]{16} ?)+(.*)$"));
@@ -35,13 +37,17 @@ pub(crate) fn is_dump(text: &str) -> bool {
 pub(crate) fn code_of(text: &str) -> (String, Declared) {
     let (mut code, mut declared) = (String::with_capacity(text.len()), Declared::default());
     let (mut is_code, mut functions) = (FxHashMap::default(), FxHashMap::default());
+    // Unless it is asked for all sections, `llvm-objdump` lists only those of code, whatever their names.
+    let lists_all = [".strtab:", ".dynsym:", ".note:"].iter().any(|it| text.contains(&format!("{HEADING}{it}")))
+        || text.contains(".kd>:");
     // The section that is being listed, and whether it holds code. There is none within the headers.
     let mut section = Some(("", true));
     for line in lines(text).map(str::trim_end) {
         if line.ends_with(BANNER) {
             (section, is_code, functions) = Default::default();
         } else if let Some(name) = line.strip_prefix(HEADING).and_then(|it| it.strip_suffix(':')) {
-            let by_name = || !DATA_SECTIONS.iter().any(|it| name.starts_with(it));
+            let is_named = |it: &&str| name == *it || it.ends_with(OPEN_ENDINGS) && name.starts_with(it);
+            let by_name = || !(lists_all && DATA_SECTIONS.iter().any(is_named));
             section = Some((name, is_code.get(name).copied().unwrap_or_else(by_name)));
         } else if listed_symbol(line).is_some() && section.is_none() {
             section = Some(("", true));

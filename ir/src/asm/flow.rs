@@ -9,7 +9,9 @@ use super::declared::{Declaration, Declared};
 use super::distances::Followed;
 use super::jumps::{Jump, Walk};
 use crate::size::{least_bytes, most_bytes};
-use crate::{Block, Destination, Entry, Error, Exit, Function, Inst, Mark, Remark, Result, Role, Target, Trait, Value};
+use crate::{
+    Block, Destination, Entry, Error, Exit, Field, Function, Inst, Mark, Remark, Result, Role, Target, Trait, Value,
+};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -64,7 +66,11 @@ impl<'t> Code<'t> {
         let mut found: Vec<Found> = Vec::new();
         let mut room = count + MOST_SHARED;
         let mut add = |start: usize, label: Option<Label<'t>>, users: &mut [u32]| {
-            let function = walk.function(start, label, declaration(label), computes);
+            let mut function = walk.function(start, label, declaration(label), false);
+            let may_compute = |inst: &Inst| inst.is(Trait::Call) || inst.jumps() && !inst.opcode.has(Field::Simm16);
+            if computes && function.lines.iter().any(|&at| may_compute(&self.lines[at].inst)) {
+                function = walk.function(start, label, declaration(label), true);
+            }
             let crowded = || {
                 Error::at(self.lines[start].inst.line, format!("functions share more than {MOST_SHARED} instructions"))
             };
@@ -118,9 +124,12 @@ impl<'t> Code<'t> {
         let (declaration, count) = (|label: Option<Label<'t>>| declared.functions.get(label?.name), self.lines.len());
         let mut walk = Walk::new(&self, declared, self.lines.iter().any(|it| it.place.is_some()));
         let mut survey = self.survey(&walk, declared)?;
-        // A subroutine may keep its return address where only the calling convention finds it again.
-        if survey.found.iter().any(|it| it.computed.is_none())
-            && (0..count).any(|at| walk.subroutine_called_by(at).is_some())
+        // A subroutine may keep its return address where only the calling convention finds it again, or be called by others.
+        let has_subroutine = !walk.addressed.is_empty() || (0..count).any(|at| walk.subroutine_called_by(at).is_some());
+        let is_called =
+            |at: &usize| survey.found.iter().flat_map(|it| &it.computed).any(|it| it.aims.values().contains(at));
+        if has_subroutine && survey.found.iter().any(|it| it.computed.is_none())
+            || !walk.addressed.iter().all(is_called)
         {
             walk = Walk::new(&self, declared, false);
             survey = self.survey(&walk, declared)?;
@@ -142,6 +151,8 @@ impl<'t> Code<'t> {
                 let declaration = declaration(it.label).cloned().unwrap_or_default();
                 let mut function = Function::new(name, line, target.clone());
                 function.launch = declaration.launch;
+                let others = standing_at(&self.labels, it.lines[0]).filter(|it| it.name != name && !is_local(it.name));
+                function.aliases = others.map(|it| it.name.to_owned()).collect();
                 let computed = it.computed.as_ref().unwrap_or(&nothing);
                 let is_call = |at: &usize| self.lines[*at].inst.is(Trait::Call) && !computed.targets.contains_key(at);
                 let calls = it.lines.iter().any(is_call) || it.blocks.iter().any(|it| it.exit == Exit::TailCall);

@@ -47,6 +47,8 @@ pub(super) struct Walk<'c, 't> {
     pub joins: Vec<bool>,
     /// Whether code that is called and is not declared as a function is a part of its callers.
     pub has_subroutines: bool,
+    /// The lines of such code whose address is made for a call through a register.
+    pub addressed: Vec<usize>,
 }
 
 fn lost() -> Jump {
@@ -72,6 +74,7 @@ impl<'c, 't> Walk<'c, 't> {
             is_compiled,
             joins,
             has_subroutines,
+            addressed: Vec::new(),
         };
         for label in &code.labels {
             walk.named.entry(label.name).or_default().push(label.at);
@@ -126,6 +129,11 @@ impl<'c, 't> Walk<'c, 't> {
             let is_jumped_to =
                 user.is_some_and(|at| lines[at].inst.is(Trait::Branch) && self.sum_before(at) == Some((base, add)));
             let is_called = has_calls && !is_jumped_to && !user.is_some_and(|at| lines[at].inst.is(Trait::Smem));
+            let is_plain = lines[add].symbol.is_none_or(|it| !it.contains('@'));
+            if is_called && is_plain && self.has_subroutines && !self.is_compiled && !self.starts[target] {
+                self.addressed.push(target);
+                continue;
+            }
             self.starts[target] |= is_called;
             self.callees[target] |= is_called || is_jumped_to && self.starts[target];
         }
@@ -153,6 +161,13 @@ impl<'c, 't> Walk<'c, 't> {
         self.code.lines[at].inst.reg(Field::Src0)?;
         let (add, base) = self.writers(at).next_tuple()?;
         (self.code.lines[base].inst.plays(Role::GetPc) && self.code.lines[add].inst.adds()).then_some((base, add))
+    }
+
+    /// The addresses from the first line to behind the last.
+    pub fn extent(&self) -> std::ops::RangeInclusive<u64> {
+        let [first, last] =
+            [self.addresses.first(), self.addresses.last()].map(|it| it.map_or(0, |&(address, _)| address));
+        first..=last.saturating_add(GETPC_BYTES as u64)
     }
 
     pub fn at_address(&self, address: u64) -> Option<usize> {

@@ -148,7 +148,7 @@ pub(crate) fn items(text: &str) -> Result<Vec<(u32, Item<'_>)>> {
         }
         if let Some(rest) = whole.strip_prefix('#') {
             if ["define", "include", "if", "ifdef", "ifndef"].contains(&split_name(rest).0) {
-                let cause = "this line is for the C preprocessor, which runs only on a file whose name ends in .S";
+                let cause = "this line is for the C preprocessor, which runs only on a file whose name ends in .S, outside any archive";
                 return Err(Error::at(line, cause));
             }
             found.push((line, Item::Comment(rest)));

@@ -113,6 +113,8 @@ impl Sections<'_> {
                     None => !has_offset(text),
                 };
                 let is_far_address = measures_from_counter(code, at, text, &places);
+                // A name that is defined further on may be a number of bytes.
+                let is_number = adds && since_counter(code, at).is_some() && !is_far_address;
                 let line = &mut code.lines[at];
                 let is_computed = inside.is_none() && self.aliases.get(name).is_some_and(|it| names_code(it));
                 if text.contains('@') && (is_computed || !is_exact && inside.is_some_and(|it| it.is_code)) {
@@ -121,7 +123,8 @@ impl Sections<'_> {
                 } else if text.contains('@') || inside.is_some() && !is_jump && unqualified(text).count() == 1 {
                     line.inst.destination =
                         Some(inside.map_or(Destination::Outside, |it| Destination::Inside(it.number)));
-                } else if !is_far_address && (counts_bytes(text) || unqualified(text).any(|name| name == ".")) {
+                } else if is_number || !is_far_address && (counts_bytes(text) || unqualified(text).any(|it| it == "."))
+                {
                     counted.push(line.inst.line);
                 }
                 line.inst.mark_if(Mark::OffsetTable, lower.contains("@gotpcrel"));

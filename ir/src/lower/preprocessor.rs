@@ -12,14 +12,16 @@ use std::time::Duration;
 const ENDINGS: [&str; 2] = ["S", "sx"];
 const TIME: Duration = Duration::from_secs(20);
 
-static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| regex(r"(?m)^[ \t]*#[ \t]*(define|include|if|ifdef|ifndef)\b"));
+/// What the preprocessor acts on: a directive, a continued line, or a name that it may define by itself.
+static ACTED_ON: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?m)^[ \t]*#[ \t]*(define|include|if|ifdef|ifndef|error)\b|\\[ \t\r]*$|\b__[a-zA-Z]"));
 /// The names by which code asks clang about the target.
 static PREDEFINED: LazyLock<Regex> = LazyLock::new(|| regex(r"\b__(?i:amdgcn|amdgpu|gfx|clang)\w*"));
 static MARKER: LazyLock<Regex> = LazyLock::new(|| regex(r#"^# (\d+) "(.*)"[ \d]*$"#));
 
 pub(super) fn is_needed(name: &str, text: &str, tools: &Tools) -> bool {
     Path::new(name).extension().is_some_and(|own| ENDINGS.iter().any(|it| own == *it))
-        && (DIRECTIVE.is_match(text) || !tools.preset.defines.is_empty())
+        && (ACTED_ON.is_match(text) || !tools.preset.defines.is_empty())
 }
 
 fn run(given: &Source, hint: &TargetHint, tools: &Tools) -> Result<String> {
@@ -30,7 +32,11 @@ fn run(given: &Source, hint: &TargetHint, tools: &Tools) -> Result<String> {
     let program = if tools.find("clang").is_err() && tools.find("cpp").is_ok() { "cpp" } else { "clang" };
     if program == "clang" {
         arguments.extend(["--target=amdgcn-amd-amdhsa".into(), "-nogpulib".into()]);
-        arguments.extend(hint.processor().map(|it| format!("-mcpu={}", it.name)));
+        arguments.extend(hint.processor().map(|_| format!("-mcpu={}", hint.id())));
+        let is_in_id = |feature: &str| ["xnack", "sramecc"].contains(&&feature[1..]);
+        for feature in hint.stated_mattr().split(',').filter(|it| !it.is_empty() && !is_in_id(it)) {
+            arguments.extend(["-Xclang", "-target-feature", "-Xclang", feature].map(String::from));
+        }
     } else {
         arguments.push("-undef".into());
     }

@@ -56,6 +56,12 @@ impl<'b> Outline<'b> {
         Ok(Outline { file, user, processor, functions, relocations, descriptors, declared, linked, labels, waves })
     }
 
+    /// All names of each function that has several, by each of them.
+    pub fn aliases(&self) -> rustc_hash::FxHashMap<&str, &[Cow<'b, str>]> {
+        let shared = self.functions.0.values().filter(|names| names.len() > 1);
+        shared.flat_map(|names| names.iter().map(move |it| (&**it, &names[..]))).collect()
+    }
+
     pub fn functions_in(&self, piece: &super::pieces::Piece) -> usize {
         self.functions.0.keys().filter(|it| piece.addresses.contains(&it.address)).count()
     }

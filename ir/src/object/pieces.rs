@@ -41,7 +41,8 @@ impl Kernels {
 
     /// The chosen ones among the functions of an input, with all that they may call.
     pub fn among<'f>(&self, functions: &'f [Function]) -> Vec<&'f Function> {
-        let mut work = functions.iter().positions(|it| self.has(&it.name)).collect_vec();
+        let mut work =
+            functions.iter().positions(|it| it.aliases.iter().chain([&it.name]).any(|it| self.has(it))).collect_vec();
         let mut is_chosen = vec![false; functions.len()];
         while let Some(at) = work.pop() {
             if !std::mem::replace(&mut is_chosen[at], true) && self.is_choice() {

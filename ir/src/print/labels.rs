@@ -7,10 +7,14 @@ use crate::text::offset_in;
 use std::collections::BTreeMap;
 
 /// Whether code may be added or taken away between the two ends of a distance.
-fn spans_edit(distance: &Distance, edits: &Edits) -> bool {
+fn spans_edit(distance: &Distance, lines: &Lines, edits: &Edits) -> bool {
     let from = distance.sum.as_ref().map_or(distance.line, |it| it.base);
     let resizes = |edit: &Edit| edit.replacement.is_some() || !edit.before.is_empty() || !edit.after.is_empty();
-    edits.range(from.min(distance.target)..=from.max(distance.target)).any(|(_, edit)| resizes(edit))
+    let between = from.min(distance.target)..=from.max(distance.target);
+    // What an alignment adds depends on all that stands before it.
+    let aligns = |line: u32| lines.source.line(line).to_ascii_lowercase().contains("align");
+    edits.range(between.clone()).any(|(_, edit)| resizes(edit))
+        || edits.range(..from).any(|(_, edit)| resizes(edit)) && between.into_iter().any(aligns)
 }
 
 /// Adds the edits that give a label to each distance which spans an edit, and to each of which `is_wanted` holds.
@@ -18,7 +22,7 @@ pub(super) fn name_targets(all: &[Distance], lines: &Lines, edits: &mut Edits, i
     let (mut left, mut named, mut grown) = (Vec::from_iter(all), Vec::new(), edits.clone());
     // A constant that becomes an expression may need one more word.
     while let more @ [_, ..] =
-        &left.extract_if(.., |it| is_wanted(it) || spans_edit(it, &grown)).collect::<Vec<_>>()[..]
+        &left.extract_if(.., |it| is_wanted(it) || spans_edit(it, lines, &grown)).collect::<Vec<_>>()[..]
     {
         let is_short =
             |it: &&&Distance| it.sum.as_ref().is_some_and(|it| crate::size::is_short(crate::Value::Imm(it.constant)));

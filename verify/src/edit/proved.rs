@@ -103,8 +103,9 @@ impl Proved {
         let read = Proved::read_back(reader, module, module.print(&functions, reader.spec)?, options)?;
         for (meant, read) in functions.iter().zip(&read.functions) {
             keeps_vectors(meant, read)?;
-            if module.has_distances() && !has_same_flow(meant, read) {
-                let reason = "a jump of the result would lead elsewhere, as one distance serves several places".into();
+            let has_distances = module.has_distances() || meant.insts.iter().any(|it| it.marked(Mark::Computed));
+            if has_distances && !has_same_flow(meant, read) {
+                let reason = "a jump of the result would lead elsewhere, as its distance cannot become a label".into();
                 return Err(Refusal::Changed(meant.name.clone(), reason));
             }
         }

@@ -177,6 +177,10 @@ impl<'w> Writer<'w> {
             fillers = rest;
         }
         *text += &(padding(fillers, 0) + &sizes(ends, end) + &self.labels(end) + &closing);
+        let step = super::data::alignment(&self.outline.file);
+        if !self.references.linked.is_empty() && section.size().is_multiple_of(step) {
+            *text += &padding(fillers.last().map_or(&[], std::slice::from_ref), step);
+        }
     }
 
     /// The symbols that stand at a place.

@@ -5,6 +5,7 @@ use super::headers::{Headers, raw_descriptor};
 use super::references::References;
 use super::symbols::{Symbols, spelled};
 use crate::object::descriptor::{self, Descriptor};
+use crate::object::header::Elf;
 use crate::object::layout::{self, Place, Section};
 use crate::object::outline::Outline;
 use crate::text::line_at;
@@ -15,6 +16,8 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 const BYTES_PER_LINE: usize = 32;
+/// Sections that lie further apart are in different segments.
+const NEIGHBOURING: u64 = 4096;
 
 /// Whether a section is data that the linker does not make by itself.
 pub(super) fn is_written(section: &Section) -> bool {
@@ -43,22 +46,41 @@ fn heading(section: &Section) -> String {
     format!("\n\t.section {name},\"{flags}\",@{kind}{entry}\n\t.p2align {}\n", section.align().max(1).ilog2())
 }
 
-/// Whether some word of plain data is the distance to a function from itself, or from the start of that data.
-///
-/// The linker works out such a distance and leaves no trace of it.
-fn may_hold_distance(outline: &Outline, start: Place, bytes: &[u8]) -> bool {
-    let is_function =
-        |address: u64| Place::loaded_at(&outline.file, address).is_some_and(|it| outline.functions.0.contains_key(&it));
-    let [first, last] = [outline.functions.0.keys().next(), outline.functions.0.keys().next_back()]
-        .map(|it| it.map_or(0, |it| it.address));
+/// The gaps between the sections of data that lie side by side. Code may address one of them from within its neighbour, as
+/// a compiler does for `table[index - 3]`, and once it is linked nothing tells which is meant.
+pub(super) fn gaps(file: &Elf) -> Vec<u64> {
+    let sections = file.sections().filter(|it| is_written(it) && it.size() > 0).sorted_by_key(|it| it.address());
+    let extents = sections.map(|it| (it.address(), it.address().wrapping_add(it.size())));
+    extents
+        .tuple_windows()
+        .map(|((_, end), (next, _))| next.wrapping_sub(end))
+        .filter(|&it| it < NEIGHBOURING)
+        .collect()
+}
+
+/// The alignment of the data behind the code. Its gaps stay as they are while the code grows by multiples of that.
+pub(super) fn alignment(file: &Elf) -> u64 {
+    let variables = file.sections().filter(|it| is_written(it) && layout::has_flag(it, elf::SHF_WRITE));
+    variables.map(|it| it.align()).max().unwrap_or(0)
+}
+
+/// Whether some word of plain data is the distance to a function: from itself, from the start of that data, or in
+/// hand-written code from another function. The assembler or the linker works that out and leaves no trace of it.
+fn may_hold_distance(outline: &Outline, start: Place, bytes: &[u8], calls_pointer: bool) -> bool {
+    let (functions, is_linked) = (&outline.functions.0, outline.file.kind() != ObjectKind::Relocatable);
+    let is_function = |place: Place| {
+        is_linked && Place::loaded_at(&outline.file, place.address).is_some_and(|it| functions.contains_key(&it))
+    };
+    let bases = functions.keys().filter(|_| calls_pointer && !outline.declared.is_compiled).collect_vec();
+    let is_distance = |(offset, word): (i64, i64)| {
+        [0, offset].into_iter().any(|it| is_function(start.plus(it + word)))
+            || bases.iter().any(|it| functions.contains_key(&it.plus(word)))
+    };
     let words =
         (0..).step_by(4).zip(bytes.as_chunks().0).map(|(offset, word)| (offset, i64::from(i32::from_le_bytes(*word))));
-    let targets = words.flat_map(|(offset, word)| [0, offset].map(|it| start.plus(it + word).address));
-    // A long table of other numbers may have one such word by chance.
-    let near =
-        targets.map(|it| (first..=last).contains(&it) && is_function(it)).tuples().map(|(this, that)| this || that);
-    outline.file.kind() != ObjectKind::Relocatable
-        && near.dedup_with_count().any(|(count, holds)| holds && (count > 1 || bytes.len() <= 64))
+    // The high word of a distance says nothing. A long table of other numbers may have one distance by chance.
+    let telling = words.filter(|(_, word)| !(-1..=0).contains(word)).map(is_distance).collect_vec();
+    telling.iter().dedup_with_count().any(|(count, &holds)| holds && (count > 1 || telling.len() <= 16))
 }
 
 /// Appends the data. Returns a line with a number that may be a distance to code.
@@ -108,8 +130,10 @@ pub(super) fn write(
                 let size = next.into_iter().flatten().min().unwrap_or(&end).address - place.address;
                 match place.bytes(&outline.file, size).filter(|bytes| bytes.iter().any(|&it| it != 0)) {
                     Some(bytes) => {
-                        fixed_distance = fixed_distance
-                            .or_else(|| may_hold_distance(outline, place, bytes).then(|| line_at(text, text.len())));
+                        fixed_distance = fixed_distance.or_else(|| {
+                            may_hold_distance(outline, place, bytes, references.calls_pointer)
+                                .then(|| line_at(text, text.len()))
+                        });
                         bytes.chunks(BYTES_PER_LINE).for_each(|it| _ = writeln!(text, "\t{}", raw(it)))
                     }
                     None => _ = writeln!(text, "\t.zero {size}"),

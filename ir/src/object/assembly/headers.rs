@@ -100,7 +100,7 @@ fn descriptors(
 /// The bytes of a descriptor, with the distance to the code left to the linker.
 pub(super) fn raw_descriptor(descriptor: &Descriptor, name: &str) -> String {
     let [before, after] = [&descriptor.bytes[..CODE_OFFSET.start], &descriptor.bytes[CODE_OFFSET.end..]].map(raw);
-    format!("{name}:\n\t{before}\n\t.quad {}@rel64+{}\n\t{after}\n", spelled(&descriptor.kernel), CODE_OFFSET.start)
+    format!("{name}:\n\t{before}\n\t.quad {}@rel64-{name}\n\t{after}\n", spelled(&descriptor.kernel))
 }
 
 /// The directives of all notes of metadata, if they give the same notes back.

@@ -34,6 +34,8 @@ pub struct Disassembled {
     pub(crate) fixed_distance: Option<u32>,
     assembler: Assembler,
     is_linked: bool,
+    /// The gaps between its sections of data, if linked code addresses those.
+    gaps: Option<Vec<u64>>,
 }
 
 impl std::fmt::Debug for Disassembled {
@@ -46,7 +48,11 @@ impl Disassembled {
     /// The code object of this text or of a changed one. It is linked if the original is.
     pub fn assemble(&self, text: &[u8]) -> Result<Vec<u8>> {
         let object = self.assembler.object(text)?;
-        if self.is_linked { self.assembler.link(&object) } else { Ok(object) }
+        let object = if self.is_linked { self.assembler.link(&object)? } else { object };
+        if self.gaps.as_ref().is_some_and(|gaps| super::elf(&object).is_ok_and(|it| data::gaps(&it) != *gaps)) {
+            return Err(Error::new("its sections of data would move apart; change the object before it is linked"));
+        }
+        Ok(object)
     }
 
     /// `refine` may offer a text that is better to edit. It is taken if it assembles to the same object too.
@@ -88,7 +94,9 @@ impl Disassembled {
         let fixed_distance = data::write(&mut text, outline, &symbols, &references, &headers);
         text += &(symbols.undefined(file) + &headers.notes + &headers::signature(file));
         let has_debug_information = dwarf::has_lines(file);
-        let mut found = Disassembled { text: text.into(), has_debug_information, fixed_distance, assembler, is_linked };
+        let gaps = (!references.linked.is_empty()).then(|| data::gaps(file));
+        let mut found =
+            Disassembled { text: text.into(), has_debug_information, fixed_distance, assembler, is_linked, gaps };
         let confirm =
             |found: &Disassembled, text: &[u8]| compare::confirm(outline, &references, &found.assemble(text)?);
         match references

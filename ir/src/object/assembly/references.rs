@@ -19,6 +19,7 @@ const ADDS_BOTH: &str = "s_add_nc_u64";
 const PASSES: [&str; 5] = ["s_sext_i32_i16", "s_wait", "s_nop", "s_delay_alu", "s_set_vgpr_msb"];
 /// The instructions, other than conditional branches, whose last operand is a distance in words.
 const JUMPS: [&str; 5] = ["s_branch", "s_call_b64", "s_call_i64", "s_subvector_loop_begin", "s_subvector_loop_end"];
+const THROUGH_REGISTER: [&str; 4] = ["s_swappc_b64", "s_setpc_b64", "s_swap_pc_i64", "s_set_pc_i64"];
 const OFFSET_TABLE: &str = ".got";
 
 /// A distance from the program counter that the linker has worked out.
@@ -51,6 +52,8 @@ pub(super) struct References {
     pub linked: Vec<Linked>,
     /// Whether the program counter is used in some other way than with a symbol.
     pub has_bare_counters: bool,
+    /// Whether some call or jump takes its target from a register.
+    pub calls_pointer: bool,
 }
 
 fn mnemonic<'l>(line: &Line<'l>) -> &'l str {
@@ -87,6 +90,7 @@ impl References {
         for (at, line) in lines.iter().enumerate() {
             let (Some(place), mnemonic) = (line.place, mnemonic(line)) else { continue };
             let word = place.bytes(&outline.file, 4).map_or(0, number);
+            all.calls_pointer |= THROUGH_REGISTER.contains(&mnemonic);
             // The other conditional branches take their target from a register.
             let is_conditional =
                 mnemonic.starts_with("s_cbranch_") && !["s_cbranch_g_fork", "s_cbranch_join"].contains(&mnemonic);
@@ -117,7 +121,8 @@ impl References {
         };
         let (name, addend) = match known.filter(|&it| !is_exact(it)) {
             Some((aim, base)) => {
-                (symbols.label(aim, true), addend.wrapping_sub(aim.address.wrapping_sub(base.address).cast_signed()))
+                let (name, beyond) = symbols.near(file, aim);
+                (name, addend.wrapping_sub(aim.address.wrapping_sub(base.address).cast_signed()).wrapping_add(beyond))
             }
             None => (spelled(symbol), *addend),
         };
@@ -135,11 +140,12 @@ impl References {
     fn add_linked(&mut self, outline: &Outline, linked: Linked, symbols: &mut Symbols) -> Option<()> {
         let (file, is_wide) = (&outline.file, linked.fields[1] == linked.fields[0].plus(4));
         let target = linked.target(file).filter(|_| file.kind() != ObjectKind::Relocatable)?;
-        let name = match table_entry(outline, target) {
-            Some(entry) if entry.is_resolved() => symbols.label(entry.aim?, true) + "@gotpcrel",
-            Some(entry) => spelled(&entry.symbol) + "@gotpcrel",
+        let (name, beyond) = match table_entry(outline, target) {
+            Some(entry) if entry.is_resolved() => (symbols.label(entry.aim?, true) + "@gotpcrel", 0),
+            Some(entry) => (spelled(&entry.symbol) + "@gotpcrel", 0),
             None if outline.functions.0.contains_key(&target) || super::data::is_written(&target.section(file)?) => {
-                symbols.label(target, true) + "@rel"
+                let (name, beyond) = symbols.near(file, target);
+                (name + "@rel", beyond)
             }
             None => return None,
         };
@@ -152,7 +158,8 @@ impl References {
         };
         for (field, end) in linked.fields.into_iter().zip(ends) {
             let shown = field.bytes(file, if is_wide { 8 } else { 4 }).map_or(0, number);
-            self.fields.insert(field, (format!("{name}{end}+{}", field.address - linked.base.address), shown));
+            let addend = beyond + (field.address - linked.base.address).cast_signed();
+            self.fields.insert(field, (format!("{name}{end}{addend:+}"), shown));
         }
         self.linked.push(linked);
         Some(())

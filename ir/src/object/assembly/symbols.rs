@@ -120,6 +120,19 @@ impl Symbols {
         name
     }
 
+    /// A name for a place, and the distance from that name. Code has to be named exactly, as it may change. An address
+    /// of data may lie within a field or outside its section, so it is measured from the symbol before it.
+    pub fn near(&mut self, file: &Elf, place: Place) -> (String, i64) {
+        let Some(section) = place.section(file).filter(|_| !place.is_code(file)) else {
+            return (self.label(place, true), 0);
+        };
+        let start = Place::start_of(&section);
+        let is_inside = place.address.wrapping_sub(start.address) <= object::ObjectSection::size(&section);
+        let before = is_inside.then(|| self.at.range(start..=place).next_back()).flatten();
+        let base = before.map_or(start, |(&base, _)| base);
+        (self.label(base, true), place.address.wrapping_sub(base.address).cast_signed())
+    }
+
     /// The directives for the symbols that others can name, and that are in no section.
     pub fn undefined(&self, file: &Elf) -> String {
         let all = file.symbols().chain(file.dynamic_symbols()).filter(|it| !it.is_local());
