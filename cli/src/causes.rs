@@ -4,6 +4,7 @@
 //!
 //! - they are about the same lines of a macro;
 //! - they are pending on one counter behind the same wait, or behind none in the same block;
+//! - they are races that one barrier would part;
 //! - they lack wait states under one rule between the same two kinds of instruction, as when a generator lacks that rule.
 
 use crate::render;
@@ -52,6 +53,7 @@ enum Cause<'f> {
     Lines(&'f str, Vec<(&'f str, u32)>),
     Wait { counter: &'f str, line: Option<u32>, block: Option<usize>, is_of_registers: bool },
     Distance(&'f str, Vec<String>),
+    Repair(&'f str),
 }
 
 /// The places of the findings in `all`, in groups. Each group and the groups themselves keep their order.
@@ -74,6 +76,7 @@ pub fn grouped<'f>(all: &'f [Finding], function: Option<&Function>, source: &'f 
                 block: blocks.get(&finding.line).copied(),
                 is_of_registers: finding.register.is_some(),
             },
+            None if finding.launch.is_some() => Cause::Repair(&finding.repair),
             None => Cause::Distance(&finding.rule, ends().map(mnemonic).collect()),
         };
         [Cause::Lines(&finding.rule, homes), other]

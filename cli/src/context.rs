@@ -133,18 +133,19 @@ impl Chosen {
 /// The groups of rules that a command keeps to.
 #[derive(clap::Args)]
 pub struct Only {
-    /// The groups of rules: counters, wait-states, ordering [default: all]
+    /// The groups of rules: counters, wait-states, ordering, races [default: all]
     #[arg(long, value_delimiter = ',', value_name = "LIST", value_parser = family)]
     only: Vec<RuleFamily>,
 }
 
 fn family(word: &str) -> Result<RuleFamily, &'static str> {
-    word.parse().map_err(|_| "the groups are counters, wait-states and ordering")
+    word.parse().map_err(|_| "the groups are counters, wait-states, ordering and races")
 }
 
 impl Only {
     pub fn select(&self, options: &mut Options) {
         options.families.retain(|family| self.only.is_empty() || self.only.contains(family));
+        options.demands_races = self.only.contains(&RuleFamily::Races);
     }
 }
 

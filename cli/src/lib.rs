@@ -30,7 +30,7 @@ use waitless_verify::{Proved, Refusal};
 pub use waitless_ir::spec::{Level, RuleFamily};
 pub use waitless_ir::{Error, Remark, Spec};
 pub use waitless_search::{Choice, Choices, CostFunction, Extractor, Goal, Instruction, LocalSearch, Model};
-pub use waitless_verify::{Certified, Finding, Options, Report, Trusted, Verdict};
+pub use waitless_verify::{Certified, Finding, LdsState, OpenPair, Options, Races, Report, Trusted, Verdict};
 
 /// A spec, a target, and the place of LLVM's programs: all that is needed to read code.
 #[derive(Default)]
@@ -171,7 +171,7 @@ impl<'w> Program<'w> {
     /// If the spec does not fit a function's target.
     pub fn check(&self, options: &Options) -> Result<Vec<Report>, Error> {
         self.each(
-            |function, rules| Ok(waitless_verify::check(function, rules, options).as_written(&self.module.source)),
+            |function, rules| Ok(waitless_verify::check_workgroup(function, rules, options).as_written(&self.module.source)),
         )
     }
 

@@ -6,6 +6,7 @@ mod changed;
 mod commands;
 mod compiler;
 mod context;
+mod coverage;
 mod folder;
 mod inputs;
 mod memory;

@@ -130,7 +130,8 @@ pub fn finding(source: &Source, finding: &Finding, others: &[&Finding], level: L
         Ok(text) if origins.len() == roles(finding).count() => notes.push(("from", text.clone())),
         _ => notes.extend(origins),
     }
-    if finding.producer.is_some() {
+    notes.extend(finding.launch.as_ref().map(|it| ("launch", format!("{it}, run in the simulator"))));
+    if finding.producer.is_some() && !finding.path.is_empty() {
         let run = |&(first, last): &(u32, u32)| [first, last].map(|line| spot(source, line)).iter().dedup().join("-");
         let runs = some_of(finding.path.iter().map(run).dedup(), MOST_NAMED);
         let noun = if runs.contains(['-', ',']) { "lines" } else { "line" };

@@ -141,11 +141,48 @@ pub struct Launch {
     pub lds_bytes: Option<u32>,
     /// The SGPRs of which one receives the workgroup's information, which has the number of the wave.
     pub workgroup_info: Option<Reg>,
+    /// Which of the first [`UserSgpr`]s it receives, one bit each.
+    pub user_sgprs: u8,
+    /// Where its arguments have the size of the workgroup: three numbers of 16 bits.
+    pub size_argument: Option<u32>,
     /// The fields that its descriptor states in assembly, without `.amdhsa_`, and the text of their values.
     pub descriptor: std::collections::BTreeMap<String, String>,
 }
 
+/// What a launch may pass in the first SGPRs, in their order and that of the descriptor's bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum UserSgpr {
+    /// The descriptor of scratch.
+    PrivateSegmentBuffer,
+    /// The address of the launch's packet.
+    DispatchPtr,
+    /// That of its queue.
+    QueuePtr,
+    /// That of its arguments.
+    KernargSegmentPtr,
+}
+
+/// Where the packet of a launch has the size of the workgroup (HSA, Kernel Dispatch Packet).
+const SIZE_IN_PACKET: u32 = 4;
+
 impl Launch {
+    /// The registers in which it receives something.
+    pub fn user_sgpr(&self, wanted: UserSgpr) -> Option<Reg> {
+        let words = |bit: u8| u16::from(self.user_sgprs >> bit & 1) * if bit == 0 { 4 } else { 2 };
+        Some(Reg::words((0..wanted as u8).map(words).sum(), words(wanted as u8))).filter(|it| it.word_count() > 0)
+    }
+
+    /// The dimension whose size stands, in 16 bits, at some bytes from a pointer that it receives.
+    pub fn size_at(&self, pointer: UserSgpr, offset: u64) -> Option<usize> {
+        let first = match pointer {
+            UserSgpr::DispatchPtr => SIZE_IN_PACKET,
+            UserSgpr::KernargSegmentPtr => self.size_argument?,
+            UserSgpr::PrivateSegmentBuffer | UserSgpr::QueuePtr => return None,
+        };
+        (0..3).find(|&dimension| u64::from(first) + 2 * dimension as u64 == offset)
+    }
+
     /// Whether a register may start with the number of its wave, as the descriptor has asked for that.
     pub fn may_hold_wave_id(&self, reg: Reg) -> bool {
         self.workgroup_info.is_some_and(|it| it.overlaps(reg))
@@ -210,7 +247,8 @@ impl Remark {
         Remark { line: source.written_line(self.line), reason: source.reworded(&self.reason) }
     }
 
-    pub(crate) fn new(line: u32, reason: impl Into<String>) -> Remark {
+    /// A remark on a line of the file.
+    pub fn new(line: u32, reason: impl Into<String>) -> Remark {
         Remark { line, reason: reason.into() }
     }
 }

@@ -12,7 +12,7 @@ use crate::rewrite::{Family, Rewrite};
 use crate::settings::Settings;
 use rayon::prelude::*;
 use waitless_ir::{Entry, Error, Format, Function, Mark, Module, Reader, Remark, Spec};
-use waitless_verify::{Machine, Options, Proved, Refusal, Report, Verdict, admits, check, theorems, validate::keep};
+use waitless_verify::{Machine, Options, Proved, Refusal, Report, Verdict, admits, check_workgroup, theorems, validate::keep};
 
 /// A module that has been searched and proved.
 pub struct Optimised {
@@ -146,7 +146,7 @@ pub fn optimise(
     options.keep_warnings = true;
     let (mut quick, options) = (options.clone(), &options);
     quick.certify = false;
-    let report = |function: &Function| Ok(check(function, &*reader.spec.rules(&function.target)?, &quick));
+    let report = |function: &Function| Ok(check_workgroup(function, &*reader.spec.rules(&function.target)?, &quick));
     let mut reports: Vec<Report> = module.functions.par_iter().map(report).collect::<Result<_, Error>>()?;
     reports.retain(|report| report.verdict != Verdict::Safe);
     if !reports.is_empty() {

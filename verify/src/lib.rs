@@ -27,6 +27,7 @@ pub use check::check;
 pub use check::flat::with_flat_assumption;
 pub use check::hazard::{Cause, Doubt, Found, Hazard, Options};
 pub use check::machine::{Machine, Track};
+pub use check::races::{LdsState, NeedlessBarrier, OpenPair, Races, check_workgroup, needless_barriers};
 pub use check::readings::{Fault, faults_elsewhere};
 pub use check::report::{Finding, Report, Verdict};
 pub use edit::proved::{Proved, Refusal, admits};

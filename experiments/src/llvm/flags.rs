@@ -19,6 +19,7 @@ pub const ALL_FAMILIES: [RuleFamily; 3] = [RuleFamily::Ordering, RuleFamily::Cou
 pub fn llc_arguments(target: &Target, families: &[RuleFamily]) -> Vec<String> {
     let passes = families.iter().flat_map(|family| match family {
         RuleFamily::Ordering => &["si-memory-legalizer", "si-insert-waitcnts"][..],
+        RuleFamily::Races => &[],
         RuleFamily::Counters => &["si-insert-waitcnts"],
         RuleFamily::WaitStates if target.processor().major >= 12 => &["post-RA-hazard-rec", "amdgpu-wait-sgpr-hazards"],
         RuleFamily::WaitStates => &["post-RA-hazard-rec"],

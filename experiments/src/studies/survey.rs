@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use waitless_ir::{Error, Reader, Result, Spec, TargetHint};
-use waitless_verify::{Options, Report, Verdict, check};
+use waitless_verify::{Options, Report, Verdict, check_workgroup};
 
 const SUFFIXES: [&str; 4] = [".s", ".final.mir", ".co", ".hsaco"];
 
@@ -59,7 +59,7 @@ pub fn run(directory: &Path, spec: &Spec, hint: &TargetHint, share: &Share) -> R
         let (reader, bytes, mut rows) = (Reader::new(spec, hint.clone()), at(path, std::fs::read(path))?, Vec::new());
         for part in reader.open(&file_name(path), &bytes)? {
             for function in reader.load(&part)?.functions {
-                rows.push(row(path, check(&function, &*spec.rules(&function.target)?, &options)));
+                rows.push(row(path, check_workgroup(&function, &*spec.rules(&function.target)?, &options)));
             }
         }
         Ok(rows)

@@ -2,7 +2,7 @@
 
 use super::lex::{Item, names, split_name};
 use super::number::{Symbols, integer, value_of};
-use crate::{Entry, Error, Launch, Reg, Result, TargetHint};
+use crate::{Entry, Error, Launch, Reg, Result, TargetHint, UserSgpr};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 
@@ -67,6 +67,16 @@ struct KernelMetadata {
     vgprs: Option<u32>,
     #[serde(rename = ".sgpr_count")]
     sgprs: Option<u32>,
+    #[serde(rename = ".args", default)]
+    arguments: Vec<Argument>,
+}
+
+#[derive(Deserialize)]
+struct Argument {
+    #[serde(rename = ".offset")]
+    offset: Option<u32>,
+    #[serde(rename = ".value_kind")]
+    kind: Option<String>,
 }
 
 /// The target at the end of a triple such as `amdgcn-amd-amdhsa--gfx90a:xnack-`.
@@ -87,6 +97,8 @@ impl Declared {
             let function = self.function(kernel.symbol.strip_suffix(".kd").unwrap_or(&kernel.symbol));
             function.entry = Some(Entry::Kernel);
             (function.launch.max_size, function.launch.size) = (kernel.max_size, kernel.size);
+            let size = kernel.arguments.iter().find(|it| it.kind.as_deref() == Some("hidden_group_size_x"));
+            function.launch.size_argument = size.and_then(|it| it.offset);
             (function.launch.used_vgprs, function.launch.used_sgprs) = (kernel.vgprs, kernel.sgprs);
             if let Some(size) = kernel.wave_size.filter(|_| function.hint.stated("wavefrontsize64").is_none()) {
                 function.hint.set("wavefrontsize64", size == 64);
@@ -174,7 +186,11 @@ impl Declaration {
             "group_segment_fixed_size" | "workgroup_group_segment_byte_size" => self.launch.lds_bytes = Some(value),
             "accum_offset" => self.launch.first_agpr = Some(value),
             "next_free_vgpr" | "workitem_vgpr_count" => self.launch.vgprs = Some(value),
-            _ => {}
+            _ => {
+                let passed = key.strip_prefix("user_sgpr_").or(key.strip_prefix("enable_sgpr_"));
+                let passed = passed.and_then(|it| it.parse::<UserSgpr>().ok());
+                self.launch.user_sgprs |= passed.map_or(0, |it| u8::from(value != 0) << it as u8);
+            }
         }
     }
 }

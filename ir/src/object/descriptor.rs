@@ -71,6 +71,7 @@ impl Descriptor<'_> {
         let info =
             Reg::SGPRS.slice(self.user_sgprs() + bits(52, 7, 3).count_ones(), 1).filter(|_| processor.major < 12);
         function.launch.workgroup_info = (bits(52, 10, 1) == 1).then(|| info.unwrap_or(Reg::SGPRS));
+        function.launch.user_sgprs = bits(56, 0, 4) as u8;
         function.preloads = bits(56, 16, 7) != 0;
         let is_wave32 = processor.has("wavefrontsize32") && self.is_wave32();
         let granule = match processor.has("1024-addressable-vgprs") {

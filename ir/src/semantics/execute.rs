@@ -83,6 +83,11 @@ pub trait Registers: Sized {
         None
     }
 
+    /// One word of a register that stores nothing, such as the base of LDS, if such are followed.
+    fn special(&mut self, _register: Reg, _word: u16) -> Option<Term> {
+        None
+    }
+
     /// A new variable up to `most`, if formulas that leave a value open are followed.
     fn anything(&mut self, _most: u64) -> Option<Term> {
         None
@@ -123,7 +128,7 @@ pub trait Registers: Sized {
                 let flag = self.get(Place::Physical(Reg::SCC.first_word()));
                 Some(self.terms().truth(flag))
             }
-            Value::Reg(reg) if !reg.is_storage() => None,
+            Value::Reg(reg) if !reg.is_storage() => self.special(reg, word),
             Value::Reg(_) | Value::Virtual(_) => {
                 let place = value.places().nth(word.into()).filter(|_| self.follows(value))?;
                 Some(self.read_word(value, place, lanes))
@@ -142,8 +147,30 @@ pub trait Registers: Sized {
 
     /// The value of a formula for an instruction.
     fn evaluate(&mut self, meaning: Meaning, formula: &Computation, lanes: Option<Term>) -> Option<Term> {
-        let outputs = evaluate(formula, meaning, &mut Operands { registers: self, meaning, is_second: false, lanes });
+        let outputs = evaluate(formula, meaning, &mut Operands::of(self, meaning, lanes));
         outputs.first().map(|&(_, value)| value)
+    }
+
+    /// The value of a definition for some arguments.
+    fn call(&mut self, meaning: Meaning, definition: &Computation, arguments: &[Term]) -> Option<Term> {
+        let (scope, arguments) = (&mut Operands::of(self, meaning, None), arguments.iter().copied().map(Some).collect());
+        Evaluator { scope, meaning, bound: Vec::new() }.call(definition, arguments)
+    }
+
+    /// The result of an instruction with DPP in its active lanes, if it has a formula. [`Registers::compute`] leaves it out.
+    fn shuffle(&mut self, meaning: Meaning) -> Option<Term> {
+        let (formula, control) = meaning.shuffle()?;
+        let (control, zero) = (self.terms().constant(control), self.terms().constant(0));
+        let mut ask = |name: &str, argument| self.call(meaning, &meaning.rules.definition(name)?, &[argument]);
+        let lane = ask("dpp_source", control)?;
+        let has_source = ask("dpp_has_source", lane)?;
+        let writes = ask("dpp_writes", has_source)?;
+        let [old, own] = [Input::Old, Input::Field(Field::Src0)].map(|it| Operands::of(self, meaning, None).input(it, 0));
+        let moved = self.terms().make(Node::AtLane(own?, lane));
+        let first = Some(self.terms().select(has_source, moved, zero));
+        let (_, result) = *evaluate(formula, meaning, &mut Operands { first, ..Operands::of(self, meaning, None) }).first()?;
+        let result = self.terms().with(Op::And, result, WORD);
+        Some(self.terms().select(writes, result, old?))
     }
 
     /// Whether a formula is true, as that of a branch is when the branch is taken.
@@ -168,7 +195,7 @@ pub trait Registers: Sized {
             let Some(formula) = formula else { continue };
             // With no lane active, the first lane is read all the same.
             let lanes = (meaning.is_masked() && !formula.is_cross_lane).then(|| self.active());
-            let outputs = evaluate(formula, meaning, &mut Operands { registers: self, meaning, is_second, lanes });
+            let outputs = evaluate(formula, meaning, &mut Operands { is_second, ..Operands::of(self, meaning, lanes) });
             for (output, value) in outputs {
                 let is_output = |result: &&Operand| {
                     let implicit = result.reg().filter(|_| result.field == Field::Implicit);
@@ -217,6 +244,14 @@ struct Operands<'o, R> {
     meaning: Meaning<'o>,
     is_second: bool,
     lanes: Option<Term>,
+    /// What stands in for the first source.
+    first: Option<Term>,
+}
+
+impl<'o, R> Operands<'o, R> {
+    fn of(registers: &'o mut R, meaning: Meaning<'o>, lanes: Option<Term>) -> Self {
+        Operands { registers, meaning, is_second: false, lanes, first: None }
+    }
 }
 
 impl<R: Registers> Scope for Operands<'_, R> {
@@ -228,6 +263,7 @@ impl<R: Registers> Scope for Operands<'_, R> {
         let (meaning, inst) = (self.meaning, self.meaning.inst);
         let mut own = inst.operands.iter().filter(|it| it.second == self.is_second);
         let value = match input {
+            Input::Field(Field::Src0) if self.first.is_some() => return self.first,
             Input::Reg(reg) => Value::Reg(reg),
             Input::Old => own.find(|it| it.written)?.value,
             Input::Mask => own.find(|it| it.field == Field::Src2).map_or(Value::Reg(Reg::VCC), |it| it.value),

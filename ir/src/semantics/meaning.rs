@@ -187,6 +187,16 @@ impl<'a> Meaning<'a> {
         if halves.iter().any(Option::is_some) && applies() { halves } else { [None, None] }
     }
 
+    /// For DPP: what it computes once its first source has come from another lane, and the number of its control.
+    pub fn shuffle(&self) -> Option<(&'a Computation, u64)> {
+        let (rules, inst) = (self.rules, self.inst);
+        let is_plain = || inst.writes().count() == 1 && !inst.operands.iter().any(|it| it.indexed);
+        (inst.is(Trait::Dpp) && is_plain() && self.is(Class::PlainDpp)).then_some(())?;
+        let formula = rules.plan(inst.opcode).computation.get_or_init(|| rules.definition(inst.opcode.stem)).as_ref()?;
+        let is_vector = inst.writes().all(|it| Reg::VGPRS.contains(it) && it.bits() == 32);
+        Some((formula, super::dpp::control(inst)?)).filter(|_| is_vector)
+    }
+
     /// The physical registers that it may change. Other code may change all.
     pub fn changes(&self) -> impl Iterator<Item = Reg> + use<'a> {
         let inst = self.inst;

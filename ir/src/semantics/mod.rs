@@ -1,5 +1,6 @@
 //! What instructions mean. [`crate::Rules::meaning`] is the one way to ask, and `execute` runs the formulas that it gives.
 
+mod dpp;
 mod execute;
 mod fact;
 mod meaning;

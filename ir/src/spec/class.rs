@@ -34,6 +34,9 @@ pub enum Class {
     // The bytes of an access.
     Addressing, AddressForm, OffsetUnit, OffsetFits, LiteralOffset, OffsetsLdsToo, BoundedByM0, ChecksBaseAlone, Splits,
     PieceBytes, WholeBytes, PairStride, NeededAlignment, Conversion, FormatComponents, PacksD16,
+    // Races.
+    CountsAsAtomic, AsksForLdsWindow, CompletesStores, MissesFirstCache, HasKnownAddress, MovesPlainBytes, SetsUpBarrier,
+    JoinsBarrier, OnlyLds, PlainDpp, Polls,
     // The register files.
     MostWaves, VgprFile, VgprGranule, SgprFile, MostSgprs,
     // The registers that it may name.

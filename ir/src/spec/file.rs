@@ -306,6 +306,14 @@ pub enum Builtin {
     LdsHandover,
     /// An LDS read is in flight at a barrier.
     LdsReuse,
+    /// Two waves touch the same bytes of LDS with nothing to order them.
+    LdsRace,
+    /// Only some of the running waves reach a barrier.
+    DivergentBarrier,
+    /// A store to global memory is in flight at the barrier that hands it over.
+    GlobalHandover,
+    /// A load behind such a barrier may hit a stale cache.
+    GlobalTakeover,
 }
 
 /// How a step's registers must relate to those of the producer.

@@ -53,6 +53,7 @@ static BUILT_IN: LazyLock<Arc<File>> = LazyLock::new(|| {
         "lds.toml",
         "accesses.toml",
         "values.toml",
+        "races.toml",
         "changes.toml"
     );
     for (name, text) in files {

@@ -1,6 +1,6 @@
 //! The groups of rules, and the passes of LLVM that are to keep them.
 
-/// The three groups of rules that `check --only` selects.
+/// The four groups of rules that `check --only` selects.
 #[derive(
     Clone,
     Copy,
@@ -26,6 +26,8 @@ pub enum RuleFamily {
     WaitStates,
     /// What atomics, fences and barriers need.
     Ordering,
+    /// What the waves of a workgroup must not do to each other. No pass of a compiler looks after that.
+    Races,
 }
 
 /// A pass of LLVM that has an obligation of its own.
@@ -59,7 +61,7 @@ impl Pass {
         match family {
             RuleFamily::Counters => Pass::InsertWaitcnts,
             RuleFamily::WaitStates => Pass::HazardRecognizer,
-            RuleFamily::Ordering => Pass::MemoryLegalizer,
+            RuleFamily::Ordering | RuleFamily::Races => Pass::MemoryLegalizer,
         }
     }
 

@@ -13,6 +13,8 @@ use waitless_ir::{Function, Inst, Mark, Reg, Remark, Rules};
 pub struct Options {
     /// The groups of rules to check.
     pub families: Vec<RuleFamily>,
+    /// Whether a pair of accesses that may race makes the verdict `unknown`. Otherwise it is only listed.
+    pub demands_races: bool,
     /// Whether z3 checks the invariants that the dataflow proposes.
     pub certify: bool,
     /// Whether a report keeps the obligations of its proof.
@@ -41,7 +43,8 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Options {
         Options {
-            families: vec![RuleFamily::Counters, RuleFamily::WaitStates, RuleFamily::Ordering],
+            families: vec![RuleFamily::Counters, RuleFamily::WaitStates, RuleFamily::Ordering, RuleFamily::Races],
+            demands_races: false,
             certify: true,
             keeps_obligations: false,
             plain_accesses: false,
@@ -88,7 +91,8 @@ impl Options {
     pub fn checks(&self, rule: RuleId, rules: &Rules) -> bool {
         let rule = &rules.rules[rule];
         let needs_addresses = matches!(rule.builtin, Some(Builtin::LdsCopy | Builtin::LdsHandover | Builtin::LdsReuse));
-        self.families.contains(&rule.family)
+        let is_handover = matches!(rule.builtin, Some(Builtin::LdsHandover | Builtin::LdsReuse));
+        (self.families.contains(&rule.family) || is_handover && self.families.contains(&RuleFamily::Races))
             && (self.lds || !needs_addresses)
             && self.owed_by.is_none_or(|pass| rule.pass == pass)
     }

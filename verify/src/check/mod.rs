@@ -10,6 +10,7 @@ pub(crate) mod hazard;
 pub mod invariants;
 pub mod lds;
 pub mod machine;
+pub mod races;
 pub(crate) mod readings;
 pub(crate) mod report;
 pub mod sequences;
@@ -26,7 +27,7 @@ use self::sequences::Sequences;
 use crate::certify::Hold;
 use itertools::Itertools;
 use std::cmp::Reverse;
-use waitless_ir::spec::{CounterId, RuleFamily};
+use waitless_ir::spec::{Builtin, CounterId, RuleFamily};
 use waitless_ir::{Class, Destination, Exit, Function, Inst, Remark, Rules, Trait};
 
 const CALLS: &str = "code outside the input that it calls keeps LLVM's calling convention: that code waits at its start and before \
@@ -68,7 +69,7 @@ fn describe_left(function: &Function, (block, token): (usize, Token)) -> Remark 
     Remark { line, reason }
 }
 
-/// Proves a function safe, or finds witnesses that it is not.
+/// Proves a function safe, or finds witnesses that it is not. [`races::check_workgroup`] adds the races between its waves.
 pub fn check(function: &Function, rules: &Rules, options: &Options) -> Report {
     let function = &*with_flat_assumption(function, rules, options);
     let mut report = check_reading(function, rules, options, None);
@@ -123,7 +124,7 @@ fn check_reading(function: &Function, rules: &Rules, options: &Options, reading:
     hazards.sort_by_key(|it| (it.consumer, it.rule, it.doubt.is_some(), demand(it, rules), Reverse(it.producer)));
     hazards.dedup_by_key(|it| (it.consumer, it.rule, demand(it, rules).0));
     let (mut findings, mut warnings, mut omitted) = (Vec::new(), Vec::new(), 0);
-    let mut sequences = None;
+    let (mut sequences, mut races) = (None, races::Races::default());
     // What is in doubt comes last, and is only counted if its rule has filled the list by then.
     hazards.sort_by_key(|it| it.doubt.is_some());
     for mut hazard in hazards {
@@ -143,6 +144,11 @@ fn check_reading(function: &Function, rules: &Rules, options: &Options, reading:
             }
             None => "the simulator does not confirm it".into(),
         };
+        // A read that may meet a later write is a matter of races, of which a verdict says how much is known.
+        if let Some(read) = hazard.producer.filter(|_| rules.rules[hazard.rule].builtin == Some(Builtin::LdsReuse)) {
+            races.leave_open([function.insts[read].line, line], format!("a read may be in flight at the barrier: {doubt}"));
+            continue;
+        }
         let after = hazard.producer.map_or(String::new(), |it| format!(" after line {}", function.insts[it].line));
         unknowns.extend(is_error.then(|| Remark { line, reason: format!("{name} may be broken{after}: {doubt}") }));
     }
@@ -153,5 +159,5 @@ fn check_reading(function: &Function, rules: &Rules, options: &Options, reading:
         certified.obligations.extend(notes.map(crate::certify::Query::unmet));
     }
     let (name, verdict) = (function.name.clone(), Verdict::Unknown);
-    Report { name, verdict, findings, warnings, omitted, unknowns, assumptions, certified }
+    Report { name, verdict, findings, warnings, omitted, unknowns, assumptions, certified, races }
 }

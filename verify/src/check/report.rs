@@ -4,9 +4,10 @@ use crate::check::advice::{self, counts_text};
 use crate::check::certified::Certified;
 use crate::check::hazard::{Cause, Hazard};
 use crate::check::machine::Machine;
+use crate::check::races::Races;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use waitless_ir::spec::{Builtin, FOREVER};
+use waitless_ir::spec::{Builtin, FOREVER, RuleId};
 use waitless_ir::{Remark, Source, Target, Trait};
 
 /// How much is known. A graver verdict is the greater.
@@ -69,6 +70,9 @@ pub struct Finding {
     /// The mistake that is likely behind it, where that lies in the source and not in this code.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+    /// The launch in whose run it has shown, if it is about several waves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launch: Option<String>,
     /// Whether it holds only with xnack on.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub needs_xnack: bool,
@@ -97,6 +101,9 @@ pub struct Report {
     /// How much of it the certifier has confirmed.
     #[serde(default)]
     pub certified: Certified,
+    /// How much is known of its races.
+    #[serde(default)]
+    pub races: Races,
 }
 
 impl Report {
@@ -107,7 +114,8 @@ impl Report {
             [&self.findings, &self.warnings].map(|all| all.iter().map(|it| it.as_written(source)).collect());
         let unknowns = self.unknowns.iter().map(|it| it.as_written(source)).collect();
         let assumptions = self.assumptions.iter().map(|it| source.reworded(it)).collect();
-        Report { findings, warnings, unknowns, assumptions, ..self.clone() }
+        let races = self.races.as_written(source);
+        Report { findings, warnings, unknowns, assumptions, races, ..self.clone() }
     }
 
     /// Adds what another reading of the function shows and this one does not.
@@ -138,6 +146,7 @@ impl Report {
                 self.warnings.push(warning);
             }
         }
+        other.races.undecided.into_iter().for_each(|it| self.races.leave_open(it.lines, it.reason));
         self.certified.and(other.certified);
         self.omitted = self.omitted.max(other.omitted);
         self.unknowns.extend(other.unknowns);
@@ -168,6 +177,28 @@ impl Finding {
             path: self.path.iter().map(|&(first, last)| (line(first), line(last))).collect(),
             repair: source.reworded(&self.repair),
             ..own
+        }
+    }
+
+    /// A finding about two instructions of different waves, which a run of the workgroup has shown.
+    pub(crate) fn of_run(machine: &Machine, rule: RuleId, insts: [usize; 2], steps: Vec<Remark>, repair: String, launch: String) -> Finding {
+        let (rule, [producer, line]) = (&machine.rules.rules[rule], insts.map(|at| machine.function.insts[at].line));
+        Finding {
+            rule: rule.name.clone(),
+            function: machine.function.name.clone(),
+            line,
+            producer: Some(producer),
+            wait: None,
+            counter: None,
+            register: None,
+            message: rule.about.trim_end_matches('.').to_owned(),
+            steps,
+            path: Vec::new(),
+            repair,
+            hint: None,
+            launch: Some(launch),
+            needs_xnack: false,
+            source: rule.source.clone(),
         }
     }
 
@@ -223,6 +254,7 @@ impl Finding {
             counter: counter.map(|it| rules.counters[it].name.clone()),
             repair: advice::repair(machine, hazard),
             hint: advice::missing_constraint(machine, hazard),
+            launch: None,
             needs_xnack: rule.needs_xnack,
             source: rule.source.clone(),
             register,

@@ -40,6 +40,30 @@ pub struct Needless {
     pub is_already_met: bool,
 }
 
+/// What [`needless`] lists, and the barriers that no pair of accesses needs once that has gone.
+pub fn with_barriers(function: &Function, rules: &Rules, options: &Options) -> Vec<Needless> {
+    let mut found = needless(function, rules, options);
+    let kept: Vec<usize> = {
+        let gone: FxHashSet<usize> = found.iter().filter(|it| it.replacement.is_none()).map(|it| it.index).collect();
+        (0..function.insts.len()).filter(|it| !gone.contains(it)).collect()
+    };
+    let is_asked = options.families.contains(&waitless_ir::spec::RuleFamily::Races);
+    let barriers = is_asked.then(|| crate::needless_barriers(&apply(function, &found), rules, options));
+    let count = found.len();
+    for barrier in barriers.into_iter().flatten() {
+        let caveat = ", unless a wave overwrites behind it what another loads from global memory before it";
+        let reason = format!("no pair of accesses needs this barrier{}", if barrier.parts_load_and_store { caveat } else { "" });
+        let change = |&at: &usize| Needless { index: kept[at], replacement: None, reason: reason.clone(), is_already_met: false };
+        found.extend(barrier.insts.iter().map(change));
+    }
+    // A barrier is a wait state too.
+    if found.len() > count && !is_safe(&apply(function, &found), rules, options) {
+        found.truncate(count);
+    }
+    found.sort_by_key(|it| it.index);
+    found
+}
+
 /// The function with these changes made.
 pub fn apply(function: &Function, changes: &[Needless]) -> Function {
     let mut insts: Vec<Option<Inst>> = function.insts.iter().cloned().map(Some).collect();

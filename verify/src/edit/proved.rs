@@ -1,6 +1,7 @@
 //! The value that allows a program to be written out. Only this module makes one, from text that it has read back.
 
 use crate::check::check;
+use crate::check::races::check_workgroup;
 use crate::check::hazard::Options;
 use crate::check::machine::Machine;
 use crate::check::report::{Report, Verdict};
@@ -222,7 +223,7 @@ impl Proved {
 }
 
 fn safe(function: &Function, rules: &Rules, options: &Options) -> Result<Report, Refusal> {
-    let report = check(function, rules, options);
+    let report = check_workgroup(function, rules, options);
     if report.verdict == Verdict::Safe { Ok(report) } else { Err(Refusal::Unsafe(Box::new(report))) }
 }
 

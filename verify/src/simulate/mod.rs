@@ -5,6 +5,7 @@
 
 mod flight;
 mod trace;
+pub mod workgroup;
 
 pub use flight::{Fault, Flight, Operation};
 
@@ -87,11 +88,11 @@ pub fn replay(function: &Function, rules: &Rules, witness: &Witness, lead: &[usi
         }
     }
     flight.wait(witness.consumer, &mut choose);
-    // Whether two LDS accesses meet is a matter of addresses, which z3's model gives.
-    let is_lds =
-        matches!(rules.rules[witness.rule].builtin, Some(Builtin::LdsCopy | Builtin::LdsHandover | Builtin::LdsReuse));
+    // Whether two accesses meet is a matter of addresses, which z3's model or a run of the workgroup gives.
+    let by_addresses = [Builtin::LdsCopy, Builtin::LdsHandover, Builtin::LdsReuse, Builtin::GlobalHandover];
+    let is_by_addresses = rules.rules[witness.rule].builtin.is_some_and(|it| by_addresses.contains(&it));
     let mut witnesses = flight.pending().filter(|it| it.time == birth && it.event == event);
-    witnesses.any(|operation| is_lds || flight.broken_by(operation, witness.consumer).contains(&witness.rule))
+    witnesses.any(|operation| is_by_addresses || flight.broken_by(operation, witness.consumer).contains(&witness.rule))
 }
 
 /// The forbidden sequences that occur on a path from the entry.

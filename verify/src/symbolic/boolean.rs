@@ -51,6 +51,26 @@ impl Terms {
         self.is_always(not_both)
     }
 
+    /// A term without variables that is 1 wherever a bit is.
+    pub fn closed_cover(&mut self, bit: Term) -> Term {
+        self.cover_within(bit, 12)
+    }
+
+    fn cover_within(&mut self, bit: Term, depth: u8) -> Term {
+        match self.node(bit) {
+            _ if self.table(bit).is_some() => bit,
+            Node::Binary(op @ (Op::And | Op::Or), left, right) if depth > 0 && self.are_bits([left, right]) => {
+                let [left, right] = [left, right].map(|it| self.cover_within(it, depth - 1));
+                self.binary(op, left, right)
+            }
+            Node::Select(_, then, otherwise) if depth > 0 && self.are_bits([then, otherwise]) => {
+                let [then, otherwise] = [then, otherwise].map(|it| self.cover_within(it, depth - 1));
+                self.binary(Op::Or, then, otherwise)
+            }
+            _ => Terms::ONE,
+        }
+    }
+
     /// The constant for all lanes if a mask has them all, or else the mask.
     pub fn settled_mask(&mut self, mask: Term) -> Term {
         let (bit, all) = (self.lane_bit(mask), self.all_lanes());

@@ -77,6 +77,8 @@ pub struct Program {
     pub around: Vec<SmallVec<[usize; 2]>>,
     /// Whether the constants that the linker fills in are told apart.
     pub(super) follows_symbols: bool,
+    /// The size of the workgroup, if loads of that are to give it.
+    pub(super) size: Option<[u32; 3]>,
     /// Whether a scalar that is read from a lane counts as unknown, which leaves most vector code out of the slice.
     skips_lanes: bool,
     pub(super) probes: Probes,
@@ -142,6 +144,7 @@ impl Program {
             function,
             around,
             follows_symbols: false,
+            size: None,
             skips_lanes,
             probes,
             conditions,
@@ -223,11 +226,11 @@ impl Program {
         let (inst, meaning) = (&self.function.insts[at], rules.meaning(&self.function.insts[at]));
         let mut matters = meaning.changes().any(|reg| live.meets(reg));
         if matters {
-            let formulas = meaning.computations();
-            let keeps_old = formulas.iter().flatten().any(|it| it.inputs().contains(&Input::Old))
+            let (formulas, shuffles) = (meaning.computations(), !self.probes.is_empty() && meaning.shuffle().is_some());
+            let keeps_old = shuffles || formulas.iter().flatten().any(|it| it.inputs().contains(&Input::Old))
                 || inst.operands.iter().any(|it| it.indexed);
             meaning.changes().filter(|&reg| !keeps_old && self.replaces(at, reg)).for_each(|reg| live.set(reg, false));
-            if formulas.iter().any(Option::is_some) && !self.is_skipped(at) || self.loads_once(at, rules) {
+            if shuffles || formulas.iter().any(Option::is_some) && !self.is_skipped(at) || self.loads_once(at, rules) {
                 inst.reads().filter(|reg| reg.is_storage()).for_each(|reg| live.set(reg, true));
             }
             if meaning.changes().any(|reg| Reg::VECTORS.overlaps(reg)) {

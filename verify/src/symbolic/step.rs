@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use std::rc::Rc;
 use waitless_ir::semantics::{Builder, Place, Registers, Term, Unknown, WORD, Workgroup};
 use waitless_ir::spec::Computation;
-use waitless_ir::{Class, Mark, Meaning, Reg, Rules, Value};
+use waitless_ir::{Class, Field, Mark, Meaning, Reg, Rules, UserSgpr, Value};
 
 /// A deeper term is given up for a variable, which bounds all recursion over terms.
 const DEEPEST: u32 = 250;
@@ -144,11 +144,13 @@ impl<'w> Wave<'w> {
     pub fn step(&mut self) {
         let (program, meaning) = (self.program, self.meaning());
         let (active, computed) = (meaning.is_masked().then(|| self.active()), self.compute(meaning));
+        let shuffled = program.follows_symbols.then(|| self.shuffle(meaning)).flatten();
         // All results are worked out before any is written.
         let mut writes: SmallVec<[(Reg, u16, Term, bool); 4]> = SmallVec::new();
         for reg in meaning.changes() {
             let mut words =
                 computed.iter().rfind(|(result, _)| result.reg() == Some(reg)).map(|(_, words)| words.clone());
+            words = words.or(shuffled.map(|it| [it][..].into()));
             words.take_if(|words| words.iter().any(|&word| self.terms.depth(word) >= DEEPEST));
             words.take_if(|words| program.is_skipped(self.at) || self.is_better_unknown(words[0]));
             if let Some(words) = words.as_mut().filter(|_| reg.overlaps(Reg::EXEC)) {
@@ -196,7 +198,27 @@ impl<'w> Wave<'w> {
             *part = self.terms.join(value, *part);
             flags |= self.terms.flags(value) & BY_WAVE | if number > 2 { BY_WAVE } else { 0 };
         }
-        self.terms.variable(Var::of_word(Birth::Inst(self.at), Name::Loaded { word, address }, word, flags))
+        let loaded = self.terms.variable(Var::of_word(Birth::Inst(self.at), Name::Loaded { word, address }, word, flags));
+        [false, true].into_iter().fold(loaded, |loaded, is_high| match self.loaded_size(word, is_high) {
+            Some(size) => {
+                let size = self.terms.constant(size.into());
+                self.terms.with_half(loaded, is_high, size)
+            }
+            None => loaded,
+        })
+    }
+
+    /// What a scalar load puts into half of a word, if that is a size of the workgroup which is known.
+    fn loaded_size(&mut self, word: u16, is_high: bool) -> Option<u32> {
+        let (sizes, meaning, launch) = (self.program.size?, self.meaning(), &self.program.function.launch);
+        let inst = Some(meaning.inst).filter(|it| meaning.value(Class::Addressing) == 2 && it.reg(Field::Soffset).is_none())?;
+        let start = inst.imm(Field::Offset).or(inst.imm(Field::Soffset)).filter(|_| meaning.is(Class::Splits))?;
+        let within = 4 * i64::from(word - inst.reg(Field::Sdst)?.first_word()) + 2 * i64::from(is_high);
+        let base = inst.reg(Field::Sbase)?.word_range().map(|it| self.registers.get(&it).and_then(|&it| self.terms.as_var(it)));
+        let base: Vec<Name> = base.map(|it| it.map(|it| it.name)).collect::<Option<_>>()?;
+        let is_base = |reg: Reg| reg.word_range().map(|it| Name::Start(Unknown::Register(it))).eq(base.iter().copied());
+        let pointer = [UserSgpr::DispatchPtr, UserSgpr::KernargSegmentPtr].into_iter().find(|&it| launch.user_sgpr(it).is_some_and(is_base))?;
+        Some(sizes[launch.size_at(pointer, (start * meaning.value(Class::OffsetUnit) + within) as u64)?])
     }
 
     /// Forgets what the instructions of a loop write.

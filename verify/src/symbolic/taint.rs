@@ -120,6 +120,7 @@ impl Program {
         self.are_all_active = all_active(&self, rules, &workgroup);
         self.taint = Taint::new(&self, rules, &workgroup);
         self.follows_symbols = true;
+        self.size = workgroup.size;
         self
     }
 }

@@ -44,7 +44,7 @@ pub fn new_faults(
     let mut options = options.clone();
     if before.blocks[0].label.is_some() {
         // The memory model has a proof of its own.
-        options.families.retain(|&it| it != RuleFamily::Ordering);
+        options.families.retain(|&it| it != RuleFamily::Ordering && it != RuleFamily::Races);
         if !is_finished(before, rules, &options) {
             outcome.assume(LATER_PASSES);
             return Default::default();

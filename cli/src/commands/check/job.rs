@@ -73,7 +73,7 @@ impl Job<'_> {
         source: &Source,
     ) -> anyhow::Result<(FunctionResult, Option<Report>)> {
         let rules = &*self.context.spec.rules(&function.target)?;
-        let report = waitless_verify::check(function, rules, &self.options);
+        let report = waitless_verify::check_workgroup(function, rules, &self.options);
         self.queries.iter().for_each(|queries| queries.add(function, source, &report));
         let is_searched = self.needless && report.verdict == Verdict::Safe;
         let needless = if is_searched { savings::find(function, rules, &self.options)? } else { Vec::new() };
@@ -90,6 +90,7 @@ impl Job<'_> {
                 omitted: report.omitted,
                 certified: report.certified.invariants,
                 trusted: report.certified.trusted.clone(),
+                races: report.races.as_written(source),
             },
             findings: placed(&report.findings, true, function, source, rules),
             warnings: placed(&report.warnings, false, function, source, rules),

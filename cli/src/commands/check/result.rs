@@ -119,6 +119,7 @@ pub struct Summary {
     pub omitted: usize,
     pub certified: bool,
     pub trusted: std::collections::BTreeSet<waitless_verify::Trusted>,
+    pub races: waitless_verify::Races,
 }
 
 /// All that is known of one function.

@@ -45,7 +45,7 @@ fn saved_cycles(function: &Function, changes: &[needless::Needless], rules: &Rul
 
 /// The savings in a function that has been proved safe.
 pub fn find(function: &Function, rules: &Rules, options: &Options) -> anyhow::Result<Vec<Saving>> {
-    let changes = needless::needless(function, rules, options);
+    let changes = needless::with_barriers(function, rules, options);
     let saving = |(change, cycles): (&needless::Needless, f64)| {
         Ok(Saving {
             function: function.name.clone(),

@@ -5,6 +5,7 @@ use super::result::FunctionResult;
 use super::totals::Totals;
 use crate::causes::Gravity;
 use crate::context::{Context, Style};
+use crate::coverage::Coverage;
 use crate::render;
 use crate::status::Status;
 use itertools::Itertools;
@@ -42,6 +43,7 @@ struct Seen {
     assumptions: Vec<(String, String, Vec<String>)>,
     omitted: Vec<(String, usize)>,
     targets: Vec<String>,
+    races: Coverage,
 }
 
 pub struct Text<'c> {
@@ -69,6 +71,7 @@ impl<'c> Text<'c> {
     fn note(&mut self, function: &FunctionResult) {
         let (seen, summary) = (&mut self.seen, &function.summary);
         seen.targets.extend((!seen.targets.contains(&summary.target)).then(|| summary.target.clone()));
+        seen.races.add(&summary.name, &summary.races);
         seen.omitted.extend((summary.omitted > 0).then(|| (summary.name.clone(), summary.omitted)));
         for assumption in &summary.assumptions {
             // Those that name a line differ from one function to the next.
@@ -216,6 +219,7 @@ impl<'c> Text<'c> {
         if totals.accepted > 0 {
             say(format!("accepted by the baseline: {}", totals.accepted));
         }
+        seen.races.describe(self.shows_all).into_iter().for_each(&mut say);
         if self.context.style == Style::Short {
             return text;
         }

@@ -3,6 +3,7 @@
 mod edits;
 
 use crate::context::{Assumed, Context, Only};
+use crate::coverage::Coverage;
 use crate::output::{self, Format, Report};
 use crate::status::Status;
 use crate::{changed, render};
@@ -56,8 +57,10 @@ fn fix(context: &Context, args: &Args, report: Report) -> anyhow::Result<Status>
                     &json!({ "file": file, "verdict": left.verdict, "findings": written.findings, "unknowns": written.unknowns }),
                 ),
                 _ => {
+                    let races = left.findings.iter().any(|it| it.launch.is_some());
+                    let note = if races { "  fix adds no barrier; with --only counters,wait-states,ordering it mends the rest\n" } else { "" };
                     render::report(&module, &left)
-                        + &format!("{file}: {}: no repair is known for this; nothing is written\n", left.verdict)
+                        + &format!("{file}: {}: no repair is known for this; nothing is written\n{note}", left.verdict)
                 }
             })?;
             return Ok(left.verdict.into());
@@ -89,7 +92,10 @@ fn fix(context: &Context, args: &Args, report: Report) -> anyhow::Result<Status>
             let assumed = assumptions.iter().map(|it| format!("  assumed: {it}\n")).join("");
             let (warned, timed, unchecked) =
                 (warned.unwrap_or_default(), timed.unwrap_or_default(), context.unchecked(&options.families));
-            format!("{file}: {change}; {} is safe{warned}\n{timed}{unchecked}{assumed}", args.output.display())
+            let mut races = Coverage::default();
+            reports.iter().for_each(|it| races.add(&it.name, &it.races));
+            let races = races.describe(false).iter().map(|it| format!("  {it}\n")).join("");
+            format!("{file}: {change}; {} is safe{warned}\n{timed}{unchecked}{races}{assumed}", args.output.display())
         }
     };
     report.print(text)?;

@@ -2,14 +2,13 @@
 //! its last few studies, with their layouts.
 
 use super::layout::Layout;
-use super::study::Study;
+use super::study::{Excerpt, Study};
 use crate::check::machine::Machine;
-use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use waitless_ir::semantics::Fact;
-use waitless_ir::{Class, Rules};
+use waitless_ir::Rules;
 
 const MOST_KEPT: usize = 3;
 
@@ -27,12 +26,12 @@ thread_local!(static KEPT: RefCell<Vec<(Study, Layouts)>> = RefCell::default());
 
 /// Calls `work` with the study of a function, and the index in the function of each instruction of the study.
 pub fn with_study<T>(machine: &Machine, facts: &[Fact], work: impl FnOnce(&Study, &mut Layouts, &[usize]) -> T) -> T {
-    let indices: Vec<usize> = machine.meanings().positions(|it| !it.is(Class::Inert)).collect();
+    let excerpt = Excerpt::of(machine);
     KEPT.with_borrow_mut(|kept| {
-        let found = kept.iter().position(|(study, _)| study.is_of(machine, &indices, facts)).map(|at| kept.remove(at));
+        let found = kept.iter().position(|(study, _)| study.is_of(machine, &excerpt, facts)).map(|at| kept.remove(at));
         kept.truncate(MOST_KEPT - 1);
-        kept.insert(0, found.unwrap_or_else(|| (Study::new(machine, &indices, facts), Layouts::default())));
+        kept.insert(0, found.unwrap_or_else(|| (Study::new(machine, &excerpt, facts, false), Layouts::default())));
         let (study, layouts) = &mut kept[0];
-        work(study, layouts, &indices)
+        work(study, layouts, &excerpt.indices)
     })
 }

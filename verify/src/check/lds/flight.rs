@@ -4,17 +4,14 @@ use super::layout::{AccessId, Layout, Trail};
 use super::meeting::Stop;
 use super::overlap::{TouchId, Waves};
 use super::study::Kind;
+use super::walk::Walk;
 use crate::check::hazard::{Cause, Doubt, Found, Hazard, Options};
 use crate::check::machine::{Machine, Track};
 use crate::symbolic::{Effort, Program};
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
 use std::rc::Rc;
 use waitless_ir::spec::{Builtin, RuleId};
 use waitless_ir::{Class, Function};
-
-/// How many trails of one walk may lead to a place in one state. Nested loops have exponentially many.
-const MOST_TRAILS: usize = 16;
 
 /// An instruction that waits, raises an event, touches LDS or is a barrier.
 struct Step {
@@ -115,6 +112,13 @@ impl Steps {
         machine.graph.solve(Vec::new(), flow, |known, more| more.iter().filter(|&&it| add(known, it)).count() > 0);
     }
 
+    /// Whether anything may be in flight at a barrier.
+    pub fn reaches_barrier(&self, machine: &Machine) -> bool {
+        let mut reaches = false;
+        self.suspects(machine, |it| reaches |= self.barrier.contains(&Some(it.rule)));
+        reaches
+    }
+
     /// Reports every suspect as undecided.
     pub fn give_up(&self, machine: &Machine, reason: &str, found: &mut Found) {
         self.suspects(machine, |it| found.hazards.push(Hazard { doubt: Some(Doubt::Other(reason.into())), ..it }));
@@ -173,51 +177,6 @@ pub struct Flights {
     pub trusts_scopes: bool,
     /// Whether one was pending at a barrier.
     pub meets: bool,
-}
-
-/// A walk's visit to a place.
-struct Visit<S> {
-    place: usize,
-    /// The first instruction of the function that counts.
-    from: usize,
-    state: S,
-    trail: Trail,
-    parent: Option<usize>,
-}
-
-/// A breadth-first walk over the places that a class of waves can reach.
-struct Walk<S> {
-    class: u32,
-    visits: Vec<Visit<S>>,
-    seen: FxHashMap<(usize, S), SmallVec<[Trail; 1]>>,
-}
-
-impl<S: Copy + Eq + std::hash::Hash> Walk<S> {
-    fn new(class: u32, place: usize, from: usize, state: S, is_followed: bool) -> Self {
-        let first = Visit { place, from, state, trail: Trail(is_followed.then(Default::default)), parent: None };
-        Walk { class, visits: vec![first], seen: FxHashMap::default() }
-    }
-
-    fn go_on(&mut self, layout: &Layout, visit: usize, state: S) {
-        let place = self.visits[visit].place;
-        let edges = layout.unfolding.places[place].edges.iter().enumerate();
-        for (number, edge) in edges.filter(|(_, edge)| edge.waves & self.class != 0) {
-            let trail = self.visits[visit].trail.extended(edge.bindings.as_ref().map(|_| (place, number)).as_slice());
-            let seen = self.seen.entry((edge.to, state)).or_default();
-            let trail = if seen.len() < MOST_TRAILS || seen.contains(&trail) { trail } else { Trail(None) };
-            if !seen.contains(&trail) {
-                seen.push(trail.clone());
-                self.visits.push(Visit { place: edge.to, from: 0, state, trail, parent: Some(visit) });
-            }
-        }
-    }
-
-    fn places(&self, visit: usize) -> Vec<usize> {
-        let mut places: Vec<usize> =
-            std::iter::successors(Some(visit), |&it| self.visits[it].parent).map(|it| self.visits[it].place).collect();
-        places.reverse();
-        places
-    }
 }
 
 /// The accesses that a wave makes after a barrier and before the next, each with its visit in the walk.
@@ -313,7 +272,7 @@ impl<'f> Follower<'f> {
                             self.flights.conflicts.push(new);
                         }
                         // The wait that mends an error here also mends those further on.
-                        if !is_scoped && machine.rules.is_error(rule) {
+                        if !is_scoped && machine.rules.is_error(rule) && (kind.writes || second.is_some()) {
                             continue 'visits;
                         }
                     }

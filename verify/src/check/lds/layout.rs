@@ -25,6 +25,8 @@ pub struct Access {
     pub inst: usize,
     pub kind: Kind,
     pub touch: TouchId,
+    /// The words that it stores, if the study follows those.
+    pub stored: SmallVec<[Term; 4]>,
 }
 
 /// A place, and the number of one of its accesses.
@@ -55,7 +57,7 @@ pub struct Layout {
     pub meetings: Meetings,
     pub overlaps: Overlaps,
     /// What a touch is in the variables from before a trail.
-    moved: FxHashMap<(TouchId, Trail), TouchId>,
+    moved: FxHashMap<(TouchId, Trail, u32), TouchId>,
 }
 
 impl Layout {
@@ -83,8 +85,9 @@ impl Layout {
         let mut overlaps = Overlaps::new(terms, unfolding.premises.clone(), rules);
         let mut access = |reading: &Reading| {
             let (inst, kind) = (reading.inst, study.accesses[&reading.inst]);
-            let touch = Touch::new(&mut overlaps.terms, reading, kind.per_wave);
-            Access { inst, kind, touch: overlaps.add(touch) }
+            let (extent, stored) = reading.values.split_at(reading.values.len() - kind.stored_words);
+            let touch = Touch::new(&mut overlaps.terms, reading, extent, kind.per_wave);
+            Access { inst, kind, touch: overlaps.add(touch), stored: stored.into() }
         };
         let accesses = unfolding.places.iter().map(|place| place.readings.iter().map(&mut access).collect()).collect();
         let meetings = Meetings::new(study, rules, &unfolding, &classes);
@@ -114,13 +117,19 @@ impl Layout {
         if let Some(answer) = self.overlaps.without_solver(first, second, waves) {
             return answer;
         }
-        let key = (second, trail.clone());
-        let second = self.moved.get(&key).copied().unwrap_or_else(|| {
-            let touch = self.overlaps.touch(second).clone();
-            let moved = touch.map(|term| before(program, &self.unfolding, &mut self.overlaps.terms, trail, term));
-            *self.moved.entry(key).or_insert(self.overlaps.add(moved))
-        });
+        let second = self.before(program, second, trail, 0);
         self.overlaps.with_solver(first, second, waves, effort)
+    }
+
+    /// A touch from after a trail, in the variables from before it. Each `side` gets variables of its own for what the
+    /// trail does not explain.
+    pub fn before(&mut self, program: &Program, touch: TouchId, trail: &Trail, side: u32) -> TouchId {
+        let key = (touch, trail.clone(), side);
+        self.moved.get(&key).copied().unwrap_or_else(|| {
+            let touch = self.overlaps.touch(touch).clone();
+            let moved = touch.map(|term| before(program, &self.unfolding, &mut self.overlaps.terms, trail, term, side));
+            *self.moved.entry(key).or_insert(self.overlaps.add(moved))
+        })
     }
 
     /// Whether two instructions may overlap in one wave, at any two times.
@@ -137,12 +146,12 @@ impl Layout {
 }
 
 /// A term from after a trail, in the variables from before it.
-fn before(program: &Program, unfolding: &Unfolding, terms: &mut Terms, trail: &Trail, term: Term) -> Term {
+fn before(program: &Program, unfolding: &Unfolding, terms: &mut Terms, trail: &Trail, term: Term, side: u32) -> Term {
     let Some(edges) = &trail.0 else {
-        return terms.renewed(term, u32::MAX, |var| !program.loops_around(var).is_empty());
+        return terms.renewed(term, u32::MAX - side, |var| !program.loops_around(var).is_empty());
     };
     let back = |term, (instance, &(place, edge)): (usize, &(usize, usize))| {
-        unfolding.before(program, terms, &unfolding.places[place].edges[edge], term, 1 + instance as u32)
+        unfolding.before(program, terms, &unfolding.places[place].edges[edge], term, 1 + side * MOST_CROSSED as u32 + instance as u32)
     };
     edges.iter().rev().enumerate().fold(term, back)
 }

@@ -18,7 +18,7 @@ use waitless_ir::{Class, Rules};
 const MOST_PAIRS: usize = 1_000_000;
 
 /// Where a wave arrives at a barrier.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Stop {
     pub place: usize,
     /// The instruction of the study.
@@ -46,6 +46,8 @@ pub struct Meetings {
     pub is_open: bool,
     /// Whether all waves go round each loop together, so that they share its variables.
     pub in_lockstep: bool,
+    /// Whether two waves may arrive at different barriers, if they need not pass equally many.
+    pub may_mismatch: bool,
 }
 
 struct Walk<'w> {
@@ -62,13 +64,14 @@ impl Meetings {
         let parts_in_loop =
             unfolding.places.iter().any(|place| place.may_part && program.loops_left(place.block).next().is_some());
         let mut meetings =
-            Meetings { partners: FxHashMap::default(), is_open, in_lockstep: !parts_in_loop && !is_open };
+            Meetings { partners: FxHashMap::default(), is_open, in_lockstep: !parts_in_loop && !is_open, may_mismatch: false };
         let mut budget = MOST_PAIRS;
         for (at, &own) in classes.iter().enumerate().filter(|_| study.arrivals.iter().any(|it| !it.is_empty())) {
             for &other in classes[at..].iter().filter(|&&other| (own | other).count_ones() > 1) {
-                let Some(pairs) = (Walk { study, unfolding, classes: [own, other] }).meetings(&mut budget) else {
-                    return Meetings { is_open: true, in_lockstep: false, ..meetings };
+                let Some((pairs, may_mismatch)) = (Walk { study, unfolding, classes: [own, other] }).meetings(&mut budget) else {
+                    return Meetings { is_open: true, in_lockstep: false, may_mismatch: true, ..meetings };
                 };
+                meetings.may_mismatch |= may_mismatch;
                 for [first, second] in pairs {
                     meetings.in_lockstep &= first == second;
                     meetings.partners.entry((own, first)).or_default().push((other, second));
@@ -78,6 +81,12 @@ impl Meetings {
             }
         }
         meetings
+    }
+
+    /// Each two classes of waves that meet, with their stops. Each meeting comes once.
+    pub fn all(&self) -> Vec<[(u32, Stop); 2]> {
+        let both = self.partners.iter().flat_map(|(&own, all)| all.iter().map(move |&other| [own.min(other), own.max(other)]));
+        both.sorted().dedup().collect()
     }
 
     pub fn partners(&self, class: u32, stop: Stop) -> &[(u32, Stop)] {
@@ -143,7 +152,8 @@ impl Walk<'_> {
         }
     }
 
-    fn meetings(&self, budget: &mut usize) -> Option<Vec<[Stop; 2]>> {
+    /// The stops at which the two meet, and [`Meetings::may_mismatch`].
+    fn meetings(&self, budget: &mut usize) -> Option<(Vec<[Stop; 2]>, bool)> {
         let start = Pair { positions: [self.settle(0, 0); 2], in_step: true };
         let (mut pairs, mut sources) = (IndexSet::<_, FxBuildHasher>::from_iter([start]), vec![Vec::new()]);
         let mut done = 0;
@@ -167,6 +177,7 @@ impl Walk<'_> {
                 end_well.contains(&number) || stranded.contains(pair) || pair.in_step && first.inst == second.inst;
             meets.then_some([first, second])
         };
-        Some(pairs.iter().enumerate().filter_map(meeting).unique().collect())
+        let differ = |pair: &Pair| matches!(pair.positions, [Position::At(this), Position::At(that)] if this.inst != that.inst);
+        Some((pairs.iter().enumerate().filter_map(meeting).unique().collect(), pairs.iter().any(differ)))
     }
 }

@@ -1,7 +1,7 @@
 //! LDS accesses that may overlap an operation in flight.
 //!
 //! There are three rules. A copy between memory and LDS must be over before its own wave touches the same bytes. A
-//! write must be over when its wave arrives at a barrier after which another wave touches them. So should a read be,
+//! write must be over when its wave arrives at a barrier after which another wave touches them. So must a read be,
 //! if another wave then writes them.
 //!
 //! Most code has nothing in flight at those places, which one pass shows. Otherwise the function is unfolded so that
@@ -10,14 +10,16 @@
 //! if z3 finds a run that has it (`witness`). Where z3 refutes the run instead, the branches that it needed for that
 //! are remembered in the next unfolding.
 
-mod cache;
-mod flight;
-mod layout;
-mod meeting;
-mod overlap;
-mod study;
+pub(super) mod cache;
+pub(super) mod flight;
+pub(super) mod layout;
+pub(super) mod meeting;
+pub(super) mod overlap;
+mod spills;
+pub(super) mod study;
 #[cfg(test)]
 mod tests;
+pub(super) mod walk;
 mod witness;
 
 use crate::certify::{Goal, certify};
@@ -32,7 +34,7 @@ use layout::Layout;
 use std::collections::BTreeSet;
 pub(crate) use study::LDS_MEMORY;
 use waitless_ir::semantics::{Fact, Ids};
-use waitless_ir::{Class, Remark};
+use waitless_ir::{Class, Field, Function, Remark};
 use witness::{Judgement, Witnesses};
 
 /// How often the function is unfolded anew, with more branches remembered.
@@ -174,15 +176,32 @@ fn report(
         hazard.notes.extend(doubt.as_ref().map(|_| (access, "this may touch the same bytes".into())));
         found.hazards.push(Hazard { doubt: doubt.map(Doubt::Other), ..hazard });
     }
+    let own = flights.saturates.then_some(SATURATION).into_iter().chain(trusts_scopes.then_some(SCOPES));
+    own.chain(assumptions(layout, flights.meets)).for_each(|text| found.assume(text));
+}
+
+/// What a layout rests on, for a proof about one wave or about several.
+pub(super) fn assumptions(layout: &Layout, is_about_several: bool) -> impl Iterator<Item = &'static str> + use<> {
     let workgroup = &layout.workgroup;
-    let guesses_size = workgroup.is_kernel && workgroup.size.is_none();
-    let assumptions = [
-        (flights.saturates, SATURATION),
-        (trusts_scopes, SCOPES),
-        (guesses_size, if workgroup.ids == Ids::Linear { LINEAR } else { WHOLE_WAVES }),
-        (flights.meets && workgroup.is_kernel, SAME_START),
-        (flights.meets, SAME_LOADS),
-        (flights.meets, IN_STEP),
+    let all = [
+        (workgroup.is_kernel && workgroup.size.is_none(), if workgroup.ids == Ids::Linear { LINEAR } else { WHOLE_WAVES }),
+        (is_about_several && workgroup.is_kernel, SAME_START),
+        (is_about_several, SAME_LOADS),
+        (is_about_several, IN_STEP),
     ];
-    assumptions.into_iter().filter(|&(is_made, _)| is_made).for_each(|(_, text)| found.assume(text));
+    all.into_iter().filter_map(|(is_made, text)| is_made.then_some(text))
+}
+
+/// The start of a fact about the address of an access.
+pub(crate) fn address_fact(machine: &Machine, index: usize) -> String {
+    let inst = &machine.function.insts[index];
+    let is_copy = machine.meaning(index).lds_access().is_some_and(|it| it.copy);
+    let own = inst.reg(Field::Addr).or(inst.reg(Field::Vaddr)).filter(|_| !is_copy).and_then(|it| it.slice(0, 1));
+    format!("{}: {}", machine.function.written_line(inst), own.map_or("m0".into(), |it| it.to_string()))
+}
+
+/// The facts that would bound a function's workgroups further than it does itself, the weakest first.
+pub(crate) fn smaller_workgroups(function: &Function) -> impl Iterator<Item = String> {
+    let is_open = |size: &u32| function.launch.size.is_none() && function.launch.max_size.is_none_or(|most| most > *size);
+    [512, 256, 128, 64].into_iter().filter(is_open).map(|size| format!("workgroup_size <= {size}"))
 }

@@ -29,10 +29,10 @@ pub struct Touch {
 }
 
 impl Touch {
-    pub fn new(terms: &mut Terms, reading: &Reading, per_wave: bool) -> Touch {
+    pub fn new(terms: &mut Terms, reading: &Reading, extent: &[Term], per_wave: bool) -> Touch {
         Touch {
-            addresses: reading.values[1..].iter().map(|&it| terms.with(Op::And, it, WORD)).collect(),
-            bytes: terms.with(Op::And, reading.values[0], WORD),
+            addresses: extent[1..].iter().map(|&it| terms.with(Op::And, it, WORD)).collect(),
+            bytes: terms.with(Op::And, extent[0], WORD),
             active: if per_wave { Terms::ONE } else { reading.active },
             facts: reading.facts.to_vec(),
         }
@@ -119,6 +119,8 @@ struct Known {
     touch: Touch,
     /// A range that holds all of it.
     hull: Range<u64>,
+    /// A term without variables that is 1 wherever a lane is active.
+    lanes: Term,
     /// Disjoint segments in their order, which hold all of it; none if its addresses are computed from variables.
     segments: OnceCell<Option<Vec<Segment>>>,
 }
@@ -146,13 +148,19 @@ impl Overlaps {
             let bounds = touch.addresses.iter().map(|&it| self.terms.bounds(it)).reduce(|all, more| all.union(more));
             let hull =
                 bounds.map_or(0..0, |it| it.least..(it.most + self.terms.bounds(touch.bytes).most).min(self.size));
-            self.known.push(Known { touch: touch.clone(), hull, segments: OnceCell::new() });
+            let lanes = self.terms.closed_cover(touch.active);
+            self.known.push(Known { touch: touch.clone(), hull, lanes, segments: OnceCell::new() });
             self.known.len() - 1
         })
     }
 
     pub fn touch(&self, id: TouchId) -> &Touch {
         &self.known[id].touch
+    }
+
+    /// Whether a lane may be active, as far as ids decide that.
+    pub fn may_be_active(&self, id: TouchId, wave: usize, lane: usize) -> bool {
+        self.terms.table(self.known[id].lanes).is_none_or(|it| it.at(wave, lane) != 0)
     }
 
     /// Whether its bytes depend on nothing but ids.
@@ -168,7 +176,7 @@ impl Overlaps {
     fn segments(&self, id: TouchId) -> Option<&[Segment]> {
         let (terms, touch) = (&self.terms, self.touch(id));
         let list = || {
-            let (bytes, active, mut edges) = (terms.table(touch.bytes)?, terms.table(touch.active), Vec::new());
+            let (bytes, active, mut edges) = (terms.table(touch.bytes)?, terms.table(self.known[id].lanes), Vec::new());
             let tables = terms.alternatives(&touch.addresses)?;
             for (table, wave, lane) in itertools::iproduct!(tables, 0..terms.waves, 0..terms.lanes) {
                 let start = table.at(wave, lane);
@@ -245,6 +253,18 @@ impl Overlaps {
         self.solved.len() >= MOST_QUERIES || self.spent >= effort.budget()
     }
 
+    /// Whether z3 finds a byte that two touches share, and the work that it has spent.
+    pub fn ask(&self, touches: [TouchId; 2], waves: Waves, effort: Effort) -> (Solution, u64) {
+        let (touches, mut query) = (touches.map(|it| self.touch(it)), effort.query(&self.terms));
+        let sides = waves.sides(&mut query);
+        for (touch, side) in touches.into_iter().zip(sides) {
+            query.assert_all(&[&self.premises[..], &touch.facts, &[touch.active]].concat(), side);
+        }
+        let [_, inside] = sharing(&mut query, touches, sides, self.size);
+        query.assert(inside);
+        (query.check(), query.spent.get())
+    }
+
     /// Whether two touches may overlap: false only if their masks or z3 prove that they do not.
     pub fn with_solver(&mut self, first: TouchId, second: TouchId, waves: Waves, effort: Effort) -> bool {
         let is_spent = self.is_spent(effort);
@@ -254,16 +274,9 @@ impl Overlaps {
         if matches!(waves, Waves::One(among) if self.take_turns(first, second, among)) {
             return *self.solved.entry((first, second, waves)).or_insert(false);
         }
-        let (touches, mut query) = ([self.touch(first), self.touch(second)], effort.query(&self.terms));
-        let sides = waves.sides(&mut query);
-        for (touch, side) in touches.into_iter().zip(sides) {
-            query.assert_all(&[&self.premises[..], &touch.facts, &[touch.active]].concat(), side);
-        }
-        let [_, inside] = sharing(&mut query, touches, sides, self.size);
-        query.assert(inside);
-        let outcome = query.check();
+        let (outcome, spent) = self.ask([first, second], waves, effort);
         let answer = !matches!(outcome, Solution::Impossible(_));
-        self.spent += query.spent.get();
+        self.spent += spent;
         // What a brief query leaves open, a later search may decide.
         if effort != Effort::Brief || !matches!(outcome, Solution::Undecided) {
             self.solved.insert((first, second, waves), answer);

@@ -3,12 +3,13 @@
 use crate::check::machine::Machine;
 use crate::reach;
 use crate::symbolic::{Probes, Program};
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 use std::rc::Rc;
 use waitless_ir::semantics::Fact;
 use waitless_ir::spec::{Computation, Expr};
-use waitless_ir::{Block, Class, Graph, Inst, Mark, Meaning, Rules};
+use waitless_ir::{Block, Class, Field, Graph, Inst, Mark, Meaning, Rules, Trait};
 
 /// The bit of LDS in the spec's `memories`.
 pub const LDS_MEMORY: i64 = 2;
@@ -24,6 +25,8 @@ pub struct Kind {
     pub per_wave: bool,
     /// Whether it is taken to be global, except against its own wave's copies.
     pub seems_global: bool,
+    /// How many words of what it stores are probed, behind its addresses.
+    pub stored_words: usize,
 }
 
 impl Kind {
@@ -39,6 +42,7 @@ impl Kind {
             in_order: access.in_order,
             per_wave: access.per_wave,
             seems_global: meaning.inst.marked(Mark::AssumedGlobal),
+            stored_words: 0,
         })
     }
 
@@ -47,6 +51,38 @@ impl Kind {
         let anywhere = [Expr::Number(1), Expr::Call("anything".into(), vec![Expr::Number(u32::MAX.into())])];
         let stated = self.entry.and_then(|at| rules.extent(&rules.lds[at]).ok()).filter(|extent| !extent.is_empty());
         stated.unwrap_or_else(|| anywhere.iter().flat_map(|expr| rules.computation(expr)).collect()).into()
+    }
+}
+
+/// The formulas for the words that a plain store to LDS writes, in the order of its bytes.
+fn stored(meaning: Meaning) -> Vec<Computation> {
+    let is_plain = meaning.inst.is(Trait::Ds) && meaning.is(Class::MovesPlainBytes) && !meaning.is(Class::Atomic);
+    let words = |(field, name): (Field, &'static str)| {
+        let count = meaning.inst.reg(field).filter(|_| is_plain).map_or(0, |it| it.word_count());
+        (0..count).map(move |word| Expr::Call("word".into(), vec![Expr::Name(name.into()), Expr::Number(word.into())]))
+    };
+    let all = [(Field::Data0, "data0"), (Field::Data1, "data1")].into_iter().flat_map(words);
+    all.flat_map(|it| meaning.rules.computation(&it)).collect()
+}
+
+/// The instructions that a study has of a function: none that is inert, and moves in the place of spills.
+pub struct Excerpt<'e> {
+    /// The index in the function of each.
+    pub indices: Vec<usize>,
+    insts: Vec<Cow<'e, Inst>>,
+}
+
+impl<'e> Excerpt<'e> {
+    pub fn of(machine: &Machine<'e>) -> Self {
+        let mut moves = super::spills::moves(machine.function, machine.rules).unwrap_or_default();
+        let kept = machine.meanings().enumerate().filter(|(_, it)| !it.is(Class::Inert)).flat_map(|(at, it)| {
+            let own = moves.remove(&at).map_or(Either::Left([Cow::Borrowed(it.inst)].into_iter()), |all| {
+                Either::Right(all.into_iter().map(Cow::Owned))
+            });
+            own.map(move |inst| (at, inst))
+        });
+        let (indices, insts) = kept.unzip();
+        Excerpt { indices, insts }
     }
 }
 
@@ -61,17 +97,22 @@ pub struct Study {
 }
 
 impl Study {
-    /// `indices` are the instructions of the function that are not inert.
-    pub fn new(machine: &Machine, indices: &[usize], facts: &[Fact]) -> Study {
+    /// With `follows_values`, what each plain store writes is probed too.
+    pub fn new(machine: &Machine, Excerpt { indices, insts }: &Excerpt, facts: &[Fact], follows_values: bool) -> Study {
         let (whole, rules) = (machine.function, machine.rules);
-        let is_kept = |at: &usize| indices.binary_search(at).is_ok();
-        let kept = |block: &Block| block.insts.clone().filter(is_kept).map(|at| whole.insts[at].clone()).collect();
+        let kept = |block: &Block| {
+            let [start, end] = [block.insts.start, block.insts.end].map(|end| indices.partition_point(|&at| at < end));
+            insts[start..end].iter().map(|it| Inst::clone(it)).collect()
+        };
         let function = whole.with_blocks(whole.blocks.iter().map(kept));
-        let kinds = indices.iter().enumerate().filter_map(|(own, &at)| Some((own, Kind::of(machine.meaning(at))?)));
-        let accesses: FxHashMap<usize, Kind> = kinds.collect();
-        let mut formulas = FxHashMap::default();
-        let mut probes_of = |kind: &Kind| formulas.entry(kind.entry).or_insert_with(|| kind.probes(rules)).clone();
-        let probes: Probes = accesses.iter().map(|(&at, kind)| (at, probes_of(kind))).collect();
+        let (mut accesses, mut probes, mut formulas) = (FxHashMap::default(), Probes::default(), FxHashMap::default());
+        for (own, meaning) in indices.iter().map(|&at| machine.meaning(at)).enumerate() {
+            let Some(kind) = Kind::of(meaning) else { continue };
+            let extent: &Rc<[_]> = formulas.entry(kind.entry).or_insert_with(|| kind.probes(rules));
+            let values = if follows_values && kind.writes { stored(meaning) } else { Vec::new() };
+            accesses.insert(own, Kind { stored_words: values.len(), ..kind });
+            probes.insert(own, if values.is_empty() { extent.clone() } else { extent.iter().cloned().chain(values).collect() });
+        }
         let arrives = |&at: &usize| rules.meaning_at(&function, at).is(Class::BarrierArrive);
         let arrivals: Vec<Vec<usize>> =
             function.blocks.iter().map(|block| block.insts.clone().filter(arrives).collect()).collect();
@@ -88,7 +129,7 @@ impl Study {
     }
 
     /// Whether this is the study of a function.
-    pub fn is_of(&self, machine: &Machine, indices: &[usize], facts: &[Fact]) -> bool {
+    pub fn is_of(&self, machine: &Machine, Excerpt { indices, insts }: &Excerpt, facts: &[Fact]) -> bool {
         let (own, other) = (&self.program.function, machine.function);
         let same_block = |(own, other): (&Block, &Block)| {
             (&own.successors, own.taken) == (&other.successors, other.taken)
@@ -105,6 +146,6 @@ impl Study {
             == (machine.rules.serial, facts, other.entry, &other.launch)
             && (own.insts.len(), own.blocks.len()) == (indices.len(), other.blocks.len())
             && own.blocks.iter().zip(&other.blocks).all(same_block)
-            && own.insts.iter().zip(indices.iter().map(|&at| &other.insts[at])).all(same_inst)
+            && own.insts.iter().zip(insts.iter().map(|it| &**it)).all(same_inst)
     }
 }

@@ -17,6 +17,7 @@ pub(crate) use shared::unify;
 
 use crate::check::hazard::{Cause, Found, Hazard, Options};
 use crate::check::machine::Machine;
+use crate::check::races::{self, Cure};
 use crate::check::readings;
 use crate::check::{analyse::analyse, analyse::hazards, left_pending};
 use crate::edit::needless::{apply, weaken};
@@ -111,7 +112,8 @@ pub fn repair(function: &Function, rules: &Rules, format: Format, options: &Opti
     for _ in 0..MOST_READINGS {
         let assumed = crate::with_flat_assumption(&current, rules, options);
         let closed = close_ends(&assumed, rules, format, options);
-        let Some(mended) = closed.or_else(|| mend_a_reading(&assumed, rules, format, options)) else { break };
+        let mended = closed.or_else(|| mend_a_reading(&assumed, rules, format, options));
+        let Some(mended) = mended.or_else(|| complete_handovers(&assumed, rules, format, options)) else { break };
         current = strengthen(mended, rules, format, options, &mended_rules(rules, options));
     }
     current
@@ -131,6 +133,19 @@ fn close_ends(function: &Function, rules: &Rules, format: Format, options: &Opti
                     machine.graph.predecessors[block].iter().filter_map(|&it| function.blocks[it].insts.clone().last());
                 lasts.for_each(|last| edits.wait(last, &counts));
             }
+        }
+    }
+    (!edits.is_empty()).then(|| edits.apply())
+}
+
+/// Adds what the hand-overs of global memory lack, if any lacks something.
+fn complete_handovers(function: &Function, rules: &Rules, format: Format, options: &Options) -> Option<Function> {
+    let machine = Machine::new(function, rules);
+    let mut edits = Edits::new(&machine, format);
+    for cure in races::cures(&machine, options) {
+        match cure {
+            Cure::Wait(barrier, count) => edits.wait(barrier, &[count]),
+            Cure::Invalidate(barrier, lines) => edits.insert_after(barrier, lines.iter().flat_map(|it| Inst::parse(it, rules)).collect()),
         }
     }
     (!edits.is_empty()).then(|| edits.apply())
