@@ -39,11 +39,14 @@ impl Coverage {
         let proved = match (self.free, self.using) {
             (0, _) => None,
             (1, 1) => Some("LDS is proved free of races".to_owned()),
-            (free, using) => Some(format!("LDS is proved free of races in {free} of the {using} functions that use it")),
+            (free, using) => {
+                Some(format!("LDS is proved free of races in {free} of the {using} functions that use it"))
+            }
         };
         let named = if shows_all { self.open.len() } else { self.open.len().min(MOST_NAMED) };
         let rest = Some(self.open.len() - named).filter(|&it| it > 0);
-        let rest = rest.map(|it| format!("races not decided in {}; --all names them", render::count(it, "other function")));
+        let rest =
+            rest.map(|it| format!("races not decided in {}; --all names them", render::count(it, "other function")));
         proved.into_iter().chain(self.open[..named].iter().cloned()).chain(rest).collect()
     }
 }

@@ -170,9 +170,9 @@ impl<'w> Program<'w> {
     /// # Errors
     /// If the spec does not fit a function's target.
     pub fn check(&self, options: &Options) -> Result<Vec<Report>, Error> {
-        self.each(
-            |function, rules| Ok(waitless_verify::check_workgroup(function, rules, options).as_written(&self.module.source)),
-        )
+        self.each(|function, rules| {
+            Ok(waitless_verify::check_workgroup(function, rules, options).as_written(&self.module.source))
+        })
     }
 
     /// The modelled cycles of all its functions.

@@ -43,7 +43,7 @@ pub use inst::{AliasScope, Destination, Inst, Mark, Memory, Operand, Ordering, S
 pub use lower::Written;
 pub use object::{Contents, Disassembled, Holds, Kernels, Part};
 pub use opcode::{Field, Implicit, Opcode, Role, Slot, SlotKind, Trait};
-pub use program::{Block, Callees, Datum, Entry, Exit, Format, Function, Launch, UserSgpr, Module, Remark, Source};
+pub use program::{Block, Callees, Datum, Entry, Exit, Format, Function, Launch, Module, Remark, Source, UserSgpr};
 pub use reader::Reader;
 pub use reg::Reg;
 pub use relative::PC_REACH;

@@ -165,6 +165,9 @@ pub enum UserSgpr {
 
 /// Where the packet of a launch has the size of the workgroup (HSA, Kernel Dispatch Packet).
 const SIZE_IN_PACKET: u32 = 4;
+/// Where the hidden arguments have that size, and the high word of generic pointers into LDS (AMDGPUUsage, Code Object V5).
+const SIZE_IN_HIDDEN: u32 = 12;
+const WINDOW_IN_HIDDEN: u32 = 196;
 
 impl Launch {
     /// The registers in which it receives something.
@@ -181,6 +184,13 @@ impl Launch {
             UserSgpr::PrivateSegmentBuffer | UserSgpr::QueuePtr => return None,
         };
         (0..3).find(|&dimension| u64::from(first) + 2 * dimension as u64 == offset)
+    }
+
+    /// Where gfx7 and gfx8 find the high word of generic pointers into LDS: the offset from the first hidden argument,
+    /// and that from the first of all, if it is known.
+    pub fn window_arguments(&self) -> impl Iterator<Item = u32> + use<> {
+        let from_first = self.size_argument.and_then(|it| it.checked_add(WINDOW_IN_HIDDEN - SIZE_IN_HIDDEN));
+        from_first.into_iter().flat_map(|it| [WINDOW_IN_HIDDEN, it])
     }
 
     /// Whether a register may start with the number of its wave, as the descriptor has asked for that.

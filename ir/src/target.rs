@@ -190,7 +190,7 @@ impl TargetHint {
     pub fn target(&self) -> Result<Target> {
         let unknown = || Error::new("the file does not say which GPU it is for; give one, as in --mcpu gfx942");
         let processor = self.processor.ok_or_else(unknown)?;
-        let plain = Target { processor, changes: BTreeMap::new() };
+        let plain = Target::new(processor, BTreeMap::new());
         // Only differences that the processor allows are kept, so that equal targets compare equal.
         let allowed = |name: &str| match name {
             "wavefrontsize64" => processor.has_both_wave_sizes(),
@@ -198,7 +198,7 @@ impl TargetHint {
             _ => is_feature(name),
         };
         let changes = self.features.iter().filter(|&(name, &on)| allowed(name) && plain.has(name) != on);
-        Ok(Target { processor, changes: changes.map(|(name, &on)| (name.clone(), on)).collect() })
+        Ok(Target::new(processor, changes.map(|(name, &on)| (name.clone(), on)).collect()))
     }
 }
 
@@ -207,9 +207,16 @@ impl TargetHint {
 pub struct Target {
     processor: &'static Processor,
     changes: BTreeMap<String, bool>,
+    /// It follows from the others, and is asked for at every step of an analysis.
+    is_wave64: bool,
 }
 
 impl Target {
+    fn new(processor: &'static Processor, changes: BTreeMap<String, bool>) -> Target {
+        let target = Target { processor, changes, is_wave64: false };
+        Target { is_wave64: target.has("wavefrontsize64"), ..target }
+    }
+
     /// The processor.
     pub fn processor(&self) -> &'static Processor {
         self.processor
@@ -228,7 +235,7 @@ impl Target {
 
     /// Lanes in a wave.
     pub fn wave_size(&self) -> u32 {
-        if self.has("wavefrontsize64") { 64 } else { 32 }
+        if self.is_wave64 { 64 } else { 32 }
     }
 
     /// A hint that states this target.

@@ -12,7 +12,9 @@ use crate::rewrite::{Family, Rewrite};
 use crate::settings::Settings;
 use rayon::prelude::*;
 use waitless_ir::{Entry, Error, Format, Function, Mark, Module, Reader, Remark, Spec};
-use waitless_verify::{Machine, Options, Proved, Refusal, Report, Verdict, admits, check_workgroup, theorems, validate::keep};
+use waitless_verify::{
+    Machine, Options, Proved, Refusal, Report, Verdict, admits, check_workgroup, theorems, validate::keep,
+};
 
 /// A module that has been searched and proved.
 pub struct Optimised {

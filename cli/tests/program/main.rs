@@ -20,6 +20,7 @@ mod ownership;
 mod page;
 mod paths;
 mod prove;
+mod races;
 mod report;
 mod rewrites;
 mod source_lines;

@@ -19,6 +19,9 @@ pub(crate) struct Assembler {
     pub options: Vec<String>,
 }
 
+/// Statements, and errors with their lines.
+type Printed = (Vec<String>, Vec<(u32, String)>);
+
 impl Assembler {
     pub fn new(hint: &TargetHint, tools: &Tools) -> Result<Assembler> {
         let features = Some(hint.stated_mattr()).filter(|it| !it.is_empty()).map(|it| format!("--mattr={it}"));
@@ -40,8 +43,8 @@ impl Assembler {
         self.tools.filter("ld.lld", &["-shared".into(), "-o".into(), "-".into()], object)
     }
 
-    /// The statements that the assembler makes of a text, and its errors with their lines. It goes on behind an error.
-    fn printed(&self, text: &str, more: Vec<String>, lines: usize) -> Result<(Vec<String>, Vec<(u32, String)>)> {
+    /// What the assembler makes of a text. It goes on behind an error.
+    fn printed(&self, text: &str, more: Vec<String>, lines: usize) -> Result<Printed> {
         let tools = Tools { limit: self.tools.limit.min(TIME + TIME_PER_LINE * lines as u32), ..self.tools.clone() };
         let output = tools.output("llvm-mc", &self.arguments(more), text.as_bytes())?;
         if output.status.code().is_none() {

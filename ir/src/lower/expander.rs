@@ -47,7 +47,7 @@ pub(crate) fn needs_expansion(name: &str, text: &str, tools: &Tools) -> bool {
 pub(crate) fn expanded(given: Source, hint: &TargetHint, tools: &Tools) -> Result<Source> {
     let (plain, expansion) = expand(&given, hint, tools)?;
     let written = expansion.frames[0].lines.iter().map(|it| &it.text).join("\n") + "\n";
-    let source = given.lowered_to(plain.clone(), Lowering::Macros(expansion));
+    let source = given.lowered_to(plain.clone(), Lowering::Macros(Box::new(expansion)));
     let confirmed = assembler(&plain, hint, tools).and_then(|it| it.confirm_expansion(&source.name, &written, &plain));
     confirmed.map_err(|error| source.as_written(error))?;
     Ok(source)

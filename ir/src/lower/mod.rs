@@ -33,7 +33,7 @@ pub(crate) struct Lowered {
 #[derive(Debug)]
 enum Lowering {
     /// Its macros, repetitions, conditions and included files were expanded.
-    Macros(Expansion),
+    Macros(Box<Expansion>),
     /// Its instructions that are written as data were decoded.
     Words(Decoding),
 }

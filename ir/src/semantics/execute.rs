@@ -153,7 +153,8 @@ pub trait Registers: Sized {
 
     /// The value of a definition for some arguments.
     fn call(&mut self, meaning: Meaning, definition: &Computation, arguments: &[Term]) -> Option<Term> {
-        let (scope, arguments) = (&mut Operands::of(self, meaning, None), arguments.iter().copied().map(Some).collect());
+        let (scope, arguments) =
+            (&mut Operands::of(self, meaning, None), arguments.iter().copied().map(Some).collect());
         Evaluator { scope, meaning, bound: Vec::new() }.call(definition, arguments)
     }
 
@@ -165,10 +166,12 @@ pub trait Registers: Sized {
         let lane = ask("dpp_source", control)?;
         let has_source = ask("dpp_has_source", lane)?;
         let writes = ask("dpp_writes", has_source)?;
-        let [old, own] = [Input::Old, Input::Field(Field::Src0)].map(|it| Operands::of(self, meaning, None).input(it, 0));
+        let [old, own] =
+            [Input::Old, Input::Field(Field::Src0)].map(|it| Operands::of(self, meaning, None).input(it, 0));
         let moved = self.terms().make(Node::AtLane(own?, lane));
         let first = Some(self.terms().select(has_source, moved, zero));
-        let (_, result) = *evaluate(formula, meaning, &mut Operands { first, ..Operands::of(self, meaning, None) }).first()?;
+        let (_, result) =
+            *evaluate(formula, meaning, &mut Operands { first, ..Operands::of(self, meaning, None) }).first()?;
         let result = self.terms().with(Op::And, result, WORD);
         Some(self.terms().select(writes, result, old?))
     }

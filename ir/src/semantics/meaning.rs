@@ -192,7 +192,8 @@ impl<'a> Meaning<'a> {
         let (rules, inst) = (self.rules, self.inst);
         let is_plain = || inst.writes().count() == 1 && !inst.operands.iter().any(|it| it.indexed);
         (inst.is(Trait::Dpp) && is_plain() && self.is(Class::PlainDpp)).then_some(())?;
-        let formula = rules.plan(inst.opcode).computation.get_or_init(|| rules.definition(inst.opcode.stem)).as_ref()?;
+        let formula =
+            rules.plan(inst.opcode).computation.get_or_init(|| rules.definition(inst.opcode.stem)).as_ref()?;
         let is_vector = inst.writes().all(|it| Reg::VGPRS.contains(it) && it.bits() == 32);
         Some((formula, super::dpp::control(inst)?)).filter(|_| is_vector)
     }

@@ -11,7 +11,7 @@ use crate::check::machine::Machine;
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 use std::borrow::Cow;
-use waitless_ir::{Class, Field, Function, Inst, Mark, Reg, Remark, Rules, Trait};
+use waitless_ir::{Class, Field, Function, Inst, Mark, Reg, Remark, Rules, Trait, UserSgpr};
 
 const UNEXPLAINED: &str =
     "it waits for its FLAT accesses on vmcnt alone, and nothing shows that they miss the LDS that it has";
@@ -19,6 +19,18 @@ const UNEXPLAINED: &str =
 /// Whether it is open if an access may reach LDS.
 pub(crate) fn is_open(inst: &Inst, rules: &Rules) -> bool {
     rules.meaning(inst).is(Class::FlatMayBeGlobal)
+}
+
+/// Whether a kernel fetches what it needs to make a generic pointer into LDS, from its queue or its hidden arguments.
+pub(crate) fn fetches_lds_window(function: &Function, rules: &Rules) -> bool {
+    let fetches = |inst: &Inst| {
+        let meaning = rules.meaning(inst);
+        let start = inst.imm(Field::Offset).unwrap_or(0) * meaning.value(Class::OffsetUnit);
+        let bytes = start..start + meaning.value(Class::WholeBytes);
+        function.launch.window_arguments().any(|it| bytes.contains(&it.into()))
+    };
+    function.launch.user_sgpr(UserSgpr::QueuePtr).is_some()
+        || function.insts.iter().filter(|it| it.is(Trait::Smem)).any(fetches)
 }
 
 /// The open loads for which the code waits on LDS's counter, where nothing else is on that counter.

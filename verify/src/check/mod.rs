@@ -146,7 +146,10 @@ fn check_reading(function: &Function, rules: &Rules, options: &Options, reading:
         };
         // A read that may meet a later write is a matter of races, of which a verdict says how much is known.
         if let Some(read) = hazard.producer.filter(|_| rules.rules[hazard.rule].builtin == Some(Builtin::LdsReuse)) {
-            races.leave_open([function.insts[read].line, line], format!("a read may be in flight at the barrier: {doubt}"));
+            races.leave_open(
+                [function.insts[read].line, line],
+                format!("a read may be in flight at the barrier: {doubt}"),
+            );
             continue;
         }
         let after = hazard.producer.map_or(String::new(), |it| format!(" after line {}", function.insts[it].line));

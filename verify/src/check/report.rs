@@ -181,7 +181,14 @@ impl Finding {
     }
 
     /// A finding about two instructions of different waves, which a run of the workgroup has shown.
-    pub(crate) fn of_run(machine: &Machine, rule: RuleId, insts: [usize; 2], steps: Vec<Remark>, repair: String, launch: String) -> Finding {
+    pub(crate) fn of_run(
+        machine: &Machine,
+        rule: RuleId,
+        insts: [usize; 2],
+        steps: Vec<Remark>,
+        repair: String,
+        launch: String,
+    ) -> Finding {
         let (rule, [producer, line]) = (&machine.rules.rules[rule], insts.map(|at| machine.function.insts[at].line));
         Finding {
             rule: rule.name.clone(),

@@ -52,8 +52,14 @@ pub fn with_barriers(function: &Function, rules: &Rules, options: &Options) -> V
     let count = found.len();
     for barrier in barriers.into_iter().flatten() {
         let caveat = ", unless a wave overwrites behind it what another loads from global memory before it";
-        let reason = format!("no pair of accesses needs this barrier{}", if barrier.parts_load_and_store { caveat } else { "" });
-        let change = |&at: &usize| Needless { index: kept[at], replacement: None, reason: reason.clone(), is_already_met: false };
+        let reason =
+            format!("no pair of accesses needs this barrier{}", if barrier.parts_load_and_store { caveat } else { "" });
+        let change = |&at: &usize| Needless {
+            index: kept[at],
+            replacement: None,
+            reason: reason.clone(),
+            is_already_met: false,
+        };
         found.extend(barrier.insts.iter().map(change));
     }
     // A barrier is a wait state too.

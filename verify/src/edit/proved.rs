@@ -1,9 +1,9 @@
 //! The value that allows a program to be written out. Only this module makes one, from text that it has read back.
 
 use crate::check::check;
-use crate::check::races::check_workgroup;
 use crate::check::hazard::Options;
 use crate::check::machine::Machine;
+use crate::check::races::check_workgroup;
 use crate::check::report::{Report, Verdict};
 use crate::edit::needless::is_repeated_cache_control;
 use crate::edit::repair::{self, Change};

@@ -227,7 +227,8 @@ impl Program {
         let mut matters = meaning.changes().any(|reg| live.meets(reg));
         if matters {
             let (formulas, shuffles) = (meaning.computations(), !self.probes.is_empty() && meaning.shuffle().is_some());
-            let keeps_old = shuffles || formulas.iter().flatten().any(|it| it.inputs().contains(&Input::Old))
+            let keeps_old = shuffles
+                || formulas.iter().flatten().any(|it| it.inputs().contains(&Input::Old))
                 || inst.operands.iter().any(|it| it.indexed);
             meaning.changes().filter(|&reg| !keeps_old && self.replaces(at, reg)).for_each(|reg| live.set(reg, false));
             if shuffles || formulas.iter().any(Option::is_some) && !self.is_skipped(at) || self.loads_once(at, rules) {

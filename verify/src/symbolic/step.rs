@@ -198,7 +198,8 @@ impl<'w> Wave<'w> {
             *part = self.terms.join(value, *part);
             flags |= self.terms.flags(value) & BY_WAVE | if number > 2 { BY_WAVE } else { 0 };
         }
-        let loaded = self.terms.variable(Var::of_word(Birth::Inst(self.at), Name::Loaded { word, address }, word, flags));
+        let loaded =
+            self.terms.variable(Var::of_word(Birth::Inst(self.at), Name::Loaded { word, address }, word, flags));
         [false, true].into_iter().fold(loaded, |loaded, is_high| match self.loaded_size(word, is_high) {
             Some(size) => {
                 let size = self.terms.constant(size.into());
@@ -211,13 +212,19 @@ impl<'w> Wave<'w> {
     /// What a scalar load puts into half of a word, if that is a size of the workgroup which is known.
     fn loaded_size(&mut self, word: u16, is_high: bool) -> Option<u32> {
         let (sizes, meaning, launch) = (self.program.size?, self.meaning(), &self.program.function.launch);
-        let inst = Some(meaning.inst).filter(|it| meaning.value(Class::Addressing) == 2 && it.reg(Field::Soffset).is_none())?;
+        let inst = Some(meaning.inst)
+            .filter(|it| meaning.value(Class::Addressing) == 2 && it.reg(Field::Soffset).is_none())?;
         let start = inst.imm(Field::Offset).or(inst.imm(Field::Soffset)).filter(|_| meaning.is(Class::Splits))?;
         let within = 4 * i64::from(word - inst.reg(Field::Sdst)?.first_word()) + 2 * i64::from(is_high);
-        let base = inst.reg(Field::Sbase)?.word_range().map(|it| self.registers.get(&it).and_then(|&it| self.terms.as_var(it)));
+        let base = inst
+            .reg(Field::Sbase)?
+            .word_range()
+            .map(|it| self.registers.get(&it).and_then(|&it| self.terms.as_var(it)));
         let base: Vec<Name> = base.map(|it| it.map(|it| it.name)).collect::<Option<_>>()?;
         let is_base = |reg: Reg| reg.word_range().map(|it| Name::Start(Unknown::Register(it))).eq(base.iter().copied());
-        let pointer = [UserSgpr::DispatchPtr, UserSgpr::KernargSegmentPtr].into_iter().find(|&it| launch.user_sgpr(it).is_some_and(is_base))?;
+        let pointer = [UserSgpr::DispatchPtr, UserSgpr::KernargSegmentPtr]
+            .into_iter()
+            .find(|&it| launch.user_sgpr(it).is_some_and(is_base))?;
         Some(sizes[launch.size_at(pointer, (start * meaning.value(Class::OffsetUnit) + within) as u64)?])
     }
 

@@ -2,13 +2,13 @@
 //! its last few studies, with their layouts.
 
 use super::layout::Layout;
-use super::study::{Excerpt, Study};
+use super::study::{Excerpt, Probed, Study};
 use crate::check::machine::Machine;
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use waitless_ir::semantics::Fact;
 use waitless_ir::Rules;
+use waitless_ir::semantics::Fact;
 
 const MOST_KEPT: usize = 3;
 
@@ -30,7 +30,10 @@ pub fn with_study<T>(machine: &Machine, facts: &[Fact], work: impl FnOnce(&Study
     KEPT.with_borrow_mut(|kept| {
         let found = kept.iter().position(|(study, _)| study.is_of(machine, &excerpt, facts)).map(|at| kept.remove(at));
         kept.truncate(MOST_KEPT - 1);
-        kept.insert(0, found.unwrap_or_else(|| (Study::new(machine, &excerpt, facts, false), Layouts::default())));
+        kept.insert(
+            0,
+            found.unwrap_or_else(|| (Study::new(machine, &excerpt, facts, Probed::Addresses), Layouts::default())),
+        );
         let (study, layouts) = &mut kept[0];
         work(study, layouts, &excerpt.indices)
     })

@@ -16,6 +16,8 @@ const LIMITS: [Limits; 2] = [
     Limits { laps: 10, known_laps: 130, width: 24, steps: 400_000, is_lean: false },
     Limits { laps: 2, known_laps: 2, width: 2, steps: 4_000_000, is_lean: false },
 ];
+/// Those for a first look, which follows no loop trip by trip.
+const BRIEF: Limits = Limits { laps: 1, known_laps: 1, width: 1, steps: 50_000, is_lean: false };
 /// How many back edges are followed exactly between two accesses.
 const MOST_CROSSED: usize = 5;
 
@@ -62,10 +64,19 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(study: &Study, rules: &Rules, remembered: &BTreeSet<usize>) -> Option<Layout> {
+        Layout::within(study, rules, remembered, &LIMITS)
+    }
+
+    /// A coarser one, at a fraction of the cost.
+    pub fn brief(study: &Study, rules: &Rules) -> Option<Layout> {
+        Layout::within(study, rules, &BTreeSet::new(), &[BRIEF])
+    }
+
+    fn within(study: &Study, rules: &Rules, remembered: &BTreeSet<usize>, limits: &[Limits]) -> Option<Layout> {
         let program = &study.program;
         let unfold = |ids| {
             let workgroup = Workgroup::new(&program.function, &study.facts, ids);
-            LIMITS.iter().find_map(|&limits| {
+            limits.iter().find_map(|&limits| {
                 let mut terms = Terms::of(&workgroup);
                 let unfolding = Unfolding::new(program, rules, &mut terms, &workgroup, remembered, limits)?;
                 Some((workgroup.clone(), terms, unfolding))
@@ -151,7 +162,13 @@ fn before(program: &Program, unfolding: &Unfolding, terms: &mut Terms, trail: &T
         return terms.renewed(term, u32::MAX - side, |var| !program.loops_around(var).is_empty());
     };
     let back = |term, (instance, &(place, edge)): (usize, &(usize, usize))| {
-        unfolding.before(program, terms, &unfolding.places[place].edges[edge], term, 1 + side * MOST_CROSSED as u32 + instance as u32)
+        unfolding.before(
+            program,
+            terms,
+            &unfolding.places[place].edges[edge],
+            term,
+            1 + side * MOST_CROSSED as u32 + instance as u32,
+        )
     };
     edges.iter().rev().enumerate().fold(term, back)
 }

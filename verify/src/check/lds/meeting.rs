@@ -48,6 +48,15 @@ pub struct Meetings {
     pub in_lockstep: bool,
     /// Whether two waves may arrive at different barriers, if they need not pass equally many.
     pub may_mismatch: bool,
+    /// The further meetings that there are if one wave ends before it has passed as many barriers as the other.
+    pub uneven: Vec<[(u32, Stop); 2]>,
+}
+
+/// Where two classes of waves meet.
+struct Pairing {
+    even: Vec<[Stop; 2]>,
+    uneven: Vec<[Stop; 2]>,
+    may_mismatch: bool,
 }
 
 struct Walk<'w> {
@@ -59,20 +68,27 @@ struct Walk<'w> {
 impl Meetings {
     pub fn new(study: &Study, rules: &Rules, unfolding: &Unfolding, classes: &[u32]) -> Meetings {
         let program = &study.program;
-        let is_named = |&at: &usize| rules.meaning(&program.function.insts[at]).is(Class::NamedBarrier);
-        let is_open = study.arrivals.iter().flatten().any(is_named);
+        let is_open = program.function.insts.iter().any(|it| rules.meaning(it).is(Class::NamedBarrier));
         let parts_in_loop =
             unfolding.places.iter().any(|place| place.may_part && program.loops_left(place.block).next().is_some());
-        let mut meetings =
-            Meetings { partners: FxHashMap::default(), is_open, in_lockstep: !parts_in_loop && !is_open, may_mismatch: false };
+        let mut meetings = Meetings {
+            partners: FxHashMap::default(),
+            is_open,
+            in_lockstep: !parts_in_loop && !is_open,
+            may_mismatch: false,
+            uneven: Vec::new(),
+        };
         let mut budget = MOST_PAIRS;
         for (at, &own) in classes.iter().enumerate().filter(|_| study.arrivals.iter().any(|it| !it.is_empty())) {
             for &other in classes[at..].iter().filter(|&&other| (own | other).count_ones() > 1) {
-                let Some((pairs, may_mismatch)) = (Walk { study, unfolding, classes: [own, other] }).meetings(&mut budget) else {
+                let Some(Pairing { even, uneven, may_mismatch }) =
+                    (Walk { study, unfolding, classes: [own, other] }).meetings(&mut budget)
+                else {
                     return Meetings { is_open: true, in_lockstep: false, may_mismatch: true, ..meetings };
                 };
                 meetings.may_mismatch |= may_mismatch;
-                for [first, second] in pairs {
+                meetings.uneven.extend(uneven.into_iter().map(|[first, second]| [(own, first), (other, second)]));
+                for [first, second] in even {
                     meetings.in_lockstep &= first == second;
                     meetings.partners.entry((own, first)).or_default().push((other, second));
                     let reverse = (own != other).then_some((own, first));
@@ -85,8 +101,9 @@ impl Meetings {
 
     /// Each two classes of waves that meet, with their stops. Each meeting comes once.
     pub fn all(&self) -> Vec<[(u32, Stop); 2]> {
-        let both = self.partners.iter().flat_map(|(&own, all)| all.iter().map(move |&other| [own.min(other), own.max(other)]));
-        both.sorted().dedup().collect()
+        let both =
+            self.partners.iter().flat_map(|(&own, all)| all.iter().map(move |&other| [own.min(other), own.max(other)]));
+        both.chain(self.uneven.iter().map(|&[own, other]| [own.min(other), own.max(other)])).sorted().dedup().collect()
     }
 
     pub fn partners(&self, class: u32, stop: Stop) -> &[(u32, Stop)] {
@@ -152,8 +169,7 @@ impl Walk<'_> {
         }
     }
 
-    /// The stops at which the two meet, and [`Meetings::may_mismatch`].
-    fn meetings(&self, budget: &mut usize) -> Option<(Vec<[Stop; 2]>, bool)> {
+    fn meetings(&self, budget: &mut usize) -> Option<Pairing> {
         let start = Pair { positions: [self.settle(0, 0); 2], in_step: true };
         let (mut pairs, mut sources) = (IndexSet::<_, FxBuildHasher>::from_iter([start]), vec![Vec::new()]);
         let mut done = 0;
@@ -175,9 +191,13 @@ impl Walk<'_> {
             let [Position::At(first), Position::At(second)] = pair.positions else { return None };
             let meets =
                 end_well.contains(&number) || stranded.contains(pair) || pair.in_step && first.inst == second.inst;
-            meets.then_some([first, second])
+            (meets || pair.in_step).then_some(([first, second], meets))
         };
-        let differ = |pair: &Pair| matches!(pair.positions, [Position::At(this), Position::At(that)] if this.inst != that.inst);
-        Some((pairs.iter().enumerate().filter_map(meeting).unique().collect(), pairs.iter().any(differ)))
+        let differ =
+            |pair: &Pair| matches!(pair.positions, [Position::At(this), Position::At(that)] if this.inst != that.inst);
+        let all = pairs.iter().enumerate().filter_map(meeting).unique().collect_vec();
+        let [even, uneven] =
+            [true, false].map(|is_even| all.iter().filter(|it| it.1 == is_even).map(|it| it.0).collect());
+        Some(Pairing { even, uneven, may_mismatch: pairs.iter().any(differ) })
     }
 }

@@ -184,7 +184,10 @@ fn report(
 pub(super) fn assumptions(layout: &Layout, is_about_several: bool) -> impl Iterator<Item = &'static str> + use<> {
     let workgroup = &layout.workgroup;
     let all = [
-        (workgroup.is_kernel && workgroup.size.is_none(), if workgroup.ids == Ids::Linear { LINEAR } else { WHOLE_WAVES }),
+        (
+            workgroup.is_kernel && workgroup.size.is_none(),
+            if workgroup.ids == Ids::Linear { LINEAR } else { WHOLE_WAVES },
+        ),
         (is_about_several && workgroup.is_kernel, SAME_START),
         (is_about_several, SAME_LOADS),
         (is_about_several, IN_STEP),
@@ -202,6 +205,7 @@ pub(crate) fn address_fact(machine: &Machine, index: usize) -> String {
 
 /// The facts that would bound a function's workgroups further than it does itself, the weakest first.
 pub(crate) fn smaller_workgroups(function: &Function) -> impl Iterator<Item = String> {
-    let is_open = |size: &u32| function.launch.size.is_none() && function.launch.max_size.is_none_or(|most| most > *size);
+    let is_open =
+        |size: &u32| function.launch.size.is_none() && function.launch.max_size.is_none_or(|most| most > *size);
     [512, 256, 128, 64].into_iter().filter(is_open).map(|size| format!("workgroup_size <= {size}"))
 }

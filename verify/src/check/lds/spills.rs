@@ -13,13 +13,18 @@ fn is_scratch(function: &Function, descriptor: Reg) -> bool {
     let Some(given) = function.launch.user_sgpr(UserSgpr::PrivateSegmentBuffer) else { return false };
     let first_use = function.insts.iter().position(|it| it.reg(Field::Srsrc) == Some(descriptor)).unwrap_or(0);
     let (start, flags) = (first_use.min(function.blocks[0].insts.end), |reg: Reg| reg.word_range().end - 1);
-    let writers = |word: u16| function.insts.iter().positions(move |it| it.writes().any(|it| it.word_range().contains(&word)));
+    let writers =
+        |word: u16| function.insts.iter().positions(move |it| it.writes().any(|it| it.word_range().contains(&word)));
     let is_copy = |at: usize| {
         let inst = &function.insts[at];
-        inst.plays(Role::ScalarMove) && inst.reg(Field::Src0).is_some_and(|it| flags(it) == flags(given)) && writers(flags(given)).all(|it| it > at)
+        inst.plays(Role::ScalarMove)
+            && inst.reg(Field::Src0).is_some_and(|it| flags(it) == flags(given))
+            && writers(flags(given)).all(|it| it > at)
     };
     let has_flags = writers(flags(descriptor)).at_most_one().is_ok_and(|it| it.map_or(descriptor == given, is_copy));
-    has_flags && descriptor.word_range().flat_map(writers).all(|at| at < start) && function.graph().predecessors[0].is_empty()
+    has_flags
+        && descriptor.word_range().flat_map(writers).all(|at| at < start)
+        && function.graph().predecessors[0].is_empty()
 }
 
 /// The offset of an access to scratch, if that is a constant and it moves whole words.
@@ -27,7 +32,8 @@ fn slot(inst: &Inst, rules: &Rules) -> Option<i64> {
     let meaning = rules.meaning(inst);
     let is_constant = inst.reg(Field::Vaddr).or(inst.reg(Field::Saddr)).or(inst.reg(Field::Soffset)).is_none();
     let is_whole = meaning.is(Class::Splits) && !inst.is(Trait::Mtbuf) && !inst.operands.iter().any(|it| it.indexed);
-    let offset = inst.operand(Field::Offset).map_or(Some(0), |_| inst.imm(Field::Offset))? + inst.imm(Field::Soffset).unwrap_or(0);
+    let offset = inst.operand(Field::Offset).map_or(Some(0), |_| inst.imm(Field::Offset))?
+        + inst.imm(Field::Soffset).unwrap_or(0);
     (is_constant && is_whole && offset % 4 == 0).then_some(offset)
 }
 
@@ -35,7 +41,8 @@ fn slot(inst: &Inst, rules: &Rules) -> Option<i64> {
 pub fn moves(function: &Function, rules: &Rules) -> Option<FxHashMap<usize, Vec<Inst>>> {
     let descriptors = function.insts.iter().filter_map(|it| it.reg(Field::Srsrc)).unique();
     let descriptors = descriptors.filter(|&it| is_scratch(function, it)).collect_vec();
-    let is_private = |inst: &Inst| inst.is(Trait::Scratch) || inst.reg(Field::Srsrc).is_some_and(|it| descriptors.contains(&it));
+    let is_private =
+        |inst: &Inst| inst.is(Trait::Scratch) || inst.reg(Field::Srsrc).is_some_and(|it| descriptors.contains(&it));
     let accesses = function.insts.iter().positions(is_private).collect_vec();
     accesses.first().filter(|_| function.entry == Entry::Kernel)?;
     let window = Reg::named("src_private_base")?;
@@ -43,7 +50,8 @@ pub fn moves(function: &Function, rules: &Rules) -> Option<FxHashMap<usize, Vec<
         || function.insts.iter().any(|it| it.reads().any(|it| it.overlaps(window)) || it.opcode.stem == "S_GETREG_B32");
     let may_hit = |inst: &Inst| {
         let meaning = rules.meaning(inst);
-        let is_stray = is_private(inst) && slot(inst, rules).is_none() || knows_window && meaning.is(Class::GenericFlat);
+        let is_stray =
+            is_private(inst) && slot(inst, rules).is_none() || knows_window && meaning.is(Class::GenericFlat);
         inst.is(Trait::Stores) && is_stray || meaning.is(Class::RunsOtherCode)
     };
     if function.insts.iter().any(may_hit) {
@@ -57,7 +65,8 @@ pub fn moves(function: &Function, rules: &Rules) -> Option<FxHashMap<usize, Vec<
         let inst = &function.insts[at];
         for (number, word) in (0..).zip(inst.reg(Field::Vdata).or(inst.reg(Field::Vdst))?.word_range()) {
             let next = first_free + slots.len() as u16;
-            let slot = Some(Reg::words(*slots.entry(offset + 4 * number).or_insert(next), 1)).filter(|&it| Reg::VGPRS.contains(it))?;
+            let slot = Some(Reg::words(*slots.entry(offset + 4 * number).or_insert(next), 1))
+                .filter(|&it| Reg::VGPRS.contains(it))?;
             let (mut moved, own) = (template.clone().on_line(inst.line), Reg::words(word, 1));
             let places = if inst.is(Trait::Stores) { [slot, own] } else { [own, slot] };
             moved.operands.iter_mut().zip(places).for_each(|(operand, reg)| operand.value = Value::Reg(reg));

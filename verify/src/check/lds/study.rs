@@ -86,6 +86,16 @@ impl<'e> Excerpt<'e> {
     }
 }
 
+/// What a study probes.
+#[derive(Clone, Copy)]
+pub enum Probed<'p> {
+    Addresses,
+    /// The addresses of the instructions that this picks.
+    Some(&'p dyn Fn(usize) -> bool),
+    /// What each plain store writes, too.
+    Values,
+}
+
 pub struct Study {
     /// The function without its inert instructions. Its blocks keep their numbers.
     pub program: Program,
@@ -97,8 +107,7 @@ pub struct Study {
 }
 
 impl Study {
-    /// With `follows_values`, what each plain store writes is probed too.
-    pub fn new(machine: &Machine, Excerpt { indices, insts }: &Excerpt, facts: &[Fact], follows_values: bool) -> Study {
+    pub fn new(machine: &Machine, Excerpt { indices, insts }: &Excerpt, facts: &[Fact], probed: Probed) -> Study {
         let (whole, rules) = (machine.function, machine.rules);
         let kept = |block: &Block| {
             let [start, end] = [block.insts.start, block.insts.end].map(|end| indices.partition_point(|&at| at < end));
@@ -107,11 +116,15 @@ impl Study {
         let function = whole.with_blocks(whole.blocks.iter().map(kept));
         let (mut accesses, mut probes, mut formulas) = (FxHashMap::default(), Probes::default(), FxHashMap::default());
         for (own, meaning) in indices.iter().map(|&at| machine.meaning(at)).enumerate() {
-            let Some(kind) = Kind::of(meaning) else { continue };
+            let is_wanted = |_: &Kind| !matches!(probed, Probed::Some(picks) if !picks(indices[own]));
+            let Some(kind) = Kind::of(meaning).filter(is_wanted) else { continue };
             let extent: &Rc<[_]> = formulas.entry(kind.entry).or_insert_with(|| kind.probes(rules));
-            let values = if follows_values && kind.writes { stored(meaning) } else { Vec::new() };
+            let values = if matches!(probed, Probed::Values) && kind.writes { stored(meaning) } else { Vec::new() };
             accesses.insert(own, Kind { stored_words: values.len(), ..kind });
-            probes.insert(own, if values.is_empty() { extent.clone() } else { extent.iter().cloned().chain(values).collect() });
+            probes.insert(
+                own,
+                if values.is_empty() { extent.clone() } else { extent.iter().cloned().chain(values).collect() },
+            );
         }
         let arrives = |&at: &usize| rules.meaning_at(&function, at).is(Class::BarrierArrive);
         let arrivals: Vec<Vec<usize>> =

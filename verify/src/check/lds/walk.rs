@@ -51,4 +51,3 @@ impl<S: Copy + Eq + std::hash::Hash> Walk<S> {
         places
     }
 }
-

@@ -185,7 +185,8 @@ impl Witnesses {
         let terms = self.terms.get_or_insert_with(|| Terms::of(workgroup));
         let runs = routes.iter().map(|route| Trace::new(&study.program, rules, terms, workgroup, route)).collect_vec();
         let readings = runs.iter().flat_map(|run| &run.readings);
-        let touches = readings.map(|it| Touch::new(terms, it, &it.values, study.accesses[&it.inst].per_wave)).collect_vec();
+        let touches =
+            readings.map(|it| Touch::new(terms, it, &it.values, study.accesses[&it.inst].per_wave)).collect_vec();
         let Some(touches) = touches.iter().collect_array() else { return Judgement::Untried };
         let (mut query, size) = (self.effort.query(terms), lds_size(rules));
         query.are_alike = true;

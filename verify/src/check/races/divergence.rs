@@ -20,13 +20,18 @@ pub struct Mismatch {
 
 /// The mismatches of a run that has ended.
 pub fn mismatches(run: &Run) -> Vec<Mismatch> {
-    let barriers = run.waves.iter().map(|wave| wave.arrivals.iter().map(|&time| wave.trace[time as usize - 1]).collect_vec());
+    let barriers =
+        run.waves.iter().map(|wave| wave.arrivals.iter().map(|&time| wave.trace[time as usize - 1]).collect_vec());
     let distinct = barriers.enumerate().filter(|_| run.has_ended).unique_by(|(_, all)| all.clone()).collect_vec();
-    let mismatch = |((wave, longer), (other, shorter)): (&(usize, Vec<u32>), &(usize, Vec<u32>))| {
-        let first = longer.iter().zip(shorter).position(|(own, other)| own != other).filter(|_| longer.len() > shorter.len())?;
+    let mismatch = |(wave, longer): &(usize, Vec<u32>), (other, shorter): &(usize, Vec<u32>)| {
+        let first = longer
+            .iter()
+            .zip(shorter)
+            .position(|(own, other)| own != other)
+            .filter(|_| longer.len() > shorter.len())?;
         Some(Mismatch { waves: [*wave, *other], barriers: [longer[first..].to_vec(), shorter[first..].to_vec()] })
     };
-    distinct.iter().cartesian_product(&distinct).filter_map(mismatch).collect()
+    distinct.iter().cartesian_product(&distinct).filter_map(|(own, other)| mismatch(own, other)).collect()
 }
 
 impl Mismatch {
@@ -34,7 +39,8 @@ impl Mismatch {
     pub fn is_wrong(&self) -> bool {
         let [longer, shorter] = &self.barriers;
         let is_shared = |it: &&u32| longer.contains(it);
-        let is_held_back = !longer[1..].contains(&longer[0]) && shorter.iter().duplicates().filter(is_shared).count() > 1;
+        let is_held_back =
+            !longer[1..].contains(&longer[0]) && shorter.iter().duplicates().filter(is_shared).count() > 1;
         shorter.iter().any(|it| is_shared(&it)) && !is_held_back
     }
 
@@ -49,6 +55,13 @@ impl Mismatch {
             Remark::new(line, format!("wave {wave} arrives at this barrier, which wave {other} passes by")),
         ];
         let repair = format!("move the barrier on line {line} to where all waves reach it");
-        Finding::of_run(machine, rule, [1, 0].map(|side| self.barriers[side][0] as usize), steps, repair, describe(run.inputs))
+        Finding::of_run(
+            machine,
+            rule,
+            [1, 0].map(|side| self.barriers[side][0] as usize),
+            steps,
+            repair,
+            describe(run.inputs),
+        )
     }
 }

@@ -36,15 +36,20 @@ impl<'d> Demands<'d> {
     /// There are none unless a store, a barrier and a load can follow each other.
     pub fn new(machine: &'d Machine, options: &Options) -> Option<Self> {
         let (rules, mut fence) = (machine.rules, Inst::new(Opcode::known("ATOMIC_FENCE"), 0));
-        fence.memory = Some(Box::new(Memory { ordering: Ordering::AcqRel, scope: Scope::Workgroup, ..Memory::default() }));
-        let (fence, rule) = (rules.meaning(&fence), |builtin| rules.builtin(builtin).filter(|&it| options.checks(it, rules)));
+        fence.memory =
+            Some(Box::new(Memory { ordering: Ordering::AcqRel, scope: Scope::Workgroup, ..Memory::default() }));
+        let (fence, rule) =
+            (rules.meaning(&fence), |builtin| rules.builtin(builtin).filter(|&it| options.checks(it, rules)));
         let cure = rules.sequences.iter().find_map(|it| match (&it.repair, &it.steps[..]) {
-            (Repair::Insert { lines, after_producer: true, .. }, [only]) if fence.is(only.is) => Some((only.ends, &lines[..])),
+            (Repair::Insert { lines, after_producer: true, .. }, [only]) if fence.is(only.is) => {
+                Some((only.ends, &lines[..]))
+            }
             _ => None,
         });
         let completion = rule(Builtin::GlobalHandover).filter(|_| fence.is(Class::CompletesStores));
         let invalidate = rule(Builtin::GlobalTakeover).zip(cure).map(|(rule, (ends, lines))| (rule, ends, lines));
-        Some(Demands { machine, completion, invalidate }).filter(|it| (completion.is_some() || invalidate.is_some()) && it.may_hand_over())
+        Some(Demands { machine, completion, invalidate })
+            .filter(|it| (completion.is_some() || invalidate.is_some()) && it.may_hand_over())
     }
 
     fn born(&self, store: usize) -> Option<Track> {
@@ -55,12 +60,18 @@ impl<'d> Demands<'d> {
         let machine = self.machine;
         let is_global = |at: usize, kind: Trait| {
             let meaning = machine.meaning(at);
-            meaning.inst.is(kind) && !meaning.inst.is(Trait::Smem) && meaning.is(Class::HasKnownAddress) && !meaning.is(Class::OnlyPrivate)
+            meaning.inst.is(kind)
+                && !meaning.inst.is(Trait::Smem)
+                && meaning.is(Class::HasKnownAddress)
+                && !meaning.is(Class::OnlyPrivate)
         };
         let barriers = machine.reachable().filter(|&at| machine.meaning(at).is(Class::BarrierArrive)).collect_vec();
         !barriers.is_empty() && {
-            let stores_before = beside(machine, true, |at| is_global(at, Trait::Stores) && machine.meaning(at).value(Class::WrittenMemories) & 1 != 0);
-            let loads_behind = beside(machine, false, |at| is_global(at, Trait::Loads) && !machine.meaning(at).is(Class::Atomic));
+            let stores_before = beside(machine, true, |at| {
+                is_global(at, Trait::Stores) && machine.meaning(at).value(Class::WrittenMemories) & 1 != 0
+            });
+            let loads_behind =
+                beside(machine, false, |at| is_global(at, Trait::Loads) && !machine.meaning(at).is(Class::Atomic));
             barriers.into_iter().any(|at| stores_before(at) && loads_behind(at))
         }
     }
@@ -70,7 +81,8 @@ impl<'d> Demands<'d> {
         let (machine, &Meeting { touches: [store, load], byte, .. }) = (self.machine, meeting);
         let [giver, taker] = [store, load].map(|it| &run.waves[usize::from(it.wave)]);
         let inst_at = |trace: &[u32], time: u32| trace[time as usize - 1] as usize;
-        let between = giver.arrivals.partition_point(|&it| it < store.time)..taker.departures.partition_point(|&it| it < load.time);
+        let between = giver.arrivals.partition_point(|&it| it < store.time)
+            ..taker.departures.partition_point(|&it| it < load.time);
         // Without a barrier between the two, a flag or a lock has ordered them.
         let last = between.clone().last()?;
         let (mut track, mut time) = (self.born(store.inst as usize).filter(|_| self.completion.is_some()), store.time);
@@ -92,25 +104,33 @@ impl<'d> Demands<'d> {
             let finding = Finding { launch: Some(describe(run.inputs)), ..Finding::new(machine, &hazard) };
             return Some((finding, Cure::Wait(barrier, track.own.weakest_wait(machine.rules))));
         };
-        let (rule, ends, lines) = self.invalidate.filter(|_| !machine.meaning(load.inst as usize).is(Class::MissesFirstCache))?;
+        let (rule, ends, lines) =
+            self.invalidate.filter(|_| !machine.meaning(load.inst as usize).is(Class::MissesFirstCache))?;
         if (taker.departures[first]..load.time).any(|it| machine.meaning(inst_at(&taker.trace, it)).is(ends)) {
             return None;
         }
-        let ([producer, consumer], barrier) = ([store, load].map(|it| it.inst as usize), inst_at(&taker.trace, taker.departures[last]));
+        let ([producer, consumer], barrier) =
+            ([store, load].map(|it| it.inst as usize), inst_at(&taker.trace, taker.departures[last]));
         let steps = vec![
             Remark::new(line(producer), deed(store, byte)),
             Remark::new(line(barrier), "no invalidate follows this barrier"),
             Remark::new(line(consumer), format!("{}, perhaps from its own cache", deed(load, byte))),
         ];
         let repair = format!("put `{}` behind line {}", lines.join("`, `"), line(barrier));
-        Some((Finding::of_run(machine, rule, [producer, consumer], steps, repair, describe(run.inputs)), Cure::Invalidate(barrier, lines.to_vec())))
+        Some((
+            Finding::of_run(machine, rule, [producer, consumer], steps, repair, describe(run.inputs)),
+            Cure::Invalidate(barrier, lines.to_vec()),
+        ))
     }
 
     /// The hand-overs that fall short, in the first trial that has any.
     pub fn faults(&self, launches: &Launches, options: &Options) -> Vec<(Finding, Cure)> {
-        let of_trial = |runs: Vec<&Run>| {
-            let all = robust(launches, &runs, |it| &it.handovers).into_iter().filter_map(|it| self.judge(runs[0], it, options));
-            Some(all.unique_by(|(it, _)| (it.line, it.rule.clone(), it.repair.clone())).collect_vec()).filter(|it| !it.is_empty())
+        let of_trial = |(trial, run): (usize, &Run)| {
+            let all = robust(launches, (trial, run), |it| &it.handovers)
+                .into_iter()
+                .filter_map(|it| self.judge(run, it, options));
+            Some(all.unique_by(|(it, _)| (it.line, it.rule.clone(), it.repair.clone())).collect_vec())
+                .filter(|it| !it.is_empty())
         };
         launches.trials().take(GENERAL_TRIALS).find_map(of_trial).unwrap_or_default()
     }

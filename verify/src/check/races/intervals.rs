@@ -8,6 +8,8 @@ use crate::check::lds::layout::{AccessId, Layout, Trail};
 use crate::check::lds::meeting::Stop;
 use crate::check::lds::study::Study;
 use crate::check::lds::walk::Walk;
+use crate::check::machine::Machine;
+use crate::reach::reach;
 use itertools::Itertools;
 use std::collections::BTreeSet;
 use waitless_ir::{Class, Rules};
@@ -41,11 +43,29 @@ pub struct Intervals {
     pub absent: BTreeSet<usize>,
 }
 
+/// A half of a split barrier that some path reaches out of turn. Intervals mean nothing then.
+pub fn unpaired_half(machine: &Machine) -> Option<usize> {
+    let mut found = None;
+    let is_named = machine.meanings().any(|it| it.is(Class::NamedBarrier));
+    reach([(0, false)].into_iter().filter(|_| !is_named), |(block, mut has_arrived)| {
+        for at in machine.function.blocks[block].insts.clone() {
+            let [arrives, leaves] = [Class::BarrierArrive, Class::BarrierLeave].map(|it| machine.meaning(at).is(it));
+            if arrives && has_arrived || leaves && !arrives && !has_arrived {
+                found.get_or_insert(at);
+            }
+            has_arrived = (has_arrived || arrives) && !leaves;
+        }
+        machine.graph.successors[block].iter().map(move |&next| (next, has_arrived))
+    });
+    found
+}
+
 impl Intervals {
     pub fn new(study: &Study, rules: &Rules) -> Intervals {
         let function = &study.program.function;
         let barrier = |at: usize| {
-            let [arrives, leaves] = [Class::BarrierArrive, Class::BarrierLeave].map(|it| rules.meaning(&function.insts[at]).is(it));
+            let [arrives, leaves] =
+                [Class::BarrierArrive, Class::BarrierLeave].map(|it| rules.meaning(&function.insts[at]).is(it));
             (arrives || leaves).then_some((at, arrives, leaves))
         };
         let barriers = function.blocks.iter().map(|it| it.insts.clone().filter_map(barrier).collect()).collect();
@@ -54,8 +74,13 @@ impl Intervals {
 
     /// The starts of each two intervals that waves go through together.
     pub fn together(layout: &Layout) -> Vec<[Start; 2]> {
-        let classes = layout.classes.iter().enumerate().flat_map(|(at, &own)| layout.classes[at..].iter().map(move |&it| [own, it]));
-        let first = classes.filter(|[own, other]| (own | other).count_ones() > 1).map(|it| it.map(|class| (class, None)));
+        let classes = layout
+            .classes
+            .iter()
+            .enumerate()
+            .flat_map(|(at, &own)| layout.classes[at..].iter().map(move |&it| [own, it]));
+        let first =
+            classes.filter(|[own, other]| (own | other).count_ones() > 1).map(|it| it.map(|class| (class, None)));
         let later = layout.meetings.all().into_iter().filter(|_| !layout.meetings.is_open);
         first.chain(later.map(|it| it.map(|(class, stop)| (class, Some(stop))))).collect()
     }
@@ -81,12 +106,21 @@ impl Intervals {
             }
             let all = &layout.accesses[here.place];
             let [first, last] = [here.from, end.unwrap_or(usize::MAX)].map(|at| all.partition_point(|it| it.inst < at));
-            found.accesses.extend((first..last).map(|number| (AccessId { place: here.place, number }, here.trail.clone())));
+            found
+                .accesses
+                .extend((first..last).map(|number| (AccessId { place: here.place, number }, here.trail.clone())));
             if end.is_none() {
                 walk.go_on(layout, visit, stage);
             }
         }
-        let key = |(access, trail): &(AccessId, Trail)| (layout.access(*access).inst, layout.access(*access).touch, layout.access(*access).stored.clone(), trail.clone());
+        let key = |(access, trail): &(AccessId, Trail)| {
+            (
+                layout.access(*access).inst,
+                layout.access(*access).touch,
+                layout.access(*access).stored.clone(),
+                trail.clone(),
+            )
+        };
         found.accesses = found.accesses.into_iter().unique_by(key).collect();
         found
     }

@@ -1,7 +1,7 @@
 //! The barriers that no two accesses need.
 
-use super::intervals::{Intervals, Start};
 use super::beside;
+use super::intervals::{Intervals, Start, unpaired_half};
 use super::proof::Prover;
 use crate::check::hazard::{Found, Options};
 use crate::check::lds::flight::Steps;
@@ -10,7 +10,7 @@ use crate::check::machine::Machine;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeSet;
-use waitless_ir::{Class, Entry, Function, Rules, Trait};
+use waitless_ir::{Class, Entry, Field, Function, Rules, UserSgpr};
 
 /// A barrier that can go.
 pub struct NeedlessBarrier {
@@ -29,23 +29,39 @@ pub fn needless_barriers(function: &Function, rules: &Rules, options: &Options) 
     let (machine, everything) = (&Machine::new(function, rules), Options::default());
     let is_pending = || Steps::new(machine, &everything).is_some_and(|it| it.reaches_barrier(machine));
     let has_barrier = machine.meanings().any(|it| it.is(Class::BarrierArrive));
-    if !has_barrier || function.entry != Entry::Kernel || !function.unsupported.is_empty() || is_pending() {
+    if !has_barrier
+        || function.entry != Entry::Kernel
+        || !function.unsupported.is_empty()
+        || is_pending()
+        || unpaired_half(machine).is_some()
+    {
         return Vec::new();
     }
     let is_other = |at: usize, class: Class| {
         let meaning = machine.meaning(at);
-        meaning.value(class) & !lds::LDS_MEMORY != 0 && !meaning.is(Class::OnlyPrivate) || meaning.is(Class::RunsOtherCode) || meaning.is(Class::Message) && !meaning.is(Class::FreesRegisters)
+        meaning.value(class) & !lds::LDS_MEMORY != 0 && !meaning.is(Class::OnlyPrivate)
+            || meaning.is(Class::RunsOtherCode)
+            || meaning.is(Class::Message) && !meaning.is(Class::FreesRegisters)
     };
-    let [stores_before, stores_behind] = [true, false].map(|it| beside(machine, it, |at| is_other(at, Class::WrittenMemories)));
-    let loads_before = beside(machine, true, |at| is_other(at, Class::Memories) && !function.insts[at].is(Trait::Smem));
+    let [stores_before, stores_behind] =
+        [true, false].map(|it| beside(machine, it, |at| is_other(at, Class::WrittenMemories)));
+    let arguments = function.launch.user_sgpr(UserSgpr::KernargSegmentPtr);
+    let is_replaced =
+        beside(machine, true, |at| function.insts[at].writes().any(|it| arguments.is_some_and(|own| it.overlaps(own))));
+    let loads_argument =
+        |at: usize| arguments.is_some() && function.insts[at].reg(Field::Sbase) == arguments && !is_replaced(at);
+    let loads_before = beside(machine, true, |at| is_other(at, Class::Memories) && !loads_argument(at));
     let accesses_behind = beside(machine, false, |at| is_other(at, Class::Memories));
     let facts = lds::facts(machine, options, &mut Found::default());
     cache::with_study(machine, &facts, |study, layouts, indices| {
         let layout = layouts.get(study, rules, &BTreeSet::new());
-        let Some(layout) = layout.filter(|it| !it.meetings.is_open && !it.meetings.may_mismatch && it.unfolding.impossible.is_none()) else {
+        let Some(layout) =
+            layout.filter(|it| !it.meetings.is_open && !it.meetings.may_mismatch && it.unfolding.impossible.is_none())
+        else {
             return Vec::new();
         };
         let (together, mut prover) = (Intervals::together(layout), Prover::new(machine, study, layout, indices));
+        prover.spares_atomics = false;
         let mut leading_to = FxHashMap::<usize, Vec<[Start; 2]>>::default();
         let note = |prover: &mut Prover, leading_to: &mut FxHashMap<usize, Vec<[Start; 2]>>, all: &[[Start; 2]]| {
             for &starts in all {
@@ -60,14 +76,19 @@ pub fn needless_barriers(function: &Function, rules: &Rules, options: &Options) 
             let departure = (at..block.insts.end).find(|&it| machine.meaning(it).is(Class::BarrierLeave));
             let is_plain = function.insts[at].writes().next().is_none() && !(stores_before(at) && accesses_behind(at));
             let Some(departure) = departure.filter(|_| is_plain) else { continue };
-            let is_open = |starts: &[Start; 2]| starts[0].1.is_none_or(|it| !prover.intervals.absent.contains(&it.inst));
-            let merged = leading_to.remove(&arrival).unwrap_or_default().into_iter().unique().filter(is_open).collect_vec();
+            let is_open =
+                |starts: &[Start; 2]| starts[0].1.is_none_or(|it| !prover.intervals.absent.contains(&it.inst));
+            let merged =
+                leading_to.remove(&arrival).unwrap_or_default().into_iter().unique().filter(is_open).collect_vec();
             prover.intervals.absent.insert(arrival);
             prover.forget(&merged);
             if !merged.is_empty() && prover.suspects(&merged).is_empty() {
                 note(&mut prover, &mut leading_to, &merged);
                 let parts_load_and_store = loads_before(at) && stores_behind(at);
-                found.push(NeedlessBarrier { insts: [at, departure].into_iter().dedup().collect(), parts_load_and_store });
+                found.push(NeedlessBarrier {
+                    insts: [at, departure].into_iter().dedup().collect(),
+                    parts_load_and_store,
+                });
             } else {
                 prover.intervals.absent.remove(&arrival);
                 prover.forget(&merged);

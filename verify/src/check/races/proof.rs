@@ -2,6 +2,7 @@
 
 use super::intervals::{Interval, Intervals, Start};
 use super::values;
+use crate::check::flat::fetches_lds_window;
 use crate::check::lds::layout::{AccessId, Layout, Trail};
 use crate::check::lds::overlap::{TouchId, Waves};
 use crate::check::lds::study::Study;
@@ -21,6 +22,8 @@ const MOST_FAILURES: usize = 2;
 pub enum Obstacle {
     #[strum(to_string = "a call may touch any byte")]
     Call,
+    #[strum(to_string = "both addresses depend on what is loaded from memory, or on results that are not modelled")]
+    DataOnBothSides,
     #[strum(to_string = "an address depends on what is loaded from memory, or on a result that is not modelled")]
     Data,
     #[strum(to_string = "an address depends on the shape of the workgroup")]
@@ -31,6 +34,13 @@ pub enum Obstacle {
     Overlap,
     #[strum(to_string = "an address depends on the kernel's arguments, or on the trips of a loop")]
     Arguments,
+}
+
+impl Obstacle {
+    /// Whether a run on made-up inputs could be a witness.
+    pub fn may_be_shown(self) -> bool {
+        self > Obstacle::DataOnBothSides
+    }
 }
 
 /// The pairs that are not known to be apart, by their instructions in the function.
@@ -54,7 +64,12 @@ pub struct Prover<'p> {
     indices: &'p [usize],
     /// Whether a generic pointer may lead into LDS.
     counts_flat: bool,
+    /// Whether even one that is taken to be global may.
+    doubts_global: bool,
     pub intervals: Intervals,
+    pub has_solver: bool,
+    /// Whether two atomic accesses count as apart. They do not race, but their order may matter.
+    pub spares_atomics: bool,
     known: FxHashMap<Start, Rc<Interval>>,
     follows_trails: bool,
     answers: FxHashMap<([TouchId; 2], Waves), bool>,
@@ -65,9 +80,26 @@ impl<'p> Prover<'p> {
     pub fn new(machine: &'p Machine, study: &'p Study, layout: &'p mut Layout, indices: &'p [usize]) -> Self {
         let counts_flat = super::may_know_window(machine);
         let moves = layout.accesses.iter().flatten().any(|it| layout.moves(&study.program, it.touch));
-        let (follows_trails, intervals) = (moves && layout.meetings.in_lockstep, Intervals::new(study, machine.rules));
+        let (follows_trails, intervals) = (
+            moves && layout.meetings.in_lockstep && layout.meetings.uneven.is_empty(),
+            Intervals::new(study, machine.rules),
+        );
         let (known, answers) = Default::default();
-        Prover { machine, study, layout, indices, counts_flat, intervals, known, follows_trails, answers, spent: 0 }
+        Prover {
+            machine,
+            study,
+            layout,
+            indices,
+            counts_flat,
+            doubts_global: fetches_lds_window(machine.function, machine.rules),
+            intervals,
+            has_solver: true,
+            spares_atomics: true,
+            known,
+            follows_trails,
+            answers,
+            spent: 0,
+        }
     }
 
     pub fn interval(&mut self, start: Start) -> Rc<Interval> {
@@ -85,9 +117,11 @@ impl<'p> Prover<'p> {
         let describe = |entry: &'i (AccessId, Trail)| {
             let access = self.layout.access(entry.0);
             let meaning = self.machine.meaning(self.indices[access.inst]);
-            let is_global = access.kind.seems_global || !self.counts_flat && meaning.is(Class::GenericFlat);
+            let is_global =
+                access.kind.seems_global && !self.doubts_global || !self.counts_flat && meaning.is(Class::GenericFlat);
             let returns = access.kind.entry.is_none() && !meaning.is(Class::RunsOtherCode);
-            (!is_global && !returns).then(|| (entry, access.kind.writes, meaning.is(Class::CountsAsAtomic)))
+            (!is_global && !returns)
+                .then(|| (entry, access.kind.writes, self.spares_atomics && meaning.is(Class::CountsAsAtomic)))
         };
         interval.accesses.iter().filter_map(describe).collect()
     }
@@ -95,32 +129,43 @@ impl<'p> Prover<'p> {
     /// Whether its address comes from memory other than the arguments, or from a result without a formula.
     fn depends_on_data(&self, touch: TouchId) -> bool {
         let (terms, touch) = (&self.layout.overlaps.terms, self.layout.overlaps.touch(touch));
-        touch.extent().flat_map(|it| terms.vars(it)).any(|it| matches!(it.birth, Birth::Inst(_)) && !matches!(it.name, Name::Loaded { .. }))
+        touch
+            .extent()
+            .flat_map(|it| terms.vars(it))
+            .any(|it| matches!(it.birth, Birth::Inst(_)) && !matches!(it.name, Name::Loaded { .. }))
     }
 
     fn question(&mut self, pair: [&(AccessId, Trail); 2], classes: [u32; 2]) -> Option<Question> {
         let (accesses, waves) = (pair.map(|(it, _)| self.layout.access(*it)), Waves::Two(classes[0], classes[1]));
         let (insts, [first, second]) = (accesses.map(|it| self.indices[it.inst]), accesses.map(|it| it.touch));
-        let (calls, both_write) = (accesses.iter().any(|it| it.kind.entry.is_none()), accesses.iter().all(|it| it.kind.writes));
+        let (calls, both_write) =
+            (accesses.iter().any(|it| it.kind.entry.is_none()), accesses.iter().all(|it| it.kind.writes));
         let is_certain = match self.layout.overlaps.without_solver(first, second, waves) {
             Some(false) => return None,
             answer => answer.is_some(),
         };
         let (overlaps, accesses) = (&self.layout.overlaps, pair.map(|(it, _)| self.layout.access(*it)));
-        if both_write && !accesses[0].stored.is_empty() && values::are_alike(self.layout, &self.study.program, accesses, classes) {
+        if both_write
+            && !accesses[0].stored.is_empty()
+            && values::are_alike(self.layout, &self.study.program, accesses, classes)
+        {
             return None;
         }
         let on_data = [first, second].map(|it| self.depends_on_data(it));
-        let has_free_id = [first, second].iter().flat_map(|&it| overlaps.touch(it).extent()).any(|it| overlaps.terms.uses_free_id(it));
+        let has_free_id = [first, second]
+            .iter()
+            .flat_map(|&it| overlaps.touch(it).extent())
+            .any(|it| overlaps.terms.uses_free_id(it));
         let obstacle = match overlaps.is_closed(first) && overlaps.is_closed(second) {
             _ if calls => Obstacle::Call,
+            _ if on_data == [true; 2] => Obstacle::DataOnBothSides,
             _ if on_data.contains(&true) => Obstacle::Data,
             _ if has_free_id => Obstacle::Shape,
             true if both_write => Obstacle::Values,
             true => Obstacle::Overlap,
             false => Obstacle::Arguments,
         };
-        let has_hope = !(is_certain || calls || on_data == [true; 2]);
+        let has_hope = self.has_solver && !is_certain && obstacle.may_be_shown();
         let mut moved = |side: usize, touch| self.layout.before(&self.study.program, touch, &pair[side].1, side as u32);
         let touches = if has_hope { [moved(0, first), moved(1, second)] } else { [first, second] };
         Some(Question { insts, touches, waves, obstacle, has_hope })
@@ -135,7 +180,10 @@ impl<'p> Prover<'p> {
             let writers = other.iter().positions(|&(_, writes, _)| writes).collect_vec();
             for (place, &(first, writes, is_atomic)) in own.iter().enumerate() {
                 let partners = if writes { (0..other.len()).collect() } else { writers.clone() };
-                for at in partners.into_iter().filter(|&at| (starts[0] != starts[1] || at >= place) && !(is_atomic && other[at].2)) {
+                for at in partners
+                    .into_iter()
+                    .filter(|&at| (starts[0] != starts[1] || at >= place) && !(is_atomic && other[at].2))
+                {
                     questions.extend(self.question([first, other[at].0], starts.map(|(class, _)| class)));
                 }
             }
@@ -155,16 +203,16 @@ impl<'p> Prover<'p> {
     fn solve(&mut self, questions: &mut Vec<Question>) {
         let (overlaps, mut failures) = (&self.layout.overlaps, 0);
         questions.sort_by_key(|it| it.obstacle);
-            questions.retain(|&Question { touches, waves, .. }| {
-                if let Some(&answer) = self.answers.get(&(touches, waves)) {
-                    return answer;
-                } else if failures >= MOST_FAILURES || self.spent >= Effort::Reduced.budget() {
-                    return true;
-                }
-                let (outcome, spent) = overlaps.ask(touches, waves, Effort::Brief);
-                let may_overlap = !matches!(outcome, Solution::Impossible(_));
-                (failures, self.spent) = (failures + usize::from(may_overlap), self.spent + spent);
-                *self.answers.entry((touches, waves)).or_insert(may_overlap)
+        questions.retain(|&Question { touches, waves, .. }| {
+            if let Some(&answer) = self.answers.get(&(touches, waves)) {
+                return answer;
+            } else if failures >= MOST_FAILURES || self.spent >= Effort::Reduced.budget() {
+                return true;
+            }
+            let (outcome, spent) = overlaps.ask(touches, waves, Effort::Brief);
+            let may_overlap = !matches!(outcome, Solution::Impossible(_));
+            (failures, self.spent) = (failures + usize::from(may_overlap), self.spent + spent);
+            *self.answers.entry((touches, waves)).or_insert(may_overlap)
         });
     }
 }

@@ -54,7 +54,10 @@ impl Races {
     /// The same on the lines of the user's own file.
     #[doc(hidden)]
     pub fn as_written(&self, source: &Source) -> Races {
-        let written = |it: &OpenPair| OpenPair { lines: it.lines.map(|it| source.written_line(it)), reason: source.reworded(&it.reason) };
+        let written = |it: &OpenPair| OpenPair {
+            lines: it.lines.map(|it| source.written_line(it)),
+            reason: source.reworded(&it.reason),
+        };
         Races { undecided: self.undecided.iter().map(written).collect(), ..self.clone() }
     }
 

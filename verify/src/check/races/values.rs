@@ -16,13 +16,23 @@ enum Stored {
 }
 
 /// Calls `note` with each byte that a store writes in some waves, its wave and its value.
-fn each_byte(layout: &Layout, program: &Program, access: &Access, among: u32, mut note: impl FnMut(u64, usize, Stored)) -> Option<()> {
+fn each_byte(
+    layout: &Layout,
+    program: &Program,
+    access: &Access,
+    among: u32,
+    mut note: impl FnMut(u64, usize, Stored),
+) -> Option<()> {
     let (terms, touch) = (&layout.overlaps.terms, layout.overlaps.touch(access.touch));
     let (bytes, waves) = (terms.table(touch.bytes)?.at(0, 0), (0..terms.waves).filter(|it| among >> it & 1 == 1));
-    let is_shared = |term: Term| !terms.is(term, BY_WAVE) && terms.vars(term).all(|it| program.loops_around(it).is_empty());
-    for (wave, lane) in iproduct!(waves, 0..terms.lanes).filter(|&(wave, lane)| layout.overlaps.may_be_active(access.touch, wave, lane)) {
+    let is_shared =
+        |term: Term| !terms.is(term, BY_WAVE) && terms.vars(term).all(|it| program.loops_around(it).is_empty());
+    for (wave, lane) in
+        iproduct!(waves, 0..terms.lanes).filter(|&(wave, lane)| layout.overlaps.may_be_active(access.touch, wave, lane))
+    {
         for ((piece, &address), offset) in iproduct!(touch.addresses.iter().enumerate(), 0..bytes) {
-            let (word, part) = (*access.stored.get((piece as u64 * bytes.div_ceil(4) + offset / 4) as usize)?, offset % 4);
+            let (word, part) =
+                (*access.stored.get((piece as u64 * bytes.div_ceil(4) + offset / 4) as usize)?, offset % 4);
             let value = match terms.table(word) {
                 Some(table) => Stored::Number((table.at(wave, lane) >> (8 * part)) as u8),
                 None if is_shared(word) => Stored::Part(word, if terms.is(word, BY_LANE) { lane } else { 0 }, part),

@@ -36,8 +36,10 @@ impl Facts {
             return Facts { texts: vec![size], are_enough: true };
         }
         let accesses = first.producer.into_iter().chain(first.notes.first().map(|&(access, _)| access));
-        let texts =
-            accesses.zip(["< N", ">= N"]).map(|(at, bound)| format!("{} {bound}", address_fact(&machine, at))).collect_vec();
+        let texts = accesses
+            .zip(["< N", ">= N"])
+            .map(|(at, bound)| format!("{} {bound}", address_fact(&machine, at)))
+            .collect_vec();
         Facts { texts, are_enough: false }
     }
 }

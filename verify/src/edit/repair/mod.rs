@@ -145,7 +145,9 @@ fn complete_handovers(function: &Function, rules: &Rules, format: Format, option
     for cure in races::cures(&machine, options) {
         match cure {
             Cure::Wait(barrier, count) => edits.wait(barrier, &[count]),
-            Cure::Invalidate(barrier, lines) => edits.insert_after(barrier, lines.iter().flat_map(|it| Inst::parse(it, rules)).collect()),
+            Cure::Invalidate(barrier, lines) => {
+                edits.insert_after(barrier, lines.iter().flat_map(|it| Inst::parse(it, rules)).collect())
+            }
         }
     }
     (!edits.is_empty()).then(|| edits.apply())

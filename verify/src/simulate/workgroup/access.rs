@@ -30,9 +30,9 @@ pub struct Access {
 impl Access {
     pub fn of(meaning: Meaning, polls: bool) -> Option<Access> {
         let (rules, lds) = (meaning.rules, meaning.lds_access());
-        let elsewhere = meaning.is(Class::HasKnownAddress).then(|| {
-            Some([rules.definition("memory_address")?, rules.definition("is_in_bounds")?])
-        });
+        let elsewhere = meaning
+            .is(Class::HasKnownAddress)
+            .then(|| Some([rules.definition("memory_address")?, rules.definition("is_in_bounds")?]));
         let in_lds = lds.and_then(|it| rules.extent(it).ok()).filter(|it| !it.is_empty());
         (in_lds.is_some() || elsewhere.is_some()).then(|| Access {
             in_lds,
@@ -87,6 +87,9 @@ pub struct Maker<'m> {
     pub releases: bool,
 }
 
+/// How many words of the arguments may fall.
+const FALLING_WORDS: u32 = 16;
+
 /// What the launch has left in a word of global memory.
 fn brought(function: &Function, inputs: Inputs, address: u64, is_shared: bool) -> (u32, Origin) {
     let (pointer, offset) = match address.checked_sub(PACKET) {
@@ -97,11 +100,15 @@ fn brought(function: &Function, inputs: Inputs, address: u64, is_shared: bool) -
         Some(_) => return ((address / 4 + (address >> 32)) as u32 % 4096, Origin::DATA),
     };
     let size = |offset: u64| function.launch.size_at(pointer, offset).map(|it| inputs.size[it]);
+    let argument =
+        inputs.argument * (1 + u32::from(inputs.arguments_fall) * FALLING_WORDS.saturating_sub(offset as u32 / 4));
     match size(offset) {
         Some(low) => (low | size(offset + 2).unwrap_or(0) << 16, Origin::default()),
         // The high words of pointers differ, so that no two buffers meet.
-        None if inputs.keeps_buffers_apart() && offset % 8 == 4 => (inputs.argument + 2 * (offset as u32 + 4), Origin::ARGUMENTS),
-        None => (inputs.argument, Origin::ARGUMENTS),
+        None if inputs.keeps_buffers_apart() && offset % 8 == 4 => {
+            (argument + 2 * (offset as u32 + 4), Origin::ARGUMENTS)
+        }
+        None => (argument, Origin::ARGUMENTS),
     }
 }
 
@@ -112,7 +119,13 @@ impl<'m> Memories<'m> {
     }
 
     /// Reads up to four bytes, or writes them if a value is given.
-    fn transfer(&mut self, target: Target, bytes: u64, value: Option<(u32, Origin)>, by: &mut Accessor) -> (u32, Origin) {
+    fn transfer(
+        &mut self,
+        target: Target,
+        bytes: u64,
+        value: Option<(u32, Origin)>,
+        by: &mut Accessor,
+    ) -> (u32, Origin) {
         let (function, inputs, is_shared) = (self.function, self.inputs, by.polls || by.touch.is_atomic);
         let initial = |address: u64| match target.space {
             Space::Global => brought(function, inputs, address, is_shared),
@@ -166,9 +179,14 @@ impl<'m> Memories<'m> {
         let is_private = meaning.is(Class::OnlyPrivate) || inst.reg(Field::Srsrc).is_some_and(is_zero);
         let (written, is_generic) = (meaning.value(Class::WrittenMemories), meaning.is(Class::GenericFlat));
         let is_plain = meaning.is(Class::MovesPlainBytes) || access.is_copy;
-        let sources = inst.operands.iter().filter(|it| !it.written && [Field::Data0, Field::Data1, Field::Vdata, Field::Sdata].contains(&it.field));
-        let data = sources.filter_map(|it| it.reg()).flat_map(|reg| reg.word_range().map(move |it| (it, reg.is_high_half())));
-        let data: SmallVec<[(Value, bool); 4]> = data.map(|(word, is_high)| (wave.word(word).clone(), is_high)).collect();
+        let sources = inst
+            .operands
+            .iter()
+            .filter(|it| !it.written && [Field::Data0, Field::Data1, Field::Vdata, Field::Sdata].contains(&it.field));
+        let data =
+            sources.filter_map(|it| it.reg()).flat_map(|reg| reg.word_range().map(move |it| (it, reg.is_high_half())));
+        let data: SmallVec<[(Value, bool); 4]> =
+            data.map(|(word, is_high)| (wave.word(word).clone(), is_high)).collect();
         let result = inst.writes().next().filter(|_| !access.is_copy);
         let mut loaded = vec![[(0, Origin::default()); MOST_LANES]; result.map_or(0, |it| it.word_count().into())];
         let (released, acquires) = (releases.then(|| Rc::new(*clock)), access.acquires(meaning));
@@ -198,16 +216,21 @@ impl<'m> Memories<'m> {
             };
             let words = targets.iter().flat_map(|it| (0..bytes).step_by(4).map(move |offset| (*it, offset)));
             for (word, (target, offset)) in words.enumerate() {
-                let (at, bytes) = (|it: Target| Target { address: it.address.wrapping_add(offset), ..it }, (bytes - offset).min(4));
-                let roughly = |(value, origin): (u32, Origin)| (value, if is_plain { origin } else { origin.guessed() });
+                let (at, bytes) =
+                    (|it: Target| Target { address: it.address.wrapping_add(offset), ..it }, (bytes - offset).min(4));
+                let roughly =
+                    |(value, origin): (u32, Origin)| (value, if is_plain { origin } else { origin.guessed() });
                 by.touch.writes = written & if target.space == Space::Lds { LDS } else { GLOBAL } != 0;
                 let read = if access.is_copy {
                     self.copy([Some(at(target)), far.map(at)], bytes, &mut by);
                     continue;
                 } else if let Some(formula) = &access.atomic_result {
                     let old = self.transfer(at(target), bytes, None, &mut by);
-                    let arguments = [old, datum(0), datum(1)].map(|(value, origin)| wave.values.add(Value::same(value.into(), origin)));
-                    let new = wave.call(meaning, formula, &arguments).map(|it| (wave.values[it].at(0) as u32, wave.values[it].origin(1)));
+                    let arguments = [old, datum(0), datum(1)]
+                        .map(|(value, origin)| wave.values.add(Value::same(value.into(), origin)));
+                    let new = wave
+                        .call(meaning, formula, &arguments)
+                        .map(|it| (wave.values[it].at(0) as u32, wave.values[it].origin(1)));
                     self.transfer(at(target), bytes, Some(new.unwrap_or((0, (old.1 | datum(0).1).guessed()))), &mut by);
                     old
                 } else if by.touch.writes {
@@ -219,7 +242,9 @@ impl<'m> Memories<'m> {
                 loaded.get_mut(word).into_iter().for_each(|it| it[lane] = (read.0.into(), read.1));
             }
         }
-        for (reg, (word, lanes)) in result.into_iter().cycle().zip(result.into_iter().flat_map(Reg::word_range).zip(&loaded)) {
+        for (reg, (word, lanes)) in
+            result.into_iter().cycle().zip(result.into_iter().flat_map(Reg::word_range).zip(&loaded))
+        {
             wave.put(reg, word, if is_scalar { Value::same(lanes[0].0, lanes[0].1) } else { Value::each(lanes) });
         }
     }

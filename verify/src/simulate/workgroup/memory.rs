@@ -116,7 +116,12 @@ fn shifted(value: u32, bytes: i32) -> u32 {
 
 impl Word {
     /// The earlier accesses of other waves that `new` is not ordered with. Each comes with whether that matters.
-    fn unordered<'w>(&'w self, new: Record, clock: &'w Clock, differs: Option<bool>) -> impl Iterator<Item = (Record, bool)> + 'w {
+    fn unordered<'w>(
+        &'w self,
+        new: Record,
+        clock: &'w Clock,
+        differs: Option<bool>,
+    ) -> impl Iterator<Item = (Record, bool)> + 'w {
         let is_open = move |old: &&Record| {
             let (this, that) = (old.touch, new.touch);
             this.wave != that.wave
@@ -163,7 +168,13 @@ impl Memory {
     }
 
     /// Reads up to four bytes. `initial` gives the word at an address before anything is written to it.
-    pub fn read(&mut self, address: u64, bytes: u64, by: &mut Accessor, initial: &impl Fn(u64) -> (u32, Origin)) -> (u32, Origin) {
+    pub fn read(
+        &mut self,
+        address: u64,
+        bytes: u64,
+        by: &mut Accessor,
+        initial: &impl Fn(u64) -> (u32, Origin),
+    ) -> (u32, Origin) {
         let (mut value, mut origin) = (0, Origin::default());
         for (at, bytes, distance) in pieces(address, bytes) {
             let is_kept = self.watch == Watch::Races || by.polls || self.words.contains_key(&at);
@@ -173,18 +184,27 @@ impl Memory {
         (value, origin)
     }
 
-    fn read_word(&mut self, at: u64, bytes: u8, by: &mut Accessor, initial: &impl Fn(u64) -> (u32, Origin)) -> (u32, Origin) {
+    fn read_word(
+        &mut self,
+        at: u64,
+        bytes: u8,
+        by: &mut Accessor,
+        initial: &impl Fn(u64) -> (u32, Origin),
+    ) -> (u32, Origin) {
         let (word, new) = (word_at(&mut self.words, at, initial), Record { touch: by.touch, bytes, is_idle: false });
         word.is_flag |= by.polls;
         match self.watch {
             // An atomic operation is noted as the write that it goes on to be.
             Watch::Races if !by.touch.writes => {
-                word.unordered(new, by.clock, None).for_each(|(old, matters)| meet(&mut self.meetings, at, [old, new], matters));
+                word.unordered(new, by.clock, None)
+                    .for_each(|(old, matters)| meet(&mut self.meetings, at, [old, new], matters));
                 word.note(new);
             }
             Watch::Handovers if !by.touch.writes => {
                 let last = word.records.iter().rfind(|it| it.bytes & bytes != 0);
-                let is_handed = |it: &&Record| it.touch.wave != new.touch.wave && it.touch.time <= by.clock[usize::from(it.touch.wave)];
+                let is_handed = |it: &&Record| {
+                    it.touch.wave != new.touch.wave && it.touch.time <= by.clock[usize::from(it.touch.wave)]
+                };
                 last.filter(is_handed).into_iter().for_each(|&old| meet(&mut self.meetings, at, [old, new], true));
             }
             _ => {}
@@ -196,7 +216,14 @@ impl Memory {
     }
 
     /// Writes up to four bytes.
-    pub fn write(&mut self, address: u64, bytes: u64, (value, origin): (u32, Origin), by: &mut Accessor, initial: &impl Fn(u64) -> (u32, Origin)) {
+    pub fn write(
+        &mut self,
+        address: u64,
+        bytes: u64,
+        (value, origin): (u32, Origin),
+        by: &mut Accessor,
+        initial: &impl Fn(u64) -> (u32, Origin),
+    ) {
         for (at, bytes, distance) in pieces(address, bytes) {
             let (word, value) = (word_at(&mut self.words, at, initial), shifted(value, -distance) & bits(bytes));
             let differs = (origin | word.origin).is_exact().then_some(word.value & bits(bytes) != value);
@@ -205,7 +232,8 @@ impl Memory {
                 Watch::Races => {
                     // What is made of the old value depends on the order, whatever it is.
                     let differs = if by.touch.is_atomic { Some(true) } else { differs };
-                    word.unordered(new, by.clock, differs).for_each(|(old, matters)| meet(&mut self.meetings, at, [old, new], matters));
+                    word.unordered(new, by.clock, differs)
+                        .for_each(|(old, matters)| meet(&mut self.meetings, at, [old, new], matters));
                     word.note(new);
                 }
                 Watch::Handovers => {
@@ -214,7 +242,8 @@ impl Memory {
                 }
                 Watch::Nothing => {}
             }
-            (word.value, word.origin) = (word.value & !bits(bytes) | value, if bytes == 15 { origin } else { origin | word.origin });
+            (word.value, word.origin) =
+                (word.value & !bits(bytes) | value, if bytes == 15 { origin } else { origin | word.origin });
             let earlier = std::mem::replace(&mut word.released, by.released.clone()).filter(|_| by.touch.is_atomic);
             if let Some((own, earlier)) = word.released.as_mut().zip(earlier) {
                 advance(Rc::make_mut(own), &earlier);

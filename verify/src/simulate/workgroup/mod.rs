@@ -39,6 +39,8 @@ pub struct Inputs {
     pub size: [u32; 3],
     /// The value of each word of its arguments, or a little less.
     pub argument: u32,
+    /// Whether the first arguments are multiples of that, each smaller than the one before.
+    pub arguments_fall: bool,
     /// Whether global memory holds zeros. Otherwise neighbouring words hold neighbouring numbers.
     pub has_zeros: bool,
 }
@@ -129,7 +131,11 @@ impl<'s> Simulator<'s> {
         let polls = polls::polls(function, rules, &graph);
         let action = |at: usize| {
             let meaning = rules.meaning_at(function, at);
-            let is_barrier = || [Class::BarrierArrive, Class::BarrierLeave, Class::SetsUpBarrier, Class::JoinsBarrier].iter().any(|&it| meaning.is(it));
+            let is_barrier = || {
+                [Class::BarrierArrive, Class::BarrierLeave, Class::SetsUpBarrier, Class::JoinsBarrier]
+                    .iter()
+                    .any(|&it| meaning.is(it))
+            };
             if meaning.is(Class::RunsOtherCode) || meaning.is(Class::LdsBarrier) {
                 Action::Stop
             } else if is_barrier() {
@@ -139,7 +145,9 @@ impl<'s> Simulator<'s> {
                 Action::Access(access)
             } else if meaning.changes().next().is_none() {
                 Action::Nothing
-            } else if meaning.inst.is(Trait::Loads) && meaning.lds_access().is_some() || meaning.value(Class::Memories) & 1 != 0 {
+            } else if meaning.inst.is(Trait::Loads) && meaning.lds_access().is_some()
+                || meaning.value(Class::Memories) & 1 != 0
+            {
                 Action::Fetch
             } else {
                 Action::Compute
@@ -147,7 +155,8 @@ impl<'s> Simulator<'s> {
         };
         let actions: Vec<Action> = (0..function.insts.len()).map(action).collect();
         let acquires = |(at, action): (usize, &Action)| matches!(action, Action::Access(it) if it.acquires(rules.meaning_at(function, at)));
-        let (releases, statements) = (actions.iter().enumerate().any(acquires), facts.iter().flat_map(|it| it.statements(function, rules)));
+        let (releases, statements) =
+            (actions.iter().enumerate().any(acquires), facts.iter().flat_map(|it| it.statements(function, rules)));
         Simulator { function, rules, graph, actions, statements: statements.collect(), releases }
     }
 
@@ -156,7 +165,10 @@ impl<'s> Simulator<'s> {
         let Simulator { function, rules, .. } = *self;
         let (size, most) = (Some(inputs.size), Some(inputs.size.iter().product()));
         let workgroup = Workgroup { size, most, ..Workgroup::new(function, &[], Ids::Example) };
-        let workgroup = Workgroup { dimensions: function.launch.id_dimensions.unwrap_or(1 + u8::from(inputs.size[1] > 1)), ..workgroup };
+        let workgroup = Workgroup {
+            dimensions: function.launch.id_dimensions.unwrap_or(1 + u8::from(inputs.size[1] > 1)),
+            ..workgroup
+        };
         let start = |number: usize| {
             let (wave, next) = (Wave::start(number, function, rules, &workgroup), function.blocks[0].insts.start);
             let (clock, history) = Default::default();
@@ -166,13 +178,16 @@ impl<'s> Simulator<'s> {
         let mut memories = Memories::new(function, inputs, rules.constant(Class::LdsSize) as u64);
         let (mut barriers, mut polls) = (Barriers::new(runners.len()), 0);
         let progress = |runners: &[(Runner, Pause)]| -> usize {
-            let own = |(it, pause): &(Runner, Pause)| it.history.trace.len() + it.history.arrivals.len() + usize::from(*pause == Pause::Ended);
+            let own = |(it, pause): &(Runner, Pause)| {
+                it.history.trace.len() + it.history.arrivals.len() + usize::from(*pause == Pause::Ended)
+            };
             runners.iter().map(own).sum()
         };
         let mut goes_on = runners.iter_mut().all(|(it, _)| self.facts_hold(it, None));
         while goes_on {
             let before = progress(&runners);
-            for (runner, pause) in runners.iter_mut().filter(|(_, pause)| !matches!(pause, Pause::Ended | Pause::Stuck)) {
+            for (runner, pause) in runners.iter_mut().filter(|(_, pause)| !matches!(pause, Pause::Ended | Pause::Stuck))
+            {
                 *pause = self.turn(runner, &mut memories, &mut barriers);
             }
             let has = |wanted: Pause| runners.iter().any(|&(_, pause)| pause == wanted);
@@ -180,8 +195,17 @@ impl<'s> Simulator<'s> {
             goes_on = (before + 1..MOST_STEPS).contains(&progress(&runners)) && polls < MOST_POLLS;
         }
         let (has_ended, lds_reach) = (runners.iter().all(|&(_, pause)| pause == Pause::Ended), memories.lds_reach);
+        // A wave that still stands at a barrier has arrived there.
+        runners.iter_mut().filter(|(it, _)| it.has_arrived).for_each(|(it, _)| it.history.trace.push(it.next as u32));
         let waves = runners.into_iter().map(|(it, _)| it.history).collect();
-        Run { inputs, races: memories.lds.meetings(), handovers: memories.global.meetings(), waves, has_ended, lds_reach }
+        Run {
+            inputs,
+            races: memories.lds.meetings(),
+            handovers: memories.global.meetings(),
+            waves,
+            has_ended,
+            lds_reach,
+        }
     }
 
     fn facts_hold(&self, runner: &mut Runner, index: Option<usize>) -> bool {
@@ -248,7 +272,11 @@ impl<'s> Simulator<'s> {
             Action::Access(access) => {
                 let (inst, wave, laps, origin) = (at as u32, runner.number as u8, runner.laps, Origin::default());
                 let touch = Touch { inst, wave, lane: 0, time, laps, writes: false, is_atomic: false, origin };
-                memories.run(access, meaning, Maker { wave: &mut runner.wave, touch, clock: &mut runner.clock, releases: self.releases });
+                memories.run(
+                    access,
+                    meaning,
+                    Maker { wave: &mut runner.wave, touch, clock: &mut runner.clock, releases: self.releases },
+                );
                 pause = if access.polls { Pause::Polling } else { pause };
             }
             Action::Barrier(formulas) => {

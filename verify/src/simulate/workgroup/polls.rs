@@ -9,7 +9,12 @@ use waitless_ir::{Class, Field, Function, Graph, Reg, Rules, Trait};
 const LARGEST_SPIN: usize = 96;
 
 /// Whether the result of a load goes into a branch among some instructions that follow it.
-fn steers(function: &Function, load: usize, later: impl Iterator<Item = usize>, counts: impl Fn(usize) -> bool) -> bool {
+fn steers(
+    function: &Function,
+    load: usize,
+    later: impl Iterator<Item = usize>,
+    counts: impl Fn(usize) -> bool,
+) -> bool {
     let mut carriers: FxHashSet<u16> = function.insts[load].writes().flat_map(Reg::word_range).collect();
     for at in later {
         let inst = &function.insts[at];
@@ -27,9 +32,11 @@ fn steers(function: &Function, load: usize, later: impl Iterator<Item = usize>, 
 pub fn polls(function: &Function, rules: &Rules, graph: &Graph) -> FxHashSet<usize> {
     let (insts, mut found) = (|block: usize| function.blocks[block].insts.clone(), FxHashSet::default());
     let is_load = |&at: &usize| function.insts[at].is(Trait::Loads) && function.insts[at].writes().next().is_some();
-    found.extend((0..function.insts.len()).filter(is_load).filter(|&at| {
-        function.insts[at].memory.is_some() && rules.meaning(&function.insts[at]).is(Class::Polls)
-    }));
+    found.extend(
+        (0..function.insts.len())
+            .filter(is_load)
+            .filter(|&at| function.insts[at].memory.is_some() && rules.meaning(&function.insts[at]).is(Class::Polls)),
+    );
     for spin in graph.loops() {
         let body = spin.nodes.iter().copied().sorted_by_key(|&it| graph.rank[it]).flat_map(insts).collect_vec();
         if body.len() > LARGEST_SPIN || body.iter().any(|&at| rules.meaning(&function.insts[at]).is(Class::Barrier)) {
@@ -37,21 +44,26 @@ pub fn polls(function: &Function, rules: &Rules, graph: &Graph) -> FxHashSet<usi
         }
         // A constant or a copy may be made anew on each trip.
         let moves = |reg: Reg| {
-            let mut writers = body.iter().map(|&at| &function.insts[at]).filter(|it| it.writes().any(|it| it.overlaps(reg)));
+            let mut writers =
+                body.iter().map(|&at| &function.insts[at]).filter(|it| it.writes().any(|it| it.overlaps(reg)));
             writers.any(|it| !rules.meaning(it).is(Class::Moves))
         };
         let leaves = |at: usize| graph.successors[function.block_of(at)].iter().any(|&it| !spin.contains(it));
         let is_poll = |&(place, at): &(usize, &usize)| {
             let address = [Field::Addr, Field::Vaddr, Field::Saddr, Field::Sbase].map(|it| function.insts[*at].reg(it));
             let around = body.iter().copied().cycle().skip(place + 1).take(2 * body.len());
-            is_load(at) && !address.into_iter().flatten().any(moves) && steers(function, *at, around.filter(|it| it != at), leaves)
+            is_load(at)
+                && !address.into_iter().flatten().any(moves)
+                && steers(function, *at, around.filter(|it| it != at), leaves)
         };
         let own = body.iter().enumerate().filter(is_poll).map(|(_, &at)| at).collect_vec();
         // A compiler may make the first test before the loop.
         let before = graph.predecessors[spin.header].iter().filter(|&&it| !spin.contains(it));
         for block in before.flat_map(|&it| graph.predecessors[it].iter().copied().chain([it])) {
             let is_like = |at: &usize| own.iter().any(|&it| function.insts[it].opcode == function.insts[*at].opcode);
-            found.extend(insts(block).filter(is_like).filter(|&at| steers(function, at, at + 1..insts(block).end, |_| true)));
+            found.extend(
+                insts(block).filter(is_like).filter(|&at| steers(function, at, at + 1..insts(block).end, |_| true)),
+            );
         }
         found.extend(own);
     }

@@ -216,9 +216,10 @@ impl Builder for Values {
             Node::Wave => Value::same(self.wave as u64, Origin::IDS),
             Node::Var(_) => Value::same(0, Origin::JUNK),
             Node::Binary(op, left, right) => match (&self[left], &self[right]) {
-                (&Value { content: Content::Same(this), marks: own }, &Value { content: Content::Same(that), marks }) => {
-                    scalar(op, (this, own), (that, marks))
-                }
+                (
+                    &Value { content: Content::Same(this), marks: own },
+                    &Value { content: Content::Same(that), marks },
+                ) => scalar(op, (this, own), (that, marks)),
                 (left, right) => vector(op, left, right),
             },
             Node::Select(condition, then, otherwise) => {

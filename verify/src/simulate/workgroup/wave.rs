@@ -68,8 +68,12 @@ impl Wave {
         let mut variable = |values: &mut Values, unknown, _| {
             values.add(match unknown {
                 Unknown::Register(word) if packet == Some(word) => Value::same(PACKET, Origin::default()),
-                Unknown::Register(word) if function.launch.may_hold_wave_id(Reg::words(word, 1)) => Value::same(0, Origin::JUNK),
-                Unknown::Register(word) if Reg::SCALARS.word_range().contains(&word) => Value::same(0, Origin::ARGUMENTS),
+                Unknown::Register(word) if function.launch.may_hold_wave_id(Reg::words(word, 1)) => {
+                    Value::same(0, Origin::JUNK)
+                }
+                Unknown::Register(word) if Reg::SCALARS.word_range().contains(&word) => {
+                    Value::same(0, Origin::ARGUMENTS)
+                }
                 _ => Value::same(0, Origin::JUNK),
             })
         };
@@ -127,9 +131,12 @@ impl Wave {
     /// Runs an instruction that touches no memory.
     pub fn run(&mut self, meaning: Meaning) {
         let (active, computed) = (meaning.is_masked().then(|| self.active()), self.compute(meaning));
-        let words_of = |reg: Reg| computed.iter().rfind(|(result, _)| result.reg() == Some(reg)).map(|(_, words)| words);
+        let words_of =
+            |reg: Reg| computed.iter().rfind(|(result, _)| result.reg() == Some(reg)).map(|(_, words)| words);
         let origin = meaning.changes().any(|it| words_of(it).is_none()).then(|| self.origin_of_operands(meaning));
-        let other = origin.filter(|_| computed.is_empty()).and_then(|it| self.shuffle(meaning).or_else(|| self.float_result(meaning, it)));
+        let other = origin
+            .filter(|_| computed.is_empty())
+            .and_then(|it| self.shuffle(meaning).or_else(|| self.float_result(meaning, it)));
         let guess = origin.map(|it| self.values.add(Value::same(0, it.guessed())));
         let mut writes: SmallVec<[(Reg, u16, Term); 4]> = SmallVec::new();
         for (place, reg) in meaning.changes().enumerate().filter(|(_, reg)| reg.is_storage() || *reg == Reg::SCC) {
