@@ -35,7 +35,9 @@ fn difference(spec: &Spec, case: &Case) -> Option<String> {
 /// Whether a compiler's passes can mend a rule. The others have their cases in `tests/cases/requirements`.
 pub fn is_generated(rules: &Rules, rule: RuleId) -> bool {
     let mut sequences = rules.sequences.iter().filter(|it| it.rule == rule);
-    !rules.rules[rule].name.starts_with("clause-") && sequences.all(generate::has_cure)
+    rules.rules[rule].family != waitless_ir::spec::RuleFamily::Races
+        && !rules.rules[rule].name.starts_with("clause-")
+        && sequences.all(generate::has_cure)
 }
 
 fn assert_covered(spec: &Spec, targets: &[Target], wanted: &[String]) {

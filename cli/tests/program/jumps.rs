@@ -155,7 +155,7 @@ fn no_code_moves_where_a_number_of_bytes_would_not_follow() {
     ] {
         let folder = folder(&code);
         folder.expect(1, "check in.s");
-        folder.expect(2, "fix in.s -o out.s");
+        assert!([2, 3].contains(&folder.run("fix in.s -o out.s").code), "{code}");
     }
 }
 

@@ -29,7 +29,10 @@ fn each_cause_is_shown_once_the_gravest_first_and_a_table_closes() {
     assert_eq!(folder.run("check in.s --all").out.matches("violation[").count(), 42);
     assert_eq!(folder.run("check in.s --format json").json()["findings"].as_array().unwrap().len(), 42);
     let short = folder.expect(1, "check in.s --format short").out;
-    assert!(short.starts_with("in.s:126: violation[read-before-wait]") && short.lines().count() == 3, "{short}");
+    assert!(
+        short.starts_with("in.s:126: violation[read-before-wait]") && short.matches("violation[").count() == 2,
+        "{short}"
+    );
 }
 
 #[test]

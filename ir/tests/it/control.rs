@@ -38,7 +38,9 @@ fn a_far_branch_is_followed_to_exactly_its_target() {
         let function = &read("gfx900", jump(behind)).unwrap().functions[0];
         assert_eq!((&function.unsupported[..], function.insts.len()), (&[][..], 4), "{behind}");
     }
-    for other in [".Lto+2-.Lpost", ".Lto", "(.Lto-.Lpost)*2", ".Lto@rel32@lo+8"] {
+    // The assembler measures a bare label from the literal, which stands one word behind the counter.
+    assert_eq!(read("gfx900", jump(".Lto")).unwrap().functions[0].insts.len(), 6);
+    for other in [".Lto+2-.Lpost", "(.Lto-.Lpost)*2", ".Lto@rel32@lo+8"] {
         assert!(complaint("gfx900", &jump(other)).contains("indirect jump"), "{other}");
     }
 }
@@ -60,13 +62,17 @@ fn a_jump_that_two_paths_aim_is_followed_to_both() {
 }
 
 #[test]
-fn a_subroutine_without_a_symbol_is_a_function() {
+fn a_subroutine_without_a_symbol_is_a_part_of_its_caller() {
+    if !has("llvm-mc") {
+        return;
+    }
     let call = format!("{} / s_swappc_b64 s[30:31], s[4:5] / s_endpgm", address(".Lsub", ".Lp"));
     let text = kernel(&format!("{call} / .Lsub: / v_mov_b32 v0, v1 / s_setpc_b64 s[30:31]"));
     let objects = (has("llvm-mc") && has("llvm-objdump")).then(|| object(&text));
     for module in objects.into_iter().chain([read("gfx900", &text).unwrap()]) {
-        let [_, callee] = &module.functions[..] else { panic!("{:?}", module.functions) };
-        assert_eq!((callee.insts.len(), callee.blocks[0].exit), (2, Exit::Return));
+        let [caller] = &module.functions[..] else { panic!("{:?}", module.functions) };
+        assert_eq!((caller.insts.len(), &caller.unsupported[..]), (7, &[][..]));
+        assert!(caller.blocks.iter().all(|it| it.exit != Exit::Return));
     }
 }
 

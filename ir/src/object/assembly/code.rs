@@ -63,12 +63,16 @@ fn padding(fillers: &[Listed], alignment: u64) -> String {
     runs.last_mut().into_iter().for_each(|(count, _)| *count -= (*count).min(alignment.saturating_sub(1) as usize / 4));
     let fills =
         runs.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("\t.fill {count}, 4, {word:#x}\n"));
-    let aligned = match (alignment.max(1).ilog2(), last) {
+    fills.collect::<String>() + &aligned(alignment, last)
+}
+
+/// The directive that aligns code with this word.
+fn aligned(alignment: u64, filler: u32) -> String {
+    match (alignment.max(1).ilog2(), filler) {
         (..=2, _) => String::new(),
         (power, NOP) => format!("\t.p2align {power}\n"),
         (power, word) => format!("\t.p2alignl {power}, {word:#x}\n"),
-    };
-    fills.collect::<String>() + &aligned
+    }
 }
 
 impl<'w> Writer<'w> {
@@ -179,7 +183,7 @@ impl<'w> Writer<'w> {
         *text += &(padding(fillers, 0) + &sizes(ends, end) + &self.labels(end) + &closing);
         let step = super::data::alignment(&self.outline.file);
         if !self.references.linked.is_empty() && section.size().is_multiple_of(step) {
-            *text += &padding(fillers.last().map_or(&[], std::slice::from_ref), step);
+            *text += &aligned(step, fillers.last().and_then(Listed::filler).unwrap_or(NOP));
         }
     }
 

@@ -95,10 +95,10 @@ fn a_write_is_handed_over_only_to_other_waves() {
 }
 
 #[test]
-fn a_read_in_flight_at_a_barrier_is_a_warning() {
+fn a_read_in_flight_at_a_barrier_is_a_violation() {
     let report =
         report_of(&kernel("gfx90a", &format!("{WORDS}; ds_read_b32 v4, v2; s_barrier; ds_write_b32 v1, v0")), &[]);
-    assert_eq!((report.verdict, report.warnings[0].rule.as_str()), (Verdict::Safe, "lds-read-at-barrier"));
+    assert_eq!((report.verdict, report.findings[0].rule.as_str()), (Verdict::Violation, "lds-read-at-barrier"));
 }
 
 #[test]

@@ -23,7 +23,7 @@ pub use needless::{NeedlessBarrier, needless_barriers};
 pub use report::{LdsState, OpenPair, Races};
 
 use super::certified::Trusted;
-use super::flat::with_flat_assumption;
+use super::flat::{fetches_lds_window, with_flat_assumption};
 use super::hazard::{Found, MOST_LISTED, Options};
 use super::lds::layout::Layout;
 use super::lds::study::{Excerpt, Probed, Study};
@@ -40,7 +40,7 @@ use proof::{Obstacle, Prover, Suspects};
 use std::collections::BTreeSet;
 use waitless_ir::semantics::{Fact, Ids, Workgroup};
 use waitless_ir::spec::{Builtin, RuleFamily};
-use waitless_ir::{Class, Entry, Function, Remark, Rules};
+use waitless_ir::{Class, Entry, Function, Mark, Remark, Rules};
 
 /// For each instruction, whether one of some kind can run before it, or else behind it.
 fn beside<'m>(machine: &'m Machine, is_before: bool, is_wanted: impl Fn(usize) -> bool) -> impl Fn(usize) -> bool + 'm {
@@ -57,7 +57,9 @@ fn beside<'m>(machine: &'m Machine, is_before: bool, is_wanted: impl Fn(usize) -
 
 /// Whether a generic pointer may lead into LDS.
 fn may_know_window(machine: &Machine) -> bool {
+    let seems_global = machine.function.insts.iter().any(|it| it.marked(Mark::AssumedGlobal));
     machine.is_callable()
+        || seems_global && fetches_lds_window(machine.function, machine.rules)
         || machine
             .meanings()
             .any(|it| it.is(Class::AsksForLdsWindow) || it.is(Class::GenericFlat) && it.is(Class::OnlyLds))

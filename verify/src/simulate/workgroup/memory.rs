@@ -136,7 +136,7 @@ impl Word {
             let is_own_too = |it: &Record| (it.touch.wave, it.touch.inst) == (other.touch.wave, write.touch.inst);
             let matters = match other.touch.writes {
                 true => differs.unwrap_or(old.touch.inst != new.touch.inst),
-                false => !write.is_idle && !self.records.iter().any(is_own_too),
+                false => !write.is_idle && (write.touch.is_atomic || !self.records.iter().any(is_own_too)),
             };
             (old, matters)
         })
