@@ -161,6 +161,12 @@ pub struct Context {
     pub disabled: Vec<String>,
 }
 
+impl Common {
+    pub fn wants_json(&self) -> bool {
+        matches!(self.format, FormatName::Json)
+    }
+}
+
 impl Context {
     /// `silenced` is the level that `--disable` gives a rule.
     pub fn new(common: Common, silenced: Level) -> anyhow::Result<Context> {

@@ -98,7 +98,13 @@ fn run(cli: Cli) -> anyhow::Result<Status> {
 }
 
 fn main() -> ExitCode {
-    let status = run(Cli::parse()).unwrap_or_else(|error| {
+    let cli = Cli::parse();
+    let wants_json = cli.common.wants_json();
+    let status = run(cli).unwrap_or_else(|error| {
+        if wants_json {
+            let errors = [format!("{error:#}")];
+            _ = output::print(output::json(&serde_json::json!({ "verdict": Status::Unreadable, "errors": errors })));
+        }
         // A reader that has left, as `head` does, needs no message.
         if error.downcast_ref::<std::io::Error>().is_none_or(|it| it.kind() != std::io::ErrorKind::BrokenPipe) {
             output::complain(format_args!("{error:#}"));

@@ -229,6 +229,8 @@ pub enum Mark {
     Kept,
     /// It has a modifier that makes it depend on its neighbours, or one of which nothing is known.
     HasStrangeModifier,
+    /// A spec has named it, and lent it the opcode of another instruction. What it computes is not known.
+    Borrowed,
     /// It has a symbol whose value depends on where it stands.
     Relative,
     /// It is an access of assembly that its compiler knows to be neither atomic nor volatile.

@@ -301,6 +301,14 @@ impl Mnemonic {
         MNEMONICS.get(name, Mnemonic::parse)
     }
 
+    /// Its name without the suffix for an encoding.
+    pub fn bare_name(&self) -> &'static str {
+        ["_e64_dpp", "_e32", "_e64", "_dpp", "_sdwa"]
+            .iter()
+            .find_map(|it| self.name.strip_suffix(it))
+            .unwrap_or(self.name)
+    }
+
     pub fn all() -> impl Iterator<Item = &'static Mnemonic> {
         MNEMONICS.rows.iter().filter_map(|(name, _)| Mnemonic::named(name))
     }

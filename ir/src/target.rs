@@ -1,91 +1,12 @@
-//! Processors and their features.
+//! Targets: a processor with its features.
 
 use crate::error::{Error, Result, quote};
-use crate::opcode::rows;
+use crate::processor::{Processor, is_feature, is_llvm_feature};
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::LazyLock;
-
-/// A row of the generated processor table.
-#[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Processor {
-    /// Its `gfx` name.
-    pub name: &'static str,
-    /// The major version of its instruction set.
-    pub major: u8,
-    pub(crate) index: u8,
-    aliases: &'static str,
-    elf_machine: u32,
-    /// Sorted.
-    features: Vec<&'static str>,
-}
-
-/// The last row is no processor: it lists every feature that LLVM knows.
-static TABLE: LazyLock<Vec<Processor>> = LazyLock::new(|| {
-    let parse = |(index, row): (usize, &'static str)| {
-        let [name, aliases, major, machine, features] = row.split('\t').collect::<Vec<_>>().try_into().ok()?;
-        let (major, elf_machine) = (major.parse().ok()?, machine.parse().ok()?);
-        let features = itertools::sorted(features.split(' ')).collect();
-        Some(Processor { name, major, index: index as u8, aliases, elf_machine, features })
-    };
-    rows(include_str!("../tables/processors.tsv")).enumerate().filter_map(parse).collect()
-});
-
-/// Features that LLVM sets by function attribute or command line rather than by `-mattr`.
-const OWN_FEATURES: &str = "expert-scheduling";
 
 /// The features that a target id can state, in its order.
 const ID_FEATURES: [&str; 2] = ["sramecc", "xnack"];
-
-impl Processor {
-    /// Whether its waves may have 32 or 64 lanes. Older ones have only 64, and gfx1250 only 32 (CDNA5 ISA, chapter 1).
-    pub(crate) fn has_both_wave_sizes(&self) -> bool {
-        self.has("wavefrontsize32") && !self.has("gfx1250-insts")
-    }
-
-    /// Every processor that LLVM 22 knows.
-    pub fn all() -> &'static [Processor] {
-        &TABLE[..TABLE.len() - 1]
-    }
-
-    /// Looks up a `gfx` name or an old code name, in any letter case.
-    pub fn named(name: &str) -> Result<&'static Processor> {
-        // LLVM's two `generic` processors have the features of the first chips without and with FLAT.
-        let wanted = match name.to_ascii_lowercase().as_str() {
-            "generic" => "tahiti".to_owned(),
-            "generic-hsa" => "kaveri".to_owned(),
-            other => other.replace('_', "-"),
-        };
-        let is_wanted = |it: &&Processor| it.name == wanted || it.aliases().any(|old| old == wanted);
-        let unknown = || Error::new(format!("unknown target {}; `waitless rules` lists the known ones", quote(name)));
-        Processor::all().iter().find(is_wanted).ok_or_else(unknown)
-    }
-
-    pub(crate) fn for_elf_machine(machine: u32) -> Option<&'static Processor> {
-        Processor::all().iter().find(|processor| processor.elf_machine == machine)
-    }
-
-    /// Its old code names.
-    pub fn aliases(&self) -> impl Iterator<Item = &'static str> {
-        self.aliases.split_whitespace()
-    }
-
-    /// The processors on which its code runs. An ordinary processor is its own only member.
-    pub fn members(&self) -> Vec<&'static Processor> {
-        let mut generics = rows(include_str!("../tables/generic.tsv")).filter_map(|row| row.split_once('\t'));
-        let names = generics.find(|(name, _)| *name == self.name).map_or(self.name, |(_, members)| members);
-        Processor::all().iter().filter(|it| names.split(' ').any(|name| name == it.name)).collect()
-    }
-
-    pub(crate) fn has(&self, feature: &str) -> bool {
-        self.features.binary_search(&feature).is_ok()
-    }
-}
-
-/// Whether `name` is a feature that a target can have.
-pub(crate) fn is_feature(name: &str) -> bool {
-    name == OWN_FEATURES || TABLE.last().is_some_and(|all| all.has(name))
-}
 
 /// What a file or a user says about the target. Either part may be missing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -254,32 +175,12 @@ fn mattr(features: &BTreeMap<String, bool>) -> String {
         ("wavefrontsize64", false) => "+wavefrontsize32".to_owned(),
         _ => format!("{}{name}", if on { '+' } else { '-' }),
     };
-    itertools::join(features.iter().filter(|(name, _)| *name != OWN_FEATURES && is_feature(name)).map(word), ",")
+    itertools::join(features.iter().filter(|(name, _)| is_llvm_feature(name)).map(word), ",")
 }
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.processor.name)?;
         self.changes.iter().try_for_each(|(name, &on)| write!(f, ":{name}{}", if on { '+' } else { '-' }))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_generic_processor_has_other_members_than_itself() {
-        for processor in Processor::all() {
-            let members = processor.members();
-            if processor.name.ends_with("-generic") {
-                assert!(members.len() > 1, "{} is not in the table", processor.name);
-                assert!(members.iter().all(|it| it.major == processor.major && it.members() == [*it]));
-            } else {
-                assert_eq!(members, [processor]);
-            }
-        }
-        let members = Processor::named("gfx9-4-generic").unwrap().members();
-        assert_eq!(members.iter().map(|it| it.name).collect::<Vec<_>>(), ["gfx942", "gfx950"]);
     }
 }

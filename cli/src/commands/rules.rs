@@ -78,20 +78,21 @@ fn markdown(rules: &[RuleEntry], events: &[EventEntry]) -> String {
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let target = context.hint.processor().map(|_| context.hint.target()).transpose()?;
     let (rules, events) = (context.spec.list_rules(target.as_ref())?, context.spec.list_events(target.as_ref())?);
+    let processors = Processor::all().iter().chain(Processor::defined());
     let names = |processor: &Processor| [processor.name].into_iter().chain(processor.aliases()).join("/");
     let resolved = target.as_ref().map(|target| context.spec.rules(target)).transpose()?;
     let counters = resolved.iter().flat_map(|rules| &rules.counters);
     output::print(match (context.format, &target) {
         _ if args.markdown => markdown(&rules, &events),
         (Format::Text, None) => {
-            format!("Targets\n  {}\n\n{}", Processor::all().iter().map(names).join(" "), text(&rules, &events))
+            format!("Targets\n  {}\n\n{}", processors.map(names).join(" "), text(&rules, &events))
         }
         (Format::Text, Some(target)) => {
             let counters = counters.map(|it| format!("{} (up to {})", it.name, it.capacity)).join(", ");
             format!("Counters of {target}\n  {counters}\n\n{}", text(&rules, &events))
         }
         _ => output::json(&json!({
-            "targets": target.map_or_else(|| Processor::all().iter().map(|it| it.name.to_owned()).collect(), |it| vec![it.to_string()]),
+            "targets": target.map_or_else(|| processors.map(|it| it.name.to_owned()).collect(), |it| vec![it.to_string()]),
             "counters": counters.map(|it| json!({ "name": it.name, "capacity": it.capacity })).collect_vec(),
             "events": events,
             "rules": rules,

@@ -3,4 +3,5 @@
 pub mod audit;
 pub mod generate;
 pub mod hunt;
+pub mod lit;
 pub mod reduce;

@@ -108,6 +108,12 @@ impl<'r> Parser<'r> {
     pub fn parse<'t>(&mut self, text: &'t str, symbols: &Symbols) -> Result<Parsed<'t>, String> {
         let (name, rest) = split_name(text);
         let name = lower(name);
+        if let Some(model) = self.rules.target.processor().model_of(&name) {
+            let (mut inst, symbol) = self.single(model, rest, symbols)?;
+            inst.operands.push(Operand::new(Field::Other, Value::symbol(&name)));
+            inst.mark_if(Mark::Borrowed, true);
+            return Ok((inst, symbol));
+        }
         if !name.starts_with("v_dual_") {
             let parsed = self.single(&name, rest, symbols);
             return parsed.map_err(|cause| if name.is_empty() { unknown(text) } else { cause });
@@ -145,7 +151,7 @@ impl<'r> Parser<'r> {
         let mut forms = Vec::new();
         // gfx12 has this one only as half of a dual instruction.
         let is_half = name == "v_dot2acc_f32_f16" && self.rules.target.has("vopd");
-        for mnemonic in known.iter().filter(|it| is_half || it.processors >> processor.index & 1 == 1) {
+        for mnemonic in known.iter().filter(|it| is_half || processor.takes(it)) {
             // An old name that the assembler still takes has only the forms of the versions that printed it.
             let is_current = |form: &&Form| form.majors >> processor.major & 1 == 1;
             forms.extend(mnemonic.forms.iter().filter(is_current));
@@ -153,6 +159,9 @@ impl<'r> Parser<'r> {
         }
         match (known.is_empty(), forms.is_empty()) {
             (true, _) => Err(unknown(name)),
+            (_, true) if processor.is_defined() => {
+                Err(format!("nothing is known of {} on {}", quote(name), processor.name))
+            }
             (_, true) => Err(format!("{} has no instruction {}", processor.name, quote(name))),
             _ => Ok(forms),
         }

@@ -32,7 +32,7 @@ fn operation(opcode: &Opcode) -> &'static str {
 /// MIR has twins of an opcode that differ only in their register constraints. The tables spell one of them.
 fn spelling(opcode: &'static Opcode, rules: &Rules) -> Option<Spelling> {
     let processor = rules.target.processor();
-    let is_taken = |it: &Spelling| it.mnemonic.processors >> processor.index & 1 == 1;
+    let is_taken = |it: &Spelling| processor.takes(it.mnemonic);
     let is_current = |it: &Spelling| it.form.majors >> processor.major & 1 == 1;
     let mut own = Mnemonic::named(&opcode.name.to_ascii_lowercase()).into_iter().flat_map(spellings);
     own.find(|it| it.form.opcode == opcode && is_taken(it) && is_current(it)).or_else(|| {
@@ -49,9 +49,7 @@ impl Rules {
     /// The plain encodings that the target has of the opcodes with a stem, the shortest first.
     pub fn encodings(&self, stem: &str) -> Vec<&'static Opcode> {
         let processor = self.target.processor();
-        let is_own = |it: &&Spelling| {
-            it.mnemonic.processors >> processor.index & 1 == 1 && it.form.majors >> processor.major & 1 == 1
-        };
+        let is_own = |it: &&Spelling| processor.takes(it.mnemonic) && it.form.majors >> processor.major & 1 == 1;
         let opcodes = SPELLINGS.get(stem).into_iter().flatten().filter(is_own).map(|it| it.form.opcode);
         let plain = opcodes.filter(|it| !it.is(Trait::Dpp) && !it.is(Trait::Sdwa));
         plain.sorted_by_key(|it| (it.is(Trait::Vop3), it.id)).dedup().collect()

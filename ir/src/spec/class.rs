@@ -8,7 +8,7 @@
 pub enum Class {
     // Whether it is understood, and what a change may do with it.
     HasMeaning, Unexpanded, Stranger, HasEffect, NoEffect, OnlyOrders, FreesRegisters, MayTrap, TouchesExceptions,
-    AwaitsCompletion, MayNeedCacheControl, WaitedForByAuthor, PassVariant, StructuresControl,
+    AwaitsCompletion, OutlivesReturn, MayNeedCacheControl, WaitedForByAuthor, PassVariant, StructuresControl,
     // Issue and waits.
     Valu, WaitStates, LongestNop, LongestHazard, Padding, Filler, Hint, AluWait, PureWait, WaitsForCopies, Lowered,
     Inert, ClauseLength, WholeRegister,

@@ -37,8 +37,11 @@ type Compiled = std::result::Result<Code, Fault>;
 impl Compiler {
     pub fn new(file: Arc<File>, target: &Target, open: bool) -> Result<Compiler> {
         let name = target.processor().name;
-        let matches = |pattern: &String| WildMatch::new(pattern).matches(name);
-        let family = file.family.iter().rposition(|family| family.processors.iter().any(matches));
+        // A defined processor stays in the family of the one that it is like, unless a family names it exactly.
+        let family = target.processor().lineage().find_map(|own| {
+            let matches = |it: &String| it == own.name || !own.is_defined() && WildMatch::new(it).matches(own.name);
+            file.family.iter().rposition(|family| family.processors.iter().any(matches))
+        });
         let family = family.ok_or_else(|| Error::new(format!("the spec has no family for {name}")))?;
         Ok(Compiler { file, target: target.clone(), family, open, known: FxHashMap::default(), active: Vec::new() })
     }
@@ -136,9 +139,9 @@ impl Compiler {
             return (!self.open || self.family > 0 || is_used()).then(|| Code::Pattern(Arc::new(pattern), whole));
         }
         let feature = || {
-            let feature = if crate::target::is_feature(name) { name.to_owned() } else { name.replace('_', "-") };
+            let feature = if crate::processor::is_feature(name) { name.to_owned() } else { name.replace('_', "-") };
             let code = || if self.open { Code::Open } else { Code::Const(self.target.has(&feature).into()) };
-            crate::target::is_feature(&feature).then(code)
+            crate::processor::is_feature(&feature).then(code)
         };
         match name {
             "opcode" => Some(Code::OpcodeKey),
@@ -197,7 +200,8 @@ impl Compiler {
             }
             "says" => return Err(unknown("textual modifier")),
             "processor" => {
-                let is_it = Processor::named(word).map_err(|_| unknown("processor"))? == self.target.processor();
+                let named = Processor::named(word).map_err(|_| unknown("processor"))?;
+                let is_it = self.target.processor().lineage().any(|it| it.name == named.name);
                 if self.open { Code::Open } else { Code::Const(is_it.into()) }
             }
             _ => return Ok(None),

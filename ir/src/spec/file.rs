@@ -116,6 +116,8 @@ pub(crate) struct File {
     #[serde(rename = "format")]
     _format: Version,
     #[serde(default)]
+    pub processor: Vec<crate::processor::Definition>,
+    #[serde(default)]
     pub family: Vec<Family>,
     #[serde(default)]
     pub classes: IndexMap<String, Text>,

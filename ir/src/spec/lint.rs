@@ -74,7 +74,7 @@ pub(super) fn lint(file: &Arc<File>, names: &[String], built_in: Option<&Arc<Fil
 
 /// The opcodes that code for a processor can hold.
 pub(crate) fn opcodes_of(processor: &Processor) -> Vec<&'static Opcode> {
-    let accepted = Mnemonic::all().filter(|mnemonic| mnemonic.processors >> processor.index & 1 == 1);
+    let accepted = Mnemonic::all().filter(|mnemonic| processor.takes(mnemonic));
     let encoded = accepted.flat_map(|mnemonic| &mnemonic.forms).map(|form| form.opcode);
     encoded.chain(Opcode::all().filter(|opcode| opcode.is(Trait::Pseudo))).collect()
 }

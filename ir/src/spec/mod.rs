@@ -79,12 +79,14 @@ impl Default for Spec {
 
 impl Spec {
     /// Adds a spec file, whose entries replace those of the same name, or some keys of a rule. `name` is for messages.
+    /// The processors that it defines become known to the whole program.
     ///
     /// # Errors
     /// If the file is no spec, names something unknown or misspelt, holds a rule that can never apply, or leaves a load without an event.
     pub fn with_file(mut self, name: &str, text: &str) -> Result<Spec> {
         let added: File = read_toml(name, text)?;
         lint::misspelt_class(&self.file, &added, text)?;
+        added.processor.iter().try_for_each(|it| it.lint().and_then(|()| it.register()))?;
         let names = added.rule_names();
         let changes_events = !added.event.is_empty() || !added.classes.is_empty() || !added.lds.is_empty();
         Arc::make_mut(&mut self.file).add(added)?;
@@ -174,7 +176,7 @@ mod tests {
     fn the_built_in_spec_passes_the_lint_and_resolves_for_every_processor() {
         let spec = Spec::default();
         spec.lint().unwrap();
-        for processor in Processor::all() {
+        for processor in Processor::all().iter().chain(Processor::defined()) {
             let rules = spec.rules(&TargetHint::of(processor).target().unwrap()).unwrap();
             assert!(!rules.counters.is_empty() && !rules.sequences.is_empty(), "{}", processor.name);
         }

@@ -30,7 +30,7 @@ pub enum RuleFamily {
     Races,
 }
 
-/// A pass of LLVM that has an obligation of its own.
+/// A pass of LLVM that can be validated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize)]
 #[serde(try_from = "String")]
 pub enum Pass {
@@ -44,10 +44,22 @@ pub enum Pass {
     HazardRecognizer,
     /// The rules on gfx12's reads of SGPRs hold.
     WaitSgprHazards,
+    /// Refinement alone.
+    FoldOperands,
+    /// Refinement alone.
+    ShrinkInstructions,
+    /// Refinement alone.
+    Coalescer,
+    /// Refinement alone.
+    Scheduler,
+    /// Refinement alone.
+    PostScheduler,
+    /// Refinement alone.
+    PreEmitPeephole,
 }
 
 impl Pass {
-    /// The passes, in the order in which they run.
+    /// The passes that place waits or merge accesses, in the order in which they run.
     pub const ALL: [Pass; 5] = [
         Pass::LoadStoreOpt,
         Pass::MemoryLegalizer,
@@ -55,6 +67,21 @@ impl Pass {
         Pass::HazardRecognizer,
         Pass::WaitSgprHazards,
     ];
+
+    /// The passes that rewrite or reorder other instructions, in the order in which they first run.
+    pub const REARRANGING: [Pass; 6] = [
+        Pass::FoldOperands,
+        Pass::ShrinkInstructions,
+        Pass::Coalescer,
+        Pass::Scheduler,
+        Pass::PostScheduler,
+        Pass::PreEmitPeephole,
+    ];
+
+    /// Whether it is one of [`Pass::REARRANGING`].
+    pub fn rearranges(self) -> bool {
+        Pass::REARRANGING.contains(&self)
+    }
 
     /// The pass that keeps a group's rules, unless a rule names another.
     pub(super) fn of(family: RuleFamily) -> Pass {
@@ -73,6 +100,12 @@ impl Pass {
             Pass::InsertWaitcnts => "si-insert-waitcnts",
             Pass::HazardRecognizer => "post-RA-hazard-rec",
             Pass::WaitSgprHazards => "amdgpu-wait-sgpr-hazards",
+            Pass::FoldOperands => "si-fold-operands",
+            Pass::ShrinkInstructions => "si-shrink-instructions",
+            Pass::Coalescer => "register-coalescer",
+            Pass::Scheduler => "machine-scheduler",
+            Pass::PostScheduler => "postmisched",
+            Pass::PreEmitPeephole => "si-pre-emit-peephole",
         }
     }
 }
@@ -81,8 +114,9 @@ impl std::str::FromStr for Pass {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Pass, String> {
-        let known = Pass::ALL.into_iter().find(|pass| pass.name().eq_ignore_ascii_case(name));
-        known.ok_or_else(|| format!("the passes are {}", Pass::ALL.map(Pass::name).join(", ")))
+        let all = || Pass::ALL.into_iter().chain(Pass::REARRANGING);
+        let known = all().find(|pass| pass.name().eq_ignore_ascii_case(name));
+        known.ok_or_else(|| format!("the passes are {}", itertools::join(all().map(Pass::name), ", ")))
     }
 }
 

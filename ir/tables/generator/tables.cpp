@@ -528,7 +528,9 @@ static void writeOpcodes(const string &Folder, const std::set<unsigned> &Used) {
   std::map<string, int> Shapes;
   for (unsigned Opcode = 0; Opcode < Instrs->getNumOpcodes(); ++Opcode) {
     string Name = tableName(Opcode);
-    bool InMir = Instrs->get(Opcode).isPseudo() || StringRef(Name).starts_with("IMAGE_") || Used.count(Opcode);
+    // Instruction selection makes a move with DPP8 in its final encoding.
+    bool IsSelected = StringRef(Name).starts_with("IMAGE_") || StringRef(Name).starts_with("V_MOV_B32_dpp8");
+    bool InMir = Instrs->get(Opcode).isPseudo() || IsSelected || Used.count(Opcode);
     if (InMir && !StringRef(Name).starts_with("G_") && !AMDGPU::isVOPD(Opcode))
       Shapes[Opcodes[Name] = shape(Opcode)];
   }

@@ -60,7 +60,7 @@ impl Obligations<'_> {
                 let options = crate::Options { owed_by: Some(pass), ..self.only(RuleFamily::WaitStates, false) };
                 self.adopt(check(self.after, rules, &options), &[], |_| true);
             }
-            Some(Pass::LoadStoreOpt | Pass::MemoryLegalizer) | None => {}
+            _ => {}
         }
     }
 

@@ -28,10 +28,20 @@ struct Kind {
     written: u8,
     route: u8,
     overtaken_by: u8,
+    outlives_return: bool,
+    returns: bool,
 }
 
 impl Kind {
-    const ANY: Kind = Kind { synchronises: true, memories: 0, written: 0, route: 0, overtaken_by: 0 };
+    const ANY: Kind = Kind {
+        synchronises: true,
+        memories: 0,
+        written: 0,
+        route: 0,
+        overtaken_by: 0,
+        outlives_return: false,
+        returns: false,
+    };
     /// A load of memory that never changes. It matters only for what it holds, to what synchronises.
     const CONSTANT: Kind = Kind { synchronises: false, ..Kind::ANY };
 
@@ -51,15 +61,20 @@ impl Kind {
                 written: value(Class::WrittenMemories),
                 route: value(Class::Route),
                 overtaken_by: value(Class::OvertakenBy),
+                ..Kind::ANY
             },
-            _ => Kind::ANY,
+            _ => Kind {
+                outlives_return: meaning.is(Class::OutlivesReturn),
+                returns: meaning.is(Class::Leaves) && !meaning.inst.is(Trait::Call),
+                ..Kind::ANY
+            },
         })
     }
 
     /// Plain accesses matter to each other only if the later can overtake the earlier on its way to the same bytes.
     fn must_precede(self, later: Kind) -> bool {
         let may_collide = self.memories & later.written | self.written & later.memories != 0;
-        later != Kind::CONSTANT && (self.synchronises || later.synchronises)
+        later != Kind::CONSTANT && !(self.outlives_return && later.returns) && (self.synchronises || later.synchronises)
             || may_collide && self.overtaken_by & later.route != 0
     }
 }

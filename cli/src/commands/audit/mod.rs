@@ -1,5 +1,7 @@
 //! `waitless audit`.
 
+mod lit;
+
 use super::validate::{Listing, describe};
 use crate::batch::{self, Printout};
 use crate::compiler::Timeout;
@@ -14,18 +16,39 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use waitless_experiments::llvm::llc::{Failure, Llc};
-use waitless_experiments::tools::audit::{Audit, Blame, audit};
+use waitless_experiments::tools::audit::{Audit, Blame, Scope, audit_within, complete_flags};
+use waitless_experiments::tools::lit::{Invocation, Run, Suite, runs_under};
+use waitless_ir::spec::Pass;
 use waitless_verify::{Report, Verdict};
 
 /// Runs llc, validates its passes, checks the final code, and names the guilty pass
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   waitless audit kernel.ll --mcpu gfx942
-  waitless audit kernel.bc --llc build/bin/llc --keep stages -- -O3 -amdgpu-sroa=0")]
+  waitless audit kernel.bc --llc build/bin/llc --keep stages -- -O3 -amdgpu-sroa=0
+  waitless audit --lit llvm/test/CodeGen/AMDGPU --llc new/bin/llc --against old/bin/llc")]
 pub struct Args {
     /// LLVM IR, bitcode or MIR
-    #[arg(required = true, value_name = "FILE")]
+    #[arg(required_unless_present = "lit", value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Audits each RUN line of llc in a directory of lit tests, or in one test
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["files", "keep"])]
+    lit: Option<PathBuf>,
+    /// Audits only every Nth run, from the Kth on
+    #[arg(long, value_name = "K/N", conflicts_with = "files")]
+    shard: Option<crate::inputs::Shard>,
+    /// The JSON of an earlier --lit, whose findings are accepted
+    #[arg(long, value_name = "FILE", conflicts_with = "files")]
+    baseline: Option<PathBuf>,
+    /// An older llc. Only what is broken, mended or slower since then is shown
+    #[arg(long, value_name = "PROGRAM", conflicts_with = "keep")]
+    against: Option<PathBuf>,
+    /// Validates this pass too, such as si-fold-operands or machine-scheduler
+    #[arg(long, value_name = "PASS", value_delimiter = ',')]
+    pass: Vec<Pass>,
+    /// Validates every pass that --pass takes
+    #[arg(long, conflicts_with = "pass")]
+    all_passes: bool,
     /// The llc to audit [default: the newest that is found]
     #[arg(long, value_name = "PROGRAM")]
     llc: Option<PathBuf>,
@@ -45,7 +68,7 @@ pub struct Args {
 
 #[derive(Serialize)]
 struct PassResult<'a> {
-    name: &'static str,
+    name: &'a str,
     verdict: Verdict,
     #[serde(flatten)]
     listing: Listing<'a>,
@@ -74,7 +97,7 @@ struct FileResult<'a> {
 
 fn json(path: &Path, audit: &Audit, verdict: Status, errors: &[String]) -> String {
     let passes = audit.passes.iter().map(|it| PassResult {
-        name: it.pass.name(),
+        name: &it.name,
         verdict: it.verdict(),
         listing: Listing::new(&it.functions, None),
     });
@@ -103,7 +126,7 @@ fn text(path: &Path, audit: &Audit) -> String {
         text.extend(code.functions.iter().map(|it| render::report(&code.module, it)));
     }
     _ = writeln!(text, "{}: {}", path.display(), audit.verdict());
-    let passes = audit.passes.iter().map(|it| (it.pass.name(), it.verdict()));
+    let passes = audit.passes.iter().map(|it| (it.name.as_str(), it.verdict()));
     for (name, verdict) in passes.chain(audit.final_verdict().map(|it| ("final code", it))) {
         _ = writeln!(text, "  {name:<26}{verdict}");
     }
@@ -134,9 +157,10 @@ fn stem(files: &[PathBuf], at: usize) -> String {
 }
 
 fn keep(stem: &str, audit: &Audit, directory: &Path) -> anyhow::Result<()> {
-    let passes = audit.passes.iter().flat_map(|it| {
-        ["before", "after"].map(|side| format!("{}.{side}.mir", it.pass.name())).into_iter().zip(&it.modules)
-    });
+    let passes = audit
+        .passes
+        .iter()
+        .flat_map(|it| ["before", "after"].map(|side| format!("{}.{side}.mir", it.name)).into_iter().zip(&it.modules));
     let finals = ["s", "final.mir"].map(str::to_owned).into_iter().zip(audit.finals.iter().map(|it| &it.module));
     let files = passes.chain(finals).map(|(ending, module)| (format!("{stem}.{ending}").into(), module.source.bytes()));
     // Assembly may be anyone's, but not if the MIR of an audit stands beside it.
@@ -149,14 +173,41 @@ fn keep(stem: &str, audit: &Audit, directory: &Path) -> anyhow::Result<()> {
     Folder { path: directory, is_earlier: &is_earlier }.write(&files.collect(), &BTreeSet::new())
 }
 
+/// The run that compiles a file as a plain audit does.
+fn plain_run(file: &Path, llc: &Llc, context: &Context) -> anyhow::Result<Run> {
+    let flags = complete_flags(file, llc, &context.reader())?.split_off(llc.flags.len());
+    Ok(Run { line: 0, invocation: Ok(Invocation { flags, ..Invocation::default() }) })
+}
+
 pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let program = args.llc.clone().map_or_else(|| context.tools.find("llc"), Ok)?;
     let llc = Llc { program, flags: [&args.llc_flag[..], &args.flags].concat(), limit: args.timeout.limit() };
     let options = args.assumed.options();
+    let more_passes = if args.all_passes { Pass::REARRANGING.to_vec() } else { args.pass.clone() };
+    if args.lit.is_some() || args.against.is_some() {
+        let against = args.against.as_ref().map(|it| args.timeout.compiler(it, llc.flags.clone())).transpose()?;
+        let (llc, reader) = (args.timeout.compiler(&llc.program, llc.flags)?, context.reader());
+        let gate = lit::Gate {
+            suite: Suite { reader: &reader, options: &options, more_passes: &more_passes },
+            llc: &llc,
+            against: against.as_ref(),
+            baseline: args.baseline.as_deref().map(lit::Baseline::read).transpose()?.unwrap_or_default(),
+        };
+        let runs = match &args.lit {
+            Some(directory) => runs_under(directory)?,
+            None => args
+                .files
+                .iter()
+                .map(|it| Ok((it.clone(), plain_run(it, &llc, context)?)))
+                .collect::<anyhow::Result<_>>()?,
+        };
+        return gate.run(context, args.lit.as_deref().unwrap_or(Path::new("")), runs, args.shard);
+    }
+    let scope = Scope { more_passes, ..Scope::default() };
     batch::for_each(args.files.iter().enumerate().collect(), |(at, path), progress| {
         progress.add(1);
         progress.step(&path.display().to_string());
-        let (audit, mut errors) = match audit(path, &llc, &context.reader(), &options) {
+        let (audit, mut errors) = match audit_within(path, &llc, &context.reader(), &options, &scope) {
             Ok(audit) => (audit, Vec::new()),
             Err(error) => (Audit::default(), vec![error.to_string()]),
         };
