@@ -9,7 +9,10 @@ use anyhow::{Context as _, bail, ensure};
 use itertools::Itertools;
 use serde_json::json;
 use std::path::{Path, PathBuf};
-use waitless_experiments::tools::reduce::{Breach, FOUND_BY, Fault, Probe, Reduced, Sighting, Untaken, is_ir};
+use waitless_experiments::tools::audit::Blame;
+use waitless_experiments::tools::reduce::{
+    Breach, FOUND_BY, Fault, Probe, Reduced, Sighting, Untaken, faulty_code, is_ir,
+};
 use waitless_verify::validate::Pass;
 
 /// llvm-reduce starts this program again with its arguments, then this word, a fault's mark, llc's flags and a file.
@@ -43,6 +46,9 @@ pub struct Args {
     /// Keeps what `validate` finds in this pass of the compiler, instead of a breach
     #[arg(long, group = "fault", value_name = "NAME", requires = "llc")]
     pass: Option<Pass>,
+    /// Writes the test without shrinking the file
+    #[arg(long)]
+    whole: bool,
     #[command(flatten)]
     only: Only,
     #[command(flatten)]
@@ -54,7 +60,7 @@ pub struct Args {
     flags: Vec<String>,
 }
 
-fn draft(reduced: &Reduced, probe: &Probe, path: &Path) -> anyhow::Result<String> {
+fn draft(reduced: &Reduced, probe: &Probe, blame: Option<&Blame>, path: &Path) -> anyhow::Result<String> {
     let Reduced { sighting, module, .. } = reduced;
     let compiler = probe.llc.as_ref().map(version).transpose()?;
     let indented = |text: &str| text.lines().map(|line| format!("    {line}\n")).collect::<String>();
@@ -67,9 +73,17 @@ fn draft(reduced: &Reduced, probe: &Probe, path: &Path) -> anyhow::Result<String
         }
         None => ("the program is proved safe and equal with the change", sighting.witness.join("\n")),
     };
+    let guilty = match blame.map(|it| it.pass.as_deref()) {
+        Some(Some(pass)) => format!("- Guilty pass: {pass}\n"),
+        Some(None) => {
+            "- Guilty pass: none. The input lacks what no pass supplies, so this is no fault of the compiler\n".into()
+        }
+        None => String::new(),
+    };
     let commands = probe.commands(sighting).join("\n").replace("%t", "out").replace("%s", &path.display().to_string());
     Ok(format!(
-        "# {}: {}\n\n- Versions: waitless {}{}\n- Rule: {}\n- Source of the rule: {source}\n\nCommands:\n\n{}\n\
+        "# {}: {}\n\n- Versions: waitless {}{}\n- Rule: {}\n- Source of the rule: {source}\n{guilty}\nCommands:\n\n{}\n\
+         Faulty code:\n\n{}\n\
          Witness:\n\n{}\nTest ({}), found by analysis and not run on a GPU:\n\n{}",
         sighting.target,
         sighting.message,
@@ -77,6 +91,7 @@ fn draft(reduced: &Reduced, probe: &Probe, path: &Path) -> anyhow::Result<String
         compiler.map_or(String::new(), |it| format!("; {it}")),
         sighting.rule,
         indented(&commands),
+        indented(&faulty_code(module, sighting).join("\n")),
         indented(&witness),
         render::count(reduced.instructions, "instruction"),
         indented(&reduced.test),
@@ -156,13 +171,15 @@ fn reduce(context: &Context, args: &Args, report: Report) -> anyhow::Result<Stat
         let flags = probe.llc.iter().flat_map(|it| it.flags.clone());
         [program.display().to_string()].into_iter().chain(own).chain(marked).chain(flags).collect_vec()
     };
-    let reduced = probe.reduce(&text, judge).with_context(|| name.clone())?;
+    let reduced = if args.whole { probe.unreduced(&text) } else { probe.reduce(&text, judge) };
+    let reduced = reduced.with_context(|| name.clone())?;
+    let blame = probe.blame(&reduced.test, &reduced.sighting)?;
     output::write_file(&args.output, reduced.test.as_bytes())?;
-    let draft = draft(&reduced, &probe, &args.output)?;
+    let draft = draft(&reduced, &probe, blame.as_ref(), &args.output)?;
     report.print(match context.format {
         Format::Json => output::json(&json!({
             "file": name, "test": args.output, "instructions": reduced.instructions, "rule": reduced.sighting.rule,
-            "finding": reduced.sighting.breach.as_ref().map(|it| &it.finding),
+            "guilty": blame.and_then(|it| it.pass), "finding": reduced.sighting.breach.as_ref().map(|it| &it.finding),
             "report": anstream::adapter::strip_str(&draft).to_string(),
         })),
         _ => draft,

@@ -10,7 +10,7 @@ use waitless_ir::{Error, Result, TargetHint, Tools};
 pub(crate) const BITCODE: &[u8] = b"BC\xc0\xde";
 
 /// The processor that the first function of some IR or MIR names.
-pub(crate) fn stated_processor(text: &str) -> Option<&str> {
+pub fn stated_processor(text: &str) -> Option<&str> {
     text.split_once("\"target-cpu\"=\"")?.1.split('"').next()
 }
 

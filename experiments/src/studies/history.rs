@@ -1,13 +1,14 @@
 //! Which release of LLVM has which fault: runs each reproducer with every `llc-N` that is installed.
 //!
-//! A reproducer is a test as `reduce` writes it, and its RUN lines are run by the shell. A release has the fault if the
+//! A reproducer is a test as `reduce` writes it, and the shell runs its commands of analysis, as its FileCheck
+//! lines fit one release only. A test without them has such commands as its RUN lines. A release has the fault if the
 //! last of them fails for the stated rule. If an earlier one fails, the release cannot take the test. MIR changes from
 //! release to release, so files whose names agree up to the first dot are one fault in several dialects.
 
 use crate::llvm::lit::quoted;
 use crate::studies::kernels::{FORMAT, at, file_name, files};
 use crate::studies::share::Share;
-use crate::tools::reduce::{FOUND_BY, is_ir};
+use crate::tools::reduce::{ANALYSIS, FOUND_BY, is_ir};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -57,7 +58,10 @@ impl Reproducer {
             let heading = text.lines().filter_map(|line| line.strip_prefix(['#', ';']));
             heading.filter_map(|line| Some(line.trim().strip_prefix(key)?.trim().to_owned())).collect_vec()
         };
-        match (stated(FOUND_BY).pop(), stated("RUN:")) {
+        match (
+            stated(FOUND_BY).pop(),
+            Some(stated(ANALYSIS)).filter(|it| !it.is_empty()).unwrap_or_else(|| stated("RUN:")),
+        ) {
             (Some(rule), commands) if commands.len() > 1 => Ok(Reproducer { name, rule, commands, text }),
             _ => Err(Error::new(format!("it lacks the RUN lines and `{FOUND_BY}` that `reduce --llc` writes"))
                 .in_file(&name)),

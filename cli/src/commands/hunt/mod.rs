@@ -10,23 +10,25 @@ use crate::inputs::{self, Shard};
 use crate::output::{self, Format};
 use crate::render;
 use crate::status::Status;
-use anyhow::{bail, ensure};
+use anyhow::{Context as _, bail, ensure};
 use itertools::Itertools;
 use rayon::prelude::*;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 use store::Store;
-use waitless_experiments::llvm::llc::Llc;
+use waitless_experiments::llvm::llc::{Llc, stated_processor};
 use waitless_experiments::tools::generate;
-use waitless_experiments::tools::hunt::{Hunt, Record};
-use waitless_ir::{Target, TargetHint};
+use waitless_experiments::tools::hunt::{Hunt, Quarry, Record};
+use waitless_ir::{Processor, Target, TargetHint};
 
-/// Generates MIR and IR, checks and validates what llc makes of them, and reduces and groups what fails
+/// Generates MIR, IR, HIP and OpenCL, checks and validates what llc makes of them, and reduces and groups what fails
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   waitless hunt --llc llc-22 -o found --seconds 1800
   waitless hunt --llc build/bin/llc --mcpu gfx950 --seed 7 --rounds 20 -o found
+  waitless hunt --llc new/bin/llc --against old/bin/llc --rule trans-use -o found
+  waitless hunt --llc llc-22 --mutate kernels/*.ll -o found
   waitless hunt --llc llc-22 --shard 1/8 -o shards/1
   waitless hunt --merge shards/* -o found
 
@@ -50,33 +52,83 @@ pub struct Args {
     /// Looks for what the hazard passes add and the spec does not ask for: their waste, or a gap in the spec
     #[arg(long)]
     needless: bool,
+    /// Looks only for breaches of this rule
+    #[arg(long, conflicts_with = "needless")]
+    rule: Option<String>,
+    /// An older compiler, whose own faults are left out
+    #[arg(long, value_name = "PROGRAM")]
+    against: Option<PathBuf>,
+    /// Tries only HIP and OpenCL programs, through clang
+    #[arg(long, conflicts_with = "needless")]
+    source: bool,
+    /// Tries only mutants of these kernels in LLVM IR
+    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with_all = ["needless", "source"])]
+    mutate: Vec<PathBuf>,
     #[command(flatten)]
     timeout: Timeout,
     /// Runs only the Kth of N parts of the rounds
     #[arg(long, value_name = "K/N", default_value = "1/1")]
     shard: Shard,
     /// Makes the directory of one run from those of its shards
-    #[arg(long, value_name = "DIR", num_args = 1.., conflicts_with_all = ["llc", "seed", "seconds", "rounds", "shard", "needless"])]
+    #[arg(long, value_name = "DIR", num_args = 1.., conflicts_with_all = ["llc", "seed", "seconds", "rounds", "shard", "needless", "rule", "against", "source", "mutate"])]
     merge: Vec<PathBuf>,
 }
 
 /// What the rounds depend on beyond their setting: two compilers can state the same version.
-fn digests(context: &Context, llc: &Llc) -> anyhow::Result<BTreeMap<String, String>> {
+fn digests(context: &Context, llc: &Llc, quarry: &Quarry) -> anyhow::Result<BTreeMap<String, String>> {
     let mut spec = output::json(&context.spec.list_rules(None)?).into_bytes();
     for path in &context.spec_files {
         spec.extend(inputs::read(path)?);
     }
-    let contents = [("spec", spec), ("compiler", inputs::read(&llc.program)?)];
-    Ok(contents.map(|(name, bytes)| (name.to_owned(), format!("{:016x}", digest(&bytes)))).into())
+    let mut contents = vec![("spec", spec), ("compiler", inputs::read(&llc.program)?)];
+    contents.extend(
+        quarry.against.as_ref().map(|it| inputs::read(&it.program)).transpose()?.map(|it| ("older compiler", it)),
+    );
+    contents.extend(quarry.kernels.first().map(|_| ("set of kernels", quarry.kernels.concat().into())));
+    Ok(contents.into_iter().map(|(name, bytes)| (name.to_owned(), format!("{:016x}", digest(&bytes)))).collect())
+}
+
+fn quarry(context: &Context, args: &Args) -> anyhow::Result<Quarry> {
+    if let Some(rule) = &args.rule {
+        let is_known = context.spec.list_rules(None)?.iter().any(|it| it.name == *rule);
+        ensure!(is_known, "unknown rule {rule}; `waitless rules` lists them");
+    }
+    let kernel = |path: &PathBuf| {
+        let text = std::fs::read_to_string(path).with_context(|| path.display().to_string())?;
+        ensure!(
+            stated_processor(&text).is_some(),
+            "{}: a kernel to mutate is IR with a \"target-cpu\"",
+            path.display()
+        );
+        Ok(text)
+    };
+    Ok(Quarry {
+        needless: args.needless,
+        rule: args.rule.clone(),
+        against: args.against.as_deref().map(|it| args.timeout.compiler(it, Vec::new())).transpose()?,
+        source: args.source,
+        kernels: args.mutate.iter().map(kernel).try_collect()?,
+    })
 }
 
 /// The targets of a hunt. One that goes on keeps its processors, though another release may choose others.
-fn targets(context: &Context, stored: Option<&Record>) -> waitless_ir::Result<Vec<Target>> {
+fn targets(context: &Context, quarry: &Quarry, stored: Option<&Record>) -> anyhow::Result<Vec<Target>> {
     let kept = stored.map(Record::processors).filter(|all| all.len() > 1 && context.hint.processor().is_none());
-    match kept {
-        Some(kept) => kept.into_iter().map(|it| context.hint.over(&TargetHint::of(it)).target()).collect(),
-        None => generate::targets(&context.spec, &context.hint),
+    let of_kernels = quarry.kernels.iter().filter_map(|it| stated_processor(it)).sorted().dedup();
+    let of_kernels: Vec<_> = of_kernels.map(Processor::named).try_collect()?;
+    let mut targets = match Some(of_kernels).filter(|it| !it.is_empty()).or(kept) {
+        Some(all) => all.into_iter().map(|it| TargetHint::of(it).over(&context.hint).target()).try_collect()?,
+        None => generate::targets(&context.spec, &context.hint)?,
+    };
+    if let Some(rule) = &quarry.rule {
+        let has_rule =
+            |it: &Target| context.spec.rules(it).is_ok_and(|rules| rules.rules.iter().any(|it| it.name == *rule));
+        // A rule that none of them has may need a feature, which their variants try.
+        if targets.iter().any(has_rule) {
+            targets.retain(has_rule);
+        }
     }
+    Ok(targets)
 }
 
 fn ensure_same_hunt(stored: &Record, record: &Record, directory: &Path) -> anyhow::Result<()> {
@@ -97,9 +149,11 @@ fn merge(args: &Args) -> anyhow::Result<Record> {
 }
 
 fn hunt(context: &Context, args: &Args, llc: Llc) -> anyhow::Result<Record> {
-    let (start, version, digests) = (Instant::now(), version(&llc)?, digests(context, &llc)?);
+    let quarry = quarry(context, args)?;
+    let (start, version, digests) = (Instant::now(), version(&llc)?, digests(context, &llc, &quarry)?);
     let (mut store, stored) = Store::open(&args.output)?;
-    let hunt = Hunt::new(&context.spec, llc, args.seed, args.needless, targets(context, stored.as_ref())?)?;
+    let targets = targets(context, &quarry, stored.as_ref())?;
+    let hunt = Hunt::new(&context.spec, llc, args.seed, quarry, targets)?;
     let mut record = Record { digests, ..hunt.record(&version) };
     if let Some(stored) = stored {
         ensure_same_hunt(&stored, &record, &args.output)?;
@@ -130,6 +184,14 @@ fn hunt(context: &Context, args: &Args, llc: Llc) -> anyhow::Result<Record> {
             store.write(&record)?;
             progress.step(&render::count(record.groups.len(), "group"));
         }
+    }
+    let unreached =
+        if args.source || args.needless || !args.mutate.is_empty() { Vec::new() } else { hunt.unreached()? };
+    if !unreached.is_empty() {
+        output::warn(format_args!(
+            "no program can be made to break {}; that is met only by chance",
+            unreached.join(", ")
+        ));
     }
     Ok(record)
 }

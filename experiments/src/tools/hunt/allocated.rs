@@ -71,14 +71,20 @@ fn stays_inside(op: &Op) -> bool {
 }
 
 impl<'m> Material<'m> {
-    pub fn new(samples: Samples<'m>, stock: &Stock) -> Result<Self> {
-        let is_error = |rule: RuleId| samples.rules.is_error(rule);
+    pub fn new(samples: Samples<'m>, stock: &Stock, only: Option<&str>) -> Result<Self> {
+        let is_error =
+            |rule: RuleId| only.map_or(samples.rules.is_error(rule), |name| samples.rules.rules[rule].name == name);
         let scenarios =
             generate::scenarios(&samples, is_error).into_iter().filter(|it| it.before.iter().all(stays_inside));
         let scenarios = BTreeMap::from_iter(scenarios.into_group_map_by(|it| it.rule)).into_values().collect();
         let more = stock.instructions(&samples.rules)?.into_iter().filter_map(|line| samples.op(&line));
         let others = samples.ops.iter().cloned().chain(more).filter(stays_inside).collect();
         Ok(Material { samples, scenarios, others })
+    }
+
+    /// Whether it can make a program for a rule.
+    pub fn reaches(&self, rule: &str) -> bool {
+        self.scenarios.iter().any(|all| self.samples.rules.rules[all[0].rule].name == rule)
     }
 
     /// An instruction on the lowest registers, where it is likely to meet the others.

@@ -15,6 +15,8 @@ pub trait Specimen: Clone {
     const KIND: &'static str;
     /// How many programs of one round are reduced for each rule and shape.
     const MOST_REDUCED: usize = 2;
+    /// Whether each needs a file to itself.
+    const IS_WHOLE_FILE: bool = false;
 
     /// How many parts it has.
     fn parts(&self) -> usize;
@@ -24,6 +26,11 @@ pub trait Specimen: Clone {
 
     /// A file with these programs, whose functions are named by [`name`].
     fn file(all: &[&Self]) -> String;
+
+    /// What llc gets for that file.
+    fn input(all: &[&Self], _: &Probe) -> Taken<String> {
+        Ok(Self::file(all))
+    }
 
     /// How many instructions it holds.
     fn instructions(&self) -> usize;
@@ -59,7 +66,11 @@ pub fn judge<S: Specimen>(probe: &Probe, all: &[&S]) -> Result<Vec<Taken<Vec<Sig
     if all.is_empty() {
         return Ok(Vec::new());
     }
-    match probe.look(&S::file(all))? {
+    if S::IS_WHOLE_FILE && all.len() > 1 {
+        return all.iter().map(|it| judge(probe, &[*it])).flatten_ok().collect();
+    }
+    match S::input(all, probe).map_or_else(|untaken| Ok(Err(untaken)), |text| probe.look(&text))? {
+        Ok(seen) if S::IS_WHOLE_FILE => Ok(vec![Ok(seen.sightings)]),
         Ok(seen) => {
             let mut found = seen.sightings.into_iter().into_group_map_by(|it| it.function.clone());
             let of = |index: usize| match seen.module.functions.get(index).and_then(|it| it.unsupported.first()) {

@@ -1,4 +1,4 @@
-//! The lines that random programs are made of, from `samples/hunt.toml`.
+//! The lines that random programs are made of, from `samples/hunt.toml` and `samples/programs.toml`.
 
 use crate::tools::generate::samples::{applies, choices, first_choice};
 use rand::seq::IndexedRandom;
@@ -18,6 +18,35 @@ pub struct Stock {
     pub accesses: Vec<Set>,
     pub obstacles: Vec<Set>,
     pub statements: Vec<Set>,
+}
+
+/// What kernels in HIP and OpenCL are made of, and how IR is mutated.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Programs {
+    #[serde(rename = "format")]
+    _format: Version,
+    pub hip: String,
+    pub opencl: String,
+    pub common: String,
+    pub arguments: String,
+    pub start: String,
+    pub statements: Vec<Set>,
+    pub mutations: Vec<Mutation>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Mutation {
+    pub name: String,
+    pub from: Text,
+    pub to: String,
+}
+
+impl Programs {
+    pub fn new() -> Result<Programs> {
+        read_toml("programs.toml", include_str!("../../../samples/programs.toml"))
+    }
 }
 
 /// Lines that belong together.

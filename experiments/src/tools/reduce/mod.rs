@@ -3,9 +3,13 @@
 //! Lines are dropped in runs that halve in length. A candidate counts only if it shows the *same* fault, which is what
 //! the mark of a [`Sighting`] tells.
 
+mod checks;
 mod probe;
+mod test;
 
-pub use probe::{Breach, FOUND_BY, Fault, Probe, Seen, Sighting, Taken, Untaken, is_mir};
+pub use checks::faulty_code;
+pub use probe::{Breach, Fault, Probe, Seen, Sighting, Taken, Untaken, is_mir};
+pub use test::{ANALYSIS, FOUND_BY};
 
 use crate::llvm::llc::temporary;
 use itertools::Itertools;
@@ -34,12 +38,29 @@ pub(crate) fn ir_instructions(text: &str) -> usize {
     text.lines().filter(|line| line.starts_with(' ') && !line.trim().is_empty()).count()
 }
 
-/// A line without the comment in which lit would find a command or a condition.
+/// A line without the comment in which lit or FileCheck would find a directive.
 fn without_lit_words(line: &str) -> &str {
-    let words = ["RUN:", "XFAIL:", "REQUIRES:", "UNSUPPORTED:", "ALLOW_RETRIES:", "DEFINE:", "END."];
+    let words = [
+        "RUN:",
+        "XFAIL:",
+        "REQUIRES:",
+        "UNSUPPORTED:",
+        "ALLOW_RETRIES:",
+        "DEFINE:",
+        "END.",
+        "CHECK",
+        checks::WRONG,
+        ANALYSIS,
+        FOUND_BY,
+    ];
     let first = words.iter().filter_map(|word| line.find(word)).min();
     let comment = first.and_then(|at| line[..at].find([';', '#']).or(line[..at].find("//")));
     &line[..comment.unwrap_or(line.len())]
+}
+
+/// A text without those comments.
+pub(crate) fn without_directives(text: &str) -> String {
+    text.lines().map(without_lit_words).join("\n") + "\n"
 }
 
 /// The lines that are left when none, and no short run of them, can be dropped with `keeps` still true.
@@ -87,11 +108,8 @@ impl Probe<'_> {
     /// # Errors
     /// If the text shows no such fault.
     pub fn reduce(&self, text: &str, judge: impl FnOnce(&Sighting) -> Vec<String>) -> Result<Reduced> {
-        let text = &*(text.lines().map(without_lit_words).join("\n") + "\n");
-        let absent = |why: &str| Error::new(format!("there is nothing to reduce: {why}"));
-        let place = if self.llc.is_some() { "the compiler's output" } else { "it" };
-        let first = self.look(text)?.map_err(|why| absent(&why.reason))?.sightings.into_iter().next();
-        let first = first.ok_or_else(|| absent(&format!("{place} shows no such fault")))?;
+        let (text, first) = self.first_fault(text)?;
+        let text = &*text;
         let smaller = if is_ir(text) { self.reduce_ir(text, &judge(&first))? } else { String::new() };
         // llvm-reduce writes the IR of its own release, which an older compiler may not read.
         let text = if !smaller.is_empty() && self.shows(&smaller, &first.mark)? { &smaller } else { text };
@@ -101,21 +119,35 @@ impl Probe<'_> {
         if !keeps(&lines)? {
             lines = text.lines().collect();
         }
-        let text = shrink(lines, keeps)?.join("\n") + "\n";
-        let find = |text: &str| {
-            let seen = self.look(text)?.ok();
-            let found =
-                seen.and_then(|it| Some((it.sightings.into_iter().find(|it| it.mark == first.mark)?, it.module)));
-            found.ok_or_else(|| Error::new("the fault does not show twice in the same text"))
-        };
+        self.written(&(shrink(lines, keeps)?.join("\n") + "\n"), &first)
+    }
+
+    /// The test for a text's first fault, with all of the text.
+    ///
+    /// # Errors
+    /// If the text shows no such fault.
+    pub fn unreduced(&self, text: &str) -> Result<Reduced> {
+        let (text, first) = self.first_fault(text)?;
+        self.written(&text, &first)
+    }
+
+    /// The text without what lit and FileCheck would read in it, and its first fault.
+    fn first_fault(&self, text: &str) -> Result<(String, Sighting)> {
+        let text = without_directives(text);
+        let absent = |why: &str| Error::new(format!("there is nothing to reduce: {why}"));
+        let place = if self.llc.is_some() { "the compiler's output" } else { "it" };
+        let first = self.look(&text)?.map_err(|why| absent(&why.reason))?.sightings.into_iter().next();
+        Ok((text, first.ok_or_else(|| absent(&format!("{place} shows no such fault")))?))
+    }
+
+    fn written(&self, text: &str, first: &Sighting) -> Result<Reduced> {
         // The lines of the witness are to be those of the test, with its heading.
-        let (sighting, _) = find(&text)?;
-        let test = self.test(&text, &sighting);
-        let (sighting, module) = find(&test)?;
+        let test = self.test(text, &self.find(text, &first.mark)?.0)?;
+        let (sighting, module) = self.find(&test, &first.mark)?;
         let own = self.reader.text("the test", test.clone().into()).ok();
         let insts = own.as_ref().unwrap_or(&module).functions.iter().flat_map(|it| &it.insts);
         let instructions =
-            if is_ir(&text) { ir_instructions(&text) } else { insts.filter(|it| !it.is(Trait::Meta)).count() };
+            if is_ir(text) { ir_instructions(text) } else { insts.filter(|it| !it.is(Trait::Meta)).count() };
         Ok(Reduced { test, instructions, sighting, module })
     }
 

@@ -1,7 +1,5 @@
-//! Looks for one kind of fault in a text, or in what a compiler makes of it, and says which commands do the same.
+//! Looks for one kind of fault in a text, or in what a compiler makes of it.
 
-use crate::llvm::flags::features;
-use crate::llvm::lit::{comment, quoted, word};
 use crate::llvm::llc::{Failure, FailureKind, Llc, temporary};
 use itertools::Itertools;
 use std::time::Duration;
@@ -12,9 +10,6 @@ use waitless_verify::edit::needless::needless;
 use waitless_verify::validate::keep::is_filler;
 use waitless_verify::validate::{self, Pass, validate};
 use waitless_verify::{Finding, Options, Verdict, check};
-
-/// What stands before the name of the rule in a reduced test's heading.
-pub const FOUND_BY: &str = "Found by: ";
 
 /// What a probe looks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +29,7 @@ pub enum Fault {
 pub struct Breach {
     /// What `check` says.
     pub finding: Finding,
-    family: RuleFamily,
+    pub(super) family: RuleFamily,
 }
 
 /// One fault of one function.
@@ -102,13 +97,6 @@ pub type Taken<T> = std::result::Result<T, Untaken>;
 /// Whether a text is MIR.
 pub fn is_mir(text: &str) -> bool {
     text.lines().any(|line| line.trim_start().starts_with("body:"))
-}
-
-/// The flags by which waitless is told a target.
-fn target_flags(target: &Target) -> String {
-    let features = if target.processor().major >= 10 { features(target) } else { target.mattr() };
-    let features = if features.is_empty() { features } else { format!(" --mattr={features}") };
-    format!("--mcpu {}{features}", target.processor().name)
 }
 
 fn written(module: &Module, line: u32) -> String {
@@ -264,53 +252,5 @@ impl<'p> Probe<'p> {
             }));
         }
         sightings
-    }
-
-    /// Commands in lit's notation, of which the last fails while the fault is there, and the others never do.
-    pub fn commands(&self, sighting: &Sighting) -> Vec<String> {
-        let flags = self.llc.iter().flat_map(|it| &it.flags).map(|it| quoted(it)).join(" ");
-        let llc = |more: &str, output: &str| format!("llc {flags}{more} -o {output} %s");
-        let (mut commands, file) = match self.llc {
-            Some(_) => (vec![llc("", "%t")], "%t"),
-            None => (Vec::new(), "%s"),
-        };
-        let assumed = if self.options.plain_accesses { " --assume plain-accesses" } else { "" };
-        let facts = self.options.facts.iter().map(|it| format!(" --fact={}", quoted(it)));
-        let specs = self.spec_files.iter().map(|it| format!(" --spec={}", quoted(it)));
-        let target = target_flags(&sighting.target) + assumed + &facts.chain(specs).join("");
-        match (self.fault, &sighting.breach) {
-            (Fault::Miscompile(Some(pass)), _) => {
-                let name = pass.name();
-                commands =
-                    ["before", "after"].map(|it| llc(&format!(" -stop-{it}={name}"), &format!("%t.{it}"))).into();
-                commands.push(format!("waitless validate {target} --pass {name} %t.before %t.after"));
-            }
-            (Fault::Miscompile(None), _) => commands.push(format!("waitless validate {target} %s %t")),
-            (_, Some(Breach { finding, family })) => commands
-                .push(format!("waitless check {target} --only {family} --enable {} {file}", quoted(&finding.rule))),
-            (Fault::MissedMerge, _) => commands.extend([
-                format!("waitless opt {target} --only merges -o %t.merged {file}"),
-                format!("diff {file} %t.merged"),
-            ]),
-            _ => commands.extend([
-                format!(
-                    "waitless check {target} --only {} --needless --format json {file} > %t.json",
-                    self.options.families.iter().join(",")
-                ),
-                "grep -F '\"needless\":[]' %t.json".to_owned(),
-            ]),
-        }
-        commands
-    }
-
-    /// A text as a lit test that passes once the fault is mended.
-    pub fn test(&self, text: &str, sighting: &Sighting) -> String {
-        let sigil = if is_mir(text) { "#" } else { ";" };
-        let runs = self.commands(sighting).iter().map(|it| format!("{sigil} RUN: {it}\n")).join("");
-        // These clauses name lines of the compiler's output, which the test does not show.
-        let cut = ["; to mend it", ", and line "].iter().filter_map(|it| sighting.message.find(it)).min();
-        let message = &sighting.message[..cut.unwrap_or(sighting.message.len())];
-        let about = comment(sigil, &format!("{message}."));
-        format!("{runs}{sigil} {FOUND_BY}{}\n{about}\n{text}", word(&sighting.rule))
     }
 }
