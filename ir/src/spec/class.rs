@@ -23,7 +23,8 @@ pub enum Class {
     LaneWise, WritesAnyLane, KeepsOldBits, MayOverwriteAll, MaskBits, SavedExecBits, NamedExecBits, DefaultDppMask,
     RestoresLanes, DiffersByWave,
     // Values.
-    PlainOperands, IsExact, Moves, Commutes, Bitwise, HasOwnForm, FoldsSigns, NarrowConstants, CutsConstants,
+    PlainOperands, IsExact, Moves, Commutes, HasPlainSources, Symmetric, Mirrored, ShortMultiplyAdd, ReadsHalves,
+    Bitwise, HasOwnForm, FoldsSigns, NarrowConstants, CutsConstants,
     ExtendsByZero, WideResult, ReadsWords, FillsAllLanes, LoadsInput, LoadsShared, MaySpill, MayReload, MayLock,
     #[strum(serialize = "reads_floats_as_f32")] ReadsFloatsAsF32,
     #[strum(serialize = "bound_ctrl_0_is_1")] BoundCtrl0Is1,

@@ -8,6 +8,7 @@
 use super::cuts::{Reduction, Sampler};
 use super::depth::Depth;
 use super::findings::{Assignment, Difference, Findings};
+use super::forms::is_ordered;
 use super::regions::Regions;
 use super::state::RegisterFile;
 use super::term::{Arena, Head, Side};
@@ -112,6 +113,9 @@ impl<'p> Prover<'p> {
     fn split(&mut self, goal: Goal, work: &mut Vec<Goal>) -> Result<(), Failure> {
         let [this, that] = goal.terms.map(|it| &self.arena[it]);
         let is_same = goal.terms[0] == goal.terms[1];
+        if is_undefined(this.head) {
+            return Ok(());
+        }
         // If AFTER has the right value too, this use has simply got another.
         let is_elsewhere = this.lines[Side::After as usize].is_some() && this.head != Head::Exact;
         if this.fingerprint != that.fingerprint && is_elsewhere {
@@ -142,7 +146,15 @@ impl<'p> Prover<'p> {
                 others.swap(0, 1);
             }
         }
-        let is_doubtful = |at: usize| goal.is_doubtful || this.head == Head::MayKeep && at == 1;
+        // Two changes to the arguments of an unknown operation may make up for each other.
+        let differing = this
+            .args
+            .iter()
+            .zip(&others)
+            .filter(|&(&own, &other)| self.arena[own].fingerprint != self.arena[other].fingerprint);
+        let may_cancel =
+            matches!(this.head, Head::Operation { name, .. } if !is_ordered(name)) && differing.count() > 1;
+        let is_doubtful = |at: usize| goal.is_doubtful || may_cancel || this.head == Head::MayKeep && at == 1;
         let part = |at: usize| Goal { terms: [this.args[at], others[at]], is_doubtful: is_doubtful(at), ..inner };
         work.extend((0..others.len()).rev().map(part));
         if let (Head::Phi { place, .. }, Head::Phi { .. }) = (this.head, that.head) {
@@ -292,6 +304,7 @@ impl<'p> Prover<'p> {
         let are_places =
             [this, that].iter().all(|it| matches!(it.head, Head::Symbol(_, 1..))) && (is_new(0) || is_new(1));
         is_same_number
+            || left.iter().any(|&atom| is_undefined(arena[atom].head) && !right.contains(&atom))
             || may_be_same_number
             || are_places
             || is_new(0) && is_new(1) && (has_unknown(&left, 0) || has_unknown(&right, 1))
@@ -350,7 +363,7 @@ impl<'p> Prover<'p> {
         let [before, after] = goal.lines;
         let witness = match failure {
             Failure::GaveUp => Err("z3 gave up"),
-            Failure::Differ(_) if goal.is_doubtful => Err("it differs in bits that may or may not be used"),
+            Failure::Differ(_) if goal.is_doubtful => Err("it differs in what may or may not change the result"),
             Failure::Differ(_) if self.is_open(self.core(goal.terms)) => {
                 Err("it is computed by other operations, whose meaning is not known")
             }
@@ -383,6 +396,11 @@ fn without_shared_sums(terms: &mut Terms, sides: [Term; 2]) -> Term {
     let mut done = sums.into_iter().enumerate().map(stand_in).collect();
     let [before, after] = sides.map(|side| terms.replace(side, &mut done));
     terms.binary(Op::Eq, before, after)
+}
+
+/// Whether BEFORE may have any value here, so that whatever AFTER has refines it.
+fn is_undefined(head: Head) -> bool {
+    matches!(head, Head::Undefined(_) | Head::Input(Place::Virtual(..)))
 }
 
 fn is_alike(this: Head, that: Head) -> bool {

@@ -4,6 +4,7 @@
 //! operands and of the hidden state that it depends on, so two of them are equal only if all of those are.
 
 use super::depth::Depth;
+use super::forms::{is_in_form, operation};
 use super::state::{NOTHING, RegisterFile};
 use super::term::{Arena, Head, fingerprint_of};
 use itertools::Itertools;
@@ -171,7 +172,8 @@ impl<'e, 'a> Executor<'e, 'a> {
         let read = inst.operands.iter().filter(|it| !it.written && !matches!(it.value, Value::Symbol(_)));
         let words = read.flat_map(|operand| self.argument(operand, mask)).collect_vec();
         let fingerprints = words.into_iter().map(|word| self.arena[word].fingerprint).sorted().collect_vec();
-        fingerprint_of((inst.opcode.stem, inst.dual.map(|it| it.stem), fingerprints)) | 1
+        let name = if inst.dual.is_some() { inst.opcode.stem } else { operation(self.rules.meaning(inst)).0 };
+        fingerprint_of((name, inst.dual.map(|it| it.stem), fingerprints)) | 1
     }
 
     /// A hash of what decides the low word of an `s_getpc`. If an added symbol replaces that word before anything else
@@ -252,6 +254,11 @@ impl<'e, 'a> Executor<'e, 'a> {
         folded
     }
 
+    /// Whether a constant source of an instruction is taken for the word that a register would hold.
+    pub fn reads_words(&self, meaning: Meaning) -> bool {
+        self.arena.depth > Depth::Names && meaning.is(Class::ReadsWords)
+    }
+
     fn apply(&mut self, inst: &Inst) -> Writes {
         let inst = &*self.with_signs_folded(inst);
         let (mask, mut args) = (self.read_mask(inst), Words::new());
@@ -268,10 +275,13 @@ impl<'e, 'a> Executor<'e, 'a> {
             && meaning.is(Class::LaneWise)
             && !meaning.is(Class::Stranger)
             && meaning.results().all(|it| it.value.is_vector() && !it.indexed);
-        let is_idle = |it: &Operand| is_default(it) || is_per_lane && is_implicit(it, Reg::EXEC);
+        let is_plain = meaning.is(Class::HasPlainSources) && !inst.operands.iter().any(|it| it.indexed);
+        let form = is_plain.then(|| self.form(inst, mask));
+        let is_idle =
+            |it: &Operand| is_default(it) || is_per_lane && is_implicit(it, Reg::EXEC) || is_plain && is_in_form(it);
+        args.extend(form.iter().flat_map(|it| it.sources.iter().copied()));
         let read = inst.operands.iter().chain(listed).filter(|it| (!it.written || it.indexed) && !is_idle(it));
-        let reads_words = self.arena.depth > Depth::Names && meaning.is(Class::ReadsWords);
-        let mut widths: SmallVec<[usize; 8]> = SmallVec::new();
+        let reads_words = self.reads_words(meaning);
         for operand in read.sorted_by_key(is_late) {
             let words = match operand.value {
                 Value::Imm(value)
@@ -281,15 +291,14 @@ impl<'e, 'a> Executor<'e, 'a> {
                 }
                 _ => self.argument(operand, mask),
             };
-            widths.extend((!words.is_empty()).then_some(words.len()));
             args.extend(words);
         }
         args.extend(self.hidden(inst));
         let mut writes = Writes::new();
         let sets_mode = meaning.is(Class::SetsModeOnly);
         args.extend(sets_mode.then(|| self.state.get(MODE, self.arena)));
-        let commutes = widths.starts_with(&[1, 1]) && meaning.is(Class::Commutes);
-        let name = if meaning.is(Class::HasOwnForm) { inst.opcode.name } else { inst.opcode.stem };
+        let own = if meaning.is(Class::HasOwnForm) { inst.opcode.name } else { inst.opcode.stem };
+        let (name, commutes) = form.map_or((own, false), |it| (it.name, it.commutes));
         let applied = self.arena.apply(Head::Operation { name, commutes }, &args);
         writes.extend(sets_mode.then(|| (Value::Reg(Reg::MODE), smallvec![applied], None)));
         writes.extend(self.spread(inst, |arena, word| arena.apply(Head::Word(word), &[applied])));

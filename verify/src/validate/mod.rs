@@ -30,6 +30,7 @@ mod faults;
 mod fences;
 mod findings;
 mod flags;
+mod forms;
 pub mod keep;
 mod kept;
 mod lanes;

@@ -266,7 +266,7 @@ impl Executor<'_, '_> {
             if addressing == Addressing::Wide {
                 effect.kind = Kind::Whole(inst.opcode.stem.trim_end_matches("_SADDR"));
             }
-            effect.frame.extend(splits.then(|| self.arena.apply(Head::Undefined(inst.line.into()), &[])));
+            effect.frame.extend(splits.then(|| self.arena.apply(Head::Spelling(inst.line.into()), &[])));
             effect.address = if addressing == Addressing::Image { Words::new() } else { self.displaced(&base, offset) };
             effect.address.extend(in_lds);
             effect.bytes = meaning.value(Class::WholeBytes) as u32;
