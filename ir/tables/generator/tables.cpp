@@ -285,7 +285,8 @@ static string registers(const MCOperandInfo &Operand) {
   }
   if (Bits.empty())
     return "-";
-  if (Bits.size() > 1 || *Bits.begin() == 1)
+  // Where VGPRs must be aligned, the word of a GWS instruction has the class of a pair, but is written as one register.
+  if ((Bits.size() > 1 && Files.count('s')) || *Bits.begin() == 1)
     return "m";
   return std::to_string((*Bits.begin() + 31) / 32) + string(Files.begin(), Files.end());
 }

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 use waitless_ir::spec::RuleFamily;
-use waitless_ir::{Error, Format, Module, Reader, Result, Trait};
+use waitless_ir::{Entry, Error, Format, Function, Module, Reader, Result, Trait};
 use waitless_verify::validate::{self, Pass, validate_modules};
 use waitless_verify::{Options, Report, check};
 
@@ -60,6 +60,23 @@ pub fn audit_within(input: &Path, llc: &Llc, reader: &Reader, options: &Options,
 /// If the file cannot be read, or nothing names its processor.
 pub fn complete_flags(input: &Path, llc: &Llc, reader: &Reader) -> Result<Vec<String>> {
     Ok(Auditor::new(input, llc, reader, &Options::default(), &Scope::default())?.llc.flags)
+}
+
+/// Tells each function of assembly what only its MIR shows: whether it is called, and the size of its waves.
+fn learn_from(mir: &Module, assembly: &mut Module) {
+    for function in &mut assembly.functions {
+        let Some(known) = mir.functions.iter().find(|it| it.name == function.name) else { continue };
+        if (function.entry == Entry::Callable) != (known.entry == Entry::Callable) {
+            function.entry = known.entry;
+        }
+        if function.is_wave_size_open && !known.is_wave_size_open {
+            let mut hint = function.target.hint();
+            hint.set("wavefrontsize64", known.target.wave_size() == 64);
+            if let Ok(target) = hint.target() {
+                *function = Function { is_wave_size_open: false, ..function.retargeted(&target) };
+            }
+        }
+    }
 }
 
 impl<'a> Auditor<'a> {
@@ -176,9 +193,11 @@ impl<'a> Auditor<'a> {
             self.validate(pass, name, [before, after])?;
         }
         let (Ok(whole), false) = (whole, self.audit.is_partial) else { return Ok(()) };
-        let assembly = self.read(whole.code, "assembly")?;
+        let mut assembly = self.reader.text(&format!("{} (assembly)", self.input.display()), whole.code)?;
         let last = LAST_PASSES.into_iter().find(|it| self.pipeline.iter().any(|pass| pass == it));
         let last = last.map(|pass| self.after(pass)).transpose()?.flatten();
+        last.iter().for_each(|mir| learn_from(mir, &mut assembly));
+        let assembly = Arc::new(assembly);
         // Assembly hides only what the ordering rules need, and its own check covers LDS.
         let mut ordering = self.options.clone();
         (ordering.families, ordering.lds) = (vec![RuleFamily::Ordering], false);

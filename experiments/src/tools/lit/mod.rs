@@ -98,6 +98,8 @@ impl Suite<'_> {
         let mut onward = llc.clone();
         if let Extent::Passes(passes) = extent {
             onward.flags.extend(passes.first().map(|it| format!("-start-before={it}")));
+            let has_generic_opcodes = text_of(file)?.contains(" G_");
+            onward.flags.extend(has_generic_opcodes.then(|| "-global-isel".to_owned()));
         }
         let whole = self.audit_part(file, &onward, Extent::Whole).ok();
         Ok(match whole.filter(|it| it.failure.is_none() && !it.passes.is_empty()) {

@@ -87,10 +87,10 @@ fn invocation(words: &[String]) -> Option<Result<Invocation, String>> {
 
 fn read_arguments(arguments: &[String]) -> Result<Invocation, String> {
     let (mut invocation, mut reads_test) = (Invocation::default(), false);
-    let mut words = arguments.iter().map(String::as_str);
+    let mut words = arguments.iter().map(|it| it.trim_end_matches('<'));
     while let Some(word) = words.next() {
         match word {
-            "<" | "-" => {}
+            "" | "-" => {}
             "%s" | "<%s" => reads_test = true,
             ">" | ">>" | "2>" | "2>>" | "&>" => _ = words.next(),
             _ if word.trim_start_matches(['1', '2', '&']).starts_with('>') => {}
