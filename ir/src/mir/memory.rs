@@ -128,8 +128,8 @@ fn operand(text: &str, module: &Module) -> Result<Memory, String> {
     for (key, value) in parts.filter_map(|part| part.split_once(' ')) {
         match key {
             "align" | "basealign" => {
- memory.align = value.parse::<u64>().map_err(|_| malformed())?.min(1 << 31) as u32;
-}
+                memory.align = value.parse::<u64>().map_err(|_| malformed())?.min(1 << 31) as u32;
+            }
             "addrspace" => memory.spaces = 1 << value.parse::<u32>().map_err(|_| malformed())?.min(31),
             "!alias.scope" => memory.scopes = module.alias_scopes(value),
             "!tbaa" => memory.type_tag = crate::inst::hash(value) as u32 | 1,

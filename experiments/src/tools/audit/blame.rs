@@ -8,6 +8,7 @@ use waitless_verify::{Verdict, check};
 
 /// What stands for the step from the last MIR to assembly.
 const PRINTER: &str = "asm-printer";
+const VERIFIER: &str = "machineverifier";
 
 impl Auditor<'_> {
     /// The final code no longer shows fences, so the orders that they gave are compared with si-insert-waitcnts' output.
@@ -73,7 +74,9 @@ impl Auditor<'_> {
             return Ok(Some(owner.name().to_owned()).filter(|_| self.pipeline.is_empty()));
         };
         // Bisects between the last stop at which the function is known to be whole, and the first at which it is broken.
-        let (mut open, mut guilty, mut was_whole) = (self.pipeline[first..].to_vec(), PRINTER.to_owned(), false);
+        // llc does not count the verifier's runs as it counts those of other passes.
+        let mut open: Vec<_> = self.pipeline[first..].iter().filter(|it| !it.starts_with(VERIFIER)).cloned().collect();
+        let (mut guilty, mut was_whole) = (PRINTER.to_owned(), false);
         while !open.is_empty() {
             // Most such faults are the author's, and show right after the owner.
             let middle = if open[0] == owner.name() { 0 } else { open.len() / 2 };

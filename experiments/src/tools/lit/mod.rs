@@ -5,6 +5,7 @@ mod runs;
 pub use runs::{Invocation, Run, runs};
 
 use super::audit::{Audit, Change, Extent, Scope, audit_within, compare};
+use super::reduce::is_mir;
 use crate::llvm::llc::{Failure, FailureKind, Llc};
 use itertools::Itertools;
 use std::path::{Path, PathBuf};
@@ -57,6 +58,9 @@ pub struct Suite<'a> {
 impl Invocation {
     /// A compiler with this run's flags, and with the processor that it would choose by itself.
     fn applied(&self, llc: &Llc, test: &str) -> std::result::Result<Llc, String> {
+        if !test.starts_with("BC") && !test.contains("define ") && !is_mir(test) {
+            return Err("it defines no function".into());
+        }
         let mut llc = Llc { flags: [&self.flags[..], &llc.flags].concat(), ..llc.clone() };
         let stated = |key: &str| test.split(key).skip(1).filter_map(|it| it.split('"').next()).collect_vec();
         let triple = llc.flag("mtriple").or(llc.flag("march")).or(stated("target triple = \"").first().copied());

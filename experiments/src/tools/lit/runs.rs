@@ -17,6 +17,9 @@ const OUTPUT_FLAGS: [&str; 11] = [
     "asm-show-",
     "filter-print",
 ];
+/// Flags that tell llc to leave out what the spec asks for, or to follow another calling convention.
+const WAIVERS: [&str; 3] =
+    ["-amdgcn-skip-cache-invalidations", "-amdgpu-sgpr-hazard-boundary-cull=1", "-amdgpu-sgpr-hazard-wait=0"];
 /// Flags that may have their value as the next word.
 const VALUE_FLAGS: [&str; 14] = [
     "o",
@@ -127,6 +130,7 @@ impl Invocation {
             // Both pass managers run the same passes, and only the old one lists them.
             ("o" | "enable-new-pm", _) => {}
             _ if OUTPUT_FLAGS.iter().any(|it| name.starts_with(it)) => {}
+            _ if WAIVERS.contains(&flag.as_str()) => return Err(format!("{flag} waives a rule")),
             _ if flag.contains('%') => return Err(format!("{flag} needs lit's substitutions")),
             _ => self.flags.push(flag),
         }
