@@ -4,7 +4,7 @@
 use crate::support::SPEC;
 use itertools::Itertools;
 use std::process::Command;
-use waitless_experiments::tools::generate::{self, Case, Demand, MARK, Suite};
+use waitless_experiments::tools::generate::{self, Case, Checks, Compiler, Demand, MARK, Suite};
 use waitless_ir::spec::{Level, RuleId};
 use waitless_ir::{Processor, Reader, Rules, Spec, Target, TargetHint, Tools};
 use waitless_verify::{Options, check};
@@ -93,8 +93,10 @@ fn lit_finds_nothing_unexpected_and_every_hazard_fails_without_its_pass() {
     };
     let wanted = ["valu-sgpr-then-vmem", "read-before-wait", "release-write-back"].map(str::to_owned);
     let cases = generate::cases(&SPEC, &[target("gfx942")], &wanted).unwrap();
-    let (suite, directory) =
-        (Suite::new(&SPEC, &cases, &[], Some(&llc), &tools).unwrap(), tempfile::tempdir().unwrap());
+    let (suite, directory) = (
+        Suite::new(&SPEC, &cases, &[], Some(Compiler { program: &llc, checks: Checks::Patterns }), &tools).unwrap(),
+        tempfile::tempdir().unwrap(),
+    );
     for (path, text) in suite.files.iter().filter(|it| !it.0.starts_with("checker")) {
         std::fs::create_dir_all(directory.path().join(path).parent().unwrap()).unwrap();
         std::fs::write(directory.path().join(path), text).unwrap();

@@ -10,7 +10,7 @@ use anyhow::bail;
 use itertools::Itertools;
 use serde_json::json;
 use std::path::{Path, PathBuf};
-use waitless_experiments::tools::generate::{self, Suite, earlier};
+use waitless_experiments::tools::generate::{self, Checks, Compiler, Suite, earlier};
 use waitless_ir::Tools;
 
 /// Writes lit tests from the spec, and the same cases as assembly for other checkers
@@ -28,6 +28,9 @@ pub struct Args {
     /// Only these rules; `merges` names the tests of merged accesses [default: all]
     #[arg(long, value_delimiter = ',', value_name = "LIST")]
     rule: Vec<String>,
+    /// Checks the compiler's whole output, as update_mir_test_checks.py does, in the tests that it passes
+    #[arg(long, requires = "llc")]
+    exact: bool,
     #[command(flatten)]
     timeout: Timeout,
 }
@@ -64,11 +67,13 @@ pub fn run(context: &Context, args: Args) -> anyhow::Result<Status> {
     let targets = generate::targets(&context.spec, &context.hint)?;
     let cases = generate::cases(&context.spec, &targets, &args.rule)?;
     let merges = args.rule.is_empty() || args.rule.iter().any(|rule| rule == generate::MERGES);
-    let suite = Suite::new(&context.spec, &cases, if merges { &targets } else { &[] }, llc.as_deref(), &tools)?;
+    let checks = if args.exact { Checks::Exact } else { Checks::Patterns };
+    let compiler = llc.as_deref().map(|program| Compiler { program, checks });
+    let suite = Suite::new(&context.spec, &cases, if merges { &targets } else { &[] }, compiler, &tools)?;
     if suite.functions == 0 {
         bail!(
             "there is no such test: the rule is off (see --enable), is not this target's (see `waitless rules --mcpu`), \
-            or none of the built-in sample instructions is of its classes"
+            or no instructions can be built that break it"
         );
     }
     write(&suite, directory)?;

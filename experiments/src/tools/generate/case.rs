@@ -1,5 +1,6 @@
 //! What is generated: cases for checkers and compilers, and functions of lit tests.
 
+use super::cause::Topic;
 use super::program::Program;
 use serde::Serialize;
 use waitless_ir::Target;
@@ -36,6 +37,7 @@ pub struct Case {
     pub text: String,
     /// The extension of a file with that text.
     pub extension: &'static str,
+    pub(super) topic: Topic,
     pub(super) program: Program,
     pub(super) checks: Vec<String>,
 }
@@ -45,6 +47,7 @@ pub struct Case {
 pub(super) struct Test {
     pub name: String,
     pub about: Vec<String>,
+    pub topic: Topic,
     pub demand: Demand,
     pub definition: Option<String>,
     pub function: String,

@@ -1,24 +1,23 @@
 //! The files of a suite: lit tests, their configuration, and the same cases for other checkers.
 //!
-//! lit expects failure of whole files, so the functions that a compiler fails get a file of their own. One failure
-//! then hides no other test.
+//! lit expects failure of whole files, so the functions that a compiler fails get one file for each cause. One
+//! failure then hides no other test, and a fix makes whole files pass.
 
 use super::case::{Case, Demand, Test};
+use super::cause::{self, Cause};
+use super::exact;
 use super::merges::{self, MERGES};
-use super::program::{self, MARK};
+use super::program::MARK;
+use super::trial::{self, Outcome, body};
 use crate::llvm::flags::{features, llc_arguments};
 use crate::llvm::lit::{comment, word};
-use crate::llvm::llc::{Llc, temporary};
 use itertools::Itertools;
-use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::time::Duration;
 use waitless_ir::spec::Level;
-use waitless_ir::{Error, Result, Rules, Spec, Target, Tools};
+use waitless_ir::{Result, Rules, Spec, Target, Tools};
 
 /// The version of `cases.json`.
 const FORMAT: u32 = 1;
@@ -67,10 +66,31 @@ pub struct Failure {
     pub demand: Demand,
     /// Their names.
     pub functions: Vec<String>,
+    /// A name for what they have in common.
+    pub cause: String,
     /// What the failure means.
     pub reason: String,
     /// Their file.
     pub test: PathBuf,
+}
+
+/// What the FileCheck lines of a test are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Checks {
+    /// Patterns for what the rule needs.
+    #[default]
+    Patterns,
+    /// The compiler's whole output, wherever that meets the patterns.
+    Exact,
+}
+
+/// The compiler that a suite is tried on.
+#[derive(Clone, Copy, Debug)]
+pub struct Compiler<'c> {
+    /// Its llc.
+    pub program: &'c Path,
+    /// What becomes of the tests that it passes.
+    pub checks: Checks,
 }
 
 /// The content of a directory that `lit` can run.
@@ -118,99 +138,23 @@ impl Group {
     }
 }
 
-/// The functions of a file, after the IR that they need.
-fn body(tests: &[&Test]) -> String {
-    let functions =
-        tests.iter().map(|test| format!("\n{}{}", comment("#", &test.about.join(" ")), test.function)).join("");
-    // Once there is an IR section, every function needs its definition there.
-    let has_module = tests.iter().any(|test| test.definition.is_some()) || program::mixes_scopes(&functions);
-    let definition = |test: &&Test| {
-        test.definition.clone().unwrap_or_else(|| format!("  define void @{}() {{ ret void }}\n", test.name))
-    };
-    program::module(tests.iter().filter(|_| has_module).map(definition), &functions) + &functions
-}
-
-/// The names of the functions that a compiler fails, each with its message if it rejects the function.
-fn failing(
-    tests: &[&Test],
-    arguments: &[String],
-    llc: &Path,
-    tools: &Tools,
-) -> Result<BTreeMap<String, Option<String>>> {
-    let (directory, text) = (tempfile::tempdir().map_err(temporary)?, body(tests));
-    let [input, output] = ["test.mir", "output"].map(|name| directory.path().join(name));
-    std::fs::write(&input, &text).map_err(temporary)?;
-    let compiler = Llc { program: llc.to_owned(), flags: arguments.to_vec(), limit: tools.limit };
-    let printed = match (compiler.run(&input, &[], &mut Duration::default())?, tests) {
-        (Ok(printed), _) => printed.code,
-        (Err(failure), [test]) => {
-            let message = failure.to_string().replace(&*input.to_string_lossy(), "test");
-            return Ok([(test.name.clone(), Some(message))].into());
-        }
-        (Err(_), _) => {
-            let (first, second) = tests.split_at(tests.len() / 2);
-            let mut failed = failing(first, arguments, llc, tools)?;
-            failed.extend(failing(second, arguments, llc, tools)?);
-            return Ok(failed);
-        }
-    };
-    std::fs::write(&output, printed).map_err(temporary)?;
-    let mut check = Command::new(tools.find("FileCheck")?);
-    let checked = tools.run(check.arg("--dump-input=never").arg("--input-file").arg(&output).arg(&input))?;
-    let checked = checked.ok_or_else(|| Error::new("FileCheck does not end"))?;
-    let names: BTreeMap<usize, &str> =
-        (1..).zip(text.lines()).filter_map(|(at, line)| Some((at, line.strip_prefix("name: ")?))).collect();
-    let place = format!("{}:", input.display());
-    let lines =
-        checked.stderr.lines().filter_map(|line| line.strip_prefix(&place)?.split(':').next()?.parse::<usize>().ok());
-    let owners = lines.filter_map(|line| names.range(..line).next_back());
-    let failed: BTreeMap<_, _> = owners.map(|(_, name)| (name.to_string(), None)).collect();
-    match failed.is_empty() == checked.status.success() && !checked.stderr.contains("CHECK-LABEL: expected") {
-        true => Ok(failed),
-        false => Err(Error::new(format!(
-            "FileCheck cannot use the compiler's output: {}",
-            checked.stderr.lines().next().unwrap_or_default()
-        ))),
-    }
-}
-
-/// For each group, the functions that a compiler fails, with the reason. Starting it takes longer than most tests do,
-/// so all groups with the same flags share one run.
-fn failures(groups: &[Group], llc: &Path, tools: &Tools) -> Result<Vec<BTreeMap<String, String>>> {
-    let unique = |index: usize, test: &Test| format!("g{index}_{}", test.name);
-    let renamed = |index: usize, test: &Test| {
-        let name = unique(index, test);
-        let rename =
-            |text: &String, mark: &str| text.replace(&format!("{mark}{}", test.name), &format!("{mark}{name}"));
-        let (function, definition) =
-            (rename(&test.function, "name: "), test.definition.as_ref().map(|it| rename(it, "@")));
-        Test { name, function, definition, ..test.clone() }
-    };
-    let batches = groups.iter().enumerate().into_group_map_by(|(_, group)| &group.arguments).into_iter().collect_vec();
-    let run = |(arguments, members): &(&Vec<String>, Vec<(usize, &Group)>)| {
-        let tests = members.iter().flat_map(|&(index, group)| group.tests.iter().map(move |it| renamed(index, it)));
-        failing(&tests.collect_vec().iter().collect_vec(), arguments, llc, tools)
-    };
-    let failed: BTreeMap<_, _> =
-        batches.par_iter().map(run).collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-    let of_group = |(index, group): (usize, &Group)| {
-        let reason =
-            |test: &Test| Some(failed.get(&unique(index, test))?.clone().unwrap_or_else(|| group.reason.clone()));
-        group.tests.iter().filter_map(|test| Some((test.name.clone(), reason(test)?))).collect()
-    };
-    Ok(groups.iter().enumerate().map(of_group).collect())
-}
-
 fn test_of(case: &Case, rules: &Rules) -> Test {
     let checks = [vec![format!("CHECK-LABEL: name: {}{{{{$}}}}", case.name)], case.checks.clone()].concat();
     let (definition, function) =
         (case.program.definition(&case.name, rules), case.program.function(&case.name, &checks, rules));
-    Test { name: case.name.clone(), about: case.about.clone(), demand: case.demand, definition, function }
+    Test {
+        name: case.name.clone(),
+        about: case.about.clone(),
+        topic: case.topic.clone(),
+        demand: case.demand,
+        definition,
+        function,
+    }
 }
 
 impl Suite {
     /// The suite of these cases, and of the merges on `merged`. With `llc`, what that fails is an expected failure.
-    pub fn new(spec: &Spec, cases: &[Case], merged: &[Target], llc: Option<&Path>, tools: &Tools) -> Result<Suite> {
+    pub fn new(spec: &Spec, cases: &[Case], merged: &[Target], llc: Option<Compiler>, tools: &Tools) -> Result<Suite> {
         let mut groups = Vec::new();
         let mut add = |rules: &Rules, rule: &str, tests: Vec<Test>| {
             for demand in [Demand::Safety, Demand::Tightness] {
@@ -226,40 +170,58 @@ impl Suite {
             let rules = spec.rules(target)?;
             add(&rules, MERGES, merges::tests(&rules)?);
         }
-        let failing = llc.map_or(Ok(vec![BTreeMap::new(); groups.len()]), |llc| failures(&groups, llc, tools))?;
+        let trials = groups.iter().map(|it| (&it.arguments[..], &it.tests[..])).collect_vec();
+        let outcomes = llc.map(|llc| trial::outcomes(&trials, llc.program, tools)).transpose()?.unwrap_or_default();
         let functions = groups.iter().map(|it| it.tests.len()).sum();
         let mut suite = Suite { files: BTreeMap::new(), functions, failures: Vec::new() };
-        groups.iter().zip(failing).for_each(|(group, failing)| suite.add(group, &failing));
+        for (at, group) in groups.iter().enumerate() {
+            suite.add(group, outcomes.get(at).map_or(&[], |it| it), llc.map(|it| it.checks).unwrap_or_default());
+        }
         suite.add_for_checkers(cases);
         suite.files.insert("suite.json".into(), format!("{}\n", suite.summary(&groups, cases)));
         let program = |name: &str, given: Option<&Path>| {
             let found = given.map(Path::to_owned).or(tools.find(name).ok());
             json!(found.map_or(name.into(), |it| it.display().to_string()))
         };
-        let programs = format!("LLC = {}\nFILECHECK = {}\n\n", program("llc", llc), program("FileCheck", None));
+        let programs = format!(
+            "LLC = {}\nFILECHECK = {}\n\n",
+            program("llc", llc.map(|it| it.program)),
+            program("FileCheck", None)
+        );
         suite.files.insert("lit.cfg.py".into(), programs + CONFIGURATION);
         Ok(suite)
     }
 
-    fn add(&mut self, group: &Group, failing: &BTreeMap<String, String>) {
-        let reason_of = |test: &&Test| failing.get(&test.name).map(String::as_str);
-        let by_reason = BTreeMap::from_iter(group.tests.iter().into_group_map_by(reason_of));
-        let passing = usize::from(by_reason.contains_key(&None));
-        for (index, (reason, tests)) in by_reason.iter().enumerate() {
-            let suffix = match index.checked_sub(passing) {
-                None => String::new(),
-                Some(0) => ".xfail".to_owned(),
-                Some(number) => format!(".xfail{}", number + 1),
-            };
-            self.files.insert(group.path(&suffix), group.text(tests, *reason));
-            self.failures.extend(reason.map(|reason| Failure {
-                rule: group.rule.clone(),
-                target: group.target.to_string(),
+    /// Adds the files of a group. There is an outcome for each of its tests, or for none.
+    fn add(&mut self, group: &Group, outcomes: &[Outcome], checks: Checks) {
+        let (mut passing, mut failing) = (Vec::new(), BTreeMap::<Cause, Vec<&Test>>::new());
+        let mut causes = cause::causes(&group.tests, outcomes).into_iter();
+        for (at, test) in group.tests.iter().enumerate() {
+            match (causes.next().flatten(), outcomes.get(at)) {
+                (Some(cause), _) => failing.entry(cause).or_default().push(test),
+                (_, Some(Outcome::Passes(output))) if checks == Checks::Exact => {
+                    passing.push(exact::test(test, output))
+                }
+                _ => passing.push(test.clone()),
+            }
+        }
+        if !passing.is_empty() {
+            self.files.insert(group.path(""), group.text(&passing.iter().collect_vec(), None));
+        }
+        for (cause, tests) in failing {
+            let (test, reason) = (group.path(&format!(".{}.xfail", cause.name)), cause.explaining(&group.reason));
+            self.files.insert(test.clone(), group.text(&tests, Some(&reason)));
+            let (rule, target) = (group.rule.clone(), group.target.to_string());
+            let functions = tests.iter().map(|test| test.name.clone()).collect();
+            self.failures.push(Failure {
+                rule,
+                target,
                 demand: group.demand,
-                functions: tests.iter().map(|test| test.name.clone()).collect(),
-                reason: reason.to_owned(),
-                test: group.path(&suffix),
-            }));
+                functions,
+                cause: cause.name,
+                reason,
+                test,
+            });
         }
     }
 

@@ -1,6 +1,7 @@
 //! Tests of merged accesses: a pair that can become one access, and the same pair with each thing that forbids it.
 
 use super::case::{Demand, Test};
+use super::cause::Topic;
 use super::samples::applies;
 use itertools::Itertools;
 use serde::Deserialize;
@@ -78,7 +79,8 @@ pub fn tests(rules: &Rules) -> Result<Vec<Test>> {
             "---\nname: {name}\nbody: |\n  bb.0:\n    ; CHECK-LABEL: name: {name}{{{{$}}}}\n    ; {check}\n{body}...\n"
         );
         let demand = if merges { Demand::Tightness } else { Demand::Safety };
-        tests.push(Test { name, about: vec![obstacle.about.clone()], demand, definition: None, function });
+        let topic = Topic::new(&family.name, if merges { "" } else { &obstacle.name }, &obstacle.about);
+        tests.push(Test { name, about: vec![obstacle.about.clone()], topic, demand, definition: None, function });
     }
     Ok(tests)
 }

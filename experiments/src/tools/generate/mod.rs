@@ -7,20 +7,24 @@
 //! never asked.
 
 mod assembly;
+mod built;
 mod case;
+mod cause;
 pub mod earlier;
+mod exact;
 mod lit;
 mod merges;
-mod pattern;
+pub(crate) mod pattern;
 mod pending;
 pub(crate) mod program;
 pub(crate) mod samples;
 mod scenario;
 mod sequence;
 mod shape;
+mod trial;
 
 pub use case::{Case, Demand};
-pub use lit::{Failure, Suite};
+pub use lit::{Checks, Compiler, Failure, Suite};
 pub use merges::MERGES;
 pub(crate) use merges::spelled;
 pub use program::MARK;
@@ -60,9 +64,19 @@ pub fn cases(spec: &Spec, targets: &[Target], wanted: &[String]) -> Result<Vec<C
     Ok(each.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
 }
 
-/// The ways to break some of a target's rules.
+/// The ways to break some of a target's rules. Those that the samples cannot break get instructions built for them.
 pub(crate) fn scenarios(samples: &Samples, is_wanted: impl Fn(RuleId) -> bool) -> Vec<Scenario> {
-    [sequence::scenarios(samples, &is_wanted), pending::scenarios(samples, &is_wanted)].concat()
+    let of = |samples: &Samples, is_wanted: &dyn Fn(RuleId) -> bool| {
+        [sequence::scenarios(samples, is_wanted), pending::scenarios(samples, is_wanted)].concat()
+    };
+    let mut found = of(samples, &is_wanted);
+    let reached: HashSet<RuleId> = found.iter().map(|it| it.rule).collect();
+    let is_lacking = |rule| is_wanted(rule) && !reached.contains(&rule);
+    let built = built::ops(samples, is_lacking);
+    if !built.is_empty() {
+        found.extend(of(&Samples { ops: [&samples.ops[..], &built].concat(), ..samples.clone() }, &is_lacking));
+    }
+    found
 }
 
 fn with_features(spec: &Spec, target: &Target, wanted: &[String]) -> Result<Vec<Case>> {

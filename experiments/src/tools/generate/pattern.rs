@@ -74,7 +74,7 @@ fn one_of(values: impl IntoIterator<Item = i64>) -> String {
 }
 
 /// At least `missing` wait states after the `standing` ones of the input, however a release divides them.
-fn nops(standing: &[u8], missing: u8) -> String {
+pub fn nops(standing: &[u8], missing: u8) -> String {
     let total = standing.iter().sum::<u8>() + missing;
     let run = |lengths: &[u8], least: u8| {
         let last = format!("S_NOP {}", one_of(i64::from(least) - 1..NOP_LENGTHS[1].into()));
@@ -84,11 +84,11 @@ fn nops(standing: &[u8], missing: u8) -> String {
         run(&[before, &vec![most; usize::from((left - 1) / most)]].concat(), (left - 1) % most + 1)
     };
     let ways = NOP_LENGTHS.iter().flat_map(|&most| [divided(standing, missing, most), divided(&[], total, most)]);
-    format!("CHECK: {{{{({})$}}}}", ways.unique().join("|"))
+    format!("{{{{({})$}}}}", ways.unique().join("|"))
 }
 
 /// A wait that is as strong as `wait` or stronger. Each counter that it leaves out may be waited for fully or not at all.
-fn wait(wait: &Inst, other_way: Option<&str>, rules: &Rules) -> String {
+pub fn wait(wait: &Inst, other_way: Option<&str>, rules: &Rules) -> String {
     let needed = rules.meaning(wait).waits();
     let names = |form: &WaitForm, counter| form.counts.iter().any(|&(own, ..)| own == counter);
     let forms = rules.waits.iter().filter(|form| needed.iter().all(|&(counter, _)| names(form, counter)));
@@ -104,7 +104,7 @@ fn wait(wait: &Inst, other_way: Option<&str>, rules: &Rules) -> String {
         let values = values.flat_map(|value| [value, (value as i16).into(), value | unused]);
         format!("{} {}{}", form.opcode.name, if form.opcode.slots.len() > 1 { ".*, " } else { "" }, one_of(values))
     };
-    format!("CHECK-DAG: {{{{({})$}}}}", forms.map(pattern).chain(other_way.map(str::to_owned)).join("|"))
+    format!("{{{{({})$}}}}", forms.map(pattern).chain(other_way.map(str::to_owned)).join("|"))
 }
 
 /// A pattern for the consumer when a field of its own does the waiting, if one can.
@@ -175,11 +175,11 @@ pub fn of_hazard(
                 checks.push(format!("CHECK: bb.{}:", program.block(*join)));
             }
             let standing = gap.iter().filter(|_| !gap.iter().any(is_label)).filter_map(length).collect_vec();
-            checks.push(nops(&standing, *missing));
+            checks.push(format!("CHECK: {}", nops(&standing, *missing)));
         }
         Cure::Wait(counts, ops) => {
             let own = waiting_itself(scenario.consumer(), counts, rules);
-            checks.extend(ops.iter().map(|op| wait(&op.inst, own.as_deref(), rules)));
+            checks.extend(ops.iter().map(|op| format!("CHECK-DAG: {}", wait(&op.inst, own.as_deref(), rules))));
             if own.is_some() {
                 return Some(checks);
             }

@@ -64,11 +64,13 @@ pub struct Op {
 }
 
 /// A program for one of the rules about LDS: what stands before the place of its wait, and what after.
+#[derive(Clone)]
 pub struct Overlap {
     pub rule: Builtin,
     pub parts: [Vec<Op>; 2],
 }
 
+#[derive(Clone)]
 pub struct Samples<'s> {
     pub rules: Arc<Rules>,
     /// A reader that knows the target, its wave size included.

@@ -2,6 +2,7 @@
 
 use super::assembly;
 use super::case::{Case, Demand};
+use super::cause::Topic;
 use super::pattern::{self, Cure};
 use super::program::{Line, Program};
 use super::samples::{Op, Samples};
@@ -224,7 +225,7 @@ impl Maker<'_> {
         program.marked = Some((place, word(&rule.name)));
         let about = [shape.about.to_owned(), format!("It needs {}.", cure.describe(&self.samples.rules))];
         let verdict = if is_violation { Verdict::Violation } else { Verdict::Safe };
-        self.case(format!("{}{suffix}", self.name), about.into(), Demand::Safety, verdict, program, checks)
+        self.case(suffix, about.into(), Demand::Safety, verdict, program, checks)
     }
 
     /// The cured program. Where that still breaks other rules, they are repaired, and it serves checkers only.
@@ -246,7 +247,7 @@ impl Maker<'_> {
         let demand = if is_tight { Demand::Tightness } else { Demand::Nothing };
         let about = vec![shape.about.to_owned(), "Nothing more is needed.".to_owned()];
         let checks = pattern::of_twin(&program, rules);
-        self.case(format!("{}{suffix}_safe", self.name), about, demand, Verdict::Safe, program, checks)
+        self.case(suffix, about, demand, Verdict::Safe, program, checks)
     }
 
     /// A fence that a program holds for the compiler's sake is no part of what a checker is given.
@@ -262,7 +263,7 @@ impl Maker<'_> {
 
     fn case(
         &self,
-        name: String,
+        suffix: &str,
         mut about: Vec<String>,
         demand: Demand,
         verdict: Verdict,
@@ -270,11 +271,13 @@ impl Maker<'_> {
         checks: Vec<String>,
     ) -> Option<Case> {
         let rules = &self.samples.rules;
+        let name = format!("{}{suffix}{}", self.name, if demand == Demand::Safety { "" } else { "_safe" });
+        let topic = Topic::new(&self.name, suffix.trim_start_matches('_'), &about[0]);
         let mir = self.shown(&program).file(&name, rules);
         let (text, extension) =
             assembly::of(&self.samples.read(&mir).ok()?, rules).map_or((mir, "mir"), |text| (text, "s"));
         about.retain(|sentence| !sentence.is_empty());
         let (rule, target) = (rules.rules[self.scenario.rule].name.clone(), rules.target.clone());
-        Some(Case { rule, target, name, about, demand, verdict, text, extension, program, checks })
+        Some(Case { rule, target, name, about, demand, verdict, text, extension, topic, program, checks })
     }
 }

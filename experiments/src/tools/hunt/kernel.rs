@@ -97,7 +97,9 @@ impl Specimen for Kernel<'_> {
                 ("OpenCL", format!("-x cl -cl-std=CL2.0 -cl-no-stdinc -target amdgcn-amd-amdhsa -mcpu={processor}"))
             }
         };
-        let (flags, source) = (format!("{flags} -nogpulib -O2 -S -emit-llvm"), Self::file(all));
+        let features = probe.llc.as_ref().and_then(|it| it.flag("mattr")).unwrap_or_default();
+        let wave = if features.contains("+wavefrontsize64") { " -mwavefrontsize64" } else { "" };
+        let (flags, source) = (format!("{flags}{wave} -nogpulib -O2 -S -emit-llvm"), Self::file(all));
         let arguments = flags.split(' ').chain(["-o", "-"]).map(str::to_owned).collect_vec();
         let printed =
             probe.reader.tools.filter("clang", &arguments, source.as_bytes()).map_err(|it| it.cause().to_owned())?;

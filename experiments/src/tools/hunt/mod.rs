@@ -1,8 +1,8 @@
 //! Hunts for faults of a compiler with random programs.
 //!
 //! A round makes programs of one kind for one target: allocated MIR, SSA MIR, IR, HIP, OpenCL, or mutants of a kernel.
-//! The compiler's output is checked, and validated against its input. Programs that fail are reduced first and grouped then, so that a group is named by
-//! what its fault needs, and a common fault hides no rare one.
+//! The compiler's output is checked, and validated against its input. Programs that fail are reduced first and grouped
+//! then, so that a group is named by what its fault needs, and a common fault hides no rare one.
 
 mod allocated;
 mod kernel;
@@ -86,6 +86,12 @@ impl Round<'_> {
         let mut judged = programs.len();
         for &fault in faults {
             self.probe.fault = fault;
+            // Before gfx9 a global access is FLAT, so assembly does not show which counters it needs. The pass that
+            // adds the waits has been validated on MIR, which does.
+            let is_early = self.probe.reader.hint.processor().is_some_and(|it| it.major < 9);
+            if fault == Fault::Breach && S::EXTENSION.ends_with("ll") && is_early {
+                self.probe.options.families = vec![RuleFamily::WaitStates];
+            }
             let verdicts = shrink::judge(&self.probe, &programs.iter().collect_vec())?;
             let mut failed = Vec::new();
             for (program, verdict) in std::mem::take(&mut programs).into_iter().zip(verdicts) {

@@ -2,6 +2,7 @@
 
 use crate::llvm::llc::{Failure, FailureKind, Llc, temporary};
 use itertools::Itertools;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 use waitless_ir::spec::RuleFamily;
 use waitless_ir::{Function, Inst, Module, Reader, Result, Target, Trait};
@@ -47,6 +48,8 @@ pub struct Sighting {
     pub witness: Vec<String>,
     /// The broken rule, if that is the fault.
     pub breach: Option<Breach>,
+    /// For a miscompilation, the part of the output that differs from the pass's input.
+    pub(super) changed: Option<RangeInclusive<u32>>,
     /// What stays equal for the same fault in a shorter text.
     pub mark: String,
 }
@@ -109,7 +112,31 @@ fn opcode(function: &Function, line: u32) -> &'static str {
 
 fn sighting(function: &Function, rule: &str, message: &str, witness: Vec<String>, mark: String) -> Sighting {
     let (name, target, mark) = (function.name.clone(), function.target.clone(), format!("{rule} {mark}"));
-    Sighting { rule: rule.into(), function: name, target, message: message.into(), witness, breach: None, mark }
+    Sighting {
+        rule: rule.into(),
+        function: name,
+        target,
+        message: message.into(),
+        witness,
+        breach: None,
+        changed: None,
+        mark,
+    }
+}
+
+/// The lines from a function's first instruction to its last.
+pub(super) fn whole(function: &Function) -> RangeInclusive<u32> {
+    let lines = function.insts.iter().map(|it| it.line).minmax().into_option();
+    lines.map_or(function.line..=function.line, |(first, last)| first..=last)
+}
+
+/// The lines of the second function without those at its ends that the first has too, but for one at each end.
+fn changed(modules: [&Module; 2], functions: [&Function; 2]) -> RangeInclusive<u32> {
+    let [old, new] = [0, 1].map(|at| whole(functions[at]).map(|line| written(modules[at], line)).collect_vec());
+    let head = old.iter().zip(&new).take_while(|(old, new)| old == new).count();
+    let tail = old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(|(old, new)| old == new).count();
+    let lines = whole(functions[1]);
+    lines.start() + head.saturating_sub(1) as u32..=lines.end() - tail.saturating_sub(1) as u32
 }
 
 impl<'p> Probe<'p> {
@@ -227,7 +254,8 @@ impl<'p> Probe<'p> {
             };
             let state = it.state.iter().map(|part| format!("where {} is {:#x}", part.name, part.value)).collect();
             let witness = [side("before", modules[0], &it.before), side("after", modules[1], &it.after), state];
-            sighting(after, &it.rule, &it.message, witness.concat(), String::new())
+            let found = sighting(after, &it.rule, &it.message, witness.concat(), String::new());
+            Sighting { changed: Some(changed(modules, [before, after])), ..found }
         };
         let rules = self.reader.spec.rules(&after.target)?;
         Ok(validate(before, after, &rules, &options).findings.into_iter().map(of).collect())

@@ -6,6 +6,7 @@ use crate::llvm::lit::{comment, quoted, word};
 use crate::llvm::llc::temporary;
 use crate::tools::audit::{Blame, Extent, Scope, audit_within};
 use itertools::Itertools;
+use waitless_ir::spec::RuleFamily;
 use waitless_ir::{Error, Result, Target};
 
 /// What stands before the name of the rule in a reduced test's heading.
@@ -109,8 +110,12 @@ impl Probe<'_> {
         let file =
             tempfile::Builder::new().suffix(if is_mir(text) { ".mir" } else { ".ll" }).tempfile().map_err(temporary)?;
         std::fs::write(&file, text).map_err(temporary)?;
-        let scope = Scope { extent: passes.map_or(Extent::Whole, Extent::Passes), ..Scope::default() };
+        let only_compiler = passes.is_some();
+        let scope = Scope { extent: passes.map_or(Extent::Whole, Extent::Passes), only_compiler, ..Scope::default() };
         let blames = audit_within(file.path(), &llc, &self.reader, &self.options, &scope).map(|it| it.blames);
-        Ok(blames.unwrap_or_default().into_iter().find(|it| it.rule == sighting.rule))
+        // An ordering rule also breaks where a later pass drops the wait that it got.
+        let is_ordering = sighting.breach.as_ref().is_some_and(|it| it.family == RuleFamily::Ordering);
+        let is_cause = |it: &Blame| it.rule == sighting.rule || is_ordering && it.rule == "wait-order-lost";
+        Ok(blames.unwrap_or_default().into_iter().find(is_cause))
     }
 }
