@@ -1,5 +1,6 @@
-//! `hunt`, `reduce`, the reproducers of the ledger, and the script for several machines. They need llc 22.
+//! `hunt`, `reduce`, and the script for several machines. They need llc 22.
 
+use crate::ledger::{on_llc_22, passes};
 use crate::support::{Folder, Run, has, load_and_use, root, run_in};
 use serde_json::Value;
 use std::process::Command;
@@ -10,24 +11,6 @@ fn record(folder: &Folder, directory: &str) -> Value {
     record["seconds"].take();
     record["groups"].as_object_mut().unwrap().values_mut().for_each(|group| _ = group["seconds"].take());
     record
-}
-
-/// The faults of a directory of tests, each with whether llc 22 has it.
-fn on_llc_22(folder: &Folder, tests: &std::path::Path) -> Vec<(String, Option<bool>)> {
-    std::fs::create_dir_all(folder.path("llvm")).unwrap();
-    _ = std::os::unix::fs::symlink(waitless_ir::Tools::locate("llc-22".as_ref()).unwrap(), folder.path("llvm/llc-22"));
-    let run = folder.run(&format!("experiment history --llvm-dir llvm -o history --input {}", tests.display()));
-    assert_eq!(run.code, 0, "{}", run.err);
-    verdicts(&serde_json::from_str(&folder.read("history/history.json")).unwrap())
-}
-
-fn verdicts(history: &Value) -> Vec<(String, Option<bool>)> {
-    let rows = history["rows"].as_array().unwrap().iter().filter(|row| row["release"] == 22);
-    rows.map(|row| (row["fault"].as_str().unwrap().to_owned(), row["is_faulty"].as_bool())).collect()
-}
-
-fn recorded(name: &str) -> Value {
-    serde_json::from_slice(&std::fs::read(root().join("papers/results").join(name)).unwrap()).unwrap()
 }
 
 #[test]
@@ -48,6 +31,9 @@ fn shards_that_are_resumed_and_merged_give_the_record_of_one_hunt() {
     let groups: Vec<Value> = whole.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(["merge", "two-branches"].iter().all(|shape| groups.iter().any(|it| it["shape"] == *shape)));
     assert!(on_llc_22(&folder, &folder.path("merged")).iter().all(|it| it.1 == Some(true)));
+    for group in groups.iter().filter(|_| has("FileCheck-22")) {
+        assert!(!passes(&folder.path("merged").join(group["test"].as_str().unwrap()), "llc-22"), "{group}");
+    }
 }
 
 #[test]
@@ -81,35 +67,6 @@ fn a_missed_merge_and_a_needless_wait_are_reduced_to_what_shows_them() {
 }
 
 #[test]
-fn llc_22_has_the_faults_that_the_recorded_history_gives_it() {
-    if has("llc-22") {
-        let found = on_llc_22(&Folder::with(&[]), &root().join("tests/findings/llc"));
-        assert_eq!(found, verdicts(&recorded("history.json")));
-    }
-}
-
-#[test]
-fn the_ledger_sorts_each_recorded_failure_and_the_manual_tells_each_of_its_causes() {
-    let ledger = std::fs::read_to_string(root().join("tests/findings/ledger.tsv")).unwrap();
-    let manual = std::fs::read_to_string(root().join("docs/findings.md")).unwrap();
-    let rows: Vec<Vec<_>> = ledger.lines().skip(1).map(|line| line.split('\t').collect()).collect();
-    rows.iter().for_each(|row| assert!(manual.contains(&format!("`{}`", row[0])), "{}", row[0]));
-    let (suite, hunt) = (recorded("suite.json"), recorded("hunt.json"));
-    let (text, list) = (|it: &Value| it.as_str().unwrap().to_owned(), |it: &Value| it.as_array().unwrap().clone());
-    let functions =
-        |it: Value| list(&it["functions"]).into_iter().map(move |name| text(&it["rule"]) + "/" + &text(&name));
-    let failures = list(&suite["failing_safety_tests"]).into_iter().flat_map(functions).collect();
-    let groups: Vec<_> = list(&hunt["groups"]).iter().map(|it| text(&it["test"])).collect();
-    for (column, mut names) in [(2, failures), (3, groups)] {
-        assert!(!names.is_empty());
-        let patterns = rows.iter().map(|row| row[column]).filter(|it| *it != "-");
-        let patterns = regex::RegexSet::new(patterns.map(|it| format!("^({it})"))).unwrap();
-        names.retain(|name| !patterns.is_match(name));
-        assert_eq!(names, [""; 0]);
-    }
-}
-
-#[test]
 fn checks_that_gnu_parallel_shares_out_print_what_one_run_does() {
     if !has("parallel") {
         return;
@@ -133,4 +90,53 @@ fn a_reduced_test_keeps_the_users_options_and_none_of_the_inputs_run_lines() {
     let test = folder.run("reduce in.s --spec own.toml --fact s0==1 -o -").out;
     assert_eq!(test.matches("RUN:").count(), 1, "{test}");
     assert!(test.contains("--fact=s0==1") && test.contains("own.toml") && !test.contains("Versions"), "{test}");
+}
+
+#[test]
+fn a_reduced_test_fails_on_the_faulty_compiler_and_passes_on_a_right_one() {
+    if !["llc-22", "llc-19", "FileCheck-22"].into_iter().all(has) {
+        return;
+    }
+    let faults = [
+        ("lds-dma-typed-read.ll", "--mcpu gfx1030", "si-insert-waitcnts"),
+        ("typed-store-too-wide.ll", "--mcpu gfx900 --pass si-load-store-opt", "si-load-store-opt"),
+    ];
+    for (name, options, pass) in faults {
+        let text = std::fs::read_to_string(root().join("tests/findings/llc").join(name)).unwrap();
+        let folder = Folder::with(&[("in.ll", &text)]);
+        let run = folder.expect(0, &format!("reduce in.ll --whole --llc llc-22 {options} -o out.ll"));
+        run.says(&[&format!("Guilty pass: {pass}"), "Faulty code:"]);
+        assert!(!folder.read("out.ll").lines().any(|it| it.contains("RUN:") && it.contains("waitless")));
+        assert_eq!(["llc-22", "llc-19"].map(|llc| passes(&folder.path("out.ll"), llc)), [false, true], "{name}");
+    }
+}
+
+#[test]
+fn the_guilty_pass_of_a_fault_in_mir_is_named() {
+    if has("llc-22") {
+        let text = std::fs::read_to_string(root().join("tests/findings/llc/write-back-alone.mir")).unwrap();
+        let command = "reduce in.mir --whole --llc llc-22 --mcpu gfx942 -o out.mir --format json";
+        let run = Folder::with(&[("in.mir", &text)])
+            .expect(0, &format!("{command} -- -run-pass=si-memory-legalizer,si-insert-waitcnts"));
+        assert_eq!(run.json()["guilty"], "si-insert-waitcnts");
+    }
+}
+
+#[test]
+fn a_hunt_in_source_programs_finds_the_read_that_does_not_wait_for_a_copy() {
+    if ["llc-22", "clang-22"].into_iter().all(has) {
+        let hunt = "hunt --llc llc-22 --source --mcpu gfx1030 --rule lds-copy-overlap --rounds 3 -o found";
+        Folder::with(&[]).expect(1, hunt).says(&["found/lds-copy-overlap.", ".source.ll"]);
+    }
+}
+
+#[test]
+fn a_hunt_in_mutants_leaves_out_what_the_older_compiler_has_too() {
+    if has("llc-22") {
+        let text = std::fs::read_to_string(root().join("tests/findings/llc/lds-dma-typed-read.ll")).unwrap();
+        let folder = Folder::with(&[("in.ll", &text.replace(") {", r#") "target-cpu"="gfx1030" {"#))]);
+        let hunt = "hunt --llc llc-22 --mutate in.ll --rounds 2";
+        folder.expect(1, &format!("{hunt} --rule lds-copy-overlap -o all")).says(&["all/lds-copy-overlap.kernel."]);
+        folder.expect(0, &format!("{hunt} --against llc-22 -o new"));
+    }
 }

@@ -1,8 +1,13 @@
-; RUN: llc -mtriple=amdgcn-amd-amdpal -mcpu=gfx900 -stop-before=si-load-store-opt -o %t.before %s
-; RUN: llc -mtriple=amdgcn-amd-amdpal -mcpu=gfx900 -stop-after=si-load-store-opt -o %t.after %s
-; RUN: waitless validate --mcpu gfx900 --pass si-load-store-opt %t.before %t.after
+; RUN: llc -mtriple=amdgcn-amd-amdpal -mcpu=gfx900 -o %t %s
+; RUN: FileCheck %s < %t
 ; Found by: effect-lost
 ; Two 16-bit image loads are merged, and the second channel is taken from a word that is not written.
+; Analysis: llc -mtriple=amdgcn-amd-amdpal -mcpu=gfx900 -stop-before=si-load-store-opt -o %t.before %s
+; Analysis: llc -mtriple=amdgcn-amd-amdpal -mcpu=gfx900 -stop-after=si-load-store-opt -o %t.after %s
+; Analysis: waitless validate --mcpu gfx900 --pass si-load-store-opt %t.before %t.after
+
+; CHECK-LABEL: channels:
+; CHECK-NOT: image_load v[{{.*}} dmask:0x3 {{.*}}d16
 
 target triple = "amdgcn-amd-amdpal"
 

@@ -1,9 +1,14 @@
-; RUN: llc -mtriple=amdgcn-amd-amdpal -mcpu=gfx900 -stop-before=si-load-store-opt -o %t.before %s
-; RUN: llc -mtriple=amdgcn-amd-amdpal -mcpu=gfx900 -stop-after=si-load-store-opt -o %t.after %s
-; RUN: waitless validate --mcpu gfx900 --pass si-load-store-opt %t.before %t.after
+; RUN: llc -mtriple=amdgcn-amd-amdpal -mcpu=gfx900 -stop-after=si-load-store-opt -o %t %s
+; RUN: FileCheck %s < %t
 ; Found by: aliasing-order-lost
 ; The store takes %i as an offset in bytes and the loads take it as an index. The constant offsets differ, so the
 ; second load is moved above the store, which may write its bytes.
+; Analysis: llc -mtriple=amdgcn-amd-amdpal -mcpu=gfx900 -stop-before=si-load-store-opt -o %t.before %s
+; Analysis: llc -mtriple=amdgcn-amd-amdpal -mcpu=gfx900 -stop-after=si-load-store-opt -o %t.after %s
+; Analysis: waitless validate --mcpu gfx900 --pass si-load-store-opt %t.before %t.after
+
+; CHECK: BUFFER_STORE_DWORD
+; CHECK: BUFFER_LOAD_DWORD
 
 define amdgpu_ps float @f(<4 x i32> inreg %buffer, i32 %i, float %x) {
   %after = add i32 %i, 16

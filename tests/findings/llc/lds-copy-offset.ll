@@ -1,8 +1,13 @@
-; RUN: llc -mtriple=amdgcn-amd-amdhsa -mcpu=gfx1030 -stop-before=si-load-store-opt -o %t.before %s
-; RUN: llc -mtriple=amdgcn-amd-amdhsa -mcpu=gfx1030 -stop-after=si-load-store-opt -o %t.after %s
-; RUN: waitless validate --mcpu gfx1030 --pass si-load-store-opt %t.before %t.after
+; RUN: llc -mtriple=amdgcn-amd-amdhsa -mcpu=gfx1030 -o %t %s
+; RUN: FileCheck %s < %t
 ; Found by: address-differs
 ; A constant moves from the global address into the offset, which also moves the place in LDS.
+; Analysis: llc -mtriple=amdgcn-amd-amdhsa -mcpu=gfx1030 -stop-before=si-load-store-opt -o %t.before %s
+; Analysis: llc -mtriple=amdgcn-amd-amdhsa -mcpu=gfx1030 -stop-after=si-load-store-opt -o %t.after %s
+; Analysis: waitless validate --mcpu gfx1030 --pass si-load-store-opt %t.before %t.after
+
+; CHECK-LABEL: copy:
+; CHECK-NOT: offset:{{.*}} lds
 
 target triple = "amdgcn-amd-amdhsa"
 

@@ -1,8 +1,16 @@
-; RUN: llc -mtriple=amdgcn-amd-amdhsa -mcpu=gfx90a -stop-before=si-insert-waitcnts -o %t.before %s
-; RUN: llc -mtriple=amdgcn-amd-amdhsa -mcpu=gfx90a -stop-after=si-insert-waitcnts -o %t.after %s
-; RUN: waitless validate --mcpu gfx90a --pass si-insert-waitcnts %t.before %t.after
+; RUN: llc -mtriple=amdgcn-amd-amdhsa -mcpu=gfx90a -o %t %s
+; RUN: FileCheck %s < %t
 ; Found by: wait-order-lost
 ; The wait of a fence at the head of a loop is dropped before the back edge has been seen.
+; Analysis: llc -mtriple=amdgcn-amd-amdhsa -mcpu=gfx90a -stop-before=si-insert-waitcnts -o %t.before %s
+; Analysis: llc -mtriple=amdgcn-amd-amdhsa -mcpu=gfx90a -stop-after=si-insert-waitcnts -o %t.after %s
+; Analysis: waitless validate --mcpu gfx90a --pass si-insert-waitcnts %t.before %t.after
+
+; CHECK: Loop Header
+; CHECK-NOT: s_barrier
+; CHECK: s_waitcnt {{.*}}lgkmcnt(0)
+; CHECK: s_barrier
+; CHECK: ds_read_b32
 
 @slots = addrspace(3) global [128 x i32] poison
 

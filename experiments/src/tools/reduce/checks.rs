@@ -69,7 +69,7 @@ fn waits(module: &Module, inst: &Inst, rules: &Rules) -> Vec<String> {
         let (counter, counts) = (&rules.counters[counter].name, (0..=count).join("|"));
         match has_list {
             true => format!("{name} {{{{.*}}}}{counter}({{{{{counts}}}}})"),
-            false if count == 0 => format!("{{{{s_wait.*{counter}.* 0x0$}}}}"),
+            false if count == 0 => format!("{{{{s_wait.*{counter}.* (0x)?0$}}}}"),
             false => format!("{{{{s_wait.*{counter}}}}}"),
         }
     };
@@ -174,12 +174,11 @@ impl Checks {
         match self {
             Checks::Required(patterns) => patterns.iter().map(|it| format!("CHECK: {it}")).collect(),
             Checks::Forbidden(lines) => {
-                let line = |(at, text): (usize, &String)| match (at, text.is_empty()) {
-                    (0, _) => format!("{WRONG}: {}", literal(text)),
-                    (_, true) => format!("{WRONG}-NEXT: {{{{ *}}}}"),
-                    _ => format!("{WRONG}-NEXT: {}", literal(text)),
-                };
-                lines.iter().enumerate().map(line).collect()
+                // `-NEXT` cannot match a blank line, so the lines around one share a directive.
+                let text = lines.iter().map(|it| literal(it)).join("\n");
+                let text = text.split("\n\n").map(str::trim).filter(|it| !it.is_empty()).join("{{[[:space:]]+}}");
+                let line = |(at, text)| format!("{WRONG}{}: {text}", if at == 0 { "" } else { "-NEXT" });
+                text.lines().enumerate().map(line).collect()
             }
         }
     }
@@ -188,6 +187,12 @@ impl Checks {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_lines_around_a_blank_one_are_one_pattern() {
+        let checks = Checks::Forbidden(["S_BRANCH %bb.1", "", "bb.1:", "S_NOP 0"].map(str::to_owned).into());
+        assert_eq!(checks.lines(), ["WRONG: S_BRANCH %bb.1{{[[:space:]]+}}bb.1:", "WRONG-NEXT: S_NOP 0"]);
+    }
 
     #[test]
     fn no_text_of_a_program_becomes_a_directive_or_a_pattern() {
