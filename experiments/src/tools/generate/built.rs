@@ -6,7 +6,7 @@ use super::samples::{Op, Samples};
 use super::sequence::has_cure;
 use itertools::Itertools;
 use waitless_ir::spec::{RuleId, Test};
-use waitless_ir::{Field, Inst, Opcode, Reg, SlotKind, Trait, Value};
+use waitless_ir::{Field, Inst, Opcode, Reg, Role, SlotKind, Trait, Value};
 
 /// How many opcodes are built for one class.
 const OPCODES: usize = 4;
@@ -49,7 +49,12 @@ fn of_opcode(opcode: &'static Opcode, class: Test, samples: &Samples) -> Option<
         OPERANDS[..2].iter().filter_map(|&it| inst(opcode, &[it], constant, samples)).any(|it| is_of_class(&it))
     };
     let constant = CONSTANTS.take(if opcode.has(Field::Simm16) { usize::MAX } else { 1 }).find(may_be)?;
-    let choices = registers(opcode).map(|_| OPERANDS).multi_cartesian_product().take(TRIES);
+    // All choices among the commoner operands come before any with a rarer one.
+    let with_last = |count: usize| {
+        let all = registers(opcode).map(move |_| OPERANDS[..count].iter().copied()).multi_cartesian_product();
+        all.filter(move |it| count == 1 || it.contains(&OPERANDS[count - 1]))
+    };
+    let choices = (1..=OPERANDS.len()).flat_map(with_last).take(TRIES);
     let texts = choices.filter_map(|it| inst(opcode, &it, constant, samples)).filter(is_of_class);
     let texts = texts.map_while(|it| it.to_asm(rules).ok());
     texts.filter_map(|it| samples.op(&it)).find(|it| is_of_class(&it.inst) && rules.meaning(&it.inst).lack().is_none())
@@ -62,7 +67,9 @@ pub fn ops(samples: &Samples, is_wanted: impl Fn(RuleId) -> bool) -> Vec<Op> {
     let steps = sequences.flat_map(|it| it.steps.iter().chain([&it.consumer])).map(|it| it.is);
     let orderings = rules.orderings.iter().filter(|it| is_wanted(it.rule)).flat_map(|it| [it.pending, it.before]);
     let lacking = steps.chain(orderings).filter(|&class| !samples.ops.iter().any(|op| samples.holds(class, op)));
-    let is_usable = |it: &&Opcode| !it.is(Trait::Branch) && rules.encodings(it.stem).contains(it);
+    // A branch needs a block to go to, and a compiler mends no clause that it has not formed itself.
+    let is_usable =
+        |it: &&Opcode| !it.is(Trait::Branch) && it.role != Role::Clause && rules.encodings(it.stem).contains(it);
     let of_class = |class| {
         Opcode::all().filter(is_usable).filter_map(move |opcode| of_opcode(opcode, class, samples)).take(OPCODES)
     };

@@ -94,7 +94,9 @@ impl Specimen for Kernel<'_> {
         let (language, flags) = match all.iter().all(|it| it.is_hip) {
             true => ("HIP", format!("-x hip --cuda-device-only -nogpuinc -cuid=0 --offload-arch={processor}")),
             false => {
-                ("OpenCL", format!("-x cl -cl-std=CL2.0 -cl-no-stdinc -target amdgcn-amd-amdhsa -mcpu={processor}"))
+                // clang also makes a callable copy of each kernel, which goes once it is internal.
+                let flags = "-x cl -cl-std=CL2.0 -cl-no-stdinc -mllvm -amdgpu-internalize-symbols";
+                ("OpenCL", format!("{flags} -target amdgcn-amd-amdhsa -mcpu={processor}"))
             }
         };
         let features = probe.llc.as_ref().and_then(|it| it.flag("mattr")).unwrap_or_default();

@@ -273,7 +273,8 @@ impl<'h> Hunt<'h> {
             _ if !self.quarry.kernels.is_empty() => {
                 let own = self.quarry.kernels.iter().filter(|it| stated_processor(it) == Some(target.processor().name));
                 let original = own.collect_vec().choose(&mut random).map_or("", |it| it.as_str());
-                round.probe.llc = compiler(without_triple());
+                let has_triple = original.contains("target triple");
+                round.probe.llc = compiler(if has_triple { without_triple() } else { target_arguments(target) });
                 round.run(mutant::programs(4, original, &self.programs.mutations, &mut random)?, &pipeline_faults)?;
             }
             _ if self.quarry.source || turn == 5 && !self.quarry.needless && has_clang() => {
