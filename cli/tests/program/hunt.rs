@@ -125,7 +125,7 @@ fn the_guilty_pass_of_a_fault_in_mir_is_named() {
 #[test]
 fn a_hunt_in_source_programs_finds_the_read_that_does_not_wait_for_a_copy() {
     if ["llc-22", "clang-22"].into_iter().all(has) {
-        let hunt = "hunt --llc llc-22 --source --mcpu gfx1030 --rule lds-copy-overlap --rounds 3 -o found";
+        let hunt = "hunt --llc llc-22 --source --mcpu gfx942 --rule lds-copy-overlap --seed 2 --rounds 3 -o found";
         Folder::with(&[]).expect(1, hunt).says(&["found/lds-copy-overlap.", ".source.ll"]);
     }
 }

@@ -1,7 +1,7 @@
 ; RUN: llc -mtriple=amdgcn-amd-amdpal -mcpu=gfx1030 -o %t %s
 ; RUN: FileCheck %s < %t
 ; Found by: cmpx-then-permlane
-; On gfx10.3, a permlane follows v_cmpx with no VALU instruction between them. gfx10.1 and gfx11 get one.
+; On gfx10.3, a permlane follows v_cmpx with no VALU instruction between them. On gfx11, it gets one.
 ; Analysis: llc -mtriple=amdgcn-amd-amdpal -mcpu=gfx1030 -o %t %s
 ; Analysis: waitless check --mcpu gfx1030 --only wait-states %t
 
