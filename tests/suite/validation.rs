@@ -1,7 +1,7 @@
 //! `validate` on written cases, and against an interpreter on random programs.
 //!
-//! A case in `tests/validate/` starts with `=== GPU [PASS | plain] EXPECTED: title`, where EXPECTED is `safe`, `unknown` or
-//! the rule of the first finding. Its lines start with `-` if only BEFORE has them, and with `+` if only AFTER has.
+//! A case in `tests/validate/` starts with `=== GPU [PASS | plain] EXPECTED: title`, where EXPECTED is `safe`, `unknown`,
+//! `not-safe` or the rule of the first finding. Its lines start with `-` if only BEFORE has them, and with `+` if only AFTER has.
 
 use crate::support::read;
 use itertools::Itertools;
@@ -38,7 +38,8 @@ fn each_written_case_gets_its_verdict_and_each_side_refines_itself() {
             assert!(words.len() == 2 || own.pass.is_some() || own.check.plain_accesses, "{}", lines[0]);
             let found = compare(words[0], [&before, &after], &own);
             let answer = found.findings.first().map_or(found.verdict.to_string(), |it| it.rule.clone());
-            if answer != words[words.len() - 1] {
+            let expected = words[words.len() - 1];
+            if answer != expected && (expected != "not-safe" || found.verdict == Verdict::Safe) {
                 wrong.push(format!("{}: {answer} {:?} {:?}", lines[0], found.findings.first(), found.unknowns));
             }
             for text in [&before, &after] {

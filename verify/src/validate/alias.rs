@@ -6,6 +6,7 @@ use super::term::{Arena, Head, Sum};
 use crate::check::lds::LDS_MEMORY;
 use itertools::Itertools;
 use waitless_ir::semantics::Term;
+use waitless_ir::spec::Pass;
 use waitless_ir::{Class, Function, Inst, Memory, Role, Rules, Trait, is_invariant};
 
 pub const ACROSS_LANES: &str = "one lane's address in the first can be another lane's in the second";
@@ -46,7 +47,20 @@ fn in_other_spaces(this: &Memory, that: &Memory) -> bool {
     widened(this.spaces) & widened(that.spaces) == 0
 }
 
+fn acts(inst: &Inst) -> bool {
+    [Trait::Loads, Trait::Stores, Trait::SideEffects].into_iter().any(|it| inst.is(it))
+}
+
+/// Whether an instruction uses the hardware of LDS and none of its bytes, as a permutation of lanes does.
+pub fn only_moves_lanes(inst: &Inst, rules: &Rules) -> bool {
+    inst.is(Trait::Ds) && !acts(inst) && !rules.meaning(inst).is(Class::OrdersAccesses)
+}
+
 impl Aliasing<'_> {
+    pub fn is_mir(&self) -> bool {
+        self.function.blocks[0].label.is_some()
+    }
+
     /// Whether two effects may issue in the other order.
     pub fn conflict(&self, this: &Effect, that: &Effect) -> Conflict {
         let by_bytes = self.overlap(this, that);
@@ -55,7 +69,8 @@ impl Aliasing<'_> {
         // An atomic access may look like a plain one, and its order of issue may be all that a release consists of.
         let may_synchronise =
             |inst: &&Inst| !self.options.check.is_plain(inst) && inst.memory.as_deref().is_none_or(|it| it.spaces == 0);
-        let are_accesses = insts.iter().all(|it| value(Class::Memories, it) != 0 && !is_invariant(it, self.rules));
+        let is_exempt = |inst: &Inst| is_invariant(inst, rules) || self.is_mir() && only_moves_lanes(inst, rules);
+        let are_accesses = insts.iter().all(|it| value(Class::Memories, it) != 0 && !is_exempt(it));
         let writes = |inst: &&Inst| value(Class::WrittenMemories, inst) != 0 || inst.is(Trait::Exp);
         match by_bytes {
             Conflict::None(_) if are_accesses && insts.iter().any(may_synchronise) => match insts.iter().any(writes) {
@@ -73,7 +88,6 @@ impl Aliasing<'_> {
         let [touched, written] =
             [Class::Memories, Class::WrittenMemories].map(|class| insts.map(|inst| rules.meaning(inst).value(class)));
         let orders = |inst: &&Inst| rules.meaning(inst).is(Class::OrdersAccesses);
-        let acts = |inst: &Inst| [Trait::Loads, Trait::Stores, Trait::SideEffects].into_iter().any(|it| inst.is(it));
         if insts.iter().any(|it| !orders(it) && !acts(it)) {
             return Conflict::None(None);
         }
@@ -139,8 +153,14 @@ impl Aliasing<'_> {
         if !base.iter().chain(&this.frame).any(varies) || self.function.has_virtual_registers {
             return Conflict::None(None);
         }
-        match self.options.check.plain_accesses || self.options.lanes_apart && shared & LDS_MEMORY == 0 {
+        let is_unlowered = self.is_mir() && self.options.pass == Some(Pass::PostScheduler);
+        let has_fences = || self.function.insts.iter().any(|it| it.plays(Role::AtomicFence));
+        match self.options.check.plain_accesses || is_unlowered || self.options.lanes_apart && shared & LDS_MEMORY == 0
+        {
             true => Conflict::None(Some(LANES)),
+            false if self.options.pass.is_none() && has_fences() => Conflict::Open(
+                "only the fences of the source keep lanes from passing data through them; --pass postmisched assumes that",
+            ),
             false => Conflict::AcrossLanes,
         }
     }

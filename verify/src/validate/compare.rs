@@ -65,6 +65,8 @@ pub struct Prover<'p> {
     arena: &'p mut Arena,
     states: &'p [RegisterFile<'p>; 2],
     regions: &'p Regions,
+    /// The immediate dominator of each region.
+    dominators: Vec<usize>,
     pub outcome: &'p mut Findings,
     assumed: FxHashSet<[Term; 2]>,
     /// The arithmetic of the goals, over variables that are named by their order, and the claims that z3 has proved.
@@ -87,6 +89,7 @@ impl<'p> Prover<'p> {
             arena,
             states,
             regions,
+            dominators: regions.graph.dominators(),
             outcome,
             assumed,
             skeletons,
@@ -116,8 +119,17 @@ impl<'p> Prover<'p> {
         if is_undefined(this.head) {
             return Ok(());
         }
+        if let Some(side) = [Side::Before, Side::After].into_iter().find(|&it| self.may_be_trivial(goal.terms, it)) {
+            for arrival in self.arrivals(goal.terms[side as usize], side) {
+                let mut terms = goal.terms;
+                terms[side as usize] = arrival;
+                work.push(Goal { terms, ..goal });
+            }
+            return Ok(());
+        }
         // If AFTER has the right value too, this use has simply got another.
-        let is_elsewhere = this.lines[Side::After as usize].is_some() && this.head != Head::Exact;
+        let is_elsewhere =
+            this.lines[Side::After as usize].is_some() && this.head != Head::Exact && self.arena.depth > Depth::Threads;
         if this.fingerprint != that.fingerprint && is_elsewhere {
             return Err(Failure::Differ(None));
         }
@@ -154,7 +166,9 @@ impl<'p> Prover<'p> {
             .filter(|&(&own, &other)| self.arena[own].fingerprint != self.arena[other].fingerprint);
         let may_cancel =
             matches!(this.head, Head::Operation { name, .. } if !is_ordered(name)) && differing.count() > 1;
-        let is_doubtful = |at: usize| goal.is_doubtful || may_cancel || this.head == Head::MayKeep && at == 1;
+        let is_computable = matches!((this.head, &self.arena.computable), (Head::Operation { name, .. }, Some(all)) if all.contains(name));
+        let is_doubtful =
+            |at: usize| goal.is_doubtful || may_cancel || is_computable || this.head == Head::MayKeep && at == 1;
         let part = |at: usize| Goal { terms: [this.args[at], others[at]], is_doubtful: is_doubtful(at), ..inner };
         work.extend((0..others.len()).rev().map(part));
         if let (Head::Phi { place, .. }, Head::Phi { .. }) = (this.head, that.head) {
@@ -164,6 +178,18 @@ impl<'p> Prover<'p> {
             work.extend(before.into_iter().zip(after).map(|terms| Goal { terms: terms.into(), subject, ..goal }));
         }
         Ok(())
+    }
+
+    /// Whether one side's term is a phi that equals the other term if all that arrives at it does. The other must be born
+    /// in a region that strictly dominates the phi's, or else it could be from one trip of a loop and an arrival from another.
+    fn may_be_trivial(&self, terms: [Term; 2], side: Side) -> bool {
+        let (phi, other) = (&self.arena[terms[side as usize]], &self.arena[terms[1 - side as usize]]);
+        let Head::Phi { region, .. } = phi.head else { return false };
+        let above = |&it: &usize| (it != 0).then(|| self.dominators[it]);
+        let mut dominators = std::iter::successors(Some(region as usize), above).skip(1);
+        self.arena.depth == Depth::Threads
+            && phi.args.is_empty()
+            && (other.birth == 0 || dominators.any(|it| self.regions.graph.rank[it] + 1 == other.birth))
     }
 
     fn arrivals(&mut self, phi: Term, side: Side) -> Vec<Term> {
@@ -204,13 +230,18 @@ impl<'p> Prover<'p> {
         let arena = &*self.arena;
         let [mut left, mut right] = goal.terms.map(|it| arena.atoms(it));
         let mut pairs = left.iter().filter(|it| right.contains(it)).map(|&it| [it, it]).collect_vec();
-        for same_fingerprint in [true, false] {
+        let may_stand_in = |this: Head, that: Head| {
+            let is_phi = |head| matches!(head, Head::Phi { .. });
+            arena.depth == Depth::Threads && (is_undefined(this) || is_phi(this) || is_phi(that))
+        };
+        for round in 0..3 {
             left.retain(|it| pairs.iter().all(|pair| pair[0] != *it));
             right.retain(|it| pairs.iter().all(|pair| pair[1] != *it));
             for &this in &left {
-                let fits = |&that: &Term| {
-                    is_alike(arena[this].head, arena[that].head)
-                        && (!same_fingerprint || arena[this].fingerprint == arena[that].fingerprint)
+                let fits = |&that: &Term| match (round, &arena[this], &arena[that]) {
+                    (0, this, that) => is_alike(this.head, that.head) && this.fingerprint == that.fingerprint,
+                    (1, this, that) => is_alike(this.head, that.head),
+                    (_, this, that) => may_stand_in(this.head, that.head),
                 };
                 pairs.extend(right.iter().position(fits).map(|at| [this, right.remove(at)]));
             }
@@ -278,6 +309,8 @@ impl<'p> Prover<'p> {
             Head::Operation { .. } | Head::Word(_) | Head::Keep | Head::MayKeep | Head::Phi { .. } | Head::Alias => {
                 true
             }
+            // That a virtual register is read only in the lanes that have written it is not always seen.
+            Head::Masked => self.states[0].function.has_virtual_registers,
             head => matches!(head, Head::Lanes(_)) && !arena[atom].args.is_empty(),
         };
         let is_modifier = |it: &&Term| matches!(arena[**it].head, Head::Immediate(Some(_), _));
@@ -289,6 +322,13 @@ impl<'p> Prover<'p> {
         }
         let [left, right] = terms.map(|it| arena.atoms(it));
         let has_unknown = |atoms: &[Term], side| atoms.iter().any(|&atom| is_own(atom, side) && is_unknown(atom));
+        let hides_shared = |atoms: &[Term], others: &[Term]| {
+            let masked = atoms.iter().filter(|&it| arena[*it].head == Head::Masked && !others.contains(it));
+            masked.map(|&it| arena.atoms(arena[it].args[1])).any(|inner| inner.iter().all(|it| others.contains(it)))
+        };
+        let differs_in_lanes = self.states[0].function.has_virtual_registers
+            && [this, that].iter().any(|it| it.head == Head::Exact && !it.args.is_empty())
+            && (hides_shared(&left, &right) || hides_shared(&right, &left));
         let is_new = |side: usize| {
             is_own(terms[side], side)
                 || arena.value(terms[side]).is_some()
@@ -304,6 +344,7 @@ impl<'p> Prover<'p> {
         let are_places =
             [this, that].iter().all(|it| matches!(it.head, Head::Symbol(_, 1..))) && (is_new(0) || is_new(1));
         is_same_number
+            || differs_in_lanes
             || left.iter().any(|&atom| is_undefined(arena[atom].head) && !right.contains(&atom))
             || may_be_same_number
             || are_places
@@ -400,7 +441,7 @@ fn without_shared_sums(terms: &mut Terms, sides: [Term; 2]) -> Term {
 
 /// Whether BEFORE may have any value here, so that whatever AFTER has refines it.
 fn is_undefined(head: Head) -> bool {
-    matches!(head, Head::Undefined(_) | Head::Input(Place::Virtual(..)))
+    matches!(head, Head::Undefined(_))
 }
 
 fn is_alike(this: Head, that: Head) -> bool {

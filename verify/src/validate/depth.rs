@@ -8,9 +8,11 @@ pub const LAUNCHED_LANES: &str =
 
 pub const CONSTANT_ARGUMENTS: &str = "the kernel's arguments do not change while it runs";
 
-/// Each depth knows all that the one before it does. A proof at any depth is a proof.
+/// Each depth knows more of the instructions than the one before it does. A proof at any depth is a proof.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Depth {
+    /// Only moves are exact, and the code is that of a single lane. This rests on [`super::threads::STRUCTURED`].
+    Threads,
     /// Moves and additions are exact, and other operations go by their names. Differences are reported from here.
     Names,
     /// Every formula of the spec is used, sets of lanes are followed, and a load may take its value from an earlier access.
@@ -56,6 +58,6 @@ impl Depth {
                 && !meaning.is(Class::NarrowConstants)
                 && !meaning.is(Class::SetsModeOnly)
         };
-        meaning.is(Class::IsExact) || self > Depth::Names && has_formula()
+        self >= Depth::Names && meaning.is(Class::IsExact) || self > Depth::Names && has_formula()
     }
 }

@@ -4,7 +4,7 @@
 //! operands and of the hidden state that it depends on, so two of them are equal only if all of those are.
 
 use super::depth::Depth;
-use super::forms::{is_in_form, operation};
+use super::forms::{is_in_form, operation, own_name};
 use super::state::{NOTHING, RegisterFile};
 use super::term::{Arena, Head, fingerprint_of};
 use itertools::Itertools;
@@ -139,8 +139,13 @@ impl<'e, 'a> Executor<'e, 'a> {
 
     /// An integer operand of this many words, if its value is certain.
     pub fn integers(&mut self, inst: &Inst, operand: &Operand, count: usize, mask: Option<Term>) -> Option<Words> {
+        let is_mir = self.state.is_mir();
         let integer = |word| self.integer(self.rules.meaning(inst), operand.value, word, mask);
         match operand.value {
+            // MIR has all the bits of a wide constant, unless they may be a word that is yet to be extended.
+            Value::Imm(value) if count == 2 && is_mir && (value >> 31).abs() != 1 => {
+                Some([value as u64 & WORD, value as u64 >> 32].map(|it| self.arena.constant(it))[..].into())
+            }
             Value::Imm(_) | Value::Reg(Reg::NULL) => (0..count as u16).map(integer).collect(),
             _ => Some(self.argument(operand, mask)).filter(|words| words.len() == count),
         }
@@ -169,8 +174,11 @@ impl<'e, 'a> Executor<'e, 'a> {
     pub fn fingerprint(&mut self, inst: &Inst) -> u32 {
         let inst = &*self.with_signs_folded(inst);
         let mask = self.read_mask(inst);
+        let has_symbol = inst.operands.iter().any(|it| matches!(it.value, Value::Symbol(_)));
+        let is_plain = inst.dual.is_none() && !has_symbol && self.rules.meaning(inst).is(Class::HasPlainSources);
+        let mut words = if is_plain { self.form(inst, mask).sources } else { Words::new() };
         let read = inst.operands.iter().filter(|it| !it.written && !matches!(it.value, Value::Symbol(_)));
-        let words = read.flat_map(|operand| self.argument(operand, mask)).collect_vec();
+        words.extend(read.filter(|it| !(is_plain && is_in_form(it))).flat_map(|operand| self.argument(operand, mask)));
         let fingerprints = words.into_iter().map(|word| self.arena[word].fingerprint).sorted().collect_vec();
         let name = if inst.dual.is_some() { inst.opcode.stem } else { operation(self.rules.meaning(inst)).0 };
         fingerprint_of((name, inst.dual.map(|it| it.stem), fingerprints)) | 1
@@ -207,8 +215,21 @@ impl<'e, 'a> Executor<'e, 'a> {
         }
     }
 
-    pub fn commit(&mut self, writes: Writes) {
+    /// Writes the results of an instruction.
+    pub fn commit(&mut self, inst: &Inst, mut writes: Writes) {
+        if self.arena.depth == Depth::Threads && !self.state.masks_copies {
+            self.for_one_lane(inst, &mut writes);
+        }
+        // `undef` on one half of a word discards the other half too.
+        for result in inst.operands.iter().filter(|it| it.written && it.undef && it.value.half().is_some()) {
+            if let Some(place @ Place::Virtual(..)) = result.value.places().next() {
+                let nothing = self.arena.apply(NOTHING, &[]);
+                self.state.set(place, nothing);
+            }
+        }
         for (value, words, mask) in writes {
+            let is_constant = || words.iter().all(|&it| self.arena.value(it).is_some());
+            let mask = mask.filter(|_| !(self.only_names(value, &words) && is_constant()));
             value.places().zip(words).for_each(|(place, word)| self.write_word(value, place, word, mask));
             if matches!(value, Value::Reg(reg) if reg.overlaps(Reg::EXEC)) {
                 self.state.launched.into_iter().for_each(|launched| self.narrow(launched));
@@ -267,8 +288,15 @@ impl<'e, 'a> Executor<'e, 'a> {
         let listed = inst.listed.iter().filter(|it| matches!(it.value, Value::Virtual(_)));
         let meaning = self.rules.meaning(inst);
         let is_default = |it: &Operand| {
-            matches!(it.field, Field::RowMask | Field::BankMask)
-                && it.value == Value::Imm(meaning.value(Class::DefaultDppMask))
+            // `fi` has no field of its own, and comes with `bound_ctrl`.
+            let is_fi = || {
+                inst.opcode.has(Field::BoundCtrl)
+                    && inst.operands.iter().filter(|it| it.field == Field::Other).count() == 1
+            };
+            match it.field {
+                Field::RowMask | Field::BankMask => it.value == Value::Imm(meaning.value(Class::DefaultDppMask)),
+                field => field == Field::Other && it.value == Value::Imm(0) && is_fi(),
+            }
         };
         // EXEC only says which lanes get such a result.
         let is_per_lane = inst.is(Trait::Valu)
@@ -289,7 +317,8 @@ impl<'e, 'a> Executor<'e, 'a> {
                 {
                     smallvec![self.arena.constant(value as u64 & WORD)]
                 }
-                _ => self.argument(operand, mask),
+                _ if reads_words || !is_source(operand.field) => self.argument(operand, mask),
+                _ => self.as_constant(inst, operand, mask),
             };
             args.extend(words);
         }
@@ -297,8 +326,10 @@ impl<'e, 'a> Executor<'e, 'a> {
         let mut writes = Writes::new();
         let sets_mode = meaning.is(Class::SetsModeOnly);
         args.extend(sets_mode.then(|| self.state.get(MODE, self.arena)));
-        let own = if meaning.is(Class::HasOwnForm) { inst.opcode.name } else { inst.opcode.stem };
-        let (name, commutes) = form.map_or((own, false), |it| (it.name, it.commutes));
+        let (name, commutes) = form.map_or_else(|| (own_name(meaning), false), |it| (it.name, it.commutes));
+        if let Some(computable) = &mut self.arena.computable {
+            computable.extend(Depth::Formulas.computes(meaning).then_some(name));
+        }
         let applied = self.arena.apply(Head::Operation { name, commutes }, &args);
         writes.extend(sets_mode.then(|| (Value::Reg(Reg::MODE), smallvec![applied], None)));
         writes.extend(self.spread(inst, |arena, word| arena.apply(Head::Word(word), &[applied])));
@@ -332,7 +363,9 @@ impl<'e, 'a> Executor<'e, 'a> {
             let Value::Virtual(reg) = result.value else { return None };
             let name =
                 self.undefined.as_deref_mut().map_or(reg.id.into(), |count| std::mem::replace(count, *count + 1));
-            let word = |word| self.arena.apply(Head::Undefined((name + 1) << 8 | word as u64), &[]);
+            let is_named = self.arena.depth > Depth::Threads;
+            let head = |word| if is_named { Head::Undefined((name + 1) << 8 | word as u64) } else { NOTHING };
+            let word = |word| self.arena.apply(head(word), &[]);
             Some((result.value, (0..result.value.places().count()).map(word).collect(), None))
         };
         self.rules.meaning(inst).results().filter_map(define).collect()
@@ -353,7 +386,8 @@ impl<'e, 'a> Executor<'e, 'a> {
                 return None;
             }
             let mut new = self.integers(inst, source, units.div_ceil(2), None)?;
-            if whole.vector && (self.state.masks_copies || !source.value.is_vector()) {
+            let spreads = !source.value.is_vector() && !self.only_names(result.value, &new);
+            if whole.vector && (self.state.masks_copies || spreads) {
                 let (exec, nothing) = (self.active(), self.arena.apply(NOTHING, &[]));
                 new.iter_mut().for_each(|word| *word = self.arena.select(exec, *word, nothing));
             }
@@ -364,14 +398,27 @@ impl<'e, 'a> Executor<'e, 'a> {
         Some(smallvec![(result.value, words, None)])
     }
 
+    /// Whether a write only gives a name to scalar words that never change. Like a copy in SSA form, it is read only in
+    /// lanes that it has filled. A word that changes in a loop is not such, as each lane keeps that of its own last trip.
+    fn only_names(&self, result: Value, words: &[Term]) -> bool {
+        !self.state.masks_copies
+            && !self.state.function.has_left_ssa
+            && result.places().all(|place| self.state.layout.slot(place).is_none())
+            && words.iter().all(|&it| !self.arena[it].recurs)
+    }
+
     fn copy(&mut self, inst: &Inst) -> Option<Writes> {
         let is_data = |it: &&Operand| !it.written && (is_source(it.field) || it.field == Field::Imm);
         let mut writes = Writes::new();
         let is_copy = inst.plays(Role::Copy);
-        // A copy into a virtual register only gives a value another name, unless it spreads a scalar over the lanes.
+        // A copy into a virtual register only gives a value another name, unless it spreads a scalar over the lanes
+        // or takes half of a word.
         for (result, source) in self.rules.meaning(inst).results().zip(inst.operands.iter().filter(is_data)) {
             let is_masked = if is_copy {
-                result.reg().is_some() || !source.value.is_vector() || self.state.masks_copies
+                result.reg().is_some()
+                    || !source.value.is_vector()
+                    || self.state.masks_copies
+                    || source.value.half().is_some()
             } else {
                 inst.is(Trait::Valu) || result.value.is_vector()
             };
@@ -381,7 +428,9 @@ impl<'e, 'a> Executor<'e, 'a> {
             if converts || source.value.is_vector() && !result.value.is_vector() {
                 return None;
             }
-            writes.push((result.value, self.integers(inst, source, result.value.places().count(), mask)?, mask));
+            let words = self.integers(inst, source, result.value.places().count(), mask)?;
+            let mask = mask.filter(|_| source.value.is_vector() || !self.only_names(result.value, &words));
+            writes.push((result.value, words, mask));
         }
         (writes.len() == self.rules.meaning(inst).results().count()).then_some(writes)
     }

@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use waitless_ir::spec::{Level, RuleFamily};
 use waitless_ir::{Class, Function, Remark, Rules, Trait};
 
-const LATER_PASSES: &str =
+pub const LATER_PASSES: &str =
     "the MIR has yet to pass si-insert-waitcnts and the hazard passes, which mend the hazards of its registers";
 
 /// All that may be wrong in a function, at every instruction that it affects.
@@ -23,7 +23,7 @@ fn faults(function: &Function, rules: &Rules, options: &Options) -> Vec<Fault> {
 }
 
 /// Whether MIR has its waits, so that no later pass can be counted on.
-fn is_finished(function: &Function, rules: &Rules, options: &Options) -> bool {
+pub fn is_finished(function: &Function, rules: &Rules, options: &Options) -> bool {
     let waits = function.insts.iter().filter(|inst| rules.wait_form(inst).is_some()).collect_vec();
     let counters = Options { families: vec![RuleFamily::Counters], lds: false, ..options.clone() };
     let has_padding = function.insts.iter().any(|it| rules.meaning(it).is(Class::Padding));
@@ -31,6 +31,25 @@ fn is_finished(function: &Function, rules: &Rules, options: &Options) -> bool {
         && !waits.iter().any(|inst| inst.is(Trait::Pseudo))
         && (!waits.is_empty() || has_padding)
         && faults(function, rules, &counters).iter().all(|it| it.level != Level::Error)
+}
+
+fn is_of_wait_states(rule: &str, rules: &Rules) -> bool {
+    rules.rules.iter().any(|it| it.name == rule && it.family == RuleFamily::WaitStates)
+}
+
+/// Whether AFTER has a hazard, or more warnings than BEFORE. This needs no partners.
+pub fn may_add_hazards([before, after]: [&Function; 2], rules: &Rules, options: &Options) -> bool {
+    let mut options = options.clone();
+    options.families.retain(|&it| before.blocks[0].label.is_none() || is_checked_in_mir(it));
+    let [old, new] =
+        [(before, &options.uncertified()), (after, &options)].map(|(it, options)| check(it, rules, options));
+    let [known, found] = [&old, &new].map(|it| it.warnings.iter().map(|warning| &warning.rule).counts());
+    new.verdict != Verdict::Safe || found.iter().any(|(rule, count)| known.get(rule) < Some(count))
+}
+
+/// The memory model has a proof of its own.
+fn is_checked_in_mir(family: RuleFamily) -> bool {
+    family != RuleFamily::Ordering && family != RuleFamily::Races
 }
 
 /// What counts against AFTER, and the instructions of BEFORE whose faults are excused.
@@ -43,8 +62,7 @@ pub fn new_faults(
 ) -> (Option<Report>, FxHashSet<usize>) {
     let mut options = options.clone();
     if before.blocks[0].label.is_some() {
-        // The memory model has a proof of its own.
-        options.families.retain(|&it| it != RuleFamily::Ordering && it != RuleFamily::Races);
+        options.families.retain(|&it| is_checked_in_mir(it));
         if !is_finished(before, rules, &options) {
             outcome.assume(LATER_PASSES);
             return Default::default();
@@ -85,6 +103,13 @@ pub fn new_faults(
     report.unknowns.retain(|it| !old_report.unknowns.iter().any(|old| is_known(old.line, it.line)));
     for it in report.warnings.iter().filter(|it| counts(it, &old_report.warnings)) {
         report.unknowns.push(Remark { line: it.line, reason: format!("{} is new here: {}", it.rule, it.message) });
+    }
+    // MIR that lacks wait states may be on its way to the pass that adds them.
+    if before.blocks[0].label.is_some() && old_report.findings.iter().any(|it| is_of_wait_states(&it.rule, rules)) {
+        for it in report.findings.extract_if(.., |it| is_of_wait_states(&it.rule, rules)) {
+            let reason = format!("{} is new here, which is no fault if the hazard passes are yet to run", it.rule);
+            report.unknowns.push(Remark { line: it.line, reason });
+        }
     }
     let is_grave = |fault: &Fault| was_violation && fault.level == Level::Error;
     if let Some(hidden) = new.iter().find(|it| is_grave(it)).filter(|_| report.findings.is_empty()) {

@@ -128,4 +128,9 @@ impl Validation {
         let verdict = Verdict::of(!findings.is_empty(), !unknowns.is_empty());
         Validation { name: name.to_owned(), verdict, findings, unknowns, assumptions, obligations, queries, pairs }
     }
+
+    /// A proof that leaves something open after all.
+    pub(super) fn doubted(self, line: u32, reason: &str) -> Validation {
+        Validation { verdict: Verdict::Unknown, unknowns: vec![Remark { line, reason: reason.into() }], ..self }
+    }
 }

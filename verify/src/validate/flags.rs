@@ -11,8 +11,8 @@ use waitless_ir::{Class, Field, Function, Inst, Operand, Reg, Role, Rules, Trait
 enum Statement {
     /// The value of this operand does not matter.
     Undefined(Field),
-    /// This register gets a new value, though nothing writes it; with whether that discards one that is not yet read.
-    Redefined(Reg, bool),
+    /// This register gets a new value, though nothing writes it; with how many words that discards which are not yet read.
+    Redefined(Reg, usize),
 }
 
 /// The virtual registers that get a value.
@@ -25,19 +25,18 @@ fn computed(function: &Function) -> FxHashSet<u32> {
 fn statements(function: &Function) -> Vec<Vec<Statement>> {
     let computed = computed(function);
     let has_value = |it: &&Operand| it.reg().is_some() || virtual_id(it).is_some_and(|id| computed.contains(&id));
-    let mut unread = Vec::<Reg>::new();
+    let mut unread = FxHashSet::<u16>::default();
     let of = |inst: &Inst| {
         let operands = || inst.operands.iter().chain(&inst.listed);
         let (undefined, read): (Vec<&Operand>, Vec<_>) = operands().filter(|it| !it.written).partition(|it| it.undef);
-        unread.retain(|&reg| read.iter().filter_map(|it| it.reg()).all(|it| !it.overlaps(reg)));
+        read.iter().filter_map(|it| it.reg()).flat_map(Reg::word_range).for_each(|word| _ = unread.remove(&word));
         let silent = inst.operands.iter().filter(|_| inst.is(Trait::Meta)).chain(&inst.listed);
         let redefined = silent.filter(|it| it.written && !inst.is(Trait::Call)).filter_map(Operand::reg);
-        let redefined = redefined.map(|reg| Statement::Redefined(reg, unread.iter().any(|it| it.overlaps(reg))));
+        let redefined =
+            redefined.map(|reg| Statement::Redefined(reg, reg.word_range().filter(|it| unread.contains(it)).count()));
         let found =
             undefined.into_iter().filter(has_value).map(|it| Statement::Undefined(it.field)).chain(redefined).collect();
-        for written in inst.writes().filter(|_| !inst.is(Trait::Meta)) {
-            unread.extend((!unread.contains(&written)).then_some(written));
-        }
+        unread.extend(inst.writes().filter(|_| !inst.is(Trait::Meta)).flat_map(Reg::word_range));
         found
     };
     function.insts.iter().map(of).collect()

@@ -4,7 +4,7 @@ use super::execute::Executor;
 use super::term::Head;
 use smallvec::smallvec;
 use waitless_ir::semantics::{Builder, Term, WORD, Words};
-use waitless_ir::{Class, Field, Inst, Meaning, Opcode, Operand, Value};
+use waitless_ir::{Class, Field, Inst, Meaning, Opcode, Operand, Trait, Value};
 
 /// How LLVM's names tell an operation from its mirror image.
 const MIRRORS: [(&str, &str); 6] = [
@@ -18,6 +18,8 @@ const MIRRORS: [(&str, &str); 6] = [
 /// How they tell the short forms of a multiply-add from the long one.
 const SHORT_FORMS: [(&str, &str); 6] =
     [("FMAC", "FMA"), ("FMAAK", "FMA"), ("FMAMK", "FMA"), ("MAC", "MAD"), ("MADAK", "MAD"), ("MADMK", "MAD")];
+/// How they tell a matrix instruction that must accumulate in place from one that need not.
+const TIED_FORMS: [(&str, &str); 1] = [("_mac_", "_")];
 /// Each source, with the field of its modifiers.
 const SOURCES: [(Field, Field); 3] =
     [(Field::Src0, Field::Src0Modifiers), (Field::Src1, Field::Src1Modifiers), (Field::Src2, Field::Src2Modifiers)];
@@ -40,10 +42,20 @@ fn renamed(name: &str, changes: &[(&str, &str)]) -> Option<&'static Opcode> {
     ["", "_e64", "_e32"].iter().find_map(|suffix| Opcode::named(&format!("{name}{suffix}")))
 }
 
+fn name_of(opcode: &Opcode, meaning: Meaning) -> &'static str {
+    if meaning.is(Class::HasOwnForm) { opcode.name } else { opcode.stem }
+}
+
+/// The name of an instruction's operation on its operands as they stand.
+pub fn own_name(meaning: Meaning) -> &'static str {
+    let opcode = meaning.inst.opcode;
+    let untied = meaning.is(Class::FillsAllLanes).then(|| renamed(opcode.name, &TIED_FORMS)).flatten();
+    untied.map_or(name_of(opcode, meaning), |it| it.stem)
+}
+
 /// The name of an instruction's operation, and whether that takes the first two sources the other way round.
 pub fn operation(meaning: Meaning) -> (&'static str, bool) {
-    let name_of = |opcode: &Opcode| if meaning.is(Class::HasOwnForm) { opcode.name } else { opcode.stem };
-    let own = name_of(meaning.inst.opcode);
+    let (own, name_of) = (own_name(meaning), |opcode| name_of(opcode, meaning));
     let other = |class, changes| {
         (meaning.is(Class::HasPlainSources) && meaning.is(class)).then(|| renamed(own, changes)).flatten().map(name_of)
     };
@@ -63,7 +75,27 @@ pub fn is_in_form(operand: &Operand) -> bool {
     operand.field == Field::Imm || SOURCES.iter().any(|it| operand.field == it.0 || operand.field == it.1)
 }
 
+fn modifiers_of(inst: &Inst, source: &Operand) -> i64 {
+    SOURCES.iter().find(|it| it.0 == source.field).and_then(|it| inst.imm(it.1)).unwrap_or(0)
+}
+
 impl Executor<'_, '_> {
+    /// A source as arguments, with a register that holds a constant as that constant. MIR gives a constant as the bits
+    /// that a register would hold, where assembly may give its encoding. Only 0 is sure to be the same in every part.
+    pub fn as_constant(&mut self, inst: &Inst, source: &Operand, mask: Option<Term>) -> Words {
+        let words = self.argument(source, mask);
+        let numbers: Option<Vec<u64>> = words.iter().map(|&it| self.arena.value(it)).collect();
+        let is_packed = inst.is(Trait::Vop3p);
+        let is_whole = !inst.is(Trait::Sdwa) && (is_packed || modifiers_of(inst, source) & HIGH_HALF == 0);
+        let number = match numbers.as_deref().filter(|_| self.state.is_mir() && !source.indexed) {
+            Some(all @ [_, ..]) if all.iter().all(|&it| it == 0) => 0,
+            Some(&[word]) if is_whole => (word as i32).into(),
+            Some(&[low, high]) if is_whole && !is_packed => (high << 32 | low) as i64,
+            _ => return words,
+        };
+        smallvec![self.arena.apply(Head::Immediate(None, number), &[])]
+    }
+
     /// The form of an instruction with plain sources.
     pub fn form(&mut self, inst: &Inst, mask: Option<Term>) -> Form {
         let meaning = self.rules.meaning(inst);
@@ -79,23 +111,19 @@ impl Executor<'_, '_> {
 
     fn source(&mut self, inst: &Inst, operand: &Operand, mask: Option<Term>) -> Term {
         let meaning = self.rules.meaning(inst);
-        let modifiers = SOURCES.iter().find(|it| it.0 == operand.field).and_then(|it| inst.imm(it.1)).unwrap_or(0);
+        let modifiers = modifiers_of(inst, operand);
         let mut words: Words = match operand.value {
             Value::Imm(value) if self.reads_words(meaning) => smallvec![self.arena.constant(value as u64 & WORD)],
             Value::Imm(value) => smallvec![self.arena.apply(Head::Immediate(None, value), &[])],
-            _ => self.argument(operand, mask),
+            _ if self.reads_words(meaning) => self.argument(operand, mask),
+            _ => self.as_constant(inst, operand, mask),
         };
-        // MIR gives a constant operand as the bits that a register would hold. Assembly may give its encoding.
-        if self.state.is_mir() && !inst.is(waitless_ir::Trait::Vop3p) {
-            let numbers: Option<Vec<u64>> = words.iter().map(|&it| self.arena.value(it)).collect();
-            let is_half = meaning.is(Class::ReadsHalves) && modifiers & HIGH_HALF == 0;
-            let number = match (operand.value, numbers.as_deref()) {
-                (Value::Imm(value), _) if is_half => Some(value & 0xffff),
-                (_, Some(&[word])) if is_half => Some(word as i64 & 0xffff),
-                (_, Some(&[low, high])) => Some((high << 32 | low) as i64),
-                _ => None,
-            };
-            words = number.map_or(words, |it| smallvec![self.arena.apply(Head::Immediate(None, it), &[])]);
+        if let Some(Head::Immediate(None, value)) = words.first().map(|&it| self.arena[it].head)
+            && self.state.is_mir()
+            && meaning.is(Class::ReadsHalves)
+            && modifiers & HIGH_HALF == 0
+        {
+            words = smallvec![self.arena.apply(Head::Immediate(None, value & 0xffff), &[])];
         }
         words.extend(
             (modifiers != 0).then(|| self.arena.apply(Head::Immediate(Some(Field::Src0Modifiers), modifiers), &[])),

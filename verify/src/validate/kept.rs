@@ -1,11 +1,13 @@
 //! Holds AFTER to all that [`crate::validate::keep`] asks of a change.
 
+use super::alias::only_moves_lanes;
+use super::faults::{LATER_PASSES, is_finished};
 use super::findings::{Findings, line_near};
 use super::options::Options;
 use super::pairing::Pairing;
 use super::regions::Regions;
 use crate::check::machine::Machine;
-use crate::validate::keep::{self, Traps, lost_order};
+use crate::validate::keep::{self, Lost, Pin, Traps, lost_order};
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 use waitless_ir::spec::Pass;
@@ -40,9 +42,16 @@ impl Keeper<'_> {
         }
         // An access that has been split has several partners, and the earliest and the latest both count.
         for partners in [&self.pairing.partners, &self.pairing.last_partners].into_iter().dedup() {
-            let Some(lost) = lost_order(before, after, |at| partners[at], observers, &self.options.check) else {
+            let Some(mut lost) = lost_order(before, after, |at| partners[at], observers, &self.options.check) else {
                 continue;
             };
+            if self.is_unfinished() {
+                let Some(meant) = self.lost_by_intent(after, partners, observers) else {
+                    self.outcome.assume(LATER_PASSES);
+                    continue;
+                };
+                lost = meant;
+            }
             let both = || lost.first.into_iter().chain(lost.second);
             let old = both().map(|it| before.function.insts[it].line).collect_vec();
             let mut new = both().filter_map(|it| partners[it]).map(|it| after.function.insts[it].line).collect_vec();
@@ -55,13 +64,34 @@ impl Keeper<'_> {
         }
     }
 
+    /// Whether BEFORE is MIR that has yet to get the waits which the hardware needs.
+    fn is_unfinished(&self) -> bool {
+        self.before.blocks[0].label.is_some()
+            && match self.options.pass {
+                Some(pass) => pass.rearranges() && pass != Pass::PreEmitPeephole,
+                None => !is_finished(self.before, self.rules, &self.options.check),
+            }
+    }
+
+    /// A lost order that an author can have meant: one that a wait gives, and not to a permutation of lanes.
+    fn lost_by_intent(&self, after: &Machine, partners: &[Option<usize>], observers: &[usize]) -> Option<Lost> {
+        let mut before = Machine::new(&self.pairing.functions[0], self.rules);
+        before.effects.iter_mut().for_each(|it| it.ends = Default::default());
+        let partner = |at: usize| partners[at].filter(|_| !only_moves_lanes(&before.function.insts[at], self.rules));
+        lost_order(&before, after, partner, observers, &self.options.check)
+    }
+
     fn keep_pins(&mut self, before: &Machine, after: &Machine) {
         let pins = keep::pins(&Machine::new(self.before, self.rules), &self.options.check);
         // The hazard pass is the one that gives a load of LDS parameters its count.
         let is_set_by_pass = |index: usize| {
             self.options.pass == Some(Pass::HazardRecognizer) && self.before.insts[index].opcode.has(Field::Waitvdst)
         };
-        let pins = self.pairing.indices[0].iter().map(|&at| pins[at].filter(|_| !is_set_by_pass(at))).collect_vec();
+        // The hazards of strangers are the business of the passes that come later.
+        let is_early = self.options.pass.is_some_and(Pass::rearranges);
+        is_early.then(|| self.outcome.assume(LATER_PASSES));
+        let holds = |at: usize, pin: &Pin| !(is_set_by_pass(at) || is_early && *pin >= Pin::Neighbour);
+        let pins = self.pairing.indices[0].iter().map(|&at| pins[at].filter(|pin| holds(at, pin))).collect_vec();
         if let Some(found) = keep::disturbed(before, after, &self.pairing.partners, &pins) {
             let line = before.function.insts[found.index].line;
             let reason = format!("line {line} of BEFORE: {}", found.reason);

@@ -1,6 +1,7 @@
 //! Runs both programs side by side, region by region, and then proves what their effects have left to prove.
 
 use super::alias::{Aliasing, LANES};
+use super::branches::{TESTS_EXEC, TESTS_VCC};
 use super::compare::{Goal, Prover, Subject};
 use super::depth::Depth;
 use super::effect::{Effect, Kind};
@@ -12,6 +13,7 @@ use super::partners::{Choice, Partners, goals, is_identical};
 use super::regions::{Mismatch, Regions};
 use super::state::{Layout, RegisterFile};
 use super::term::{Arena, Side};
+use super::threads::in_all_lanes;
 use itertools::Itertools;
 use waitless_ir::semantics::{Place, Words};
 use waitless_ir::{Class, Function, Inst, Role, Rules, Trait, Value};
@@ -41,6 +43,8 @@ struct Lockstep<'r> {
     /// How many `IMPLICIT_DEF`s each side has run, if they are paired in their order.
     undefined: [Option<u64>; 2],
     choice: Choice,
+    /// At [`Depth::Threads`], the instructions of each side that run in all the lanes of their block.
+    in_all_lanes: Option<[Vec<bool>; 2]>,
     outcome: &'r mut Findings,
 }
 
@@ -84,9 +88,12 @@ pub fn compare(
         masks_copies: choice == Choice::MaskedCopies,
         ..RegisterFile::new(functions[side as usize], side, &layout, regions.insts.len(), &mut arena)
     });
+    arena.computable = (choice == Choice::DoubtedNames).then(Default::default);
     outcome.fingerprints = functions.map(|it| vec![0; it.insts.len()]);
     let agenda = Agenda::default();
-    let mut run = Lockstep { functions, rules, options, regions, arena, agenda, undefined, choice, outcome };
+    let in_all_lanes = (depth == Depth::Threads).then(|| functions.map(|it| in_all_lanes(it, rules)));
+    let mut run =
+        Lockstep { functions, rules, options, regions, arena, agenda, undefined, choice, in_all_lanes, outcome };
     for state in &mut states {
         run.arena.side = state.side;
         run.executor(state, None).launch(regions);
@@ -118,6 +125,9 @@ impl<'r> Lockstep<'r> {
         let (mut partners, insts) = (Partners::default(), &self.regions.insts[region]);
         partners.mixes_segments = self.choice == Choice::AnySegment;
         partners.takes_loads_as_plain = self.choice == Choice::PlainRepeats;
+        partners.keeps_order = self.arena.depth == Depth::Threads;
+        self.arena.rank = self.regions.graph.rank[region] + 1;
+        self.arena.is_in_loop = self.regions.is_in_loop(region);
         for (side, state) in states.iter_mut().enumerate() {
             let function = self.functions[side];
             self.arena.side = state.side;
@@ -134,6 +144,9 @@ impl<'r> Lockstep<'r> {
                 // A load that looks plain may be an atomic one that a wait orders.
                 if side == 0 && !self.options.check.plain_accesses && self.rules.meaning(inst).is(Class::PureWait) {
                     partners.repeats_from = partners.expected.len();
+                }
+                if let Some(in_all_lanes) = &self.in_all_lanes {
+                    state.masks_copies = !in_all_lanes[side][index];
                 }
                 let mut executor = self.executor(state, since_pc);
                 executor.arena.line = inst.line;
@@ -194,7 +207,7 @@ impl<'r> Lockstep<'r> {
         self.arena.line = inst.line;
         let words: Words =
             result.places().map(|place| state.phi(self.regions, region, place, &[], &mut self.arena)).collect();
-        self.executor(state, None).commit(smallvec::smallvec![(result, words, None)]);
+        self.executor(state, None).commit(inst, smallvec::smallvec![(result, words, None)]);
     }
 
     /// Records an effect, and returns the number of its values. `rest` is what follows it in its region.
@@ -256,6 +269,12 @@ impl<'r> Lockstep<'r> {
             let after = nearest.unwrap_or_else(|| last_line(self.functions[1], self.regions.last[*region][1]));
             if counterpart(*region, effect, extra) {
                 let reason = format!("line {} of BEFORE seems to have moved to another block", line(0, effect));
+                self.outcome.undecided(after, reason);
+                continue;
+            }
+            let tests_mask = |it: &Effect| matches!(it.kind, Kind::Branch(TESTS_VCC | TESTS_EXEC));
+            if tests_mask(effect) && extra.iter().any(|(other, it)| other == region && tests_mask(it)) {
+                let reason = format!("line {} of BEFORE tests another mask, which may be the same", line(0, effect));
                 self.outcome.undecided(after, reason);
                 continue;
             }

@@ -12,12 +12,16 @@
 //!
 //! By induction on the effects, partners then see the same memory and return the same values.
 //!
-//! A proof is tried at several depths (`depth`), as formulas cost time and make differences hard to put into words.
+//! A proof is tried at several depths (`depth`, `attempts`), as formulas cost time and make differences hard to put into
+//! words. First, loads that AFTER issues a trip ahead are put back (`rotation`), and branches that it has simplified are
+//! simplified in BEFORE too (`branches`).
 //!
 //! Effects are not followed from one region to another, and two different unknown operations are never equal. Where
 //! a difference rests on either, the verdict is `unknown`.
 
 mod alias;
+mod attempts;
+mod branches;
 mod claims;
 mod compare;
 mod cuts;
@@ -47,6 +51,8 @@ mod regions;
 mod rotation;
 mod state;
 mod term;
+mod threads;
+mod unread;
 
 pub use data::{differing_data, miscounted_bytes};
 pub use findings::{Assignment, Difference, Validation};
@@ -57,12 +63,11 @@ pub use order::may_share_bounds_check;
 pub use waitless_ir::spec::Pass;
 
 use crate::{Machine, Verdict};
-use depth::{CONSTANT_ARGUMENTS, Depth, LAUNCHED_LANES};
+use attempts::{validate_by_depths, validate_threads};
+use faults::may_add_hazards;
 use findings::Findings;
-use itertools::Itertools;
-use partners::Choice;
 use rayon::prelude::*;
-use waitless_ir::{Class, Entry, Function, Inst, Mark, Module, Reg, Remark, Rules, Spec};
+use waitless_ir::{Function, Module, Rules, Spec};
 
 /// Proves that `after` refines `before`, or shows how they differ. `rules` are those of their target.
 pub fn validate(before: &Function, after: &Function, rules: &Rules, options: &Options) -> Validation {
@@ -75,15 +80,19 @@ pub fn validate(before: &Function, after: &Function, rules: &Rules, options: &Op
         [before, after].map(|it| Function { is_wave_size_open: false, ..it.retargeted(&wider.function.target) });
     match validate_for_target(&before, &after, &wider.rules, options).verdict {
         Verdict::Safe => own,
-        _ => {
-            let reason =
-                "this is not proved for 64 lanes, and nothing tells the size of a wave; give it with --mattr".into();
-            Validation { verdict: Verdict::Unknown, unknowns: vec![Remark { line: after.line, reason }], ..own }
-        }
+        _ => own.doubted(
+            after.line,
+            "this is not proved for 64 lanes, and nothing tells the size of a wave; give it with --mattr",
+        ),
     }
 }
 
 fn validate_for_target(before: &Function, after: &Function, rules: &Rules, options: &Options) -> Validation {
+    if let Some(settled) = branches::settled(before, after, rules) {
+        return validate_settled(before, &settled, after, rules, options);
+    } else if [before, after].iter().all(|it| it.has_virtual_registers && it.has_left_ssa) {
+        return validate_threads(before, after, rules, options);
+    }
     let Some(unrotated) = options.pass.is_none().then(|| rotation::unrotated(after, rules, &options.check)).flatten()
     else {
         return validate_by_depths(before, after, rules, options);
@@ -96,115 +105,33 @@ fn validate_for_target(before: &Function, after: &Function, rules: &Rules, optio
             .unwrap_or(proof);
     }
     let exposes = keep::exposed(&Machine::new(before, rules), &Machine::new(after, rules)).is_some();
-    let has_hazards = || {
-        let [old, new] = [before, after].map(|it| crate::check(it, rules, &options.check));
-        let [known, found] = [&old, &new].map(|it| it.warnings.iter().map(|warning| &warning.rule).counts());
-        new.verdict != Verdict::Safe || found.iter().any(|(rule, count)| known.get(rule) < Some(count))
-    };
-    if exposes || options.new_hazards && has_hazards() {
-        let unknowns = vec![Remark {
-            line: after.line,
-            reason: "it issues loads a trip ahead, and is not proved free of hazards".into(),
-        }];
-        return Validation { verdict: Verdict::Unknown, unknowns, ..proof };
+    if exposes || options.new_hazards && may_add_hazards([before, after], rules, &options.check) {
+        return proof.doubted(after.line, "it issues loads a trip ahead, and is not proved free of hazards");
     }
     proof
 }
 
-fn validate_by_depths(before: &Function, after: &Function, rules: &Rules, options: &Options) -> Validation {
-    let mut failed = Vec::new();
-    for depth in Depth::order([before, after], rules) {
-        match validate_at(before, after, rules, options, depth) {
-            proof if proof.verdict == Verdict::Safe => return proof,
-            failure => failed.push((depth, failure)),
-        }
-    }
-    // A difference that the formulas explain away is none. Where they leave it open, the names may still show it.
-    let has_no_difference = |it: &Validation| {
-        it.findings.iter().all(|it| !it.rule.ends_with("-differs") && !it.rule.starts_with("effect-"))
-            && it.unknowns.iter().all(|it| !it.reason.contains(compare::MAY_DIFFER))
+/// Compares AFTER with a BEFORE whose branches are `settled`. That may have hazards of its own, which excuse nothing.
+fn validate_settled(
+    before: &Function,
+    settled: &Function,
+    after: &Function,
+    rules: &Rules,
+    options: &Options,
+) -> Validation {
+    let mut proof = validate_by_depths(settled, after, rules, &Options { new_hazards: false, ..options.clone() });
+    let as_read = |index: usize| before.insts.iter().position(|it| it.origin == settled.insts[index].origin);
+    proof.pairs = proof.pairs.iter().filter_map(|&(old, new)| Some((as_read(old)?, new))).collect();
+    let has_hazards = || {
+        keep::exposed(&Machine::new(before, rules), &Machine::new(after, rules)).is_some()
+            || options.new_hazards && may_add_hazards([before, after], rules, &options.check)
     };
-    let (_, plainest) =
-        failed.into_iter().min_by_key(|(depth, it)| (!has_no_difference(it), *depth)).expect("a depth is tried");
-    plainest
-}
-
-fn validate_at(before: &Function, after: &Function, rules: &Rules, options: &Options, depth: Depth) -> Validation {
-    let best = match depth {
-        Depth::Names => best_attempt(before, after, rules, options),
-        _ => attempt(before, after, rules, options, (Choice::First, depth)),
-    };
-    // LLVM's structured control flow reads a copy only in lanes that were active at it. Code that sets EXEC itself may not.
-    let sets_exec = |inst: &Inst| {
-        !rules.meaning(inst).is(Class::StructuresControl) && inst.writes().any(|it| it.overlaps(Reg::EXEC))
-    };
-    if best.verdict == Verdict::Safe
-        && after.has_virtual_registers
-        && after.insts.iter().any(sets_exec)
-        && attempt(before, after, rules, options, (Choice::MaskedCopies, depth)).verdict != Verdict::Safe
-    {
-        let reason = "this is the same only if a copy also fills the lanes that EXEC has switched off".into();
-        return Validation { verdict: Verdict::Unknown, unknowns: vec![Remark { line: after.line, reason }], ..best };
+    if proof.verdict == Verdict::Safe && options.pass.is_none() && has_hazards() {
+        let reason = "its branches are simpler, and it is not proved free of hazards; if the hazard passes are yet to run, \
+            give --pass si-pre-emit-peephole";
+        return proof.doubted(after.line, reason);
     }
-    best
-}
-
-/// Tries each way of choosing partners that may lead to a proof.
-fn best_attempt(before: &Function, after: &Function, rules: &Rules, options: &Options) -> Validation {
-    let first = attempt(before, after, rules, options, (Choice::First, Depth::Names));
-    if first.findings.is_empty() {
-        return first;
-    }
-    let has = |class| before.insts.iter().any(|inst| rules.meaning(inst).is(class));
-    let others = [(Choice::LastCacheOperation, Class::CacheControl), (Choice::AnySegment, Class::FlatToLds)];
-    let others = others.into_iter().filter(|&(_, class)| has(class));
-    let mut others = others.map(|(choice, _)| attempt(before, after, rules, options, (choice, Depth::Names)));
-    if let Some(proof) = others.find(|it| it.verdict == Verdict::Safe) {
-        return proof;
-    }
-    match attempt(before, after, rules, options, (Choice::PlainRepeats, Depth::Names)) {
-        plain if plain.verdict == Verdict::Safe => {
-            let reason = "this is the same only if two loads of one address see one value, and nothing says that they are not atomic";
-            let unknowns = vec![Remark { line: first.findings[0].line, reason: reason.into() }];
-            Validation { verdict: Verdict::Unknown, unknowns, ..plain }
-        }
-        _ => first,
-    }
-}
-
-fn attempt(before: &Function, after: &Function, rules: &Rules, options: &Options, way: (Choice, Depth)) -> Validation {
-    let mut outcome = Findings::default();
-    outcome.unknowns.extend(after.unsupported.iter().cloned());
-    for remark in
-        before.unsupported.iter().filter(|remark| after.unsupported.iter().all(|it| it.reason != remark.reason))
-    {
-        outcome.undecided(after.line, format!("line {} of BEFORE: {}", remark.line, remark.reason));
-    }
-    let functions = [before, after];
-    let is_mir = functions.map(|it| it.blocks.first().map(|block| block.label.is_some()));
-    if is_mir[0] != is_mir[1] || is_mir[0].is_none() {
-        outcome.undecided(after.line, "both must have a body, and both be MIR or both assembly");
-    } else if before.target != after.target {
-        outcome.undecided(after.line, format!("BEFORE is for {} and AFTER for {}", before.target, after.target));
-    } else if (before.entry == Entry::Callable) != (after.entry == Entry::Callable) {
-        outcome.undecided(after.line, "one of the two is an entry point, and the other is called");
-    } else if !functions.iter().flat_map(|it| &it.insts).any(|inst| inst.marked(Mark::Opaque)) {
-        if let Some(regions) = lockstep::regions(functions, rules, &mut outcome) {
-            lockstep::compare(functions, &regions, rules, options, way, &mut outcome);
-            // The obligations rest on the partners, which a difference may have upset.
-            if outcome.differences.is_empty() {
-                obligations::Obligations { before, after, rules, options, outcome: &mut outcome }.run(&regions);
-            }
-        }
-        legality::check_operands(functions, rules, &mut outcome);
-        flags::check_undefined(functions, &mut outcome);
-        legality::check_descriptors(functions, rules, &mut outcome);
-    }
-    (way.1 > Depth::Names && before.arguments().is_some()).then(|| outcome.assume(CONSTANT_ARGUMENTS));
-    (way.1 == Depth::LaunchedLanes).then(|| outcome.assume(LAUNCHED_LANES));
-    after.assumptions.iter().for_each(|it| outcome.assume(it));
-    options.check.granted().for_each(|it| outcome.assume(it));
-    Validation::new(&after.name, outcome)
+    proof
 }
 
 /// Validates each function of `after` against the one of `before` with its name. A lone pair needs no common name.

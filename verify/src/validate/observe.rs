@@ -57,7 +57,7 @@ impl Executor<'_, '_> {
                 return effects;
             };
             let writes = self.spread(inst, |_, word| words[usize::from(word) % words.len()]);
-            self.commit(writes);
+            self.commit(inst, writes);
             return Vec::new();
         }
         let mut writes = match inst.dual {
@@ -70,7 +70,7 @@ impl Executor<'_, '_> {
             let place = self.place_of_pc(index);
             *low = self.arena.apply(Head::Symbol(place.into(), 1), &[]);
         }
-        self.commit(writes);
+        self.commit(inst, writes);
         Vec::new()
     }
 
@@ -242,6 +242,7 @@ impl Executor<'_, '_> {
                     effect.context.extend(self.read(self.lanes_of(Reg::EXEC), None))
                 }
                 Field::Implicit if addressing == Addressing::Lds || addressing == Addressing::Wide && !is_m0 => {}
+                Field::Soffset => effect.frame.extend(self.as_constant(inst, operand, mask)),
                 _ => effect.frame.extend(self.argument(operand, mask)),
             }
         }
@@ -323,7 +324,7 @@ impl Executor<'_, '_> {
             true => self.writes(inst),
             false => self.spread(inst, result),
         };
-        self.commit(writes);
+        self.commit(inst, writes);
     }
 }
 

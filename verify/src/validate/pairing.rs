@@ -4,12 +4,14 @@
 //! same to the same values: in its own block if there is one, and else in another.
 
 use super::findings::Findings;
+use super::forms::operation;
 use super::regions::Regions;
+use super::state::all_operands;
 use crate::validate::keep::is_spacer;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::VecDeque;
-use waitless_ir::{Function, Rules};
+use waitless_ir::{Function, Operand, Rules};
 
 pub struct Pairing {
     /// BEFORE and AFTER, with blocks that match.
@@ -34,10 +36,17 @@ impl Pairing {
             last_partners[this] = last_partners[this].max(Some(that));
         }
         let mut taken: FxHashSet<_> = outcome.pairs.iter().filter_map(|(_, it)| places[1].get(it).copied()).collect();
-        for stays_in_block in [true, false] {
+        // MIR's statements on registers belong to one instruction, so there one with the same physical results comes first.
+        let is_mir = programs[0].blocks[0].label.is_some();
+        let rounds = [(true, true), (true, false), (false, false)];
+        for (stays_in_block, keeps_results) in rounds.into_iter().skip((!is_mir).into()) {
             let key = |function: &Function, side: usize, at: usize, index: usize| {
                 let block = stays_in_block.then(|| function.block_of(at));
-                (outcome.fingerprints[side][index], function.insts[at].opcode.stem, block)
+                let inst = &function.insts[at];
+                let results = keeps_results
+                    .then(|| all_operands(inst).filter(|it| it.written).filter_map(Operand::reg).collect_vec());
+                let name = if inst.dual.is_some() { inst.opcode.stem } else { operation(rules.meaning(inst)).0 };
+                (outcome.fingerprints[side][index], name, block, results)
             };
             let mut open: FxHashMap<_, VecDeque<usize>> = FxHashMap::default();
             for at in (0..new.len()).filter(|at| !taken.contains(at) && !is_spacer(&after.insts[*at], rules)) {

@@ -3,7 +3,7 @@
 //! Fingerprints choose the partner, and the goals that this leaves behind justify the choice. Partners return the same
 //! values: that holds because [`super::order`] proves that nothing which could tell them apart has changed places.
 
-use super::alias::{Aliasing, Conflict};
+use super::alias::{Aliasing, Conflict, only_moves_lanes};
 use super::compare::{Goal, Subject};
 use super::depth::Depth;
 use super::effect::{Effect, Kind};
@@ -46,6 +46,8 @@ pub enum Choice {
     PlainRepeats,
     /// A copy into a virtual VGPR fills only the active lanes, as it does if it becomes a move. This one must work too.
     MaskedCopies,
+    /// A difference in the arguments of an operation that has a formula refutes nothing.
+    DoubtedNames,
 }
 
 /// The effects of one region.
@@ -62,6 +64,8 @@ pub struct Partners {
     pub mixes_segments: bool,
     /// Whether a load that only looks plain is taken to repeat an earlier one's value.
     pub takes_loads_as_plain: bool,
+    /// Whether an effect whose fingerprint matches none takes the first open partner, and not the nearest.
+    pub keeps_order: bool,
     /// No effect before this one is still waiting for a partner that it must have in order.
     settled: usize,
 }
@@ -147,7 +151,9 @@ impl Partners {
             index.entry(fingerprint).or_default().push_back(self.expected.len());
         }
         let only_orders = rules.meaning(inst).is(Class::OnlyOrders);
-        let is_free = is_invariant(inst, rules) || rules.meaning(inst).is(Class::FreesRegisters);
+        let is_free = is_invariant(inst, rules)
+            || rules.meaning(inst).is(Class::FreesRegisters)
+            || aliasing.is_mir() && only_moves_lanes(inst, rules);
         let is_needless = is_deep && repeated.is_some() && matches!(effect.kind, Kind::Piece { stores: false, .. });
         self.expected.push(Expected { effect, number, partner: None, only_orders, is_free, is_needless, store: None });
         number
@@ -202,6 +208,9 @@ impl Partners {
             if found.is_some() {
                 return found;
             }
+        }
+        if self.keeps_order {
+            return (0..expected.len()).find(is_open);
         }
         let is_far = |&(this, that): &(Term, Term)| {
             arena[this].fingerprint != arena[that].fingerprint && arena.sum(this).base != arena.sum(that).base

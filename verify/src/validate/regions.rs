@@ -164,6 +164,10 @@ impl Regions {
         self.loops.get(&region)
     }
 
+    pub fn is_in_loop(&self, region: usize) -> bool {
+        self.loops.values().any(|it| !it.is_natural || it.contains(region))
+    }
+
     /// One side as a function whose blocks match the other side's, and the index that each instruction had.
     pub fn aligned(&self, function: &Function, side: usize) -> (Function, Vec<usize>) {
         let (mut blocks, mut indices, mut on_edges) = (Vec::new(), Vec::new(), Vec::new());

@@ -109,7 +109,8 @@ impl Layout {
         for (&region, &side) in among.iter().cartesian_product(sides) {
             for inst in regions.insts[region][side].iter().map(|&index| &functions[side].insts[index]) {
                 if inst.is(Trait::Call) {
-                    written.fill(true);
+                    let registers = written.iter_mut().zip(&self.places).filter(|(_, place)| **place != Place::Banks);
+                    registers.for_each(|(written, _)| *written = true);
                 }
                 let sets_banks = rules.meaning(inst).value(Class::NewBanks) >= 0;
                 let mode =
@@ -157,8 +158,10 @@ pub struct RegisterFile<'a> {
 impl<'a> RegisterFile<'a> {
     pub fn new(function: &'a Function, side: Side, layout: &'a Layout, regions: usize, arena: &mut Arena) -> Self {
         (arena.side, arena.line) = (side, function.line);
-        let start = |&place: &Place| {
-            if place == Place::Banks { arena.constant(0) } else { arena.apply(Head::Input(place), &[]) }
+        let start = |&place: &Place| match place {
+            Place::Banks => arena.constant(0),
+            Place::Virtual(..) => arena.apply(NOTHING, &[]),
+            _ => arena.apply(Head::Input(place), &[]),
         };
         let entry: Vec<Term> = layout.places.iter().map(start).collect();
         let (constants, phis, masks_copies) = Default::default();

@@ -9,7 +9,7 @@ use crate::reach::reach;
 use crate::symbolic::{BY_LANE, BY_WAVE, Birth, Name, Terms, Var};
 use index_vec::IndexVec;
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use std::hash::{BuildHasher, Hash};
 use waitless_ir::Field;
@@ -72,6 +72,10 @@ pub struct Entry {
     pub lines: [Option<u32>; 2],
     /// Whether it is known to be the same in every lane.
     pub uniform: bool,
+    /// The [`Arena::rank`] of the last region that gives a part of it a new value each time it runs; 0 if none does.
+    pub birth: usize,
+    /// Whether such a region lies in a loop, so that the term may have several values in one run.
+    pub recurs: bool,
 }
 
 /// A word as a sum.
@@ -96,6 +100,12 @@ pub struct Arena {
     /// Who is computing, and on which line.
     pub side: Side,
     pub line: u32,
+    /// The place of the current region in the order in which they run, counted from 1.
+    pub rank: usize,
+    /// Whether the current region lies in a loop.
+    pub is_in_loop: bool,
+    /// The operations that go by their names, though a difference in their arguments is left to their formulas.
+    pub computable: Option<FxHashSet<&'static str>>,
     pub depth: Depth,
     /// What the loads return that take their values from a store, by the numbers of their effects. Each side has
     /// its own terms, as a phi that both have is not the same value until that is proved.
@@ -151,6 +161,9 @@ impl Arena {
             applications,
             side: Side::Before,
             line: 0,
+            rank: 0,
+            is_in_loop: true,
+            computable: None,
             depth,
             forwarded,
         };
@@ -196,7 +209,10 @@ impl Arena {
             _ => (u64::from(fingerprint_of((head, parts))) * 0x1_0000_0001) & self.values_of(term),
         };
         let uniform = head == Head::Exact && args.iter().all(|&arg| self[arg].uniform);
-        self.entries.push(Entry { head, args, fingerprint, lines: [None; 2], uniform });
+        let own = if matches!(head, Head::Phi { .. } | Head::Returned { .. }) { self.rank } else { 0 };
+        let birth = args.iter().map(|&arg| self[arg].birth).fold(own, usize::max);
+        let recurs = own != 0 && self.is_in_loop || args.iter().any(|&arg| self[arg].recurs);
+        self.entries.push(Entry { head, args, fingerprint, lines: [None; 2], uniform, birth, recurs });
     }
 
     /// The bits that a made-up value of an atom may have.
