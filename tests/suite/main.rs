@@ -10,6 +10,7 @@ mod generated;
 mod optimisation;
 mod programs;
 mod refusal;
+mod stock_passes;
 mod support;
 mod theorems;
 mod validation;

@@ -327,7 +327,7 @@ impl<'p> Prover<'p> {
             masked.map(|&it| arena.atoms(arena[it].args[1])).any(|inner| inner.iter().all(|it| others.contains(it)))
         };
         let differs_in_lanes = self.states[0].function.has_virtual_registers
-            && [this, that].iter().any(|it| it.head == Head::Exact && !it.args.is_empty())
+            && [this, that].iter().any(|it| it.head != Head::Masked)
             && (hides_shared(&left, &right) || hides_shared(&right, &left));
         let is_new = |side: usize| {
             is_own(terms[side], side)

@@ -28,8 +28,10 @@ pub fn in_all_lanes(function: &Function, rules: &Rules) -> Vec<bool> {
         sets_exec(inst) && is_saved && rules.meaning(inst).is(Class::RejoinsLanes)
     };
     // Lanes that leave with no branch to follow, as in a waterfall loop, are missing from the next block too.
+    // Those that a shader kills never come back.
+    let narrows = |inst: &Inst| !rejoins(inst) && !rules.meaning(inst).is(Class::StructuresControl);
     let leaves_silently = |block: &Block| {
-        block.successors.len() == 1 && insts(block).iter().rfind(|it| sets_exec(it)).is_some_and(|it| !rejoins(it))
+        block.successors.len() == 1 && insts(block).iter().rfind(|it| sets_exec(it)).is_some_and(narrows)
     };
     let (graph, mut found) = (function.graph(), vec![false; function.insts.len()]);
     let mut is_short = vec![false; function.blocks.len()];
