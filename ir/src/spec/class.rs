@@ -21,7 +21,7 @@ pub enum Class {
     SetsModeOnly, LosesIndexMode, RelativeOperands, SecondSourceIsThird, IndexedWords,
     // Lanes.
     LaneWise, WritesAnyLane, KeepsOldBits, MayOverwriteAll, MaskBits, SavedExecBits, NamedExecBits, DefaultDppMask,
-    RestoresLanes, RejoinsLanes, DiffersByWave, IdleWithoutLanes, ComparesLanes,
+    RestoresLanes, RejoinsLanes, DropsLanes, KillsLanes, DiffersByWave, IdleWithoutLanes, ComparesLanes,
     // Values.
     PlainOperands, IsExact, Moves, Commutes, HasPlainSources, Symmetric, Mirrored, ShortMultiplyAdd, ReadsHalves,
     Bitwise, HasOwnForm, FoldsSigns, NarrowConstants, CutsConstants,

@@ -40,7 +40,13 @@ fn is_of_wait_states(rule: &str, rules: &Rules) -> bool {
 /// Whether AFTER has a hazard, or more warnings than BEFORE. This needs no partners.
 pub fn may_add_hazards([before, after]: [&Function; 2], rules: &Rules, options: &Options) -> bool {
     let mut options = options.clone();
-    options.families.retain(|&it| before.blocks[0].label.is_none() || is_checked_in_mir(it));
+    if before.blocks[0].label.is_some() {
+        options.families.retain(|&it| is_checked_in_mir(it));
+        // MIR may have yet to be mended, and the search for witnesses of so many hazards is slow.
+        if faults(after, rules, &options).iter().any(|it| it.level == Level::Error) {
+            return true;
+        }
+    }
     let [old, new] =
         [(before, &options.uncertified()), (after, &options)].map(|(it, options)| check(it, rules, options));
     let [known, found] = [&old, &new].map(|it| it.warnings.iter().map(|warning| &warning.rule).counts());

@@ -16,22 +16,19 @@ blocks that a branch on EXEC would, and nothing depends on what a virtual VGPR h
 /// The name of the operation that marks a value with EXEC.
 const MADE_UNDER: &str = "made under";
 
-fn sets_exec(inst: &Inst) -> bool {
-    inst.writes().any(|it| it.overlaps(Reg::EXEC))
-}
-
 /// Which instructions run in all the lanes of their block: those behind where lanes rejoin, and before any leave.
 pub fn in_all_lanes(function: &Function, rules: &Rules) -> Vec<bool> {
     let insts = |block: &Block| &function.insts[block.insts.clone()];
+    // Lanes that a shader kills never come back, so they do not count.
+    let sets_exec =
+        |inst: &Inst| inst.writes().any(|it| it.overlaps(Reg::EXEC)) && !rules.meaning(inst).is(Class::KillsLanes);
     let rejoins = |inst: &Inst| {
         let is_saved = inst.operand(Field::Src0).is_some_and(|it| it.value.places().next().is_some());
         sets_exec(inst) && is_saved && rules.meaning(inst).is(Class::RejoinsLanes)
     };
     // Lanes that leave with no branch to follow, as in a waterfall loop, are missing from the next block too.
-    // Those that a shader kills never come back.
-    let narrows = |inst: &Inst| !rejoins(inst) && !rules.meaning(inst).is(Class::StructuresControl);
     let leaves_silently = |block: &Block| {
-        block.successors.len() == 1 && insts(block).iter().rfind(|it| sets_exec(it)).is_some_and(narrows)
+        block.successors.len() == 1 && insts(block).iter().rfind(|it| sets_exec(it)).is_some_and(|it| !rejoins(it))
     };
     let (graph, mut found) = (function.graph(), vec![false; function.insts.len()]);
     let mut is_short = vec![false; function.blocks.len()];
@@ -40,8 +37,10 @@ pub fn in_all_lanes(function: &Function, rules: &Rules) -> Vec<bool> {
         let start = insts(block).iter().rposition(rejoins).map(|it| it + 1);
         let lacks_lanes = |&from: &usize| is_short[from] || leaves_silently(&function.blocks[from]);
         is_short[number] = start.is_none() && graph.predecessors[number].iter().any(lacks_lanes);
-        let own = block.insts.clone().skip(start.unwrap_or(0)).take_while(|&it| !sets_exec(&function.insts[it]));
-        own.for_each(|index| found[index] = !is_short[number]);
+        let start = block.insts.start + start.unwrap_or(0);
+        let end = (start..block.insts.end).find(|&it| sets_exec(&function.insts[it]));
+        let may_gain_lanes = end.is_some_and(|it| !rules.meaning_at(function, it).is(Class::DropsLanes));
+        found[start..end.unwrap_or(block.insts.end)].fill(!is_short[number] && !may_gain_lanes);
     }
     found
 }
