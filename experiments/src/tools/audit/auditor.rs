@@ -12,6 +12,8 @@ use waitless_ir::{Entry, Error, Format, Function, Module, Reader, Result, Trait}
 use waitless_verify::validate::{self, Pass, validate_modules};
 use waitless_verify::{Options, Report, check};
 
+/// The flag by which llc lists the passes that it runs.
+const LIST_PASSES: &str = "-debug-pass=Arguments";
 /// The passes, latest first, after which llc prints the MIR that it is about to emit.
 const LAST_PASSES: [&str; 3] = ["amdgpu-preload-kern-arg-prolog", "livedebugvalues", "branch-relaxation"];
 
@@ -143,11 +145,15 @@ impl<'a> Auditor<'a> {
         }
     }
 
-    /// The MIR at which a flag stops llc. It cannot stop at an analysis, and then says so or prints assembly.
-    pub fn stop(&mut self, flag: String, label: &str) -> Result<Option<Arc<Module>>> {
+    /// The MIR on one side of a pass, if llc can stop there. For an analysis, it fails, or else runs to its end.
+    pub fn stop(&mut self, side: &str, pass: &str, label: &str) -> Result<Option<Arc<Module>>> {
+        let flag = format!("-stop-{side}={pass}");
         if !self.stops.contains_key(&flag) {
-            let printed = self.llc.run(self.input, std::slice::from_ref(&flag), &mut self.audit.in_llc)?;
-            let module = printed.ok().map(|it| self.read(it.code, label)).transpose()?;
+            let printed = self.llc.run(self.input, &[flag.clone(), LIST_PASSES.into()], &mut self.audit.in_llc)?;
+            let later = self.pipeline.iter().skip_while(|it| *it != pass).skip(1);
+            let last = later.filter(|it| LAST_PASSES.contains(&it.as_str())).last();
+            let stopped = printed.ok().filter(|it| last.is_none_or(|last| !pipeline(&it.log).contains(last)));
+            let module = stopped.map(|it| self.read(it.code, label)).transpose()?;
             self.stops.insert(flag.clone(), module.filter(|it| it.source.format == Format::Mir));
         }
         Ok(self.stops[&flag].clone())
@@ -157,7 +163,7 @@ impl<'a> Auditor<'a> {
         // The passes that the target inserts behind the scheduler run before llc stops after it.
         let later = self.pipeline.iter().skip_while(|it| *it != pass).skip(1);
         for next in later.filter(|_| pass == Pass::Scheduler.name()).cloned().collect_vec() {
-            if let Some(module) = self.stop(format!("-stop-before={next}"), &format!("after {pass}"))? {
+            if let Some(module) = self.stop("before", &next, &format!("after {pass}"))? {
                 return Ok(Some(module));
             }
         }
@@ -175,7 +181,7 @@ impl<'a> Auditor<'a> {
         if let Extent::Passes(passes) = &self.scope.extent {
             return self.run_passes(passes);
         }
-        let flags = self.scope.extent.flag().into_iter().chain(["-debug-pass=Arguments".into()]).collect_vec();
+        let flags = self.scope.extent.flag().into_iter().chain([LIST_PASSES.into()]).collect_vec();
         let whole = self.llc.run(self.input, &flags, &mut self.audit.compile)?;
         self.audit.in_llc += self.audit.compile;
         self.audit.failure = whole.as_ref().err().cloned();

@@ -81,7 +81,7 @@ impl Auditor<'_> {
             // Most such faults are the author's, and show right after the owner.
             let middle = if open[0] == owner.name() { 0 } else { open.len() / 2 };
             let pass = open[middle].clone();
-            let module = self.stop(format!("-stop-after={pass}"), &format!("after {pass}"))?;
+            let module = self.stop("after", &pass, &format!("after {pass}"))?;
             match module.as_ref().and_then(|it| it.functions.iter().find(|it| it.name == name)).map(&is_broken) {
                 Some(true) => {
                     open.truncate(middle);
