@@ -68,7 +68,11 @@ enum Command {
 fn run(cli: Cli) -> anyhow::Result<Status> {
     // A rule that is only silenced still describes the hardware, so `opt` does not break it anew.
     let silenced = if matches!(cli.command, Command::Opt(_)) { Level::Warning } else { Level::Off };
-    let context = Context::new(cli.common, silenced)?;
+    let wants_json = cli.common.wants_json();
+    let context = Context::new(cli.common, silenced).inspect_err(|error| {
+        let refusal = serde_json::json!({ "verdict": Status::Unreadable, "errors": [format!("{error:#}")] });
+        _ = wants_json.then(|| output::print(output::json(&refusal)));
+    })?;
     anyhow::ensure!(
         context.style == Style::Full || matches!(cli.command, Command::Check(_)),
         "only check has --format {}",
@@ -98,13 +102,7 @@ fn run(cli: Cli) -> anyhow::Result<Status> {
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
-    let wants_json = cli.common.wants_json();
-    let status = run(cli).unwrap_or_else(|error| {
-        if wants_json {
-            let errors = [format!("{error:#}")];
-            _ = output::print(output::json(&serde_json::json!({ "verdict": Status::Unreadable, "errors": errors })));
-        }
+    let status = run(Cli::parse()).unwrap_or_else(|error| {
         // A reader that has left, as `head` does, needs no message.
         if error.downcast_ref::<std::io::Error>().is_none_or(|it| it.kind() != std::io::ErrorKind::BrokenPipe) {
             output::complain(format_args!("{error:#}"));

@@ -37,7 +37,7 @@ fn suite() -> Option<Folder> {
     let folder =
         Folder::with(&[("tests/a.ll", &format!("{RUNS}{KERNEL}")), ("tests/sub/b.mir", MIR), ("k.ll", KERNEL)]);
     folder.script("broken", r#"llc-22 "$@" | grep -iv 's_waitcnt\( vmcnt\| 39\)'"#);
-    folder.script("slow", r#"llc-22 "$@" | sed 's/^\ts_endpgm/\ts_nop 7\n\ts_nop 7\n&/'"#);
+    folder.script("slow", r#"llc-22 "$@" | sed 's/^\tglobal_load/\ts_nop 7\n\ts_nop 7\n&/'"#);
     has("llc-22").then_some(folder)
 }
 

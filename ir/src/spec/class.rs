@@ -24,6 +24,7 @@ pub enum Class {
     RestoresLanes, RejoinsLanes, DropsLanes, KillsLanes, DiffersByWave, IdleWithoutLanes, ComparesLanes,
     // Values.
     PlainOperands, IsExact, Moves, Commutes, HasPlainSources, Symmetric, Mirrored, ShortMultiplyAdd, ReadsHalves,
+    PicksFloat, MixesWidths, EncodesHighWord, ReadsIdleLanes,
     Bitwise, HasOwnForm, FoldsSigns, NarrowConstants, CutsConstants,
     ExtendsByZero, WideResult, ReadsWords, FillsAllLanes, LoadsInput, LoadsShared, MaySpill, MayReload, MayLock,
     #[strum(serialize = "reads_floats_as_f32")] ReadsFloatsAsF32,

@@ -78,7 +78,7 @@ static REQUIREMENTS: LazyLock<Vec<Requirement>> = LazyLock::new(|| {
 
 /// Each real processor, as it is by default and with each feature that changes which rules it has.
 static TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {
-    let processors = Processor::all().iter().filter(|it| !it.name.ends_with("generic"));
+    let processors = Processor::all().iter().chain(Processor::defined()).filter(|it| !it.name.ends_with("generic"));
     let target = |(processor, mattr): (&Processor, &str)| {
         TargetHint::new(Some(processor.name), Some(mattr)).unwrap().target().unwrap()
     };

@@ -1,7 +1,7 @@
 ; RUN: llc -mtriple=amdgcn-amd-amdhsa -amdgpu-s-branch-bits=5 -amdgpu-long-branch-factor=0 -mcpu=gfx600 -o %t %s
 ; RUN: FileCheck %s < %t
 ; Found by: source-overwritten
-; v0 may be overwritten before it is read.
+; No SGPRs are free for the long branch, so v0 is stored to take two. It is overwritten before the store has read it.
 ; Analysis: llc -mtriple=amdgcn-amd-amdhsa -amdgpu-s-branch-bits=5 -amdgpu-long-branch-factor=0 -mcpu=gfx600 -o %t %s
 ; Analysis: waitless check --mcpu gfx600 --only counters --enable source-overwritten %t
 

@@ -445,6 +445,10 @@ fn is_undefined(head: Head) -> bool {
 }
 
 fn is_alike(this: Head, that: Head) -> bool {
-    this == that
-        || matches!((this, that), (Head::Phi { region: this, .. }, Head::Phi { region: that, .. }) if this == that)
+    this == that || joint(this).is_some_and(|it| Some(it) == joint(that))
+}
+
+/// Where a phi stands, and whether each lane has its own. Where lanes rejoin, a scalar has the last arrival in all of them.
+fn joint(head: Head) -> Option<(u32, bool)> {
+    if let Head::Phi { region, is_vector, .. } = head { Some((region, is_vector)) } else { None }
 }

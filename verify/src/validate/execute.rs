@@ -403,6 +403,7 @@ impl<'e, 'a> Executor<'e, 'a> {
     fn only_names(&self, result: Value, words: &[Term]) -> bool {
         !self.state.masks_copies
             && !self.state.function.has_left_ssa
+            && !matches!(result, Value::Virtual(reg) if self.state.read_across_lanes.contains(&reg.id))
             && result.places().all(|place| self.state.layout.slot(place).is_none())
             && words.iter().all(|&it| !self.arena[it].recurs)
     }

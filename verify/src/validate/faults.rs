@@ -33,6 +33,17 @@ pub fn is_finished(function: &Function, rules: &Rules, options: &Options) -> boo
         && faults(function, rules, &counters).iter().all(|it| it.level != Level::Error)
 }
 
+/// The checks under which AFTER may have no hazard that BEFORE lacks, if there are any. Behind a pass of LLVM, later ones
+/// may add wait states to MIR, but waits for counters only once.
+pub fn binding_checks(before: &Function, rules: &Rules, options: &super::Options) -> Option<Options> {
+    let mut checks = options.new_hazards.then(|| options.check.clone())?;
+    if options.pass.is_some() && before.blocks[0].label.is_some() {
+        checks.families.retain(|it| *it == RuleFamily::Counters);
+        return is_finished(before, rules, &checks).then_some(checks);
+    }
+    Some(checks)
+}
+
 fn is_of_wait_states(rule: &str, rules: &Rules) -> bool {
     rules.rules.iter().any(|it| it.name == rule && it.family == RuleFamily::WaitStates)
 }

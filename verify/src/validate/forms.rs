@@ -79,18 +79,26 @@ fn modifiers_of(inst: &Inst, source: &Operand) -> i64 {
     SOURCES.iter().find(|it| it.0 == source.field).and_then(|it| inst.imm(it.1)).unwrap_or(0)
 }
 
+/// Whether a constant of 64 bits is sure to be the same after its encoding in an instruction.
+fn is_encodable(value: i64, meaning: Meaning) -> bool {
+    let is_inline = (-16..=64).contains(&value);
+    is_inline || if meaning.is(Class::EncodesHighWord) { value as u32 == 0 } else { (0..1 << 31).contains(&value) }
+}
+
 impl Executor<'_, '_> {
     /// A source as arguments, with a register that holds a constant as that constant. MIR gives a constant as the bits
     /// that a register would hold, where assembly may give its encoding. Only 0 is sure to be the same in every part.
     pub fn as_constant(&mut self, inst: &Inst, source: &Operand, mask: Option<Term>) -> Words {
         let words = self.argument(source, mask);
         let numbers: Option<Vec<u64>> = words.iter().map(|&it| self.arena.value(it)).collect();
-        let is_packed = inst.is(Trait::Vop3p);
+        let (meaning, is_packed) = (self.rules.meaning(inst), inst.is(Trait::Vop3p));
         let is_whole = !inst.is(Trait::Sdwa) && (is_packed || modifiers_of(inst, source) & HIGH_HALF == 0);
         let number = match numbers.as_deref().filter(|_| self.state.is_mir() && !source.indexed) {
             Some(all @ [_, ..]) if all.iter().all(|&it| it == 0) => 0,
-            Some(&[word]) if is_whole => (word as i32).into(),
-            Some(&[low, high]) if is_whole && !is_packed => (high << 32 | low) as i64,
+            Some(&[word]) if is_whole && !meaning.is(Class::MixesWidths) => (word as i32).into(),
+            Some(&[low, high]) if is_whole && !is_packed && is_encodable((high << 32 | low) as i64, meaning) => {
+                (high << 32 | low) as i64
+            }
             _ => return words,
         };
         smallvec![self.arena.apply(Head::Immediate(None, number), &[])]
@@ -106,7 +114,26 @@ impl Executor<'_, '_> {
         if is_mirrored && has_two {
             sources.swap(0, 1);
         }
-        Form { name, sources, commutes: has_two && meaning.is(Class::Symmetric) }
+        // Assembly lists the modifiers of packed sources by position, so they would stay behind.
+        let has_lists = inst.operands.iter().any(|it| it.field == Field::Other && it.value != Value::Imm(0));
+        let width = meaning.value(Class::PicksFloat);
+        let is_symmetric =
+            meaning.is(Class::Symmetric) || width != 0 && sources.iter().take(2).any(|&it| self.is_number(it, width));
+        Form { name, sources, commutes: has_two && !has_lists && is_symmetric }
+    }
+
+    /// Whether a source is a constant that is no NaN of this width.
+    fn is_number(&self, source: Term, width: i64) -> bool {
+        let bits = match self.arena[source].head {
+            Head::Immediate(None, value) => Some(value as u64),
+            _ => self.arena.value(source),
+        };
+        bits.is_some_and(|bits| match width {
+            16 => bits & 0x7fff <= 0x7c00,
+            32 => !f32::from_bits(bits as u32).is_nan(),
+            // Assembly may give only the high word.
+            _ => !f64::from_bits(bits).is_nan() && !f64::from_bits(bits << 32).is_nan(),
+        })
     }
 
     fn source(&mut self, inst: &Inst, operand: &Operand, mask: Option<Term>) -> Term {

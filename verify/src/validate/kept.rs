@@ -88,7 +88,9 @@ impl Keeper<'_> {
             self.options.pass == Some(Pass::HazardRecognizer) && self.before.insts[index].opcode.has(Field::Waitvdst)
         };
         // The hazards of strangers are the business of the passes that come later.
-        let is_early = self.options.pass.is_some_and(Pass::rearranges);
+        let watches_exceptions = self.before.insts.iter().any(|it| self.rules.meaning(it).is(Class::TouchesExceptions));
+        let is_mir = self.before.blocks[0].label.is_some();
+        let is_early = self.options.pass.is_some_and(Pass::rearranges) && is_mir && !watches_exceptions;
         is_early.then(|| self.outcome.assume(LATER_PASSES));
         let holds = |at: usize, pin: &Pin| !(is_set_by_pass(at) || is_early && *pin >= Pin::Neighbour);
         let pins = self.pairing.indices[0].iter().map(|&at| pins[at].filter(|pin| holds(at, pin))).collect_vec();

@@ -84,9 +84,11 @@ pub fn compare(
     });
     let undefined = [(defined[0] != defined[1] && defined[0].len() == defined[1].len()).then_some(0); 2];
     let (layout, mut arena) = (Layout::new(functions, regions), Arena::new(functions[0].target.wave_size(), depth));
-    let mut states = [Side::Before, Side::After].map(|side| RegisterFile {
-        masks_copies: choice == Choice::MaskedCopies,
-        ..RegisterFile::new(functions[side as usize], side, &layout, regions.insts.len(), &mut arena)
+    let mut states = [Side::Before, Side::After].map(|side| {
+        let mut state = RegisterFile::new(functions[side as usize], side, &layout, regions.insts.len(), &mut arena);
+        state.masks_copies = choice == Choice::MaskedCopies;
+        state.read_across_lanes = super::threads::read_across_lanes(functions[side as usize], rules);
+        state
     });
     arena.computable = (choice == Choice::DoubtedNames).then(Default::default);
     outcome.fingerprints = functions.map(|it| vec![0; it.insts.len()]);

@@ -123,10 +123,12 @@ fn validate_settled(
     let as_read = |index: usize| before.insts.iter().position(|it| it.origin == settled.insts[index].origin);
     proof.pairs = proof.pairs.iter().filter_map(|&(old, new)| Some((as_read(old)?, new))).collect();
     let has_hazards = || {
-        keep::exposed(&Machine::new(before, rules), &Machine::new(after, rules)).is_some()
-            || options.new_hazards && may_add_hazards([before, after], rules, &options.check)
+        let is_final = options.pass.is_none() || before.blocks[0].label.is_none();
+        let checks = faults::binding_checks(before, rules, options);
+        is_final && keep::exposed(&Machine::new(before, rules), &Machine::new(after, rules)).is_some()
+            || checks.is_some_and(|checks| may_add_hazards([before, after], rules, &checks))
     };
-    if proof.verdict == Verdict::Safe && options.pass.is_none() && has_hazards() {
+    if proof.verdict == Verdict::Safe && has_hazards() {
         let reason = "its branches are simpler, and it is not proved free of hazards; if the hazard passes are yet to run, \
             give --pass si-pre-emit-peephole";
         return proof.doubted(after.line, reason);

@@ -39,9 +39,9 @@ impl Obligations<'_> {
         }
         super::legality::check_dynamic_vgprs(&pairing, self.rules, self.outcome);
         super::legality::check_doubtful_operands(&pairing, self.rules, self.outcome);
-        let (report, excused) = match self.options.pass.is_none() && self.options.new_hazards {
-            true => new_faults(programs, &pairing, rules, &self.options.check, self.outcome),
-            false => Default::default(),
+        let (report, excused) = match super::faults::binding_checks(self.before, rules, self.options) {
+            Some(checks) => new_faults(programs, &pairing, rules, &checks, self.outcome),
+            None => Default::default(),
         };
         report.into_iter().for_each(|report| self.adopt(report, &[], |_| true));
         Keeper { before: self.before, pairing: &pairing, rules, options: self.options, outcome: self.outcome }

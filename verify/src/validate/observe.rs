@@ -48,7 +48,8 @@ impl Executor<'_, '_> {
         }
         // LLVM's tests name the registers that they observe on an `S_NOP`.
         let observes = inst.plays(Role::Nop) && !inst.listed.is_empty();
-        if meaning.is(Class::NoEffect) && !observes {
+        let defines = inst.operands.iter().any(|it| it.written && matches!(it.value, Value::Virtual(_)));
+        if meaning.is(Class::NoEffect) && !observes && !defines {
             return Vec::new();
         }
         if meaning.is(Class::HasEffect) {

@@ -147,6 +147,10 @@ pub struct RegisterFile<'a> {
     pub entry: Vec<Term>,
     /// Whether a copy into a virtual VGPR fills only the active lanes.
     pub masks_copies: bool,
+    /// The virtual registers whose value may be read in a lane that is off.
+    pub read_across_lanes: FxHashSet<u32>,
+    /// The virtual VGPRs.
+    vectors: FxHashSet<u32>,
     /// The lanes at the start, if no others are ever active.
     pub launched: Option<Bound>,
     /// The values of the virtual registers that have no slot.
@@ -164,9 +168,25 @@ impl<'a> RegisterFile<'a> {
             _ => arena.apply(Head::Input(place), &[]),
         };
         let entry: Vec<Term> = layout.places.iter().map(start).collect();
-        let (constants, phis, masks_copies) = Default::default();
+        let (constants, phis, masks_copies, read_across_lanes) = Default::default();
+        let vector =
+            |it: &Operand| if let Value::Virtual(reg) = it.value { reg.vector.then_some(reg.id) } else { None };
+        let vectors = function.insts.iter().flat_map(all_operands).filter_map(vector).collect();
         let (row, exits) = (entry.clone(), vec![Vec::new(); regions]);
-        RegisterFile { function, side, layout, row, exits, entry, masks_copies, launched: None, constants, phis }
+        RegisterFile {
+            function,
+            side,
+            layout,
+            row,
+            exits,
+            entry,
+            masks_copies,
+            read_across_lanes,
+            vectors,
+            launched: None,
+            constants,
+            phis,
+        }
     }
 
     pub fn is_mir(&self) -> bool {
@@ -223,7 +243,12 @@ impl<'a> RegisterFile<'a> {
         let arrivals = self.arrivals(regions, region, place, arena);
         let arrivals = arrivals.into_iter().map(|term| arena.in_lanes(lanes, term)).collect_vec();
         let seed = fingerprint_of(arrivals.into_iter().map(|term| arena[term].fingerprint).collect_vec());
-        arena.apply(Head::Phi { region: region as u32, place, seed }, lanes)
+        let is_vector = match place {
+            Place::Physical(word) => Reg::VECTORS.word_range().contains(&word),
+            Place::Virtual(id, _) => self.vectors.contains(&id),
+            Place::Banks => false,
+        };
+        arena.apply(Head::Phi { region: region as u32, place, seed, is_vector }, lanes)
     }
 
     /// Starts a region with the slots of its first edge, and returns those that differ on another or in its loop.

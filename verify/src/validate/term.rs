@@ -51,7 +51,7 @@ pub enum Head {
     /// The value with which control last entered a region. With lanes as its argument, it is right only in those,
     /// and with them twice, only in the others.
     /// `seed` is the fingerprint of the values on the forward edges, so renaming a register changes no fingerprint.
-    Phi { region: u32, place: Place, seed: u32 },
+    Phi { region: u32, place: Place, seed: u32, is_vector: bool },
     /// A word that an effect of BEFORE, and its partner in AFTER, returns.
     Returned { effect: u32, word: u16 },
     /// An unknown operation, whose first two arguments may commute.

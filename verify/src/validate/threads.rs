@@ -7,8 +7,10 @@
 
 use super::execute::{Executor, Writes};
 use super::term::Head;
+use itertools::Itertools;
+use rustc_hash::FxHashSet;
 use waitless_ir::semantics::{Builder, Registers};
-use waitless_ir::{Block, Class, Field, Function, Inst, Reg, Role, Rules, Value};
+use waitless_ir::{Block, Class, Field, Function, Inst, Reg, Role, Rules, Trait, Value};
 
 pub const STRUCTURED: &str = "EXEC follows LLVM's structured control flow: a lane that it switches off skips the \
 blocks that a branch on EXEC would, and nothing depends on what a virtual VGPR holds in such a lane";
@@ -28,7 +30,9 @@ pub fn in_all_lanes(function: &Function, rules: &Rules) -> Vec<bool> {
     };
     // Lanes that leave with no branch to follow, as in a waterfall loop, are missing from the next block too.
     let leaves_silently = |block: &Block| {
-        block.successors.len() == 1 && insts(block).iter().rfind(|it| sets_exec(it)).is_some_and(|it| !rejoins(it))
+        let tests_exec = |inst: &Inst| inst.is(Trait::Branch) && inst.reads().any(|it| it.overlaps(Reg::EXEC));
+        (block.successors.len() == 1 || !insts(block).iter().any(tests_exec))
+            && insts(block).iter().rfind(|it| sets_exec(it)).is_some_and(|it| !rejoins(it))
     };
     let (graph, mut found) = (function.graph(), vec![false; function.insts.len()]);
     let mut is_short = vec![false; function.blocks.len()];
@@ -43,6 +47,22 @@ pub fn in_all_lanes(function: &Function, rules: &Rules) -> Vec<bool> {
         found[start..end.unwrap_or(block.insts.end)].fill(!is_short[number] && !may_gain_lanes);
     }
     found
+}
+
+/// The virtual registers that an instruction may read in lanes that are off, and those that they are copies of.
+pub fn read_across_lanes(function: &Function, rules: &Rules) -> FxHashSet<u32> {
+    let virtuals = |inst: &Inst, written: bool| {
+        let operands = inst.operands.iter().filter(|it| it.written == written);
+        operands.filter_map(|it| if let Value::Virtual(reg) = it.value { Some(reg.id) } else { None }).collect_vec()
+    };
+    let is_renaming = |inst: &&Inst| {
+        [Role::Copy, Role::Phi, Role::RegSequence, Role::InsertSubreg].into_iter().any(|it| inst.plays(it))
+    };
+    let renamings = function.insts.iter().filter(is_renaming);
+    let sources =
+        renamings.flat_map(|it| virtuals(it, true).into_iter().cartesian_product(virtuals(it, false))).into_group_map();
+    let readers = function.insts.iter().filter(|it| rules.meaning(it).is(Class::ReadsIdleLanes));
+    crate::reach::reach(readers.flat_map(|it| virtuals(it, false)), |id| sources.get(&id).cloned().unwrap_or_default())
 }
 
 impl Executor<'_, '_> {

@@ -245,7 +245,7 @@ impl<'a> Auditor<'a> {
             check: self.options.clone(),
             pass: Some(pass),
             lanes_apart: true,
-            new_hazards: false,
+            new_hazards: pass.rearranges(),
             stops_early: false,
         };
         let functions = validate_modules(&before, &after, self.reader.spec, &options)?;
