@@ -83,6 +83,11 @@ impl Pass {
         Pass::REARRANGING.contains(&self)
     }
 
+    /// Whether it runs after si-insert-waitcnts.
+    pub fn follows_waits(self) -> bool {
+        matches!(self, Pass::PreEmitPeephole | Pass::HazardRecognizer | Pass::WaitSgprHazards)
+    }
+
     /// The pass that keeps a group's rules, unless a rule names another.
     pub(super) fn of(family: RuleFamily) -> Pass {
         match family {

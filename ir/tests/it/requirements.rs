@@ -106,6 +106,11 @@ fn what_covers_a_requirement_applies_on_each_of_its_targets() {
         let rules = SPEC.list_rules(Some(target)).unwrap().into_iter().map(|it| it.name).collect_vec();
         let events = SPEC.list_events(Some(target)).unwrap().into_iter().map(|it| it.name).collect_vec();
         for (at, it) in REQUIREMENTS.iter().enumerate().filter(|it| it.1.is_for(target)) {
+            // What a source says of a processor of the tables, it does not say of one that is defined from it.
+            let is_listed = |target: &Target| Processor::all().contains(target.processor());
+            if !is_listed(target) && TARGETS.iter().any(|other| is_listed(other) && it.is_for(other)) {
+                continue;
+            }
             unused.remove(&at);
             let missing = it.rules.iter().filter(|name| !rules.contains(name));
             let missing = missing.chain(it.events.iter().filter(|name| !events.contains(name)));

@@ -37,9 +37,9 @@ pub fn is_finished(function: &Function, rules: &Rules, options: &Options) -> boo
 /// may add wait states to MIR, but waits for counters only once.
 pub fn binding_checks(before: &Function, rules: &Rules, options: &super::Options) -> Option<Options> {
     let mut checks = options.new_hazards.then(|| options.check.clone())?;
-    if options.pass.is_some() && before.blocks[0].label.is_some() {
+    if let Some(pass) = options.pass.filter(|_| before.blocks[0].label.is_some()) {
         checks.families.retain(|it| *it == RuleFamily::Counters);
-        return is_finished(before, rules, &checks).then_some(checks);
+        return (pass.follows_waits() && is_finished(before, rules, &checks)).then_some(checks);
     }
     Some(checks)
 }

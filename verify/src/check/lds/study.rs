@@ -35,13 +35,15 @@ impl Kind {
             let anything = Kind { writes: true, per_wave: true, ..Kind::default() };
             return meaning.is(Class::Leaves).then_some(anything);
         };
+        let seems_global = meaning.inst.marked(Mark::AssumedGlobal);
         Some(Kind {
             entry: meaning.rules.lds.iter().position(|it| std::ptr::eq(it, access)),
-            writes: meaning.value(Class::WrittenMemories) & LDS_MEMORY != 0,
+            writes: meaning.value(Class::WrittenMemories) & LDS_MEMORY != 0
+                || seems_global && meaning.inst.is(waitless_ir::Trait::Stores),
             is_copy: access.copy,
             in_order: access.in_order,
             per_wave: access.per_wave,
-            seems_global: meaning.inst.marked(Mark::AssumedGlobal),
+            seems_global,
             stored_words: 0,
         })
     }
