@@ -12,7 +12,7 @@ use waitless_ir::spec::{Level, RuleFamily};
 use waitless_ir::{Class, Function, Remark, Rules, Trait};
 
 pub const LATER_PASSES: &str =
-    "the MIR has yet to pass si-insert-waitcnts and the hazard passes, which mend the hazards of its registers";
+    "the passes for waits and hazards that the MIR has yet to go through mend the hazards of its registers";
 
 /// All that may be wrong in a function, at every instruction that it affects.
 fn faults(function: &Function, rules: &Rules, options: &Options) -> Vec<Fault> {
