@@ -2,6 +2,8 @@
 
 use super::Blame;
 use super::auditor::Auditor;
+use std::cell::RefCell;
+use std::collections::HashMap;
 use waitless_ir::{Class, Function, Result};
 use waitless_verify::validate::{self, Pass};
 use waitless_verify::{Verdict, check};
@@ -45,6 +47,8 @@ impl Auditor<'_> {
         {
             findings.extend(report.findings.iter().map(|it| (it.clone(), function.target.clone())));
         }
+        // Most passes change nothing, and then the auditor has the same function after them as before.
+        let broken_rules = RefCell::new(HashMap::new());
         for (finding, target) in findings {
             let rules = self.reader.spec.rules(&target)?;
             let is_blamed =
@@ -57,7 +61,10 @@ impl Auditor<'_> {
             let mut options = self.options.clone();
             (options.families, options.certify) = (vec![rule.family], false);
             let is_broken = |function: &Function| {
-                check(function, &rules, &options).findings.iter().any(|it| it.rule == finding.rule)
+                let broken =
+                    || check(function, &rules, &options).findings.into_iter().map(|it| it.rule).collect::<Vec<_>>();
+                let key = (std::ptr::from_ref(function), rule.family);
+                broken_rules.borrow_mut().entry(key).or_insert_with(broken).contains(&finding.rule)
             };
             let pass = match lost_wait.filter(|_| owner == Pass::MemoryLegalizer) {
                 Some(blame) => blame.pass.clone(),
