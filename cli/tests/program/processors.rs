@@ -75,3 +75,19 @@ fn an_unknown_processor_still_gives_json() {
         assert_eq!(folder.expect(2, arguments).json()["verdict"], "unreadable");
     }
 }
+
+#[test]
+fn an_async_mark_is_no_wait_and_must_stay() {
+    let mir = |count: u8, wait: &str| {
+        let copy = "GLOBAL_LOAD_LDS_DWORD_SADDR $sgpr0_sgpr1, $vgpr0, 0, 0, 1, implicit $m0, implicit $exec";
+        let read = "$vgpr1 = DS_READ_B32_gfx9 $vgpr1, 0, 0, implicit $exec";
+        let body = [copy, "ASYNCMARK", &format!("WAIT_ASYNCMARK {count}"), wait, read, "S_ENDPGM 0"].join("\n    ");
+        format!("---\nname: f\nmachineFunctionInfo:\n  isEntryFunction: true\nbody: |\n  bb.0:\n    {body}\n...\n")
+    };
+    let waited = "S_WAITCNT .Vmcnt_0";
+    let folder = Folder::with(&[("a.mir", &mir(0, waited)), ("b.mir", &mir(1, waited)), ("bare.mir", &mir(0, ""))]);
+    folder.expect(0, "check --mcpu gfx942 a.mir");
+    assert_ne!(folder.run("check --mcpu gfx942 bare.mir").code, 0);
+    assert_ne!(folder.run("validate --mcpu gfx942 a.mir b.mir").code, 0);
+    assert!(folder.run("opt --mcpu gfx942 a.mir -o -").out.contains("ASYNCMARK\n    WAIT_ASYNCMARK 0\n"));
+}

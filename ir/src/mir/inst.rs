@@ -98,6 +98,13 @@ impl Context<'_, '_> {
         }
         let mut inst = match names::dual(parts.name) {
             Some(halves) => dual(halves, parts.name.contains("_e96"), &results, &sources)?.on_line(line),
+            None if names::ASYNC_MARKS.contains(&parts.name) => {
+                let mut mark = Inst::new(Opcode::known("WAVE_BARRIER"), line);
+                let values = [Value::symbol(parts.name)].into_iter().chain(sources.iter().map(|it| it.value));
+                mark.operands.extend(values.map(|it| Operand::new(Field::Other, it)));
+                mark.mark(Mark::Borrowed);
+                mark
+            }
             None => {
                 let opcode = names::opcode(parts.name, results.len())
                     .ok_or_else(|| format!("unknown opcode {}", quote(parts.name)))?;

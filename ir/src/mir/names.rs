@@ -5,6 +5,9 @@ use crate::{Opcode, SlotKind};
 /// Suffixes that name the encoding of one generation, which the tables leave out.
 const ENCODINGS: [&str; 10] =
     ["_si", "_ci", "_vi", "_gfx6_gfx7", "_gfx9", "_gfx90a", "_gfx10", "_gfx11", "_gfx12", "_gfx1250"];
+/// What LLVM has had since release 23 to tell si-insert-waitcnts which copies to wait for. Like a barrier within a wave,
+/// they keep their places and emit nothing.
+pub(super) const ASYNC_MARKS: [&str; 2] = ["ASYNCMARK", "WAIT_ASYNCMARK"];
 /// Until LLVM 12, the additions with a carry had the names of those without.
 const CARRIES: [(&str, &str); 3] =
     [("V_ADD_I32", "V_ADD_CO_U32"), ("V_SUB_I32", "V_SUB_CO_U32"), ("V_SUBREV_I32", "V_SUBREV_CO_U32")];
