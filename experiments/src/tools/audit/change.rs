@@ -34,11 +34,6 @@ pub struct Change {
 }
 
 impl Change {
-    /// Whether the patch makes no difference that counts.
-    pub fn is_empty(&self) -> bool {
-        self.broken.is_empty() && self.mended.is_empty() && self.slower.is_empty() && self.undecided.is_empty()
-    }
-
     /// The verdict on the patch.
     pub fn verdict(&self) -> Verdict {
         match (self.broken.is_empty(), self.undecided.is_empty()) {
