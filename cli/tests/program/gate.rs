@@ -82,3 +82,14 @@ fn a_patch_is_shown_only_what_it_breaks_mends_or_slows() {
     folder.expect(0, &against("./slow", "llc-22")).says(&["slower: k, from", "modelled cycles"]);
     folder.expect(1, "audit k.ll --mcpu gfx900 --llc ./broken --against llc-22").says(&["k.ll: llc", "broken:"]);
 }
+
+#[test]
+fn a_patch_is_not_safe_where_it_has_not_been_judged() {
+    let Some(folder) = suite() else { return };
+    folder.script("crashing", "kill -SEGV $$");
+    folder.script("both", r#"./broken "$@" | sed 's/^\ts_endpgm/\ts_nop 0\n&/'"#);
+    folder.expect(3, "audit --lit tests --llc ./crashing --against ./crashing").says(&["both compilers fail"]);
+    folder.expect(3, "audit --lit tests --llc ./both --against ./broken").says(&["with both compilers"]);
+    folder.write("tests/c.ll", "; RUN: not llc -mtriple=amdgcn %s\n");
+    folder.expect(3, "audit --lit tests --llc llc-22 --against llc-22").says(&["1 skipped"]);
+}

@@ -187,8 +187,7 @@ impl Gate<'_> {
             progress.step(&result.test);
             let is_accepted = result.verdict != Status::Safe && self.baseline.accepts(&result);
             *rows.entry(if is_accepted { "as in the baseline" } else { result.row(is_patch) }).or_default() += 1;
-            // A patch is not to blame for a RUN line that neither compiler is asked about.
-            if !(is_accepted || is_patch && result.skipped.is_some()) {
+            if !is_accepted {
                 status = status.max(result.verdict);
             }
             progress.aside(|| match context.format {

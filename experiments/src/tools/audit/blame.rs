@@ -83,7 +83,7 @@ impl Auditor<'_> {
         // Bisects between the last stop at which the function is known to be whole, and the first at which it is broken.
         // llc does not count the verifier's runs as it counts those of other passes.
         let mut open: Vec<_> = self.pipeline[first..].iter().filter(|it| !it.starts_with(VERIFIER)).cloned().collect();
-        let (mut guilty, mut was_whole) = (PRINTER.to_owned(), false);
+        let mut guilty = PRINTER.to_owned();
         while !open.is_empty() {
             // Most such faults are the author's, and show right after the owner.
             let middle = if open[0] == owner.name() { 0 } else { open.len() / 2 };
@@ -94,15 +94,12 @@ impl Auditor<'_> {
                     open.truncate(middle);
                     guilty = pass;
                 }
-                Some(false) => {
-                    open.drain(..=middle);
-                    was_whole = true;
-                }
+                Some(false) => _ = open.drain(..=middle),
                 None => _ = open.remove(middle),
             }
         }
         // If the owner has met its obligation and still leaves this, it is the author's.
-        Ok(was_whole.then_some(guilty))
+        Ok(Some(guilty).filter(|it| it != owner.name()))
     }
 
     /// Forgets the findings for which no pass that has run is to blame.

@@ -68,11 +68,22 @@ pub fn compare(old: &Audit, new: &Audit, spec: &Spec) -> Change {
         let new_cycles = cycles(function).filter(|it| *it > old_cycles * (1.0 + TOLERANCE))?;
         Some(Slowdown { function: function.name.clone(), old_cycles, new_cycles })
     };
+    let broken: Vec<Blame> = only(new, old);
+    // Where a function breaks a rule already, a further breach of it cannot be told from the first.
+    let shared = new.blames.iter().filter(|it| !broken.contains(it));
+    let mut undecided: Vec<_> =
+        shared.map(|it| format!("{} breaks {} with both compilers", it.function, it.rule)).collect();
+    if new.failure.is_none() || old.failure.is_some() {
+        undecided.extend(new.open_questions());
+    }
+    if undecided.is_empty() && new.verdict() == Verdict::Unknown {
+        undecided.push("the new compiler's code is not proved safe".into());
+    }
     Change {
-        broken: only(new, old),
+        broken,
         // What a compiler that fails no longer shows is not mended.
         mended: if new.failure.is_some() { Vec::new() } else { only(old, new) },
         slower: code(new).iter().flat_map(|it| &it.functions).filter_map(slowdown).collect(),
-        undecided: if new.failure.is_some() && old.failure.is_none() { Vec::new() } else { new.open_questions() },
+        undecided,
     }
 }

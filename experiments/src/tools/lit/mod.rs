@@ -143,7 +143,11 @@ impl Suite<'_> {
             (Ok(Err((FailureKind::Refusal, _))), Ok(Err((FailureKind::Refusal, message)))) => {
                 return Ok(Outcome::Refused(message));
             }
-            (old, new) if old == new => return Ok(Outcome::Audited(Change::default())),
+            (Ok(Ok(old)), Ok(Ok(new))) if old == new => return Ok(Outcome::Audited(Change::default())),
+            (Ok(Err((old, _))), Ok(Err((new, message)))) if old == new => {
+                let undecided = vec![format!("both compilers fail: {message}")];
+                return Ok(Outcome::Audited(Change { undecided, ..Change::default() }));
+            }
             _ => {}
         }
         let new = match self.audit(file, run, new)? {
