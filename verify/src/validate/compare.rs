@@ -10,7 +10,7 @@ use super::depth::Depth;
 use super::findings::{Assignment, Difference, Findings};
 use super::forms::is_ordered;
 use super::regions::Regions;
-use super::state::RegisterFile;
+use super::state::{NOTHING, RegisterFile};
 use super::term::{Arena, Head, Side};
 use crate::reach::reach;
 use crate::symbolic::{Birth, Name, Query, Solution, Terms, Var};
@@ -116,7 +116,11 @@ impl<'p> Prover<'p> {
     fn split(&mut self, goal: Goal, work: &mut Vec<Goal>) -> Result<(), Failure> {
         let [this, that] = goal.terms.map(|it| &self.arena[it]);
         let is_same = goal.terms[0] == goal.terms[1];
-        if is_undefined(this.head) {
+        // An undefined scalar is still the same in every lane.
+        let is_scalar = |atom: Term| self.arena[atom].uniform || joint(self.arena[atom].head).is_some_and(|it| !it.1);
+        let may_vary =
+            || this.head != NOTHING && this.uniform && !self.arena.atoms(goal.terms[1]).into_iter().all(is_scalar);
+        if is_undefined(this.head) && !may_vary() {
             return Ok(());
         }
         if let Some(side) = [Side::Before, Side::After].into_iter().find(|&it| self.may_be_trivial(goal.terms, it)) {

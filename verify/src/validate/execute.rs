@@ -365,7 +365,11 @@ impl<'e, 'a> Executor<'e, 'a> {
                 self.undefined.as_deref_mut().map_or(reg.id.into(), |count| std::mem::replace(count, *count + 1));
             let is_named = self.arena.depth > Depth::Threads;
             let head = |word| if is_named { Head::Undefined((name + 1) << 8 | word as u64) } else { NOTHING };
-            let word = |word| self.arena.apply(head(word), &[]);
+            let word = |word| {
+                let term = self.arena.apply(head(word), &[]);
+                (is_named && !reg.vector).then(|| self.arena.set_uniform(term));
+                term
+            };
             Some((result.value, (0..result.value.places().count()).map(word).collect(), None))
         };
         self.rules.meaning(inst).results().filter_map(define).collect()
